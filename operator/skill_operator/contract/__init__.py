@@ -1,0 +1,1 @@
+"""Files in, contract, settings and diagnostics out. No network and no processes."""

@@ -1,0 +1,85 @@
+"""What reading a skill gives: its contract, its settings, and what is wrong with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from skill_operator.contract.settings import Live, Model, Settings
+
+Files = Mapping[str, bytes]
+"""A skill's folder, by relative POSIX path."""
+
+Shape = Literal["typed", "script", "instructions"]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    code: str
+    file: str
+    line: int
+    message: str
+    """The cause, then the fix."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+class Example(Model):
+    input: dict[str, Any]
+    error: str | None = None
+    """The code that it must fail with. Without one it must succeed."""
+    file: str
+    line: int
+
+
+class ErrorCode(Model):
+    meaning: str = ""
+    hint: str = ""
+
+
+class Contract(Model):
+    """All that a caller needs to know of a skill."""
+
+    name: str
+    version: str | None = None
+    description: str
+    shape: Shape
+    document: str
+    """The path of the file that describes the skill."""
+    when_to_use: str | None = None
+    when_not_to_use: str | None = None
+    input_schema: dict[str, Any] | None = None
+    """A JSON Schema. An instructions skill has none."""
+    output_schema: dict[str, Any] | None = None
+    examples: list[Example] = []
+    errors: dict[str, ErrorCode] = {}
+    scripts: list[str] = []
+    """The paths that a call to a script skill may name."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A skill that loaded without errors."""
+
+    contract: Contract
+    settings: Settings
+    live: Live
+    files: Files
+    digest: str
+    """SHA-256 of all but the live settings."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    name: str
+    """The name that the files give, or the fallback where they cannot be read."""
+    definition: Definition | None
+    """None if there is any error."""
+    diagnostics: list[Diagnostic]
+    live: Live | None = None
+    """Present whenever the live settings could be read, even beside other errors."""
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [found for found in self.diagnostics if found.severity == "error"]
