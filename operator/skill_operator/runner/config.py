@@ -1,0 +1,26 @@
+"""What a runner is told about its revision: the contents of `runner.json`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Config:
+    shape: str  # "typed" or "script"
+    entrypoint: str | None  # typed: a path in the skill, else a program of the image
+    scripts: list[str]  # script: the paths that a call may name
+    python: str  # a path or a name on PATH; it need not be the runner's own, nor exist
+    timeout_seconds: float
+    memory_bytes: int  # for all the processes of one call together
+    slots: int  # calls at once
+    exclusive: bool  # starts sealed
+    network: bool
+    write: bool  # may create and change files under `writable`
+    delete: bool  # may remove and rename there
+    readable: list[str]  # beyond system folders, the interpreter, the skill and the workspace
+    writable: list[str]  # readable too
+    workdir: str | None  # a call's working directory, if not its workspace
+    env: dict[str, str]
+    secrets: dict[str, dict[str, str]]  # Secret -> {VARIABLE: key}; {} means every key
+    programs: list[str]  # each must be on PATH or an installed system package
+    flags: dict[str, Any] | None = None  # reserved
