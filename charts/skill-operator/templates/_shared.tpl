@@ -1,0 +1,124 @@
+{{/* What the controller and the gateway share. Those that name a component take (list $ NAME). */}}
+
+{{- define "skill-operator.image" -}}
+{{- $hint := "Set image.repository to an image built from operator/Dockerfile: see docs/install.md." -}}
+{{ required $hint .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* SKILL_OPERATOR_CONFIG. To pass on another value under its own name, add it to `pick`. */}}
+{{- define "skill-operator.config" -}}
+{{- $config := pick .Values
+  "defaultNamespace"
+  "idleSeconds"
+  "imagePullSecrets"
+  "maxResources"
+  "namespaces"
+  "orphanSeconds"
+-}}
+{{- $_ := set $config "image" (include "skill-operator.image" .) -}}
+{{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
+{{ toJson $config }}
+{{- end }}
+
+{{- define "skill-operator.selector" -}}
+app.kubernetes.io/name: skill-operator
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "skill-operator.labels" -}}
+{{- $ := first . -}}
+{{ include "skill-operator.selector" . }}
+app.kubernetes.io/instance: {{ $.Release.Name | quote }}
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $.Release.Service }}
+{{- end }}
+
+{{/* The metadata of a component's object in the release's namespace. */}}
+{{- define "skill-operator.metadata" -}}
+name: skill-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "skill-operator.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "skill-operator.pod" -}}
+serviceAccountName: skill-{{ last . }}
+enableServiceLinks: false
+{{- with (first .).Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {{- include "skill-operator.selector" . | nindent 8 }}
+volumes:
+  - {name: tmp, emptyDir: {}}
+{{- end }}
+
+{{- define "skill-operator.container" -}}
+{{- $ := first . -}}
+image: {{ include "skill-operator.image" $ | quote }}
+imagePullPolicy: {{ $.Values.image.pullPolicy }}
+command: [/opt/skill-operator/bin/python, -m, skill_operator.{{ last . }}]
+env:
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  - name: POD_NAMESPACE
+    valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+  - name: SKILL_OPERATOR_CONFIG
+    value: {{ include "skill-operator.config" $ | quote }}
+resources: {{- toYaml (get $.Values (last .)).resources | nindent 2 }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: tmp, mountPath: /tmp}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/*
+Binds a component's ServiceAccount. Takes (list $ COMPONENT KIND ROLE NAMESPACE);
+an empty namespace means the whole cluster.
+*/}}
+{{- define "skill-operator.binding" -}}
+{{- $namespace := index . 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if $namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ index . 3 }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "skill-operator.labels" (slice . 0 2) | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 2 }}, name: {{ index . 3 }}}
+subjects:
+  - kind: ServiceAccount
+    name: skill-{{ index . 1 }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* A component's ServiceAccount, bound to its three roles. */}}
+{{- define "skill-operator.account" -}}
+{{- $ := first . }}
+{{- $component := last . }}
+{{- $name := print "skill-" $component -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "skill-operator.metadata" . | nindent 2 }}
+{{- include "skill-operator.binding" (list $ $component "Role" $name $.Release.Namespace) }}
+{{- include "skill-operator.binding" (list $ $component "ClusterRole" (print $name "-cluster") "") }}
+{{- range $.Values.namespaces | default (list "") }}
+{{- include "skill-operator.binding" (list $ $component "ClusterRole" (print $name "-skills") .) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,77 @@
+{{- $controller := list $ "controller" -}}
+{{ include "skill-operator.account" $controller }}
+---
+# In the namespaces that run skills. With neither `escalate` nor `bind`, the controller can grant
+# a skill only rights that it holds itself.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skill-controller-skills
+  labels: {{- include "skill-operator.labels" $controller | nindent 4 }}
+rules:
+  {{- $manage := "[get, list, watch, create, patch, delete]" }}
+  - apiGroups: [skill-operator.dev]
+    resources: [skills, skillrevisions, skillruns]
+    verbs: {{ $manage }}
+  - apiGroups: [skill-operator.dev]
+    resources: [skills/status, skillruns/status]
+    verbs: [patch]
+  # Needed to set blockOwnerDeletion on children.
+  - apiGroups: [skill-operator.dev]
+    resources: [skills/finalizers, skillrevisions/finalizers, skillruns/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps, serviceaccounts]
+    verbs: {{ $manage }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: {{ $manage }}
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: {{ $manage }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: {{ $manage }}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: {{ $manage }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skill-controller-cluster
+  labels: {{- include "skill-operator.labels" $controller | nindent 4 }}
+rules:
+  - apiGroups: [skill-operator.dev]
+    resources: [skillpolicies]
+    verbs: [get, list, watch]
+---
+# In its own namespace. Kubernetes cannot limit `create` by name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "skill-operator.metadata" $controller | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [skill-controller]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [skill-operator-key]
+    verbs: [get]
+  # To find the gateways.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]

@@ -1,0 +1,41 @@
+{{- $gateway := list $ "gateway" -}}
+{{ include "skill-operator.account" $gateway }}
+---
+# In the namespaces that run skills.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skill-gateway-skills
+  labels: {{- include "skill-operator.labels" $gateway | nindent 4 }}
+rules:
+  - apiGroups: [skill-operator.dev]
+    resources: [skills]
+    verbs: [get, list, watch]
+  - apiGroups: [skill-operator.dev]
+    resources: [skillrevisions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skill-gateway-cluster
+  labels: {{- include "skill-operator.labels" $gateway | nindent 4 }}
+rules:
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "skill-operator.metadata" $gateway | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [skill-operator-key]
+    verbs: [get]

@@ -1,0 +1,48 @@
+{{- $gateway := list $ "gateway" -}}
+apiVersion: v1
+kind: Service
+metadata: {{- include "skill-operator.metadata" $gateway | nindent 2 }}
+spec:
+  selector: {{- include "skill-operator.selector" $gateway | nindent 4 }}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "skill-operator.metadata" $gateway | nindent 2 }}
+spec:
+  replicas: {{ .Values.gateway.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "skill-operator.selector" $gateway | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "skill-operator.labels" $gateway | nindent 8 }}
+    spec:
+      {{- include "skill-operator.pod" $gateway | nindent 6 }}
+      terminationGracePeriodSeconds: {{ .Values.gateway.terminationGracePeriodSeconds }}
+      containers:
+        - name: gateway
+          {{- include "skill-operator.container" $gateway | nindent 10 }}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9090}
+          lifecycle:
+            # New connections keep arriving until every node has dropped this endpoint.
+            preStop:
+              sleep: {seconds: 5}
+          startupProbe:
+            httpGet: {path: /livez, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+            # A hung gateway has no calls to finish.
+            terminationGracePeriodSeconds: 10
