@@ -1,0 +1,71 @@
+"""The sites that behaviour tests run on, and which tests may run where."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness.cluster import ClusterSite  # noqa: E402
+from tests.harness.commands import ROOT, node_folder  # noqa: E402
+from tests.harness.serve import ServeSite  # noqa: E402
+
+SITES = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster: needs the testbed with the chart installed")
+    config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone")
+    if not node_folder():
+        # Nothing that a test starts may find the developer's own cluster.
+        os.environ["KUBECONFIG"] = os.devnull
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames or item.path.is_relative_to(ROOT / "tests/cluster"):
+            item.add_marker("cluster")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cluster") and not node_folder():
+        pytest.skip("needs the testbed: see docs/development.md")
+    if item.get_closest_marker("disruptive") and hasattr(item.config, "workerinput"):
+        pytest.skip("disruptive tests run alone: pytest -m disruptive, without -n")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and report.when != "teardown":
+        for site in item.stash.get(SITES, []):
+            report.sections.append((type(site).__name__, site.describe()))
+    return report
+
+
+@pytest.fixture
+def adopt(request):
+    """Takes a site, describes it if the test fails, and closes it afterwards."""
+
+    def adopt(site):
+        request.node.stash.setdefault(SITES, []).append(site)
+        request.addfinalizer(site.close)
+        return site
+
+    return adopt
+
+
+@pytest.fixture
+def cluster(adopt):
+    return adopt(ClusterSite())
+
+
+@pytest.fixture
+def serve(adopt, tmp_path):
+    return adopt(ServeSite(tmp_path / "skills", tmp_path / "serve.log"))
+
+
+@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
+def site(request):
+    return request.getfixturevalue(request.param)

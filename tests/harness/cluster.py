@@ -1,0 +1,104 @@
+"""The site that is one fresh namespace of the testbed, fed with ConfigMaps through kubectl."""
+
+import base64
+import io
+import json
+import secrets
+import tarfile
+from functools import cache
+
+from tests.harness.commands import kubectl, kubectl_get
+from tests.harness.pod_logs import pod_logs
+from tests.harness.site import Site
+from tests.harness.skills import as_bytes
+
+SYSTEM = "skill-system"
+API_VERSION = "skill-operator.dev/v1alpha1"
+SKILL_LABEL = "skill-operator.dev/skill"
+
+
+@cache
+def _gateway():
+    address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
+    token = kubectl(
+        "create",
+        "token",
+        "skill-caller",
+        "-n",
+        SYSTEM,
+        "--audience=skill-operator",
+        "--duration=2h",
+    )
+    return f"http://{address}:8080", {"Authorization": f"Bearer {token.strip()}"}
+
+
+class ClusterSite(Site):
+    def __init__(self):
+        url, headers = _gateway()
+        self.namespace = f"test-{secrets.token_hex(4)}"
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self.apply("v1", "Namespace", self.namespace, labels)
+        super().__init__(url, f"/v1/namespaces/{self.namespace}", headers)
+
+    def kubectl(self, *args, **options):
+        return kubectl("-n", self.namespace, *args, **options)
+
+    def get(self, *args):
+        return kubectl_get("-n", self.namespace, *args)
+
+    def apply(self, api_version, kind, name, labels=None, **fields):
+        metadata = {"name": name, "labels": labels or {}}
+        body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+        self.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(body))
+
+    def put(self, name, files, configmap=None):
+        self.apply("v1", "ConfigMap", configmap or name, {SKILL_LABEL: name}, **_data(files))
+
+    def children(self, kind, name):
+        return self.get(kind, "-l", f"{SKILL_LABEL}={name}")["items"]
+
+    def condition(self, name, type):
+        conditions = self.get("skill", name).get("status", {}).get("conditions", [])
+        return next((found for found in conditions if found["type"] == type), None)
+
+    def warnings(self, name):
+        about = f"type=Warning,involvedObject.kind=Skill,involvedObject.name={name}"
+        return self.get("events", "--field-selector", about)["items"]
+
+    def runner_log(self):
+        return pod_logs(self.namespace)
+
+    def describe(self):
+        logs = "logs --prefix --ignore-errors --tail=40 -l"
+        commands = [
+            f"-n {self.namespace} get pods,events -o wide",
+            f"-n {self.namespace} get skills -o custom-columns=NAME:.metadata.name,STATUS:.status",
+            f"-n {self.namespace} {logs} {SKILL_LABEL}",
+            f"-n {SYSTEM} get pods -o wide",
+            f"-n {SYSTEM} {logs} app.kubernetes.io/name=skill-operator",
+        ]
+        return "\n".join(f"$ kubectl {command}\n{_attempt(command)}" for command in commands)
+
+    def close(self):
+        super().close()
+        kubectl("delete", "namespace", self.namespace, "--wait=false")
+
+
+def _attempt(command):
+    try:
+        return kubectl(*command.split())
+    except AssertionError as error:
+        return error
+
+
+def _data(files):
+    """Plain keys where a ConfigMap can hold the files so, and otherwise a bundle."""
+    if all("/" not in path and isinstance(body, str) for path, body in files.items()):
+        return {"data": files}
+    bundle = io.BytesIO()
+    with tarfile.open(fileobj=bundle, mode="w:gz") as archive:
+        for path, body in as_bytes(files).items():
+            entry = tarfile.TarInfo(path)
+            entry.size = len(body)
+            archive.addfile(entry, io.BytesIO(body))
+    return {"binaryData": {"bundle.tar.gz": base64.b64encode(bundle.getvalue()).decode()}}

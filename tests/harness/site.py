@@ -1,0 +1,82 @@
+"""A place that runs skills, seen as a user sees it, so that one test covers cluster and `serve`."""
+
+from abc import ABC, abstractmethod
+
+import httpx
+
+from tests.harness.waiting import wait_for
+
+
+class Site(ABC):
+    def __init__(self, url, prefix="/v1", headers=None):
+        self.url = url
+        self.prefix = prefix
+        self.headers = headers or {}
+        self.http = self.connect()
+
+    @abstractmethod
+    def put(self, name, files):
+        """Makes `files` the source of the skill, without waiting."""
+
+    @abstractmethod
+    def runner_log(self):
+        """A context manager for a function that reads what runners logged, ended ones included."""
+
+    @abstractmethod
+    def describe(self):
+        """What someone debugging a failed test needs to see."""
+
+    def close(self):
+        self.http.close()
+
+    def connect(self):
+        """A new client, for which `/skills` is this site's catalog."""
+        return httpx.Client(
+            base_url=self.url + self.prefix, headers=self.headers, timeout=90, trust_env=False
+        )
+
+    def call(self, name, input, headers=None):
+        return self.http.post(f"/skills/{name}", json=input, headers=headers)
+
+    def output(self, name, input):
+        """The output of a call that must succeed."""
+        reply = self.call(name, input)
+        assert reply.status_code == 200, reply.text
+        return reply.json()
+
+    def catalog(self):
+        return {skill["name"]: skill for skill in self.http.get("/skills").json()["skills"]}
+
+    def health(self, name):
+        return self.http.get(f"/skills/{name}/health").json()
+
+    def deploy(self, name, files):
+        """Puts new content and waits until it answers. For a live setting alone, use `put`."""
+        before = _revisions(self.health(name))
+        self.put(name, files)
+        return self.wait_ready(name, unlike=before)
+
+    def wait_ready(self, name, unlike=frozenset()):
+        def ready():
+            health = self.health(name)
+            assert health.get("ready") and _revisions(health) != unlike, health
+            return health
+
+        return wait_for(ready)
+
+    def wait_stalled(self, name, reason):
+        def stalled():
+            health = self.health(name)
+            assert health.get("reason") == reason and not health["ready"], health
+            return health
+
+        return wait_for(stalled)
+
+
+def _revisions(health):
+    return {target["revision"] for target in health.get("traffic") or []}
+
+
+def refusal(reply):
+    """The status and kind of a reply, to compare with the error that a test expects."""
+    return reply.status_code, reply.json().get("kind")
