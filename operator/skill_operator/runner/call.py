@@ -1,0 +1,141 @@
+"""One call, from its body to the last line of its reply, by the rules of the process protocol."""
+
+import re
+import signal
+import time
+from contextlib import suppress
+
+from . import script, stdout
+from .connection import json_line
+from .environment import masked
+from .errors import CallError, Problem
+from .inside import CALL_HEADERS, UNCAUGHT
+from .log import log
+from .process import Process
+from .revision import Revision
+from .watch import Client, Watch
+
+TRANSIENT = 75
+BACKOFF_SECONDS = (0.2, 0.8)
+MESSAGE_LENGTH = 2000
+LOG_LENGTH = 16000
+NODE_CRASH = re.compile(r"\nNode\.js v[\d.]+$")
+PYTHON_OUT_OF_MEMORY = re.compile(r"^[\w.]*MemoryError\b.*\Z", re.MULTILINE)
+
+
+class Call:
+    def __init__(self, revision: Revision, headers: dict[str, str], client: Client) -> None:
+        self._revision, self._client = revision, client
+        self._wants_logs = headers.get("x-skill-logs") == "1"
+        self._variables = {
+            variable: headers[header].replace("\0", "")
+            for header, variable in CALL_HEADERS.items()
+            if header in headers
+        }
+        self._secrets: dict[str, str] = {}
+        self._stdout, self._stderr = bytearray(), bytearray()
+        self._began = time.monotonic()
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began, 6)
+
+    def run(self, body: bytes) -> bytes:
+        try:
+            if self._revision.problems:
+                raise self._revision.problems[0]
+            self._secrets = self._revision.environment.secrets()
+            typed = self._revision.config.shape == "typed"
+            return self._last_line(output=self._typed(body) if typed else self._script(body))
+        except CallError as error:
+            failure = error
+        except Problem as problem:
+            failure = CallError("crashed", str(problem))
+        except OSError as error:
+            log("call_failed", errno=error.errno)
+            failure = CallError("crashed", f"The runner could not run the skill: {error}")
+        message = self._shown(failure.message)[: 2 * MESSAGE_LENGTH]
+        code = failure.code and self._shown(failure.code)
+        return self._last_line(error={"kind": failure.kind, "code": code, "message": message})
+
+    def _last_line(self, **fields: object) -> bytes:
+        fields["seconds"] = self.seconds()
+        if self._wants_logs:
+            lines = stdout.logs(self._stdout.decode(errors="replace"))
+            both = f"{lines}\n{self._stderr.decode(errors='replace')}"
+            fields["logs"] = self._shown(both).strip()[-LOG_LENGTH:]
+        try:
+            return json_line(fields)
+        except (ValueError, RecursionError):
+            message = "The result holds NaN or Infinity, or is nested too deeply for JSON."
+            raise CallError("invalid_output", message) from None
+
+    def _script(self, body: bytes) -> object:
+        request = script.parse(body, self._revision.config.scripts)
+        with self._revision.workspaces.fresh() as workspace:
+            script.write_files(workspace, request.files)
+            process = self._revision.start_script(
+                request.script, request.args, workspace, self._secrets, self._variables
+            )
+            status = self._watch(process, request.stdin)
+            return {
+                "exit_code": status if status >= 0 else 128 - status,
+                "stdout": self._stdout.decode(errors="replace"),
+                "stderr": self._stderr.decode(errors="replace"),
+                "files": script.changed_files(workspace, request.files),
+            }
+
+    def _typed(self, body: bytes) -> object:
+        status = self._try(body)
+        for seconds in BACKOFF_SECONDS:
+            if status == TRANSIENT:
+                self._client.pause(seconds)
+                status = self._try(body)
+        text = self._stdout.decode(errors="replace").removeprefix("\ufeff")
+        if status != 0:
+            raise self._failure(status, text)
+        if found := stdout.result(text):
+            return found.value
+        said = self._tail(self._stdout)
+        reason = f"Its stdout ends with:\n{said}" if said else "Its stdout is empty."
+        raise CallError("invalid_output", f"The skill printed no valid JSON result. {reason}")
+
+    def _try(self, body: bytes) -> int:
+        with self._revision.workspaces.fresh() as workspace:
+            process = self._revision.start_entrypoint(workspace, self._secrets, self._variables)
+            return self._watch(process, body)
+
+    def _watch(self, process: Process, stdin: bytes) -> int:
+        config = self._revision.config
+        with process:
+            watch = Watch(process, config.timeout_seconds, config.memory_bytes, self._client)
+            self._stdout, self._stderr = watch.stdout, watch.stderr
+            return watch.until_exit(stdin)
+
+    def _failure(self, status: int, text: str) -> CallError:
+        said = self._tail(self._stderr)
+        if status == 1 and NODE_CRASH.search(said):
+            status = UNCAUGHT
+        if status in (1, TRANSIENT):
+            code, message = stdout.own_error(text)
+            message = message or said or code or f"The skill exited with status {status}."
+            if status == 1:
+                return CallError("skill_error", message, code)
+            return CallError("transient", f"The skill failed three times in a row: {message}", code)
+        kind = "crashed"
+        if status == UNCAUGHT:
+            what = "raised an uncaught exception"
+            kind = "out_of_memory" if PYTHON_OUT_OF_MEMORY.search(said) else kind
+        elif status < 0:
+            what = f"was killed by signal {-status}"
+            with suppress(ValueError):
+                what = f"was killed by {signal.Signals(-status).name}"
+        else:
+            what = f"exited with status {status}"
+        return CallError(kind, f"The skill {what}" + (f":\n{said}" if said else "."))
+
+    def _tail(self, printed: bytearray) -> str:
+        return self._shown(printed.decode(errors="replace")).strip()[-MESSAGE_LENGTH:]
+
+    def _shown(self, text: str) -> str:
+        """Text as a caller may see it. Mask before cutting, or half a Secret would show."""
+        return masked(text, self._secrets).replace(f"{self._revision.skill}/", "")

@@ -1,0 +1,123 @@
+"""As much HTTP/1.1 as the gateway speaks, with a thread for each connection.
+
+The standard library's servers and asyncio would add to the start-up time and memory of every pod.
+"""
+
+import json
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+BODY_LIMIT = 8 << 20
+HEAD_LIMIT = 32 << 10
+CONNECTION_LIMIT = 1024
+PATIENCE_SECONDS = 30
+HANGUP: int = getattr(select, "POLLRDHUP", select.POLLHUP)
+JSON_LINES = "application/x-ndjson"
+
+
+class Disconnected(Exception):
+    """The client has gone, and nobody is left to answer."""
+
+
+def json_line(value: object) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="replace") + b"\n"
+
+
+class Connection:
+    """One client, and the request that it is making now."""
+
+    def __init__(self, client: socket.socket) -> None:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.settimeout(PATIENCE_SECONDS)
+        self.socket = client
+        self.trusted = False
+        self.route = ""
+        self.headers: dict[str, str] = {}
+        self._reader = client.makefile("rb")
+        self._unread = 0
+
+    def serve(self, answer: Callable[["Connection"], None]) -> None:
+        with self.socket, self._reader, suppress(OSError, Disconnected):
+            while self._read_head():
+                answer(self)
+                if self.headers.get("connection", "").lower() == "close":
+                    return
+
+    def _read_head(self) -> bool:
+        if self.trusted:
+            # Closing an idle connection could cross a request, which would then count as lost.
+            self._wait_for(select.POLLIN, None)
+        lines, room = [], HEAD_LIMIT
+        while (line := self._reader.readline(room)).strip():
+            lines.append(line.decode("latin-1"))
+            room -= len(line)
+        if not line or not lines:
+            return False
+        self.route = " ".join(lines[0].split()[:2]).partition("?")[0]
+        fields = (text.partition(":") for text in lines[1:])
+        self.headers = {name.lower(): value.strip() for name, _, value in fields}
+        length = self.headers.get("content-length", "0")
+        if "transfer-encoding" in self.headers or not length.isdecimal() or len(length) > 18:
+            self.reply(411, {"message": "Send a Content-Length."})
+            return False
+        self._unread = int(length)
+        if self._unread > BODY_LIMIT:
+            self.reply(413, {"message": f"The body is over {BODY_LIMIT >> 20} MiB."})
+            return False
+        return True
+
+    def body(self) -> bytes:
+        body = self._reader.read(self._unread)
+        if len(body) < self._unread:
+            raise Disconnected
+        self._unread = 0
+        return body
+
+    def gone(self) -> bool:
+        return self._wait_for(HANGUP, 0)
+
+    def _wait_for(self, events: int, milliseconds: int | None) -> bool:
+        poll = select.poll()
+        poll.register(self.socket, events)
+        return bool(poll.poll(milliseconds))
+
+    def reply(self, status: int, value: object) -> None:
+        self.reply_bytes(status, json_line(value), "application/json")
+
+    def reply_bytes(self, status: int, body: bytes, content_type: str) -> None:
+        self.socket.sendall(_head(status, content_type, f"Content-Length: {len(body)}") + body)
+        # Closing on an unread body resets the connection, and the client may miss the reply.
+        while self._unread and (piece := self._reader.read(min(self._unread, 1 << 16))):
+            self._unread -= len(piece)
+
+    def start_stream(self) -> None:
+        self.socket.sendall(_head(200, JSON_LINES, "Transfer-Encoding: chunked"))
+
+    def stream(self, lines: bytes, last: bool = False) -> None:
+        try:
+            self.socket.sendall(b"%x\r\n%b\r\n%b" % (len(lines), lines, b"0\r\n\r\n" * last))
+        except OSError as error:
+            raise Disconnected from error
+
+
+def _head(status: int, content_type: str, framing: str) -> bytes:
+    first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"
+    return f"{first}\r\nContent-Type: {content_type}\r\n{framing}\r\n\r\n".encode()
+
+
+def accept_forever(listener: socket.socket, answer: Callable[[Connection], None]) -> None:
+    while True:
+        try:
+            client, _ = listener.accept()
+            if threading.active_count() < CONNECTION_LIMIT:
+                threading.Thread(target=Connection(client).serve, args=(answer,)).start()
+            else:
+                client.close()
+        except (OSError, RuntimeError):  # out of descriptors or threads, for now
+            time.sleep(0.05)

@@ -1,0 +1,20 @@
+"""The two ways in which things go wrong: a call fails, or the revision cannot run at all."""
+
+OUTPUT_LIMIT = 4 << 20
+
+
+class CallError(Exception):
+    def __init__(self, kind: str, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.message, self.code = kind, message, code
+
+
+class Problem(Exception):
+    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+        place = f"{file}:{line}" if line else file
+        super().__init__(f"{place}: {message}" if place else message)
+        self.message, self.file, self.line = message, file, line
+
+
+def too_large(what: str) -> CallError:
+    return CallError("output_too_large", f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB.")

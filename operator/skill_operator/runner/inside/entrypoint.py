@@ -1,0 +1,89 @@
+"""Runs an entrypoint as `python FILE` would, but tells an uncaught exception from `exit(1)`."""
+
+# ruff: noqa: PTH123
+from __future__ import annotations
+
+import _io
+import atexit
+import builtins
+import gc
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+
+from . import UNCAUGHT
+
+
+def main(file: str, path: list[str]) -> None:
+    """A spawned call, which ends as any Python program does."""
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    for name in shadowed(path):
+        del sys.modules[name]
+    sys.path[:] = path
+    sys.exit(run(file, load(file)))
+
+
+def shadowed(path: list[str]) -> list[str]:
+    """The loaded modules in whose place a fresh process might find a file of the skill."""
+    files = {
+        name.removesuffix(".py")
+        for folder in {path[0], os.environ["SKILL_DIR"]}
+        for name in os.listdir(folder)  # noqa: PTH208
+        if name.endswith(".py") or os.access(f"{folder}/{name}/__init__.py", os.F_OK)
+    }
+    files -= {"__main__", *sys.builtin_module_names}
+    return [name for name in sys.modules if name.partition(".")[0] in files]
+
+
+def load(file: str) -> CodeType:
+    with open(file, "rb") as source:
+        return compile(source.read(), file, "exec", dont_inherit=True)
+
+
+def run(file: str, code: CodeType) -> int:
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module).update(
+        __file__=file,
+        __cached__=None,
+        __builtins__=builtins,
+        __annotations__={},
+        __loader__=SourceFileLoader("__main__", file),
+    )
+    sys.argv[:] = [file]
+    pid = os.getpid()
+    try:
+        exec(code, vars(module))
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return (request.code or 0) & 0xFF
+        print(request.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        below = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(below), below)
+        return UNCAUGHT if os.getpid() == pid else 1
+    return 0
+
+
+def finish(inherited: set[str]) -> None:
+    """All that a program can observe of Python's shutdown, at a fraction of its cost."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    _flush()  # first too, as the collector may close a file before the buffer in front of it
+    del sys.modules["__main__"]
+    for name in sys.modules.keys() - inherited:
+        del sys.modules[name]
+    gc.collect()
+    _flush()
+
+
+def _flush() -> None:
+    # The parent's objects are frozen, so the collector lists only those of this call.
+    files = [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
+    for file in (*files, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        try:  # noqa: SIM105 (contextlib is not loaded)
+            file.flush()  # type: ignore[union-attr]
+        except Exception:
+            pass

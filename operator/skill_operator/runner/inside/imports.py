@@ -1,0 +1,116 @@
+"""Checks an entrypoint's syntax and imports, and loads those that are safe to load early.
+
+No file of the skill is run. Loading stops at the first statement that could change what a later
+import does, such as setting a variable or extending the path.
+"""
+
+# ruff: noqa: PTH123
+from __future__ import annotations
+
+import _ast as ast  # `ast` itself would bring half a megabyte that is never used again
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+_INERT = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Pass)
+
+
+class Imports:
+    def __init__(self, entrypoint: str, path: list[str]) -> None:
+        self.problems: list[tuple[str, str, int | None]] = []
+        self._skill = os.environ["SKILL_DIR"]
+        self._local = [path[0], self._skill]
+        self._seen: set[str] = set()
+        self._loading = True
+        self._path_changed = False
+        self._visit(entrypoint, "")
+
+    def _visit(self, file: str, package: str) -> None:
+        if file in self._seen:
+            return
+        self._seen.add(file)
+        with open(file, "rb") as opened:
+            source = opened.read()
+        try:
+            compile(source, file, "exec", dont_inherit=True)
+            tree = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+            self._report(cause, file, getattr(error, "lineno", None))
+            return
+        assert isinstance(tree, ast.Module)
+        extends_path = any(word in source for word in (b"sys.path", b"sys.modules", b"sitedir"))
+        for node in tree.body:
+            if isinstance(node, (ast.Import, ast.ImportFrom)):
+                self._statement(node, file, package)
+            elif not _inert(node):
+                self._loading = False
+                self._path_changed |= extends_path
+
+    def _statement(self, node: ast.Import | ast.ImportFrom, file: str, package: str) -> None:
+        names = [alias.name for alias in node.names]
+        try:
+            if isinstance(node, ast.Import):
+                for name in names:
+                    self._import(name, [])
+            elif node.level and not package:
+                raise ImportError("attempted relative import with no known parent package")
+            else:
+                base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+                self._import(".".join(filter(None, [base, node.module])), names)
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}"
+            if isinstance(error, ModuleNotFoundError):
+                cause += ". Add the file, or name its package in requirements.txt."
+            self._report(cause, file, node.lineno)
+
+    def _import(self, name: str, members: list[str]) -> None:
+        top = name.partition(".")[0]
+        local = top not in sys.builtin_module_names and PathFinder.find_spec(top, self._local)
+        # A plain folder of the skill gives way to an installed module of its name.
+        if local and (local.origin or not _installed(top)):
+            self._import_local(name, members)
+        elif self._loading:
+            module = __import__(name, fromlist=members)
+            for member in members:
+                if member != "*" and not hasattr(module, member):
+                    raise ImportError(f"cannot import name {member!r} from {name!r}")
+        elif not self._path_changed and not _installed(top):
+            raise ModuleNotFoundError(f"No module named {top!r}")
+
+    def _import_local(self, name: str, members: list[str]) -> None:
+        folders, package = self._local, ""
+        for part in name.split("."):
+            spec = self._enter(package, part, folders)
+            if not spec and not self._path_changed:
+                raise ModuleNotFoundError(f"No module named {name!r}")
+            if not spec or spec.submodule_search_locations is None:
+                return
+            folders = [f"{folder}/{part}" for folder in folders]
+            package = f"{package}.{part}".lstrip(".")
+        for member in members:
+            self._enter(package, member, folders)
+
+    def _enter(self, package: str, part: str, folders: list[str]) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(part, folders)
+        if spec and spec.origin and spec.origin.endswith(".py"):
+            is_package = spec.submodule_search_locations is not None
+            self._visit(spec.origin, f"{package}.{part}".lstrip(".") if is_package else package)
+        return spec
+
+    def _report(self, message: str, file: str, line: int | None) -> None:
+        self.problems.append((message, file.removeprefix(f"{self._skill}/"), line))
+
+
+def _installed(name: str) -> bool:
+    return name in sys.modules or any(
+        finder.find_spec(name, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
+    )
+
+
+def _inert(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assign) and all(isinstance(name, ast.Name) for name in node.targets):
+        return isinstance(node.value, ast.Constant)
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)
+    return isinstance(node, _INERT)

@@ -1,0 +1,79 @@
+"""Chooses the program that runs a file, since most skills' files are not executable."""
+
+import re
+import shutil
+from pathlib import Path
+
+from .errors import Problem
+
+PYTHON = ["python"]
+_BY_EXTENSION = {
+    ".sh": ["bash", "sh"],
+    ".bash": ["bash"],
+    ".zsh": ["zsh"],
+    ".rb": ["ruby"],
+    ".pl": ["perl"],
+    ".php": ["php"],
+    ".ps1": ["pwsh"],
+    ".r": ["Rscript"],
+    **dict.fromkeys((".js", ".mjs", ".cjs"), ["node", "bun"]),  # noqa: RUF024
+    **dict.fromkeys(  # noqa: RUF024
+        (".ts", ".mts", ".cts"), ["tsx", "bun", "deno run -A", "node --experimental-strip-types"]
+    ),
+}
+_SYNTAX_CHECK = {"sh": "-n", "bash": "-n", "dash": "-n", "zsh": "-n", "node": "--check"}
+USE_AN_IMAGE = "Set `image` to an image that has it."
+
+
+def choose(skill: Path, name: str, path: str) -> list[str]:
+    """The words before the file's name in its command. `PYTHON` stands for the revision's own."""
+    file = skill / name
+    with file.open("rb") as opened:
+        first = opened.readline(256).removeprefix(b"\xef\xbb\xbf")
+    words = first[2:].decode(errors="replace").split() if first.startswith(b"#!") else []
+    if words and Path(words[0]).name == "env":
+        words = [word for word in words[1:] if word != "-S"]
+    program = Path(words[0]).name if words else ""
+    if file.suffix == ".py" or re.fullmatch(r"python[\d.]*|uv", program):
+        return PYTHON
+    if first.startswith(b"\x7fELF"):
+        return []
+    choices = [text.split() for text in _BY_EXTENSION.get(file.suffix.lower(), [])]
+    if words and program != "npx":  # which would need the network
+        choices = [words, [program, *words[1:]], *choices]
+    if not choices:
+        raise Problem("Nothing says how to run this file. Start it with a #! line.", name, 1)
+    for program, *options in choices:
+        if found := shutil.which(program, path=path):
+            return [found, *options]
+    raise Problem(f"{Path(choices[0][0]).name} is needed but not installed. {USE_AN_IMAGE}", name)
+
+
+def syntax_check(words: list[str], file: Path) -> list[str] | None:
+    """The command that parses the file and runs none of it, if there is one."""
+    option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
+    if not option or file.suffix.endswith("ts"):
+        return None
+    # Scripts turn extglob on as they run, which a check never gets to see.
+    extra = ["-O", "extglob"] if Path(words[0]).name == "bash" else []
+    return [words[0], *extra, option, str(file)]
+
+
+def syntax_problem(name: str, said: str) -> Problem:
+    line = re.search(rf"{re.escape(name)}:(?: line)? ?(\d+):? *(.*)", said)
+    cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
+    message = cause[0] if cause else line[2] if line else said.strip()[-500:]
+    return Problem(message, name, int(line[1]) if line else None)
+
+
+def installed(program: str, path: str) -> bool:
+    if shutil.which(program, path=path):
+        return True
+    name = re.escape(program).encode()
+    for database, entry in (
+        (Path("/var/lib/dpkg/status"), rb"^Package: %b\n(?:.+\n)*?Status: .* installed$" % name),
+        (Path("/lib/apk/db/installed"), rb"^P:%b$" % name),
+    ):
+        if database.exists() and re.search(entry, database.read_bytes(), re.MULTILINE):
+            return True
+    return False

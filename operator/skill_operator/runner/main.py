@@ -1,0 +1,92 @@
+"""The runner's life: listen, prepare the revision, reap children, drain and exit."""
+
+import argparse
+import json
+import os
+import signal
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from . import process
+from .config import Config
+from .connection import accept_forever
+from .log import log
+from .revision import Revision
+from .routes import Routes
+
+LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
+SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
+
+
+def main() -> NoReturn:
+    options = _options()
+    for number in SIGNALS:
+        signal.signal(number, lambda *_: None)  # macOS discards a signal that has no handler
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    process.adopt_orphans()
+
+    config = Config(**json.loads((options.revision / "runner.json").read_bytes()))
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    listener = socket.create_server(
+        (options.host, options.port),
+        family=family,
+        backlog=1024,
+        dualstack_ipv6=options.host == "::",
+    )
+    log("listening", port=listener.getsockname()[1])
+
+    revision = Revision(
+        config, options.revision, options.scratch, options.secrets, options.packages, options.local
+    )
+    routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
+    threading.Thread(target=revision.prepare).start()
+    threading.Thread(target=accept_forever, args=(listener, routes.answer)).start()
+    if options.local:
+        threading.Thread(target=_follow_stdin, args=(revision,)).start()
+
+    def drain() -> None:
+        log("draining")
+        routes.refuse_calls()
+        time.sleep(0 if options.local else LINGER_SECONDS)
+        routes.wait_until_answered()
+        _exit(revision)
+
+    while True:
+        if signal.sigwait(SIGNALS) == signal.SIGCHLD:
+            process.reap()
+        else:
+            threading.Thread(target=drain).start()
+
+
+def _options() -> argparse.Namespace:
+    def folder(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(prog="runner", description="Run one revision's calls.")
+    parser.add_argument("--revision", type=folder, required=True, help="bundle and runner.json")
+    parser.add_argument("--scratch", type=folder, required=True, help="a writable folder")
+    parser.add_argument("--token-hash", required=True, help="SHA-256 of the callers' token")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8080)
+    parser.add_argument("--secrets", type=folder, help="holds <secret>/<key> files")
+    parser.add_argument("--packages", type=folder, help="installed Python dependencies")
+    parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
+    parser.add_argument("--local", action="store_true", help="exit when stdin closes")
+    return parser.parse_args()
+
+
+def _follow_stdin(revision: Revision) -> None:
+    while os.read(0, 4096):
+        pass
+    _exit(revision)
+
+
+def _exit(revision: Revision) -> NoReturn:
+    try:
+        process.kill_all()
+        revision.workspaces.clear()
+    finally:
+        os._exit(0)

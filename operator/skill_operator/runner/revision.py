@@ -1,0 +1,222 @@
+"""The revision as the runner holds it: unpacked, checked, and ready to start processes."""
+
+import json
+import shlex
+import shutil
+import socket
+import tarfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from . import inside, interpreter, sandbox
+from .config import Config
+from .environment import Environment, masked
+from .errors import CallError, Problem
+from .log import log
+from .process import Process, spawn
+from .sandbox import grants
+from .warm import WarmParent
+from .watch import Watch
+from .workspace import TEMP, Workspaces, remove
+
+CHECK_SECONDS = 30
+_WHERE_IS_PYTHON = (
+    "import json, sys; print(json.dumps([sys.executable, sys.base_prefix, sys.path]))"
+)
+
+
+class Revision:
+    def __init__(
+        self,
+        config: Config,
+        source: Path,
+        scratch: Path,
+        secrets: Path | None,
+        packages: Path | None,
+        local: bool,
+    ) -> None:
+        self.config = config
+        self.skill = scratch / "skill"
+        self.workspaces = Workspaces(scratch / "work")
+        self.environment = Environment(config, self.skill, secrets, packages, local)
+        self.prepared = threading.Event()
+        self.problems: list[Problem] = []
+        self._source, self._packages, self._local = source, packages, local
+        self._private = [path for path in (source, scratch, secrets) if path]
+        self._unenforced: list[str] = []
+        self._python: str | None = None
+        self._command: list[str] = []
+        self._warm: WarmParent | None = None
+
+    def prepare(self) -> None:
+        try:
+            self._unpack()
+            self._build_sandbox()
+            self._check_programs()
+            if self.config.shape == "typed":
+                self._check_entrypoint(self.config.entrypoint or "")
+        except Problem as problem:
+            self.problems.append(problem)
+        except Exception as error:  # whatever went wrong, no call may run, and status must say why
+            self.problems.append(Problem(f"The runner could not prepare the skill: {error}"))
+        log("checked", problems=len(self.problems))
+        self.prepared.set()
+
+    def report(self) -> dict[str, object]:
+        self.prepared.wait()
+        problems = [
+            {"file": problem.file, "line": problem.line, "message": self._shown(problem.message)}
+            for problem in self.problems
+        ]
+        return {"problems": problems, "unenforced": self._unenforced}
+
+    def start_entrypoint(
+        self, workspace: Path, secrets: dict[str, str], variables: dict[str, str]
+    ) -> Process:
+        # The workspace itself is HOME and TMPDIR, and so it starts out empty.
+        own = self.environment.own(workspace, variables)
+        forked = self._warm and self._warm.fork(workspace, self._cwd(workspace), secrets, own)
+        return forked or self._spawn(self._command, workspace, secrets, own)
+
+    def start_script(
+        self,
+        name: str,
+        args: list[str],
+        workspace: Path,
+        secrets: dict[str, str],
+        variables: dict[str, str],
+    ) -> Process:
+        words = interpreter.choose(self.skill, name, self.environment.path)
+        if words is interpreter.PYTHON:
+            words = [self._need_python(name)]
+        (workspace / TEMP).mkdir()
+        own = self.environment.own(workspace / TEMP, variables)
+        return self._spawn([*words, str(self.skill / name), *args], workspace, secrets, own)
+
+    def _spawn(
+        self,
+        command: list[str],
+        workspace: Path,
+        secrets: dict[str, str],
+        own: dict[str, str],
+        channel: socket.socket | None = None,
+    ) -> Process:
+        environment = self.environment.whole(secrets, own)
+        return spawn(command, environment, self._cwd(workspace), self._sandbox, workspace, channel)
+
+    def _cwd(self, workspace: Path) -> Path:
+        return self.skill / self.config.workdir if self.config.workdir else workspace
+
+    def _shown(self, text: str) -> str:
+        with suppress(Problem, OSError):
+            text = masked(text, self.environment.secrets())
+        return text.replace(f"{self.skill}/", "")
+
+    def _unpack(self) -> None:
+        for folder in (self.skill, self.workspaces.root):
+            remove(folder)  # the scratch folder survives a restart
+            folder.mkdir(parents=True)
+        with tarfile.open(self._source / "bundle.tar.gz", "r:gz") as bundle:
+            for member in bundle:
+                file = (self.skill / member.name).resolve()
+                if member.isdir():
+                    continue
+                if not member.isfile() or not file.is_relative_to(self.skill):
+                    raise Problem("This is not a regular file inside the skill.", member.name)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with bundle.extractfile(member) as content, file.open("wb") as copy:  # type: ignore[union-attr]
+                    shutil.copyfileobj(content, copy)
+                file.chmod(0o755)  # scripts call one another, and a ConfigMap keeps no modes
+
+    def _build_sandbox(self) -> None:
+        if not self._local and not sandbox.seccomp.available():
+            raise Problem("This node has no seccomp, so the skill cannot be confined.")
+        readable = [self.skill, Path(inside.__file__).parent, *self._find_python()]
+        if self._packages:
+            readable.append(self._packages)
+            self.environment.prepend("PATH", self._packages / "bin")
+        readable += grants.programs(self.environment.path)
+        program = self.config.entrypoint and self._image_program(self.config.entrypoint)
+        if program:
+            readable += [Path(word) for word in program if word.startswith("/")]
+            readable += [] if self._local else [Path(program[0]).resolve().parent]
+        self._sandbox = sandbox.Sandbox(self.config, readable, self._private, self._local)
+        self._unenforced = sandbox.unenforced()
+        for path in grants.exposing(self.config.writable, self._private):
+            message = f"The writable path {path} holds the runner's own files and all workspaces."
+            if not self._local:
+                raise Problem(message)
+            self._unenforced.append(message)
+        if self.config.workdir and not self._cwd(self.skill).is_dir():
+            raise Problem(f"The workdir {self.config.workdir} is not a folder.")
+
+    def _find_python(self) -> list[Path]:
+        """Find the interpreter behind any shim, and return the folders that it reads."""
+        self._python = shutil.which(self.config.python, path=self.environment.inherited["PATH"])
+        if not self._python:
+            return []
+        folders = []
+        if Path(self._python).parent not in grants.SYSTEM_PROGRAMS:
+            # Unconfined, so it gets nothing from the skill: no variable, path or working folder.
+            command = [self._python, "-I", "-c", _WHERE_IS_PYTHON]
+            variables = self.environment.inherited
+            with spawn(command, variables, Path("/"), None, self.skill) as process:
+                watch = Watch(process, CHECK_SECONDS, 1 << 30)
+                if watch.until_exit(b""):
+                    self._python = None
+                    return []
+            executable, prefix, paths = json.loads(watch.stdout.splitlines()[-1])
+            self._python = executable
+            folders = [*grants.installation(Path(prefix)), *map(Path, paths)]
+            self.environment.prepend("PATH", Path(executable).parent)
+        return folders
+
+    def _need_python(self, name: str) -> str:
+        if not self._python:
+            message = f"{self.config.python} is needed but not installed."
+            raise Problem(f"{message} {interpreter.USE_AN_IMAGE}", name)
+        return self._python
+
+    def _check_programs(self) -> None:
+        for program in self.config.programs:
+            if not interpreter.installed(program, self.environment.path):
+                message = f"The dependency {program} is not installed. {interpreter.USE_AN_IMAGE}"
+                self.problems.append(Problem(message))
+
+    def _image_program(self, entrypoint: str) -> list[str] | None:
+        if not entrypoint.startswith("/") and (self.skill / entrypoint).is_file():
+            return None
+        name, *args = shlex.split(entrypoint)
+        if not (found := shutil.which(name, path=self.environment.path)):
+            raise Problem(f"The entrypoint {name} is not in the skill, nor a program of the image.")
+        return [found, *(str(self.skill / a) if (self.skill / a).is_file() else a for a in args)]
+
+    def _check_entrypoint(self, name: str) -> None:
+        if program := self._image_program(name):
+            self._command = program
+            return
+        file = self.skill / name
+        words = interpreter.choose(self.skill, name, self.environment.path)
+        if words is interpreter.PYTHON:
+            self._warm_up(self._need_python(name), file)
+            return
+        self._command = [*words, str(file)]
+        if check := interpreter.syntax_check(words, file):
+            with self.workspaces.fresh() as workspace, suppress(CallError):
+                own = self.environment.own(workspace, {})
+                with self._spawn(check, workspace, {}, own) as process:
+                    watch = Watch(process, CHECK_SECONDS, self.config.memory_bytes)
+                    if watch.until_exit(b""):
+                        said = watch.stderr.decode(errors="replace")
+                        raise interpreter.syntax_problem(name, said)
+
+    def _warm_up(self, python: str, file: Path) -> None:
+        def launch(workspace: Path, secrets: dict[str, str], channel: socket.socket) -> Process:
+            own = self.environment.own(workspace, {})
+            command = inside.command(python, "parent", str(file))
+            return self._spawn(command, workspace, secrets, own, channel)
+
+        self._command = inside.command(python, "entrypoint", str(file))
+        self._warm = WarmParent(launch, self._sandbox, self.workspaces, self.config.memory_bytes)
+        self.problems += self._warm.start(self.environment.secrets())

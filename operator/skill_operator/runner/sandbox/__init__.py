@@ -1,0 +1,118 @@
+"""Confines a call with what Linux offers to an unprivileged process, and says what it cannot."""
+
+import os
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from ..config import Config
+from . import grants, landlock, referee, seccomp
+from .kernel import SUPPORTED, syscall
+
+__all__ = ["Sandbox", "grants", "seccomp", "unenforced"]
+
+_NO_NEW_PRIVILEGES = 38
+_CAPABILITIES_V3 = 0x20080522
+
+
+def unenforced() -> list[str]:
+    """What this machine cannot enforce, in plain sentences."""
+    if not SUPPORTED:
+        return [
+            "The sandbox needs Linux on x86_64 or arm64: here calls can use the network, your "
+            "files and your processes, and memory limits may not hold."
+        ]
+    gaps = []
+    if not seccomp.available():
+        gaps.append("There is no seccomp, so calls can use the network and outlive their timeout.")
+    if not landlock.abi():
+        gaps.append(
+            "There is no Landlock (Linux 5.13), so calls can read and change all files of the "
+            "runner's user, those of other calls included, and can signal its processes."
+        )
+        return gaps
+    if landlock.abi() < landlock.TRUNCATE_ABI:
+        gaps.append("Before Linux 6.2, Landlock lets a call empty a file that it may only read.")
+    if not _refereed():
+        signals = ", and signal other processes" if landlock.abi() < landlock.SCOPE_ABI else ""
+        gaps.append(
+            "Seccomp notifications are not available, so calls can change the modes and times of "
+            f"files outside their workspace{signals}."
+        )
+    return gaps
+
+
+@cache
+def _refereed() -> bool:
+    """A process gets one seccomp listener, and WSL and some container runtimes have taken it."""
+    listeners: list[int] = []
+
+    def attempt() -> None:  # a filter binds only the thread that installs it
+        with suppress(OSError):
+            syscall("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+            listeners.extend(seccomp.install(seccomp.ALLOW_ALL, refereed=True))
+            os.close(listeners[0])
+
+    if landlock.abi() and seccomp.available():
+        thread = threading.Thread(target=attempt)
+        thread.start()
+        thread.join()
+    return bool(listeners)
+
+
+class Sandbox:
+    def __init__(self, config: Config, needed: list[Path], private: list[Path], local: bool):
+        self._filter = seccomp.build(config.network, _refereed()) if seccomp.available() else b""
+        self._workspaces: dict[int | None, Path] = {}
+        self._changeable = [Path(name).resolve() for name in config.writable if config.write]
+        self._rules = []
+        if landlock.abi():
+            for path, rights in grants.shared(config, needed, private, local).items():
+                with suppress(OSError):  # most systems lack some of them
+                    self._rules.append(landlock.rule(path, rights))
+
+    def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
+        """Confine this process for good. Returns the descriptor to pass to `referee`, if any."""
+        if not SUPPORTED:
+            return []
+        syscall("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        # A domain can only narrow, so the warm parent's has to cover every call's.
+        scope = (workspace.parent, None) if forks_calls else (workspace, os.getpid())
+        with self.ruleset(*scope) as rulesets:
+            for fd in rulesets:
+                syscall("landlock_restrict_self", fd, 0)
+        syscall("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
+        return seccomp.install(self._filter, _refereed()) if self._filter else []
+
+    @contextmanager
+    def ruleset(self, workspace: Path, pid: int | None) -> Iterator[list[int]]:
+        """The Landlock ruleset of one call, in a list that is empty where there is no Landlock."""
+        if not landlock.abi():
+            yield []
+            return
+        with ExitStack() as opened:
+            rules = self._rules.copy()
+            for path, rights in ((workspace, landlock.OWN), (f"/proc/{pid or ''}", landlock.READ)):
+                rules.append(landlock.rule(path, rights))
+                opened.callback(os.close, rules[-1][0])
+            fd = landlock.ruleset(rules)
+            opened.callback(os.close, fd)
+            yield [fd]
+
+    @contextmanager
+    def owning(self, mark: int, workspace: Path) -> Iterator[None]:
+        self._workspaces[mark] = workspace
+        try:
+            yield
+        finally:
+            del self._workspaces[mark]
+
+    def referee(self, listener: int) -> None:
+        def folders(mark: int | None) -> list[Path]:
+            workspace = self._workspaces.get(mark)
+            return [workspace, *self._changeable] if workspace else []
+
+        threading.Thread(target=referee.serve, args=(listener, folders)).start()

@@ -1,0 +1,81 @@
+"""The paths that every call of a revision may use, with its rights on each."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ..config import Config
+from . import landlock
+from .landlock import DEVICE, READ
+
+SYSTEM_PROGRAMS = [Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin")]
+# Not all of /proc: the command lines of other calls hold their input.
+_SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /var/cache/fontconfig
+    /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /proc/version /proc/sys
+    /proc/filesystems /proc/driver /sys/devices /sys/fs/cgroup /sys/kernel/mm /sys/module"""
+_IMAGE = "/etc /app /var/lib"
+# A laptop's /etc is not an image's: it may hold keys, above all when `serve` runs as root.
+_LAPTOP_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host.conf resolv.conf
+    gai.conf services protocols localtime timezone os-release mime.types magic fonts locale.alias
+    ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust
+    ca-certificates crypto-policies gitconfig python3* java* perl ImageMagick* matplotlibrc"""
+_DEVICES = "null zero full random urandom nvidia* dri kfd"
+# Enough for the semaphores of `multiprocessing`. With no listing, their random names stay secret.
+_SHARED_MEMORY = (
+    landlock.READ_FILE
+    | landlock.WRITE_FILE
+    | landlock.TRUNCATE
+    | landlock.MAKE_REG
+    | landlock.REMOVE_FILE
+)
+
+
+def installation(prefix: Path) -> list[Path]:
+    """A language's folders. Not the prefix itself, which may be a home folder or `~/.local`."""
+    names = ("bin", "lib", "lib64", "libexec", "ssl", "pyvenv.cfg")
+    return [prefix / name for name in names]
+
+
+def programs(path: str) -> list[Path]:
+    """What the programs on PATH need."""
+    folders = [Path(name) for name in path.split(":") if name.startswith("/")]
+    home = Path(os.environ.get("HOME", "/"))
+    folders = [folder for folder in folders if not home.is_relative_to(folder)]
+    return folders + [p for f in folders if f.name == "bin" for p in installation(f.parent)]
+
+
+def exposing(writable: list[str], private: list[Path]) -> list[str]:
+    return [
+        name
+        for name in writable
+        if any(path.is_relative_to(Path(name).resolve()) for path in private)
+    ]
+
+
+def shared(config: Config, needed: list[Path], private: list[Path], local: bool) -> dict[Path, int]:
+    readable = [*map(Path, _SYSTEM.split()), *needed, *map(Path, config.readable)]
+    readable += _matching("/etc", _LAPTOP_ETC) if local else map(Path, _IMAGE.split())
+    folders = {part for path in readable for part in _around(path.resolve(), private)}
+    granted = {path: READ for path in folders if folders.isdisjoint(path.parents)}
+    granted |= dict.fromkeys(_matching("/dev", _DEVICES), DEVICE)
+    granted[Path("/dev/shm")] = _SHARED_MEMORY
+    rights = READ | landlock.WRITE * config.write | landlock.DELETE * config.delete
+    rights |= landlock.RESOLVE_UNIX * config.network
+    return granted | {Path(name).resolve(): rights for name in config.writable}
+
+
+def _matching(folder: str, patterns: str) -> Iterator[Path]:
+    for pattern in patterns.split():
+        yield from Path(folder).glob(pattern) if "*" in pattern else [Path(folder, pattern)]
+
+
+def _around(path: Path, private: list[Path]) -> Iterator[Path]:
+    """`path`, less the private folders beneath it. Landlock can only grant, never subtract."""
+    if not any(folder.is_relative_to(path) for folder in private):
+        yield path
+    elif path not in private:
+        with suppress(OSError):
+            for child in path.iterdir():
+                if not child.is_symlink():
+                    yield from _around(child, private)

@@ -1,0 +1,52 @@
+"""Raw system calls, which Python does not wrap, and their numbers on the two supported CPUs."""
+
+import ctypes
+import os
+import sys
+
+_COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
+SUPPORTED = sys.platform == "linux" and _COLUMN is not None and sys.maxsize > 1 << 32
+AUDIT_ARCH = (0xC000003E, 0xC00000B7)[_COLUMN or 0]
+
+# name, x86_64, aarch64
+_TABLE = """
+add_key 248 217        bpf 321 280              capset 126 91            chmod 90 -
+chown 92 -             fchmod 91 52             fchmodat 268 53          fchmodat2 452 452
+fchown 93 55           fchownat 260 54          fcntl 72 25              file_setattr 469 469
+fremovexattr 199 16    fsetxattr 190 7          futimesat 261 -          io_uring_enter 426 426
+io_uring_register 427 427                       io_uring_setup 425 425   ioctl 16 29
+ioprio_set 251 30      keyctl 250 219           kill 62 129              landlock_add_rule 445 445
+landlock_create_ruleset 444 444                 landlock_restrict_self 446 446
+lchown 94 -            lremovexattr 198 15      lsetxattr 189 6          memfd_create 319 279
+mq_open 240 180        mq_unlink 241 181        msgctl 71 187            msgget 68 186
+msgrcv 70 188          msgsnd 69 189            perf_event_open 298 241  pidfd_getfd 438 438
+pidfd_send_signal 424 424                       prctl 157 167            prlimit64 302 261
+process_vm_readv 310 270                        process_vm_writev 311 271
+ptrace 101 117         removexattr 197 14       removexattrat 466 466    request_key 249 218
+rt_sigqueueinfo 129 138                         rt_tgsigqueueinfo 297 240
+sched_setaffinity 203 122                       sched_setattr 314 274    sched_setparam 142 118
+sched_setscheduler 144 119                      seccomp 317 277          semctl 66 191
+semget 64 190          semop 65 193             semtimedop 220 192       setns 308 268
+setpriority 141 140    setrlimit 160 164        setxattr 188 5           setxattrat 463 463
+shmat 30 196           shmctl 31 195            shmget 29 194            socket 41 198
+socketpair 53 199      tgkill 234 131           tkill 200 130            truncate 76 45
+unshare 272 97         userfaultfd 323 282      utime 132 -              utimensat 280 88
+utimes 235 -
+""".split()  # noqa: SIM905
+NUMBERS = {
+    name: int(number)
+    for name, number in zip(_TABLE[::3], _TABLE[1 + (_COLUMN or 0) :: 3], strict=True)
+    if number != "-"
+}
+
+# These calls never block, and handing the interpreter to another thread costs more than they do.
+_syscall = ctypes.PyDLL(None, use_errno=True).syscall
+_syscall.restype = ctypes.c_long
+
+
+def syscall(name: str, *args: int | bytes) -> int:
+    words = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
+    result: int = _syscall(ctypes.c_long(NUMBERS[name]), *words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return result

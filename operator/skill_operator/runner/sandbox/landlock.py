@@ -1,0 +1,61 @@
+"""Landlock: which files a process may open, and whom it may signal, by what the kernel offers."""
+
+import os
+import stat
+import struct
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from .kernel import SUPPORTED, syscall
+
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = (1 << n for n in range(6))
+MAKE_DIR, MAKE_REG, MAKE_SOCK, MAKE_FIFO = (1 << n for n in range(7, 11))
+MAKE_SYM, REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = (1 << n for n in range(12, 17))
+
+READ = EXECUTE | READ_FILE | READ_DIR
+WRITE = WRITE_FILE | TRUNCATE | MAKE_DIR | MAKE_REG | MAKE_FIFO | MAKE_SYM | REFER
+DELETE = REMOVE_DIR | REMOVE_FILE | REFER
+OWN = READ | WRITE | DELETE | MAKE_SOCK | RESOLVE_UNIX
+DEVICE = READ_FILE | READ_DIR | WRITE_FILE | TRUNCATE | IOCTL_DEV
+_OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
+
+# The first ABI that has each feature.
+TRUNCATE_ABI, SCOPE_ABI, UNIX_ABI = 3, 6, 9
+_RIGHT_SINCE = {REFER: 2, TRUNCATE: TRUNCATE_ABI, IOCTL_DEV: 5, RESOLVE_UNIX: UNIX_ABI}
+_SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3
+
+Rule = tuple[int, bytes]  # an open path, and the kernel's description of its rights
+
+
+@cache
+def abi() -> int:
+    try:
+        return syscall("landlock_create_ruleset", 0, 0, 1) if SUPPORTED else 0
+    except OSError:
+        return 0
+
+
+@cache
+def _handled() -> int:
+    return (REFER - 1) | sum(right for right, since in _RIGHT_SINCE.items() if abi() >= since)
+
+
+def rule(path: Path | str, rights: int) -> Rule:
+    fd = os.open(path, os.O_PATH)
+    if not stat.S_ISDIR(os.fstat(fd).st_mode):
+        rights &= _OF_A_FILE
+    return fd, struct.pack("=Qi", rights & _handled(), fd)
+
+
+def ruleset(rules: Iterable[Rule]) -> int:
+    scopes = _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if abi() >= SCOPE_ABI else 0
+    attributes = struct.pack("=QQQ", _handled(), 0, scopes)
+    fd = syscall("landlock_create_ruleset", attributes, len(attributes), 0)
+    try:
+        for _, description in rules:
+            syscall("landlock_add_rule", fd, 1, description, 0)
+    except OSError:
+        os.close(fd)
+        raise
+    return fd

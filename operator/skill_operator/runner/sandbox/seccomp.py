@@ -1,0 +1,105 @@
+"""The system-call filter: no network unless granted, and no reach into other processes."""
+
+import ctypes
+import errno
+import resource
+import socket
+import struct
+from functools import cache
+
+from . import landlock, referee
+from .kernel import AUDIT_ARCH, NUMBERS, SUPPORTED, syscall
+
+_ALLOW, _ASK, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+_DENY, _ABSENT, _IGNORE = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER = 1, 2, 8
+_X32 = 0x40000000
+
+_DENIED = """ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns bpf userfaultfd
+    perf_event_open add_key request_key keyctl mq_open mq_unlink shmget shmat shmctl semget semop
+    semtimedop semctl msgget msgsnd msgrcv msgctl"""
+# Programs do without these when told that the kernel is too old. io_uring would go around this
+# filter, and a memfd is memory that no process is seen to hold.
+_HIDDEN = """io_uring_setup io_uring_enter io_uring_register memfd_create setxattrat removexattrat
+    file_setattr"""
+_TYPING_OR_FILE_FLAGS = [0x5412, 0x40086602, 0x401C5820]  # TIOCSTI, FS_IOC_SETFLAGS, FSSETXATTR
+_SIGIO_BY_IOCTL, _SIGIO_BY_FCNTL = [0x8901, 0x8902], [8, 15]  # each names who gets the signal
+
+Code = list[tuple[int, int, int, int]]
+ALLOW_ALL = struct.pack("=HBBI", _RETURN, 0, 0, _ALLOW)
+
+
+@cache
+def available() -> bool:
+    try:
+        action = struct.pack("=I", _ERRNO)
+        return SUPPORTED and syscall("seccomp", _ACTION_AVAILABLE, 0, action) == 0
+    except OSError:
+        return False
+
+
+def build(network: bool, refereed: bool) -> bytes:
+    code: Code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_do(_KILL), (_LOAD, 0, 0, 0)]
+    code += [(_IF_AT_LEAST, 0, 1, _X32), *_do(_ABSENT)]
+    for name, body in _rules(network, refereed).items():
+        if name in NUMBERS:
+            code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
+    return b"".join(struct.pack("=HBBI", *step) for step in code + _do(_ALLOW))
+
+
+def install(code: bytes, refereed: bool) -> list[int]:
+    """Filter this process for good. Returns the referee's descriptor, if it has one."""
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
+    fd = syscall("seccomp", _SET_FILTER, _NEW_LISTENER * refereed, program)
+    return [fd] if refereed else []
+
+
+def _rules(network: bool, refereed: bool) -> dict[str, Code]:
+    allow, deny, ask = _do(_ALLOW), _do(_DENY), _do(_ASK if refereed else _DENY)
+    rules = dict.fromkeys(_DENIED.split(), deny) | dict.fromkeys(_HIDDEN.split(), _do(_ABSENT))
+
+    families: list[int] = [socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK] if network else []
+    if landlock.abi() >= landlock.UNIX_ABI:  # which keeps named sockets to the workspace
+        families.append(socket.AF_UNIX)
+    rules["socket"] = _when(0, families, allow, deny)
+    # One of a datagram pair can still send to any named socket.
+    connected = _when(1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], allow, deny, mask=0xF)
+    pair = allow if socket.AF_UNIX in families else connected
+    rules["socketpair"] = _when(0, [socket.AF_UNIX], pair, deny)
+
+    rules |= dict.fromkeys(referee.SCHEDULING, _when(0, [0], allow, ask))
+    rules["setpriority"] = _when(0, [0], _when(1, [0], allow, ask), deny)
+    rules["ioprio_set"] = _when(0, [1], _when(1, [0], allow, ask), deny)
+    # RLIMIT_RSS is the mark of a call's processes. Setting it does nothing in any case.
+    reads = _when(2, [0], _when(2, [0], allow, _do(_IGNORE), high=True), _do(_IGNORE))
+    rules["prlimit64"] = _when(1, [resource.RLIMIT_RSS], reads, _when(0, [0], allow, ask))
+    rules["setrlimit"] = _when(0, [resource.RLIMIT_RSS], _do(_IGNORE), allow)
+
+    requests = _TYPING_OR_FILE_FLAGS
+    if refereed:
+        rules |= dict.fromkeys(referee.METADATA, ask)
+        if landlock.abi() < landlock.SCOPE_ABI:
+            rules |= dict.fromkeys(referee.SIGNALS, ask)
+            rules["pidfd_send_signal"] = _do(_ABSENT)
+            rules["fcntl"] = _when(1, _SIGIO_BY_FCNTL, deny, allow)
+            requests = requests + _SIGIO_BY_IOCTL
+    rules["ioctl"] = _when(1, requests, deny, allow)
+    return rules
+
+
+def _do(action: int) -> Code:
+    return [(_RETURN, 0, 0, action)]
+
+
+def _when(
+    argument: int, values: list[int], then: Code, otherwise: Code, mask: int = 0, high: bool = False
+) -> Code:
+    """Branch on one half of an argument: the low one, which is all there is of an `int`."""
+    code: Code = [(_LOAD, 0, 0, 16 + 8 * argument + 4 * high)]
+    if mask:
+        code.append((_AND, 0, 0, mask))
+    for index, value in enumerate(values, 1):
+        code.append((_IF_EQUAL, len(values) - index + len(otherwise), 0, value))
+    return code + otherwise + then

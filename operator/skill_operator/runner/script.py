@@ -1,0 +1,93 @@
+"""A script call's request, and the files that travel into and out of its workspace."""
+
+import binascii
+import json
+import os
+import stat
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from .errors import OUTPUT_LIMIT, CallError, too_large
+from .workspace import TEMP, walk
+
+ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
+ARGUMENTS_LIMIT = 512 << 10
+
+
+class Request(NamedTuple):
+    script: str
+    args: list[str]
+    stdin: bytes
+    files: dict[str, bytes]
+
+
+def parse(body: bytes, scripts: list[str]) -> Request:
+    try:
+        fields = json.loads(body)
+        script, args = fields.get("script"), fields.get("args") or []
+        if script not in scripts:
+            raise ValueError(f"script must be one of {', '.join(scripts)}")
+        if not isinstance(args, list) or any("\0" in argument for argument in args):
+            raise ValueError("args must be a list of strings with no NUL character")
+        sizes = [len(argument.encode()) for argument in args]
+        if max(sizes, default=0) > ARGUMENT_LIMIT or sum(sizes) + 9 * len(args) > ARGUMENTS_LIMIT:
+            raise ValueError("args are too long; send large text as stdin or in files")
+        sent = fields.get("files") or {}
+        files = {_path(name): _content(name, content) for name, content in sent.items()}
+        if len(files) < len(sent):
+            raise ValueError("files names one path twice")
+        return Request(script, args, (fields.get("stdin") or "").encode(), files)
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        raise CallError("invalid_input", f"Not a valid script call: {error}.") from None
+
+
+def _path(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or not path.parts or ".." in path.parts or b"\0" in name.encode():
+        raise ValueError(f"the file {name!r} needs a relative path inside the workspace")
+    if path.parts[0] == TEMP or len(path.parts) > 64:
+        raise ValueError(f"the file {name!r} is in the reserved folder {TEMP}, or too deep")
+    return str(path)
+
+
+def _content(name: str, content: str | dict[str, str]) -> bytes:
+    if isinstance(content, str):
+        return content.encode()
+    try:
+        return binascii.a2b_base64("".join(content["base64"].split()), strict_mode=True)
+    except ValueError:
+        raise ValueError(f"the file {name!r} is not valid base64") from None
+
+
+def write_files(workspace: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        try:
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / name).write_bytes(content)
+        except OSError as error:
+            message = f"The file {name!r} cannot be written: {error.strerror}."
+            raise CallError("invalid_input", message) from None
+
+
+def changed_files(workspace: Path, sent: dict[str, bytes]) -> dict[str, str | dict[str, str]]:
+    changed: dict[str, str | dict[str, str]] = {}
+    room = OUTPUT_LIMIT
+    for entry in walk(workspace, skip=workspace / TEMP):
+        if not entry.is_file(follow_symlinks=False):
+            continue
+        path = Path(entry.path)
+        name = path.relative_to(workspace).as_posix()
+        if not os.access(path, os.R_OK):
+            path.chmod(stat.S_IRUSR)
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            content = file.read(max(room, len(sent.get(name, b""))) + 1)
+        if content == sent.get(name):
+            continue
+        room -= len(content) + len(name)
+        if room < 0:
+            raise too_large("files")
+        try:
+            changed[name] = content.decode()
+        except UnicodeDecodeError:
+            changed[name] = {"base64": binascii.b2a_base64(content, newline=False).decode()}
+    return dict(sorted(changed.items()))

@@ -1,0 +1,74 @@
+"""Decides when a call may start: a few at once, the next in order, none while closed."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class NotStarted(Exception):
+    """The call did not run, so it is safe to send it elsewhere."""
+
+
+class Slots:
+    def __init__(self, count: int, sealed: bool) -> None:
+        self.draining = False
+        self._count, self._sealed = count, sealed
+        self._running = 0
+        self._queue: deque[threading.Event] = deque()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def hold(self, gone: Callable[[], bool]) -> Iterator[None]:
+        self._acquire(gone)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+                self._wake_first()
+
+    def seal(self, sealed: bool) -> bool:
+        """Close or open the runner to new calls, and say whether none is running."""
+        with self._lock:
+            self._sealed = sealed
+            self._wake_first()
+            return self._running == 0
+
+    def drain(self) -> None:
+        with self._lock:
+            self.draining = True
+            self._wake_first()
+
+    def check_open(self) -> None:
+        if self.draining or self._sealed:
+            raise NotStarted("The runner is " + ("draining." if self.draining else "sealed."))
+
+    def _acquire(self, gone: Callable[[], bool]) -> None:
+        with self._lock:
+            self.check_open()
+            if self._running < self._count and not self._queue:
+                self._running += 1
+                return
+            if len(self._queue) >= 4 * self._count + 16:
+                raise NotStarted("The runner's queue is full.")
+            self._queue.append(turn := threading.Event())
+        try:
+            while True:
+                turn.wait(0.25)
+                if gone():
+                    raise NotStarted("The caller left.")
+                with self._lock:
+                    turn.clear()
+                    self.check_open()
+                    if self._running < self._count and self._queue[0] is turn:
+                        self._running += 1
+                        return
+        finally:
+            with self._lock:
+                self._queue.remove(turn)
+                self._wake_first()
+
+    def _wake_first(self) -> None:
+        if self._queue:
+            self._queue[0].set()

@@ -1,0 +1,133 @@
+"""Feeds a running process, collects what it prints, and holds it to its limits."""
+
+import os
+import select
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import family, stdout
+from .connection import Disconnected
+from .errors import OUTPUT_LIMIT, CallError, too_large
+from .process import Process
+
+PROCESS_LIMIT = 256
+THREAD_LIMIT = 2048
+# Memory is measured rather than capped, since Node, OpenBLAS and threads reserve far more than
+# they use. The next look comes before a call could use up its room at this many bytes a second.
+FASTEST_GROWTH = 8 << 30
+SHORTEST_GAP, LONGEST_GAP = 0.002, 0.025
+
+
+class Client(NamedTuple):
+    """Whoever waits for a call: `events` on `fd` cancel it."""
+
+    fd: int
+    events: int
+    progress: Callable[[bytes], None] | None
+
+    @classmethod
+    def until_readable(cls, fd: int, progress: Callable[[bytes], None]) -> "Client":
+        return cls(fd, select.POLLIN, progress)
+
+    def pause(self, seconds: float) -> None:
+        poll = select.poll()
+        poll.register(self.fd, self.events)
+        if poll.poll(seconds * 1000):
+            raise Disconnected
+
+
+class Watch:
+    def __init__(
+        self, process: Process, seconds: float, memory_bytes: int, client: Client | None = None
+    ) -> None:
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self._process, self._seconds, self._memory_bytes = process, seconds, memory_bytes
+        self._client = client
+        self._open = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
+        self._reported = 0
+        self._poll = select.poll()
+        for fd in (*self._open, process.exit.fileno()):
+            self._poll.register(fd, select.POLLIN)
+        if client:
+            self._poll.register(client.fd, client.events)
+
+    def until_exit(self, stdin: bytes) -> int:
+        """The exit status, negative for a signal. Whatever the process left running is killed."""
+        self.until_ready(stdin)
+        status = self._process.status()
+        self._process.kill()
+        while self._open and (ready := self._open.keys() & dict(self._poll.poll(0))):
+            self._read(ready.pop())
+        self._report(len(self.stdout))
+        return status
+
+    def until_ready(self, stdin: bytes, also: int | None = None) -> None:
+        """Return when the process has ended, or when `also` can be read."""
+        if also is not None:
+            self._poll.register(also, select.POLLIN)
+        pipe = self._process.stdin.fileno()
+        os.set_blocking(pipe, False)
+        self._poll.register(pipe, select.POLLOUT)
+        unsent = self._feed(memoryview(stdin))
+        now = time.monotonic()
+        deadline, next_look = now + self._seconds, now + _gap(self._memory_bytes)
+        while True:
+            for fd, _ in self._poll.poll(max(min(deadline, next_look) - now, 0) * 1000):
+                if fd in self._open:
+                    self._read(fd)
+                elif fd == pipe:
+                    unsent = self._feed(unsent)
+                elif self._client and fd == self._client.fd:
+                    raise Disconnected
+                else:
+                    return
+            now = time.monotonic()
+            if now >= deadline:
+                raise CallError("timeout", f"The skill did not finish in {self._seconds:g} s.")
+            if now >= next_look:
+                next_look = now + _gap(self._room())
+
+    def _feed(self, unsent: memoryview) -> memoryview:
+        pipe = self._process.stdin
+        try:
+            unsent = unsent[pipe.write(unsent) or 0 :]
+        except BrokenPipeError:  # a skill need not read its input
+            unsent = unsent[:0]
+        if not unsent:
+            self._poll.unregister(pipe)
+            pipe.close()
+        return unsent
+
+    def _read(self, fd: int) -> None:
+        printed, piece = self._open[fd], os.read(fd, 1 << 16)
+        printed += piece
+        if not piece:
+            self._poll.unregister(fd)
+            del self._open[fd]
+        elif len(printed) > OUTPUT_LIMIT:
+            raise too_large("stdout" if printed is self.stdout else "stderr")
+        elif printed is self.stdout and b"\n" in piece:
+            self._report(printed.rfind(b"\n") + 1)
+
+    def _report(self, end: int) -> None:
+        if self._client and self._client.progress:
+            lines, self._reported = self.stdout[self._reported : end], end
+            if events := stdout.events(bytes(lines)):
+                self._client.progress(events)
+
+    def _room(self) -> int:
+        members = family.members(self._process.mark)
+        if len(members) > PROCESS_LIMIT:
+            raise CallError("crashed", f"The skill started more than {PROCESS_LIMIT} processes.")
+        used, threads = family.usage(members, self._memory_bytes)
+        if threads > THREAD_LIMIT:
+            raise CallError("crashed", f"The skill started more than {THREAD_LIMIT} threads.")
+        if used > self._memory_bytes:
+            limit = f"{self._memory_bytes / (1 << 20):g} MiB"
+            raise CallError("out_of_memory", f"The skill passed its memory limit of {limit}.")
+        return self._memory_bytes - used
+
+
+def _gap(room: int) -> float:
+    return min(max(room / FASTEST_GROWTH, SHORTEST_GAP), LONGEST_GAP)
