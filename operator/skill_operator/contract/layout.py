@@ -1,0 +1,87 @@
+"""Which file of a skill plays which part, and which paths a skill may hold."""
+
+import codecs
+import re
+from pathlib import PurePosixPath
+
+from skill_operator.contract.limits import MAX_FILES, MAX_PATH, MAX_UNPACKED
+from skill_operator.contract.model import Files
+from skill_operator.contract.report import quote
+
+SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1")
+ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
+_NOT_FOR_RUNNING = {"assets", "templates", "references", "tests", "__init__.py"}
+
+
+class BundleError(ValueError):
+    """Files that cannot be a skill's folder: too many, too large, or at unsafe paths."""
+
+
+def is_document(path: str) -> bool:
+    return path.lower() == "skill.md"
+
+
+def is_manifest_name(path: str) -> bool:
+    return bool(re.fullmatch(r"(?i)(manifest|([^/]+-)?skill)\.ya?ml", path))
+
+
+def is_manifest(path: str, data: bytes) -> bool:
+    """Kubernetes objects go by these names too, and are only data."""
+    return is_manifest_name(path) and not re.search(rb"(?m)^(\xef\xbb\xbf)?apiVersion:", data)
+
+
+def _is_program(path: str, data: bytes) -> bool:
+    shebang = data.startswith((b"#!", codecs.BOM_UTF8 + b"#!"))
+    return path.endswith(SCRIPT_SUFFIXES) or (shebang and not PurePosixPath(path).suffix)
+
+
+def scripts(files: Files) -> list[str]:
+    """The programs that a call to a script skill may name."""
+    return sorted(
+        path
+        for path, data in files.items()
+        if _is_program(path, data)
+        and not any(part in _NOT_FOR_RUNNING or part[0] == "." for part in path.split("/"))
+    )
+
+
+def normalise(files: Files) -> dict[str, bytes]:
+    """Undoes what Windows does to documents and programs. Data keeps every byte."""
+    clean = dict(sorted(files.items()))
+    for path, data in clean.items():
+        prose = path.lower().endswith(".md") or path == "requirements.txt"
+        if (prose or is_manifest(path, data) or _is_program(path, data)) and b"\0" not in data:
+            clean[path] = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return clean
+
+
+def is_safe(path: str) -> bool:
+    parts = path.split("/")
+    return (
+        len(path) <= MAX_PATH
+        and not re.search(r"[\x00-\x1f\\\ud800-\udfff]", path)
+        and all(part not in ("", ".", "..") and len(part.encode()) <= 255 for part in parts)
+    )
+
+
+def check_size(count: int, size: int) -> None:
+    fix = "Remove what it does not need, or list that in .skillignore."
+    if count > MAX_FILES:
+        raise BundleError(f"The skill has more than {MAX_FILES} files. {fix}")
+    if size > MAX_UNPACKED:
+        raise BundleError(f"The skill's files hold more than {MAX_UNPACKED >> 20} MiB. {fix}")
+
+
+def check(files: Files) -> None:
+    """Raises BundleError unless the files can be written into one folder."""
+    check_size(len(files), sum(map(len, files.values())))
+    for path in files:
+        if not is_safe(path):
+            raise BundleError(
+                f"The path {quote(path)} is unsafe. Use a relative path of at most {MAX_PATH} "
+                "characters, with no '..', backslash or control character."
+            )
+        parent = path
+        while parent := parent.rpartition("/")[0]:
+            if parent in files:
+                raise BundleError(f"{quote(parent)} is both a file and a folder. Rename one.")

@@ -1,0 +1,19 @@
+"""How large a skill may be. Each limit is well above what published skills need."""
+
+MAX_FILES = 2000
+MAX_UNPACKED = 32 * 2**20
+"""Bytes, over all files."""
+MAX_PATH = 512
+"""Characters in a file's path."""
+MAX_DOCUMENT = 2**20
+"""Bytes in skill.md, a manifest or a Python entrypoint."""
+MAX_YAML = 256 * 2**10
+"""Characters in front matter or a manifest, with its aliases expanded."""
+MAX_LINE = 20_000
+"""Characters in a line of skill.md or a manifest."""
+MAX_DEPTH = 32
+"""Levels of nesting in YAML or JSON."""
+MAX_FIELDS = 1000
+"""Inputs and outputs, nested ones included. The same limit holds for examples."""
+MAX_DIAGNOSTICS = 100
+"""Of each severity."""

@@ -1,0 +1,55 @@
+"""Collects diagnostics, so that an author learns of every fault in one pass."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from skill_operator.contract.limits import MAX_DIAGNOSTICS
+from skill_operator.contract.model import Diagnostic
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int = 1
+
+
+class Report:
+    def __init__(self) -> None:
+        self._found: dict[Diagnostic, None] = {}
+        self._counts: Counter[str] = Counter()
+
+    def error(self, at: Place, code: str, message: str) -> None:
+        self._add("error", at, code, message)
+
+    def warning(self, at: Place, code: str, message: str) -> None:
+        self._add("warning", at, code, message)
+
+    def _add(
+        self, severity: Literal["error", "warning"], at: Place, code: str, message: str
+    ) -> None:
+        self._counts[severity] += 1
+        if self._counts[severity] <= MAX_DIAGNOSTICS:
+            self._found[Diagnostic(severity, code, at.file, at.line, message)] = None
+
+    @property
+    def errors(self) -> int:
+        return self._counts["error"]
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return sorted(self._found, key=lambda found: (found.file, found.line))
+
+
+def quote(value: object) -> str:
+    """An author's text, on one line and short enough for an Event."""
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the known word that this one nearly is, or nothing."""
+    close = get_close_matches(word[:80], list(known), n=1, cutoff=0.8)
+    return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,168 @@
+"""Checks each call's input and output against the contract."""
+
+import copy
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+from jsonschema_rs import ValidationErrorKind as Kind
+
+from skill_operator.contract.layout import is_safe
+from skill_operator.contract.model import Contract
+
+Schema = dict[str, Any]
+_Convert = Callable[[Any], Any]
+
+_MAX_PROBLEMS = 20
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,29})")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+class Mismatch(Exception):
+    """A value that the contract refuses."""
+
+    def __init__(self, problems: list[dict[str, str]]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(
+            f"{each['field']}: {each['message']}" if each["field"] else each["message"]
+            for each in self.problems
+        )
+
+
+class Checker:
+    """Compiles a contract's schemas once, for use on every call."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._schema = contract.input_schema or {"type": "object"}
+        self._convert = _converter(self._schema)
+        self._input = validator(self._schema)
+        self._output = validator(contract.output_schema or {}, mask="the value")
+        self._sends_files = contract.shape == "script"
+
+    def input(self, value: object) -> dict[str, Any]:
+        """The input as the skill receives it: defaults filled in, and `"7"` made `7`."""
+        converted: dict[str, Any] = self._convert(value)
+        _check(self._input, converted)
+        if self._sends_files:
+            for path in converted.get("files", ()):
+                if not is_safe(path.removeprefix("./")):
+                    message = "must be a relative path that stays in the workspace"
+                    raise Mismatch([_problem(["files", path], message, "invalid")])
+        return converted
+
+    def output(self, value: object) -> None:
+        """The messages quote no value, since they reach Events and logs."""
+        _check(self._output, value)
+
+
+def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
+    """Asserts formats, matches patterns in linear time and fetches nothing."""
+    return jsonschema_rs.Draft202012Validator(
+        schema,
+        validate_formats=True,
+        pattern_options=jsonschema_rs.RegexOptions(),
+        offline=True,
+        mask=mask,
+    )
+
+
+def types_of(schema: Schema) -> set[str]:
+    """Empty if the schema admits any type."""
+    declared = schema.get("type", [])
+    return {declared} if isinstance(declared, str) else set(declared)
+
+
+def _check(compiled: jsonschema_rs.Validator, value: Any) -> None:
+    try:
+        if compiled.is_valid(value):
+            return
+        problems = (each for error in compiled.iter_errors(value) for each in _problems(error))
+        found = list(islice(problems, _MAX_PROBLEMS))
+    except ValueError:
+        found = [_problem([], "the value is nested too deeply or is not valid JSON", "invalid")]
+    raise Mismatch(found)
+
+
+def _problems(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, str]]:
+    path, kind = error.instance_path, error.kind
+    if isinstance(kind, Kind.Required):
+        yield _problem([*path, kind.property], "is required", "missing")
+    elif isinstance(kind, Kind.AdditionalProperties):
+        for name in kind.unexpected:
+            yield _problem([*path, name], "is not a field of the contract", "unknown")
+    elif isinstance(kind, Kind.Enum):
+        options = ", ".join(map(str, kind.options[:50])) + ", ..." * (len(kind.options) > 50)
+        yield _problem(path, f"must be one of: {options}", "invalid")
+    else:
+        # The value comes first in a message and the rule last.
+        text = error.message
+        yield _problem(path, text if len(text) < 240 else f"{text[:60]}...{text[-160:]}", "invalid")
+
+
+def _problem(path: list[Any], message: str, problem: str) -> dict[str, str]:
+    return {"field": ".".join(map(str, path))[:200], "message": message, "problem": problem}
+
+
+def _converter(schema: Schema) -> _Convert:
+    """What cannot be converted is left as it is, for the validator to refuse."""
+    types = types_of(schema) - {"null"}
+    if types == {"object"} and "properties" in schema:
+        return _object_converter(schema)
+    if types == {"array"} and (item := _converter(schema.get("items", {}))) is not _keep:
+        return lambda value: [item(each) for each in value] if isinstance(value, list) else value
+    scalars = {"integer": _integer, "number": _number, "boolean": _boolean}
+    return scalars.get(types.pop(), _keep) if len(types) == 1 else _keep
+
+
+def _object_converter(schema: Schema) -> _Convert:
+    fields: dict[str, Schema] = schema["properties"]
+    converters = {name: _converter(field) for name, field in fields.items()}
+    optional = fields.keys() - set(schema.get("required", ()))
+    defaults = {
+        name: field["default"]
+        for name, field in fields.items()
+        if name in optional and "default" in field
+    }
+    # Models send null for an optional field that they mean to leave out.
+    null_is_absent = {n for n in optional if "null" not in (types_of(fields[n]) or {"null"})}
+
+    def convert(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        result = {
+            name: converters.get(name, _keep)(each)
+            for name, each in value.items()
+            if each is not None or name not in null_is_absent
+        }
+        for name, default in defaults.items():
+            if name not in result:
+                result[name] = converters[name](copy.deepcopy(default))
+        return result
+
+    return convert
+
+
+def _keep(value: Any) -> Any:
+    return value
+
+
+def _integer(value: Any) -> Any:
+    if isinstance(value, str):
+        return int(value) if _INTEGER.fullmatch(value) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, str) and _NUMBER.fullmatch(value) and math.isfinite(float(value)):
+        return int(value) if _INTEGER.fullmatch(value) else float(value)
+    return value
+
+
+def _boolean(value: Any) -> Any:
+    return value == "true" if value in ("true", "false") else value
