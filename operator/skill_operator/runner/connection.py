@@ -4,6 +4,7 @@ The standard library's servers and asyncio would add to the start-up time and me
 """
 
 import json
+import os
 import select
 import socket
 import threading
@@ -41,6 +42,7 @@ class Connection:
         self.headers: dict[str, str] = {}
         self._reader = client.makefile("rb")
         self._unread = 0
+        self._unsent = bytearray()
 
     def serve(self, answer: Callable[["Connection"], None]) -> None:
         with self.socket, self._reader, suppress(OSError, Disconnected):
@@ -99,11 +101,19 @@ class Connection:
     def start_stream(self) -> None:
         self.socket.sendall(_head(200, JSON_LINES, "Transfer-Encoding: chunked"))
 
-    def stream(self, lines: bytes, last: bool = False) -> None:
+    def stream(self, lines: bytes) -> None:
+        """Send a chunk without blocking, or a slow reader would suspend the call's limits."""
+        self._unsent += b"%x\r\n%b\r\n" % (len(lines), lines)
         try:
-            self.socket.sendall(b"%x\r\n%b\r\n%b" % (len(lines), lines, b"0\r\n\r\n" * last))
+            del self._unsent[: os.write(self.socket.fileno(), self._unsent)]
+        except BlockingIOError:
+            pass
         except OSError as error:
             raise Disconnected from error
+
+    def end_stream(self, line: bytes) -> None:
+        self.socket.sendall(b"%b%x\r\n%b\r\n0\r\n\r\n" % (self._unsent, len(line), line))
+        self._unsent.clear()
 
 
 def _head(status: int, content_type: str, framing: str) -> bytes:

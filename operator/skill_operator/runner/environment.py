@@ -44,7 +44,7 @@ class Environment:
         return self._shared | secrets | own
 
     def secrets(self) -> dict[str, str]:
-        variables = {}
+        variables: dict[str, str] = {}
         for name, keys in self._config.secrets.items():
             if not self._secrets or not (self._secrets / name).is_dir():
                 raise Problem(f"The Secret {name} is not available to the skill.")

@@ -157,7 +157,8 @@ class Revision:
         if not self._python:
             return []
         folders = []
-        if Path(self._python).parent not in grants.SYSTEM_PROGRAMS:
+        found = Path(self._python)
+        if not {found.parent, found.resolve().parent} <= grants.SYSTEM_PROGRAMS:
             # Unconfined, so it gets nothing from the skill: no variable, path or working folder.
             command = [self._python, "-I", "-c", _WHERE_IS_PYTHON]
             variables = self.environment.inherited

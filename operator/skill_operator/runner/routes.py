@@ -73,7 +73,7 @@ class Routes:
             else:
                 result = self._run(connection, streaming)
             if streaming:
-                connection.stream(result, last=True)
+                connection.end_stream(result)
             else:
                 connection.reply_bytes(200, result, JSON_LINES)
         except NotStarted as refusal:

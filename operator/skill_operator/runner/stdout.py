@@ -84,10 +84,10 @@ def logs(text: str) -> str:
 def own_error(text: str) -> tuple[str | None, str | None]:
     """The code and message of a skill's `{"error": ..., "message": ...}`."""
     found = result(text)
-    fields = found.value if found and isinstance(found.value, dict) else {}
+    fields: dict[str, Any] = found.value if found and isinstance(found.value, dict) else {}
     code, message = fields.get("error"), fields.get("message")
-    if isinstance(code, dict):
-        code, message = code.get("code"), code.get("message", message)
+    if isinstance(nested := code, dict):
+        code, message = nested.get("code"), nested.get("message", message)
     code = str(code) if type(code) in (str, int) else None
     message = message if isinstance(message, str) else None
     if code and (" " in code or len(code) > 128):  # a sentence, not a code

@@ -19,9 +19,9 @@ def test_a_pretty_printed_result_is_found_between_logs(start):
     assert result["logs"] == "looking for slots\ndone"
 
 
-@pytest.mark.parametrize("prelude", ["", "import tempfile\n"], ids=["forked", "spawned"])
-def test_each_ending_has_its_own_error(start, prelude):
-    runner = start({"run.py": prelude + EXEC, **({"ctypes.py": ""} if prelude else {})})
+@pytest.mark.parametrize("spawned", [False, True])
+def test_each_ending_has_its_own_error(start, spawned):
+    runner = start({"run.py": EXEC, **({"ctypes.py": ""} if spawned else {})})
     own = """print('{"error": "E_1", "message": "no words"}'); sys.exit(1)"""
     for code, kind, skill_code, ending in [
         (own, "skill_error", "E_1", "no words"),
@@ -40,7 +40,7 @@ def test_each_ending_has_its_own_error(start, prelude):
         assert error["message"].endswith(ending)
     assert 'last):\n  File "run.py", line' in runner.error("1 / 0")["message"]
     assert runner.output(r"""print('["\\ud800"]')""") == ["?"]
-    assert ('"spawning"' in runner.stop()) == bool(prelude)
+    assert ('"spawning"' in runner.stop()) == spawned
 
 
 def test_exit_75_is_tried_three_times_in_new_workspaces(start):

@@ -19,13 +19,12 @@ CALL_HEADERS = {
 # in for a standard module.
 _BOOTSTRAP = """\
 import os, sys
-path, skill = sys.path[1:], os.environ["SKILL_DIR"]
+path, skill = list(filter(None, sys.path)), os.environ["SKILL_DIR"]
 sys.path[:] = [folder for folder in path if folder != skill]
-import importlib.machinery as machinery
+from importlib.machinery import SourceFileLoader
 package = sys.modules["_skill_runner"] = type(sys)("_skill_runner")
-spec = machinery.PathFinder.find_spec("inside", [sys.argv[1]])
-package.__path__, package.__file__ = spec.submodule_search_locations, spec.origin
-exec(spec.loader.get_code("inside"), vars(package))
+package.__path__ = [os.path.dirname(sys.argv[1])]
+exec(SourceFileLoader("inside", sys.argv[1]).get_code("inside"), vars(package))
 main = __import__("_skill_runner." + sys.argv[2], fromlist=["main"]).main
 main(sys.argv[3], [os.path.dirname(sys.argv[3]), *path])
 """
@@ -33,5 +32,4 @@ main(sys.argv[3], [os.path.dirname(sys.argv[3]), *path])
 
 def command(python: str, module: str, entrypoint: str) -> list[str]:
     """The command that calls `main` in a module of this package."""
-    runner = __file__.rsplit("/", 2)[0]
-    return [python, "-c", _BOOTSTRAP, runner, module, entrypoint]
+    return [python, "-c", _BOOTSTRAP, __file__, module, entrypoint]

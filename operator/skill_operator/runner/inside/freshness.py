@@ -29,7 +29,7 @@ class Witness:
                 self._read.add(name)
             return lookup(environ, name)
 
-        type(os.environ).__getitem__ = noting  # type: ignore[method-assign,assignment]
+        type(os.environ).__getitem__ = noting  # type: ignore[method-assign]
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -71,9 +71,9 @@ def _fork_on_demand(channel: _socket.socket) -> int:
                 os._exit(0)
             if pid := os.fork():
                 children[pid] = fds[0]
-                channel.sendall(NUMBER.pack(pid))
                 continue
-            os.setsid()
+            os.setsid()  # first, so that no call is ever in a group that dies with this parent
+            channel.sendall(NUMBER.pack(os.getpid()))
             _signal.set_wakeup_fd(-1)
             _signal.signal(_signal.SIGCHLD, handler)
             for other in (channel.detach(), woken, wake, *children.values()):

@@ -9,7 +9,7 @@ from ..config import Config
 from . import landlock
 from .landlock import DEVICE, READ
 
-SYSTEM_PROGRAMS = [Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin")]
+SYSTEM_PROGRAMS = {Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin")}
 # Not all of /proc: the command lines of other calls hold their input.
 _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /var/cache/fontconfig
     /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /proc/version /proc/sys
