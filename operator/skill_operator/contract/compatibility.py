@@ -37,7 +37,8 @@ def _inputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
     was_open, is_open = (each.get("additionalProperties") is not False for each in (old, new))
     for name in new.get("required", ()):
         if name not in old.get("required", ()):
-            yield f"input {_join(path, name)!r} is {'now' if name in before else 'new and'} required"
+            change = "now required" if name in before else "new and required"
+            yield f"input {_join(path, name)!r} is {change}"
     for name in before:
         if name in after:
             yield from _inputs(before[name], after[name], _join(path, name))

@@ -13,6 +13,7 @@ from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.sections import Outline
+from skill_operator.contract.settings import Settings
 from skill_operator.contract.sources import Sources
 from skill_operator.contract.sources import read as read_sources
 from skill_operator.contract.tree import Node
@@ -79,9 +80,8 @@ def _load(files: Files, fallback: str, overrides: Mapping[str, Any], report: Rep
     if settings and typed:
         program = entrypoint.resolve(files, settings, configuration.place("entrypoint"), report)
         settings = settings.model_copy(update={"entrypoint": program})
-    elif not settings and typed and (default := entrypoint.default_entrypoint(files)):
-        if not configuration.tree.entries.keys() & {"entrypoint", "image"}:
-            entrypoint.check_syntax(default, files[default], report)
+    elif typed and not configuration.tree.entries.keys() & {"entrypoint", "image"}:
+        entrypoint.resolve(files, Settings(), start, report)
     if report.errors or not settings or not live:
         return Loaded(name, None, report.diagnostics, live)
     identifier = digest(files, sources, contract, settings)

@@ -34,6 +34,7 @@ _CONSTRAINTS = {
 """Each with the types that it applies to."""
 _FIELD_KEYS = {"name", "type", "title", "description", "required", "nullable", "default", "example"}
 _FIELD_KEYS |= {"examples", "enum", "items", "properties", "additional_properties", *_CONSTRAINTS}
+_FORMATS = jsonschema_rs.known_formats(jsonschema_rs.Draft202012)
 _ALIASES = {"values": "enum", "choices": "enum", "min": "minimum", "max": "maximum"}
 _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pattern_properties"}
 
@@ -64,7 +65,7 @@ def _add_example(node: Node, inputs: Schema, interface: Interface, report: Repor
         given = node
     elif "error" in node.entries and (code := node.entries["error"].text) not in interface.errors:
         message = f"The example names {quote(code)}, which `errors` lacks. Add it there."
-        report.error(node.at, "example", message + suggestion(code, interface.errors))
+        report.error(node.at, "example", message + suggestion(code or "", interface.errors))
     interface.add_example(_value(given, inputs), code, node.at, report)
 
 
@@ -214,9 +215,9 @@ class _Fields:
             fix = fix if key == "pattern" else f"Use a {kind or 'number in its range'}."
             self._report.error(node.at, "constraint", f"{quote(node.text)} is no {key}. {fix}")
             return
-        if key == "format" and node.text not in (known := jsonschema_rs.known_formats()):
+        if key == "format" and node.text not in _FORMATS:
             message = f"The format {quote(node.text)} is unknown, so it is not checked."
-            self._report.warning(node.at, "constraint", message + suggestion(node.text, known))
+            self._report.warning(node.at, "constraint", message + suggestion(node.text, _FORMATS))
         schema |= rule
         low = to_camel(key.replace("max", "min"))
         if key.startswith("max") and low in schema and schema[low] > schema[to_camel(key)]:

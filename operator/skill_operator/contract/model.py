@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from skill_operator.contract.settings import Live, Model, Settings
 
 Files = Mapping[str, bytes]
@@ -52,9 +54,9 @@ class Contract(Model):
     input_schema: dict[str, Any] | None = None
     """A JSON Schema. An instructions skill has none."""
     output_schema: dict[str, Any] | None = None
-    examples: list[Example] = []
-    errors: dict[str, ErrorCode] = {}
-    scripts: list[str] = []
+    examples: list[Example] = Field(default=[])
+    errors: dict[str, ErrorCode] = Field(default={})
+    scripts: list[str] = Field(default=[])
     """The paths that a call to a script skill may name."""
 
 

@@ -36,7 +36,14 @@ class Model(BaseModel):
 
 
 MIB = 2**20
-_UNITS = {"": 1, "m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+_UNITS: dict[str, int | Decimal] = {
+    "": 1,
+    "m": Decimal("0.001"),
+    "k": 10**3,
+    "M": 10**6,
+    "G": 10**9,
+    "T": 10**12,
+}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -67,6 +74,13 @@ def _seconds(value: object) -> object:
         raise ValueError("expected seconds, or a duration such as 30s, 5m or 1h")
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h)", str(value))
     return float(match[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[match[2]] if match else value
+
+
+def _concurrency(value: object) -> object:
+    """Python takes 0 for False and True for 1, and neither is what the author meant."""
+    if value is True or (value == 0 and value is not False):
+        raise ValueError("expected false, or a number from 1 to 256")
+    return value
 
 
 def _absolute(path: str) -> str:
@@ -232,7 +246,9 @@ class Settings(Model):
     """The memory of one call. A bare number is MiB."""
     resources: Resources = Resources()
     """Requests and limits of the container."""
-    concurrency: Literal[False] | Annotated[int, Field(ge=1, le=256)] = 4
+    concurrency: Annotated[
+        Literal[False] | Annotated[int, Field(ge=1, le=256)], BeforeValidator(_concurrency)
+    ] = 4
     """Calls at once per pod. False: never two calls at once, anywhere."""
     permissions: Permissions = Permissions()
     """What it may reach. Most of these need a SkillPolicy."""

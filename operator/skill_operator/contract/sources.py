@@ -93,6 +93,8 @@ def _top_level(root: Node, report: Report) -> dict[str, Node]:
     keys: dict[str, Node] = {}
     for index, (typed, node) in enumerate(root.entries.items()):
         key = to_snake(typed) if to_snake(typed) in _KNOWN_KEYS else typed
+        if key != typed and key in root.entries and key not in SETTING_KEYS:
+            key = typed
         if key in keys:
             lines = f"lines {keys[key].at.line} and {node.at.line}"
             report.error(node.at, "yaml", f"The key {quote(key)} is on {lines}. Keep one.")
