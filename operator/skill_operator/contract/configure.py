@@ -77,7 +77,7 @@ def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
     setting = _canonical(_nest(_SHORTHANDS.get(key, (key,)), node), ())
     if key == "dependencies" and not isinstance(node.value, dict):
         fix = "To install packages, write 'dependencies: {python: [...]}'."
-    elif shape == "typed":
+    elif shape == "typed" or (key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()):
         return setting
     elif key == "scope" and not re.fullmatch(r"private|public|team-.+", node.text):
         fix = "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."

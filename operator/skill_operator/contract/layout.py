@@ -10,7 +10,7 @@ from skill_operator.contract.report import quote
 
 SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1")
 ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
-_NOT_FOR_RUNNING = {"assets", "templates", "references", "tests", "__init__.py"}
+_NOT_FOR_RUNNING = {"assets", "templates", "references", "tests"}
 
 
 class BundleError(ValueError):
@@ -36,12 +36,12 @@ def _is_program(path: str, data: bytes) -> bool:
 
 
 def scripts(files: Files) -> list[str]:
-    """The programs that a call to a script skill may name."""
+    """The programs that a call to a script skill may name. `_private.py` is not one."""
     return sorted(
         path
         for path, data in files.items()
         if _is_program(path, data)
-        and not any(part in _NOT_FOR_RUNNING or part[0] == "." for part in path.split("/"))
+        and not any(part in _NOT_FOR_RUNNING or part[0] in "._" for part in path.split("/"))
     )
 
 

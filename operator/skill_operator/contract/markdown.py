@@ -9,9 +9,12 @@ from mistune import BlockParser, BlockState, InlineParser
 
 from skill_operator.contract.report import Place, Report
 
-_PREAMBLE = re.compile(r"(?:\s+|<!--.*?-->|# *(?:\w+: *)?[^\s]+\.(?i:md)$)*+", re.S | re.M)
+_PREAMBLE = re.compile(r"(?:\n|[ \t]*<!--.*?-->|# *(?:\w+: *)?[^\s]+\.(?i:md)$)*+", re.S | re.M)
 _FRONT_MATTER = re.compile(
-    r"(?:# *\S*/\S*\n+)?(?P<open>---+\n)(?:(?P<yaml>.*?)^(?:---+|\.\.\.)$)?", re.S | re.M
+    r"(?:# *\S*/\S*\n+)?(?P<open>[ \t]*---+\n)(?:(?P<yaml>.*?)^(?:---+|\.\.\.)$)?", re.S | re.M
+)
+_STRAY_FRONT_MATTER = re.compile(
+    r"(?:(?:(?!```|~~~).*\n){1,5}?---\n)?(?P<keys>[a-z_]+:.*\n)(?:(?:[\w-]+:| ).*\n)*+---\n"
 )
 _SCRIPT_TAG = re.compile(r"<script(?=[\s>/]|$)", re.I)
 _DELIMITER = re.compile(r"[-|:\s]+")
@@ -30,7 +33,7 @@ class Block:
 @dataclass(frozen=True)
 class Document:
     front_matter: str | None
-    """None if it is never closed."""
+    """None if it is misplaced or never closed."""
     front_matter_at: Place
     body: str
     blocks: list[Block]
@@ -59,6 +62,12 @@ def parse(text: str, file: str, report: Report) -> Document:
         if front_matter is None:
             message = "The front matter is never closed. End it with a line of '---'."
             report.error(Place(file, at.line - 1), "front-matter", message)
+    elif match := _STRAY_FRONT_MATTER.match(text, start):
+        # Read as prose, the limits in it would be lost without a word.
+        front_matter = None
+        at = Place(file, text.count("\n", 0, match.start("keys")) + 1)
+        message = "Front matter must come first in the file, between two lines of '---'. Move it."
+        report.error(at, "front-matter", message)
     body = text[start:].rstrip() + "\n"
     blocks = list(_blocks(body, Place(file, text.count("\n", 0, start) + 1)))
     for block in blocks:

@@ -68,11 +68,11 @@ def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Rep
     Prose that breaks YAML is read as text, with a warning, unless `is_strict` claims its key.
     """
     lines = text.split("\n")
-    repaired: dict[int, str] = {}
+    repaired: dict[int, list[str]] = {}
     first: yaml.YAMLError | None = None
     for _ in range(_MAX_REPAIRS):
         try:
-            root = _Builder("\n".join(lines), start).root()
+            root = _Builder(_patched(lines, repaired), start).root()
         except _Refused as refusal:
             report.error(refusal.at, "yaml", str(refusal))
             return None
@@ -81,7 +81,8 @@ def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Rep
             if not any(_repair(lines, n, is_strict, repaired) for n in _lines_of(error)):
                 break
         else:
-            for index, key in repaired.items():
+            for index in repaired:
+                key = lines[index].partition(":")[0].lstrip("- ")
                 message = f"The value of {key!r} is not valid YAML and was read as text. Quote it."
                 report.warning(Place(start.file, start.line + index), "unquoted-text", message)
             return root
@@ -94,6 +95,13 @@ def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Rep
     return None
 
 
+def _patched(lines: list[str], repaired: dict[int, list[str]]) -> str:
+    patched = list(lines)
+    for index, replacement in repaired.items():
+        patched[index : index + len(replacement)] = replacement
+    return "\n".join(patched)
+
+
 def _lines_of(error: yaml.YAMLError | None) -> list[int]:
     """Where the parser stopped, then where the unclosed bracket or quote began."""
     if not isinstance(error, yaml.MarkedYAMLError):
@@ -103,7 +111,7 @@ def _lines_of(error: yaml.YAMLError | None) -> list[int]:
 
 
 def _repair(
-    lines: list[str], fault: int, is_strict: Callable[[str], bool], repaired: dict[int, str]
+    lines: list[str], fault: int, is_strict: Callable[[str], bool], repaired: dict[int, list[str]]
 ) -> bool:
     """Quotes the innermost entry around a faulty line, if that entry can only be prose."""
     owners = list(_owners(lines, fault))
@@ -122,10 +130,9 @@ def _repair(
         if len(whole) > 1 and whole[0] == whole[-1] and whole[0] in "'\"":
             whole = whole[1:-1]
         quoted = f"{lead}{key}: {json.dumps(whole, ensure_ascii=False)}"
-        lines[index:end] = [quoted] + [""] * (end - index - 1)
         for inner in range(index, end):
             repaired.pop(inner, None)
-        repaired[index] = key
+        repaired[index] = [quoted] + [""] * (end - index - 1)
         return True
     return False
 
