@@ -22,7 +22,8 @@ RUN python3 -m venv --without-pip /opt/skill-operator \
 
 COPY --from=wheel /src/dist /opt/skill-operator/dist
 RUN python3 -m pip --python /opt/skill-operator/bin/python install \
-    --no-cache-dir --no-deps --no-index /opt/skill-operator/dist/*.whl
+    --no-cache-dir --no-deps --no-index /opt/skill-operator/dist/*.whl \
+    && ln -s /opt/skill-operator/lib/python*/site-packages/skill_operator/runner /opt/skill-operator/
 
 USER 65532:65532
 CMD ["/opt/skill-operator/bin/skillctl", "--help"]

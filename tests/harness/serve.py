@@ -17,7 +17,7 @@ class ServeSite(Site):
         folder.mkdir(exist_ok=True)
         with log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [program, "serve", folder, "--port", "0", *options],
+                [program, "serve", folder, "--port", "0", "--verbose", *options],
                 cwd=log_path.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

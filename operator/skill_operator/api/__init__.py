@@ -1,0 +1,1 @@
+"""The four kinds as pydantic models. The CRDs are generated from them."""

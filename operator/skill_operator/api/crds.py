@@ -1,0 +1,147 @@
+"""Generates the CRDs from the models: `python -m skill_operator.api.crds`, from the root."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+from skill_operator.api import names
+from skill_operator.api.revision import SkillRevisionSpec
+from skill_operator.api.skill import SkillSpec, SkillStatus
+
+Schema = dict[str, Any]
+
+FOLDERS = ("crds", "charts/skill-operator/files/crds")
+_KEPT = {"type", "description", "enum", "required", "pattern", "minimum", "maximum", "maxLength"}
+_KEPT |= {"minItems", "maxItems"}
+_IMMUTABLE = [{"rule": "self == oldSelf", "message": "the spec cannot change"}]
+
+
+def _structural(schema: Schema, definitions: Schema) -> Schema:
+    """Kubernetes takes no references and no unions. Defaults go too: they would hide the files'."""
+    choices = [choice for choice in schema.get("anyOf", []) if choice != {"type": "null"}]
+    own = {key: value for key, value in schema.items() if key in _KEPT}
+    if "$ref" in schema:
+        return _structural(definitions[schema["$ref"].rpartition("/")[2]], definitions) | own
+    if len(choices) == 1:
+        return _structural(choices[0], definitions) | own
+    if "properties" in schema:
+        fields = schema["properties"].items()
+        own["properties"] = {name: _structural(field, definitions) for name, field in fields}
+    elif "items" in schema:
+        own["items"] = _structural(schema["items"], definitions)
+    elif schema.get("type") in ("object", None):
+        values = schema.get("additionalProperties") or next(
+            iter(schema.get("patternProperties", {}).values()), None
+        )
+        if isinstance(values, dict):
+            own["additionalProperties"] = _structural(values, definitions)
+        else:
+            own["x-kubernetes-preserve-unknown-fields"] = True
+    return own
+
+
+def _schema(model: type[BaseModel]) -> Schema:
+    schema = model.model_json_schema(by_alias=True)
+    return _structural(schema, schema.get("$defs", {}))
+
+
+def _crd(
+    kind: str,
+    description: str,
+    parts: Schema,
+    columns: dict[str, str],
+    *,
+    plural: str = "",
+    short: str,
+    scope: str = "Namespaced",
+    longest_name: int = 63,
+) -> Schema:
+    plural = plural or kind.lower() + "s"
+    shown = [{"name": name, "type": "string", "jsonPath": path} for name, path in columns.items()]
+    age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+    # Names become label values.
+    name = {"type": "string", "maxLength": longest_name, "pattern": "^[-a-z0-9]+$"}
+    metadata = {"type": "object", "properties": {"name": name}}
+    version = {
+        "name": names.VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}} if "status" in parts else {},
+        "additionalPrinterColumns": sorted([*shown, age], key=lambda c: c["name"] == "Message"),
+        "schema": {
+            "openAPIV3Schema": {
+                "type": "object",
+                "description": description,
+                "required": ["spec"],
+                "properties": {"metadata": metadata, **parts},
+            }
+        },
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{plural}.{names.GROUP}",
+            "annotations": {
+                "helm.sh/resource-policy": "keep",
+                "argocd.argoproj.io/sync-options": "Delete=false",
+            },
+        },
+        "spec": {
+            "group": names.GROUP,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural, "shortNames": [short]},
+            "versions": [version],
+        },
+    }
+
+
+def _condition(kind: str, field: str) -> str:
+    return f'.status.conditions[?(@.type=="{kind}")].{field}'
+
+
+def _skill() -> Schema:
+    spec = _schema(SkillSpec)
+    spec["properties"]["source"]["x-kubernetes-validations"] = [
+        {
+            "rule": "has(self.configMapRef) != has(self.files)",
+            "message": "set exactly one of configMapRef and files",
+        }
+    ]
+    # Tools built on kstatus take a resource with no status for ready.
+    status = _schema(SkillStatus) | {"default": {"observedGeneration": -1}}
+    columns = {
+        "Version": ".status.version",
+        "Mode": ".status.mode",
+        "Serving": _condition("Serving", "status"),
+        "Ready": _condition("Ready", "status"),
+        "Reason": _condition("Ready", "reason"),
+        "Message": _condition("Ready", "message"),
+    }
+    about = "A skill.md and its files, served as a versioned, sandboxed tool."
+    return _crd("Skill", about, {"spec": spec, "status": status}, columns, short="sk")
+
+
+def _revision() -> Schema:
+    spec = _schema(SkillRevisionSpec) | {"x-kubernetes-validations": _IMMUTABLE}
+    columns = {"Skill": ".spec.skill", "Version": ".spec.version", "Mode": ".spec.settings.mode"}
+    about = "One immutable snapshot of a Skill."
+    return _crd("SkillRevision", about, {"spec": spec}, columns, short="skrev")
+
+
+def render() -> dict[str, str]:
+    """The text of each CRD, by file name."""
+    header = "# Generated by `python -m skill_operator.api.crds`. Edit the models, not this file.\n"
+    return {
+        crd["spec"]["names"]["plural"] + ".yaml": header + yaml.safe_dump(crd, sort_keys=False)
+        for crd in (_skill(), _revision())
+    }
+
+
+if __name__ == "__main__":
+    for folder in map(Path, FOLDERS):
+        folder.mkdir(parents=True, exist_ok=True)
+        for file, text in render().items():
+            (folder / file).write_text(text)

@@ -1,0 +1,50 @@
+"""Every label, annotation and object name that the operator reads or writes."""
+
+import hashlib
+
+GROUP = "skill-operator.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+SKILL_LABEL = f"{GROUP}/skill"
+REVISION_LABEL = f"{GROUP}/revision"
+RUN_LABEL = f"{GROUP}/run"
+# On a revision's code ConfigMap, where SKILL_LABEL would claim the Skill.
+CODE_LABEL = f"{GROUP}/code-of"
+MANAGED_LABEL = f"{GROUP}/managed"
+MANAGED_SELECTOR = f"{MANAGED_LABEL}=true"
+
+# Users write these.
+PATHS_ANNOTATION = f"{GROUP}/paths"
+SETTINGS_ANNOTATION = f"{GROUP}/settings"
+COMMAND_ANNOTATION = f"{GROUP}/command"
+DISABLED_ANNOTATION = f"{GROUP}/disabled"
+# The controller writes these.
+GENERATED_ANNOTATION = f"{GROUP}/generated"
+STATE_ANNOTATION = f"{GROUP}/rollout"
+
+AUDIENCE = "skill-operator"
+KEY_SECRET = "skill-operator-key"
+LEASE = "skill-controller"
+GATEWAY_SERVICE = "skill-gateway"
+GATEWAY_LABELS = {
+    "app.kubernetes.io/name": "skill-operator",
+    "app.kubernetes.io/component": "gateway",
+}
+GATEWAY_SELECTOR = ",".join(f"{name}={value}" for name, value in GATEWAY_LABELS.items())
+CONTROLLER_LABELS = GATEWAY_LABELS | {"app.kubernetes.io/component": "controller"}
+CALLER_ACCOUNT = "skill-caller"
+SHARED_NAME = "skill-sandbox"
+"""The ServiceAccount and the NetworkPolicy that a namespace's unprivileged skills share."""
+
+HTTP_PORT = 8080
+METRICS_PORT = 9090
+
+Key = tuple[str, str]
+"""Namespace and name."""
+
+
+def derived_name(skill: str, identity: str, length: int = 10) -> str:
+    """A name that starts with the skill's and leaves room for the suffixes of a pod's name."""
+    suffix = hashlib.sha256(f"{skill}/{identity}".encode()).hexdigest()[:length]
+    return f"{skill[: 51 - length].rstrip('-')}-{suffix}"

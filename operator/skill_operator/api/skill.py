@@ -1,0 +1,106 @@
+"""The Skill kind: where a skill's files are, and what became of them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from skill_operator.contract.settings import Live, Model, ObjectName, Settings
+
+Track = Literal["stable", "canary"]
+
+
+class ConfigMapRef(Model):
+    name: ObjectName
+    """A ConfigMap in the Skill's namespace."""
+
+
+class Source(Model):
+    config_map_ref: ConfigMapRef | None = None
+    """Read the files from a ConfigMap, and follow its edits."""
+    files: dict[str, str] | None = None
+    """The files as text, by path."""
+
+
+class SkillSpec(Live, Settings):
+    """Where the files are, and settings that win over theirs."""
+
+    source: Source
+    """Where the skill's files are: exactly one of configMapRef and files."""
+
+
+class Condition(Model):
+    type: str
+    """Ready, Reconciling, Stalled, Serving or Sandboxed."""
+    status: Literal["True", "False"]
+    """Whether it holds."""
+    reason: str
+    """The cause in one word."""
+    message: str
+    """The cause in a sentence, with file and line where there is one."""
+    last_transition_time: str
+    """When `status` last changed."""
+
+
+class Traffic(Model):
+    revision: str
+    """The SkillRevision that takes these calls."""
+    uid: str
+    """That SkillRevision's UID."""
+    version: str | None = None
+    """The version in its contract."""
+    track: Track
+    """`stable` or `canary`."""
+    percent: float
+    """Its share of the keys."""
+
+
+class TrackFigures(Model):
+    calls: int = 0
+    """Calls that carried a key."""
+    failures: int = 0
+    """Those that failed, callers' own mistakes aside."""
+    p50_ms: float | None = None
+    """Median execution time in milliseconds, of each key's first call."""
+    p90_ms: float | None = None
+    """90th percentile of the same."""
+
+
+class Analysis(Model):
+    window: str
+    """Names the stretch of calls that is being compared."""
+    verdict: Literal["wait", "pass", "abort"] = "wait"
+    """What the comparison shows so far."""
+    message: str = ""
+    """Why."""
+    stable: TrackFigures = TrackFigures()
+    """The stable track in this window."""
+    canary: TrackFigures = TrackFigures()
+    """The canary in this window."""
+
+
+class SkillStatus(Model):
+    """What serves, and why the newest source does not. The controller can derive all of it anew."""
+
+    observed_generation: int = -1
+    """The generation of the spec that this status describes."""
+    conditions: list[Condition] = []
+    """Ready is true once the newest source serves on every gateway."""
+    version: str | None = None
+    """The version of the stable revision."""
+    mode: str | None = None
+    """`deployment`, `job`, or `instructions` where nothing runs."""
+    latest_revision: str | None = None
+    """The revision that the source gives, if it can be read."""
+    traffic: list[Traffic] = []
+    """The revisions that take calls."""
+    live: Live | None = None
+    """The live settings in force."""
+    analysis: Analysis | None = None
+    """The running canary, compared with stable."""
+    warnings: list[str] = Field([], max_length=20)
+    """What is doubtful in the source, and what checks were skipped."""
+    rollout: str | None = None
+    """A spare copy of the controller's state annotation."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((found for found in self.conditions if found.type == kind), None)

@@ -1,0 +1,59 @@
+"""`skillctl call` and `skillctl token`."""
+
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from skill_operator.cli import options
+from skill_operator.cli.output import FAILED, note, say, say_json
+
+if TYPE_CHECKING:
+    from skill_operator.kube.client import Client
+
+
+def call(
+    name: options.SkillName,
+    input: options.Input = None,
+    confirm: Annotated[bool, typer.Option("--confirm", help="For a skill that needs it.")] = False,
+    namespace: options.Namespace = None,
+    account: options.Account = None,
+    context: options.Context = None,
+    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+) -> None:
+    """Call a skill through the gateway, and print its output or its error."""
+    from skill_operator.cli.cluster import Tokens, gateway_session, on_cluster
+
+    body = options.read_input(input)
+
+    async def work(client: "Client") -> bool:
+        where = quote(namespace or client.namespace, safe="")
+        path = f"/v1/namespaces/{where}/skills/{quote(name, safe='')}"
+        headers = {"X-Skill-Confirm": str(confirm)}
+        async with (
+            gateway_session(Tokens(client, operator_namespace, account, namespace)) as gateway,
+            gateway.post(path, json=body, headers=headers) as response,
+        ):
+            say_json(await response.json())
+            if revision := response.headers.get("X-Skill-Revision"):
+                note(f"{response.status} from {revision} ({response.headers['X-Skill-Track']})")
+            return response.ok
+
+    raise typer.Exit(0 if on_cluster(context, work) else FAILED)
+
+
+def token(
+    minutes: Annotated[int, typer.Option(min=10, help="How long it lasts.")] = 60,
+    namespace: options.Namespace = None,
+    account: options.Account = None,
+    context: options.Context = None,
+    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+) -> None:
+    """Print a bearer token for the gateway."""
+    from skill_operator.cli.cluster import Tokens, on_cluster
+
+    def work(client: "Client") -> Awaitable[str]:
+        return Tokens(client, operator_namespace, account, namespace, minutes * 60).get()
+
+    say(on_cluster(context, work))

@@ -1,0 +1,86 @@
+"""Reaches a cluster, and its gateway, with nothing but a kubeconfig."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import aiohttp
+
+from skill_operator.api import names
+from skill_operator.cli.output import fail
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.forward import forwarded
+from skill_operator.kube.kinds import POD, SERVICE_ACCOUNT
+from skill_operator.kube.pods import slim_pod
+
+T = TypeVar("T")
+
+_TOKEN_SECONDS = 600
+
+
+def on_cluster(context: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with contextlib.aclosing(await Client.from_kubeconfig(context)) as client:
+            return await work(client)
+
+    try:
+        return asyncio.run(main())
+    except (ApiError, aiohttp.ClientError) as error:
+        fail(str(error))
+
+
+@dataclass
+class Tokens:
+    """Mints tokens for a ServiceAccount, and a new one before the last runs out."""
+
+    client: Client
+    operator_namespace: str
+    account: str | None
+    namespace: str | None = None
+    seconds: int = _TOKEN_SECONDS
+    _current: tuple[str, float] = ("", 0)
+
+    async def get(self) -> str:
+        if time.time() >= self._current[1]:
+            default = f"{self.operator_namespace}/{names.CALLER_ACCOUNT}"
+            namespace, _, name = (self.account or default).rpartition("/")
+            path = SERVICE_ACCOUNT.path(namespace or self.namespace or self.client.namespace, name)
+            spec = {"audiences": [names.AUDIENCE], "expirationSeconds": self.seconds}
+            try:
+                minted = await self.client.request("POST", f"{path}/token", {"spec": spec})
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise
+                fix = "Check --operator-namespace, or name another with --service-account"
+                raise ApiError(error.status, f"cannot mint a token: {error}. {fix}") from error
+            self._current = minted["status"]["token"], time.time() + self.seconds / 2
+        return self._current[0]
+
+
+@contextlib.asynccontextmanager
+async def gateway_session(tokens: Tokens) -> AsyncIterator[aiohttp.ClientSession]:
+    """A session whose paths lead to a gateway, as the tokens' ServiceAccount."""
+    client, namespace = tokens.client, tokens.operator_namespace
+
+    async def ready_gateway() -> str:
+        for pod in await client.items(POD, namespace, names.GATEWAY_SELECTOR):
+            if slim_pod(pod)["ready"]:
+                return str(pod["metadata"]["name"])
+        raise ApiError(404, f"no gateway is ready in {namespace}; check --operator-namespace")
+
+    async def authorise(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.headers["Authorization"] = f"Bearer {await tokens.get()}"
+        return await send(request)
+
+    async with (
+        forwarded(client, namespace, ready_gateway, names.HTTP_PORT) as port,
+        aiohttp.ClientSession(
+            f"http://127.0.0.1:{port}", middlewares=[authorise], timeout=aiohttp.ClientTimeout()
+        ) as session,
+    ):
+        yield session

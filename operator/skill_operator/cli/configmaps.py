@@ -1,0 +1,64 @@
+"""A skill's files as the ConfigMap that `skillctl render` prints."""
+
+import base64
+import json
+import re
+from typing import Any
+
+import yaml
+
+from skill_operator.api import names
+from skill_operator.contract.bundle import pack
+from skill_operator.contract.model import Files
+
+CLIENT_SIDE_LIMIT = 250 * 2**10
+"""`kubectl apply` copies the whole object into an annotation, and those hold 256 KiB."""
+
+_BUNDLE = "bundle.tar.gz"
+
+
+def size(config_map: dict[str, Any]) -> int:
+    text = json.dumps(config_map, ensure_ascii=False)
+    # Go writes these three as \u003c and so on.
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&")) + len(str(config_map["metadata"]))
+
+
+def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]:
+    """Readable, one key a file, where that fits. Raises BundleError where nothing does."""
+    bundle = pack(files)
+    metadata: dict[str, Any] = {"name": f"skill-{name}", "labels": {names.SKILL_LABEL: name}}
+    if namespace:
+        metadata["namespace"] = namespace
+    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    sections: dict[str, dict[str, str]] = {}
+    paths = {}
+    for number, (path, content) in enumerate(files.items()):
+        key = path
+        if not re.fullmatch(r"(?!\.\.|_\d)[-\w.]{1,253}", path, re.ASCII) or path == _BUNDLE:
+            key = f"_{number}." + re.sub(r"[^-\w.]", "_", path, flags=re.ASCII)[-200:]
+            paths[key] = path
+        try:
+            sections.setdefault("data", {})[key] = content.decode()
+        except UnicodeDecodeError:
+            sections.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
+    annotations = {"annotations": {names.PATHS_ANNOTATION: json.dumps(paths)}} if paths else {}
+    readable = head | {"metadata": metadata | annotations} | sections
+    if size(readable) <= CLIENT_SIDE_LIMIT:
+        return readable
+    return head | {"binaryData": {_BUNDLE: base64.b64encode(bundle).decode()}}
+
+
+class _Dumper(yaml.SafeDumper):
+    def text(self, value: str) -> yaml.ScalarNode:
+        # Kubernetes reads more bare words as numbers and booleans than PyYAML does: 1e3, y.
+        bare = re.fullmatch(r"[A-Za-z_][-\w./]+", value, re.ASCII)
+        block = "\n" in value and not re.search("[\x85\u2028\u2029]", value)
+        style = None if bare else "|" if block else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style)
+
+
+_Dumper.add_representer(str, _Dumper.text)
+
+
+def to_yaml(objects: list[dict[str, Any]]) -> str:
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

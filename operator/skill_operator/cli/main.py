@@ -1,0 +1,23 @@
+"""The list of commands."""
+
+from collections.abc import Callable
+
+import typer
+
+from skill_operator.cli import call, render, serve
+
+app = typer.Typer(
+    name="skillctl",
+    help="Write, serve and call skills.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "On this machine": [serve.serve, render.render],
+    "On a cluster": [call.call, call.token],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)

@@ -1,0 +1,89 @@
+"""`skillctl serve`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skill_operator.cli.output import MISUSED, fail, note, say
+
+if TYPE_CHECKING:
+    from skill_operator.api.skill import SkillStatus
+
+
+def serve(
+    folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of them.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8080,
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback address needs --token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="SKILLCTL_TOKEN", help="Require this bearer token.")
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
+) -> None:
+    """Serve skills with no cluster, and swap each one when its files are saved."""
+    import asyncio
+    import logging
+    import signal
+
+    import uvloop
+
+    from skill_operator.gateway.app import Server, application, listen
+    from skill_operator.gateway.record import audit_to_stdout
+    from skill_operator.local import site
+    from skill_operator.local.guard import SameOrigin, is_loopback
+    from skill_operator.runner import sandbox
+
+    if not is_loopback(host) and not token:
+        fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
+    try:
+        listener = listen(host, port)
+    except OSError as error:
+        fail(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.")
+    for gap in sandbox.unenforced():
+        note(f"warning: {gap}")
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("skill_operator").setLevel(logging.DEBUG if verbose else logging.INFO)
+
+    async def main() -> None:
+        async with site.running(
+            folder, announce=announcer(), audit=audit_to_stdout, token=token
+        ) as local:
+            app = SameOrigin(application(local.pipeline), any_host=not is_loopback(host))
+            server = Server(app)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(
+                    number, server.handle_exit, number, None
+                )
+            count = sum(bool(route.targets) for route in local.pipeline.routes)
+            address = f"[{host}]" if ":" in host else host
+            url = f"http://{address}:{listener.getsockname()[1]}"
+            say(f"Serving {count} skill{'s' * (count != 1)} on {url}/v1/skills")
+            await server.serve([listener])
+
+    uvloop.run(main())
+
+
+def announcer() -> Callable[[str, "SkillStatus"], None]:
+    """Tells the author each outcome and each warning once."""
+    told: dict[str, list[str]] = {}
+
+    def announce(name: str, status: "SkillStatus") -> None:
+        ready = status.condition("Ready")
+        if not ready or status.condition("Reconciling"):
+            return
+        lines = [f"warning: {warning}" for warning in status.warnings]
+        if ready.status == "True":
+            lines.append(ready.message)
+        else:
+            kept = f"\n{status.traffic[0].revision} keeps serving" if status.traffic else ""
+            lines.append(f"error ({ready.reason}): {ready.message}{kept}")
+        for line in lines:
+            if line not in told.get(name, []):
+                note(f"{name}: " + line.replace("\n", "\n    "))
+        told[name] = lines
+
+    return announce

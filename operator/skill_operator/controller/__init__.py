@@ -1,0 +1,1 @@
+"""The Kubernetes driver of rollouts."""

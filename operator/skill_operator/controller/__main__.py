@@ -1,0 +1,72 @@
+"""The controller's process. It waits for the Lease, and exits if it loses it or a watch dies."""
+
+import asyncio
+import contextlib
+import signal
+
+import uvloop
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from skill_operator.api import names
+from skill_operator.api.platform import Platform
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.gateways import Gateways
+from skill_operator.controller.skills import SkillReconciler
+from skill_operator.controller.watches import Watches
+from skill_operator.gateway.link import Link
+from skill_operator.kube.client import Client
+from skill_operator.kube.key import platform_key
+from skill_operator.kube.lease import Lease
+from skill_operator.logs import log_as_json
+
+WORKERS = 8
+
+
+async def lead(client: Client, platform: Platform) -> None:
+    link = Link(await platform_key(client, platform.namespace, create=True))
+    cache = Cache()
+    skills = SkillReconciler(client, cache, platform, link)
+    watches = Watches(client, cache, platform.namespaces)
+    gateways = Gateways(client, platform.namespace, link.key, skills.feedback, skills.queue.add)
+
+    async def work() -> None:
+        await watches.synced.wait()
+        await gateways.follower.synced.wait()
+        await skills.queue.run(skills.reconcile, WORKERS)
+
+    tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await link.aclose()
+
+
+async def serve_probes() -> None:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", make_aiohttp_handler())])
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, port=names.METRICS_PORT).start()
+
+
+async def main() -> None:
+    platform, client = Platform.from_environment(), Client.in_cluster()
+    task = asyncio.current_task()
+    assert task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    await serve_probes()
+    with contextlib.suppress(asyncio.CancelledError):
+        async with Lease(client, platform.namespace, names.LEASE, platform.pod).held():
+            await lead(client, platform)
+    await client.aclose()
+
+
+if __name__ == "__main__":
+    log_as_json()
+    uvloop.run(main())

@@ -1,0 +1,78 @@
+"""Makes one object as it should be. It writes only to what is ours, and only when it differs."""
+
+from functools import partial
+
+from skill_operator.api import names
+from skill_operator.controller.cache import OWNED_PARTS, Cache, content_print
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import Object, key_of, label
+from skill_operator.kube.store import Store
+
+
+class NotOurs(ApiError):
+    def __init__(self, wanted: Object) -> None:
+        name = f"{wanted['kind']} {wanted['metadata']['name']}"
+        super().__init__(403, f"the {name} exists and is not the operator's; rename or delete it")
+
+
+def _ours(found: Object, wanted: Object) -> bool:
+    marks = (names.MANAGED_LABEL, names.REVISION_LABEL)
+    owners = wanted["metadata"].get("ownerReferences")
+    owned = owners and found["metadata"].get("ownerReferences") == owners
+    return bool(owned) or all(label(found, mark) == label(wanted, mark) for mark in marks)
+
+
+class Applier:
+    def __init__(self, client: Client, cache: Cache) -> None:
+        self._client, self._stores = client, cache.children
+        # The API server fills in defaults, so an object is compared with how it came back.
+        self._applied: dict[str, tuple[str, str]] = {}
+        for store in self._stores.values():
+            store.listeners.append(partial(self._drop_if_gone, store))
+
+    def _drop_if_gone(self, store: Store, body: Object) -> None:
+        if not store.get(*key_of(body)):
+            self._applied.pop(body["metadata"]["uid"], None)
+
+    def exists(self, wanted: Object) -> bool:
+        return self._stores[wanted["kind"]].get(*key_of(wanted)) is not None
+
+    async def apply(self, wanted: Object) -> None:
+        store = self._stores[wanted["kind"]]
+        wish = content_print(wanted)
+        found = store.get(*key_of(wanted))
+        if not found:
+            try:
+                self._note(store, wish, await self._client.create(store.kind, wanted))
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            found = await self._client.request("GET", store.kind.path(*key_of(wanted)))
+        if not _ours(found, wanted):
+            raise NotOurs(wanted)
+        uid = found["metadata"]["uid"]
+        applied = self._applied.get(uid)
+        if applied == (wish, found.get("print", "")):
+            return
+
+        metadata = wanted["metadata"]
+        values = {part: wanted[part] for part in OWNED_PARTS if part in wanted}
+        values |= {f"metadata/{k}": metadata.get(k, []) for k in ("labels", "ownerReferences")}
+        patch = [{"op": "add", "path": f"/{path}", "value": new} for path, new in values.items()]
+        patch.insert(0, {"op": "test", "path": "/metadata/uid", "value": uid})
+        if not applied:
+            # First seen since this process began: most likely it is right already.
+            trial = await self._client.patch(store.kind, *key_of(wanted), patch, dry_run=True)
+            if content_print(trial) == found.get("print"):
+                self._applied[uid] = wish, found["print"]
+                return
+        self._note(store, wish, await self._client.patch(store.kind, *key_of(wanted), patch))
+
+    def _note(self, store: Store, wish: str, body: Object) -> None:
+        store.put(body)
+        self._applied[body["metadata"]["uid"]] = wish, content_print(body)
+
+    async def delete(self, store: Store, body: Object) -> None:
+        await self._client.delete(store.kind, body)
+        store.remove(body)

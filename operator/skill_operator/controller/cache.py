@@ -1,0 +1,75 @@
+"""What the controller remembers of the cluster: identities and fingerprints, never file bodies."""
+
+import hashlib
+import json
+
+from skill_operator.api import names
+from skill_operator.kube import kinds
+from skill_operator.kube.kinds import Object, key_of, label
+from skill_operator.kube.pods import slim_pod
+from skill_operator.kube.store import Store, skill_of, slim
+
+OWNED_PARTS = ("spec", "rules", "subjects", "roleRef", "automountServiceAccountToken")
+"""The fields of a child in which a hand edit is reverted."""
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def content_print(body: Object) -> str:
+    metadata = slim(body)["metadata"]
+    parts = [body.get(part) for part in OWNED_PARTS]
+    return fingerprint([parts, metadata.get("labels"), metadata.get("ownerReferences")])
+
+
+def _slim_child(body: Object) -> Object:
+    return slim(body, print=content_print(body))
+
+
+def _slim_deployment(body: Object) -> Object:
+    conditions = body.get("status", {}).get("conditions", [])
+    blocked = [found["message"] for found in conditions if found["type"] == "ReplicaFailure"]
+    return _slim_child(body) | {"replicas": body["spec"]["replicas"], "blocked": "".join(blocked)}
+
+
+def _slim_skill(body: Object) -> Object:
+    source = body["spec"]["source"]
+    spec = body["spec"] | {"source": {"files": {}} if "files" in source else source}
+    return slim(body, spec=spec, status=body.get("status", {}))
+
+
+def referenced_config_map(skill: Object) -> str | None:
+    name: str | None = skill["spec"]["source"].get("configMapRef", {}).get("name")
+    return name
+
+
+class Cache:
+    def __init__(self) -> None:
+        ours = names.MANAGED_SELECTOR
+        # Grouped by the ConfigMap that they read, so that its edits find them.
+        self.skills = Store(kinds.SKILL, shrink=_slim_skill, skill=referenced_config_map)
+        self.revisions = Store(kinds.REVISION, selector=ours)
+        # All of them, since a Skill may name one that has no label.
+        self.config_maps = Store(
+            kinds.CONFIG_MAP,
+            shrink=_slim_child,
+            skill=lambda body: label(body, names.CODE_LABEL) or skill_of(body),
+        )
+        self.pods = Store(kinds.POD, selector=ours, shrink=slim_pod)
+        self.deployments = Store(kinds.DEPLOYMENT, selector=ours, shrink=_slim_deployment)
+        plain = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.NETWORK_POLICY)
+        self.children = {
+            store.kind.name: store
+            for store in (
+                self.deployments,
+                self.config_maps,
+                *(Store(kind, selector=ours, shrink=_slim_child) for kind in plain),
+            )
+        }
+        self.by_metadata = [self.config_maps, self.revisions]
+        """These hold files, so only their metadata is watched."""
+        self.stores = [self.skills, self.revisions, self.pods, *self.children.values()]
+
+    def skills_in(self, namespace: str) -> list[names.Key]:
+        return [key for key in map(key_of, self.skills) if key[0] == namespace]

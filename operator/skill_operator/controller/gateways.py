@@ -1,0 +1,75 @@
+"""Reads one feedback stream from each gateway pod."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+
+import aiohttp
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.gateway.cluster.internal import feedback_authorization
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import POD, Object, key_of
+from skill_operator.kube.pods import slim_pod
+from skill_operator.kube.store import Follower, Store
+from skill_operator.rollout.feedback import Feedback
+
+log = logging.getLogger(__name__)
+
+
+class Gateways:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        key: bytes,
+        feedback: Feedback,
+        changed: Callable[[Key], object],
+    ) -> None:
+        self._key, self._feedback, self._changed = key, feedback, changed
+        self._pods = Store(POD, selector=names.GATEWAY_SELECTOR, shrink=slim_pod)
+        self._pods.listeners.append(self._pod_changed)
+        self._readers: dict[Key, asyncio.Task[None]] = {}
+        self.follower = Follower(client, self._pods, namespace)
+
+    def _pod_changed(self, body: Object) -> None:
+        key = key_of(body)
+        pod = self._pods.get(*key)
+        if pod and pod["ready"]:
+            self._feedback.expect(key[1], time.time())
+        if pod and pod["address"]:
+            if key not in self._readers:
+                self._readers[key] = asyncio.create_task(self._keep_reading(key))
+        elif reader := self._readers.pop(key, None):
+            reader.cancel()
+            self._notify(self._feedback.drop(key[1], time.time()))
+
+    def _notify(self, keys: list[Key]) -> None:
+        for key in keys:
+            self._changed(key)
+
+    async def _keep_reading(self, key: Key) -> None:
+        timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=10)
+        async with aiohttp.ClientSession(timeout=timeout) as session:
+            while pod := self._pods.get(*key):
+                try:
+                    await self._read(session, key[1], pod["address"])
+                except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                    if isinstance(error.__cause__, ConnectionRefusedError):
+                        # It has stopped or not yet started, so it routes nothing.
+                        self._notify(self._feedback.drop(key[1], time.time()))
+                    elif pod["ready"]:
+                        log.warning("no feedback from %s: %r", key[1], error)
+                await asyncio.sleep(0.25)
+
+    async def _read(self, session: aiohttp.ClientSession, name: str, address: str) -> None:
+        url = f"http://{address}:{names.METRICS_PORT}/feedback"
+        headers = {"Authorization": feedback_authorization(self._key, name)}
+        async with session.get(url, headers=headers, raise_for_status=True) as response:
+            whole = True
+            while line := await response.content.readuntil(max_size=2**26):
+                self._notify(self._feedback.hear(name, json.loads(line), time.time(), whole=whole))
+                whole = False

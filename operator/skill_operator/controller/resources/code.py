@@ -1,0 +1,29 @@
+"""The ConfigMap that carries a revision's files and its runner's configuration into the pods."""
+
+import hashlib
+
+from skill_operator.api import names
+from skill_operator.api.revision import Revision
+from skill_operator.controller.resources.metadata import MANAGED, child_metadata, selector
+from skill_operator.kube.kinds import CONFIG_MAP, Object
+from skill_operator.rollout.confinement import runner_config
+
+
+def checksum(revision: Revision) -> str:
+    """The pod holds this, so that whoever may write ConfigMaps cannot loosen a sandbox."""
+    text = revision.bundle_hash + runner_config(revision, "python3")
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def code_name(revision: Revision) -> str:
+    return f"{revision.name}-{checksum(revision)[:6]}"
+
+
+def code(revision: Revision) -> Object:
+    """All but `binaryData`, which is fetched only when the ConfigMap has to be made."""
+    metadata = child_metadata(revision) | {
+        "name": code_name(revision),
+        "labels": MANAGED | {names.CODE_LABEL: revision.skill} | selector(revision),
+    }
+    data = {"runner.json": runner_config(revision, "python3")}
+    return CONFIG_MAP.new(metadata, immutable=True, data=data)

@@ -1,0 +1,16 @@
+"""The Deployment of a revision. A swap makes a new one, so it rolls only when the platform does."""
+
+from skill_operator.api.revision import Revision
+from skill_operator.controller.resources.metadata import child_metadata, selector
+from skill_operator.kube.kinds import DEPLOYMENT, Object
+
+
+def deployment(revision: Revision, template: Object, replicas: int) -> Object:
+    spec = {
+        "replicas": replicas,
+        "revisionHistoryLimit": 0,
+        "selector": {"matchLabels": selector(revision)},
+        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "template": template,
+    }
+    return DEPLOYMENT.new(child_metadata(revision), spec=spec)

@@ -1,0 +1,28 @@
+"""The names, labels and owner of a revision's children. None of the user's labels is copied."""
+
+from skill_operator.api import names
+from skill_operator.api.revision import Revision
+from skill_operator.kube.kinds import REVISION, Object, owner_reference
+
+MANAGED = {names.MANAGED_LABEL: "true"}
+
+
+def selector(revision: Revision) -> dict[str, str]:
+    return {names.REVISION_LABEL: revision.name}
+
+
+def labels(revision: Revision) -> dict[str, str]:
+    return MANAGED | {names.SKILL_LABEL: revision.skill} | selector(revision)
+
+
+def child_metadata(revision: Revision) -> Object:
+    return {
+        "namespace": revision.namespace,
+        "name": revision.name,
+        "labels": labels(revision),
+        "ownerReferences": [owner_reference(REVISION, revision.name, revision.uid)],
+    }
+
+
+def shared_metadata(namespace: str) -> Object:
+    return {"namespace": namespace, "name": names.SHARED_NAME, "labels": MANAGED}

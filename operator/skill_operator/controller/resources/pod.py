@@ -1,0 +1,74 @@
+"""The locked-down pod in which a revision's runner runs."""
+
+import math
+
+from skill_operator.api import names
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.controller.resources.code import checksum, code_name
+from skill_operator.controller.resources.metadata import labels
+from skill_operator.controller.resources.rbac import account_name
+from skill_operator.gateway.link import token_hash
+from skill_operator.kube.kinds import Object
+from skill_operator.rollout.policy import container_resources
+
+_USER = 65532
+_ROOT = "/var/lib/skill"
+_LOCKED = {
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+}
+_RUNNER = ["/opt/skill-operator/bin/python", "-I", "-S", "/opt/skill-operator/runner/__main__.py"]
+_DRAIN_SECONDS = 15
+
+
+def _probe(**timing: int) -> Object:
+    return {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, **timing}
+
+
+def pod_template(revision: Revision, platform: Platform, key: bytes) -> Object:
+    settings = revision.settings
+    mounts = {
+        f"{_ROOT}/revision": {"configMap": {"name": code_name(revision)}},
+        f"{_ROOT}/scratch": {"emptyDir": {"sizeLimit": "2Gi"}},
+    }
+    arguments = {
+        "revision": f"{_ROOT}/revision",
+        "scratch": f"{_ROOT}/scratch",
+        "checksum": checksum(revision),
+        "token-hash": token_hash(key, revision),
+        "host": "$(POD_IP)",
+    }
+    container = {
+        "name": "runner",
+        "image": settings.image or platform.image,
+        "imagePullPolicy": platform.image_pull_policy,
+        "command": [*_RUNNER, *(f"--{name}={value}" for name, value in arguments.items())],
+        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "ports": [{"name": "http", "containerPort": names.HTTP_PORT}],
+        "readinessProbe": _probe(periodSeconds=1, failureThreshold=5),
+        "livenessProbe": _probe(initialDelaySeconds=300, periodSeconds=20),
+        "resources": container_resources(settings),
+        "securityContext": _LOCKED,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)],
+    }
+    spec = {
+        "serviceAccountName": account_name(revision),
+        "automountServiceAccountToken": settings.has_token,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": math.ceil(revision.longest_call) + _DRAIN_SECONDS,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "fsGroup": _USER,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
+        "containers": [container],
+        "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
+    }
+    return {"metadata": {"labels": labels(revision)}, "spec": spec}

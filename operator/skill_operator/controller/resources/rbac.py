@@ -1,0 +1,29 @@
+"""The identity that a revision's pods run as."""
+
+from skill_operator.api import names
+from skill_operator.api.revision import Revision
+from skill_operator.controller.resources.metadata import child_metadata, shared_metadata
+from skill_operator.kube.kinds import ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Object
+
+
+def account_name(revision: Revision) -> str:
+    own = revision.name if revision.settings.permissions.kubernetes else names.SHARED_NAME
+    return revision.settings.service_account or own
+
+
+def shared_account(namespace: str) -> Object:
+    return SERVICE_ACCOUNT.new(shared_metadata(namespace), automountServiceAccountToken=False)
+
+
+def own_identity(revision: Revision) -> list[Object]:
+    """A ServiceAccount, Role and RoleBinding for this revision alone, if it declares rules."""
+    if not (rules := revision.settings.permissions.kubernetes):
+        return []
+    metadata = child_metadata(revision)
+    subject = {"kind": "ServiceAccount", "name": revision.name, "namespace": revision.namespace}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": revision.name}
+    return [
+        SERVICE_ACCOUNT.new(metadata, automountServiceAccountToken=False),
+        ROLE.new(metadata, rules=[rule.to_json() for rule in rules]),
+        ROLE_BINDING.new(metadata, roleRef=role, subjects=[subject]),
+    ]

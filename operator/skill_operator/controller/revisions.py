@@ -1,0 +1,90 @@
+"""Stores, loads, adopts and prunes a Skill's SkillRevisions."""
+
+import asyncio
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.api.revision import Revision, SkillRevisionSpec
+from skill_operator.contract.bundle import pack
+from skill_operator.contract.model import Definition
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.resources.metadata import MANAGED
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import REVISION, SKILL, Object, key_of, owner_reference, version_of
+
+_MAX_CONTRACT = 160 * 2**10
+"""What is left of etcd's 1.5 MiB beside the largest bundle."""
+
+
+def _owners(skill: Object) -> list[Object]:
+    return [owner_reference(SKILL, skill["metadata"]["name"], skill["metadata"]["uid"])]
+
+
+class Revisions:
+    def __init__(self, client: Client, cache: Cache) -> None:
+        self._client, self._store = client, cache.revisions
+        self._loaded: dict[Key, dict[str, Revision]] = {}
+
+    def forget(self, key: Key) -> None:
+        self._loaded.pop(key, None)
+
+    def kept(self, key: Key) -> list[Object]:
+        """Newest first."""
+        return sorted(
+            self._store.of(key),
+            key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)),
+            reverse=True,
+        )
+
+    async def store(self, skill: Object, name: str, definition: Definition) -> None:
+        """Raises ValueError for a skill that is too large."""
+        key = key_of(skill)
+        if self._store.get(key[0], name):
+            return
+        bundle = await asyncio.to_thread(pack, definition.files)
+        spec = SkillRevisionSpec.of(key[1], definition, bundle)
+        if len(spec.contract.encode()) > _MAX_CONTRACT:
+            raise ValueError(f"The contract is over {_MAX_CONTRACT // 2**10} KiB; shorten it")
+        metadata = {
+            "namespace": key[0],
+            "name": name,
+            "labels": MANAGED | {names.SKILL_LABEL: key[1]},
+            "ownerReferences": _owners(skill),
+        }
+        try:
+            body = await self._client.create(REVISION, REVISION.new(metadata, spec=spec.to_json()))
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            body = await self._client.patch(REVISION, key[0], name, {"metadata": metadata})
+        self._store.put(body)
+        self._loaded.setdefault(key, {})[name] = Revision.from_object(body)
+
+    async def load(self, skill: Object, wanted: set[str]) -> dict[str, Revision]:
+        """Those of `wanted` that exist. All others leave memory."""
+        key, loaded = key_of(skill), {}
+        for cached in self._store.of(key):
+            metadata = cached["metadata"]
+            name = metadata["name"]
+            if metadata.get("ownerReferences") != _owners(skill):  # as after a restore
+                adoption = {"metadata": {"ownerReferences": _owners(skill)}}
+                self._store.put(await self._client.patch(REVISION, key[0], name, adoption))
+            known = self._loaded.get(key, {}).get(name)
+            if name not in wanted:
+                continue
+            if known and known.uid == metadata["uid"]:
+                loaded[name] = known
+            elif body := await self._client.get(REVISION, key[0], name):
+                loaded[name] = Revision.from_object(body)
+        self._loaded[key] = loaded
+        return loaded
+
+    async def bundle(self, revision: Revision) -> str:
+        body = await self._client.request("GET", REVISION.path(revision.namespace, revision.name))
+        return str(body["spec"]["bundle"])
+
+    async def prune(self, namespace: str, doomed: list[str]) -> None:
+        for name in doomed:
+            if body := self._store.get(namespace, name):
+                await self._client.delete(REVISION, body)
+                self._store.remove(body)

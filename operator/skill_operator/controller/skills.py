@@ -1,0 +1,113 @@
+"""The Skill reconciler: observe, decide, apply."""
+
+import time
+from functools import partial
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.api.platform import Platform
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.sources import Sources
+from skill_operator.controller.status import StatusWriter, read_command, read_state, read_status
+from skill_operator.controller.sync import Sync
+from skill_operator.controller.workloads import Workloads
+from skill_operator.gateway.link import Link
+from skill_operator.gateway.supervisor import Supervisor
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import Object, key_of
+from skill_operator.kube.store import Store
+from skill_operator.rollout.feedback import Feedback
+from skill_operator.rollout.machine import step
+from skill_operator.rollout.model import Observed, Source, State
+from skill_operator.rollout.policy import Ceiling
+from skill_operator.rollout.status import describe
+from skill_operator.workqueue import WorkQueue
+
+_RECHECK_SECONDS = 2
+
+
+class SkillReconciler:
+    def __init__(self, client: Client, cache: Cache, platform: Platform, link: Link) -> None:
+        self._cache, self._platform, self._link = cache, platform, link
+        self._sync = Sync(client, cache, platform.orphan_seconds)
+        self._revisions = Revisions(client, cache)
+        self._sources = Sources(client, cache, self._revisions)
+        self._workloads = Workloads(client, cache, self._revisions, platform, link.key)
+        self._writer = StatusWriter(client, cache)
+        self._supervisors: dict[Key, Supervisor] = {}
+        self.feedback = Feedback(platform.idle_seconds)
+        # A skill that has pods goes ahead of a thousand that have just been applied.
+        self.queue = WorkQueue(urgent=lambda key: bool(cache.deployments.of(key)))
+
+        cache.skills.listeners.append(lambda skill: self.queue.add(key_of(skill)))
+        cache.config_maps.listeners.append(self._config_map_changed)
+        for store in cache.stores:
+            if store is not cache.skills:
+                store.listeners.append(partial(self._child_changed, store))
+
+    def _config_map_changed(self, body: Object) -> None:
+        for skill in self._cache.skills.of(key_of(body)):
+            self.queue.add(key_of(skill))
+
+    def _child_changed(self, store: Store, body: Object) -> None:
+        namespace, name = key_of(body)
+        if skill := store.skill(body):
+            self.queue.add((namespace, skill))
+        elif name == names.SHARED_NAME:
+            for key in self._cache.skills_in(namespace):
+                self.queue.add(key)
+
+    async def reconcile(self, key: Key) -> float | None:
+        synced = await self._sync.reconcile(key)
+        skill = self._cache.skills.get(*key)
+        if not skill or "deletionTimestamp" in skill["metadata"]:
+            await self._forget(key)
+            return None
+        if key not in self._supervisors:
+            self._supervisors[key] = Supervisor(self._link, partial(self.queue.add, key))
+
+        state = read_state(skill)
+        observed = await self._observe(skill, state, await self._sources.current(skill, synced))
+        state, actions = step(state, observed, now := time.time())
+
+        # In this order, a crash at any point leaves no route to what the state does not know,
+        # and no route without its pods.
+        await self._writer.save_state(skill, state)
+        before = read_status(skill)
+        await self._writer.save_status(
+            skill, before, describe(before, state, observed, actions, now)
+        )
+        applied = await self._workloads.apply(key, observed.revisions, actions.replicas)
+        await self._revisions.prune(key[0], actions.prune)
+        runners = [
+            r for s in observed.revisions.values() for r in self._workloads.runners(s.revision)
+        ]
+        delay = await self._supervisors[key].act(state, actions, runners)
+        return delay or (None if applied and synced.orphaned_for is None else _RECHECK_SECONDS)
+
+    async def _observe(self, skill: Object, state: State, source: Source) -> Observed:
+        key, command = key_of(skill), read_command(skill)
+        wanted = state.named | self._workloads.present(key) | self.feedback.in_use(key)
+        wanted |= {source.revision or "", command.revision if command else ""}
+        revisions = await self._revisions.load(skill, wanted)
+        inform = self._supervisors[key].inform
+        observed = Observed(
+            source,
+            {name: inform(self._workloads.observe(found)) for name, found in revisions.items()},
+            kept=[body["metadata"]["name"] for body in self._revisions.kept(key)],
+            command=command,
+            ceiling=self._ceiling(key[0]),
+        )
+        return self.feedback.inform(key, observed, state.window, time.time())
+
+    def _ceiling(self, namespace: str) -> Ceiling:
+        reserved = namespace == self._platform.namespace or namespace.startswith("kube-")
+        return Ceiling(namespace, self._platform.max_resources, reserved)
+
+    async def _forget(self, key: Key) -> None:
+        if supervisor := self._supervisors.pop(key, None):
+            supervisor.close()
+        for memory in (self._sources, self._revisions, self._writer):
+            memory.forget(key)
+        await self._workloads.forget(key)

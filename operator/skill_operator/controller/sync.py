@@ -1,0 +1,117 @@
+"""Makes a Skill for each labelled ConfigMap. It never writes to a ConfigMap or a user's Skill."""
+
+import json
+import time
+from dataclasses import dataclass
+
+import yaml
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.controller.cache import Cache, referenced_config_map
+from skill_operator.controller.events import post_event
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, label, version_of
+from skill_operator.kube.store import TRACKING_ANNOTATION
+from skill_operator.rollout.model import Reason, because
+
+
+@dataclass(frozen=True)
+class Synced:
+    problem: Reason | None = None
+    """Why the Skill's spec is not what its ConfigMap asks for."""
+    warning: str | None = None
+    orphaned_for: float | None = None
+
+
+def read_mapping(config_map: Object, name: str) -> Object:
+    """An annotation that holds a YAML or JSON mapping. Raises ValueError."""
+    text = annotation(config_map, name) or "{}"
+    try:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
+            raise ValueError("aliases are not allowed")
+        value = json.loads(json.dumps(yaml.safe_load(text), default=str))
+        if not isinstance(value, dict):
+            raise ValueError("expected a mapping")
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        where = f"the annotation {name} of ConfigMap {config_map['metadata']['name']}"
+        raise ValueError(f"{where}: {error}") from None
+    return value
+
+
+class Sync:
+    def __init__(self, client: Client, cache: Cache, orphan_seconds: float) -> None:
+        self._client, self._cache, self._orphan_seconds = client, cache, orphan_seconds
+        self._orphans: dict[Key, float] = {}
+        self._done: dict[Key, tuple[object, Reason | None]] = {}
+
+    async def reconcile(self, key: Key) -> Synced:
+        claims = [
+            body for body in self._cache.config_maps.of(key) if label(body, names.SKILL_LABEL)
+        ]
+        claims.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
+        skill = self._cache.skills.get(*key)
+        generated = not skill or annotation(skill, names.GENERATED_ANNOTATION) == "true"
+        orphaned_at = self._orphans.pop(key, time.monotonic())
+        if not claims:
+            self._done.pop(key, None)
+            return await self._orphan(key, skill, orphaned_at) if skill and generated else Synced()
+
+        if generated and self._done.get(key, [None])[0] != self._inputs(key, claims[-1]):
+            problem = await self._generate(key, claims[-1])
+            self._done[key] = self._inputs(key, claims[-1]), problem
+        skill = self._cache.skills.get(*key)
+        used = referenced_config_map(skill) if skill else None
+        others = ", ".join(n for body in claims if (n := body["metadata"]["name"]) != used)
+        why = f"{used} is newer" if generated else "this Skill was not made from a ConfigMap"
+        return Synced(
+            problem=self._done[key][1] if generated else None,
+            warning=f"These ConfigMaps also claim it, but {why}: {others}" if others else None,
+        )
+
+    def _inputs(self, key: Key, claim: Object) -> object:
+        skill = self._cache.skills.get(*key)
+        return version_of(claim), skill and (skill["metadata"]["uid"], skill["spec"])
+
+    async def _orphan(self, key: Key, skill: Object, since: float) -> Synced:
+        """Argo CD deletes a renamed ConfigMap before it makes the next one, so this waits."""
+        self._orphans[key] = since
+        if time.monotonic() - since >= self._orphan_seconds:
+            await self._client.delete(SKILL, skill)
+            self._cache.skills.remove(skill)
+        return Synced(orphaned_for=time.monotonic() - since)
+
+    async def _generate(self, key: Key, claim: Object) -> Reason | None:
+        source = {"source": {"configMapRef": {"name": claim["metadata"]["name"]}}}
+        annotations = {names.GENERATED_ANNOTATION: "true"}
+        # With it, the Skill's health counts toward the Application, which still does not prune it.
+        if tracking := annotation(claim, TRACKING_ANNOTATION):
+            annotations[TRACKING_ANNOTATION] = tracking
+        try:
+            if not self._cache.skills.get(*key):
+                metadata = {"namespace": key[0], "name": key[1], "annotations": annotations}
+                created = await self._client.create(SKILL, SKILL.new(metadata, spec=source))
+                self._cache.skills.put(created)
+            await self._update(
+                key, read_mapping(claim, names.SETTINGS_ANNOTATION) | source, tracking
+            )
+        except (ApiError, ValueError) as error:
+            if isinstance(error, ApiError) and not error.refused:
+                raise
+            message = f"ConfigMap {claim['metadata']['name']} gives no valid Skill: {error}"
+            problem = because("InvalidSource", message)
+            await post_event(
+                self._client, CONFIG_MAP, claim, problem.reason, problem.message, warning=True
+            )
+            return problem
+        return None
+
+    async def _update(self, key: Key, spec: Object, tracking: str | None) -> None:
+        skill = self._cache.skills.get(*key)
+        if not skill or (skill["spec"], annotation(skill, TRACKING_ANNOTATION)) == (spec, tracking):
+            return
+        path = "/metadata/annotations/" + TRACKING_ANNOTATION.replace("/", "~1")
+        patch: list[Object] = [{"op": "add", "path": "/spec", "value": spec}]
+        if tracking or annotation(skill, TRACKING_ANNOTATION):
+            patch.append({"op": "add" if tracking else "remove", "path": path, "value": tracking})
+        self._cache.skills.put(await self._client.patch(SKILL, *key, patch))

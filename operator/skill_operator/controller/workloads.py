@@ -1,0 +1,117 @@
+"""Gives each revision the children that a rollout step asked for, and removes the rest."""
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.controller.applier import Applier
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.resources import network, rbac
+from skill_operator.controller.resources.code import code
+from skill_operator.controller.resources.deployment import deployment
+from skill_operator.controller.resources.pod import pod_template
+from skill_operator.controller.revisions import Revisions
+from skill_operator.gateway.link import Runner
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import Object, label
+from skill_operator.rollout.model import Reason, Seen, because
+
+
+class Workloads:
+    def __init__(
+        self, client: Client, cache: Cache, revisions: Revisions, platform: Platform, key: bytes
+    ) -> None:
+        self._cache, self._revisions, self._platform, self._key = cache, revisions, platform, key
+        self._applier = Applier(client, cache)
+        self._refusals: dict[Key, dict[str, Reason]] = {}
+
+    def present(self, key: Key) -> set[str]:
+        """The revisions that have a Deployment or pods."""
+        bodies = self._cache.deployments.of(key) + self._cache.pods.of(key)
+        return {name for body in bodies if (name := label(body, names.REVISION_LABEL))}
+
+    def _pods(self, revision: Revision) -> list[Object]:
+        pods = self._cache.pods.of((revision.namespace, revision.skill))
+        return [pod for pod in pods if label(pod, names.REVISION_LABEL) == revision.name]
+
+    def runners(self, revision: Revision) -> list[Runner]:
+        return [
+            Runner(
+                f"{pod['metadata']['uid']}/{pod['restarts']}",
+                revision,
+                f"{pod['address']}:{names.HTTP_PORT}",
+                pod["ready"],
+            )
+            for pod in self._pods(revision)
+            if pod["address"]
+        ]
+
+    def observe(self, revision: Revision) -> Seen:
+        found = self._cache.deployments.get(revision.namespace, revision.name) or {}
+        pods = [pod for pod in self._pods(revision) if not pod["leaving"]]
+        ready = sum(pod["ready"] for pod in pods)
+        causes = [found.get("blocked")]
+        causes += ["{reason}: {message}".format(**pod["fault"]) for pod in pods if pod["fault"]]
+        fault = self._refusals.get((revision.namespace, revision.skill), {}).get(revision.name)
+        if not fault and found.get("replicas") and (cause := next(filter(None, causes), None)):
+            where = f"{revision.contract.document}:1"
+            fault = because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
+        return Seen(revision, replicas=found.get("replicas", 0), ready=ready, fault=fault)
+
+    async def apply(self, key: Key, seen: dict[str, Seen], replicas: dict[str, int]) -> bool:
+        """False if the API server refused something; `observe` then says what."""
+        refusals = {}
+        for name, count in replicas.items():
+            try:
+                await self._provide(seen[name], count)
+            except ApiError as error:
+                if not error.refused:
+                    raise
+                refusals[name] = because("CannotCreate", f"Cannot set up {name}: {error}")
+        self._refusals.pop(key, None)
+        if refusals:
+            self._refusals[key] = refusals
+        for store in self._cache.children.values():
+            for body in store.of(key):
+                owner = label(body, names.REVISION_LABEL)
+                if owner and label(body, names.MANAGED_LABEL) and owner not in replicas:
+                    await self._applier.delete(store, body)
+        return not refusals
+
+    async def _provide(self, seen: Seen, count: int) -> None:
+        revision = seen.revision
+        existing = self._cache.deployments.get(revision.namespace, revision.name)
+        if not count and not existing:
+            return
+        await self.prepare(revision)
+        if not count and existing and revision.mode == "job":
+            await self._applier.delete(self._cache.deployments, existing)
+        else:
+            template = pod_template(revision, self._platform, self._key)
+            await self._applier.apply(deployment(revision, template, count))
+
+    async def prepare(self, revision: Revision) -> None:
+        """Makes all that a pod of this revision needs."""
+        files = code(revision)
+        if not self._applier.exists(files):
+            files["binaryData"] = {"bundle.tar.gz": await self._revisions.bundle(revision)}
+        for wanted in (
+            network.shared_policy(revision.namespace, self._platform.namespace),
+            rbac.shared_account(revision.namespace),
+            *rbac.own_identity(revision),
+            files,
+        ):
+            await self._applier.apply(wanted)
+
+    async def forget(self, key: Key) -> None:
+        """The garbage collector removes a deleted Skill's children, but not the shared ones."""
+        self._refusals.pop(key, None)
+        namespace = key[0]
+        for store in self._cache.children.values():
+            shared = store.get(namespace, names.SHARED_NAME)
+            if shared and label(shared, names.MANAGED_LABEL) and not self._inhabited(namespace):
+                await self._applier.delete(store, shared)
+
+    def _inhabited(self, namespace: str) -> bool:
+        stores = self._cache.skills, self._cache.pods, self._cache.deployments
+        return any(body["metadata"]["namespace"] == namespace for s in stores for body in s)

@@ -1,0 +1,1 @@
+"""One pipeline for every call, and the fronts that lead into it."""

@@ -1,0 +1,75 @@
+"""How a skill is described to those who may call it."""
+
+from typing import Any
+
+from skill_operator.api.revision import Revision
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.choice import assign
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.routes import Route, RouteTable
+
+
+def shown(route: Route, call: Call) -> Revision:
+    """The revision that this caller should read."""
+    track, _ = assign(route, call)
+    target = route.canary if track == "canary" else route.stable or route.canary
+    if not route.enabled:
+        raise Failure("disabled", f"{route.key[1]} is disabled")
+    if not target:
+        raise Failure("unavailable", f"no revision of {route.key[1]} serves: {route.trouble}")
+    return target.revision
+
+
+def summary(routes: RouteTable, route: Route, revision: Revision) -> dict[str, Any]:
+    contract = revision.contract
+    return {
+        "name": routes.name_for(route.key),
+        "namespace": route.key[0],
+        "version": contract.version,
+        "description": contract.description,
+        "shape": contract.shape,
+        "tags": route.live.tags,
+    }
+
+
+async def details(routes: RouteTable, route: Route, revision: Revision) -> dict[str, Any]:
+    contract, files = revision.contract, await routes.read_files(revision)
+    return summary(routes, route, revision) | {
+        "revision": revision.name,
+        "mode": revision.mode,
+        "when_to_use": contract.when_to_use,
+        "when_not_to_use": contract.when_not_to_use,
+        "input_schema": contract.input_schema,
+        "output_schema": contract.output_schema,
+        "examples": [{"input": case.input, "error": case.error} for case in contract.examples],
+        "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
+        "timeout_seconds": revision.settings.timeout_seconds,
+        "confirm": revision.settings.needs_confirmation,
+        "instructions": files[contract.document].decode(errors="replace"),
+        "files": readable_files(revision, list(files)),
+    }
+
+
+def readable_files(revision: Revision, paths: list[str]) -> list[str]:
+    """A typed skill offers its contract. Its code and its data are not its callers' business."""
+    return [] if revision.contract.shape == "typed" else sorted(paths)
+
+
+async def read_file(routes: RouteTable, revision: Revision, path: str) -> bytes:
+    files = await routes.read_files(revision)
+    if path not in readable_files(revision, list(files)):
+        hint = "The skill's description lists its files."
+        raise Failure("not_found", f"{revision.skill} has no file {path[:200]!r}", hint=hint)
+    return files[path]
+
+
+def health(route: Route) -> dict[str, Any]:
+    ready, analysis = route.status.condition("Ready"), route.status.analysis
+    return {
+        "ready": bool(ready and ready.status == "True"),
+        "serving": route.enabled and bool(route.targets),
+        "reason": ready.reason if ready else "Pending",
+        "message": route.trouble,
+        "traffic": [share.model_dump(exclude={"uid"}) for share in route.status.traffic],
+        "analysis": analysis.model_dump() if analysis else None,
+    }

@@ -1,0 +1,90 @@
+"""Checks a revision on one of its own runners, before it takes calls. Both drivers use this."""
+
+import asyncio
+import json
+from collections.abc import Callable
+
+from skill_operator.contract.model import Example
+from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.rollout.model import Verdict
+from skill_operator.rollout.status import runs_examples
+
+
+def judge(example: Example, reply: Reply) -> str | None:
+    """Why the example failed, if it did."""
+    failure = reply.failure
+    if not failure:
+        return example.error and f"the example must fail with {example.error}, but it succeeded"
+    if example.error and (failure.code == example.error or failure.kind == "invalid_input"):
+        return None
+    expected = f"must fail with {example.error}, but" if example.error else "must succeed, but"
+    return f"the example {expected} gave {failure.kind} ({failure.code}): {failure.message}"
+
+
+async def run_example(link: Link, runner: Runner, checker: Checker, example: Example) -> Reply:
+    try:
+        body = json.dumps(checker.input(example.input)).encode()
+    except Mismatch as mismatch:
+        return Reply(0, failure=Failure("invalid_input", str(mismatch)))
+    while True:
+        try:
+            line = await link.call(runner.revision, runner.address, body)
+        except NotStarted:
+            await asyncio.sleep(0.02)
+        else:
+            return read_reply(line, runner.revision, checker)
+
+
+async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
+    found = await link.ask(runner, "check")
+    faults = [f"{fault['file']}:{fault['line']}: {fault['message']}" for fault in found["problems"]]
+    if examples and not faults:
+        checker = Checker(runner.revision.contract)
+        for example in runner.revision.contract.examples:
+            if fault := judge(example, await run_example(link, runner, checker, example)):
+                faults.append(f"{example.file}:{example.line}: {fault}")
+                break
+    return Verdict("\n".join(faults) or None, found["unenforced"])
+
+
+class Check:
+    """The check that one skill has under way. It never holds up the driver."""
+
+    def __init__(self, link: Link, done: Callable[[], object]) -> None:
+        self._link, self._done = link, done
+        self._runner: Runner | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._verdict: Verdict | None = None
+
+    def verdict(self, revision: str) -> Verdict | None:
+        return self._verdict if self._runner and self._runner.revision.name == revision else None
+
+    @property
+    def waiting(self) -> list[Runner]:
+        """The runner that is being checked, if one is."""
+        return [self._runner] if self._runner and not self._verdict else []
+
+    def pursue(self, revision: str | None, runners: list[Runner], *, proven: bool = False) -> None:
+        """Checks this revision as soon as it has a ready runner, and drops any other check."""
+        ready = [runner for runner in runners if runner.ready and runner.revision.name == revision]
+        if self._runner in ready or (revision and self.verdict(revision)):
+            return
+        if self._task:
+            self._task.cancel()
+        self._runner, self._task, self._verdict = None, None, None
+        if ready:
+            self._runner = runner = ready[0]
+            examples = runs_examples(runner.revision) and not proven
+            self._task = asyncio.create_task(self._run(runner, examples))
+
+    async def _run(self, runner: Runner, examples: bool) -> None:
+        while not self._verdict:
+            try:
+                self._verdict = await verify(self._link, runner, examples=examples)
+            except NotStarted:
+                await asyncio.sleep(0.05)
+            except Failure as lost:
+                self._verdict = Verdict(f"{runner.revision.contract.document}:1: {lost.message}")
+        self._done()

@@ -1,0 +1,68 @@
+"""Chooses the revision that will run a call, and checks the call against that one."""
+
+import json
+from dataclasses import dataclass
+
+from skill_operator.api.skill import Track
+from skill_operator.contract.schema import Mismatch
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.routes import Route, Target
+from skill_operator.rollout.split import hashed_key, in_canary
+
+
+@dataclass(frozen=True)
+class Choice:
+    target: Target
+    track: Track
+    body: bytes
+    """The input, with its defaults filled in."""
+    key: int | None
+    """Set if the call is evidence in the canary's analysis."""
+
+
+def assign(route: Route, call: Call) -> tuple[Track, int | None]:
+    """The track that the call's key belongs to."""
+    field = route.live.canary.hash_field
+    if not route.canary or not field or not call.caller:
+        return "stable", None
+    key = hashed_key(route.key[1], field, call.input, call.headers, call.caller.name)
+    return "canary" if in_canary(key, route.percent) else "stable", key
+
+
+def choose(route: Route, call: Call) -> Choice:
+    name = route.key[1]
+    if not route.enabled:
+        raise Failure("disabled", f"{name} is disabled")
+    assigned, key = assign(route, call)
+    options: list[tuple[Track, Target | None]] = [("stable", route.stable)]
+    if assigned == "canary" and route.canary:
+        down = route.canary.revision.mode == "deployment" and not route.canary.pool.alive
+        options.insert(int(down), ("canary", route.canary))
+
+    refusal = None
+    for track, target in options:
+        if not target:
+            continue
+        call.target, call.track = target, track
+        try:
+            body = checked_input(target, call.input)
+        except Failure as failure:
+            refusal = failure
+            continue
+        if target.revision.settings.needs_confirmation and not call.confirmed:
+            raise Failure("confirmation_required", f"{name} runs only once a person has confirmed")
+        return Choice(target, track, body, key if track == assigned else None)
+    raise refusal or Failure("unavailable", f"no revision of {name} serves: {route.trouble}")
+
+
+def checked_input(target: Target, value: object) -> bytes:
+    if not target.revision.runs:
+        raise Failure("not_callable", f"{target.revision.skill} holds instructions; nothing runs")
+    try:
+        checked = target.checker.input(value)
+        return json.dumps(checked, ensure_ascii=False, allow_nan=False).encode()
+    except Mismatch as mismatch:
+        raise Failure("invalid_input", str(mismatch), details=mismatch.problems) from None
+    except ValueError as error:
+        raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None

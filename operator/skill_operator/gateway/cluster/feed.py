@@ -1,0 +1,96 @@
+"""Fills the route table from Skills, their routed revisions and their Pods."""
+
+import asyncio
+import base64
+from collections import OrderedDict
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.api.skill import SkillStatus
+from skill_operator.contract.bundle import unpack
+from skill_operator.contract.model import Files
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.routes import RouteTable
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, annotation, key_of, label
+from skill_operator.kube.pods import slim_pod
+from skill_operator.kube.store import Follower, Store, skill_of, slim
+from skill_operator.workqueue import WorkQueue
+
+_CACHED_BUNDLES = 32
+
+
+class Feed:
+    def __init__(self, client: Client, platform: Platform) -> None:
+        self._client = client
+        self.routes = RouteTable(platform.default_namespace, self._read_files)
+        self._bundles: OrderedDict[str, bytes] = OrderedDict()
+        self._queue = WorkQueue(urgent=lambda key: self.routes.get(key) is not None)
+        self._skills = Store(SKILL, shrink=lambda body: slim(body, status=body.get("status", {})))
+        self._skills.listeners.append(lambda body: self._queue.add(key_of(body)))
+        selector = f"{names.MANAGED_SELECTOR},!{names.RUN_LABEL}"
+        self._pods = Store(POD, selector=selector, shrink=slim_pod)
+        self._pods.listeners.append(self._pod_changed)
+        self._followers = [
+            Follower(client, store, namespace)
+            for store in (self._skills, self._pods)
+            for namespace in platform.namespaces or [""]
+        ]
+
+    def stale_seconds(self) -> float:
+        return max(follower.stale_seconds for follower in self._followers)
+
+    async def run(self) -> None:
+        watches = (follower.run() for follower in self._followers)
+        await asyncio.gather(self._queue.run(self._apply, workers=8), *watches)
+
+    async def synced(self) -> None:
+        for follower in self._followers:
+            await follower.synced.wait()
+        while any(not self.routes.get(key_of(skill)) for skill in self._skills):
+            await asyncio.sleep(0.05)
+
+    async def _apply(self, key: Key) -> None:
+        skill, old = self._skills.get(*key), self.routes.get(key)
+        if not skill:
+            self.routes.remove(key)
+            return
+        status = SkillStatus.model_validate(skill["status"], extra="ignore")
+        if status.observed_generation < 0 and old:
+            # The status was lost, not the skill. The controller will write it again.
+            status = old.status
+        known = {target.revision.uid for target in old.targets} if old else set()
+        revisions = [
+            Revision.from_object(body)
+            for share in status.traffic
+            if share.uid not in known
+            if (body := await self._client.get(REVISION, key[0], share.revision))
+        ]
+        disabled = annotation(skill, names.DISABLED_ANNOTATION) not in (None, "false")
+        self.routes.put(key, status, revisions, disabled=disabled)
+        self.routes.set_pods(key, self._addresses)
+
+    def _pod_changed(self, pod: Object) -> None:
+        self.routes.set_pods((key_of(pod)[0], skill_of(pod) or ""), self._addresses)
+
+    def _addresses(self, revision: Revision) -> list[str]:
+        return [
+            f"{pod['address']}:{names.HTTP_PORT}"
+            for pod in self._pods.of((revision.namespace, revision.skill))
+            if pod["ready"] and pod["address"] and label(pod, names.REVISION_LABEL) == revision.name
+        ]
+
+    async def _read_files(self, revision: Revision) -> Files:
+        if not (bundle := self._bundles.pop(revision.uid, None)):
+            try:
+                path = REVISION.path(revision.namespace, revision.name)
+                body = await self._client.request("GET", path, timeout=5)
+            except ApiError as error:
+                raise Failure("unavailable", "the skill's files cannot be read now") from error
+            bundle = base64.b64decode(body["spec"]["bundle"])
+        self._bundles[revision.uid] = bundle
+        if len(self._bundles) > _CACHED_BUNDLES:
+            self._bundles.popitem(last=False)
+        return await asyncio.to_thread(unpack, bundle)

@@ -1,0 +1,148 @@
+"""Asks the API server who a caller is and what they may call, and remembers the answers."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.gateway.access import Caller
+from skill_operator.gateway.errors import Failure
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
+
+T = TypeVar("T")
+
+REFRESH_SECONDS = 20
+"""An older approval is renewed in the background."""
+TRUST_SECONDS = 40
+"""An older one is not used. The API server's own token cache adds up to 10 s."""
+OUTAGE_SECONDS = 300
+"""Unless the API server cannot be reached."""
+DENIAL_SECONDS = 3
+_MAX_ENTRIES, _MAX_PENDING, _TIMEOUT = 20_000, 256, 5
+
+
+@dataclass
+class _Entry(Generic[T]):
+    answer: T
+    at: float
+    unreachable_at: float = -math.inf
+
+
+class Answers(Generic[T]):
+    """A cache in which a false answer is a denial."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._entries: OrderedDict[Hashable, _Entry[T]] = OrderedDict()
+        self._pending: dict[Hashable, asyncio.Task[None]] = {}
+
+    async def get(self, question: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
+        asked = self._clock()
+        entry = self._usable(question, asked)
+        if entry and (asked - entry.at < REFRESH_SECONDS or asked - entry.unreachable_at < 1):
+            return entry.answer
+        if question not in self._pending and len(self._pending) < _MAX_PENDING:
+            self._pending[question] = asyncio.create_task(self._renew(question, ask))
+        if not entry and question in self._pending:
+            await asyncio.shield(self._pending[question])
+            entry = self._usable(question, self._clock())
+        if not entry:
+            raise Failure("unavailable", "the API server cannot be asked about this caller now")
+        return entry.answer
+
+    def _usable(self, question: Hashable, now: float) -> _Entry[T] | None:
+        if not (entry := self._entries.get(question)):
+            return None
+        outage = now - entry.unreachable_at < 2 * _TIMEOUT
+        life = (OUTAGE_SECONDS if outage else TRUST_SECONDS) if entry.answer else DENIAL_SECONDS
+        return entry if now - entry.at < life else None
+
+    async def _renew(self, question: Hashable, ask: Callable[[], Awaitable[T]]) -> None:
+        try:
+            answer = await ask()
+        except ApiError as error:
+            if not error.refused and (entry := self._entries.get(question)):
+                entry.unreachable_at = self._clock()
+        else:
+            self._entries[question] = _Entry(answer, self._clock())
+            self._entries.move_to_end(question)
+            if len(self._entries) > _MAX_ENTRIES:
+                self._evict()
+        finally:
+            del self._pending[question]
+
+    def _evict(self) -> None:
+        """Denials go first, so that a flood of bad tokens pushes out no known caller."""
+        denied = [question for question, entry in self._entries.items() if not entry.answer]
+        for question in [*denied, *self._entries][: _MAX_ENTRIES // 10]:
+            self._entries.pop(question, None)
+
+
+def expiry(token: str) -> float:
+    """When a token that the API server approved runs out, if it is a JWT and says so."""
+    try:
+        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+    except (IndexError, KeyError, TypeError, ValueError):
+        return math.inf
+
+
+class Reviews:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._tokens: Answers[tuple[Caller, float] | None] = Answers()
+        self._access: Answers[bool] = Answers()
+
+    async def identify(self, token: str | None) -> Caller:
+        if not token:
+            raise Failure("unauthenticated", "the request has no bearer token")
+        digest = hashlib.sha256(token.encode()).digest()
+        known = await self._tokens.get(digest, lambda: self._review_token(token))
+        if not known or known[1] <= time.time():
+            message = f"the token is expired, revoked or not for the audience {names.AUDIENCE}"
+            raise Failure("unauthenticated", message)
+        return known[0]
+
+    async def may_invoke(self, caller: Caller, skill: Key) -> bool:
+        # One review settles a whole namespace for most callers.
+        return await self._allowed(caller, skill[0], "") or await self._allowed(caller, *skill)
+
+    async def _review_token(self, token: str) -> tuple[Caller, float] | None:
+        review = TOKEN_REVIEW.new({}, spec={"token": token, "audiences": [names.AUDIENCE]})
+        status = (await self._client.create(TOKEN_REVIEW, review, timeout=_TIMEOUT))["status"]
+        if not status.get("authenticated") or names.AUDIENCE not in status.get("audiences", []):
+            return None
+        user = status["user"]
+        extra = tuple((name, tuple(values)) for name, values in user.get("extra", {}).items())
+        caller = Caller(user["username"], tuple(user.get("groups", ())), user.get("uid", ""), extra)
+        return caller, expiry(token)
+
+    async def _allowed(self, caller: Caller, namespace: str, name: str) -> bool:
+        async def review() -> bool:
+            spec = {
+                "user": caller.name,
+                "groups": caller.groups,
+                "uid": caller.uid,
+                "extra": dict(caller.extra),
+                "resourceAttributes": {
+                    "verb": "create",
+                    "group": names.GROUP,
+                    "resource": "skills",
+                    "subresource": "invoke",
+                    "namespace": namespace,
+                    "name": name,
+                },
+            }
+            body = ACCESS_REVIEW.new({}, spec=spec)
+            answer = await self._client.create(ACCESS_REVIEW, body, timeout=_TIMEOUT)
+            return bool(answer["status"]["allowed"])
+
+        return await self._access.get((caller, namespace, name), review)

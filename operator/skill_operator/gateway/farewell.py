@@ -1,0 +1,28 @@
+"""Moves keep-alive connections off a gateway that is about to stop.
+
+Closing an idle connection races with its next request, which the caller then sees fail. So for a
+while every reply asks the caller to close, and to reconnect through the Service.
+"""
+
+import asyncio
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_SECONDS = 3
+
+
+class Farewell:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app, self._leaving = app, False
+
+    async def see_off(self) -> None:
+        self._leaving = True
+        await asyncio.sleep(_SECONDS)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def closing(message: Message) -> None:
+            if self._leaving and message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", []), (b"connection", b"close")]
+            await send(message)
+
+        await self._app(scope, receive, closing)

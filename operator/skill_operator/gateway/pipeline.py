@@ -1,0 +1,136 @@
+"""The one way in: authenticate, authorise, choose a revision, validate, run, record."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from skill_operator.gateway.access import Authenticator, admits
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.choice import Choice, choose
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, NotStarted, Reply, read_reply
+from skill_operator.gateway.meter import Meter
+from skill_operator.gateway.record import Audit, record
+from skill_operator.gateway.routes import Route, RouteTable
+from skill_operator.rollout.analysis import Sample
+
+log = logging.getLogger(__name__)
+
+HOLD_SECONDS = 90
+MAX_CALLS_PER_SKILL = 512
+_IDEMPOTENT_TRIES = 3
+
+
+class Pipeline:
+    def __init__(
+        self, routes: RouteTable, authenticator: Authenticator, link: Link, audit: Audit
+    ) -> None:
+        self.routes, self.meter = routes, Meter(routes)
+        self._authenticator, self._link, self._audit = authenticator, link, audit
+
+    @contextlib.asynccontextmanager
+    async def admitted(self, call: Call) -> AsyncIterator[None]:
+        """Every request of every front runs inside this. Only a Failure comes out of it."""
+        started, outcome = time.monotonic(), "cancelled"
+        try:
+            call.caller = await self._authenticator.identify(call.token)
+            if call.key:
+                call.route = await self._authorised(call)
+            yield
+            outcome = "ok"
+        except Failure as failure:
+            outcome = failure.kind
+            raise
+        except Exception as error:
+            outcome = "internal"
+            log.exception("request %s failed", call.id)
+            raise Failure("internal", f"request {call.id} met a fault in the gateway") from error
+        finally:
+            if call.action == "call" or outcome != "ok":
+                record(call, outcome, time.monotonic() - started, self._audit)
+
+    async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
+        """The skills that the caller could call now."""
+        assert call.caller
+        return [
+            route
+            for route in self.routes
+            if namespace in (None, route.key[0]) and route.enabled and route.targets
+            if await admits(self._authenticator, call.caller, route)
+        ]
+
+    async def _authorised(self, call: Call) -> Route:
+        assert call.key and call.caller
+        route = self.routes.get(call.key)
+        if not route or not await admits(self._authenticator, call.caller, route):
+            name = self.routes.name_for(call.key)[:128]
+            raise Failure("not_found", f"there is no skill {name} that {call.caller.name} may call")
+        return route
+
+    async def invoke(self, call: Call) -> object:
+        """Runs an admitted call, at most once, and returns its output."""
+        assert call.key
+        if self.meter.in_flight(call.key) >= MAX_CALLS_PER_SKILL:
+            raise Failure("overloaded", f"{MAX_CALLS_PER_SKILL} calls are running or waiting")
+        began, tries = asyncio.get_running_loop().time(), 0
+        while True:
+            # A call that waited, for its body or for a pod, follows the route as it is now.
+            route = call.route
+            if not route or route is not self.routes.get(call.key):
+                call.route = await self._authorised(call)
+                continue
+            choice = choose(route, call)
+            revision = choice.target.revision
+            deadline = began + max(HOLD_SECONDS, revision.longest_call)
+            with self.meter.counting(call.key, choice.target):
+                reply = await self._attempt(call, route, choice, deadline)
+            if not reply:
+                continue
+            self._sample(route, choice, reply)
+            if not reply.failure:
+                return reply.output
+            tries += 1
+            repeat = reply.failure.kind == "lost" and revision.settings.idempotent
+            if not repeat or tries == _IDEMPOTENT_TRIES:
+                raise reply.failure
+
+    async def _attempt(
+        self, call: Call, route: Route, choice: Choice, deadline: float
+    ) -> Reply | None:
+        """None if the call did not start."""
+        target, pool = choice.target, choice.target.pool
+        try:
+            address = await pool.acquire(deadline)
+        except TimeoutError:
+            if pool.alive:
+                raise Failure("overloaded", "every pod stayed busy") from None
+            raise Failure("unavailable", f"no pod became ready: {route.trouble}") from None
+        if not address:
+            return None
+        refused = False
+        try:
+            line = await self._link.call(
+                target.revision, address, choice.body, call.context, call.progress
+            )
+        except NotStarted:
+            refused = True
+            return None
+        except Failure as lost:
+            refused = True
+            return Reply(0, failure=lost)
+        finally:
+            pool.release(address, refused=refused)
+        return read_reply(line, target.revision, target.checker)
+
+    def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
+        failure, analysis = reply.failure, route.status.analysis
+        if (
+            analysis
+            and choice.key is not None
+            and not (failure and failure.kind == "invalid_input")
+        ):
+            code = failure.code[:64] if failure else None
+            sample = Sample(choice.track, choice.key, code, reply.seconds)
+            self.meter.sample(route.key, analysis.window, sample)

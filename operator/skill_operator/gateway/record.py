@@ -1,0 +1,54 @@
+"""What is kept of a call: an audit line and metrics. Neither holds an input or an output."""
+
+import json
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from prometheus_client import Counter, Histogram
+
+from skill_operator.gateway.call import Call
+
+_LABELS = ("skill_id", "version", "track", "outcome")
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+_CALLS = Counter("agent_skill_calls", "Calls and refusals.", _LABELS)
+_DURATION = Histogram(
+    "agent_skill_duration_seconds", "Time from request to reply.", _LABELS, buckets=_BUCKETS
+)
+
+Audit = Callable[[dict[str, object]], object]
+
+
+def audit_to_stdout(line: dict[str, object]) -> None:
+    sys.stdout.write(json.dumps(line) + "\n")
+    sys.stdout.flush()
+
+
+@lru_cache(maxsize=8192)
+def _series(*labels: str) -> tuple[Counter, Histogram]:
+    return _CALLS.labels(*labels), _DURATION.labels(*labels)
+
+
+def record(call: Call, outcome: str, seconds: float, audit: Audit) -> None:
+    revision = call.target.revision if call.target else None
+    version = revision.contract.version if revision else None
+    # Only names of real skills become labels: a caller must not be able to make series.
+    skill_id = "/".join(call.route.key) if call.route else ""
+    calls, duration = _series(skill_id, version or "", call.track or "", outcome)
+    calls.inc()
+    duration.observe(seconds)
+    audit(
+        {
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "logger": "audit",
+            "request_id": call.id,
+            "action": call.action,
+            "caller": call.caller.name if call.caller else None,
+            "skill": "/".join(call.key)[:128] if call.key else None,
+            "revision": revision.name if revision else None,
+            "track": call.track,
+            "outcome": outcome,
+            "duration_ms": round(seconds * 1000, 2),
+        }
+    )

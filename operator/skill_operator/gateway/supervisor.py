@@ -1,0 +1,28 @@
+"""The part of driving one skill's rollout that talks to its runners. Both drivers use this."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from skill_operator.gateway.baton import Baton
+from skill_operator.gateway.checks import Check
+from skill_operator.gateway.link import Link, Runner
+from skill_operator.rollout.model import Actions, Seen, State
+
+
+class Supervisor:
+    def __init__(self, link: Link, wake: Callable[[], object]) -> None:
+        self._check, self._baton = Check(link, wake), Baton(link)
+
+    def inform(self, seen: Seen) -> Seen:
+        return replace(seen, verdict=self._check.verdict(seen.revision.name))
+
+    async def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
+        """Returns the seconds after which the skill needs another step, if it does."""
+        self._check.pursue(actions.verify, runners, proven=actions.verify in state.history)
+        serving = [r for r in runners if r.ready and r.revision.name == state.stable]
+        if not await self._baton.pass_to(self._check.waiting or serving, runners):
+            return 0.1
+        return 1 if actions.look_again else None
+
+    def close(self) -> None:
+        self._check.pursue(None, [])

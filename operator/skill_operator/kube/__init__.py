@@ -1,0 +1,1 @@
+"""The Kubernetes API, as plain dicts. The only importer of `kubernetes`."""

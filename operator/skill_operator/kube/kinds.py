@@ -1,0 +1,68 @@
+"""The kinds of object that the operator touches, and how to read any of them."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from skill_operator.api.names import API_VERSION, Key
+
+Object = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/apis/" if "/" in self.api_version else "/api/"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"{root}{self.api_version}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
+
+    def new(self, metadata: Object, **parts: object) -> Object:
+        return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **parts}
+
+
+SKILL = Kind(API_VERSION, "Skill", "skills")
+REVISION = Kind(API_VERSION, "SkillRevision", "skillrevisions")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+EVENT = Kind("v1", "Event", "events")
+POD = Kind("v1", "Pod", "pods")
+SECRET = Kind("v1", "Secret", "secrets")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles")
+ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews")
+ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
+
+
+def key_of(body: Object) -> Key:
+    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+
+
+def label(body: Object, name: str) -> str | None:
+    value: str | None = (body["metadata"].get("labels") or {}).get(name)
+    return value
+
+
+def annotation(body: Object, name: str) -> str | None:
+    value: str | None = (body["metadata"].get("annotations") or {}).get(name)
+    return value
+
+
+def version_of(body: Object) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
+def owner_reference(kind: Kind, name: str, uid: str) -> Object:
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "name": name,
+        "uid": uid,
+        "controller": True,
+    }

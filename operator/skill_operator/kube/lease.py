@@ -1,0 +1,78 @@
+"""Leader election. The client's own sets no request deadline and never lets go."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import LEASE, Object
+
+log = logging.getLogger(__name__)
+
+DURATION, RENEW_DEADLINE, RETRY = 15, 10, 2
+
+
+class LeaseLost(Exception):
+    pass
+
+
+class Lease:
+    def __init__(self, client: Client, namespace: str, name: str, identity: str) -> None:
+        self._client, self._namespace, self._name = client, namespace, name
+        self._identity = identity
+        self._seen: tuple[str, float] = ("", 0)
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Waits for the lead. Losing it cancels the block and raises LeaseLost in a group."""
+        while not await self._take(self._identity):
+            await asyncio.sleep(RETRY)
+        log.info("leading")
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                renewing = tasks.create_task(self._renew())
+                yield
+                renewing.cancel()
+        finally:
+            await self._take("")
+
+    async def _renew(self) -> None:
+        renewed = time.monotonic()
+        while time.monotonic() - renewed < RENEW_DEADLINE - RETRY:
+            await asyncio.sleep(RETRY)
+            tried = time.monotonic()
+            if await self._take(self._identity):
+                renewed = tried
+        raise LeaseLost
+
+    async def _take(self, holder: str) -> bool:
+        try:
+            async with asyncio.timeout(RETRY + 1):
+                lease = await self._client.get(LEASE, self._namespace, self._name)
+                if lease and not self._available(lease):
+                    return False
+                spec = {
+                    "holderIdentity": holder,
+                    "leaseDurationSeconds": DURATION,
+                    "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+                }
+                if lease:
+                    path = LEASE.path(self._namespace, self._name)
+                    await self._client.request("PUT", path, lease | {"spec": spec})
+                else:
+                    metadata = {"namespace": self._namespace, "name": self._name}
+                    await self._client.create(LEASE, LEASE.new(metadata, spec=spec))
+        except (ApiError, TimeoutError) as error:
+            log.warning("cannot take the Lease: %s", error)
+            return False
+        return True
+
+    def _available(self, lease: Object) -> bool:
+        # Expiry is timed on this clock, since the holder's may differ.
+        if self._seen[0] != lease["metadata"]["resourceVersion"]:
+            self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
+        expired = time.monotonic() - self._seen[1] > DURATION
+        return expired or lease["spec"].get("holderIdentity") in (None, "", self._identity)

@@ -1,0 +1,73 @@
+"""Feeds the local driver from a folder, and again whenever a file is saved."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from watchfiles import awatch
+
+from skill_operator.contract.folder import SkillFolder, discover
+from skill_operator.contract.model import Diagnostic, Loaded
+from skill_operator.local.driver import Driver
+
+_GONE_SECONDS = 1
+"""Editors and `git checkout` remove a file before they write it again."""
+
+
+class FolderFeed:
+    def __init__(self, root: Path, driver: Driver, load: Callable[[SkillFolder], Loaded]) -> None:
+        self._root, self._driver, self._load = root.resolve(), driver, load
+        self._loaded: dict[Path, Loaded] = {}
+        self._served: dict[str, Loaded] = {}
+        self._missing: dict[str, float] = {}
+        self.scanned = asyncio.Event()
+
+    async def run(self) -> None:
+        folder = self._root if self._root.is_dir() else self._root.parent
+        # The first scan comes after the watch has begun, so that no save falls between them.
+        async for changes in awatch(folder, step=25, rust_timeout=100, yield_on_timeout=True):
+            if changes or not self.scanned.is_set():
+                await asyncio.to_thread(self._scan, {Path(path) for _, path in changes})
+            if changes or self._missing or not self.scanned.is_set():
+                self._publish()
+                self.scanned.set()
+
+    def _scan(self, changed: set[Path]) -> None:
+        found = {}
+        for skill in discover(self._root):
+            home = skill.path if skill.path.is_dir() else skill.path.parent
+            before = self._loaded.get(skill.path)
+            touched = any(
+                path.is_relative_to(home)
+                or home.is_relative_to(path)
+                or path.name == ".skillignore"
+                for path in changed
+            )
+            loaded = before if before and not touched else self._load(skill)
+            # A broken file may hide its name, and must not take the serving revision away.
+            if before and not loaded.definition and loaded.name != before.name:
+                loaded = replace(loaded, name=before.name)
+            found[skill.path] = loaded
+        self._loaded = found
+
+    def _publish(self) -> None:
+        claims: dict[str, list[Path]] = {}
+        for path, loaded in self._loaded.items():
+            claims.setdefault(loaded.name, []).append(path)
+        for name, paths in claims.items():
+            self._missing.pop(name, None)
+            loaded = self._loaded[paths[0]]
+            if len(paths) > 1:
+                message = f"{paths[1]} has the name {name} too. Rename one of them."
+                loaded = Loaded(
+                    name, None, [Diagnostic("error", "name", str(paths[0]), 1, message)]
+                )
+            if self._served.get(name) is not loaded:
+                self._served[name] = loaded
+                self._driver.update(name, loaded)
+        for name in self._served.keys() - claims.keys():
+            if time.monotonic() - self._missing.setdefault(name, time.monotonic()) > _GONE_SECONDS:
+                del self._served[name], self._missing[name]
+                self._driver.remove(name)

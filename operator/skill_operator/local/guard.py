@@ -1,0 +1,57 @@
+"""Keeps other machines, and web pages in the user's own browser, away from `serve`."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from skill_operator.api.names import Key
+from skill_operator.gateway.access import Caller
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.http import error_response
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class LocalUser:
+    """The one caller under `serve`, who may call everything."""
+
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+
+    async def identify(self, token: str | None) -> Caller:
+        if self._token and not hmac.compare_digest((token or "").encode(), self._token.encode()):
+            hint = "Send the token that the server was started with, as a bearer token."
+            raise Failure("unauthenticated", "the token is missing or wrong", hint=hint)
+        return Caller("local")
+
+    async def may_invoke(self, caller: Caller, skill: Key) -> bool:
+        return True
+
+
+class SameOrigin:
+    def __init__(self, app: ASGIApp, *, any_host: bool = False) -> None:
+        self._app, self._any_host = app, any_host
+
+    def _objection(self, headers: Headers) -> str | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            if not self._any_host and not is_loopback(urlsplit(f"//{host}").hostname or ""):
+                return "the Host header does not name this machine"
+            if origin is not None and urlsplit(origin).netloc != host:
+                return "the request comes from a page of another origin"
+        except ValueError:
+            return "the Host or Origin header is malformed"
+        return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        objection = scope["type"] == "http" and self._objection(Headers(scope=scope))
+        app = error_response(Failure("forbidden", objection)) if objection else self._app
+        await app(scope, receive, send)

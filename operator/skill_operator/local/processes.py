@@ -1,0 +1,132 @@
+"""Runners as local processes, in the place of pods."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import skill_operator.runner
+from skill_operator.api.revision import Revision
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, NotStarted, Runner, token_hash
+from skill_operator.rollout.confinement import runner_config
+from skill_operator.rollout.model import Reason, Seen, because
+
+log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 1
+
+
+class Process:
+    """One runner, which is started again if it dies."""
+
+    def __init__(
+        self, revision: Revision, bundle: bytes, link: Link, changed: Callable[[], object]
+    ) -> None:
+        self._revision, self._bundle, self._link, self._changed = revision, bundle, link, changed
+        self._process: asyncio.subprocess.Process | None = None
+        self.runner: Runner | None = None
+        self.fault: Reason | None = None
+        self.leaving = False
+        self.task = asyncio.create_task(self._keep_running())
+        self.task.add_done_callback(lambda _: changed())
+
+    def drain(self) -> None:
+        """Stops it once its calls have finished."""
+        self.leaving = True
+        if self._process and self.runner:
+            with contextlib.suppress(ProcessLookupError):
+                self._process.terminate()
+        else:
+            self.task.cancel()
+
+    async def _keep_running(self) -> None:
+        with tempfile.TemporaryDirectory(prefix="skillctl-") as name:
+            folder = Path(name)
+            for part in ("revision", "scratch"):
+                (folder / part).mkdir()
+            (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
+            (folder / "revision/runner.json").write_text(
+                runner_config(self._revision, sys.executable)
+            )
+            while True:
+                last_words = await self._run_once(folder)
+                self.runner = None
+                if self.leaving:
+                    return
+                self.fault = because("PodsFailing", f"The runner stopped: {last_words}")
+                self._changed()
+                await asyncio.sleep(_RESTART_SECONDS)
+
+    async def _run_once(self, folder: Path) -> str:
+        process = self._process = await asyncio.create_subprocess_exec(
+            *(
+                sys.executable,
+                "-I",
+                "-S",
+                Path(skill_operator.runner.__file__).with_name("__main__.py"),
+            ),
+            *("--local", "--port=0", f"--token-hash={token_hash(self._link.key, self._revision)}"),
+            *(f"--{part}={folder / part}" for part in ("revision", "scratch")),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            start_new_session=True,
+        )
+        assert process.stdin and process.stdout
+        tail = b""
+        try:
+            async for line in process.stdout:
+                tail = line
+                if not self.runner and b'"listening"' in line:
+                    await self._await_ready(process, json.loads(line)["port"])
+                log.debug("%s", line.decode(errors="replace").strip())
+        finally:
+            # The runner kills its calls and exits when its input ends, even if we are killed.
+            process.stdin.close()
+            await process.wait()
+        return tail.decode(errors="replace").strip()
+
+    async def _await_ready(self, process: asyncio.subprocess.Process, port: int) -> None:
+        runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)
+        while process.returncode is None:
+            with contextlib.suppress(NotStarted, Failure):
+                await self._link.ask(runner, "check")
+                self.runner, self.fault = runner, None
+                self._changed()
+                return
+            await asyncio.sleep(0.01)
+
+
+class Replicas:
+    """The processes of one revision."""
+
+    def __init__(self, revision: Revision, start: Callable[[], Process]) -> None:
+        self.revision, self._start = revision, start
+        self.processes: list[Process] = []
+
+    @property
+    def staying(self) -> list[Process]:
+        return [process for process in self.processes if not process.leaving]
+
+    def runners(self) -> list[Runner]:
+        return [replace(p.runner, ready=not p.leaving) for p in self.processes if p.runner]
+
+    def observe(self) -> Seen:
+        self.processes = [process for process in self.processes if not process.task.done()]
+        return Seen(
+            self.revision,
+            replicas=len(self.staying),
+            ready=sum(runner.ready for runner in self.runners()),
+            fault=next((process.fault for process in self.staying if process.fault), None),
+        )
+
+    def scale(self, count: int) -> None:
+        for process in self.staying[count:]:
+            process.drain()
+        self.processes += [self._start() for _ in range(count - len(self.staying))]

@@ -1,0 +1,45 @@
+"""A folder of skills, running on this machine behind a pipeline."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_operator.api.skill import SkillStatus
+from skill_operator.contract.folder import SkillFolder
+from skill_operator.gateway.link import Link
+from skill_operator.gateway.pipeline import Pipeline
+from skill_operator.gateway.record import Audit
+from skill_operator.local.driver import Driver
+from skill_operator.local.folder import FolderFeed
+from skill_operator.local.guard import LocalUser
+
+
+@dataclass(frozen=True)
+class Site:
+    pipeline: Pipeline
+    driver: Driver
+
+
+@contextlib.asynccontextmanager
+async def running(
+    root: Path,
+    *,
+    announce: Callable[[str, SkillStatus], object],
+    audit: Audit,
+    token: str | None = None,
+) -> AsyncIterator[Site]:
+    """Enters once every skill serves or is known not to, and stops all runners on leaving."""
+    link = Link(os.urandom(32))
+    driver = Driver(link, announce)
+    pipeline = Pipeline(driver.routes, LocalUser(token), link, audit)
+    feed = FolderFeed(root, driver, SkillFolder.load)
+    async with contextlib.aclosing(link), asyncio.TaskGroup() as group:
+        tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
+        await feed.scanned.wait()
+        await driver.settled()
+        yield Site(pipeline, driver)
+        for task in tasks:
+            task.cancel()

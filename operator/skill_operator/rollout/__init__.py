@@ -1,0 +1,1 @@
+"""What should serve, decided from what is observed. Pure: drivers do the work."""

@@ -1,0 +1,72 @@
+"""A canary's life: begun, widened, and then promoted, aborted or withdrawn."""
+
+from skill_operator.rollout.model import KEPT_REVISIONS, Observed, Reason, State, Trial, because
+
+WITHDRAWN = "Withdrawn"
+
+
+def make_stable(state: State, revision: str) -> None:
+    state.stable, state.canary, state.pinned, state.announced = revision, None, None, None
+    others = [name for name in state.history if name != revision]
+    state.history = [revision, *others][:KEPT_REVISIONS]
+
+
+def stop(state: State, revision: str, why: Reason) -> None:
+    state.holds[revision] = why
+    if state.canary and state.canary.revision == revision:
+        state.canary = None
+
+
+def begin(state: State, revision: str, now: float) -> None:
+    settings = state.live.canary
+    _share(state, revision, settings.steps[0] if settings.steps else settings.traffic_percent, now)
+
+
+def _share(state: State, revision: str, percent: float, now: float) -> None:
+    if percent >= 100:
+        make_stable(state, revision)
+    else:
+        state.canary = Trial(revision=revision, percent=percent, since=now)
+
+
+def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None:
+    """Applies the canary settings and the analysis. `frozen` lets a canary end but not grow."""
+    settings, newest = state.live.canary, observed.source.revision
+    if not settings.enabled:
+        for name in (state.announced, state.canary and state.canary.revision):
+            if isinstance(name, str) and name not in state.holds:
+                fix = "Turn the canary on again, or change or revert the content"
+                stop(state, name, because(WITHDRAWN, f"The canary {name} was turned off. {fix}"))
+        state.announced = None
+        return
+    state.holds = {name: why for name, why in state.holds.items() if why.reason != WITHDRAWN}
+    if newest and state.stable:
+        state.announced = None if newest in state.history else newest
+    trial = state.canary
+    if not trial:
+        return
+    if newest == state.stable or trial.revision not in observed.revisions:
+        state.canary = None
+        return
+
+    analysis = observed.analysis
+    verdict = analysis.verdict if analysis and analysis.window == state.window else "wait"
+    if analysis and verdict == "abort":
+        fix = "Change it, or run `skillctl retry`"
+        message = f"The canary {trial.revision} was aborted: {analysis.message}. {fix}"
+        stop(state, trial.revision, because("Aborted", message))
+        return
+    # Settings that came with other content are meant for that content.
+    if newest == trial.revision and not frozen:
+        percent = settings.traffic_percent
+        if steps := settings.steps:
+            percent = max((step for step in steps if step <= trial.percent), default=steps[0])
+            seen = observed.revisions[trial.revision]
+            healthy = not observed.gateway_silent and (seen.ready or not seen.replicas)
+            if verdict == "pass" and healthy and now - trial.since >= settings.interval:
+                percent = min((step for step in steps if step > trial.percent), default=100)
+        if percent != trial.percent:
+            _share(state, trial.revision, percent, now)
+            return
+    if observed.window_full:
+        state.canary = trial.model_copy(update={"round": trial.round + 1})

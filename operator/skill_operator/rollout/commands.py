@@ -1,0 +1,53 @@
+"""Orders from `skillctl`. Each is carried out once, and answered in the state."""
+
+from skill_operator.rollout import canary
+from skill_operator.rollout.model import Answer, Command, Observed, State, because
+from skill_operator.rollout.policy import missing_grants
+
+_LIFT = "Change the content, or run `skillctl retry`"
+
+
+def obey(state: State, observed: Observed) -> None:
+    command = observed.command
+    if command and not (state.answer and state.answer.id == command.id):
+        state.answer = Answer(id=command.id, refusal=_carry_out(state, observed, command))
+
+
+def _carry_out(state: State, observed: Observed, command: Command) -> str | None:
+    name = command.revision
+    running = state.canary and state.canary.revision
+    seen = observed.revisions.get(name)
+    if not seen:
+        return f"there is no revision {name}"
+    if command.verb in ("promote", "rollback") and observed.ceiling:
+        missing = missing_grants(seen.revision.settings, state.live, observed.ceiling)
+        if missing:
+            return f"{name} is not granted: {'; '.join(missing)}"
+
+    match command.verb:
+        case "promote" if name == running:
+            canary.make_stable(state, name)
+        case "abort" if name in (running, state.announced):
+            canary.stop(state, name, because("Aborted", f"{name} was aborted by hand. {_LIFT}"))
+        case "promote" | "abort":
+            return f"{name} is not a running canary"
+        case "rollback" if name not in state.history:
+            return f"{name} has never been stable, so it is not proven"
+        case "rollback":
+            for other in (state.stable, running, observed.source.revision):
+                if isinstance(other, str) and other != name:
+                    message = f"{other} was rolled back to {name}. {_LIFT}"
+                    canary.stop(state, other, because("RolledBack", message))
+            state.holds.pop(name, None)
+            state.pinned = name
+        case "retry" if name not in state.holds:
+            return f"nothing holds {name} back"
+        case "retry" if not state.live.canary.enabled and _stopped_canary(state, name):
+            return f"{name} is a stopped canary and would take all calls; turn the canary on first"
+        case "retry":
+            del state.holds[name]
+    return None
+
+
+def _stopped_canary(state: State, name: str) -> bool:
+    return state.holds[name].reason != "CheckFailed" and name not in state.history

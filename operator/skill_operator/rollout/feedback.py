@@ -1,0 +1,146 @@
+"""What the gateways tell the driver: routes applied, calls in flight, and canary samples."""
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import NotRequired, TypedDict
+
+from skill_operator.api.names import Key
+from skill_operator.api.skill import Track
+from skill_operator.rollout.analysis import Sample, Window
+from skill_operator.rollout.model import Observed, Seen
+
+SILENT_SECONDS = 5
+"""A gateway that has said nothing for this long blocks promotion."""
+FORGOTTEN_SECONDS = 30
+"""After this long it no longer delays a drain."""
+
+
+class WindowReport(TypedDict):
+    name: str
+    counts: dict[Track, list[int]]
+    samples: list[Sample]
+    """Those that this listener has not been sent yet."""
+
+
+class Report(TypedDict):
+    """One gateway's view of one skill. It is sent whenever it changes."""
+
+    namespace: str
+    name: str
+    routed: list[str]
+    calls: dict[str, int]
+    """The most calls at once, running or waiting, since the last report, by revision."""
+    window: NotRequired[WindowReport]
+
+
+@dataclass
+class _Gateway:
+    heard: float
+    synced: bool = False
+    reports: dict[Key, Report] = field(default_factory=dict)
+
+
+@dataclass
+class _Demand:
+    """The highest count of the idle period."""
+
+    since: float
+    current: int = 0
+    past: deque[tuple[float, int]] = field(default_factory=deque)
+
+    def note(self, count: int, now: float) -> None:
+        if count < self.current:
+            while self.past and self.past[-1][1] <= self.current:
+                self.past.pop()
+            self.past.append((now, self.current))
+        self.current = count
+
+    def peak(self, after: float) -> int:
+        while self.past and self.past[0][0] < after:
+            self.past.popleft()
+        return max(self.current, self.past[0][1] if self.past else 0)
+
+
+class Feedback:
+    def __init__(self, idle_seconds: float) -> None:
+        self._idle_seconds = idle_seconds
+        self._gateways: dict[str, _Gateway] = {}
+        self._demand: dict[Key, dict[str, _Demand]] = {}
+        self._windows: dict[Key, dict[str, Window]] = {}
+
+    def expect(self, gateway: str, now: float) -> None:
+        """Until this gateway speaks, it may be routing to anything."""
+        self._gateways.setdefault(gateway, _Gateway(now))
+
+    def drop(self, gateway: str, now: float) -> list[Key]:
+        keys = list(self._gateways.pop(gateway, _Gateway(now)).reports)
+        for key in keys:
+            self._total(key, now)
+        return keys
+
+    def hear(self, gateway: str, reports: list[Report], now: float, *, whole: bool) -> list[Key]:
+        """`whole` marks a stream's first message, which replaces all that was said before."""
+        known = self._gateways.setdefault(gateway, _Gateway(now))
+        changed = set(known.reports) if whole else set()
+        known.heard, known.synced = now, True
+        if whole:
+            known.reports = {}
+        for report in reports:
+            key = report["namespace"], report["name"]
+            changed.add(key)
+            known.reports[key] = report
+            if not report["routed"] and not report["calls"]:
+                del known.reports[key]
+            if sent := report.pop("window", None):
+                windows = self._windows.setdefault(key, {})
+                window = windows.setdefault(sent["name"], Window(sent["name"]))
+                window.counts[gateway] = sent["counts"]
+                for sample in sent["samples"]:
+                    window.add(Sample(*sample))
+        for key in changed:
+            self._total(key, now)
+        return list(changed)
+
+    def _total(self, key: Key, now: float) -> None:
+        totals: dict[str, int] = {}
+        for gateway in self._gateways.values():
+            if report := gateway.reports.get(key):
+                for name in {*report["routed"], *report["calls"]}:
+                    totals[name] = totals.get(name, 0) + report["calls"].get(name, 0)
+        before = self._demand.pop(key, {})
+        if not totals:
+            self._windows.pop(key, None)
+        for name, count in totals.items():
+            demand = self._demand.setdefault(key, {})[name] = before.get(name) or _Demand(now)
+            demand.note(count, now)
+
+    def in_use(self, key: Key) -> set[str]:
+        return set(self._demand.get(key, ()))
+
+    def inform(self, key: Key, observed: Observed, window: str | None, now: float) -> Observed:
+        """Adds what the gateways know to what a driver has observed."""
+        gateways = self._gateways.values()
+        if current := self._windows.pop(key, {}).get(window or ""):
+            self._windows[key] = {current.name: current}
+        return replace(
+            observed,
+            revisions={name: self._seen(key, s, now) for name, s in observed.revisions.items()},
+            analysis=current.analysis() if current else None,
+            window_full=bool(current and current.full),
+            gateway_silent=any(not g.synced or now - g.heard > SILENT_SECONDS for g in gateways),
+        )
+
+    def _seen(self, key: Key, seen: Seen, now: float) -> Seen:
+        name = seen.revision.name
+        recent = [g for g in self._gateways.values() if now - g.heard < FORGOTTEN_SECONDS]
+        reports = [gateway.reports.get(key) for gateway in recent if gateway.synced]
+        routed = [bool(report and name in report["routed"]) for report in reports]
+        busy = any(report and name in report["calls"] for report in reports)
+        demand = self._demand.get(key, {}).get(name)
+        return replace(
+            seen,
+            demand=demand.peak(now - self._idle_seconds) if demand else 0,
+            settled=bool(demand and now - demand.since >= self._idle_seconds),
+            in_use=busy or any(routed) or len(reports) < len(recent),
+            followed=all(routed),
+        )

@@ -1,0 +1,32 @@
+"""Which track a call belongs to. Every gateway must agree, in every release."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+KEYS = 2**48
+
+
+def hashed_key(
+    skill: str, hash_field: str, body: object, headers: Mapping[str, str], caller: str
+) -> int | None:
+    """A number below KEYS for the call's key, or None if the call carries none."""
+    value: object = body
+    if hash_field == "caller":
+        value = caller
+    elif hash_field.startswith("header:"):
+        value = headers.get(hash_field.removeprefix("header:").strip().lower())
+    else:
+        for part in hash_field.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+    if value is None or value == "":
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    digest = hashlib.sha256(f"{skill}\0{text}".encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:6])
+
+
+def in_canary(key: int | None, percent: float) -> bool:
+    return key is not None and key < KEYS * percent / 100

@@ -1,0 +1,75 @@
+"""Turns the outcome of a step into a Skill's status."""
+
+from datetime import UTC, datetime
+
+from skill_operator.api.revision import Revision
+from skill_operator.api.skill import Analysis, Condition, SkillStatus
+from skill_operator.rollout.model import Actions, Observed, Reason, State, because
+
+
+def timestamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def runs_examples(revision: Revision) -> bool:
+    settings = revision.settings
+    return not settings.has_effects if settings.smoke_test is None else settings.smoke_test
+
+
+def describe(
+    previous: SkillStatus, state: State, observed: Observed, actions: Actions, now: float
+) -> SkillStatus:
+    def condition(kind: str, holds: bool, why: Reason) -> Condition:
+        before = previous.condition(kind)
+        same = before and before.status == str(holds)
+        return Condition(
+            type=kind,
+            status="True" if holds else "False",
+            reason=why.reason,
+            message=why.message,
+            last_transition_time=before.last_transition_time if before and same else timestamp(now),
+        )
+
+    serving = _serving(state, actions)
+    trouble = actions.stalled or actions.progress
+    conditions = [
+        condition("Ready", not trouble, trouble or serving),
+        condition("Serving", serving.reason in ("Serving", "Canary"), serving),
+    ]
+    if trouble:
+        conditions.append(condition("Stalled" if actions.stalled else "Reconciling", True, trouble))
+    if state.unenforced:
+        gaps = because("OldKernel", " ".join(state.unenforced))
+        conditions.append(condition("Sandboxed", False, gaps))
+
+    newest = observed.revisions.get(observed.source.revision or "")
+    shown = observed.revisions.get(state.stable or "") or newest
+    warnings = list(observed.source.warnings)
+    if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
+        warnings.insert(0, "The examples were skipped; `smoke_test: true` runs them before a swap")
+    analysis = None
+    if window := state.window:
+        current = observed.analysis and observed.analysis.window == window
+        analysis = observed.analysis if current else Analysis(window=window)
+    return SkillStatus(
+        conditions=conditions,
+        version=shown.revision.contract.version if shown else None,
+        mode=shown.revision.mode if shown else None,
+        latest_revision=observed.source.revision,
+        traffic=actions.traffic,
+        live=state.live,
+        analysis=analysis,
+        warnings=warnings[:20],
+        rollout=state.dump(),
+    )
+
+
+def _serving(state: State, actions: Actions) -> Reason:
+    if not actions.traffic:
+        return because("NoRevision", "No revision takes calls")
+    if not state.live.enabled:
+        return because("Disabled", "The skill is disabled")
+    last = actions.traffic[-1]
+    if last.track == "canary":
+        return because("Canary", f"{last.revision} takes {last.percent:g}% of the keys")
+    return because("Serving", f"{last.revision} takes all calls")

@@ -1,0 +1,45 @@
+"""What the gateways report decides when a revision drains and how many pods it needs."""
+
+from skill_operator.rollout.feedback import FORGOTTEN_SECONDS, Feedback
+from skill_operator.rollout.model import Observed, Seen, Source
+from tests.harness.world import revision
+
+KEY = "team", "skill"
+
+
+def tell(feedback, gateway, now, routed=("a",), **calls):
+    report = {"namespace": "team", "name": "skill", "routed": list(routed), "calls": calls}
+    feedback.hear(gateway, [report], now, whole=False)
+
+
+def ask(feedback, now):
+    observed = feedback.inform(KEY, Observed(Source(), {"a": Seen(revision("a"))}), None, now)
+    return observed.revisions["a"], observed.gateway_silent
+
+
+def test_a_revision_is_in_use_until_every_gateway_lets_go():
+    feedback = Feedback(60)
+    tell(feedback, "one", 0, routed=["b"])
+    tell(feedback, "two", 0, routed=["b"], a=1)
+    assert ask(feedback, 1)[0].in_use
+    tell(feedback, "two", 2, routed=["b"])
+    assert not ask(feedback, 2)[0].in_use
+
+
+def test_a_silent_gateway_delays_a_drain_for_a_bounded_time_and_stays_noticed():
+    feedback = Feedback(60)
+    feedback.expect("mute", 0)
+    seen, silent = ask(feedback, 1)
+    assert (seen.in_use, silent) == (True, True)
+    seen, silent = ask(feedback, FORGOTTEN_SECONDS + 1)
+    assert (seen.in_use, silent) == (False, True)
+
+
+def test_demand_is_the_peak_of_all_gateways_over_the_idle_period():
+    feedback = Feedback(60)
+    tell(feedback, "one", 0, a=3)
+    tell(feedback, "two", 0, a=4)
+    tell(feedback, "one", 10)
+    tell(feedback, "two", 30)
+    seen = [ask(feedback, now)[0] for now in (31, 71, 91)]
+    assert [(s.demand, s.settled) for s in seen] == [(7, False), (4, True), (0, True)]
