@@ -79,7 +79,7 @@ def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
         fix = "To install packages, write 'dependencies: {python: [...]}'."
     elif shape == "typed" or (key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()):
         return setting
-    elif key == "scope" and not re.fullmatch(r"private|public|team-.+", node.text):
+    elif key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
         fix = "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."
     elif key == "entrypoint":
         fix = "Only a skill with a contract has an entrypoint."
@@ -110,6 +110,8 @@ def _canonical(node: Node, path: _Path) -> Node:
     if path == ("concurrency",) and node.text.lower() in BOOLEANS:
         default = Settings.model_fields["concurrency"].default
         return replace(node, value=default if BOOLEANS[node.text.lower()] else False)
+    if path == ("scope",) and (word := node.text.lower().rstrip(".")) in ("private", "public"):
+        return replace(node, value=word)
     if path == ("tags",) and isinstance(node.value, str):
         tags = filter(None, map(str.strip, re.split("[,，]", node.value)))
         return replace(node, value=[Node(tag, node.at) for tag in tags])

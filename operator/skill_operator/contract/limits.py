@@ -9,6 +9,8 @@ MAX_DOCUMENT = 2**20
 """Bytes in skill.md, a manifest or a Python entrypoint."""
 MAX_YAML = 256 * 2**10
 """Characters in front matter or a manifest, with its aliases expanded."""
+MAX_LINES = 20_000
+"""In skill.md or a manifest."""
 MAX_LINE = 20_000
 """Characters in a line of skill.md or a manifest."""
 MAX_DEPTH = 32

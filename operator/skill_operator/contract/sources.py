@@ -1,12 +1,13 @@
 """Opens the files that describe a skill, and gathers their keys into one place."""
 
+import re
 from dataclasses import dataclass, field
 
 from pydantic.alias_generators import to_snake
 
 from skill_operator.contract import layout, manifest, markdown, tree
 from skill_operator.contract.configure import SETTING_KEYS
-from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE
+from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.model import Files
 from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.tree import Node
@@ -14,6 +15,8 @@ from skill_operator.contract.tree import Node
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata"}
 _MAX_MANIFESTS = 4
+_LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
+"""Where the no-break spaces of text copied from a web page would change its structure."""
 
 
 @dataclass
@@ -78,6 +81,10 @@ def _text(path: str, data: bytes, report: Report) -> str | None:
         report.error(at, "encoding", "The file is not UTF-8. Save it as UTF-8.")
         return None
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if len(lines) > MAX_LINES:
+        message = f"The file has over {MAX_LINES} lines. Move detail into other files."
+        report.error(Place(path), "limit", message)
+        return None
     for number, line in enumerate(lines, 1):
         if "\0" in line:
             report.error(Place(path, number), "encoding", "The file is not text. Save it as UTF-8.")
@@ -86,7 +93,8 @@ def _text(path: str, data: bytes, report: Report) -> str | None:
             message = f"The line is over {MAX_LINE} characters. Break it up."
             report.error(Place(path, number), "limit", message)
             return None
-    return "\n".join(line.rstrip() for line in lines)
+    text = "\n".join(line.rstrip() for line in lines)
+    return _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), text)
 
 
 def _top_level(root: Node, report: Report) -> dict[str, Node]:

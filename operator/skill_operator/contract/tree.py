@@ -86,13 +86,18 @@ def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Rep
                 message = f"The value of {key!r} is not valid YAML and was read as text. Quote it."
                 report.warning(Place(start.file, start.line + index), "unquoted-text", message)
             return root
-    report.error(
-        Place(start.file, start.line + min(_lines_of(first), default=0)),
-        "yaml",
-        f"Invalid YAML: {getattr(first, 'problem', None) or getattr(first, 'reason', '')}. "
-        "Check the brackets, indent with spaces, and quote text that holds ': '.",
-    )
+    index = min(_lines_of(first), default=0)
+    report.error(Place(start.file, start.line + index), "yaml", _explain(first, lines[index:]))
     return None
+
+
+def _explain(error: yaml.YAMLError | None, rest: list[str]) -> str:
+    if rest and rest[0].lstrip(" ").startswith("\t"):
+        return "YAML cannot be indented with tabs. Use spaces."
+    if rest and rest[0].startswith("```"):
+        return "A Markdown code fence is not YAML. Remove both fence lines."
+    problem = getattr(error, "problem", None) or getattr(error, "reason", "")
+    return f"Invalid YAML: {problem}. Check indents and brackets, and quote text that holds ': '."
 
 
 def _patched(lines: list[str], repaired: dict[int, list[str]]) -> str:

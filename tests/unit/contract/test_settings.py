@@ -21,6 +21,10 @@ def test_short_forms():
     assert settings.env == {"Debug_Mode": "no"}
 
 
+def test_a_capitalised_keyword_is_not_a_teams_name():
+    assert good(typed("scope: Private")).live.scope == "private"
+
+
 def test_the_spec_is_merged_deeply_and_wins():
     spec = {"timeoutSeconds": 9, "canary": {"trafficPercent": 50}, "env": {"B": "3"}}
     skill = good(typed(f"timeout: 1\n{CANARY}\nenv: {{A: 1, B: 2}}"), spec)
