@@ -26,12 +26,8 @@ _BORROWED = {"scope", "tags", "mode", "dependencies", "image", "env", "entrypoin
 _BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
 """Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
-_NESTED_KEYS = {
-    name
-    for model in Model.__subclasses__()
-    if model.__module__ == Model.__module__
-    for name in model.model_fields
-}
+_MODELS = [model for model in Model.__subclasses__() if model.__module__ == Model.__module__]
+_NESTED_KEYS = {name for model in _MODELS for name in model.model_fields}
 
 
 @dataclass(frozen=True)
@@ -195,10 +191,14 @@ def _expected(path: _Path, error: Mapping[str, Any]) -> str:
         "concurrency": "Use false, or a number from 1 to 256",
         "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
         "scope": "Use private, public or a team's name",
+        "env": "Use NAME: value, with only letters, digits and '_' in a name",
     }
+    if form := next((forms[step] for step in path if step in forms), None):
+        return form
     if error["type"] == "model_type":
-        return "Use a mapping of 'key: value' lines"
-    return forms.get(path[-1]) or str(error["msg"]).replace("Input should", "It should")
+        model = next(each for each in _MODELS if each.__name__ == error["ctx"]["class_name"])
+        return f"Use a mapping with the keys {', '.join(model.model_fields)}"
+    return str(error["msg"]).replace("Input should", "It should")
 
 
 def _find(node: Node, loc: Iterable[str | int]) -> tuple[Node, _Path]:
