@@ -18,8 +18,9 @@ _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.M)
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.M)
 
 
-def new_mark() -> int:
-    return 1 << 62 | int.from_bytes(os.urandom(7))
+def new_mark(forks_calls: bool) -> int:
+    # Without privilege a limit can only be lowered, so a call's mark is below its parent's.
+    return 1 << (62 if forks_calls else 61) | int.from_bytes(os.urandom(7))
 
 
 def set_mark(pid: int, mark: int) -> None:

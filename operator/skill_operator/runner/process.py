@@ -23,9 +23,9 @@ _lock = threading.RLock()  # so that no child is reaped before it is in `_live`
 class Process:
     """Leaving the `with` block kills the process and all that it started."""
 
-    def __init__(self) -> None:
+    def __init__(self, forks_calls: bool = False) -> None:
         self.pid = 0
-        self.mark = family.new_mark()
+        self.mark = family.new_mark(forks_calls)
         self._killed = False
         with ExitStack() as self.resources:
             # Whoever reaps the process, the runner or the warm parent, reports through this pair.
@@ -97,7 +97,7 @@ def spawn(
         finally:
             os._exit(127)
 
-    process = Process()
+    process = Process(forks_calls=bool(channel))
     try:
         if sandbox:
             process.resources.enter_context(sandbox.owning(process.mark, workspace))

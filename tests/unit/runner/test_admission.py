@@ -44,6 +44,7 @@ def test_concurrent_calls_get_their_own_answers(start, background):
     runner = start("print(input())")
     calls = [background(runner.output, [n]) for n in range(300)]
     assert [call.result() for call in calls] == [[n] for n in range(300)]
+    assert "warm_parent_lost" not in runner.stop()
 
 
 @pytest.mark.parametrize("then", ["finish", "seal", "terminate"])
