@@ -112,7 +112,7 @@ class Connection:
             raise Disconnected from error
 
     def end_stream(self, line: bytes) -> None:
-        self.socket.sendall(b"%b%x\r\n%b\r\n0\r\n\r\n" % (self._unsent, len(line), line))
+        self.socket.sendall(self._unsent + b"%x\r\n%b\r\n0\r\n\r\n" % (len(line), line))
         self._unsent.clear()
 
 

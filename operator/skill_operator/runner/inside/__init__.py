@@ -21,6 +21,9 @@ _BOOTSTRAP = """\
 import os, sys
 path, skill = list(filter(None, sys.path)), os.environ["SKILL_DIR"]
 sys.path[:] = [folder for folder in path if folder != skill]
+for name, module in list(sys.modules.items()):  # a .pth file may have imported one already
+    if name != "sitecustomize" and str(getattr(module, "__file__", "")).startswith(skill + "/"):
+        del sys.modules[name]
 from importlib.machinery import SourceFileLoader
 package = sys.modules["_skill_runner"] = type(sys)("_skill_runner")
 package.__path__ = [os.path.dirname(sys.argv[1])]
