@@ -14,6 +14,9 @@ FROM ${BASE_IMAGE}
 RUN python3 -m compileall -q -j 0 -x '/(site-packages|tests?)/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 
+# Some libraries ask for the user's name.
+RUN echo 'skill:x:65532:65532::/nonexistent:/usr/sbin/nologin' >>/etc/passwd
+
 # The environment stays off PATH, so that skills get a Python without the platform's libraries.
 COPY operator/requirements.txt /opt/skill-operator/
 RUN python3 -m venv --without-pip /opt/skill-operator \

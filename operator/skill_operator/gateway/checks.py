@@ -39,7 +39,11 @@ async def run_example(link: Link, runner: Runner, checker: Checker, example: Exa
 
 async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
     found = await link.ask(runner, "check")
-    faults = [f"{fault['file']}:{fault['line']}: {fault['message']}" for fault in found["problems"]]
+    document = runner.revision.contract.document
+    faults = [
+        f"{fault['file'] or document}:{fault['line'] or 1}: {fault['message']}"
+        for fault in found["problems"]
+    ]
     if examples and not faults:
         checker = Checker(runner.revision.contract)
         for example in runner.revision.contract.examples:

@@ -40,6 +40,7 @@ class Call:
         return round(time.monotonic() - self._began, 6)
 
     def run(self, body: bytes) -> bytes:
+        log("started", request_id=self._variables.get(CALL_HEADERS["x-request-id"]))
         try:
             if self._revision.problems:
                 raise self._revision.problems[0]

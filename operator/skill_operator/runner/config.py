@@ -1,5 +1,6 @@
 """What a runner is told about its revision: the contents of `runner.json`."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,3 +25,8 @@ class Config:
     secrets: dict[str, dict[str, str]]  # Secret -> {VARIABLE: key}; {} means every key
     programs: list[str]  # each must be on PATH or an installed system package
     flags: dict[str, Any] | None = None  # reserved
+
+
+def checksum(config: str, bundle_hash: str) -> str:
+    """The pod holds this, so that whoever may write ConfigMaps cannot loosen a sandbox."""
+    return hashlib.sha256((bundle_hash + config).encode()).hexdigest()

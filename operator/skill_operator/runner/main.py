@@ -1,6 +1,7 @@
 """The runner's life: listen, prepare the revision, reap children, drain and exit."""
 
 import argparse
+import hashlib
 import json
 import os
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import process
-from .config import Config
+from .config import Config, checksum
 from .connection import accept_forever
 from .log import log
 from .revision import Revision
@@ -28,7 +29,7 @@ def main() -> NoReturn:
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     process.adopt_orphans()
 
-    config = Config(**json.loads((options.revision / "runner.json").read_bytes()))
+    config, bundle = _read_revision(options.revision, options.checksum)
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     listener = socket.create_server(
         (options.host, options.port),
@@ -42,7 +43,7 @@ def main() -> NoReturn:
         config, options.revision, options.scratch, options.secrets, options.packages, options.local
     )
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
-    threading.Thread(target=revision.prepare).start()
+    threading.Thread(target=revision.prepare, args=(bundle,)).start()
     threading.Thread(target=accept_forever, args=(listener, routes.answer)).start()
     if options.local:
         threading.Thread(target=_follow_stdin, args=(revision,)).start()
@@ -61,6 +62,13 @@ def main() -> NoReturn:
             threading.Thread(target=drain).start()
 
 
+def _read_revision(folder: Path, expected: str | None) -> tuple[Config, bytes]:
+    text, bundle = (folder / "runner.json").read_text(), (folder / "bundle.tar.gz").read_bytes()
+    if expected not in (None, checksum(text, hashlib.sha256(bundle).hexdigest())):
+        raise SystemExit("The revision's ConfigMap has been replaced. Delete it.")
+    return Config(**json.loads(text)), bundle
+
+
 def _options() -> argparse.Namespace:
     def folder(text: str) -> Path:
         return Path(text).resolve()
@@ -69,6 +77,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--revision", type=folder, required=True, help="bundle and runner.json")
     parser.add_argument("--scratch", type=folder, required=True, help="a writable folder")
     parser.add_argument("--token-hash", required=True, help="SHA-256 of the callers' token")
+    parser.add_argument("--checksum", help="refuse a revision that has another")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8080)
     parser.add_argument("--secrets", type=folder, help="holds <secret>/<key> files")

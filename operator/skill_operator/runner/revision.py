@@ -1,5 +1,6 @@
 """The revision as the runner holds it: unpacked, checked, and ready to start processes."""
 
+import io
 import json
 import shlex
 import shutil
@@ -42,16 +43,16 @@ class Revision:
         self.environment = Environment(config, self.skill, secrets, packages, local)
         self.prepared = threading.Event()
         self.problems: list[Problem] = []
-        self._source, self._packages, self._local = source, packages, local
+        self._packages, self._local = packages, local
         self._private = [path for path in (source, scratch, secrets) if path]
         self._unenforced: list[str] = []
         self._python: str | None = None
         self._command: list[str] = []
         self._warm: WarmParent | None = None
 
-    def prepare(self) -> None:
+    def prepare(self, bundle: bytes) -> None:
         try:
-            self._unpack()
+            self._unpack(bundle)
             self._build_sandbox()
             self._check_programs()
             if self.config.shape == "typed":
@@ -113,11 +114,11 @@ class Revision:
             text = masked(text, self.environment.secrets())
         return text.replace(f"{self.skill}/", "")
 
-    def _unpack(self) -> None:
+    def _unpack(self, packed: bytes) -> None:
         for folder in (self.skill, self.workspaces.root):
             remove(folder)  # the scratch folder survives a restart
             folder.mkdir(parents=True)
-        with tarfile.open(self._source / "bundle.tar.gz", "r:gz") as bundle:
+        with tarfile.open(fileobj=io.BytesIO(packed), mode="r:gz") as bundle:
             for member in bundle:
                 file = (self.skill / member.name).resolve()
                 if member.isdir():

@@ -1,18 +1,15 @@
 """The ConfigMap that carries a revision's files and its runner's configuration into the pods."""
 
-import hashlib
-
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
 from skill_operator.controller.resources.metadata import MANAGED, child_metadata, selector
 from skill_operator.kube.kinds import CONFIG_MAP, Object
 from skill_operator.rollout.confinement import runner_config
+from skill_operator.runner import config
 
 
 def checksum(revision: Revision) -> str:
-    """The pod holds this, so that whoever may write ConfigMaps cannot loosen a sandbox."""
-    text = revision.bundle_hash + runner_config(revision, "python3")
-    return hashlib.sha256(text.encode()).hexdigest()
+    return config.checksum(runner_config(revision, "python3"), revision.bundle_hash)
 
 
 def code_name(revision: Revision) -> str:
