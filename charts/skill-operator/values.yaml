@@ -15,10 +15,11 @@ defaultNamespace: default
 # The namespaces in which skills may run. Empty means all.
 namespaces: []
 
-# The most that one skill's container may ask for.
+# The most that one skill's container may ask for, and the most pods of one revision.
 maxResources:
   cpu: "4"
   memory: 4Gi
+  pods: 20
 
 # How long a generated Skill outlives the last ConfigMap that claimed it.
 orphanSeconds: 60

@@ -58,6 +58,7 @@ def test_the_old_revision_serves_until_a_good_edit(site, path, old, new, reason,
 def test_an_image_that_cannot_start(cluster):
     cluster.deploy(NAME, GOOD)
     image = "localhost/missing:1"
+    cluster.grant(images=[image])
 
     cluster.put(
         NAME, edited(GOOD, "skill.md", "scope: public", f"scope: public\nimage: {image}")[0]

@@ -54,6 +54,15 @@ class ClusterSite(Site):
     def put(self, name, files, configmap=None):
         self.apply("v1", "ConfigMap", configmap or name, {SKILL_LABEL: name}, **_data(files))
 
+    def grant(self, **spec):
+        """Makes this the one SkillPolicy of the site's namespace."""
+        self.apply(
+            API_VERSION,
+            "SkillPolicy",
+            self.namespace,
+            spec={"namespaces": [self.namespace], **spec},
+        )
+
     def children(self, kind, name):
         return self.get(kind, "-l", f"{SKILL_LABEL}={name}")["items"]
 
@@ -81,7 +90,8 @@ class ClusterSite(Site):
 
     def close(self):
         super().close()
-        kubectl("delete", "namespace", self.namespace, "--wait=false")
+        names = f"namespace/{self.namespace}", f"skillpolicy/{self.namespace}"
+        kubectl("delete", *names, "--wait=false", "--ignore-not-found")
 
 
 def _attempt(command):

@@ -4,6 +4,9 @@ import json
 import os
 from typing import Self
 
+from pydantic import IPvAnyNetwork
+
+from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.settings import Model, Quantity
 
 
@@ -18,6 +21,8 @@ class Platform(Model):
     namespaces: list[str] = []
     """Where skills may be. Empty means everywhere."""
     max_resources: dict[str, Quantity] = {}
+    cluster_cidrs: list[IPvAnyNetwork] = []
+    policies: dict[str, SkillPolicySpec] = {}
     orphan_seconds: float = 60
     idle_seconds: float = 300
 

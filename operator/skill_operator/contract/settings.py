@@ -190,11 +190,11 @@ class Volume(Model):
 
 
 class Rule(Model):
-    api_groups: list[str] = Field([""], min_length=1)
+    api_groups: list[str] = Field([""], min_length=1, max_length=16)
     """API groups. Default: the core group."""
-    resources: list[str] = Field(min_length=1)
+    resources: list[str] = Field(min_length=1, max_length=64)
     """Resources, such as `pods` or `pods/log`."""
-    verbs: list[str] = Field(min_length=1)
+    verbs: list[str] = Field(min_length=1, max_length=16)
     """Verbs, such as `get` and `list`."""
     resource_names: list[str] = []
     """Only the objects with these names."""
@@ -220,10 +220,13 @@ class Permissions(Model):
     """PersistentVolumeClaims to mount."""
     workdir: AbsolutePath | None = None
     """The folder that a call starts in. Default: its empty workspace."""
-    kubernetes: list[Rule] = []
+    kubernetes: list[Rule] = Field([], max_length=32)
     """RBAC rules, in the skill's namespace."""
     secrets: list[SecretUse] = []
     """Secrets that it reads."""
+
+    def changes(self, volume: Volume) -> bool:
+        return not volume.read_only and (self.filesystem.write or self.filesystem.delete)
 
 
 class Dependencies(Model):

@@ -12,6 +12,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
+from skill_operator.controller.policies import write_chart_policies
 from skill_operator.controller.skills import SkillReconciler
 from skill_operator.controller.watches import Watches
 from skill_operator.gateway.link import Link
@@ -33,6 +34,7 @@ async def lead(client: Client, platform: Platform) -> None:
     async def work() -> None:
         await watches.synced.wait()
         await gateways.follower.synced.wait()
+        await write_chart_policies(client, cache.policies, platform)
         await skills.queue.run(skills.reconcile, WORKERS)
 
     tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]

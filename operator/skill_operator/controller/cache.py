@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from skill_operator.api import names
+from skill_operator.controller.policies import slim_policy
 from skill_operator.kube import kinds
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.pods import slim_pod
@@ -56,6 +57,7 @@ class Cache:
             shrink=_slim_child,
             skill=lambda body: label(body, names.CODE_LABEL) or skill_of(body),
         )
+        self.policies = Store(kinds.POLICY, shrink=slim_policy)
         self.pods = Store(kinds.POD, selector=ours, shrink=slim_pod)
         self.deployments = Store(kinds.DEPLOYMENT, selector=ours, shrink=_slim_deployment)
         plain = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.NETWORK_POLICY)
@@ -69,7 +71,13 @@ class Cache:
         }
         self.by_metadata = [self.config_maps, self.revisions]
         """These hold files, so only their metadata is watched."""
-        self.stores = [self.skills, self.revisions, self.pods, *self.children.values()]
+        self.stores = [
+            self.skills,
+            self.revisions,
+            self.policies,
+            self.pods,
+            *self.children.values(),
+        ]
 
     def skills_in(self, namespace: str) -> list[names.Key]:
-        return [key for key in map(key_of, self.skills) if key[0] == namespace]
+        return [key for key in map(key_of, self.skills) if namespace in ("", key[0])]

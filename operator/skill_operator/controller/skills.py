@@ -7,6 +7,7 @@ from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.policies import ceiling
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.sources import Sources
 from skill_operator.controller.status import StatusWriter, read_command, read_state, read_status
@@ -20,7 +21,6 @@ from skill_operator.kube.store import Store
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import Observed, Source, State
-from skill_operator.rollout.policy import Ceiling
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
 
@@ -54,7 +54,7 @@ class SkillReconciler:
         namespace, name = key_of(body)
         if skill := store.skill(body):
             self.queue.add((namespace, skill))
-        elif name == names.SHARED_NAME:
+        elif name == names.SHARED_NAME or store is self._cache.policies:
             for key in self._cache.skills_in(namespace):
                 self.queue.add(key)
 
@@ -97,13 +97,9 @@ class SkillReconciler:
             {name: inform(self._workloads.observe(found)) for name, found in revisions.items()},
             kept=[body["metadata"]["name"] for body in self._revisions.kept(key)],
             command=command,
-            ceiling=self._ceiling(key[0]),
+            ceiling=ceiling(self._cache.policies, self._platform, key[0]),
         )
         return self.feedback.inform(key, observed, state.window, time.time())
-
-    def _ceiling(self, namespace: str) -> Ceiling:
-        reserved = namespace == self._platform.namespace or namespace.startswith("kube-")
-        return Ceiling(namespace, self._platform.max_resources, reserved)
 
     async def _forget(self, key: Key) -> None:
         if supervisor := self._supervisors.pop(key, None):

@@ -127,7 +127,7 @@ class Watches:
 
     async def _list(self, store: Store) -> dict[Key, int]:
         listed: dict[Key, int] = {}
-        for namespace in self._namespaces or [""]:
+        for namespace in self._namespaces if self._namespaces and store.kind.namespaced else [""]:
             async for page in self._client.pages(
                 store.kind, namespace, store.selector, metadata_only=True
             ):

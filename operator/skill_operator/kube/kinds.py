@@ -14,10 +14,11 @@ class Kind:
     api_version: str
     name: str
     plural: str
+    namespaced: bool = True
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis/" if "/" in self.api_version else "/api/"
-        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
         return f"{root}{self.api_version}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
 
     def new(self, metadata: Object, **parts: object) -> Object:
@@ -26,6 +27,7 @@ class Kind:
 
 SKILL = Kind(API_VERSION, "Skill", "skills")
 REVISION = Kind(API_VERSION, "SkillRevision", "skillrevisions")
+POLICY = Kind(API_VERSION, "SkillPolicy", "skillpolicies", namespaced=False)
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")
 POD = Kind("v1", "Pod", "pods")

@@ -3,10 +3,8 @@
 import pytest
 
 from skill_operator.rollout.model import Source, because
-from skill_operator.rollout.policy import Ceiling
+from skill_operator.rollout.policy import ceiling_for
 from tests.harness.world import World
-
-ROOMY = {"cpu": "4", "memory": "4Gi"}
 
 
 @pytest.fixture
@@ -46,7 +44,7 @@ def test_a_steady_state_changes_nothing(world):
     ],
 )
 def test_a_bad_edit_leaves_the_serving_revision_alone(world, spoil, details, reason, pods):
-    world.see(ceiling=Ceiling("team", ROOMY))
+    world.see(ceiling=ceiling_for("team"))
     if spoil:
         setattr(world, spoil, {"b"})
     world.edit("b", **details)

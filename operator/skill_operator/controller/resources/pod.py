@@ -10,7 +10,7 @@ from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.rbac import account_name
 from skill_operator.gateway.link import token_hash
 from skill_operator.kube.kinds import Object
-from skill_operator.rollout.policy import container_resources
+from skill_operator.rollout.resources import container_resources
 
 _USER = 65532
 _ROOT = "/var/lib/skill"

@@ -1,0 +1,53 @@
+"""Reads SkillPolicies, and writes those that the chart's values describe.
+
+Helm cannot write them itself: their kind does not exist yet when a first release is checked.
+"""
+
+import logging
+
+from pydantic import ValidationError
+
+from skill_operator.api import names
+from skill_operator.api.platform import Platform
+from skill_operator.api.policy import SkillPolicySpec
+from skill_operator.controller.resources.metadata import MANAGED
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import POLICY, Object, key_of, label
+from skill_operator.kube.store import Store, slim
+from skill_operator.rollout.policy import Ceiling, ceiling_for
+
+log = logging.getLogger(__name__)
+
+
+def slim_policy(body: Object) -> Object:
+    try:
+        return slim(body, spec=SkillPolicySpec.model_validate(body["spec"], extra="ignore"))
+    except ValidationError as error:
+        log.error("the SkillPolicy %s grants nothing: %s", key_of(body)[1], error)
+        return slim(body, spec=None)
+
+
+def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
+    return ceiling_for(
+        namespace,
+        [policy["spec"] for policy in policies if policy["spec"]],
+        max_resources=platform.max_resources,
+        operator_namespace=platform.namespace,
+        cluster_cidrs=platform.cluster_cidrs,
+    )
+
+
+async def write_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
+    for found in policies:
+        if label(found, names.MANAGED_LABEL) and key_of(found)[1] not in platform.policies:
+            await client.delete(POLICY, found)
+            policies.remove(found)
+    for name, spec in platform.policies.items():
+        if not (existing := policies.get("", name)):
+            body = POLICY.new({"name": name, "labels": MANAGED}, spec=spec.to_json())
+            policies.put(await client.create(POLICY, body))
+        elif not label(existing, names.MANAGED_LABEL):
+            log.error("the SkillPolicy %s is not the chart's, so the chart's is not written", name)
+        elif existing["spec"] != spec:
+            patch = [{"op": "add", "path": "/spec", "value": spec.to_json()}]
+            policies.put(await client.patch(POLICY, "", name, patch))
