@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from skill_operator.cli import call, render, serve
+from skill_operator.cli import call, diff, lint, render, run, serve, test
 
 app = typer.Typer(
     name="skillctl",
@@ -15,7 +15,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [serve.serve, render.render],
+    "On this machine": [lint.lint, test.test, run.run, diff.diff, serve.serve, render.render],
     "On a cluster": [call.call, call.token],
 }
 for panel, commands in _PANELS.items():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from skill_operator.contract import layout
 from skill_operator.contract.layout import BundleError
 from skill_operator.contract.limits import MAX_DOCUMENT
-from skill_operator.contract.load import load
+from skill_operator.contract.load import Review, load
 from skill_operator.contract.model import Diagnostic, Files, Loaded
 from skill_operator.contract.names import kubernetes_name, split_title
 
@@ -40,6 +40,11 @@ class SkillFolder:
     root: Path | None = None
     """Where the search began. `.skillignore` files apply from there down."""
 
+    @property
+    def home(self) -> Path:
+        """The folder that the file of a diagnostic is relative to."""
+        return self.path if self.path.is_dir() else self.path.parent
+
     def read(self) -> Files:
         try:
             if self.path.is_dir():
@@ -48,9 +53,11 @@ class SkillFolder:
         except OSError as error:
             raise BundleError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
-    def load(self, overrides: Mapping[str, Any] | None = None) -> Loaded:
+    def load(
+        self, overrides: Mapping[str, Any] | None = None, review: Review | None = None
+    ) -> Loaded:
         try:
-            loaded = load(self.read(), self.name, overrides)
+            loaded = load(self.read(), self.name, overrides, review)
             flat = {} if self.path.is_dir() else self._flat()
         except (BundleError, OSError) as error:
             file = self.path.name if self.path.suffix == ".md" else "."
@@ -67,7 +74,7 @@ class SkillFolder:
         files: dict[str, bytes] = {}
         size = 0
         for count, (name, path) in enumerate(paths, 1):
-            if path.is_symlink():
+            if path.is_symlink() and not self._is_shared_document(name, path):
                 _inside(path, boundary)
             is_file = path.is_file()
             size += path.stat().st_size if is_file else 0
@@ -76,6 +83,24 @@ class SkillFolder:
                 files[name] = path.read_bytes()
         layout.check(files)
         return dict(sorted(files.items()))
+
+    def _is_shared_document(self, name: str, link: Path) -> bool:
+        """Repositories that serve several agents link skill.md to one shared definition.
+
+        Only a file that describes itself as one, and that the search may see, is read this way.
+        """
+        folder, target = (self.root or self.path).resolve(), Path(os.path.realpath(link))
+        if not (
+            layout.is_document(name) and target.suffix == ".md" and target.is_relative_to(folder)
+        ):
+            return False
+        rules: _Rules = ()
+        for part in target.relative_to(folder).parts:
+            rules = _rules_in(folder, rules)
+            if part not in {entry.name for entry in _entries(folder, rules)}:
+                return False
+            folder /= part
+        return _has_key(target, "description")
 
     def _walk(self) -> Iterator[tuple[str, Path]]:
         """Yields a folder before it enters it, so that the caller can refuse a link."""

@@ -1,6 +1,7 @@
 """Reads a skill's files into its definition. This is the one way in, for every tool."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from skill_operator.contract import entrypoint, layout, manifest, sections
@@ -19,13 +20,33 @@ from skill_operator.contract.sources import read as read_sources
 from skill_operator.contract.tree import Node
 
 
-def load(files: Files, fallback_name: str, overrides: Mapping[str, Any] | None = None) -> Loaded:
+@dataclass(frozen=True)
+class Draft:
+    """As much of a skill as could be read, errors or not."""
+
+    files: Files
+    sources: Sources
+    contract: Contract
+    configuration: Configuration
+    entrypoint: str | None
+
+
+Review = Callable[[Draft, Report], None]
+"""Further checks, whose findings join those of the reader."""
+
+
+def load(
+    files: Files,
+    fallback_name: str,
+    overrides: Mapping[str, Any] | None = None,
+    review: Review | None = None,
+) -> Loaded:
     """Never raises. `overrides` is `Skill.spec` without `source`, and wins over the files."""
     report = Report()
     name = kubernetes_name(fallback_name)
     try:
         layout.check(files)
-        return _load(layout.normalise(files), name, overrides or {}, report)
+        return _load(layout.normalise(files), name, overrides or {}, review, report)
     except layout.BundleError as error:
         report.error(Place("."), "files", str(error))
     except Exception as error:  # One skill must never stop a process that serves many.
@@ -34,7 +55,9 @@ def load(files: Files, fallback_name: str, overrides: Mapping[str, Any] | None =
     return Loaded(name, None, report.diagnostics)
 
 
-def _load(files: Files, fallback: str, overrides: Mapping[str, Any], report: Report) -> Loaded:
+def _load(
+    files: Files, fallback: str, overrides: Mapping[str, Any], review: Review | None, report: Report
+) -> Loaded:
     sources = read_sources(files, report)
     if sources is None:
         return Loaded(fallback, None, report.diagnostics)
@@ -77,11 +100,14 @@ def _load(files: Files, fallback: str, overrides: Mapping[str, Any], report: Rep
     _check_exclusive(configuration, report)
     if readable and not _check_hash_field(configuration, contract.input_schema or {}, report):
         live = None
+    program = None
     if settings and typed:
         program = entrypoint.resolve(files, settings, configuration.place("entrypoint"), report)
         settings = settings.model_copy(update={"entrypoint": program})
     elif typed and not configuration.tree.entries.keys() & {"entrypoint", "image"}:
-        entrypoint.resolve(files, Settings(), start, report)
+        program = entrypoint.resolve(files, Settings(), start, report)
+    if review:
+        review(Draft(files, sources, contract, configuration, program), report)
     if report.errors or not settings or not live:
         return Loaded(name, None, report.diagnostics, live)
     identifier = digest(files, sources, contract, settings)
