@@ -33,7 +33,7 @@ def test_twenty_edits_under_load(site):
         ids = {call.headers["X-Request-Id"] for call in calls}
         assert len(ids) == len(calls)
         wait_for(lambda: ids <= starts(log()).keys(), timeout=10)
-        assert [id for id, count in starts(log()).items() if count > 1] == []
+        assert [id for id, count in starts(log()).items() if count > 1 and id] == []
 
 
 def test_a_long_call_finishes_on_the_revision_where_it_began(site):

@@ -80,7 +80,8 @@ class ClusterSite(Site):
     def describe(self):
         logs = "logs --prefix --ignore-errors --tail=40 -l"
         commands = [
-            f"-n {self.namespace} get pods,events -o wide",
+            f"-n {self.namespace} get pods -o wide",
+            f"-n {self.namespace} get events --field-selector reason!=Pulled,reason!=Scheduled",
             f"-n {self.namespace} get skills -o custom-columns=NAME:.metadata.name,STATUS:.status",
             f"-n {self.namespace} {logs} {SKILL_LABEL}",
             f"-n {SYSTEM} get pods -o wide",

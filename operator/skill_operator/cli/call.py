@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def call(
     name: options.SkillName,
     input: options.Input = None,
-    confirm: Annotated[bool, typer.Option("--confirm", help="For a skill that needs it.")] = False,
+    confirm: options.Confirm = False,
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,

@@ -1,13 +1,17 @@
 """The options that several commands share."""
 
+import io
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from skill_operator.cli.output import MISUSED, fail
+
+if TYPE_CHECKING:
+    from skill_operator.local.machine import Machine
 
 SkillName = Annotated[str, typer.Argument(metavar="NAME", help="The skill.")]
 Namespace = Annotated[
@@ -30,6 +34,15 @@ Input = Annotated[
     str | None, typer.Option("--input", "-i", help="The input as JSON, @FILE, or - for stdin.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Confirm = Annotated[bool, typer.Option("--confirm", help="For a skill that needs confirmation.")]
+Workdir = Annotated[
+    Path | None,
+    typer.Option(exists=True, file_okay=False, help="A folder to lend to skills, as their volume."),
+]
+EnvFile = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="NAME=value lines, in the place of Secrets."),
+]
 
 OPERATOR_NAMESPACE = "skill-system"
 
@@ -45,3 +58,23 @@ def read_input(option: str | None) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         fail(f"cannot read --input as JSON: {error}", MISUSED)
     return value if isinstance(value, dict) else fail("--input must be a JSON object", MISUSED)
+
+
+def machine(workdir: Path | None, env_file: Path | None) -> "Machine":
+    from dotenv.parser import parse_stream
+
+    from skill_operator.local.machine import Machine
+
+    try:
+        text = env_file.read_text("utf-8-sig") if env_file else ""
+    except (OSError, UnicodeError) as error:
+        fail(f"cannot read {env_file} as UTF-8 text: {type(error).__name__}", MISUSED)
+    variables = {}
+    for entry in parse_stream(io.StringIO(text)):
+        if entry.key and entry.value is not None and entry.key.isidentifier():
+            variables[entry.key] = entry.value
+        elif entry.error or entry.key:
+            blank = entry.original.string.removesuffix(entry.original.string.lstrip())
+            line = entry.original.line + blank.count("\n")
+            fail(f"{env_file}:{line}: expected NAME=value", MISUSED)
+    return Machine(workdir, variables)

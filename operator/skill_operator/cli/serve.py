@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.cli import options
 from skill_operator.cli.output import MISUSED, fail, note, say
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ def serve(
     token: Annotated[
         str | None, typer.Option(envvar="SKILLCTL_TOKEN", help="Require this bearer token.")
     ] = None,
+    workdir: options.Workdir = None,
+    env_file: options.EnvFile = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
 ) -> None:
     """Serve skills with no cluster, and swap each one when its files are saved."""
@@ -38,6 +41,7 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
+    machine = options.machine(workdir, env_file)
     try:
         listener = listen(host, port)
     except OSError as error:
@@ -50,7 +54,7 @@ def serve(
 
     async def main() -> None:
         async with site.running(
-            folder, announce=announcer(), audit=audit_to_stdout, token=token
+            folder, machine, announce=announcer(), audit=audit_to_stdout, token=token
         ) as local:
             app = SameOrigin(application(local.pipeline), any_host=not is_loopback(host))
             server = Server(app)

@@ -20,10 +20,10 @@ def shown(route: Route, call: Call) -> Revision:
     return target.revision
 
 
-def summary(routes: RouteTable, route: Route, revision: Revision) -> dict[str, Any]:
+def summary(name: str, route: Route, revision: Revision) -> dict[str, Any]:
     contract = revision.contract
     return {
-        "name": routes.name_for(route.key),
+        "name": name,
         "namespace": route.key[0],
         "version": contract.version,
         "description": contract.description,
@@ -32,9 +32,11 @@ def summary(routes: RouteTable, route: Route, revision: Revision) -> dict[str, A
     }
 
 
-async def details(routes: RouteTable, route: Route, revision: Revision) -> dict[str, Any]:
+async def details(
+    routes: RouteTable, name: str, route: Route, revision: Revision
+) -> dict[str, Any]:
     contract, files = revision.contract, await routes.read_files(revision)
-    return summary(routes, route, revision) | {
+    return summary(name, route, revision) | {
         "revision": revision.name,
         "mode": revision.mode,
         "when_to_use": contract.when_to_use,

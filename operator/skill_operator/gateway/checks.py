@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from typing import Any
 
 from skill_operator.contract.model import Example
 from skill_operator.contract.schema import Checker, Mismatch
@@ -37,13 +38,18 @@ async def run_example(link: Link, runner: Runner, checker: Checker, example: Exa
             return read_reply(line, runner.revision, checker)
 
 
-async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
-    found = await link.ask(runner, "check")
+def problems(runner: Runner, found: dict[str, Any]) -> list[str]:
+    """What a runner's answer to `check` holds against its revision."""
     document = runner.revision.contract.document
-    faults = [
+    return [
         f"{fault['file'] or document}:{fault['line'] or 1}: {fault['message']}"
         for fault in found["problems"]
     ]
+
+
+async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
+    found = await link.ask(runner, "check")
+    faults = problems(runner, found)
     if examples and not faults:
         checker = Checker(runner.revision.contract)
         for example in runner.revision.contract.examples:

@@ -108,15 +108,19 @@ class HttpFront:
             return JSONResponse(await self._pipeline.invoke(call))
 
     async def _list(self, request: Request, call: Call) -> Response:
-        routes = await self._pipeline.visible(call, request.path_params.get("namespace"))
-        routes.sort(key=lambda route: route.key)
-        skills = [catalog.summary(self._routes, r, catalog.shown(r, call)) for r in routes]
+        namespace = request.path_params.get("namespace")
+        skills = [
+            catalog.summary(
+                self._routes.name_for(route.key, namespace), route, catalog.shown(route, call)
+            )
+            for route in sorted(await self._pipeline.visible(call, namespace), key=lambda r: r.key)
+        ]
         return JSONResponse({"skills": skills})
 
-    async def _describe(self, _: Request, call: Call) -> Response:
+    async def _describe(self, request: Request, call: Call) -> Response:
         assert call.route
-        revision = catalog.shown(call.route, call)
-        return JSONResponse(await catalog.details(self._routes, call.route, revision))
+        name, revision = request.path_params["name"], catalog.shown(call.route, call)
+        return JSONResponse(await catalog.details(self._routes, name, call.route, revision))
 
     async def _health(self, _: Request, call: Call) -> Response:
         assert call.route

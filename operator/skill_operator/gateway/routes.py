@@ -65,8 +65,8 @@ class RouteTable:
         prefix, _, name = name.rpartition("__") if not namespace else ("", "", name)
         return namespace or prefix or self.default_namespace, name
 
-    def name_for(self, key: Key) -> str:
-        return key[1] if key[0] == self.default_namespace else "__".join(key)
+    def name_for(self, key: Key, namespace: str | None = None) -> str:
+        return key[1] if key[0] == (namespace or self.default_namespace) else "__".join(key)
 
     def put(
         self, key: Key, status: SkillStatus, revisions: list[Revision], *, disabled: bool = False

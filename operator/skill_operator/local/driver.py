@@ -15,7 +15,8 @@ from skill_operator.gateway.link import Link
 from skill_operator.gateway.meter import Meter
 from skill_operator.gateway.routes import RouteTable
 from skill_operator.gateway.supervisor import Supervisor
-from skill_operator.local.processes import Process, Replicas
+from skill_operator.local.machine import Machine
+from skill_operator.local.processes import NAMESPACE, Process, Replicas, local_revision
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import Command, Observed, Source, State
@@ -23,7 +24,6 @@ from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
 
-NAMESPACE = "default"
 _IDLE_SECONDS = 300
 
 
@@ -41,8 +41,10 @@ class Skill:
 
 
 class Driver:
-    def __init__(self, link: Link, announce: Callable[[str, SkillStatus], object]) -> None:
-        self._link, self._announce = link, announce
+    def __init__(
+        self, link: Link, machine: Machine, announce: Callable[[str, SkillStatus], object]
+    ) -> None:
+        self._link, self._machine, self._announce = link, machine, announce
         self._queue, self._feedback = WorkQueue(), Feedback(_IDLE_SECONDS)
         self.routes = RouteTable(NAMESPACE, self._read_files)
         self.skills: dict[str, Skill] = {}
@@ -58,11 +60,10 @@ class Driver:
 
     def _snapshot(self, name: str, revision_name: str, definition: Definition) -> None:
         skill = self.skills[name]
-        contract, settings = definition.contract, definition.settings
-        revision = Revision(NAMESPACE, name, revision_name, revision_name, contract, settings, "")
+        revision = local_revision(name, revision_name, definition)
         bundle = skill.bundles[revision_name] = pack(definition.files, limit=None)
         changed = partial(self._queue.add, (NAMESPACE, name))
-        start = partial(Process, revision, bundle, self._link, changed)
+        start = partial(Process, revision, bundle, self._link, self._machine, changed)
         skill.revisions[revision_name] = Replicas(revision, start)
 
     def remove(self, name: str) -> None:

@@ -12,23 +12,36 @@ from pathlib import Path
 
 import skill_operator.runner
 from skill_operator.api.revision import Revision
+from skill_operator.contract.model import Definition
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Runner, token_hash
+from skill_operator.local.machine import Machine
 from skill_operator.rollout.confinement import runner_config
 from skill_operator.rollout.model import Reason, Seen, because
 
 log = logging.getLogger(__name__)
 
+NAMESPACE = "default"
 _RESTART_SECONDS = 1
+
+
+def local_revision(skill: str, name: str, definition: Definition) -> Revision:
+    return Revision(NAMESPACE, skill, name, name, definition.contract, definition.settings, "")
 
 
 class Process:
     """One runner, which is started again if it dies."""
 
     def __init__(
-        self, revision: Revision, bundle: bytes, link: Link, changed: Callable[[], object]
+        self,
+        revision: Revision,
+        bundle: bytes,
+        link: Link,
+        machine: Machine,
+        changed: Callable[[], object],
     ) -> None:
         self._revision, self._bundle, self._link, self._changed = revision, bundle, link, changed
+        self._machine = machine
         self._process: asyncio.subprocess.Process | None = None
         self.runner: Runner | None = None
         self.fault: Reason | None = None
@@ -48,12 +61,7 @@ class Process:
     async def _keep_running(self) -> None:
         with tempfile.TemporaryDirectory(prefix="skillctl-") as name:
             folder = Path(name)
-            for part in ("revision", "scratch"):
-                (folder / part).mkdir()
-            (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
-            (folder / "revision/runner.json").write_text(
-                runner_config(self._revision, sys.executable)
-            )
+            self._lay_out(folder)
             while True:
                 last_words = await self._run_once(folder)
                 self.runner = None
@@ -62,6 +70,17 @@ class Process:
                 self.fault = because("PodsFailing", f"The runner stopped: {last_words}")
                 self._changed()
                 await asyncio.sleep(_RESTART_SECONDS)
+
+    def _lay_out(self, folder: Path) -> None:
+        """What a pod gets from its volumes."""
+        for part in ("revision", "scratch", "secrets/env-file"):
+            (folder / part).mkdir(parents=True)
+        for name, value in self._machine.variables.items():
+            (folder / "secrets/env-file" / name).write_text(value)
+        config = json.loads(runner_config(self._revision, sys.executable))
+        config["secrets"] = {"env-file": {}} if self._machine.variables else {}
+        (folder / "revision/runner.json").write_text(json.dumps(config))
+        (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
 
     async def _run_once(self, folder: Path) -> str:
         process = self._process = await asyncio.create_subprocess_exec(
@@ -72,7 +91,7 @@ class Process:
                 Path(skill_operator.runner.__file__).with_name("__main__.py"),
             ),
             *("--local", "--port=0", f"--token-hash={token_hash(self._link.key, self._revision)}"),
-            *(f"--{part}={folder / part}" for part in ("revision", "scratch")),
+            *(f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

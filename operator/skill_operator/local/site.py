@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.contract.folder import SkillFolder
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.pipeline import Pipeline
 from skill_operator.gateway.record import Audit
 from skill_operator.local.driver import Driver
 from skill_operator.local.folder import FolderFeed
 from skill_operator.local.guard import LocalUser
+from skill_operator.local.machine import Machine
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Site:
 @contextlib.asynccontextmanager
 async def running(
     root: Path,
+    machine: Machine,
     *,
     announce: Callable[[str, SkillStatus], object],
     audit: Audit,
@@ -33,9 +34,9 @@ async def running(
 ) -> AsyncIterator[Site]:
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
     link = Link(os.urandom(32))
-    driver = Driver(link, announce)
+    driver = Driver(link, machine, announce)
     pipeline = Pipeline(driver.routes, LocalUser(token), link, audit)
-    feed = FolderFeed(root, driver, SkillFolder.load)
+    feed = FolderFeed(root, driver, machine.load)
     async with contextlib.aclosing(link), asyncio.TaskGroup() as group:
         tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
         await feed.scanned.wait()

@@ -13,7 +13,8 @@ def timestamp(now: float) -> str:
 
 def runs_examples(revision: Revision) -> bool:
     settings = revision.settings
-    return not settings.has_effects if settings.smoke_test is None else settings.smoke_test
+    wanted = not settings.has_effects if settings.smoke_test is None else settings.smoke_test
+    return wanted and not settings.needs_confirmation
 
 
 def describe(
@@ -46,7 +47,9 @@ def describe(
     shown = observed.revisions.get(state.stable or "") or newest
     warnings = list(observed.source.warnings)
     if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
-        warnings.insert(0, "The examples were skipped; `smoke_test: true` runs them before a swap")
+        confirms = newest.revision.settings.needs_confirmation
+        why = "it needs confirmation" if confirms else "`smoke_test: true` runs them before a swap"
+        warnings.insert(0, f"The examples were skipped: {why}")
     analysis = None
     if window := state.window:
         current = observed.analysis and observed.analysis.window == window

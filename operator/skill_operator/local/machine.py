@@ -1,0 +1,63 @@
+"""What the user lends to skills on their own machine, in the place of volumes and Secrets."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from skill_operator.contract.folder import SkillFolder
+from skill_operator.contract.model import Diagnostic, Loaded
+from skill_operator.contract.settings import Permissions, Volume
+from skill_operator.rollout.confinement import inside
+
+
+@dataclass(frozen=True)
+class Machine:
+    workdir: Path | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def load(self, folder: SkillFolder) -> Loaded:
+        """No path that a skill names is opened to it: only `workdir` is."""
+        loaded = folder.load()
+        if not (definition := loaded.definition) or definition.contract.shape == "instructions":
+            return loaded
+        asked = definition.settings.permissions
+        lacking = [name for use in asked.secrets for name in use.env if name not in self.variables]
+        lacking += [
+            f"Secret {use.name}" for use in asked.secrets if not use.env and not self.variables
+        ]
+        wants = {
+            f"It needs {', '.join(lacking)}. Pass --env-file.": lacking,
+            "Secrets are mounted as files only on a cluster.": any(u.path for u in asked.secrets),
+            "It uses volumes. Pass --workdir to lend it a folder.": asked.volumes
+            and not self.workdir,
+            "It runs on this machine's programs, not in its image.": definition.settings.image,
+        }
+        document = definition.contract.document
+        notes = [Diagnostic("warning", "local", document, 1, text) for text in wants if wants[text]]
+        settings = definition.settings.model_copy(update={"permissions": self._lend(asked)})
+        return replace(
+            loaded,
+            definition=replace(definition, settings=settings),
+            diagnostics=loaded.diagnostics + notes,
+        )
+
+    def _lend(self, asked: Permissions) -> Permissions:
+        secrets = [use.model_copy(update={"path": None}) for use in asked.secrets]
+        if not self.workdir:
+            return asked.model_copy(update={"volumes": [], "workdir": None, "secrets": secrets})
+        root = self.workdir.resolve()
+
+        def moved(path: str) -> str:
+            volume = next((volume for volume in asked.volumes if inside(path, volume.path)), None)
+            return str(root / Path(path).relative_to(volume.path)) if volume else path
+
+        start = moved(asked.workdir or str(root))
+        read_only = bool(asked.volumes) and all(volume.read_only for volume in asked.volumes)
+        lent = {
+            "volumes": [
+                Volume.model_construct(claim="workdir", path=str(root), read_only=read_only)
+            ],
+            "allowed_paths": [moved(path) for path in asked.allowed_paths],
+            "workdir": start if inside(start, str(root)) else str(root),
+            "secrets": secrets,
+        }
+        return asked.model_copy(update=lent)

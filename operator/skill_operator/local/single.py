@@ -1,0 +1,57 @@
+"""One runner for one skill, with no gateway: for `skillctl run` and `skillctl test`."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from skill_operator.contract.bundle import pack
+from skill_operator.contract.model import Definition
+from skill_operator.gateway.checks import problems
+from skill_operator.gateway.choice import checked_input
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, Progress, Reply, Runner, read_reply
+from skill_operator.gateway.routes import Target
+from skill_operator.local.machine import Machine
+from skill_operator.local.processes import Process, local_revision
+
+
+@dataclass
+class Single:
+    link: Link
+    runner: Runner
+
+    @cached_property
+    def _target(self) -> Target:
+        return Target(self.runner.revision)
+
+    async def call(self, input: object, progress: Progress | None = None) -> Reply:
+        revision, address = self.runner.revision, self.runner.address
+        try:
+            body = checked_input(self._target, input)
+            line = await self.link.call(revision, address, body, {"X-Skill-Logs": "1"}, progress)
+        except Failure as failure:
+            return Reply(0, failure=failure)
+        return read_reply(line, revision, self._target.checker)
+
+
+@contextlib.asynccontextmanager
+async def started(definition: Definition, machine: Machine) -> AsyncIterator[Single]:
+    """Raises the Failure `crashed` if the skill cannot start."""
+    changed = asyncio.Event()
+    revision = local_revision(definition.contract.name, definition.digest[:10], definition)
+    async with contextlib.aclosing(Link(os.urandom(32))) as link:
+        process = Process(revision, pack(definition.files, limit=None), link, machine, changed.set)
+        try:
+            await changed.wait()
+            if not (runner := process.runner):
+                raise Failure("crashed", process.fault.message if process.fault else "no runner")
+            if faults := problems(runner, await link.ask(runner, "check")):
+                raise Failure("crashed", "\n".join(faults))
+            await link.ask(runner, "unseal")
+            yield Single(link, runner)
+        finally:
+            process.task.cancel()
+            await asyncio.wait([process.task])

@@ -1,0 +1,113 @@
+"""An author runs a skill, and its examples, with no server."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.harness.commands import ROOT, SKILLCTL
+from tests.harness.skills import edited, sample, typed, write
+
+INPUTS = ROOT / "tests/inputs"
+
+
+def attempt(*words):
+    command = [SKILLCTL, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def test_every_example_skill_passes_its_examples():
+    done = attempt("test", ROOT / "skills", INPUTS, "--json")
+    results = json.loads(done.stdout)
+    assert (done.returncode, [result["failures"] for result in results if not result["ok"]]) == (
+        0,
+        [],
+    )
+    assert sum(result["passed"] for result in results) >= 10
+
+
+def test_a_failing_example_is_named_by_its_line(tmp_path):
+    files, place = edited(
+        sample("contract-en"), "skill.md", '{"text": "tea or more tea"', '{"text": " "'
+    )
+    write(tmp_path, files)
+    done = attempt("test", tmp_path)
+    assert done.returncode == 1
+    assert f"{tmp_path}/{place}: the example must succeed" in done.stdout
+
+
+def test_flags_are_typed_by_the_contract(tmp_path):
+    inputs = {
+        "zip_code": "string",
+        "count": "integer",
+        "exact": "boolean",
+        "tags": {"type": "array", "items": "integer"},
+        "json": "string",
+    }
+    write(tmp_path, typed('return {"got": request}', inputs, {"got": "object"}))
+    words = "--zip-code 007 --count 7 --exact --tags 1 --tags 2 -- --json x"
+    done = attempt("run", tmp_path, *words.split())
+    got = {"zip_code": "007", "count": 7, "exact": True, "tags": [1, 2], "json": "x"}
+    assert json.loads(done.stdout) == {"got": got}
+    assert "--zip-code" in attempt("run", tmp_path, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "told"),
+    [
+        ("--user-id u --grams seven", 2, "grams"),
+        ("--user-id u --gram 7", 2, "unrecognized arguments: --gram"),
+        ("--user-id u --grams 30001", 1, "拆成多个包裹"),
+    ],
+)
+def test_errors_name_their_cause(words, code, told):
+    done = attempt("run", INPUTS / "contract-zh", *words.split())
+    assert (done.returncode, done.stdout) == (code, "")
+    assert told in done.stderr
+
+
+def test_a_script_takes_its_own_arguments():
+    done = attempt("run", INPUTS / "script", "scripts/convert.py", "3", "--unit", "ft")
+    assert json.loads(done.stdout)["stdout"] == "0.9144 m\n"
+
+
+def test_a_workdir_is_lent_and_deleting_there_needs_confirmation(tmp_path):
+    (tmp_path / "old.csv").touch()
+    words = (
+        "run",
+        INPUTS / "manifest",
+        "--workdir",
+        tmp_path,
+        "--directory",
+        ".",
+        "--keep-days",
+        "0",
+    )
+
+    assert "--confirm" in attempt(*words).stderr
+    assert (tmp_path / "old.csv").exists()
+
+    done = attempt(*words, "--confirm")
+    assert json.loads(done.stdout)["deleted"] == ["old.csv"]
+    assert 'scan_completed {"eligible": 1}' in done.stderr
+
+
+def test_a_volume_that_a_skill_names_opens_nothing_on_this_machine(tmp_path):
+    (tmp_path / "private").write_text("mine")
+    permissions = {"volumes": [{"claim": "data", "path": str(tmp_path)}]}
+    body = f'return {{"text": open("{tmp_path}/private").read()}}'
+    write(tmp_path / "skill", typed(body, {}, {"text": "string"}, permissions=permissions))
+    done = attempt("run", tmp_path / "skill")
+    assert "PermissionError" in done.stderr
+    assert "Pass --workdir" in done.stderr
+
+
+def test_an_env_file_stands_in_for_secrets(tmp_path):
+    write(tmp_path / "skill", typed('return {"key": os.environ["KEY"]}', {}, {"key": "string"}))
+    (tmp_path / "env").write_bytes(b'\xef\xbb\xbf# mine\r\nexport KEY="a $b"\r\n')
+    done = attempt("run", tmp_path / "skill", "--env-file", tmp_path / "env")
+    assert json.loads(done.stdout) == {"key": "a $b"}
+
+    (tmp_path / "env").write_text("KEY=1\n\nhunter2\n")
+    done = attempt("run", tmp_path / "skill", "--env-file", tmp_path / "env")
+    assert (done.returncode, done.stderr) == (2, f"error: {tmp_path}/env:3: expected NAME=value\n")
