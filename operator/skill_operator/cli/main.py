@@ -1,10 +1,15 @@
 """The list of commands."""
 
+import atexit
+import gc
 from collections.abc import Callable
 
 import typer
 
-from skill_operator.cli import call, diff, lint, render, run, serve, test
+from skill_operator.cli import call, diff, init, lint, render, run, serve, switch, test
+
+# Collecting every module's objects on the way out is a large share of a short command.
+atexit.register(gc.freeze)
 
 app = typer.Typer(
     name="skillctl",
@@ -15,9 +20,19 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [lint.lint, test.test, run.run, diff.diff, serve.serve, render.render],
+    "On this machine": [
+        init.init,
+        lint.lint,
+        test.test,
+        run.run,
+        diff.diff,
+        serve.serve,
+        render.render,
+    ],
     "On a cluster": [call.call, call.token],
+    "On a cluster, or with --server": [switch.disable, switch.enable],
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        settings = run.SETTINGS if command is run.run else None
+        app.command(rich_help_panel=panel, context_settings=settings)(command)

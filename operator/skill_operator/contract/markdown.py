@@ -17,6 +17,8 @@ _STRAY_FRONT_MATTER = re.compile(
     r"(?:(?:(?!```|~~~).*\n){1,5}?---\n)?(?P<keys>[a-z_]+:.*\n)(?:(?:[\w-]+:| ).*\n)*+---\n"
 )
 _SCRIPT_TAG = re.compile(r"<script(?=[\s>/]|$)", re.I)
+_DEEPEST_LIST = 5
+"""mistune reads a line again for each level. Deeper lists and quotes are read as text."""
 _DELIMITER = re.compile(r"[-|:\s]+")
 
 
@@ -86,7 +88,7 @@ def _blocks(body: str, start: Place) -> Iterator[Block]:
     # mistune takes quadratic time on a heading that holds a long run of spaces.
     source = re.sub(r"[ \t]{100,}", " " * 100, body)
     state.process(source)
-    BlockParser().parse(state)
+    BlockParser(max_nested_level=_DEEPEST_LIST).parse(state)
     # Its tokens carry no positions, so each is found again in the source, in order.
     cursor, line = 0, start.line
     for token in _leaves(state.tokens):
@@ -115,7 +117,9 @@ def _refuse_script_tag(block: Block, report: Report) -> None:
     if block.kind == "html":
         html = [re.sub(r"(?s)<!--.*?(-->|$)", "", block.text)]
     else:
-        inline = _leaves(InlineParser()(block.text, {"ref_links": {}}))
+        parser = InlineParser()
+        parser.rules = ["escape", "codespan", "inline_html"]  # The rest are slow, and hide no tag.
+        inline = _leaves(parser(block.text, {"ref_links": {}}))
         html = [t["raw"] for t in inline if t["type"] == "inline_html" and t["raw"][1] != "!"]
     if raw := next(filter(_SCRIPT_TAG.search, html), None):
         line = block.at.line + block.text.count("\n", 0, max(block.text.find(raw), 0))

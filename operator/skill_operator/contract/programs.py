@@ -11,6 +11,12 @@ from skill_operator.contract.report import Place, Report, quote
 from skill_operator.contract.source_code import Program, programs_of
 
 _INTERPRETERS = {None, "python", "sh", "bash", "dash"}
+_GONE_BY_3_13 = (
+    "aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils imghdr imp lib2to3 mailcap "
+    "msilib nis nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib"
+)
+_STANDARD = sys.stdlib_module_names - set(_GONE_BY_3_13.split())
+"""The runtime's Python may be newer than the author's."""
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "attr": "attrs",
@@ -69,7 +75,7 @@ def _check_imports(
     inline = _names(_inline_requirements(program.text))
 
     def is_missing(module: str) -> bool:
-        if module in sys.stdlib_module_names or module in own or module in told:
+        if module in _STANDARD or module in own or module in told:
             return False
         names = {module.lower(), _DISTRIBUTIONS.get(module, module).split("-python")[0]}
         return not any(

@@ -8,7 +8,7 @@ from skill_operator.contract.report import Place, Report, quote
 
 _NO_SCHEDULE = "A skill runs only when it is called. Call it from a CronJob."
 _NOT_ACTED_ON = {
-    "model_requirements": "The agent chooses its own model. Remove the key, or keep it as a note.",
+    **dict.fromkeys(("model", "model_requirements"), "The calling agent chooses its own model."),
     **dict.fromkeys(("schedule", "cron", "triggers.schedule", "trigger.schedule"), _NO_SCHEDULE),
     **dict.fromkeys(("triggers.cron", "trigger.cron"), _NO_SCHEDULE),
 }

@@ -13,7 +13,7 @@ from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.tree import Node
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
-_KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata"}
+_KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
 _MAX_MANIFESTS = 4
 _LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
 """Where the no-break spaces of text copied from a web page would change its structure."""

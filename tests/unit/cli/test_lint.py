@@ -34,6 +34,7 @@ def found(result):
     [
         ("", "import json, yaml", ["run.py:1 import"]),
         ("dependencies: {python: [PyYAML>=6]}", "import yaml", []),
+        ("", "import imghdr", ["run.py:1 import"]),
         ("image: mine", "import yaml", []),
         ("", '# /// script\n# dependencies = ["pillow"]\n# ///\nimport PIL.Image', []),
         ("", "try:\n import yaml\nexcept ImportError:\n yaml = None", []),
