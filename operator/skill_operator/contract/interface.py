@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
-from skill_operator.contract.model import Contract, ErrorCode, Example
+from skill_operator.contract.model import Contract, ErrorCode, Example, Flag
 from skill_operator.contract.report import Place, Report, quote
 from skill_operator.contract.schema import Checker, Mismatch, Schema, validator
 
@@ -21,6 +21,7 @@ class Interface:
     output_schema: Schema | None = None
     examples: list[Example] = field(default_factory=list)
     errors: dict[str, ErrorCode] = field(default_factory=dict)
+    flags: list[Flag] | None = None
 
     def add_error(self, code: str, meaning: str, hint: str, at: Place, report: Report) -> None:
         if not _CODE.fullmatch(code):

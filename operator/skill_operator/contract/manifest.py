@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema_rs
 from pydantic.alias_generators import to_camel, to_snake
 
-from skill_operator.contract import vocabulary
+from skill_operator.contract import flags, vocabulary
 from skill_operator.contract.interface import Interface, check_default, json_values
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.report import Report, quote, suggestion
@@ -34,6 +34,7 @@ _CONSTRAINTS = {
 """Each with the types that it applies to."""
 _FIELD_KEYS = {"name", "type", "title", "description", "required", "nullable", "default", "example"}
 _FIELD_KEYS |= {"examples", "enum", "items", "properties", "additional_properties", *_CONSTRAINTS}
+_FLAG_KEYS = {"flag", "style"}
 _FORMATS = jsonschema_rs.known_formats(jsonschema_rs.Draft202012)
 _ALIASES = {"values": "enum", "choices": "enum", "min": "minimum", "max": "maximum"}
 _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pattern_properties"}
@@ -42,11 +43,17 @@ _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pat
 def read(keys: dict[str, Node], report: Report) -> Interface:
     inputs: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
     outputs: Schema | None = None
+    fields = _Fields(report, closed=True)
     if "inputs" in keys:
-        inputs |= _Fields(report, closed=True).root(keys["inputs"])
+        inputs |= fields.root(keys["inputs"])
     if "outputs" in keys:
         outputs = _Fields(report, closed=False).root(keys["outputs"])
     interface = Interface(inputs, outputs)
+    if any(_FLAG_KEYS & node.entries.keys() for node in fields.top.values()):
+        flags.read(fields.top, inputs, interface, report)
+        if "outputs" in keys:
+            message = "A skill with flags returns exit_code, stdout, stderr and files."
+            report.error(keys["outputs"].at, "flag", message + " Remove `outputs`.")
     for code, node in _named(keys["errors"], "code", report) if "errors" in keys else ():
         texts = {key: each.text for key, each in node.entries.items()}
         meaning = texts.get("meaning") or texts.get("message") or texts.get("description", "")
@@ -108,10 +115,14 @@ class _Fields:
         self._report = report
         self._closed = closed
         self._count = 0
+        self.top: dict[str, Node] = {}
+        """The fields that are not nested in another."""
 
     def root(self, node: Node) -> Schema:
         kind = node.entries.get("type")
-        if kind and kind.text == "object" and "properties" in node.entries:
+        whole = kind and kind.text == "object" and "properties" in node.entries
+        self.top = dict(_named(node.entries["properties"] if whole else node, "name", Report()))
+        if whole:
             return self._field("the object", node)
         return {"type": "object"} | self._properties(node, required=not self._closed)
 
@@ -135,7 +146,7 @@ class _Fields:
 
     def _field(self, name: str, node: Node) -> Schema:
         errors = self._report.errors
-        keys = self._keys(node) if isinstance(node.value, dict) else {"type": node}
+        keys = self._keys(name, node) if isinstance(node.value, dict) else {"type": node}
         schema = self._type(name, keys, node)
         if "description" in keys:
             schema["description"] = keys["description"].text
@@ -167,7 +178,7 @@ class _Fields:
                 check_default(name, schema, keys["default"].at, self._report)
         return schema
 
-    def _keys(self, node: Node) -> dict[str, Node]:
+    def _keys(self, name: str, node: Node) -> dict[str, Node]:
         keys = {}
         for typed, each in node.entries.items():
             key = _ALIASES.get(typed, to_snake(typed))
@@ -175,8 +186,10 @@ class _Fields:
             if key in _UNSUPPORTED:
                 message = f"{quote(typed)} is not supported. Spell the field out with one type."
                 self._report.error(each.at, "field", message)
+            elif key in _FLAG_KEYS and self._closed and self.top.get(name) is node:
+                continue
             elif key not in _FIELD_KEYS:
-                hint = suggestion(key, [*_FIELD_KEYS, *_ALIASES])
+                hint = suggestion(key, {*_FIELD_KEYS, *_ALIASES, *_FLAG_KEYS} - {key})
                 self._report.warning(each.at, "unknown-key", f"{quote(typed)} is not read.{hint}")
         return keys
 

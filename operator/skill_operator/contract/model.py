@@ -40,6 +40,17 @@ class ErrorCode(Model):
     hint: str = ""
 
 
+class Flag(Model):
+    """How one input reaches the command line."""
+
+    input: str
+    style: Literal["value", "switch", "spread", "count", "positional", "subcommand"]
+    flag: str = ""
+    negation: str = ""
+    """What a switch passes for false."""
+    required: bool = False
+
+
 class Contract(Model):
     """All that a caller needs to know of a skill."""
 
@@ -58,6 +69,8 @@ class Contract(Model):
     errors: dict[str, ErrorCode] = Field(default={})
     scripts: list[str] = Field(default=[])
     """The paths that a call to a script skill may name."""
+    flags: list[Flag] | None = None
+    """If set, a typed skill gets its inputs on the command line, in this order."""
 
 
 @dataclass(frozen=True)

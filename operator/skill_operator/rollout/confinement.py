@@ -25,7 +25,7 @@ def _reach(permissions: Permissions) -> dict[str, bool]:
 
 def runner_config(revision: Revision, python: str) -> str:
     settings, permissions = revision.settings, revision.settings.permissions
-    reach = _reach(permissions)
+    reach, flags = _reach(permissions), revision.contract.flags
     readable = [path for path, writable in reach.items() if not writable]
     readable += [secret.path for secret in permissions.secrets if secret.path]
     if settings.has_token:
@@ -48,5 +48,6 @@ def runner_config(revision: Revision, python: str) -> str:
         env=settings.env,
         secrets={use.name: use.env for use in permissions.secrets if use.env or not use.path},
         programs=settings.dependencies.apt,
+        flags=[flag.model_dump() for flag in flags] if flags else None,
     )
     return json.dumps(asdict(config), sort_keys=True)

@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import suppress
 
-from . import script, stdout
+from . import flags, script, stdout
 from .connection import json_line
 from .environment import masked
 from .errors import CallError, Problem
@@ -45,7 +45,7 @@ class Call:
             if self._revision.problems:
                 raise self._revision.problems[0]
             self._secrets = self._revision.environment.secrets()
-            typed = self._revision.config.shape == "typed"
+            typed = self._revision.config.shape == "typed" and not self._revision.config.flags
             return self._last_line(output=self._typed(body) if typed else self._script(body))
         except CallError as error:
             failure = error
@@ -71,19 +71,29 @@ class Call:
             raise CallError("invalid_output", message) from None
 
     def _script(self, body: bytes) -> object:
-        request = script.parse(body, self._revision.config.scripts)
+        request = script.parse(body, self._revision.config)
         with self._revision.workspaces.fresh() as workspace:
             script.write_files(workspace, request.files)
             process = self._revision.start_script(
                 request.script, request.args, workspace, self._secrets, self._variables
             )
             status = self._watch(process, request.stdin)
+            if self._revision.config.flags:
+                self._check_ending(status)
             return {
                 "exit_code": status if status >= 0 else 128 - status,
                 "stdout": self._stdout.decode(errors="replace"),
                 "stderr": self._stderr.decode(errors="replace"),
                 "files": script.changed_files(workspace, request.files),
             }
+
+    def _check_ending(self, status: int) -> None:
+        """An exit status is the script's answer, unless it never got as far as giving one."""
+        said = self._stderr.decode(errors="replace")
+        if status == 2 and (refusal := flags.refusal(self._shown(said))):
+            raise CallError("invalid_input", f"The script refused its arguments: {refusal}")
+        if status == 1 and flags.has_traceback(said):
+            raise self._failure(UNCAUGHT, "")
 
     def _typed(self, body: bytes) -> object:
         status = self._try(body)

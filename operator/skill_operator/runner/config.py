@@ -24,7 +24,7 @@ class Config:
     env: dict[str, str]
     secrets: dict[str, dict[str, str]]  # Secret -> {VARIABLE: key}; {} means every key
     programs: list[str]  # each must be on PATH or an installed system package
-    flags: dict[str, Any] | None = None  # reserved
+    flags: list[dict[str, Any]] | None = None  # typed: how inputs become a command line
 
 
 def checksum(config: str, bundle_hash: str) -> str:

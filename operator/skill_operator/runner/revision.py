@@ -88,12 +88,14 @@ class Revision:
         secrets: dict[str, str],
         variables: dict[str, str],
     ) -> Process:
-        words = interpreter.choose(self.skill, name, self.environment.path)
-        if words is interpreter.PYTHON:
-            words = [self._need_python(name)]
+        if not (command := self._image_program(name)):
+            words = interpreter.choose(self.skill, name, self.environment.path)
+            if words is interpreter.PYTHON:
+                words = [self._need_python(name)]
+            command = [*words, str(self.skill / name)]
         (workspace / TEMP).mkdir()
         own = self.environment.own(workspace / TEMP, variables)
-        return self._spawn([*words, str(self.skill / name), *args], workspace, secrets, own)
+        return self._spawn([*command, *args], workspace, secrets, own)
 
     def _spawn(
         self,

@@ -7,6 +7,8 @@ import stat
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from . import flags
+from .config import Config
 from .errors import OUTPUT_LIMIT, CallError, too_large
 from .workspace import TEMP, walk
 
@@ -21,12 +23,14 @@ class Request(NamedTuple):
     files: dict[str, bytes]
 
 
-def parse(body: bytes, scripts: list[str]) -> Request:
+def parse(body: bytes, config: Config) -> Request:
     try:
         fields = json.loads(body)
         script, args = fields.get("script"), fields.get("args") or []
-        if script not in scripts:
-            raise ValueError(f"script must be one of {', '.join(scripts)}")
+        if config.flags:
+            script, args = config.entrypoint, flags.arguments(config.flags, fields)
+        elif script not in config.scripts:
+            raise ValueError(f"script must be one of {', '.join(config.scripts)}")
         if not isinstance(args, list) or any("\0" in argument for argument in args):
             raise ValueError("args must be a list of strings with no NUL character")
         sizes = [len(argument.encode()) for argument in args]

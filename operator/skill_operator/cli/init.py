@@ -1,0 +1,85 @@
+"""`skillctl init`."""
+
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skill_operator.cli.options import Json
+from skill_operator.cli.output import MISUSED, fail, say, say_json
+
+
+class Language(StrEnum):
+    PYTHON = "python"
+    SHELL = "shell"
+    NODE = "node"
+
+
+def init(
+    folder: Annotated[
+        Path, typer.Argument(metavar="NAME", help="The skill's name, or a path that ends in it.")
+    ],
+    language: Annotated[
+        Language, typer.Option("--language", "-l", help="What the skill is written in.")
+    ] = Language.PYTHON,
+    from_script: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+            help="Make a typed skill of this argparse script, without running or changing it.",
+        ),
+    ] = None,
+    subcommand: Annotated[
+        str | None, typer.Option(help="Which of the script's subcommands the skill runs.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Create a working skill in a new folder."""
+    from skill_operator.cli import scaffold
+    from skill_operator.cli.argparse_source import Unreadable
+
+    if from_script and language != Language.PYTHON:
+        fail("--from-script reads Python, so leave out --language", MISUSED)
+    if subcommand and not from_script:
+        fail("--subcommand needs --from-script", MISUSED)
+    name = _name(folder)
+    try:
+        if from_script:
+            files = scaffold.from_script(name, from_script, subcommand)
+        else:
+            files = scaffold.from_template(name, language)
+        _create(folder, files)
+    except Unreadable as error:
+        fail(f"{from_script}:{error.line}: {error}")
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}")
+    if as_json:
+        say_json({"name": name, "path": str(folder), "files": list(files)})
+        return
+    say(f"Created {name} in {folder}: {', '.join(files)}")
+    if from_script:
+        say("Add to manifest.yaml some examples, and any dependencies and permissions it needs.")
+    say(f"Next: skillctl {'lint' if from_script else 'test'} {shlex.quote(str(folder))}")
+
+
+def _name(folder: Path) -> str:
+    from skill_operator.contract.names import kubernetes_name
+
+    name = folder.resolve().name
+    if name != (valid := kubernetes_name(name)):
+        rule = "up to 63 lowercase letters, digits and '-'"
+        fail(f"{name!r} cannot name a skill. Use {rule}, such as {valid}", MISUSED)
+    return name
+
+
+def _create(folder: Path, files: dict[str, bytes]) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        fail(f"{folder} already exists and is not an empty folder. Choose another name")
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / path).open("xb") as file:
+            file.write(content)
