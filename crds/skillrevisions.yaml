@@ -165,6 +165,7 @@ spec:
                           empty workspace.'
                       kubernetes:
                         description: RBAC rules, in the skill's namespace.
+                        maxItems: 32
                         type: array
                         items:
                           required:
@@ -174,18 +175,21 @@ spec:
                           properties:
                             apiGroups:
                               description: 'API groups. Default: the core group.'
+                              maxItems: 16
                               minItems: 1
                               type: array
                               items:
                                 type: string
                             resources:
                               description: Resources, such as `pods` or `pods/log`.
+                              maxItems: 64
                               minItems: 1
                               type: array
                               items:
                                 type: string
                             verbs:
                               description: Verbs, such as `get` and `list`.
+                              maxItems: 16
                               minItems: 1
                               type: array
                               items:

@@ -21,6 +21,21 @@ maxResources:
   memory: 4Gi
   pods: 20
 
+# SkillPolicies, each a spec under its name: see docs/skillpolicy.md. The controller also gets the
+# RBAC rules that they grant. Namespaces that such a policy names must exist.
+policies: {}
+
+# Pod and Service ranges that lie outside the private ranges, so that `network: true` excludes them.
+clusterCidrs: []
+
+# Goes into the spec of every skill pod: runtimeClassName, priorityClassName, nodeSelector and
+# tolerations.
+skillPods: {}
+
+# Requests a second for each caller, at each gateway. The first entry that matches applies.
+rateLimits:
+  - {callers: "*", perSecond: 2000, burst: 4000}
+
 # How long a generated Skill outlives the last ConfigMap that claimed it.
 orphanSeconds: 60
 
@@ -36,6 +51,8 @@ controller:
 
 gateway:
   replicas: 2
+  # A kubernetes.io/tls Secret in this namespace. With it, the Service's port speaks only HTTPS.
+  tlsSecret: ""
   # How long a stopping gateway may take to finish its calls. Keep it above the longest timeout.
   terminationGracePeriodSeconds: 3600
   resources:

@@ -7,7 +7,7 @@ import secrets
 import tarfile
 from functools import cache
 
-from tests.harness.commands import kubectl, kubectl_get
+from tests.harness.commands import kubectl, kubectl_get, skillctl
 from tests.harness.pod_logs import pod_logs
 from tests.harness.site import Site
 from tests.harness.skills import as_bytes
@@ -33,9 +33,9 @@ def _gateway():
 
 
 class ClusterSite(Site):
-    def __init__(self):
+    def __init__(self, prefix="test"):
         url, headers = _gateway()
-        self.namespace = f"test-{secrets.token_hex(4)}"
+        self.namespace = f"{prefix}-{secrets.token_hex(4)}"
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.apply("v1", "Namespace", self.namespace, labels)
         super().__init__(url, f"/v1/namespaces/{self.namespace}", headers)
@@ -62,6 +62,15 @@ class ClusterSite(Site):
             self.namespace,
             spec={"namespaces": [self.namespace], **spec},
         )
+
+    def caller(self, name):
+        """Makes a ServiceAccount with no rights, and returns the headers that call as it."""
+        self.apply("v1", "ServiceAccount", name)
+        token = self.kubectl("create", "token", name, "--audience=skill-operator").strip()
+        return {"Authorization": f"Bearer {token}"}
+
+    def skillctl(self, *args):
+        return skillctl(*args, "-n", self.namespace)
 
     def children(self, kind, name):
         return self.get(kind, "-l", f"{SKILL_LABEL}={name}")["items"]

@@ -49,3 +49,10 @@ def helm(*args):
 
 def skillctl(*args, **options):
     return run(SKILLCTL, *args, **options)
+
+
+def testbed(*args):
+    return _on_testbed(ROOT / "tests/testbed/testbed", *args, cwd=ROOT)
+
+
+testbed.__test__ = False

@@ -4,7 +4,7 @@ import re
 import subprocess
 from contextlib import nullcontext
 
-from tests.harness.commands import SKILLCTL
+from tests.harness.commands import SKILLCTL, skillctl
 from tests.harness.site import Site
 from tests.harness.skills import write
 from tests.harness.waiting import wait_for
@@ -36,6 +36,9 @@ class ServeSite(Site):
         found = re.search(r"http://127\.0\.0\.1:\d+", self.log())
         assert found, self.log()
         return found[0]
+
+    def skillctl(self, *args):
+        return skillctl(*args, "--server", self.url)
 
     def log(self):
         return self.log_path.read_text("utf-8", "replace")

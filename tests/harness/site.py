@@ -44,6 +44,10 @@ class Site(ABC):
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def probe(self, code, name="probe", **more):
+        """What `code` gives inside a `probe` skill, as text, or the name of what it raised."""
+        return self.output(name, {"code": code, **more})["result"]
+
     def catalog(self):
         return {skill["name"]: skill for skill in self.http.get("/skills").json()["skills"]}
 

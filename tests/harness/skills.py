@@ -87,3 +87,31 @@ def write(folder, files):
     for target in list(folder.rglob("*")):
         if target.is_file() and target.relative_to(folder).as_posix() not in files:
             target.unlink()
+
+
+def probe(**settings):
+    """Evaluates `code`, so that a test can try many things from inside one skill."""
+    return typed(
+        """
+        import pathlib, signal, socket, ssl, urllib.request
+
+        def api(path):
+            account = "/var/run/secrets/kubernetes.io/serviceaccount"
+            token = open(f"{account}/token").read()
+            url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}{path}"
+            asked = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
+            trust = ssl.create_default_context(cafile=f"{account}/ca.crt")
+            try:
+                return urllib.request.urlopen(asked, context=trust).status
+            except urllib.error.HTTPError as error:
+                return error.code
+
+        try:
+            return {"result": str(eval(request["code"], globals() | locals()))}
+        except Exception as error:
+            return {"result": type(getattr(error, "reason", error)).__name__}
+        """,
+        inputs={"code": "string", "id": {"type": "string", "default": ""}},
+        outputs={"result": "string"},
+        **{"timeout_seconds": 30, "confirm": False} | settings,
+    )

@@ -8,12 +8,16 @@
 {{/* SKILL_OPERATOR_CONFIG. To pass on another value under its own name, add it to `pick`. */}}
 {{- define "skill-operator.config" -}}
 {{- $config := pick .Values
+  "clusterCidrs"
   "defaultNamespace"
   "idleSeconds"
   "imagePullSecrets"
   "maxResources"
   "namespaces"
   "orphanSeconds"
+  "policies"
+  "rateLimits"
+  "skillPods"
 -}}
 {{- $_ := set $config "image" (include "skill-operator.image" .) -}}
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
@@ -62,6 +66,9 @@ topologySpreadConstraints:
       matchLabels: {{- include "skill-operator.selector" . | nindent 8 }}
 volumes:
   - {name: tmp, emptyDir: {}}
+  {{- with dig "tlsSecret" "" (get (first .).Values (last .)) }}
+  - {name: tls, secret: {secretName: {{ quote . }}}}
+  {{- end }}
 {{- end }}
 
 {{- define "skill-operator.container" -}}
@@ -83,6 +90,9 @@ securityContext:
   capabilities: {drop: [ALL]}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
+  {{- if dig "tlsSecret" "" (get $.Values (last .)) }}
+  - {name: tls, mountPath: /etc/skill-gateway/tls}
+  {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 

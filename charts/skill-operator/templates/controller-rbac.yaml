@@ -16,10 +16,6 @@ rules:
   - apiGroups: [skill-operator.dev]
     resources: [skills/status, skillruns/status]
     verbs: [patch]
-  # Needed to set blockOwnerDeletion on children.
-  - apiGroups: [skill-operator.dev]
-    resources: [skills/finalizers, skillrevisions/finalizers, skillruns/finalizers]
-    verbs: [update]
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts]
     verbs: {{ $manage }}
@@ -38,7 +34,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch]
-  - apiGroups: ["", events.k8s.io]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---
@@ -50,7 +46,21 @@ metadata:
 rules:
   - apiGroups: [skill-operator.dev]
     resources: [skillpolicies]
-    verbs: [get, list, watch]
+    # It writes those in the chart's values.
+    verbs: [get, list, watch, create, patch, delete]
+---
+# To find the API server's addresses, for the NetworkPolicies of skills that may call it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: skill-controller-api-server
+  namespace: default
+  labels: {{- include "skill-operator.labels" $controller | nindent 4 }}
+rules:
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+{{- include "skill-operator.binding" (list $ "controller" "Role" "skill-controller-api-server" "default") }}
 ---
 # In its own namespace. Kubernetes cannot limit `create` by name.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,11 +1,12 @@
 {{- $gateway := list $ "gateway" -}}
+{{- $scheme := ternary "http" "https" (empty .Values.gateway.tlsSecret) -}}
 apiVersion: v1
 kind: Service
 metadata: {{- include "skill-operator.metadata" $gateway | nindent 2 }}
 spec:
   selector: {{- include "skill-operator.selector" $gateway | nindent 4 }}
   ports:
-    - {name: http, port: 8080, targetPort: http}
+    - {name: {{ $scheme }}, port: 8080, targetPort: {{ $scheme }}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -26,7 +27,7 @@ spec:
         - name: gateway
           {{- include "skill-operator.container" $gateway | nindent 10 }}
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: {{ $scheme }}, containerPort: {{ ternary 8080 8443 (eq $scheme "http") }}}
             - {name: metrics, containerPort: 9090}
           lifecycle:
             # New connections keep arriving until every node has dropped this endpoint.
@@ -37,7 +38,7 @@ spec:
             periodSeconds: 1
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: {{ $scheme }}, scheme: {{ upper $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:

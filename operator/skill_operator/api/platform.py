@@ -2,12 +2,28 @@
 
 import json
 import os
-from typing import Self
+from typing import Any, Self
 
-from pydantic import IPvAnyNetwork
+from pydantic import Field, IPvAnyNetwork
 
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.settings import Model, Quantity
+
+
+class RateLimit(Model):
+    callers: str = "*"
+    """A pattern for the caller's user name."""
+    per_second: float = Field(gt=0)
+    burst: int = Field(ge=1)
+
+
+class Placement(Model):
+    """Fields that go into the spec of every skill pod as they are."""
+
+    runtime_class_name: str | None = None
+    priority_class_name: str | None = None
+    node_selector: dict[str, str] = {}
+    tolerations: list[dict[str, Any]] = []
 
 
 class Platform(Model):
@@ -23,6 +39,8 @@ class Platform(Model):
     max_resources: dict[str, Quantity] = {}
     cluster_cidrs: list[IPvAnyNetwork] = []
     policies: dict[str, SkillPolicySpec] = {}
+    skill_pods: Placement = Placement()
+    rate_limits: list[RateLimit] = []
     orphan_seconds: float = 60
     idle_seconds: float = 300
 

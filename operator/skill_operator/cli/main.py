@@ -6,7 +6,19 @@ from collections.abc import Callable
 
 import typer
 
-from skill_operator.cli import call, diff, init, lint, render, run, serve, switch, test
+from skill_operator.cli import (
+    call,
+    diff,
+    init,
+    lint,
+    render,
+    rollouts,
+    run,
+    serve,
+    status,
+    switch,
+    test,
+)
 
 # Collecting every module's objects on the way out is a large share of a short command.
 atexit.register(gc.freeze)
@@ -30,7 +42,16 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         render.render,
     ],
     "On a cluster": [call.call, call.token],
-    "On a cluster, or with --server": [switch.disable, switch.enable],
+    "On a cluster, or with --server": [
+        status.status,
+        status.history,
+        rollouts.promote,
+        rollouts.abort,
+        rollouts.rollback,
+        rollouts.retry,
+        switch.disable,
+        switch.enable,
+    ],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

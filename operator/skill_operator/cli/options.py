@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,8 @@ from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
     from skill_operator.local.machine import Machine
+
+CommandFunction = Callable[..., None]
 
 SkillName = Annotated[str, typer.Argument(metavar="NAME", help="The skill.")]
 Namespace = Annotated[
@@ -34,6 +37,13 @@ Input = Annotated[
     str | None, typer.Option("--input", "-i", help="The input as JSON, @FILE, or - for stdin.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SKILLCTL_SERVER", help="Steer `skillctl serve` at this URL, not a cluster."
+    ),
+]
 Confirm = Annotated[bool, typer.Option("--confirm", help="For a skill that needs confirmation.")]
 Workdir = Annotated[
     Path | None,

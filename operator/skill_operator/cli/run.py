@@ -52,7 +52,8 @@ def run(
     value = options.read_input(input) | fields.parse(schema, cli.args)
     if definition.settings.needs_confirmation and not confirm:
         _ask_to_confirm(definition.contract.name)
-    _report(asyncio.run(_call(definition, machine, value, as_json)), as_json)
+    is_script = definition.contract.shape == "script" or bool(definition.contract.flags)
+    _report(asyncio.run(_call(definition, machine, value, as_json)), as_json, is_script)
 
 
 def _load(path: Path, machine: "Machine") -> "Definition":
@@ -89,9 +90,10 @@ async def _call(
         return Reply(0, failure=failure)
 
 
-def _report(reply: "Reply", as_json: bool) -> None:
+def _report(reply: "Reply", as_json: bool, is_script: bool) -> None:
     failure = reply.failure
-    if reply.logs and not as_json and not (failure and reply.logs in failure.message):
+    repeated = failure and reply.logs in failure.message
+    if reply.logs and not (as_json or repeated or is_script):
         note(reply.logs)
     if not failure:
         say_json(reply.output)

@@ -34,8 +34,10 @@ def serve(
     import uvloop
 
     from skill_operator.gateway.app import Server, application, listen
+    from skill_operator.gateway.http import HttpFront
     from skill_operator.gateway.record import audit_to_stdout
     from skill_operator.local import site
+    from skill_operator.local.control import control_routes
     from skill_operator.local.guard import SameOrigin, is_loopback
     from skill_operator.runner import sandbox
 
@@ -56,8 +58,9 @@ def serve(
         async with site.running(
             folder, machine, announce=announcer(), audit=audit_to_stdout, token=token
         ) as local:
-            app = SameOrigin(application(local.pipeline), any_host=not is_loopback(host))
-            server = Server(app)
+            front = HttpFront(local.pipeline)
+            app = application(front, *control_routes(front, local.driver))
+            server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(
                     number, server.handle_exit, number, None

@@ -5,6 +5,7 @@ import json
 
 from skill_operator.api import names
 from skill_operator.controller.policies import slim_policy
+from skill_operator.controller.surroundings import Locator
 from skill_operator.kube import kinds
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.pods import slim_pod
@@ -58,6 +59,7 @@ class Cache:
             skill=lambda body: label(body, names.CODE_LABEL) or skill_of(body),
         )
         self.policies = Store(kinds.POLICY, shrink=slim_policy)
+        self.locator = Locator()
         self.pods = Store(kinds.POD, selector=ours, shrink=slim_pod)
         self.deployments = Store(kinds.DEPLOYMENT, selector=ours, shrink=_slim_deployment)
         plain = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.NETWORK_POLICY)

@@ -16,7 +16,7 @@ from skill_operator.controller.workloads import Workloads
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.supervisor import Supervisor
 from skill_operator.kube.client import Client
-from skill_operator.kube.kinds import Object, key_of
+from skill_operator.kube.kinds import Object, is_disabled, key_of
 from skill_operator.kube.store import Store
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
@@ -41,6 +41,7 @@ class SkillReconciler:
         self.queue = WorkQueue(urgent=lambda key: bool(cache.deployments.of(key)))
 
         cache.skills.listeners.append(lambda skill: self.queue.add(key_of(skill)))
+        cache.locator.slices.listeners.append(lambda _: self._recheck(""))
         cache.config_maps.listeners.append(self._config_map_changed)
         for store in cache.stores:
             if store is not cache.skills:
@@ -55,8 +56,11 @@ class SkillReconciler:
         if skill := store.skill(body):
             self.queue.add((namespace, skill))
         elif name == names.SHARED_NAME or store is self._cache.policies:
-            for key in self._cache.skills_in(namespace):
-                self.queue.add(key)
+            self._recheck(namespace)
+
+    def _recheck(self, namespace: str) -> None:
+        for key in self._cache.skills_in(namespace):
+            self.queue.add(key)
 
     async def reconcile(self, key: Key) -> float | None:
         synced = await self._sync.reconcile(key)
@@ -97,6 +101,7 @@ class SkillReconciler:
             {name: inform(self._workloads.observe(found)) for name, found in revisions.items()},
             kept=[body["metadata"]["name"] for body in self._revisions.kept(key)],
             command=command,
+            disabled=is_disabled(skill),
             ceiling=ceiling(self._cache.policies, self._platform, key[0]),
         )
         return self.feedback.inform(key, observed, state.window, time.time())

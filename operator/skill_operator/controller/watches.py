@@ -35,6 +35,7 @@ class Watches:
             for store in cache.by_metadata
             for namespace in namespaces or [""]
         ]
+        self._followers.append(Follower(client, cache.locator.slices, "default"))
         self._relisted = asyncio.Event()
         self.synced = asyncio.Event()
 

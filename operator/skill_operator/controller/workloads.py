@@ -6,6 +6,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.controller.applier import Applier
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
 from skill_operator.controller.resources.code import code
 from skill_operator.controller.resources.deployment import deployment
@@ -95,8 +96,10 @@ class Workloads:
         files = code(revision)
         if not self._applier.exists(files):
             files["binaryData"] = {"bundle.tar.gz": await self._revisions.bundle(revision)}
+        granted = ceiling(self._cache.policies, self._platform, revision.namespace)
         for wanted in (
             network.shared_policy(revision.namespace, self._platform.namespace),
+            *network.own_policy(revision, granted, self._cache.locator.surroundings()),
             rbac.shared_account(revision.namespace),
             *rbac.own_identity(revision),
             files,

@@ -14,14 +14,15 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from skill_operator.gateway.http import HttpFront, no_such_route
-from skill_operator.gateway.pipeline import Pipeline
 
 
-def application(pipeline: Pipeline, stale_seconds: Callable[[], float] = lambda: 0) -> Starlette:
+def application(
+    front: HttpFront, *extra: Route, stale_seconds: Callable[[], float] = lambda: 0
+) -> Starlette:
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})
 
-    routes = [*HttpFront(pipeline).routes(), Route("/healthz", healthz)]
+    routes = [*front.routes(), *extra, Route("/healthz", healthz)]
     return Starlette(routes=routes, exception_handlers={HTTPException: no_such_route})
 
 

@@ -13,15 +13,16 @@ from skill_operator.rollout.model import Verdict
 from skill_operator.rollout.status import runs_examples
 
 
-def judge(example: Example, reply: Reply) -> str | None:
-    """Why the example failed, if it did."""
+def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
+    """Why the example failed, if it did. Without `quote`, nothing that the skill said is told."""
     failure = reply.failure
     if not failure:
         return example.error and f"the example must fail with {example.error}, but it succeeded"
     if example.error and (failure.code == example.error or failure.kind == "invalid_input"):
         return None
     expected = f"must fail with {example.error}, but" if example.error else "must succeed, but"
-    return f"the example {expected} gave {failure.kind} ({failure.code}): {failure.message}"
+    said = f" ({failure.code}): {failure.message}" if quote else "; `skillctl test` shows why"
+    return f"the example {expected} gave {failure.kind}{said}"
 
 
 async def run_example(link: Link, runner: Runner, checker: Checker, example: Example) -> Reply:
@@ -53,7 +54,9 @@ async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
     if examples and not faults:
         checker = Checker(runner.revision.contract)
         for example in runner.revision.contract.examples:
-            if fault := judge(example, await run_example(link, runner, checker, example)):
+            reply = await run_example(link, runner, checker, example)
+            # The verdict goes into an Event, and this skill may have seen Secrets or real data.
+            if fault := judge(example, reply, quote=not runner.revision.settings.has_effects):
                 faults.append(f"{example.file}:{example.line}: {fault}")
                 break
     return Verdict("\n".join(faults) or None, found["unenforced"])

@@ -35,6 +35,7 @@ KINDS = {
     "invalid_output": Kind(502, "E_SKILL_914", _AUTHOR),
     "transient": Kind(503, "E_SKILL_915", "Try again later.", True),
     "method_not_allowed": Kind(405, "E_SKILL_916", "The Allow header lists the methods."),
+    "rate_limited": Kind(429, "E_SKILL_917", "Nothing ran. Wait for Retry-After.", True),
     "internal": Kind(500, "E_SKILL_999", "The gateway's log has the cause."),
 }
 

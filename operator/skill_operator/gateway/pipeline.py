@@ -12,6 +12,7 @@ from skill_operator.gateway.choice import Choice, choose
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Reply, read_reply
 from skill_operator.gateway.meter import Meter
+from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import Audit, record
 from skill_operator.gateway.routes import Route, RouteTable
 from skill_operator.rollout.analysis import Sample
@@ -25,8 +26,14 @@ _IDEMPOTENT_TRIES = 3
 
 class Pipeline:
     def __init__(
-        self, routes: RouteTable, authenticator: Authenticator, link: Link, audit: Audit
+        self,
+        routes: RouteTable,
+        authenticator: Authenticator,
+        link: Link,
+        audit: Audit,
+        rates: Rates,
     ) -> None:
+        self._rates = rates
         self.routes, self.meter = routes, Meter(routes)
         self._authenticator, self._link, self._audit = authenticator, link, audit
 
@@ -36,6 +43,7 @@ class Pipeline:
         started, outcome = time.monotonic(), "cancelled"
         try:
             call.caller = await self._authenticator.identify(call.token)
+            self._rates.spend(call.caller.name, started)
             if call.key:
                 call.route = await self._authorised(call)
             yield

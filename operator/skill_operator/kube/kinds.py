@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from skill_operator.api.names import API_VERSION, Key
+from skill_operator.api.names import API_VERSION, DISABLED_ANNOTATION, Key
 
 Object = dict[str, Any]
 
@@ -34,6 +34,7 @@ POD = Kind("v1", "Pod", "pods")
 SECRET = Kind("v1", "Secret", "secrets")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles")
@@ -68,3 +69,7 @@ def owner_reference(kind: Kind, name: str, uid: str) -> Object:
         "uid": uid,
         "controller": True,
     }
+
+
+def is_disabled(skill: Object) -> bool:
+    return annotation(skill, DISABLED_ANNOTATION) not in (None, "false")

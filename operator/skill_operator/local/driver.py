@@ -35,6 +35,7 @@ class Skill:
     state: State = field(default_factory=State)
     status: SkillStatus = field(default_factory=SkillStatus)
     command: Command | None = None
+    disabled: bool = False
     revisions: dict[str, Replicas] = field(default_factory=dict)
     """Oldest first."""
     bundles: dict[str, bytes] = field(default_factory=dict)
@@ -65,6 +66,12 @@ class Driver:
         changed = partial(self._queue.add, (NAMESPACE, name))
         start = partial(Process, revision, bundle, self._link, self._machine, changed)
         skill.revisions[revision_name] = Replicas(revision, start)
+
+    def order(self, name: str, command: Command | None, disabled: bool | None) -> None:
+        skill = self.skills[name]
+        skill.command = command or skill.command
+        skill.disabled = skill.disabled if disabled is None else disabled
+        self._queue.add((NAMESPACE, name))
 
     def remove(self, name: str) -> None:
         self.skills[name].source = None
@@ -100,7 +107,13 @@ class Driver:
         if not skill.source:
             self._retire(key, skill)
             return None
-        observed = Observed(skill.source, seen, kept=list(reversed(seen)), command=skill.command)
+        observed = Observed(
+            skill.source,
+            seen,
+            kept=list(reversed(seen)),
+            command=skill.command,
+            disabled=skill.disabled,
+        )
         observed = self._feedback.inform(key, observed, skill.state.window, now := time.time())
         skill.state, actions = step(skill.state, observed, now)
 
@@ -109,7 +122,8 @@ class Driver:
             describe(skill.status, skill.state, observed, actions, now),
         )
         if skill.status != before or not self.routes.get(key):
-            self.routes.put(key, skill.status, [found.revision for found in seen.values()])
+            revisions = [found.revision for found in seen.values()]
+            self.routes.put(key, skill.status, revisions, disabled=skill.disabled)
         if (skill.status.conditions, skill.status.warnings) != (before.conditions, before.warnings):
             self._announce(key[1], skill.status)
         for name, replicas in skill.revisions.items():

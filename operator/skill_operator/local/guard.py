@@ -9,8 +9,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.api.names import Key
 from skill_operator.gateway.access import Caller
+from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.http import error_response
+from skill_operator.gateway.record import Audit, record
 
 
 def is_loopback(host: str) -> bool:
@@ -37,8 +39,8 @@ class LocalUser:
 
 
 class SameOrigin:
-    def __init__(self, app: ASGIApp, *, any_host: bool = False) -> None:
-        self._app, self._any_host = app, any_host
+    def __init__(self, app: ASGIApp, audit: Audit, *, any_host: bool = False) -> None:
+        self._app, self._audit, self._any_host = app, audit, any_host
 
     def _objection(self, headers: Headers) -> str | None:
         host, origin = headers.get("host", ""), headers.get("origin")
@@ -53,5 +55,8 @@ class SameOrigin:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         objection = scope["type"] == "http" and self._objection(Headers(scope=scope))
-        app = error_response(Failure("forbidden", objection)) if objection else self._app
+        app = self._app
+        if objection:
+            record(Call(Headers(scope=scope), action="request"), "forbidden", 0, self._audit)
+            app = error_response(Failure("forbidden", objection))
         await app(scope, receive, send)

@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -127,6 +128,7 @@ class Replicas:
 
     def __init__(self, revision: Revision, start: Callable[[], Process]) -> None:
         self.revision, self._start = revision, start
+        self.created = time.time()
         self.processes: list[Process] = []
 
     @property

@@ -10,6 +10,7 @@ from pathlib import Path
 from skill_operator.api.skill import SkillStatus
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.pipeline import Pipeline
+from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import Audit
 from skill_operator.local.driver import Driver
 from skill_operator.local.folder import FolderFeed
@@ -35,7 +36,7 @@ async def running(
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
     link = Link(os.urandom(32))
     driver = Driver(link, machine, announce)
-    pipeline = Pipeline(driver.routes, LocalUser(token), link, audit)
+    pipeline = Pipeline(driver.routes, LocalUser(token), link, audit, Rates())
     feed = FolderFeed(root, driver, machine.load)
     async with contextlib.aclosing(link), asyncio.TaskGroup() as group:
         tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]

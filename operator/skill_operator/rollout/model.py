@@ -133,6 +133,7 @@ class Observed:
     kept: list[str] = field(default_factory=list)
     """Every stored revision, newest first."""
     command: Command | None = None
+    disabled: bool = False
     ceiling: Ceiling | None = None
     """None where no policy applies: on the author's own machine."""
     analysis: Analysis | None = None

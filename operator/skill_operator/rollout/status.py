@@ -31,7 +31,7 @@ def describe(
             last_transition_time=before.last_transition_time if before and same else timestamp(now),
         )
 
-    serving = _serving(state, actions)
+    serving = _serving(state, observed, actions)
     trouble = actions.stalled or actions.progress
     conditions = [
         condition("Ready", not trouble, trouble or serving),
@@ -67,11 +67,13 @@ def describe(
     )
 
 
-def _serving(state: State, actions: Actions) -> Reason:
+def _serving(state: State, observed: Observed, actions: Actions) -> Reason:
     if not actions.traffic:
         return because("NoRevision", "No revision takes calls")
     if not state.live.enabled:
-        return because("Disabled", "The skill is disabled")
+        return because("Disabled", "Its source says `enabled: false`")
+    if observed.disabled:
+        return because("Disabled", "It was disabled by hand; `skillctl enable` undoes that")
     last = actions.traffic[-1]
     if last.track == "canary":
         return because("Canary", f"{last.revision} takes {last.percent:g}% of the keys")

@@ -1,8 +1,28 @@
 """NetworkPolicies. They add up: one shuts every skill pod in, and a revision's own lets it out."""
 
+from dataclasses import dataclass
+from ipaddress import ip_network
+
 from skill_operator.api import names
-from skill_operator.controller.resources.metadata import MANAGED, shared_metadata
+from skill_operator.api.revision import Revision
+from skill_operator.contract.settings import Peer
+from skill_operator.controller.resources.metadata import (
+    MANAGED,
+    child_metadata,
+    selector,
+    shared_metadata,
+)
 from skill_operator.kube.kinds import NETWORK_POLICY, Object
+from skill_operator.rollout import addresses
+from skill_operator.rollout.policy import Ceiling
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """The addresses that a grant implies, which only the cluster knows."""
+
+    name_servers: list[str]
+    api_server: list[Peer]
 
 
 def _pods(namespace: str, labels: dict[str, str]) -> Object:
@@ -23,3 +43,35 @@ def shared_policy(namespace: str, operator_namespace: str) -> Object:
         "ingress": [{"from": callers, "ports": [{"protocol": "TCP", "port": names.HTTP_PORT}]}],
     }
     return NETWORK_POLICY.new(shared_metadata(namespace), spec=spec)
+
+
+def _egress(peer: Peer, ceiling: Ceiling) -> Object:
+    if peer.cidr:
+        holes = [str(hole) for hole in addresses.excepted(peer.cidr, ceiling.private)]
+        target = {"ipBlock": {"cidr": str(peer.cidr), "except": holes}}
+    else:
+        target = _pods(peer.namespace or "", peer.pod_labels)
+    return {"to": [target], "ports": [{"protocol": "TCP", "port": port} for port in peer.ports]}
+
+
+def _dns(name_servers: list[str]) -> Object:
+    blocks = [{"ipBlock": {"cidr": str(ip_network(address))}} for address in name_servers]
+    return {
+        "to": [{"namespaceSelector": {}}, *blocks],
+        "ports": [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")],
+    }
+
+
+def own_policy(revision: Revision, ceiling: Ceiling, around: Surroundings) -> list[Object]:
+    network = revision.settings.permissions.network
+    peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
+    if revision.settings.has_token:
+        peers += around.api_server
+    if not peers:
+        return []
+    spec = {
+        "podSelector": {"matchLabels": selector(revision)},
+        "policyTypes": ["Egress"],
+        "egress": [_dns(around.name_servers), *(_egress(peer, ceiling) for peer in peers)],
+    }
+    return [NETWORK_POLICY.new(child_metadata(revision), spec=spec)]

@@ -5,6 +5,7 @@ import math
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
+from skill_operator.contract.settings import Permissions
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.rbac import account_name
@@ -27,15 +28,32 @@ def _probe(**timing: int) -> Object:
     return {"httpGet": {"path": "/healthz", "port": "http"}, "timeoutSeconds": 5, **timing}
 
 
+def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
+    """Secrets are volumes even where they become variables, since only volumes follow rotation."""
+    mounts: dict[str, Object] = {}
+    for volume in permissions.volumes:
+        claim = {"claimName": volume.claim, "readOnly": not permissions.changes(volume)}
+        mounts[volume.path] = {"persistentVolumeClaim": claim}
+    for use in permissions.secrets:
+        source = {"secret": {"secretName": use.name, "defaultMode": 0o440}}
+        if use.path:
+            mounts[use.path] = source
+        if use.env or not use.path:
+            mounts[f"{_ROOT}/secrets/{use.name}"] = source
+    return mounts
+
+
 def pod_template(revision: Revision, platform: Platform, key: bytes) -> Object:
     settings = revision.settings
-    mounts = {
+    mounts: dict[str, Object] = {
         f"{_ROOT}/revision": {"configMap": {"name": code_name(revision)}},
         f"{_ROOT}/scratch": {"emptyDir": {"sizeLimit": "2Gi"}},
+        **_granted_mounts(settings.permissions),
     }
     arguments = {
         "revision": f"{_ROOT}/revision",
         "scratch": f"{_ROOT}/scratch",
+        "secrets": f"{_ROOT}/secrets",
         "checksum": checksum(revision),
         "token-hash": token_hash(key, revision),
         "host": "$(POD_IP)",
@@ -68,6 +86,7 @@ def pod_template(revision: Revision, platform: Platform, key: bytes) -> Object:
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
+        **platform.skill_pods.to_json(),
         "containers": [container],
         "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
     }

@@ -14,7 +14,7 @@ from skill_operator.contract.model import Files
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.routes import RouteTable
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, annotation, key_of, label
+from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
 from skill_operator.kube.pods import slim_pod
 from skill_operator.kube.store import Follower, Store, skill_of, slim
 from skill_operator.workqueue import WorkQueue
@@ -68,8 +68,7 @@ class Feed:
             if share.uid not in known
             if (body := await self._client.get(REVISION, key[0], share.revision))
         ]
-        disabled = annotation(skill, names.DISABLED_ANNOTATION) not in (None, "false")
-        self.routes.put(key, status, revisions, disabled=disabled)
+        self.routes.put(key, status, revisions, disabled=is_disabled(skill))
         self.routes.set_pods(key, self._addresses)
 
     def _pod_changed(self, pod: Object) -> None:

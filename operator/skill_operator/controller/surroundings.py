@@ -1,0 +1,30 @@
+"""Finds the addresses of the API server and of DNS, which a NetworkPolicy cannot name."""
+
+import re
+from ipaddress import ip_network
+from pathlib import Path
+
+from skill_operator.contract.settings import Peer
+from skill_operator.controller.resources.network import Surroundings
+from skill_operator.kube.kinds import ENDPOINT_SLICE, Object
+from skill_operator.kube.store import Store, slim
+
+
+def _slim_slice(body: Object) -> Object:
+    ports = sorted(port["port"] for port in body.get("ports") or [])
+    found = sorted(address for end in body.get("endpoints") or [] for address in end["addresses"])
+    return slim(body, addresses=found, ports=ports)
+
+
+class Locator:
+    def __init__(self) -> None:
+        self.slices = Store(
+            ENDPOINT_SLICE, selector="kubernetes.io/service-name=kubernetes", shrink=_slim_slice
+        )
+        resolver = Path("/etc/resolv.conf").read_text()
+        self._name_servers = re.findall(r"(?m)^nameserver\s+([0-9a-fA-F.:]+)", resolver)
+
+    def surroundings(self) -> Surroundings:
+        found = self.slices.get("default", "kubernetes") or {"addresses": []}
+        peers = [Peer(cidr=ip_network(ip), ports=found["ports"]) for ip in found["addresses"]]
+        return Surroundings(self._name_servers, peers)

@@ -1,0 +1,52 @@
+"""Lets `skillctl --server` steer the rollouts of `serve`, as it does a cluster's by annotations."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from skill_operator.contract.settings import Model
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.http import HttpFront
+from skill_operator.local.driver import Driver, Skill
+from skill_operator.rollout.model import Command
+from skill_operator.rollout.status import timestamp
+
+
+class Order(Model):
+    command: Command | None = None
+    disabled: bool | None = None
+
+
+def _view(name: str, skill: Skill) -> dict[str, Any]:
+    revisions = [
+        {
+            "name": key,
+            "version": found.revision.contract.version,
+            "created": timestamp(found.created),
+        }
+        for key, found in reversed(skill.revisions.items())
+    ]
+    return {"name": name, "status": skill.status.to_json(), "revisions": revisions}
+
+
+def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
+    async def read(_: Request, __: Call) -> Response:
+        return JSONResponse([_view(name, skill) for name, skill in driver.skills.items()])
+
+    async def write(request: Request, call: Call) -> Response:
+        assert call.key
+        try:
+            order = Order.model_validate_json(await request.body())
+        except ValidationError as error:
+            raise Failure("invalid_input", str(error)) from None
+        driver.order(call.key[1], order.command, order.disabled)
+        return JSONResponse({})
+
+    return [
+        Route("/control", front.endpoint("read", read)),
+        Route("/control/{name}", front.endpoint("control", write), methods=["POST"]),
+    ]

@@ -1,0 +1,79 @@
+"""A Secret reaches a skill that is granted it, follows its rotation, and shows nowhere else."""
+
+from importlib.metadata import distribution
+
+import yaml
+
+from tests.harness.cluster import SYSTEM
+from tests.harness.commands import ROOT, kubectl
+from tests.harness.servers import host, postgresql
+from tests.harness.skills import probe
+from tests.harness.waiting import wait_for
+
+NAME = "order-totals-v1"
+
+
+def example_with_its_driver():
+    """The driver travels in the skill's folder here, so that no package index is needed."""
+    files = {path.name: path.read_bytes() for path in (ROOT / "examples" / NAME).glob("*.*")}
+    manifest = yaml.safe_load(files["skill.yaml"])
+    del manifest["dependencies"]
+    libraries = {
+        file.as_posix(): file.read_binary()
+        for name in ("pg8000", "scramp", "asn1crypto", "python-dateutil")
+        for file in distribution(name).files
+        if file.suffix == ".py" or file.name == "METADATA"
+    }
+    return files | libraries | {"skill.yaml": yaml.safe_dump(manifest)}
+
+
+def rotate(cluster, name, **values):
+    cluster.apply("v1", "Secret", name, stringData=values)
+    # The kubelet would take up to 90 s to look again. Any change to the pod makes it look now.
+    cluster.kubectl("annotate", "pods", "--all", "--overwrite", f"nudge={hash(str(values))}")
+
+
+def test_the_postgresql_example_follows_a_rotated_password(cluster, tmp_path_factory):
+    policy = yaml.safe_load((ROOT / "examples/order-totals-policy.yaml").read_text())["spec"]
+    cluster.grant(**policy | {"namespaces": [cluster.namespace]})
+    with postgresql(tmp_path_factory.mktemp("pg")) as (port, sql):
+        sql("CREATE TABLE orders AS SELECT 'c-1' customer, unnest('{1.5,2}'::numeric[]) amount")
+        sql("CREATE USER reader PASSWORD 'first-secret'; GRANT SELECT ON orders TO reader")
+        login = {"host": host(), "port": str(port), "user": "reader", "database": "postgres"}
+        cluster.apply(
+            "v1", "Secret", "orders-reader", stringData=login | {"password": "first-secret"}
+        )
+        cluster.deploy(NAME, example_with_its_driver())
+        assert cluster.output(NAME, {"customer": "c-1"}) == {"orders": 2, "total": 3.5}
+        assert cluster.call(NAME, {"customer": "' OR ''='"}).json()["error"] == "E_SKILL_001"
+        [before] = cluster.children("pods", NAME)
+
+        sql("ALTER USER reader PASSWORD 'second-secret'")
+        assert cluster.call(NAME, {"customer": "c-1"}).status_code == 502
+        rotate(cluster, "orders-reader", **login, password="second-secret")
+        wait_for(lambda: cluster.output(NAME, {"customer": "c-1"}), timeout=120)
+
+    [after] = cluster.children("pods", NAME)
+    assert after["status"]["containerStatuses"] == before["status"]["containerStatuses"]
+
+
+def test_no_secret_input_or_token_is_in_a_log_or_an_event(cluster):
+    cluster.grant(secrets=["keys"])
+    cluster.apply("v1", "Secret", "keys", stringData={"KEY": "s3cret-value"})
+    secrets = {"permissions": {"secrets": [{"name": "keys"}, {"name": "keys", "path": "/keys"}]}}
+    cluster.deploy("probe", probe(**secrets))
+    assert cluster.probe("os.environ['KEY'] + open('/keys/KEY').read()") == "s3cret-value" * 2
+
+    leak = {"code": "sys.exit(open('/keys/KEY').read()[::-1])"}
+    assert cluster.call("probe", leak).status_code == 422
+    cluster.put("probe", probe(**secrets, smoke_test=True, examples=[leak]))
+    cluster.wait_stalled("probe", "CheckFailed")
+
+    operator = "-n", SYSTEM, "-l", "app.kubernetes.io/name=skill-operator"
+    seen = kubectl("logs", *operator, "--tail=-1") + cluster.kubectl(
+        "get", "events,pods", "-o", "yaml"
+    )
+    seen += cluster.kubectl("logs", "-l", "skill-operator.dev/skill", "--ignore-errors")
+    assert cluster.namespace in seen
+    token = cluster.headers["Authorization"][-40:]
+    assert [text for text in ("s3cret", "terc3s", "/keys/KEY", token) if text in seen] == []

@@ -1,0 +1,10 @@
+# What the cluster tests need beyond a default install.
+idleSeconds: 15
+orphanSeconds: 20
+rateLimits:
+  - {callers: "system:serviceaccount:*:hasty", perSecond: 0.1, burst: 2}
+policies:
+  from-the-chart:
+    namespaces: [chart-*]
+    kubernetes:
+      - {resources: [services], verbs: [list]}

@@ -1,0 +1,121 @@
+"""What a call can reach, proved from inside one, on a cluster that ignores NetworkPolicy."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.harness.cluster import ClusterSite
+from tests.harness.serve import ServeSite
+from tests.harness.servers import folder_server
+from tests.harness.skills import probe
+from tests.harness.waiting import wait_for
+
+DENIED = "PermissionError"
+
+
+def test_the_network_is_closed_until_it_is_asked_for(site, tmp_path):
+    with folder_server(tmp_path) as url:
+        fetch = f"urllib.request.urlopen('{url}').status"
+        site.deploy("probe", probe())
+        assert site.probe(fetch) == DENIED
+        assert site.probe("socket.socket(type=socket.SOCK_DGRAM)") == DENIED
+
+        if isinstance(site, ClusterSite):
+            site.grant(network={"internet": True})
+        site.deploy("probe", probe(network=True))
+        assert site.probe(fetch) == "200"
+
+    if isinstance(site, ClusterSite):
+        # The testbed enforces no NetworkPolicy, so this can only read the objects.
+        [own] = site.children("networkpolicies", "probe")
+        internet = own["spec"]["egress"][1]["to"][0]["ipBlock"]
+        assert internet["cidr"] == "0.0.0.0/0"
+        assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(internet["except"])
+        shared = site.get("networkpolicy/skill-sandbox")["spec"]
+        assert (shared["policyTypes"], shared.get("egress")) == (["Ingress", "Egress"], None)
+
+
+@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
+def site_with_volume(request, adopt, tmp_path):
+    """A site whose claim `data` is the folder that comes with it."""
+    data = tmp_path / "data"
+    for folder in (data, data / "open", data / "shut"):
+        folder.mkdir()
+        folder.chmod(0o777)
+        (folder / "file").write_text("text")
+        (folder / "file").chmod(0o666)
+    if request.param == "serve":
+        yield adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", data)), data
+        return
+    site = request.getfixturevalue("cluster")
+    common = {"accessModes": ["ReadWriteMany"], "storageClassName": site.namespace}
+    size = {"storage": "1Mi"}
+    volume = common | {"capacity": size, "hostPath": {"path": os.fspath(data)}}
+    site.apply("v1", "PersistentVolume", site.namespace, spec=volume)
+    site.apply(
+        "v1", "PersistentVolumeClaim", "data", spec=common | {"resources": {"requests": size}}
+    )
+    site.grant(volumes=[{"claim": "data"}])
+    yield site, data
+    site.kubectl("delete", "persistentvolume", site.namespace, "--wait=false")
+
+
+def test_write_delete_and_allowed_paths_hold_on_a_volume(site_with_volume):
+    site, data = site_with_volume
+    permissions = {
+        "volumes": [{"claim": "data", "path": "/data"}],
+        "allowed_paths": ["/data/open"],
+        "workdir": "/data/open",
+    }
+    for filesystem, files in [
+        ({}, ["file"]),
+        ({"write": True}, ["file", "new"]),
+        ({"write": True, "delete": True}, ["new"]),
+    ]:
+        site.deploy("probe", probe(permissions=permissions | {"filesystem": filesystem}))
+        assert site.probe("open('file').read()") == "text"
+        assert site.probe("open('../shut/file').read()") == DENIED
+        for attempt in ("open('new', 'w')", "os.remove('file')", "os.remove('../shut/file')"):
+            site.probe(attempt)
+        assert sorted(path.name for path in (data / "open").iterdir()) == files
+        assert (data / "shut/file").exists()
+
+
+def test_a_call_cannot_reach_its_sibling_or_the_runner(site):
+    site.deploy("probe", probe(scaling={"max": 1}))
+    # The sibling says where it is in the one place that calls share, then waits to be released.
+    note = f"/dev/shm/{os.urandom(8).hex()}"
+    sibling = f"""(
+        open('mine', 'w').write('x'),
+        pathlib.Path('{note}').write_text(f'{{os.getpid()}} {{os.getcwd()}}'),
+        [time.sleep(0.01) for _ in iter(lambda: os.path.exists('{note}'), False)],
+    )[0]"""
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(site.probe, sibling)
+        told = wait_for(lambda: " /" in (text := site.probe(f"open('{note}').read()")) and text)
+        pid, workspace = told.split()
+        outcomes = [
+            site.probe(attempt)
+            for attempt in (
+                f"open('{workspace}/mine').read()",
+                f"os.listdir('{workspace}/..')",
+                f"open('/proc/{pid}/environ').read()",
+                f"open('/proc/{pid}/fd/0').read()",
+                f"os.kill({pid}, signal.SIGCONT)",
+                "os.kill(os.getppid(), signal.SIGCONT)",
+            )
+        ]
+        site.probe(f"os.remove('{note}')")
+        assert waiting.result() == "1"
+    assert outcomes == [DENIED] * 6
+
+
+def test_a_skill_pod_answers_only_the_gateway(cluster):
+    cluster.deploy("probe", probe())
+    assert cluster.probe("os.kill(1, signal.SIGCONT)") == DENIED
+    [pod] = cluster.children("pods", "probe")
+    url = f"http://{pod['status']['podIP']}:8080/call"
+    reply = httpx.post(url, json={"code": "1"}, headers=cluster.headers, trust_env=False)
+    assert reply.status_code == 401

@@ -1,0 +1,68 @@
+"""Servers that tests start, on the testbed's node, where pods can reach them."""
+
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.harness.commands import node_folder, run
+from tests.harness.waiting import wait_for
+
+
+def host():
+    return "10.200.0.1" if node_folder() else "127.0.0.1"
+
+
+def free_port():
+    with socket.create_server((host(), 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(handler, port=0, tls=None):
+    with ThreadingHTTPServer((host(), port), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http{'s' * bool(tls)}://{host()}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def folder_server(folder):
+    return serving(partial(Quiet, directory=folder))
+
+
+@contextmanager
+def process(*command, **options):
+    with subprocess.Popen([str(word) for word in command], **options) as started:
+        try:
+            yield started
+        finally:
+            started.terminate()
+
+
+@contextmanager
+def postgresql(folder):
+    """Yields the port, and a function that runs SQL as the superuser."""
+    # PostgreSQL will not run as root.
+    nobody, port = ("unshare", "--user", "--map-user=65534"), free_port()
+    access = "--auth-local=trust", "--auth-host=scram-sha-256"
+    run(*nobody, "initdb", "--no-sync", "-U", "postgres", *access, folder)
+    with (folder / "pg_hba.conf").open("a") as rules:
+        rules.write("host all all 10.0.0.0/8 scram-sha-256\n")
+
+    def sql(text):
+        return run("psql", "-h", folder, "-p", port, "-U", "postgres", "-c", text)
+
+    with process(*nobody, "postgres", "-D", folder, "-h", host(), "-p", port, "-k", folder):
+        wait_for(lambda: sql("SELECT 1"))
+        yield port, sql
