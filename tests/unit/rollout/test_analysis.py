@@ -1,0 +1,75 @@
+"""Seeded simulations of the comparison between a canary and stable."""
+
+import random
+
+import pytest
+
+from skill_operator.rollout.analysis import MIN_CALLS, Sample, Window
+
+ROLLOUTS = 1000
+
+
+def rollout(seed, fails, *, canary_calls, users=10**9, share=0.05, seconds=lambda *_: 0.01):
+    """Returns the last verdict. It looks after every failure, the only time that evidence rises."""
+    chance, window, calls = random.Random(seed), Window("w"), 0
+    while calls < canary_calls:
+        user = chance.randrange(users)
+        track = "canary" if user < share * users else "stable"
+        sample = Sample(track, user, fails(chance, track, user), seconds(chance, track))
+        window.count("gateway", sample)
+        calls += track == "canary"
+        if window.add(sample) and sample.failure and window.judge()[0] == "abort":
+            break
+    return window.judge()[0]
+
+
+def failing(stable, canary):
+    rates = {"stable": stable, "canary": canary}
+    return lambda chance, track, _: "E" if chance.random() < rates[track] else None
+
+
+def aborted(fails, **options):
+    return sum(rollout(seed, fails, **options) == "abort" for seed in range(ROLLOUTS))
+
+
+def test_an_equal_canary_is_rarely_aborted():
+    assert aborted(failing(0.02, 0.02), canary_calls=200) < ROLLOUTS * 0.01
+
+
+def test_users_who_always_fail_do_not_abort_it():
+    def fails(chance, track, user):
+        return "E" if hash((user, salt)) % 50 == 0 else None
+
+    count = 0
+    for salt in range(ROLLOUTS):
+        count += rollout(salt, fails, canary_calls=200, users=400) == "abort"
+    assert count < ROLLOUTS * 0.01
+
+
+def test_a_canary_that_fails_a_fifth_is_aborted_within_200_calls():
+    assert aborted(failing(0.02, 0.2), canary_calls=200) >= ROLLOUTS * 0.99
+
+
+def test_a_new_error_code_shows_beneath_a_common_one():
+    def fails(chance, track, _):
+        draw = chance.random()
+        return None if draw > 0.3 else "NEW" if track == "canary" and draw < 0.1 else "COMMON"
+
+    assert rollout(1, fails, canary_calls=200) == "abort"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.2, "pass"), (5, "abort")])
+def test_latency(factor, verdict):
+    def seconds(chance, track):
+        return chance.lognormvariate(-3, 0.4) * (factor if track == "canary" else 1)
+
+    assert rollout(1, failing(0, 0), canary_calls=200, seconds=seconds) == verdict
+
+
+def test_too_few_calls_is_never_a_pass():
+    assert rollout(1, failing(0, 0), canary_calls=MIN_CALLS - 1) == "wait"
+    assert rollout(1, failing(0, 0), canary_calls=MIN_CALLS) == "pass"
+
+
+def test_one_key_that_fails_on_the_canary_neither_aborts_nor_passes():
+    assert rollout(1, failing(0, 1), canary_calls=500, users=2, share=0.5) == "wait"

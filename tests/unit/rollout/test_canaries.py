@@ -1,0 +1,153 @@
+"""A canary is promoted only on purpose or on evidence, and whoever stops it never ships it."""
+
+import random
+
+import pytest
+
+from skill_operator.rollout.model import Source, because
+from skill_operator.rollout.split import hashed_key, in_canary
+from tests.harness.world import CANARY, World
+
+STEPS = {"canary": CANARY | {"steps": [5, 50], "interval": 60}}
+
+
+def at(percent):
+    return {"canary": CANARY | {"trafficPercent": percent}}
+
+
+@pytest.fixture
+def world():
+    return World().edit("a").edit("b", at(5))
+
+
+def key(value, field="id"):
+    return hashed_key("skill", field, {"id": value, "a": {"b": value}}, {"x-user": value}, value)
+
+
+def test_the_hash_never_changes_and_ignores_how_a_key_arrives():
+    assert key("42") == 0x6CBD8CFE9666
+    assert {
+        key(42),
+        key(42.0),
+        key(42, "a.b"),
+        key("42", "header:X-User"),
+        key("42", "caller"),
+    } == {key("42")}
+    assert {key(None), key(""), key(1, "a.c"), key(1, "id.x"), key("1", "header:Other")} == {None}
+
+
+@pytest.mark.parametrize("percent", [0, 0.5, 5, 50, 100])
+def test_the_share_follows_the_percentage(percent):
+    share = sum(in_canary(key(number), percent) for number in range(40_000)) / 400
+    assert share == pytest.approx(percent, abs=min(0.5, percent / 5))
+
+
+def test_a_percentage_moves_keys_but_no_pods(world):
+    assert (world.traffic, world.reason) == ({"a": 95, "b": 5}, "Canary")
+    assert (world.edit("b", at(0.5)).traffic, world.actions.replicas) == (
+        {"a": 99.5, "b": 0.5},
+        {"a": 1, "b": 1},
+    )
+    assert world.judge("pass", after=86400).traffic == {"a": 99.5, "b": 0.5}
+    assert world.edit("b", at(100)).traffic == {"b": 100}
+
+
+def test_a_first_revision_takes_all():
+    assert World().edit("a", at(5)).traffic == {"a": 100}
+
+
+def test_steps_need_both_time_and_a_pass(world):
+    world.edit("b", STEPS)
+    assert world.judge("pass", after=59).traffic["b"] == 5
+    assert world.judge("wait", after=600).traffic["b"] == 5
+    assert world.see(gateway_silent=True).judge("pass").traffic["b"] == 5
+    assert world.see(gateway_silent=False).traffic["b"] == 50
+    world.now += 600
+    assert world.see().traffic["b"] == 50, "the verdict of the last step must not count again"
+    assert world.judge("pass").traffic == {"b": 100}
+
+
+@pytest.mark.parametrize(
+    ("stop", "reason"),
+    [
+        (lambda world: world.judge("abort"), "Aborted"),
+        (lambda world: world.order("abort", "b"), "Aborted"),
+        (lambda world: world.order("rollback", "a"), "RolledBack"),
+    ],
+)
+def test_a_stopped_canary_stays_stopped_until_a_retry(world, stop, reason):
+    stop(world)
+    for live in (at(100), {}, at(5) | {"scope": "public"}):
+        assert (world.edit("b", live).traffic, world.reason) == ({"a": 100}, reason)
+    world.now += 1
+    assert world.order("retry", "b") is None
+    assert world.traffic == {"a": 95, "b": 5}
+
+
+@pytest.mark.parametrize("started", [True, False])
+def test_turning_it_off_withdraws_it(started):
+    world = World().edit("a")
+    world.stuck = set() if started else {"b"}
+    world.edit("b", at(5))
+    world.stuck = set()
+    assert (world.edit("b").traffic, world.reason) == ({"a": 100}, "Withdrawn")
+    assert "turn the canary on" in world.order("retry", "b")
+    assert world.edit("b", at(5)).traffic == {"a": 95, "b": 5}
+
+
+def test_a_revert_ends_it_and_skips_the_canary(world):
+    assert world.edit("a", at(5)).traffic == {"a": 100}
+    world.edit("b", at(100))
+    assert world.edit("a", at(5)).traffic == {"a": 100}
+
+
+def test_a_third_edit_replaces_it_only_once_proven_and_never_promotes_it(world):
+    world.failing = {"c"}
+    assert world.edit("c", at(100)).traffic == {"a": 95, "b": 5}
+    world.see(source=Source(problem=because("InvalidSource", "no")))
+    assert world.traffic == {"a": 95, "b": 5}
+    assert world.edit("d", at(10)).traffic == {"a": 90, "d": 10}
+
+
+def test_a_rollback_holds_until_the_content_changes(world):
+    world.order("promote", "b")
+    assert "never been stable" in world.edit("c", at(5)).order("rollback", "c")
+    world.order("rollback", "a")
+    assert (world.traffic, world.reason) == ({"a": 100}, "RolledBack")
+    assert world.edit("d").traffic == {"d": 100}
+
+
+def test_an_order_for_an_earlier_canary_misses_a_later_one(world):
+    assert "not a running canary" in world.edit("c", at(5)).order("promote", "b")
+
+
+def test_losing_the_stable_revision_promotes_nothing(world):
+    world.see(revisions={"b": world.observed.revisions["b"]})
+    assert (world.traffic, world.reason) == ({"b": 5}, "RevisionLost")
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_sequence_of_mishaps_promotes_an_unproven_canary(seed):
+    chance, world = random.Random(seed), World().edit("a")
+    world.edit("a", at(5))
+    newest = "a"
+    for turn in range(40):
+        world.now += 100
+        world.stuck = {newest} if chance.random() < 0.2 else set()
+        match chance.randrange(6):
+            case 0:
+                newest = f"edit-{turn}"
+                world.failing |= {newest} if chance.random() < 0.3 else set()
+                world.edit(newest, chance.choice([at(5), STEPS]))
+            case 1:
+                world.edit(newest, chance.choice([{}, at(50), STEPS]))
+            case 2:
+                world.order(
+                    chance.choice(["abort", "retry", "rollback"]), chance.choice([newest, "a"])
+                )
+            case 3 if world.state.canary:
+                world.judge(chance.choice(["wait", "abort"]))
+            case 4:
+                world.see(source=Source(problem=because("InvalidSource", "no")))
+        assert world.state.stable == "a"
+        assert sum(world.traffic.values()) == 100
