@@ -276,4 +276,4 @@ spec:
                 type: string
             x-kubernetes-validations:
             - rule: self == oldSelf
-              message: the spec cannot change
+              message: it cannot change

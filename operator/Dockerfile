@@ -28,5 +28,8 @@ RUN python3 -m pip --python /opt/skill-operator/bin/python install \
     --no-cache-dir --no-deps --no-index /opt/skill-operator/dist/*.whl \
     && ln -s /opt/skill-operator/lib/python*/site-packages/skill_operator/runner /opt/skill-operator/
 
+COPY operator/portable.py /opt/skill-operator/
+RUN cd /opt/skill-operator && python3 -I -S portable.py "$PWD/runner" "$PWD/portable"
+
 USER 65532:65532
 CMD ["/opt/skill-operator/bin/skillctl", "--help"]

@@ -6,6 +6,33 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
+# The image of skills that are written for Node.
+nodeImage: node:22-slim
+
+# Replaces the registry of every image: the operator's, Node's, and those that skills name.
+registryOverride: ""
+
+# Where skills' Python requirements come from. Only the controller and the gateway contact it.
+packageIndex:
+  # A simple index, with no credentials in the URL. Default: PyPI.
+  url: ""
+  # A Secret in this namespace with the keys username and password.
+  credentialsSecret: ""
+  # A ConfigMap in this namespace with the key ca.crt.
+  caConfigMap: ""
+  proxy: ""
+
+runs:
+  # Jobs at once, in all. One skill has at most its scaling.max.
+  maxRunning: 20
+  # Runs that may wait, in each namespace.
+  maxQueued: 1000
+  # Finished runs are deleted after this long, or when there are more than maxFinished.
+  ttlSeconds: 3600
+  maxFinished: 5000
+  # How long a run waits out a missing Skill, a failed image pull or a full quota.
+  patienceSeconds: 60
+
 # Names of pull Secrets. They must exist in this namespace and in each one that runs skills.
 imagePullSecrets: []
 
@@ -48,6 +75,8 @@ controller:
   resources:
     requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
 
 gateway:
   replicas: 2
@@ -58,3 +87,5 @@ gateway:
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []

@@ -8,3 +8,5 @@ policies:
     namespaces: [chart-*]
     kubernetes:
       - {resources: [services], verbs: [list]}
+nodeImage: localhost/node:testbed
+runs: {maxRunning: 10, maxQueued: 200, ttlSeconds: 300, patienceSeconds: 10}

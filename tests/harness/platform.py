@@ -1,7 +1,12 @@
 """The operator's own pods, for tests that disturb them."""
 
+import json
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from tests.harness.cluster import SYSTEM
-from tests.harness.commands import kubectl, kubectl_get, testbed
+from tests.harness.commands import helm, kubectl, kubectl_get, testbed
 from tests.harness.waiting import wait_for
 
 
@@ -25,7 +30,9 @@ def leader():
 
 
 def crash(pod):
-    testbed("kill", pod["status"]["containerStatuses"][0]["containerID"])
+    """Ends a pod's container with no chance to clean up."""
+    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+    testbed("ctr", "tasks", "kill", "--signal=KILL", container)
 
 
 def crash_leader():
@@ -39,3 +46,25 @@ def crash_leader():
 def wait_healthy():
     for component in ("controller", "gateway"):
         kubectl("rollout", "status", f"deployment/skill-{component}", "-n", SYSTEM)
+
+
+@contextmanager
+def reconfigured(**values):
+    """The release with other values, and afterwards as it was."""
+    before = helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json")
+    try:
+        upgrade(before, json.dumps(values))
+        yield before
+    finally:
+        upgrade(before)
+
+
+def upgrade(*values):
+    with TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.json") for number in range(len(values))]
+        for file, text in zip(files, values, strict=True):
+            file.write_text(text)
+        release = "skill-operator", "charts/skill-operator", "-n", SYSTEM
+        helm("upgrade", "--install", *release, *(f"--values={file}" for file in files), "--wait")
+    # Until the last old pod has gone, it may be the leader.
+    wait_for(lambda: "Terminating" not in kubectl("get", "pods", "-n", SYSTEM))

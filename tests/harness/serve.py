@@ -1,5 +1,6 @@
 """The site that `skillctl serve` makes of a folder."""
 
+import os
 import re
 import subprocess
 from contextlib import nullcontext
@@ -11,7 +12,7 @@ from tests.harness.waiting import wait_for
 
 
 class ServeSite(Site):
-    def __init__(self, folder, log_path, *options, program=SKILLCTL):
+    def __init__(self, folder, log_path, *options, program=SKILLCTL, env=None):
         self.folder = folder
         self.log_path = log_path
         folder.mkdir(exist_ok=True)
@@ -19,6 +20,7 @@ class ServeSite(Site):
             self.process = subprocess.Popen(
                 [program, "serve", folder, "--port", "0", "--verbose", *options],
                 cwd=log_path.parent,
+                env=os.environ | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -44,6 +44,22 @@ class Site(ABC):
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def submit(self, name, input, headers=None):
+        """Starts a run, and returns its id."""
+        reply = self.call(name, input, {"Prefer": "respond-async", **(headers or {})})
+        assert reply.status_code == 202, reply.text
+        return reply.json()["id"]
+
+    def run(self, id, *phases, timeout=90):
+        """The run, once it is in one of the phases: by default, once it is over."""
+
+        def reached():
+            run = self.http.get(f"/runs/{id}").json()
+            assert run.get("phase") in (phases or ("Succeeded", "Failed", "Cancelled")), run
+            return run
+
+        return wait_for(reached, timeout)
+
     def probe(self, code, name="probe", **more):
         """What `code` gives inside a `probe` skill, as text, or the name of what it raised."""
         return self.output(name, {"code": code, **more})["result"]

@@ -2,7 +2,11 @@
 
 {{- define "skill-operator.image" -}}
 {{- $hint := "Set image.repository to an image built from operator/Dockerfile: see docs/install.md." -}}
-{{ required $hint .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $repository := required $hint .Values.image.repository -}}
+{{- with .Values.registryOverride -}}
+{{- $repository = print . "/" (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "") -}}
+{{- end -}}
+{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
 {{/* SKILL_OPERATOR_CONFIG. To pass on another value under its own name, add it to `pick`. */}}
@@ -14,13 +18,17 @@
   "imagePullSecrets"
   "maxResources"
   "namespaces"
+  "nodeImage"
   "orphanSeconds"
   "policies"
   "rateLimits"
+  "registryOverride"
+  "runs"
   "skillPods"
 -}}
 {{- $_ := set $config "image" (include "skill-operator.image" .) -}}
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
+{{- $_ := set $config "packageIndex" (pick .Values.packageIndex "url" "proxy") -}}
 {{ toJson $config }}
 {{- end }}
 
@@ -53,6 +61,7 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
+{{ pick (get (first .).Values (last .)) "nodeSelector" "tolerations" | toYaml }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -66,6 +75,12 @@ topologySpreadConstraints:
       matchLabels: {{- include "skill-operator.selector" . | nindent 8 }}
 volumes:
   - {name: tmp, emptyDir: {}}
+  {{- with (first .).Values.packageIndex.credentialsSecret }}
+  - {name: index-credentials, secret: {secretName: {{ quote . }}}}
+  {{- end }}
+  {{- with (first .).Values.packageIndex.caConfigMap }}
+  - {name: index-ca, configMap: {name: {{ quote . }}}}
+  {{- end }}
   {{- with dig "tlsSecret" "" (get (first .).Values (last .)) }}
   - {name: tls, secret: {secretName: {{ quote . }}}}
   {{- end }}
@@ -90,6 +105,12 @@ securityContext:
   capabilities: {drop: [ALL]}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
+  {{- if $.Values.packageIndex.credentialsSecret }}
+  - {name: index-credentials, mountPath: /etc/skill-index/credentials}
+  {{- end }}
+  {{- if $.Values.packageIndex.caConfigMap }}
+  - {name: index-ca, mountPath: /etc/skill-index/ca}
+  {{- end }}
   {{- if dig "tlsSecret" "" (get $.Values (last .)) }}
   - {name: tls, mountPath: /etc/skill-gateway/tls}
   {{- end }}

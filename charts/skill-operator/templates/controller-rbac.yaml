@@ -11,8 +11,11 @@ metadata:
 rules:
   {{- $manage := "[get, list, watch, create, patch, delete]" }}
   - apiGroups: [skill-operator.dev]
-    resources: [skills, skillrevisions, skillruns]
+    resources: [skills, skillrevisions]
     verbs: {{ $manage }}
+  - apiGroups: [skill-operator.dev]
+    resources: [skillruns]
+    verbs: [get, list, watch, delete]
   - apiGroups: [skill-operator.dev]
     resources: [skills/status, skillruns/status]
     verbs: [patch]
@@ -36,7 +39,8 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    # A Job tells of a refused pod only in an Event.
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -8,6 +8,18 @@ spec:
   ports:
     - {name: {{ $scheme }}, port: 8080, targetPort: {{ $scheme }}}
 ---
+# Skill pods fetch their wheels here.
+apiVersion: v1
+kind: Service
+metadata:
+  name: skill-packages
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "skill-operator.labels" $gateway | nindent 4 }}
+spec:
+  selector: {{- include "skill-operator.selector" $gateway | nindent 4 }}
+  ports:
+    - {name: packages, port: 9091, targetPort: packages}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skill-operator.metadata" $gateway | nindent 2 }}
@@ -29,6 +41,7 @@ spec:
           ports:
             - {name: {{ $scheme }}, containerPort: {{ ternary 8080 8443 (eq $scheme "http") }}}
             - {name: metrics, containerPort: 9090}
+            - {name: packages, containerPort: 9091}
           lifecycle:
             # New connections keep arriving until every node has dropped this endpoint.
             preStop:

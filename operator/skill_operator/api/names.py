@@ -22,11 +22,13 @@ DISABLED_ANNOTATION = f"{GROUP}/disabled"
 # The controller writes these.
 GENERATED_ANNOTATION = f"{GROUP}/generated"
 STATE_ANNOTATION = f"{GROUP}/rollout"
+LOCK_ANNOTATION = f"{GROUP}/lock"
 
 AUDIENCE = "skill-operator"
 KEY_SECRET = "skill-operator-key"
 LEASE = "skill-controller"
 GATEWAY_SERVICE = "skill-gateway"
+PACKAGES_SERVICE = "skill-packages"
 GATEWAY_LABELS = {
     "app.kubernetes.io/name": "skill-operator",
     "app.kubernetes.io/component": "gateway",
@@ -39,6 +41,7 @@ SHARED_NAME = "skill-sandbox"
 
 HTTP_PORT = 8080
 METRICS_PORT = 9090
+PACKAGES_PORT = 9091
 
 Key = tuple[str, str]
 """Namespace and name."""

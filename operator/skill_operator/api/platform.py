@@ -26,6 +26,19 @@ class Placement(Model):
     tolerations: list[dict[str, Any]] = []
 
 
+class RunLimits(Model):
+    max_running: int = 20
+    max_queued: int = 1000
+    max_finished: int = 5000
+    ttl_seconds: float = 3600
+    patience_seconds: float = 60
+
+
+class PackageIndex(Model):
+    url: str = ""
+    proxy: str = ""
+
+
 class Platform(Model):
     namespace: str
     """Where the operator runs."""
@@ -33,6 +46,10 @@ class Platform(Model):
     image: str
     image_pull_policy: str = "IfNotPresent"
     image_pull_secrets: list[str] = []
+    node_image: str = ""
+    registry_override: str = ""
+    package_index: PackageIndex = PackageIndex()
+    runs: RunLimits = RunLimits()
     default_namespace: str = "default"
     namespaces: list[str] = []
     """Where skills may be. Empty means everywhere."""

@@ -49,6 +49,8 @@ class Revision:
     contract: Contract
     settings: Settings
     bundle_hash: str
+    lock: str | None = None
+    """The exact wheels for its requirements, as a pylock.toml, once they are resolved."""
 
     @classmethod
     def from_object(cls, body: dict[str, Any]) -> Self:
@@ -62,6 +64,10 @@ class Revision:
             settings=Settings.model_validate(spec["settings"], extra="ignore"),
             bundle_hash=hashlib.sha256(base64.b64decode(spec["bundle"])).hexdigest(),
         )
+
+    @property
+    def awaits_lock(self) -> bool:
+        return bool(self.settings.dependencies.python) and not self.lock
 
     @property
     def runs(self) -> bool:

@@ -30,7 +30,7 @@ class SkillSpec(Live, Settings):
 
 class Condition(Model):
     type: str
-    """Ready, Reconciling, Stalled, Serving or Sandboxed."""
+    """What it is about."""
     status: Literal["True", "False"]
     """Whether it holds."""
     reason: str
@@ -84,7 +84,7 @@ class SkillStatus(Model):
     observed_generation: int = -1
     """The generation of the spec that this status describes."""
     conditions: list[Condition] = []
-    """Ready is true once the newest source serves on every gateway."""
+    """Ready, Serving, Reconciling, Stalled and Sandboxed."""
     version: str | None = None
     """The version of the stable revision."""
     mode: str | None = None

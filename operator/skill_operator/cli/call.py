@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
 
 import typer
 
@@ -23,17 +22,16 @@ def call(
     operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
-    from skill_operator.cli.cluster import Tokens, gateway_session, on_cluster
+    from skill_operator.cli.cluster import Tokens, gateway_session, on_cluster, skill_path
 
     body = options.read_input(input)
 
     async def work(client: "Client") -> bool:
-        where = quote(namespace or client.namespace, safe="")
-        path = f"/v1/namespaces/{where}/skills/{quote(name, safe='')}"
+        tokens = Tokens(client, operator_namespace, account, namespace)
         headers = {"X-Skill-Confirm": str(confirm)}
         async with (
-            gateway_session(Tokens(client, operator_namespace, account, namespace)) as gateway,
-            gateway.post(path, json=body, headers=headers) as response,
+            gateway_session(tokens) as gateway,
+            gateway.post(skill_path(tokens, name), json=body, headers=headers) as response,
         ):
             say_json(await response.json())
             if revision := response.headers.get("X-Skill-Revision"):

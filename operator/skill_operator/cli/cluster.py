@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import quote
 
 import aiohttp
 
@@ -58,6 +59,11 @@ class Tokens:
                 raise ApiError(error.status, f"cannot mint a token: {error}. {fix}") from error
             self._current = minted["status"]["token"], time.time() + self.seconds / 2
         return self._current[0]
+
+
+def skill_path(tokens: Tokens, name: str) -> str:
+    namespace = tokens.namespace or tokens.client.namespace
+    return f"/v1/namespaces/{quote(namespace, safe='')}/skills/{quote(name, safe='')}"
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
 """`skillctl run`."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,54 +11,91 @@ from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.contract.model import Definition
+    from skill_operator.cli.cluster import Tokens
     from skill_operator.gateway.link import Reply
     from skill_operator.local.machine import Machine
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
 
+@dataclass(frozen=True)
+class _Request:
+    words: list[str]
+    input: str | None
+    confirm: bool
+    as_json: bool
+    show_help: bool
+
+    def read(self, name: str, schema: dict[str, Any] | None, confirm: bool) -> dict[str, Any]:
+        """The input, once the skill's contract is known."""
+        from skill_operator.cli import fields
+
+        if schema is None:
+            fail(f"{name} holds instructions; nothing runs", MISUSED)
+        if self.show_help:
+            say(fields.describe(schema))
+            raise typer.Exit
+        value = options.read_input(self.input) | fields.parse(schema, self.words)
+        if confirm and not self.confirm:
+            if not sys.stdin.isatty():
+                fail(f"{name} runs only once a person has confirmed; pass --confirm", MISUSED)
+            typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)
+        return value
+
+
 def run(
     cli: typer.Context,
-    path: Annotated[Path | None, typer.Argument(help="The skill's folder.")] = None,
+    skill: Annotated[
+        str | None, typer.Argument(help="A skill's folder, or the name of one on the cluster.")
+    ] = None,
     input: options.Input = None,
-    workdir: options.Workdir = None,
-    env_file: options.EnvFile = None,
     confirm: options.Confirm = False,
     as_json: options.Json = False,
+    workdir: options.Workdir = None,
+    env_file: options.EnvFile = None,
+    namespace: options.Namespace = None,
+    account: options.Account = None,
+    context: options.Context = None,
+    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
     show_help: Annotated[
         bool, typer.Option("--help", "-h", help="Show this, and the inputs of the skill.")
     ] = False,
 ) -> None:
-    """Run a skill once: PATH --field value, or PATH SCRIPT -- ARGUMENTS.
+    """Run a skill once, here or as a Job: SKILL --field value, or SKILL SCRIPT -- ARGUMENTS.
 
     An input named like one of these options goes after `--`.
     """
-    if show_help or not path:
+    if show_help or not skill:
         say(cli.get_help())
-    if not path:
+    if not skill:
         raise typer.Exit(0 if show_help else MISUSED)
-    import asyncio
-
-    from skill_operator.cli import fields
-
-    machine = options.machine(workdir, env_file)
-    definition = _load(path, machine)
-    schema = definition.contract.input_schema
-    if schema is None:
-        fail(f"{definition.contract.name} holds instructions; nothing runs", MISUSED)
-    if show_help:
-        say(fields.describe(schema))
+    request = _Request(cli.args, input, confirm, as_json, show_help)
+    is_path = "/" in skill or workdir or env_file or Path(skill).exists()
+    if is_path and not (namespace or context):
+        _report(_run_here(Path(skill), options.machine(workdir, env_file), request), as_json)
         return
-    value = options.read_input(input) | fields.parse(schema, cli.args)
-    if definition.settings.needs_confirmation and not confirm:
-        _ask_to_confirm(definition.contract.name)
-    is_script = definition.contract.shape == "script" or bool(definition.contract.flags)
-    _report(asyncio.run(_call(definition, machine, value, as_json)), as_json, is_script)
+    if workdir or env_file:
+        fail("--workdir and --env-file are for a skill on this machine", MISUSED)
+    from skill_operator.cli.cluster import Tokens, on_cluster
+
+    reply = on_cluster(
+        context,
+        lambda client: _run_there(
+            skill, Tokens(client, operator_namespace, account, namespace), request
+        ),
+    )
+    _report(reply, as_json)
 
 
-def _load(path: Path, machine: "Machine") -> "Definition":
+def _run_here(path: Path, machine: "Machine", request: _Request) -> "Reply":
+    import asyncio
+    from dataclasses import replace
+
+    from skill_operator.cli.progress import progress_display
     from skill_operator.contract.folder import discover
+    from skill_operator.gateway.errors import Failure
+    from skill_operator.gateway.link import Reply
+    from skill_operator.local.single import started
 
     found = discover(path)
     if not found or (len(found) > 1 and found[0].path != path):
@@ -65,35 +103,45 @@ def _load(path: Path, machine: "Machine") -> "Definition":
     loaded = machine.load(found[0])
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")
-    return loaded.definition or fail(f"{path} does not load")
+    definition = loaded.definition or fail(f"{path} does not load")
+    contract = definition.contract
+    value = request.read(loaded.name, contract.input_schema, definition.settings.needs_confirmation)
 
-
-def _ask_to_confirm(name: str) -> None:
-    if not sys.stdin.isatty():
-        fail(f"{name} runs only once a person has confirmed; pass --confirm", MISUSED)
-    typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)
-
-
-async def _call(
-    definition: "Definition", machine: "Machine", value: dict[str, Any], as_json: bool
-) -> "Reply":
-    from skill_operator.cli.progress import progress_display
-    from skill_operator.gateway.errors import Failure
-    from skill_operator.gateway.link import Reply
-    from skill_operator.local.single import started
+    async def call() -> Reply:
+        with progress_display(loaded.name, as_json=request.as_json) as progress:
+            async with started(definition, machine) as runner:
+                return await runner.call(value, progress)
 
     try:
-        with progress_display(definition.contract.name, as_json=as_json) as progress:
-            async with started(definition, machine) as skill:
-                return await skill.call(value, progress)
+        reply = asyncio.run(call())
+    except Failure as failure:
+        return Reply(0, failure=failure)
+    # What a script printed is in its result already.
+    return replace(reply, logs="") if contract.scripts or contract.flags else reply
+
+
+async def _run_there(name: str, tokens: "Tokens", request: _Request) -> "Reply":
+    from skill_operator.cli.cluster import gateway_session, skill_path
+    from skill_operator.cli.progress import progress_display
+    from skill_operator.cli.remote_run import answer, run_as_job
+    from skill_operator.gateway.errors import Failure
+    from skill_operator.gateway.link import Reply
+
+    path = skill_path(tokens, name)
+    try:
+        async with gateway_session(tokens) as gateway:
+            about = await answer(await gateway.get(path))
+            value = request.read(name, about["input_schema"], about["confirm"])
+            confirmed = request.confirm or about["confirm"]
+            with progress_display(name, as_json=request.as_json) as progress:
+                return await run_as_job(gateway, path, value, confirmed, progress)
     except Failure as failure:
         return Reply(0, failure=failure)
 
 
-def _report(reply: "Reply", as_json: bool, is_script: bool) -> None:
+def _report(reply: "Reply", as_json: bool) -> None:
     failure = reply.failure
-    repeated = failure and reply.logs in failure.message
-    if reply.logs and not (as_json or repeated or is_script):
+    if reply.logs and not as_json and not (failure and reply.logs in failure.message):
         note(reply.logs)
     if not failure:
         say_json(reply.output)

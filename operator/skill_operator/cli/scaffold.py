@@ -14,7 +14,7 @@ from skill_operator.contract.names import major, split_title
 _SETTINGS = {
     "python": {"entrypoint": "run.py"},
     "shell": {"entrypoint": "run.sh"},
-    "node": {"entrypoint": "run.js", "image": "node:22-slim"},
+    "node": {"entrypoint": "run.js"},
 }
 _SCRIPT_SECONDS = 30
 

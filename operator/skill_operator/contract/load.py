@@ -1,10 +1,10 @@
 """Reads a skill's files into its definition. This is the one way in, for every tool."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from skill_operator.contract import entrypoint, layout, manifest, sections
+from skill_operator.contract import entrypoint, layout, manifest, requirements, sections
 from skill_operator.contract.configure import Configuration, configure, disagree
 from skill_operator.contract.digest import digest
 from skill_operator.contract.identity import identify
@@ -106,7 +106,13 @@ def _load(
         settings = settings.model_copy(update={"entrypoint": program})
     elif typed and not configuration.tree.entries.keys() & {"entrypoint", "image"}:
         program = entrypoint.resolve(files, Settings(), start, report)
+    if settings and shape != "instructions":
+        at, wanted = configuration.place("dependencies"), settings.dependencies
+        python = requirements.gather(files, [program or "", *scripts], wanted.python, at, report)
+        dependencies = wanted.model_copy(update={"python": python})
+        settings = settings.model_copy(update={"dependencies": dependencies})
     if review:
+        configuration = replace(configuration, settings=settings)
         review(Draft(files, sources, contract, configuration, program), report)
     if report.errors or not settings or not live:
         return Loaded(name, None, report.diagnostics, live)

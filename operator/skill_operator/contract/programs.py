@@ -3,7 +3,6 @@
 import ast
 import re
 import sys
-import tomllib
 from collections.abc import Iterable, Iterator
 
 from skill_operator.contract.load import Draft
@@ -35,24 +34,27 @@ _DISTRIBUTIONS = {
 """Well-known modules that are installed under another name."""
 _IMPORT = re.compile(r"(?m)^[ \t]*+(?:from +(\w+)[\w.]* +import\b|import +([\w., ]+))")
 _SHELL = re.compile(r"shell *= *True|os\.(?:system|popen)\(")
-_INLINE_METADATA = re.compile(r"(?m)^# /// script\n((?:#(?! ///).*\n)*+)# ///$")
 
 
 def check(draft: Draft, report: Report) -> None:
     settings = draft.configuration.settings
     default_runtime = settings is not None and not settings.image
-    declared = draft.files.get("requirements.txt", b"").decode(errors="replace").splitlines()
-    provided = _names(declared + (settings.dependencies.python if settings else []))
+    provided = _names(settings.dependencies.python if settings else [])
     own = {part.removesuffix(".py") for path in draft.files for part in path.split("/")}
     told: set[str] = set()
-    for program in programs_of(draft):
+    programs = list(programs_of(draft))
+    languages = {program.interpreter for program in programs if program.callable}
+    # A skill that has Node programs and no Python ones runs on the Node image.
+    present = _INTERPRETERS | ({"node"} if "python" not in languages else set())
+    for program in programs:
         _check_shell(program, report)
         if default_runtime and program.interpreter == "python":
             _check_imports(program, own, provided, told, report)
-        elif default_runtime and program.callable and program.interpreter not in _INTERPRETERS:
-            image = "the Node runtime" if program.interpreter == "node" else "one that has it"
+        elif default_runtime and program.callable and program.interpreter not in present:
             message = f"The default runtime has no {quote(program.interpreter)}."
-            report.warning(Place(program.path), "interpreter", f"{message} Set 'image' to {image}.")
+            report.warning(
+                Place(program.path), "interpreter", f"{message} Set 'image' to one that has it."
+            )
 
 
 def _check_shell(program: Program, report: Report) -> None:
@@ -72,15 +74,12 @@ def _check_imports(
     program: Program, own: set[str], provided: set[str], told: set[str], report: Report
 ) -> None:
     """`told` gathers the modules already reported: one fix mends every import of each."""
-    inline = _names(_inline_requirements(program.text))
 
     def is_missing(module: str) -> bool:
         if module in _STANDARD or module in own or module in told:
             return False
         names = {module.lower(), _DISTRIBUTIONS.get(module, module).split("-python")[0]}
-        return not any(
-            _names([name], whole=True) & each for name in names for each in (provided, inline)
-        )
+        return not _names(names, whole=True) & provided
 
     lines = (first or more for first, more in _IMPORT.findall(program.text))
     words = (re.match(r" *(\w*)", part) for line in lines for part in line.split(","))
@@ -120,17 +119,6 @@ def _does_without(handler: ast.ExceptHandler) -> bool:
     caught = ast.unparse(handler.type) if handler.type else "ImportError"
     gives_up = re.search(r"(?m)^raise\b|\bexit\(", ast.unparse(handler.body[-1]))
     return bool(re.search("ImportError|ModuleNotFoundError", caught)) and not gives_up
-
-
-def _inline_requirements(text: str) -> list[str]:
-    """The dependencies of a PEP 723 block."""
-    block = _INLINE_METADATA.search(text)
-    try:
-        listed = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1]) if block else "")
-    except tomllib.TOMLDecodeError:
-        return []
-    found = listed.get("dependencies")
-    return list(map(str, found)) if isinstance(found, list) else []
 
 
 def _names(requirements: Iterable[str], *, whole: bool = False) -> set[str]:

@@ -13,6 +13,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.policies import write_chart_policies
+from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills import SkillReconciler
 from skill_operator.controller.watches import Watches
 from skill_operator.gateway.link import Link
@@ -28,6 +29,7 @@ async def lead(client: Client, platform: Platform) -> None:
     link = Link(await platform_key(client, platform.namespace, create=True))
     cache = Cache()
     skills = SkillReconciler(client, cache, platform, link)
+    runs = RunReconciler(client, cache, platform, link, skills)
     watches = Watches(client, cache, platform.namespaces)
     gateways = Gateways(client, platform.namespace, link.key, skills.feedback, skills.queue.add)
 
@@ -35,7 +37,7 @@ async def lead(client: Client, platform: Platform) -> None:
         await watches.synced.wait()
         await gateways.follower.synced.wait()
         await write_chart_policies(client, cache.policies, platform)
-        await skills.queue.run(skills.reconcile, WORKERS)
+        await asyncio.gather(*(each.queue.run(each.reconcile, WORKERS) for each in (skills, runs)))
 
     tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]
     try:

@@ -9,6 +9,7 @@ from skill_operator.controller.surroundings import Locator
 from skill_operator.kube import kinds
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.pods import slim_pod
+from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Store, skill_of, slim
 
 OWNED_PARTS = ("spec", "rules", "subjects", "roleRef", "automountServiceAccountToken")
@@ -35,6 +36,10 @@ def _slim_deployment(body: Object) -> Object:
     return _slim_child(body) | {"replicas": body["spec"]["replicas"], "blocked": "".join(blocked)}
 
 
+def _slim_job(body: Object) -> Object:
+    return slim(body, failed=bool(body.get("status", {}).get("failed")))
+
+
 def _slim_skill(body: Object) -> Object:
     source = body["spec"]["source"]
     spec = body["spec"] | {"source": {"files": {}} if "files" in source else source}
@@ -59,6 +64,8 @@ class Cache:
             skill=lambda body: label(body, names.CODE_LABEL) or skill_of(body),
         )
         self.policies = Store(kinds.POLICY, shrink=slim_policy)
+        self.runs = run_store()
+        self.jobs = Store(kinds.JOB, selector=ours, shrink=_slim_job)
         self.locator = Locator()
         self.pods = Store(kinds.POD, selector=ours, shrink=slim_pod)
         self.deployments = Store(kinds.DEPLOYMENT, selector=ours, shrink=_slim_deployment)
@@ -78,8 +85,13 @@ class Cache:
             self.revisions,
             self.policies,
             self.pods,
+            self.runs,
+            self.jobs,
             *self.children.values(),
         ]
+
+    def unfinished_runs(self, skill: names.Key) -> list[Object]:
+        return [run for run in self.runs.of(skill) if not run["status"].finished]
 
     def skills_in(self, namespace: str) -> list[names.Key]:
         return [key for key in map(key_of, self.skills) if namespace in ("", key[0])]

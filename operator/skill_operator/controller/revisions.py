@@ -1,6 +1,9 @@
 """Stores, loads, adopts and prunes a Skill's SkillRevisions."""
 
 import asyncio
+import base64
+import zlib
+from dataclasses import replace
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
@@ -10,7 +13,15 @@ from skill_operator.contract.model import Definition
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import REVISION, SKILL, Object, key_of, owner_reference, version_of
+from skill_operator.kube.kinds import (
+    REVISION,
+    SKILL,
+    Object,
+    annotation,
+    key_of,
+    owner_reference,
+    version_of,
+)
 
 _MAX_CONTRACT = 160 * 2**10
 """What is left of etcd's 1.5 MiB beside the largest bundle."""
@@ -69,15 +80,24 @@ class Revisions:
             if metadata.get("ownerReferences") != _owners(skill):  # as after a restore
                 adoption = {"metadata": {"ownerReferences": _owners(skill)}}
                 self._store.put(await self._client.patch(REVISION, key[0], name, adoption))
-            known = self._loaded.get(key, {}).get(name)
-            if name not in wanted:
-                continue
-            if known and known.uid == metadata["uid"]:
-                loaded[name] = known
-            elif body := await self._client.get(REVISION, key[0], name):
-                loaded[name] = Revision.from_object(body)
-        self._loaded[key] = loaded
+            if name in wanted and (revision := await self.get(key, name)):
+                loaded[name] = revision
+        self._loaded[key] = dict(loaded)
         return loaded
+
+    async def get(self, skill: Key, name: str) -> Revision | None:
+        cached = self._store.get(skill[0], name)
+        if not cached or self._store.skill(cached) != skill[1]:
+            return None
+        known = self._loaded.get(skill, {}).get(name)
+        if not known or known.uid != cached["metadata"]["uid"]:
+            if not (body := await self._client.get(REVISION, skill[0], name)):
+                return None
+            known = Revision.from_object(body)
+        if known.awaits_lock and (packed := annotation(cached, names.LOCK_ANNOTATION)):
+            known = replace(known, lock=zlib.decompress(base64.b64decode(packed)).decode())
+        self._loaded.setdefault(skill, {})[name] = known
+        return known
 
     async def bundle(self, revision: Revision) -> str:
         body = await self._client.request("GET", REVISION.path(revision.namespace, revision.name))

@@ -6,7 +6,9 @@ from functools import partial
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
+from skill_operator.api.skill import SkillStatus
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.locks import Locks
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.sources import Sources
@@ -18,9 +20,11 @@ from skill_operator.gateway.supervisor import Supervisor
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import Object, is_disabled, key_of
 from skill_operator.kube.store import Store
+from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import Observed, Source, State
+from skill_operator.rollout.split import in_canary
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
 
@@ -31,9 +35,12 @@ class SkillReconciler:
     def __init__(self, client: Client, cache: Cache, platform: Platform, link: Link) -> None:
         self._cache, self._platform, self._link = cache, platform, link
         self._sync = Sync(client, cache, platform.orphan_seconds)
-        self._revisions = Revisions(client, cache)
-        self._sources = Sources(client, cache, self._revisions)
-        self._workloads = Workloads(client, cache, self._revisions, platform, link.key)
+        self.revisions = Revisions(client, cache)
+        self._sources = Sources(client, cache, self.revisions)
+        locks = Locks(
+            client, cache.revisions, platform.package_index, lambda key: self.queue.add(key)
+        )
+        self.workloads = Workloads(client, cache, self.revisions, platform, link.key, locks)
         self._writer = StatusWriter(client, cache)
         self._supervisors: dict[Key, Supervisor] = {}
         self.feedback = Feedback(platform.idle_seconds)
@@ -62,6 +69,15 @@ class SkillReconciler:
         for key in self._cache.skills_in(namespace):
             self.queue.add(key)
 
+    def sample(self, key: Key, revision: str, sample: Sample) -> None:
+        """Counts a finished run in the analysis, if it ran on a track that is still compared."""
+        status = read_status(skill) if (skill := self._cache.skills.get(*key)) else SkillStatus()
+        tracks = {share.track: share for share in status.traffic}
+        if status.analysis and "canary" in tracks and (share := tracks.get(sample.track)):
+            assigned = in_canary(sample.key, tracks["canary"].percent) == (sample.track == "canary")
+            if assigned and share.revision == revision:
+                self.feedback.sample(key, status.analysis.window, sample)
+
     async def reconcile(self, key: Key) -> float | None:
         synced = await self._sync.reconcile(key)
         skill = self._cache.skills.get(*key)
@@ -82,24 +98,24 @@ class SkillReconciler:
         await self._writer.save_status(
             skill, before, describe(before, state, observed, actions, now)
         )
-        applied = await self._workloads.apply(key, observed.revisions, actions.replicas)
-        await self._revisions.prune(key[0], actions.prune)
+        applied = await self.workloads.apply(key, observed.revisions, actions.replicas)
+        await self.revisions.prune(key[0], actions.prune)
         runners = [
-            r for s in observed.revisions.values() for r in self._workloads.runners(s.revision)
+            r for s in observed.revisions.values() for r in self.workloads.runners(s.revision)
         ]
         delay = await self._supervisors[key].act(state, actions, runners)
         return delay or (None if applied and synced.orphaned_for is None else _RECHECK_SECONDS)
 
     async def _observe(self, skill: Object, state: State, source: Source) -> Observed:
         key, command = key_of(skill), read_command(skill)
-        wanted = state.named | self._workloads.present(key) | self.feedback.in_use(key)
+        wanted = state.named | self.workloads.present(key) | self.feedback.in_use(key)
         wanted |= {source.revision or "", command.revision if command else ""}
-        revisions = await self._revisions.load(skill, wanted)
+        revisions = await self.revisions.load(skill, wanted)
         inform = self._supervisors[key].inform
         observed = Observed(
             source,
-            {name: inform(self._workloads.observe(found)) for name, found in revisions.items()},
-            kept=[body["metadata"]["name"] for body in self._revisions.kept(key)],
+            {name: inform(self.workloads.observe(found)) for name, found in revisions.items()},
+            kept=[body["metadata"]["name"] for body in self.revisions.kept(key)],
             command=command,
             disabled=is_disabled(skill),
             ceiling=ceiling(self._cache.policies, self._platform, key[0]),
@@ -109,6 +125,6 @@ class SkillReconciler:
     async def _forget(self, key: Key) -> None:
         if supervisor := self._supervisors.pop(key, None):
             supervisor.close()
-        for memory in (self._sources, self._revisions, self._writer):
+        for memory in (self._sources, self.revisions, self._writer):
             memory.forget(key)
-        await self._workloads.forget(key)
+        await self.workloads.forget(key)

@@ -4,6 +4,7 @@ import re
 from ipaddress import ip_network
 from pathlib import Path
 
+from skill_operator.api.names import GATEWAY_LABELS, PACKAGES_PORT
 from skill_operator.contract.settings import Peer
 from skill_operator.controller.resources.network import Surroundings
 from skill_operator.kube.kinds import ENDPOINT_SLICE, Object
@@ -24,7 +25,10 @@ class Locator:
         resolver = Path("/etc/resolv.conf").read_text()
         self._name_servers = re.findall(r"(?m)^nameserver\s+([0-9a-fA-F.:]+)", resolver)
 
-    def surroundings(self) -> Surroundings:
+    def surroundings(self, operator_namespace: str) -> Surroundings:
         found = self.slices.get("default", "kubernetes") or {"addresses": []}
         peers = [Peer(cidr=ip_network(ip), ports=found["ports"]) for ip in found["addresses"]]
-        return Surroundings(self._name_servers, peers)
+        packages = Peer(
+            namespace=operator_namespace, pod_labels=GATEWAY_LABELS, ports=[PACKAGES_PORT]
+        )
+        return Surroundings(self._name_servers, peers, [packages])

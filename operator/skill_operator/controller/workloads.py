@@ -6,10 +6,12 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.controller.applier import Applier
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.locks import Locks
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
 from skill_operator.controller.resources.code import code
 from skill_operator.controller.resources.deployment import deployment
+from skill_operator.controller.resources.job import for_job
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.revisions import Revisions
 from skill_operator.gateway.link import Runner
@@ -18,49 +20,72 @@ from skill_operator.kube.kinds import Object, label
 from skill_operator.rollout.model import Reason, Seen, because
 
 
+def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Runner:
+    identity = f"{pod['metadata']['uid']}/{pod['restarts']}"
+    address = f"{pod['address']}:{names.HTTP_PORT}"
+    if not label(pod, names.RUN_LABEL):
+        return Runner(identity, revision, address, pod["ready"])
+    due = bool(
+        run and run["status"].phase == "Running" and run["status"].pod == pod["metadata"]["uid"]
+    )
+    return Runner(identity, for_job(revision, pod), address, ready=False, due=due)
+
+
 class Workloads:
     def __init__(
-        self, client: Client, cache: Cache, revisions: Revisions, platform: Platform, key: bytes
+        self,
+        client: Client,
+        cache: Cache,
+        revisions: Revisions,
+        platform: Platform,
+        key: bytes,
+        locks: Locks,
     ) -> None:
         self._cache, self._revisions, self._platform, self._key = cache, revisions, platform, key
-        self._applier = Applier(client, cache)
+        self._applier, self._locks = Applier(client, cache), locks
         self._refusals: dict[Key, dict[str, Reason]] = {}
 
     def present(self, key: Key) -> set[str]:
-        """The revisions that have a Deployment or pods."""
+        """The revisions that have a Deployment, pods or unfinished runs."""
         bodies = self._cache.deployments.of(key) + self._cache.pods.of(key)
-        return {name for body in bodies if (name := label(body, names.REVISION_LABEL))}
+        found = [label(body, names.REVISION_LABEL) for body in bodies]
+        found += [run["status"].revision for run in self._cache.unfinished_runs(key)]
+        return set(filter(None, found))
 
     def _pods(self, revision: Revision) -> list[Object]:
         pods = self._cache.pods.of((revision.namespace, revision.skill))
         return [pod for pod in pods if label(pod, names.REVISION_LABEL) == revision.name]
 
     def runners(self, revision: Revision) -> list[Runner]:
-        return [
-            Runner(
-                f"{pod['metadata']['uid']}/{pod['restarts']}",
-                revision,
-                f"{pod['address']}:{names.HTTP_PORT}",
-                pod["ready"],
-            )
-            for pod in self._pods(revision)
-            if pod["address"]
-        ]
+        runners = []
+        for pod in self._pods(revision):
+            run_name = label(pod, names.RUN_LABEL)
+            run = self._cache.runs.get(revision.namespace, run_name) if run_name else None
+            if pod["address"]:
+                runners.append(runner_of(pod, revision, run))
+        return runners
 
     def observe(self, revision: Revision) -> Seen:
         found = self._cache.deployments.get(revision.namespace, revision.name) or {}
-        pods = [pod for pod in self._pods(revision) if not pod["leaving"]]
+        pods = [
+            pod
+            for pod in self._pods(revision)
+            if not (pod["leaving"] or label(pod, names.RUN_LABEL))
+        ]
         ready = sum(pod["ready"] for pod in pods)
         causes = [found.get("blocked")]
         causes += ["{reason}: {message}".format(**pod["fault"]) for pod in pods if pod["fault"]]
         fault = self._refusals.get((revision.namespace, revision.skill), {}).get(revision.name)
+        fault = fault or self._locks.failure(revision)
         if not fault and found.get("replicas") and (cause := next(filter(None, causes), None)):
             where = f"{revision.contract.document}:1"
             fault = because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
-        return Seen(revision, replicas=found.get("replicas", 0), ready=ready, fault=fault)
+        runs = self._cache.unfinished_runs((revision.namespace, revision.skill))
+        has_runs = any(run["status"].revision == revision.name for run in runs)
+        return Seen(revision, found.get("replicas", 0), ready, fault, has_runs=has_runs)
 
     async def apply(self, key: Key, seen: dict[str, Seen], replicas: dict[str, int]) -> bool:
-        """False if the API server refused something; `observe` then says what."""
+        """False if something must be tried again; `observe` then says why."""
         refusals = {}
         for name, count in replicas.items():
             try:
@@ -77,17 +102,19 @@ class Workloads:
                 owner = label(body, names.REVISION_LABEL)
                 if owner and label(body, names.MANAGED_LABEL) and owner not in replicas:
                     await self._applier.delete(store, body)
-        return not refusals
+        return not refusals and not any(seen[name].revision.awaits_lock for name in replicas)
 
     async def _provide(self, seen: Seen, count: int) -> None:
         revision = seen.revision
         existing = self._cache.deployments.get(revision.namespace, revision.name)
-        if not count and not existing:
+        if revision.awaits_lock:
+            self._locks.pursue(revision)
             return
-        await self.prepare(revision)
+        if count or existing or self._applier.exists(code(revision)):
+            await self.prepare(revision)
         if not count and existing and revision.mode == "job":
             await self._applier.delete(self._cache.deployments, existing)
-        else:
+        elif count or existing:
             template = pod_template(revision, self._platform, self._key)
             await self._applier.apply(deployment(revision, template, count))
 
@@ -99,7 +126,9 @@ class Workloads:
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
         for wanted in (
             network.shared_policy(revision.namespace, self._platform.namespace),
-            *network.own_policy(revision, granted, self._cache.locator.surroundings()),
+            *network.own_policy(
+                revision, granted, self._cache.locator.surroundings(self._platform.namespace)
+            ),
             rbac.shared_account(revision.namespace),
             *rbac.own_identity(revision),
             files,

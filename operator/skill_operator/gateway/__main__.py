@@ -12,7 +12,9 @@ from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.internal import feedback_authorization, internal_application
+from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
+from skill_operator.gateway.cluster.runs import SkillRuns
 from skill_operator.gateway.farewell import Farewell
 from skill_operator.gateway.http import HttpFront
 from skill_operator.gateway.link import Link
@@ -28,8 +30,9 @@ async def main() -> None:
     platform, client = Platform.from_environment(), Client.in_cluster()
     link = Link(await platform_key(client, platform.namespace))
     feed = Feed(client, platform)
+    runs = SkillRuns(client, feed.runs, platform.runs.max_queued)
     pipeline = Pipeline(
-        feed.routes, Reviews(client), link, audit_to_stdout, Rates(platform.rate_limits)
+        feed.routes, Reviews(client), link, audit_to_stdout, Rates(platform.rate_limits), runs
     )
     stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")
     stale.set_function(feed.stale_seconds)
@@ -45,6 +48,8 @@ async def main() -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if secure else "", names.HTTP_PORT)}
+        packages = Server(packages_application(link.key, platform.package_index))
+        public[packages] = listen("", names.PACKAGES_PORT)
         if secure:
             public[secure] = listen("", tls.PORT)
             chores.append(tasks.create_task(tls.keep_certificate_current(secure)))

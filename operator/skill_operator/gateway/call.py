@@ -24,6 +24,10 @@ class Call:
     action: str = "call"
     input: object = None
     confirmed: bool = False
+    background: bool = False
+    """It is to be a run, whatever the skill's mode."""
+    hashed_key: int | None = None
+    """Given where the key is no longer at hand."""
     progress: Progress | None = None
     id: str = field(init=False)
 
@@ -31,6 +35,7 @@ class Call:
     route: Route | None = None
     target: Target | None = None
     track: Track | None = None
+    run: Key | None = None
 
     def __post_init__(self) -> None:
         offered = self.headers.get("x-request-id", "")

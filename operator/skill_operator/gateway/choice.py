@@ -24,9 +24,10 @@ class Choice:
 def assign(route: Route, call: Call) -> tuple[Track, int | None]:
     """The track that the call's key belongs to."""
     field = route.live.canary.hash_field
-    if not route.canary or not field or not call.caller:
+    if not route.canary or not field:
         return "stable", None
-    key = hashed_key(route.key[1], field, call.input, call.headers, call.caller.name)
+    caller = call.caller.name if call.caller else ""
+    key = call.hashed_key or hashed_key(route.key[1], field, call.input, call.headers, caller)
     return "canary" if in_canary(key, route.percent) else "stable", key
 
 
@@ -37,7 +38,8 @@ def choose(route: Route, call: Call) -> Choice:
     assigned, key = assign(route, call)
     options: list[tuple[Track, Target | None]] = [("stable", route.stable)]
     if assigned == "canary" and route.canary:
-        down = route.canary.revision.mode == "deployment" and not route.canary.pool.alive
+        needs_pod = route.canary.revision.mode == "deployment" and not call.background
+        down = needs_pod and not route.canary.pool.alive
         options.insert(int(down), ("canary", route.canary))
 
     refusal = None

@@ -36,6 +36,16 @@ KINDS = {
     "transient": Kind(503, "E_SKILL_915", "Try again later.", True),
     "method_not_allowed": Kind(405, "E_SKILL_916", "The Allow header lists the methods."),
     "rate_limited": Kind(429, "E_SKILL_917", "Nothing ran. Wait for Retry-After.", True),
+    "conflict": Kind(409, "E_SKILL_918", "Use a new Idempotency-Key for each new input."),
+    "cancelled": Kind(409, "E_SKILL_919", "It may have run in part."),
+    "evicted": Kind(502, "E_SKILL_920", "Check what it did before you run it again."),
+    "image_pull_failed": Kind(
+        502, "E_SKILL_921", "Nothing ran. Check the image and its pull Secret."
+    ),
+    "quota_exceeded": Kind(
+        503, "E_SKILL_922", "Nothing ran. Wait, or have the quota raised.", True
+    ),
+    "cannot_start": Kind(503, "E_SKILL_923", "Tell the skill's owner."),
     "internal": Kind(500, "E_SKILL_999", "The gateway's log has the cause."),
 }
 
@@ -56,6 +66,13 @@ class Failure(Exception):
         self.status, self.retryable = KINDS[kind].status, KINDS[kind].retryable
         self.code, self.hint = code or KINDS[kind].code, hint or KINDS[kind].hint
         self.retry_after = retry_after
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> "Failure":
+        kind = body["kind"] if body["kind"] in KINDS else "internal"
+        return cls(
+            kind, body["message"], code=body["error"], hint=body["hint"], details=body["details"]
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -11,9 +11,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from skill_operator.gateway import catalog
+from skill_operator.gateway import catalog, runs
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.events import as_events
 from skill_operator.gateway.pipeline import Pipeline
 
 MAX_BODY = 4 * 2**20
@@ -38,16 +39,6 @@ async def no_such_route(request: Request, error: Exception) -> Response:
     return response
 
 
-def reply_headers(call: Call) -> dict[str, str]:
-    headers = {"X-Request-Id": call.id, "X-Content-Type-Options": "nosniff"}
-    if call.target and call.track:
-        revision = call.target.revision
-        headers["X-Skill-Revision"] = revision.name
-        headers["X-Skill-Version"] = quote(revision.contract.version or "", safe="+")
-        headers["X-Skill-Track"] = call.track
-    return headers
-
-
 class HttpFront:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._routes = pipeline, pipeline.routes
@@ -60,6 +51,8 @@ class HttpFront:
             ("GET", "skills/{name}", "read", self._describe),
             ("GET", "skills/{name}/health", "read", self._health),
             ("GET", "skills/{name}/files/{path:path}", "read", self._file),
+            ("GET", "runs/{id}", "follow", self._run),
+            ("DELETE", "runs/{id}", "cancel", self._cancel),
         ]
         return [
             Route(prefix + path, self.endpoint(action, handler), methods=[method])
@@ -72,15 +65,34 @@ class HttpFront:
             name, namespace = map(request.path_params.get, ("name", "namespace"))
             key = self._routes.key_for(name, namespace) if name else None
             call = Call(dict(request.headers.items()), key, action)
-            try:
-                async with self._pipeline.admitted(call):
-                    response = await handler(request, call)
-            except Failure as failure:
-                response = error_response(failure)
-            response.headers.update(reply_headers(call))
+            responding = self._respond(request, call, handler)
+            if action in ("call", "follow") and "text/event-stream" in call.headers.get(
+                "accept", ""
+            ):
+                responding = as_events(call, responding)
+            response = await responding
+            response.headers.update(self._reply_headers(call))
             return response
 
         return respond
+
+    async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
+        try:
+            async with self._pipeline.admitted(call):
+                return await handler(request, call)
+        except Failure as failure:
+            return error_response(failure)
+
+    def _reply_headers(self, call: Call) -> dict[str, str]:
+        headers = {"X-Request-Id": call.id, "X-Content-Type-Options": "nosniff"}
+        if call.run:
+            headers["Location"] = f"/v1/runs/{self._routes.name_for(call.run)}"
+        if call.target and call.track:
+            revision = call.target.revision
+            headers["X-Skill-Revision"] = revision.name
+            headers["X-Skill-Version"] = quote(revision.contract.version or "", safe="+")
+            headers["X-Skill-Track"] = call.track
+        return headers
 
     @contextlib.asynccontextmanager
     async def _body(self, request: Request) -> AsyncIterator[object]:
@@ -105,7 +117,33 @@ class HttpFront:
 
     async def _call(self, request: Request, call: Call) -> Response:
         async with self._body(request) as call.input:
-            return JSONResponse(await self._pipeline.invoke(call))
+            if "respond-async" not in call.headers.get("prefer", "").lower():
+                return JSONResponse(await self._pipeline.invoke(call))
+            run = await self._pipeline.submit(call)
+            return self._shown(run, 202, {"Preference-Applied": "respond-async"})
+
+    def _shown(
+        self, run: runs.Run, status: int = 200, headers: dict[str, str] | None = None
+    ) -> Response:
+        return JSONResponse(run.to_json(self._routes.name_for(run.key)), status, headers)
+
+    async def _own_run(self, request: Request, call: Call) -> runs.Run:
+        id, namespace = request.path_params["id"], request.path_params.get("namespace")
+        run = await runs.read(self._pipeline.runs, self._routes.key_for(id, namespace), call)
+        call.run = run.key
+        return run
+
+    async def _run(self, request: Request, call: Call) -> Response:
+        run = await self._own_run(request, call)
+        if call.progress:
+            run = await runs.finished(self._pipeline.runs, run.key, call)
+        return self._shown(run)
+
+    async def _cancel(self, request: Request, call: Call) -> Response:
+        run = await self._own_run(request, call)
+        if not run.status.finished:
+            await self._pipeline.runs.cancel(run.key)
+        return self._shown(await self._own_run(request, call), 202)
 
     async def _list(self, request: Request, call: Call) -> Response:
         namespace = request.path_params.get("namespace")

@@ -45,6 +45,8 @@ class Runner:
     revision: Revision
     address: str
     ready: bool
+    due: bool = False
+    """It is a Job's, and its one call is to run now."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def read_reply(line: dict[str, Any], revision: Revision, checker: Checker) -> Re
     if error := line.get("error"):
         listed = revision.contract.errors.get(error["code"])
         hint = listed.hint or listed.meaning if listed else None
-        failure = Failure(error["kind"], error["message"], code=error["code"], hint=hint)
+        kind = "evicted" if error["kind"] == "interrupted" else error["kind"]
+        failure = Failure(kind, error["message"], code=error["code"], hint=hint)
         return Reply(seconds, failure=failure, logs=logs)
     try:
         checker.output(line["output"])

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 
+from skill_operator.gateway import runs
 from skill_operator.gateway.access import Authenticator, admits
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import Choice, choose
@@ -19,8 +20,10 @@ from skill_operator.rollout.analysis import Sample
 
 log = logging.getLogger(__name__)
 
+_AUDITED = ("call", "cancel", "control")
 HOLD_SECONDS = 90
 MAX_CALLS_PER_SKILL = 512
+_RUN_HOLD_SECONDS = 3600
 _IDEMPOTENT_TRIES = 3
 
 
@@ -32,8 +35,9 @@ class Pipeline:
         link: Link,
         audit: Audit,
         rates: Rates,
+        store: runs.RunStore,
     ) -> None:
-        self._rates = rates
+        self._rates, self.runs = rates, store
         self.routes, self.meter = routes, Meter(routes)
         self._authenticator, self._link, self._audit = authenticator, link, audit
 
@@ -56,7 +60,7 @@ class Pipeline:
             log.exception("request %s failed", call.id)
             raise Failure("internal", f"request {call.id} met a fault in the gateway") from error
         finally:
-            if call.action == "call" or outcome != "ok":
+            if call.action in _AUDITED or outcome != "ok":
                 record(call, outcome, time.monotonic() - started, self._audit)
 
     async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
@@ -79,30 +83,52 @@ class Pipeline:
 
     async def invoke(self, call: Call) -> object:
         """Runs an admitted call, at most once, and returns its output."""
+        route = await self._current(call)
+        has_jobs = any(target.revision.mode == "job" for target in route.targets)
+        if has_jobs and choose(route, call).target.revision.mode == "job":
+            run = await self.submit(call)
+            return (await runs.finished(self.runs, run.key, call)).output()
+        reply = await self.dispatch(call)
+        if reply.failure:
+            raise reply.failure
+        return reply.output
+
+    async def submit(self, call: Call) -> runs.Run:
+        """Makes a run of an admitted call, once its input is known to be valid."""
+        call.background = True
+        choice = choose(await self._current(call), call)
+        run = await runs.submit(self.runs, call, choice.key)
+        call.run = run.key
+        return run
+
+    async def _current(self, call: Call) -> Route:
+        """A call that waited, for its body or for a pod, follows the route as it is now."""
+        assert call.key
+        while not call.route or call.route is not self.routes.get(call.key):
+            call.route = await self._authorised(call)
+        return call.route
+
+    async def dispatch(self, call: Call) -> Reply:
+        """Runs the call on a pod that is there, or waits for one."""
         assert call.key
         if self.meter.in_flight(call.key) >= MAX_CALLS_PER_SKILL:
             raise Failure("overloaded", f"{MAX_CALLS_PER_SKILL} calls are running or waiting")
         began, tries = asyncio.get_running_loop().time(), 0
         while True:
-            # A call that waited, for its body or for a pod, follows the route as it is now.
-            route = call.route
-            if not route or route is not self.routes.get(call.key):
-                call.route = await self._authorised(call)
-                continue
+            route = await self._current(call)
             choice = choose(route, call)
             revision = choice.target.revision
-            deadline = began + max(HOLD_SECONDS, revision.longest_call)
+            hold = _RUN_HOLD_SECONDS if call.background else HOLD_SECONDS
             with self.meter.counting(call.key, choice.target):
-                reply = await self._attempt(call, route, choice, deadline)
-            if not reply:
-                continue
-            self._sample(route, choice, reply)
-            if not reply.failure:
-                return reply.output
-            tries += 1
-            repeat = reply.failure.kind == "lost" and revision.settings.idempotent
-            if not repeat or tries == _IDEMPOTENT_TRIES:
-                raise reply.failure
+                reply = await self._attempt(
+                    call, route, choice, began + max(hold, revision.longest_call)
+                )
+            if reply:
+                self._sample(route, choice, reply)
+                tries += 1
+                lost = reply.failure and reply.failure.kind == "lost"
+                if not (lost and revision.settings.idempotent and tries < _IDEMPOTENT_TRIES):
+                    return reply
 
     async def _attempt(
         self, call: Call, route: Route, choice: Choice, deadline: float

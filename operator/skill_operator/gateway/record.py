@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from prometheus_client import Counter, Histogram
 
+from skill_operator.api.names import Key
 from skill_operator.gateway.call import Call
 
 _LABELS = ("skill_id", "version", "track", "outcome")
@@ -35,20 +36,34 @@ def record(call: Call, outcome: str, seconds: float, audit: Audit) -> None:
     version = revision.contract.version if revision else None
     # Only names of real skills become labels: a caller must not be able to make series.
     skill_id = "/".join(call.route.key) if call.route else ""
-    calls, duration = _series(skill_id, version or "", call.track or "", outcome)
-    calls.inc()
-    duration.observe(seconds)
-    audit(
-        {
-            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "logger": "audit",
-            "request_id": call.id,
-            "action": call.action,
-            "caller": call.caller.name if call.caller else None,
-            "skill": "/".join(call.key)[:128] if call.key else None,
-            "revision": revision.name if revision else None,
-            "track": call.track,
-            "outcome": outcome,
-            "duration_ms": round(seconds * 1000, 2),
-        }
-    )
+    if call.action == "call":
+        calls, duration = _series(skill_id, version or "", call.track or "", outcome)
+        calls.inc()
+        duration.observe(seconds)
+    caller, name = call.caller.name if call.caller else None, revision.name if revision else None
+    line = audit_line(call.id, call.action, caller, call.key, name, call.track, outcome, seconds)
+    audit(line | {"run": call.run[1]} if call.run else line)
+
+
+def audit_line(
+    request_id: str | None,
+    action: str,
+    caller: str | None,
+    skill: Key | None,
+    revision: str | None,
+    track: str | None,
+    outcome: str,
+    seconds: float,
+) -> dict[str, object]:
+    return {
+        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "logger": "audit",
+        "request_id": request_id,
+        "action": action,
+        "caller": caller,
+        "skill": "/".join(skill)[:128] if skill else None,
+        "revision": revision,
+        "track": track,
+        "outcome": outcome,
+        "duration_ms": round(seconds * 1000, 2),
+    }

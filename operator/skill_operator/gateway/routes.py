@@ -1,6 +1,6 @@
 """The route table: all that the gateway knows of skills, whoever feeds it."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,6 +46,29 @@ class Route:
         return ready.message if ready else "it is still being read"
 
 
+def build_route(
+    key: Key,
+    status: SkillStatus,
+    revisions: Iterable[Revision],
+    known: Iterable[Target] = (),
+    *,
+    disabled: bool,
+) -> Route:
+    """`known` are targets to keep, with the calls that are on them."""
+    targets = {target.revision.uid: target for target in (*map(Target, revisions), *known)}
+    tracks = {share.track: targets.get(share.uid) for share in status.traffic}
+    live = status.live or Live()
+    return Route(
+        key,
+        status,
+        live,
+        enabled=live.enabled and not disabled,
+        stable=tracks.get("stable"),
+        canary=tracks.get("canary"),
+        percent=sum(share.percent for share in status.traffic if share.track == "canary"),
+    )
+
+
 class RouteTable:
     def __init__(
         self, default_namespace: str, read_files: Callable[[Revision], Awaitable[Files]]
@@ -62,8 +85,8 @@ class RouteTable:
         return self._routes.get(key)
 
     def key_for(self, name: str, namespace: str | None = None) -> Key:
-        prefix, _, name = name.rpartition("__") if not namespace else ("", "", name)
-        return namespace or prefix or self.default_namespace, name
+        prefix, _, name = name.rpartition("__")
+        return prefix or namespace or self.default_namespace, name
 
     def name_for(self, key: Key, namespace: str | None = None) -> str:
         return key[1] if key[0] == (namespace or self.default_namespace) else "__".join(key)
@@ -72,19 +95,8 @@ class RouteTable:
         self, key: Key, status: SkillStatus, revisions: list[Revision], *, disabled: bool = False
     ) -> Route:
         old = self._routes.get(key)
-        known = {revision.uid: Target(revision) for revision in revisions}
-        known |= {target.revision.uid: target for target in (old.targets if old else [])}
-        tracks = {share.track: known.get(share.uid) for share in status.traffic}
-        live = status.live or Live()
-        route = self._routes[key] = Route(
-            key,
-            status,
-            live,
-            enabled=live.enabled and not disabled,
-            stable=tracks.get("stable"),
-            canary=tracks.get("canary"),
-            percent=sum(share.percent for share in status.traffic if share.track == "canary"),
-        )
+        known = old.targets if old else []
+        route = self._routes[key] = build_route(key, status, revisions, known, disabled=disabled)
         self._changed(key, old)
         return route
 

@@ -20,7 +20,8 @@ class Supervisor:
         """Returns the seconds after which the skill needs another step, if it does."""
         self._check.pursue(actions.verify, runners, proven=actions.verify in state.history)
         serving = [r for r in runners if r.ready and r.revision.name == state.stable]
-        if not await self._baton.pass_to(self._check.waiting or serving, runners):
+        due = [runner for runner in runners if runner.due]
+        if not await self._baton.pass_to(due or self._check.waiting or serving, runners):
             return 0.1
         return 1 if actions.look_again else None
 

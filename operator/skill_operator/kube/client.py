@@ -175,7 +175,7 @@ class Client:
         self, kind: Kind, namespace: str = "", selector: str = "", *, metadata_only: bool = False
     ) -> AsyncIterator[Object]:
         headers = {"Accept": _METADATA.format("List")} if metadata_only else {}
-        query: dict[str, Any] = {"labelSelector": selector, "limit": 200}
+        query: dict[str, Any] = {"labelSelector": selector, "limit": 500 if metadata_only else 100}
         while True:
             page = await self.request("GET", kind.path(namespace), headers=dict(headers), **query)
             page["items"] = page["items"] or []

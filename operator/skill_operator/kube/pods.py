@@ -11,13 +11,18 @@ def slim_pod(pod: Object) -> Object:
     status = pod.get("status", {})
     conditions = {found["type"]: found for found in status.get("conditions", [])}
     containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
-    address = status.get("podIP") if status.get("phase") not in ("Succeeded", "Failed") else None
+    ended = status.get("phase") in ("Succeeded", "Failed")
+    address = None if ended else status.get("podIP")
+    disruption = conditions.get("DisruptionTarget") or (status if "reason" in status else {})
     leaving = "deletionTimestamp" in pod["metadata"]
     return slim(
         pod,
         address=f"[{address}]" if address and ":" in address else address,
         ready=conditions.get("Ready", {}).get("status") == "True" and not leaving,
         leaving=leaving,
+        running=any("running" in found["state"] for found in status.get("containerStatuses", [])),
+        ended=ended,
+        evicted=disruption.get("message"),
         restarts=sum(container.get("restartCount", 0) for container in containers),
         fault=_fault(conditions, containers),
     )

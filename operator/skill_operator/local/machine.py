@@ -6,6 +6,7 @@ from pathlib import Path
 from skill_operator.contract.folder import SkillFolder
 from skill_operator.contract.model import Diagnostic, Loaded
 from skill_operator.contract.settings import Permissions, Volume
+from skill_operator.local.packages import Packages
 from skill_operator.rollout.confinement import inside
 
 
@@ -13,6 +14,7 @@ from skill_operator.rollout.confinement import inside
 class Machine:
     workdir: Path | None = None
     variables: dict[str, str] = field(default_factory=dict)
+    packages: Packages = field(default_factory=Packages)
 
     def load(self, folder: SkillFolder) -> Loaded:
         """No path that a skill names is opened to it: only `workdir` is."""

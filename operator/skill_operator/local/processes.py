@@ -16,6 +16,7 @@ from skill_operator.api.revision import Revision
 from skill_operator.contract.model import Definition
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Runner, token_hash
+from skill_operator.installer import InstallFailed, failed_install
 from skill_operator.local.machine import Machine
 from skill_operator.rollout.confinement import runner_config
 from skill_operator.rollout.model import Reason, Seen, because
@@ -23,7 +24,7 @@ from skill_operator.rollout.model import Reason, Seen, because
 log = logging.getLogger(__name__)
 
 NAMESPACE = "default"
-_RESTART_SECONDS = 1
+_LONGEST_PAUSE = 30
 
 
 def local_revision(skill: str, name: str, definition: Definition) -> Revision:
@@ -63,14 +64,20 @@ class Process:
         with tempfile.TemporaryDirectory(prefix="skillctl-") as name:
             folder = Path(name)
             self._lay_out(folder)
+            pause = 0.1
             while True:
-                last_words = await self._run_once(folder)
+                try:
+                    packages = await self._machine.packages.of(self._revision)
+                    last_words = await self._run_once(folder, packages)
+                    fault = because("PodsFailing", f"The runner stopped: {last_words}")
+                except InstallFailed as error:
+                    fault = failed_install(self._revision, error)
                 self.runner = None
                 if self.leaving:
                     return
-                self.fault = because("PodsFailing", f"The runner stopped: {last_words}")
+                self.fault = fault
                 self._changed()
-                await asyncio.sleep(_RESTART_SECONDS)
+                await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
     def _lay_out(self, folder: Path) -> None:
         """What a pod gets from its volumes."""
@@ -83,7 +90,7 @@ class Process:
         (folder / "revision/runner.json").write_text(json.dumps(config))
         (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
 
-    async def _run_once(self, folder: Path) -> str:
+    async def _run_once(self, folder: Path, packages: Path | None) -> str:
         process = self._process = await asyncio.create_subprocess_exec(
             *(
                 sys.executable,
@@ -93,6 +100,7 @@ class Process:
             ),
             *("--local", "--port=0", f"--token-hash={token_hash(self._link.key, self._revision)}"),
             *(f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")),
+            *[f"--packages={packages}"] * bool(packages),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

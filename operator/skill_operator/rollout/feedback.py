@@ -114,6 +114,12 @@ class Feedback:
             demand = self._demand.setdefault(key, {})[name] = before.get(name) or _Demand(now)
             demand.note(count, now)
 
+    def sample(self, key: Key, window: str, sample: Sample) -> None:
+        """For the outcome of a run, which no gateway sees."""
+        found = self._windows.setdefault(key, {}).setdefault(window, Window(window))
+        found.count("runs", sample)
+        found.add(sample)
+
     def in_use(self, key: Key) -> set[str]:
         return set(self._demand.get(key, ()))
 

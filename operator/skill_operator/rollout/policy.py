@@ -111,7 +111,7 @@ def _network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str]:
 
 def _resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str]:
     asked = container_resources(settings)["limits"]
-    pods = 1 if settings.exclusive or settings.mode == "job" else live.scaling.max
+    pods = 1 if settings.exclusive else live.scaling.max
     for name, quantity in (*asked.items(), ("pods", str(pods))):
         most = ceiling.max_resources.get(name, "0")
         if amount(quantity) > amount(most):

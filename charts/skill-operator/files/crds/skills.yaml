@@ -342,8 +342,7 @@ spec:
                 description: The generation of the spec that this status describes.
                 type: integer
               conditions:
-                description: Ready is true once the newest source serves on every
-                  gateway.
+                description: Ready, Serving, Reconciling, Stalled and Sandboxed.
                 type: array
                 items:
                   required:
@@ -355,7 +354,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready, Reconciling, Stalled, Serving or Sandboxed.
+                      description: What it is about.
                       type: string
                     status:
                       description: Whether it holds.

@@ -23,6 +23,7 @@ class Surroundings:
 
     name_servers: list[str]
     api_server: list[Peer]
+    packages: list[Peer]
 
 
 def _pods(namespace: str, labels: dict[str, str]) -> Object:
@@ -67,6 +68,8 @@ def own_policy(revision: Revision, ceiling: Ceiling, around: Surroundings) -> li
     peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
     if revision.settings.has_token:
         peers += around.api_server
+    if revision.settings.dependencies.python:
+        peers += around.packages
     if not peers:
         return []
     spec = {

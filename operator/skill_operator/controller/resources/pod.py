@@ -6,21 +6,21 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.contract.settings import Permissions
+from skill_operator.controller.resources import runtime
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.rbac import account_name
+from skill_operator.controller.resources.runtime import ROOT
 from skill_operator.gateway.link import token_hash
 from skill_operator.kube.kinds import Object
 from skill_operator.rollout.resources import container_resources
 
 _USER = 65532
-_ROOT = "/var/lib/skill"
 _LOCKED = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
     "capabilities": {"drop": ["ALL"]},
 }
-_RUNNER = ["/opt/skill-operator/bin/python", "-I", "-S", "/opt/skill-operator/runner/__main__.py"]
 _DRAIN_SECONDS = 15
 
 
@@ -39,40 +39,51 @@ def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
         if use.path:
             mounts[use.path] = source
         if use.env or not use.path:
-            mounts[f"{_ROOT}/secrets/{use.name}"] = source
+            mounts[f"{ROOT}/secrets/{use.name}"] = source
     return mounts
 
 
-def pod_template(revision: Revision, platform: Platform, key: bytes) -> Object:
-    settings = revision.settings
-    mounts: dict[str, Object] = {
-        f"{_ROOT}/revision": {"configMap": {"name": code_name(revision)}},
-        f"{_ROOT}/scratch": {"emptyDir": {"sizeLimit": "2Gi"}},
-        **_granted_mounts(settings.permissions),
-    }
+def _runner(revision: Revision, platform: Platform, key: bytes, once: bool) -> Object:
     arguments = {
-        "revision": f"{_ROOT}/revision",
-        "scratch": f"{_ROOT}/scratch",
-        "secrets": f"{_ROOT}/secrets",
+        **{folder: f"{ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")},
+        **({"packages": runtime.PACKAGES} if revision.lock else {}),
         "checksum": checksum(revision),
         "token-hash": token_hash(key, revision),
         "host": "$(POD_IP)",
     }
-    container = {
-        "name": "runner",
-        "image": settings.image or platform.image,
-        "imagePullPolicy": platform.image_pull_policy,
-        "command": [*_RUNNER, *(f"--{name}={value}" for name, value in arguments.items())],
-        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
-        "ports": [{"name": "http", "containerPort": names.HTTP_PORT}],
+    options = [f"--{name}={value}" for name, value in arguments.items()] + ["--once"] * once
+    probes = {
         "readinessProbe": _probe(periodSeconds=1, failureThreshold=5),
         "livenessProbe": _probe(initialDelaySeconds=300, periodSeconds=20),
+    }
+    return {
+        "name": "runner",
+        **runtime.image_fields(revision, platform),
+        "command": runtime.runner_command(revision, platform) + options,
+        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "ports": [{"name": "http", "containerPort": names.HTTP_PORT}],
+        **({} if once else probes),
+    }
+
+
+def pod_template(
+    revision: Revision, platform: Platform, key: bytes, *, once: bool = False
+) -> Object:
+    settings, helpers = revision.settings, runtime.init_containers(revision, platform, key)
+    mounts: dict[str, Object] = {
+        **({f"{ROOT}/tools": {"emptyDir": {}}} if helpers else {}),
+        f"{ROOT}/revision": {"configMap": {"name": code_name(revision)}},
+        f"{ROOT}/scratch": {"emptyDir": {"sizeLimit": "2Gi"}},
+        **_granted_mounts(settings.permissions),
+    }
+    mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]
+    common = {
         "resources": container_resources(settings),
         "securityContext": _LOCKED,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)],
     }
     spec = {
+        "restartPolicy": "Never" if once else "Always",
         "serviceAccountName": account_name(revision),
         "automountServiceAccountToken": settings.has_token,
         "enableServiceLinks": False,
@@ -87,7 +98,8 @@ def pod_template(revision: Revision, platform: Platform, key: bytes) -> Object:
         },
         "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
         **platform.skill_pods.to_json(),
-        "containers": [container],
+        "initContainers": [helper | common | {"volumeMounts": mounted[:1]} for helper in helpers],
+        "containers": [_runner(revision, platform, key, once) | common | {"volumeMounts": mounted}],
         "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
     }
     return {"metadata": {"labels": labels(revision)}, "spec": spec}

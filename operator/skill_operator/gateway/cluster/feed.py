@@ -16,6 +16,7 @@ from skill_operator.gateway.routes import RouteTable
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
 from skill_operator.kube.pods import slim_pod
+from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Follower, Store, skill_of, slim
 from skill_operator.workqueue import WorkQueue
 
@@ -33,9 +34,10 @@ class Feed:
         selector = f"{names.MANAGED_SELECTOR},!{names.RUN_LABEL}"
         self._pods = Store(POD, selector=selector, shrink=slim_pod)
         self._pods.listeners.append(self._pod_changed)
+        self.runs = run_store()
         self._followers = [
             Follower(client, store, namespace)
-            for store in (self._skills, self._pods)
+            for store in (self._skills, self._pods, self.runs)
             for namespace in platform.namespaces or [""]
         ]
 

@@ -1,0 +1,41 @@
+"""The Job of a SkillRun."""
+
+from dataclasses import replace
+
+from skill_operator.api import names
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.controller.resources.metadata import labels
+from skill_operator.controller.resources.pod import pod_template
+from skill_operator.kube.kinds import JOB, RUN, Object, label, owner_reference
+
+_FINISHED_SECONDS = 60
+_JOB_LABEL = f"{names.GROUP}/job"
+
+
+def job_name(run: Object) -> str:
+    return names.derived_name(run["spec"]["skill"], run["metadata"]["uid"], length=16)
+
+
+def for_job(revision: Revision, pod: Object) -> Revision:
+    """With a token of the Job's own, so that a reused address never leads to another run."""
+    return replace(revision, uid=f"{revision.namespace}/{label(pod, _JOB_LABEL)}")
+
+
+def job(run: Object, revision: Revision, platform: Platform, key: bytes) -> Object:
+    name, uid = run["metadata"]["name"], run["metadata"]["uid"]
+    marks = labels(revision) | {names.RUN_LABEL: name, _JOB_LABEL: job_name(run)}
+    own = {"metadata": {"labels": marks}}
+    template = pod_template(for_job(revision, own), platform, key, once=True)
+    metadata = {
+        "namespace": revision.namespace,
+        "name": job_name(run),
+        "labels": marks,
+        "ownerReferences": [owner_reference(RUN, name, uid)],
+    }
+    spec = {
+        "backoffLimit": 0,
+        "ttlSecondsAfterFinished": _FINISHED_SECONDS,
+        "template": template | own,
+    }
+    return JOB.new(metadata, spec=spec)

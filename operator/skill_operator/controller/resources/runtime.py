@@ -1,0 +1,77 @@
+"""Which image a revision runs in, and the init containers that make it fit to."""
+
+import re
+from pathlib import PurePosixPath
+
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.gateway.cluster.packages import relayed
+from skill_operator.kube.kinds import Object
+
+ROOT = "/var/lib/skill"
+PACKAGES = f"{ROOT}/tools/packages"
+
+_HOME = "/opt/skill-operator"
+_COPY = f"{ROOT}/tools/portable"
+_NODE = {".js", ".mjs", ".cjs", ".ts", ".mts", ".cts"}
+_INSTALL = (
+    'cd "$1" && printenv SKILL_LOCK >pylock.toml && TMPDIR="$1" exec "$0" pip install '
+    "--requirements pylock.toml --target packages --only-binary :all: --compile-bytecode "
+    "--python python3 --no-python-downloads --no-cache --no-config --color never"
+)
+
+
+def mirrored(image: str, registry: str) -> str:
+    if not registry:
+        return image
+    first, slash, rest = image.partition("/")
+    has_host = slash and (re.search(r"[.:]", first) or first == "localhost")
+    return f"{registry}/{rest if has_host else image if slash else f'library/{image}'}"
+
+
+def foreign_image(revision: Revision, platform: Platform) -> str | None:
+    """None where the platform's own image will do."""
+    settings = revision.settings
+    programs = [settings.entrypoint] if settings.entrypoint else revision.contract.scripts
+    suffixes = {PurePosixPath(program).suffix for program in programs}
+    node = suffixes & _NODE and ".py" not in suffixes
+    image = settings.image or (platform.node_image if node else None)
+    return image and mirrored(image, platform.registry_override)
+
+
+def image_fields(revision: Revision, platform: Platform) -> Object:
+    image = foreign_image(revision, platform)
+    return {"image": image} if image else _own_image(platform)
+
+
+def _own_image(platform: Platform) -> Object:
+    return {"image": platform.image, "imagePullPolicy": platform.image_pull_policy}
+
+
+def runner_command(revision: Revision, platform: Platform) -> list[str]:
+    if not foreign_image(revision, platform):
+        return [f"{_HOME}/bin/python", "-I", "-S", f"{_HOME}/runner/__main__.py"]
+    python = [f"{_COPY}/lib/loader", "--library-path", f"{_COPY}/lib", f"{_COPY}/bin/python"]
+    return [*python, "-I", "-S", f"{_COPY}/runner/__main__.py"]
+
+
+def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[Object]:
+    containers, uv = [], f"{_HOME}/bin/uv"
+    if foreign_image(revision, platform):
+        wanted = [f"{_HOME}/portable", *[uv] * bool(revision.lock)]
+        command = ["cp", "-R", *wanted, f"{ROOT}/tools"]
+        containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})
+        uv = f"{ROOT}/tools/uv"
+    if revision.lock:
+        lock = re.sub(
+            r'(?m)^url = "(.*)"$',
+            lambda line: f'url = "{relayed(line[1], key, platform.namespace)}"',
+            revision.lock,
+        )
+        install = {
+            "name": "install",
+            "command": ["sh", "-c", _INSTALL, uv, f"{ROOT}/tools"],
+            "env": [{"name": "SKILL_LOCK", "value": lock.replace("$", "$$")}],
+        }
+        containers.append(install | image_fields(revision, platform))
+    return containers

@@ -1,0 +1,1 @@
+"""Carries out SkillRuns, each as one Job."""

@@ -1,0 +1,57 @@
+"""The controller's connection to the one call of a Job's runner."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.choice import checked_input
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.gateway.routes import Target
+from skill_operator.gateway.run_status import with_progress
+
+
+class Attachment:
+    """Asking again is safe: the runner runs its call once, and keeps the result."""
+
+    def __init__(
+        self,
+        link: Link,
+        runner: Runner,
+        spec: SkillRunSpec,
+        status: SkillRunStatus,
+        changed: Callable[[], object],
+    ) -> None:
+        self._link, self._changed, self._replayed = link, changed, False
+        self.runner, self.status = runner, status
+        self.reply: Reply | None = None
+        self.task = asyncio.create_task(self._await_reply(spec))
+
+    def _progress(self, name: str, data: Any) -> None:
+        last, replayed, self._replayed = self.status.progress, self._replayed, False
+        if not (replayed and last and (last.event, last.data) == (name, data)):
+            self.status = with_progress(self.status, name, data)
+            self._changed()
+
+    async def _await_reply(self, spec: SkillRunSpec) -> None:
+        revision, headers = self.runner.revision, spec.origin.headers if spec.origin else {}
+        target = Target(revision)
+        try:
+            body = checked_input(target, spec.input)
+        except Failure as failure:
+            self.reply = Reply(0, failure=failure)
+        context = Call({name.lower(): value for name, value in headers.items()}).context
+        while not self.reply:
+            self._replayed = True
+            try:
+                line = await self._link.call(
+                    revision, self.runner.address, body, context, self._progress
+                )
+            except (NotStarted, Failure):
+                # Only the pod's status can say that this is the end.
+                await asyncio.sleep(0.03)
+            else:
+                self.reply = read_reply(line, revision, target.checker)
+        self._changed()

@@ -1,0 +1,63 @@
+"""A run's Job and pod: makes them, finds them, says why they are stuck, and removes them."""
+
+import time
+
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.resources.job import job, job_name
+from skill_operator.controller.runs import faults
+from skill_operator.controller.runs.schedule import seconds_since, skill_key
+from skill_operator.controller.workloads import Workloads
+from skill_operator.gateway.errors import Failure
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import EVENT, JOB, Object, key_of
+
+
+class Jobs:
+    def __init__(
+        self, client: Client, cache: Cache, workloads: Workloads, platform: Platform, key: bytes
+    ) -> None:
+        self._client, self._cache, self._workloads = client, cache, workloads
+        self._platform, self._key = platform, key
+
+    def _job(self, run: Object) -> Object | None:
+        return self._cache.jobs.get(key_of(run)[0], job_name(run))
+
+    def pod(self, run: Object) -> Object | None:
+        """Once one is recorded, no other will do."""
+        for pod in self._cache.pods.of(skill_key(run)):
+            owners = [owner["name"] for owner in pod["metadata"].get("ownerReferences", [])]
+            recorded = run["status"].pod
+            if pod["metadata"]["uid"] == recorded or (not recorded and job_name(run) in owners):
+                return pod
+        return None
+
+    async def start(self, run: Object, revision: Revision) -> Failure | None:
+        """Returns what stands in the way, if that is known. Raises it if it cannot pass."""
+        try:
+            await self._workloads.prepare(revision)
+            if not (found := self._job(run)):
+                wanted = job(run, revision, self._platform, self._key)
+                self._cache.jobs.put(await self._client.create(JOB, wanted))
+                return None
+        except ApiError as error:
+            if not error.refused:
+                raise
+            return faults.refusal(str(error))
+        pod = self.pod(run)
+        if found["failed"] or (pod and pod["ended"]):
+            raise faults.ending(pod, was_sent=False)
+        if pod or seconds_since(found["metadata"]["creationTimestamp"], time.time()) < 2:
+            return faults.obstacle(pod) if pod else None
+        # A Job tells of a refused pod only in an Event.
+        about = f"involvedObject.uid={found['metadata']['uid']},reason=FailedCreate"
+        events = await self._client.request(
+            "GET", EVENT.path(revision.namespace), fieldSelector=about
+        )
+        return faults.refusal(events["items"][-1]["message"]) if events["items"] else None
+
+    async def stop(self, run: Object) -> None:
+        if found := self._job(run):
+            await self._client.delete(JOB, found)
+            self._cache.jobs.remove(found)

@@ -1,0 +1,229 @@
+"""The SkillRun reconciler: admit, queue, start a Job, record its pod, send, store, acknowledge."""
+
+import contextlib
+import time
+from functools import partial
+
+from prometheus_client import Counter
+
+from skill_operator.api import names
+from skill_operator.api.names import Key
+from skill_operator.api.platform import Platform
+from skill_operator.api.revision import Revision
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.policies import ceiling
+from skill_operator.controller.runs import faults
+from skill_operator.controller.runs.admission import admit
+from skill_operator.controller.runs.attachment import Attachment
+from skill_operator.controller.runs.jobs import Jobs
+from skill_operator.controller.runs.schedule import expired, seconds_since, skill_key, startable
+from skill_operator.controller.skills import SkillReconciler
+from skill_operator.controller.status import read_status
+from skill_operator.controller.workloads import runner_of
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link, NotStarted, Reply
+from skill_operator.gateway.record import audit_line, audit_to_stdout
+from skill_operator.gateway.run_status import concluded, too_large
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
+from skill_operator.rollout.analysis import Sample
+from skill_operator.rollout.policy import missing_grants
+from skill_operator.rollout.status import timestamp
+from skill_operator.workqueue import Retry, WorkQueue
+
+_RUNS = Counter("skill_runs", "SkillRuns that finished.", ("skill_id", "outcome"))
+_SCHEDULE: Key = ("", "")
+"""The key under which all runs are looked at together."""
+_LONGEST_START = 900
+
+
+class RunReconciler:
+    def __init__(
+        self, client: Client, cache: Cache, platform: Platform, link: Link, skills: SkillReconciler
+    ) -> None:
+        self._client, self._cache, self._platform, self._link = client, cache, platform, link
+        self._skills, self._limits = skills, platform.runs
+        self._jobs = Jobs(client, cache, skills.workloads, platform, link.key)
+        self._attached: dict[Key, Attachment] = {}
+        self._acknowledged: set[Key] = set()
+        self.queue = WorkQueue(urgent=lambda key: key == _SCHEDULE or key in self._attached)
+        cache.runs.listeners.append(lambda run: self.queue.add(key_of(run)))
+        for store in (cache.pods, cache.jobs):
+            store.listeners.append(self._child_changed)
+        self.queue.add(_SCHEDULE)
+
+    def _child_changed(self, body: Object) -> None:
+        if run := label(body, names.RUN_LABEL):
+            self.queue.add((key_of(body)[0], run))
+
+    async def reconcile(self, key: Key) -> float | None:
+        if key == _SCHEDULE:
+            return await self._schedule()
+        run = self._cache.runs.get(*key)
+        if not run or run["status"].finished:
+            await self._release(key, run)
+            return None
+        try:
+            return await self._advance(run)
+        except Failure as failure:
+            await self._conclude(run, Reply(0, failure=failure))
+            return None
+
+    async def _advance(self, run: Object) -> float | None:
+        status, attached = run["status"], self._attached.get(key_of(run))
+        if attached and attached.reply:
+            await self._conclude(run, attached.reply)
+            return None
+        if run["spec"].get("cancel"):
+            raise Failure("cancelled", "the run was cancelled")
+        if status.phase == "Pending":
+            return await self._admit(run)
+        if status.phase == "Queued":
+            self.queue.add(_SCHEDULE)
+            return None
+        revision = await self._permitted(run)
+        if status.phase == "Starting":
+            return await self._start(run, revision)
+        pod = self._jobs.pod(run)
+        if not pod or pod["ended"]:
+            raise faults.ending(pod, was_sent=True)
+        if not attached:
+            wake, runner = partial(self.queue.add, key_of(run)), runner_of(pod, revision, run)
+            spec = await self._spec(run)
+            self._attached[key_of(run)] = Attachment(self._link, runner, spec, status, wake)
+        elif attached.status.progress != status.progress:
+            await self._write(run, attached.status)
+        return 2
+
+    async def _spec(self, run: Object) -> SkillRunSpec:
+        body = await self._client.request("GET", RUN.path(*key_of(run)))
+        return SkillRunSpec.model_validate(body["spec"], extra="ignore")
+
+    async def _admit(self, run: Object) -> float | None:
+        try:
+            choice = await admit(
+                self._cache, self._skills.revisions, skill_key(run), await self._spec(run)
+            )
+        except Failure as failure:
+            if failure.kind not in ("not_found", "unavailable"):
+                raise
+            # It may have been applied together with its Skill.
+            return await self._endure(run, failure, run["metadata"]["creationTimestamp"])
+        namespace = key_of(run)[0]
+        queued = [r for r in self._cache.runs if r["status"].phase == "Queued"]
+        if sum(key_of(other)[0] == namespace for other in queued) >= self._limits.max_queued:
+            raise Failure("overloaded", f"{self._limits.max_queued} runs are queued in {namespace}")
+        revision = choice.target.revision
+        where = {"revision": revision.name, "version": revision.contract.version}
+        await self._update(run, phase="Queued", track=choice.track, message=None, **where)
+        return None
+
+    async def _schedule(self) -> float:
+        runs, most = list(self._cache.runs), {}
+        for skill, name in {
+            (skill_key(r), r["status"].revision) for r in runs if r["status"].phase == "Queued"
+        }:
+            revision = await self._skills.revisions.get(skill, name)
+            owner = self._cache.skills.get(*skill)
+            live = owner and read_status(owner).live
+            alone = not revision or revision.settings.exclusive
+            most[skill, name] = live.scaling.max if live and not alone else 1
+        chosen = startable(runs, self._limits, lambda r: most[skill_key(r), r["status"].revision])
+        for run in runs:
+            if key_of(run) in chosen:
+                await self._update(run, phase="Starting", start_time=timestamp(time.time()))
+        for run in expired(runs, self._limits, time.time())[:50]:
+            await self._client.delete(RUN, run)
+            self._cache.runs.remove(run)
+        return 2
+
+    async def _permitted(self, run: Object) -> Revision:
+        """A run that waited must still be allowed when its turn comes, and while it runs."""
+        skill = self._cache.skills.get(*skill_key(run))
+        revision = await self._skills.revisions.get(skill_key(run), run["status"].revision)
+        if not skill or not revision or not (live := read_status(skill).live):
+            if skill and revision:
+                raise Retry("the Skill has no status yet")
+            raise Failure("not_found", "the skill was deleted", hint="Deploy it again.")
+        if run["status"].phase == "Starting" and (is_disabled(skill) or not live.enabled):
+            raise Failure("disabled", f"{revision.skill} is disabled")
+        granted = ceiling(self._cache.policies, self._platform, revision.namespace)
+        if missing := missing_grants(revision.settings, live, granted):
+            raise Failure("cannot_start", f"{revision.name} is not granted: {'; '.join(missing)}")
+        return revision
+
+    async def _start(self, run: Object, revision: Revision) -> float | None:
+        obstacle = await self._jobs.start(run, revision)
+        pod, since = self._jobs.pod(run), run["status"].start_time
+        if pod and pod["running"] and pod["address"]:
+            await self._update(run, phase="Running", pod=pod["metadata"]["uid"], message=None)
+            return None
+        if obstacle and obstacle.kind != "cannot_start":
+            return await self._endure(run, obstacle, since)
+        # A node may be on its way, or a large image.
+        waiting = obstacle or Failure("cannot_start", "the pod has not started")
+        if seconds_since(since, time.time()) > _LONGEST_START:
+            raise waiting
+        if obstacle:
+            await self._update(run, message=obstacle.message)
+        return 1
+
+    async def _endure(self, run: Object, obstacle: Failure, since: str) -> float:
+        if seconds_since(since, time.time()) > self._limits.patience_seconds:
+            raise obstacle
+        await self._update(run, message=obstacle.message)
+        return 0.5
+
+    async def _conclude(self, run: Object, reply: Reply) -> None:
+        attached = self._attached.get(key_of(run))
+        status = attached.status if attached else run["status"]
+        try:
+            await self._write(run, final := concluded(status, reply, time.time()))
+        except ApiError as error:
+            if error.status != 413 and "large" not in str(error):
+                raise
+            reply = Reply(reply.seconds, failure=too_large())
+            await self._write(run, final := concluded(status, reply, time.time()))
+        self._record(run, final, reply.seconds)
+
+    def _record(self, run: Object, status: SkillRunStatus, seconds: float) -> None:
+        origin, skill = run["spec"].get("origin", {}), skill_key(run)
+        outcome = status.error.kind if status.error else "ok"
+        _RUNS.labels("/".join(skill) if status.revision else "", outcome).inc()
+        who = origin.get("headers", {}).get("X-Request-Id"), "run", origin.get("caller")
+        line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
+        audit_to_stdout(line | {"run": key_of(run)[1]})
+        key = origin.get("key")
+        if status.track and status.pod and key is not None and outcome != "cancelled":
+            code = status.error.error[:64] if status.error else None
+            sample = Sample(status.track, key, code, seconds)
+            self._skills.sample(skill, status.revision or "", sample)
+
+    async def _release(self, key: Key, run: Object | None) -> None:
+        """The runner may exit only now that its result is stored."""
+        self.queue.add(_SCHEDULE)
+        attached = self._attached.pop(key, None)
+        if attached:
+            attached.task.cancel()
+        if attached and attached.reply:
+            with contextlib.suppress(NotStarted, Failure):
+                await self._link.ask(attached.runner, "ack")
+                self._acknowledged.add(key)
+        if not run:
+            self._acknowledged.discard(key)
+        elif key not in self._acknowledged and not ((pod := self._jobs.pod(run)) and pod["ended"]):
+            await self._jobs.stop(run)
+
+    async def _update(self, run: Object, **changes: object) -> None:
+        if (status := run["status"].model_copy(update=changes)) != run["status"]:
+            await self._write(run, status)
+
+    async def _write(self, run: Object, status: SkillRunStatus) -> None:
+        """Fails if the run has changed meanwhile, so that no phase is ever undone."""
+        version = run["metadata"]["resourceVersion"]
+        patch = [
+            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status", "value": status.to_json()},
+        ]
+        self._cache.runs.put(await self._client.patch(RUN, *key_of(run), patch, status=True))

@@ -1,0 +1,87 @@
+"""Relays wheels from the package index to skill pods, which never learn its credentials.
+
+A pod can fetch only what the controller has locked for it: each URL carries a signature.
+"""
+
+import base64
+import hmac
+import logging
+import ssl
+from collections.abc import AsyncIterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+from yarl import URL
+
+from skill_operator.api import names
+from skill_operator.api.platform import PackageIndex
+from skill_operator.gateway.link import sign
+
+log = logging.getLogger(__name__)
+
+CA_FILE = Path("/etc/skill-index/ca/ca.crt")
+_CREDENTIALS = Path("/etc/skill-index/credentials")
+
+
+def credentials() -> tuple[str, str] | None:
+    """Read anew each time, so that a rotation needs no restart."""
+    if not (_CREDENTIALS / "password").exists():
+        return None
+    username, password = (
+        (_CREDENTIALS / name).read_text().strip() for name in ("username", "password")
+    )
+    return username, password
+
+
+def _signature(key: bytes, url: str) -> str:
+    return sign(key, f"wheel/{url}")[:32]
+
+
+def relayed(url: str, key: bytes, operator_namespace: str) -> str:
+    folder, _, file = url.rpartition("/")
+    service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
+    encoded = base64.urlsafe_b64encode(folder.encode()).decode()
+    return f"{service}/{_signature(key, url)}/{encoded}/{file}"
+
+
+def packages_application(key: bytes, index: PackageIndex) -> Starlette:
+    async def relay(request: Request) -> Response:
+        try:
+            _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
+            url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
+            genuine = hmac.compare_digest(signature.encode(), _signature(key, url).encode())
+        except ValueError:
+            genuine = False
+        if not genuine:
+            return Response(status_code=403)
+        login = credentials() if urlsplit(url)[:2] == urlsplit(index.url)[:2] else None
+        trust = ssl.create_default_context()
+        if CA_FILE.exists():
+            trust.load_verify_locations(CA_FILE)
+        session = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+        )
+        try:
+            headers = {"Authorization": aiohttp.encode_basic_auth(*login)} if login else {}
+            upstream = await session.get(
+                URL(url, encoded=True), headers=headers, proxy=index.proxy or None, ssl=trust
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            await session.close()
+            log.warning("cannot reach the package index: %s", type(error).__name__)
+            return Response(status_code=502)
+
+        async def body() -> AsyncIterator[bytes]:
+            async with session, upstream:
+                async for chunk in upstream.content.iter_any():
+                    if upstream.ok:
+                        yield chunk
+
+        return StreamingResponse(body(), upstream.status)
+
+    return Starlette(routes=[Route("/{path:path}", relay)])

@@ -1,0 +1,50 @@
+"""The changes of a run's status. The controller and `serve` both make them through these."""
+
+import json
+from typing import Any
+
+from skill_operator.api.run import MAX_OUTPUT, ProgressEvent, RunError, SkillRunStatus, storable
+from skill_operator.api.skill import Condition
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Reply
+from skill_operator.rollout.status import timestamp
+
+_KEPT_EVENTS, _MAX_EVENT = 20, 2048
+
+
+def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatus:
+    sequence = status.progress.sequence + 1 if status.progress else 1
+    small = len(json.dumps(data)) <= _MAX_EVENT
+    event = ProgressEvent(sequence=sequence, event=name[:100], data=data if small else None)
+    earlier = status.events[1 - _KEPT_EVENTS :]
+    return status.model_copy(update={"progress": event, "earlier_progress": earlier})
+
+
+def too_large() -> Failure:
+    return Failure("output_too_large", f"the result of a run may be {MAX_OUTPUT // 2**20} MiB")
+
+
+def concluded(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunStatus:
+    text = json.dumps(reply.output, ensure_ascii=False, separators=(",", ":"))
+    failure = reply.failure or (too_large() if len(text.encode()) > MAX_OUTPUT else None)
+    changes: dict[str, Any] = {"message": None, "completion_time": timestamp(now)}
+    if reply.seconds:
+        changes["duration"] = f"{reply.seconds:.3f}s"
+    if failure:
+        changes["phase"] = "Cancelled" if failure.kind == "cancelled" else "Failed"
+        changes["error"] = RunError.model_validate(failure.to_json())
+    elif isinstance(reply.output, dict) and storable(reply.output):
+        changes |= {"phase": "Succeeded", "output": reply.output}
+    else:
+        changes |= {"phase": "Succeeded", "output_text": text}
+    changes["conditions"] = [
+        Condition(
+            type=kind,
+            status="True",
+            reason=changes["phase"],
+            message=failure.kind if failure else "",
+            last_transition_time=timestamp(now),
+        )
+        for kind in ("Finished", "Failed" if failure else "Complete")
+    ]
+    return status.model_copy(update=changes)

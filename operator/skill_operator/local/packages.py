@@ -1,0 +1,28 @@
+"""Installs skills' Python requirements on this machine, from the user's own index."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+from skill_operator.api.revision import Revision
+from skill_operator.installer import run_uv
+
+
+class Packages:
+    """Each set of requirements is installed once, so that all its runners get the same versions."""
+
+    def __init__(self) -> None:
+        self._installed: dict[tuple[str, ...], tempfile.TemporaryDirectory[str]] = {}
+        self._turns: dict[tuple[str, ...], asyncio.Lock] = {}
+
+    async def of(self, revision: Revision) -> Path | None:
+        """Raises InstallFailed."""
+        if not (wanted := tuple(revision.settings.dependencies.python)):
+            return None
+        async with self._turns.setdefault(wanted, asyncio.Lock()):
+            if wanted not in self._installed:
+                folder = tempfile.TemporaryDirectory(prefix="skillctl-packages-")
+                arguments = ["install", f"--target={folder.name}", "--compile-bytecode", "-r"]
+                await run_uv(arguments, list(wanted), {})
+                self._installed[wanted] = folder
+        return Path(self._installed[wanted].name)

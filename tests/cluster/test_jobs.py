@@ -1,0 +1,172 @@
+"""A run is one Job: none is lost, none runs twice, and each way of failing has its own error."""
+
+import itertools
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness import platform
+from tests.harness.cluster import API_VERSION
+from tests.harness.load import load
+from tests.harness.site import refusal
+from tests.harness.skills import echo, typed
+from tests.harness.waiting import wait_for
+
+LONG = {"mode": "job", "timeout_seconds": 120}
+
+
+def test_kubectl_apply_wait_and_get(cluster):
+    body = "return {'text': 'secret-result ' * (500 * 1024 // 14)}"
+    [share] = cluster.deploy("big", typed(body, {"id": "string"}, **LONG))["traffic"]
+    cluster.apply(API_VERSION, "SkillRun", "good", spec={"skill": "big", "input": {"id": "a"}})
+    cluster.apply(API_VERSION, "SkillRun", "bad", spec={"skill": "big", "input": {"id": []}})
+
+    cluster.kubectl("wait", "skillrun/good", "--for=condition=Complete", "--timeout=90s")
+    cluster.kubectl("wait", "skillrun/bad", "--for=condition=Failed")
+    assert cluster.get("skillrun/good")["status"]["output"]["text"] == "secret-result " * 36571
+    assert cluster.get("skillrun/bad")["status"]["error"]["kind"] == "invalid_input"
+    row = cluster.kubectl("get", "skillrun/good", "--no-headers").split()
+    assert row[2:4] == ["Succeeded", share["revision"]] and row[4].endswith("s")
+
+    [job] = cluster.children("jobs", "big")
+    name = f"job/{job['metadata']['name']}"
+    cluster.kubectl("wait", name, "--for=condition=Complete")
+    assert job["spec"]["backoffLimit"] == 0 < job["spec"]["ttlSecondsAfterFinished"]
+    log = cluster.kubectl("logs", name)
+    assert "started" in log and "secret-result" not in log
+    assert cluster.children("deployments", "big") == []
+
+
+def test_skillctl_run_needs_only_a_kubeconfig_and_a_run_is_its_callers_alone(cluster):
+    cluster.deploy("echo", echo(scope="public"))
+    assert json.loads(cluster.skillctl("run", "echo", "--id", "007")) == {"id": "007", "edition": 1}
+
+    other, key = cluster.caller("other"), {"Idempotency-Key": "k"}
+    mine = cluster.submit("echo", {"id": "a"}, key)
+    assert cluster.submit("echo", {"id": "a"}, key | other) != mine
+    for method in ("GET", "DELETE"):
+        reply = cluster.http.request(method, f"/runs/{mine}", headers=other)
+        assert refusal(reply) == (404, "not_found")
+
+
+def test_a_swap_leaves_running_and_queued_runs_on_their_revision(cluster):
+    one = {"scaling": {"min": 0, "max": 1}, **LONG}
+    cluster.deploy("echo", echo(1, **one))
+    running = cluster.submit("echo", {"id": "a", "seconds": 100})
+    cluster.run(running, "Running")
+    queued = cluster.submit("echo", {"id": "b"})
+    cluster.run(queued, "Queued")
+
+    cluster.deploy("echo", echo(2, **one))
+    later = cluster.submit("echo", {"id": "c"})
+    cluster.run(running, "Running")
+    cluster.http.delete(f"/runs/{running}")
+    assert [cluster.run(id)["output"]["edition"] for id in (queued, later)] == [1, 2]
+
+
+def test_runs_follow_the_canary_split(cluster):
+    canary = {"enabled": True, "traffic_percent": 50, "hash_field": "header:X-User"}
+    cluster.deploy("echo", echo(1))
+    cluster.deploy("echo", echo(2, canary=canary))
+
+    def user_of_each_edition():
+        users = ({"X-User": str(number)} for number in range(16))
+        found = {cluster.call("echo", {"id": "a"}, user).json()["edition"]: user for user in users}
+        return len(found) == 2 and found
+
+    for edition, user in wait_for(user_of_each_edition).items():
+        assert (
+            cluster.run(cluster.submit("echo", {"id": "a"}, user))["output"]["edition"] == edition
+        )
+
+
+def test_eviction_and_a_full_quota(cluster):
+    cluster.deploy("echo", echo(**LONG))
+    id = cluster.submit("echo", {"id": "a", "seconds": 100})
+    cluster.run(id, "Running")
+    [pod] = cluster.get("pods", "-l", "skill-operator.dev/run")["items"]
+    name = pod["metadata"]["name"]
+    eviction = json.dumps(
+        {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    )
+    path = f"/api/v1/namespaces/{cluster.namespace}/pods/{name}/eviction"
+    cluster.kubectl("create", "--raw", path, "-f", "-", stdin=eviction)
+    assert cluster.run(id)["error"]["kind"] == "evicted"
+
+    cluster.apply("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}})
+    wait_for(lambda: cluster.get("resourcequota/none")["status"])
+    assert refusal(cluster.call("echo", {"id": "a"})) == (503, "quota_exceeded")
+
+
+def test_an_image_that_can_no_longer_be_pulled(cluster, tmp_path):
+    image = f"localhost/{cluster.namespace}:1"
+    platform.testbed("ctr", "images", "tag", "localhost/busybox:testbed", image)
+    cluster.grant(images=[image])
+    files = typed("", image=image, entrypoint="run.sh", **LONG) | {"run.sh": "echo {}"}
+    cluster.deploy("gone", files)
+    platform.testbed("ctr", "images", "remove", image)
+    assert refusal(cluster.call("gone", {})) == (502, "image_pull_failed")
+
+
+def test_never_two_calls_at_once_across_modes_gateways_and_a_swap(cluster):
+    def skill(edition):
+        body = f"""
+        start = time.time()
+        time.sleep(0.1)
+        return {{"start": start, "end": time.time(), "edition": {edition}}}
+        """
+        return typed(body, {"id": "string"}, concurrency=False)
+
+    cluster.deploy("alone", skill(1))
+    with load(cluster, "alone", connections=6, rate=30) as calls:
+        ids = [cluster.submit("alone", {"id": str(number)}) for number in range(2)]
+        cluster.deploy("alone", skill(2))
+        cluster.kubectl("delete", "pods", "-l", "!skill-operator.dev/run", "--wait=false")
+        outputs = [cluster.run(id)["output"] for id in ids]
+    assert calls.failures == []
+    spans = sorted([*outputs, *(json.loads(call.text) for call in calls)], key=lambda s: s["start"])
+    assert {span["edition"] for span in spans} == {1, 2}
+    assert [(a, b) for a, b in itertools.pairwise(spans) if a["end"] > b["start"]] == []
+
+
+@pytest.mark.disruptive
+def test_killing_the_controller_and_the_gateways_mid_run(cluster):
+    body = "print('[event] began {}', flush=True); time.sleep(3); return {'id': request['id']}"
+    cluster.deploy("echo", typed(body, {"id": "string"}, **LONG))
+    with cluster.runner_log() as log:
+        ids = [cluster.submit("echo", {"id": str(number)}) for number in range(6)]
+        wait_for(lambda: any(cluster.http.get(f"/runs/{id}").json()["progress"] for id in ids))
+        platform.crash_leader()
+        for pod in platform.pods("gateway"):
+            platform.crash(pod)
+        cluster.kubectl("wait", "skillruns", "--all", "--for=condition=Complete", "--timeout=120s")
+        platform.wait_healthy()
+        cluster.http = cluster.connect()
+        assert [cluster.run(id)["output"]["id"] for id in ids] == list("012345")
+        wait_for(lambda: log().count('"started"') >= 6)
+        assert log().count('"started"') == 6
+
+
+@pytest.mark.disruptive
+@pytest.mark.timeout(600)
+def test_two_hundred_runs_at_once_and_no_more(cluster):
+    cluster.deploy("echo", echo(scaling={"min": 0, "max": 20}, **LONG))
+    with ThreadPoolExecutor(20) as pool:
+        ids = list(pool.map(lambda n: cluster.submit("echo", {"id": str(n)}), range(200)))
+
+    def all_finished():
+        phases = cluster.kubectl("get", "skillruns", "-o", "jsonpath={.items[*].status.phase}")
+        busiest.append(phases.count("Starting") + phases.count("Running"))
+        return phases.count("Succeeded") + phases.count("Failed") == 200
+
+    busiest = []
+    wait_for(all_finished, timeout=480)
+    assert 1 < max(busiest) <= 10
+    assert [cluster.run(id)["output"]["id"] for id in ids] == [str(n) for n in range(200)]
+
+    cluster.deploy("slow", echo(concurrency=False, **LONG))
+    later, request = {"Prefer": "respond-async"}, {"id": "a", "seconds": 100}
+    statuses = [cluster.call("slow", request, later).status_code for _ in range(203)]
+    assert statuses[:200] == [202] * 200
+    assert statuses[-1] == 429

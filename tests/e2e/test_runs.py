@@ -1,0 +1,84 @@
+"""Calls that are runs: asked for with `Prefer`, or to a skill with `mode: job`."""
+
+import json
+
+import pytest
+
+from tests.harness.site import refusal
+from tests.harness.skills import echo, sample, typed
+
+STREAM = {"Accept": "text/event-stream"}
+
+
+def events(response):
+    lines = (line for line in response.iter_lines() if line.startswith(("event:", "data:")))
+    for line in lines:
+        yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))
+
+
+def test_a_run_is_validated_first_and_made_once_for_each_key(site):
+    site.deploy("echo", echo(mode="job"))
+    assert site.output("echo", {"id": "waited for"})["id"] == "waited for"
+    later = {"Prefer": "respond-async", "Idempotency-Key": "k"}
+    assert refusal(site.call("echo", {}, later)) == (400, "invalid_input")
+
+    id = site.submit("echo", {"id": "a"}, later)
+    assert site.run(id)["output"] == {"id": "a", "edition": 1}
+    assert site.submit("echo", {"id": "a"}, later) == id
+    assert site.call("echo", {"id": "a"}, {"Idempotency-Key": "k"}).headers["Location"].endswith(id)
+    assert refusal(site.call("echo", {"id": "b"}, later)) == (409, "conflict")
+
+
+def test_a_result_arrives_exactly(site):
+    value = {"none": None, "huge": 2**70, "list": [None, {"a": None}]}
+    site.deploy(
+        "odd", typed(f"return {value} if request['all'] else {{'none': None}}", {"all": "boolean"})
+    )
+    ids = [site.submit("odd", {"all": everything}) for everything in (True, False)]
+    assert [site.run(id)["output"] for id in ids] == [value, {"none": None}]
+
+
+def test_timeout_memory_and_cancellation_each_have_their_error(site):
+    body = "time.sleep(request['seconds']); return {'size': len(b'x' * request['bytes'])}"
+    inputs = {"seconds": "number", "bytes": "integer"}
+    site.deploy("greedy", typed(body, inputs, mode="job", timeout_seconds=8, memory_limit=64))
+    slow, large, unwanted = (
+        site.submit("greedy", {"seconds": seconds, "bytes": size})
+        for seconds, size in ((60, 0), (0, 2**29), (60, 0))
+    )
+    site.run(unwanted, "Running")
+    assert site.http.delete(f"/runs/{unwanted}").status_code == 202
+    kinds = [site.run(id)["error"]["kind"] for id in (slow, large, unwanted)]
+    assert kinds == ["timeout", "out_of_memory", "cancelled"]
+
+
+@pytest.mark.parametrize("mode", ["deployment", "job"])
+def test_progress_arrives_while_the_skill_still_runs(site, mode):
+    body = """
+    for step in range(3):
+        print("[event] step", json.dumps({"n": step}), flush=True)
+    time.sleep(request["seconds"])
+    return {"done": True}
+    """
+    site.deploy("steps", typed(body, {"seconds": "number"}, mode=mode, timeout_seconds=120))
+    steps = [("progress", {"event": "step", "data": {"n": n}}) for n in range(3)]
+    with site.http.stream("POST", "/skills/steps", json={"seconds": 0}, headers=STREAM) as reply:
+        assert list(events(reply)) == [*steps, ("result", {"done": True})]
+
+    id = site.submit("steps", {"seconds": 100})
+    with site.http.stream("GET", f"/runs/{id}", headers=STREAM) as reply:
+        stream = events(reply)
+        assert [next(stream) for _ in steps] == steps
+        assert site.run(id, "Running")["progress"]["data"] == {"n": 2}
+        site.http.delete(f"/runs/{id}")
+        assert next(stream)[1]["phase"] == "Cancelled"
+
+
+def test_the_manifest_sample_reports_its_scan(site):
+    site.deploy("prune-old-exports", sample("manifest"))
+    path, request = "/skills/prune-old-exports", {"directory": "."}
+    with site.http.stream("POST", path, json=request, headers=STREAM) as reply:
+        assert list(events(reply)) == [
+            ("progress", {"event": "scan_completed", "data": {"eligible": 0}}),
+            ("result", {"deleted_count": 0, "deleted": []}),
+        ]

@@ -1,0 +1,44 @@
+"""Which runs start, and which expire."""
+
+from skill_operator.api.platform import RunLimits
+from skill_operator.api.run import SkillRunStatus
+from skill_operator.controller.runs.schedule import expired, startable
+from skill_operator.rollout.status import timestamp
+
+
+def runs(text):
+    """`a:Queued b:Running ...`, one second apart."""
+    return [
+        {
+            "metadata": {"namespace": "n", "name": str(n), "creationTimestamp": timestamp(n)},
+            "spec": {"skill": word[0]},
+            "status": SkillRunStatus(phase=word[2:], completion_time=timestamp(n)),
+        }
+        for n, word in enumerate(text.split())
+    ]
+
+
+def started(text, in_all, each):
+    return {
+        name for _, name in startable(runs(text), RunLimits(max_running=in_all), lambda _: each)
+    }
+
+
+def test_oldest_first_within_both_caps():
+    assert started("a:Running a:Queued a:Queued b:Queued", 9, 2) == {"1", "3"}
+    assert started("a:Starting b:Running a:Queued", 2, 9) == set()
+
+
+def test_a_busy_skill_does_not_keep_another_waiting():
+    assert started("a:Running a:Queued a:Queued b:Queued", 2, 9) == {"3"}
+
+
+def test_finished_runs_expire_by_age_and_by_number():
+    def gone(now, **limits):
+        found = expired(
+            runs("a:Failed a:Running a:Succeeded a:Cancelled"), RunLimits(**limits), now
+        )
+        return {run["metadata"]["name"] for run in found}
+
+    assert gone(12.5, ttl_seconds=10) == {"0", "2"}
+    assert gone(4, max_finished=2) == {"0"}
