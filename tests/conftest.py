@@ -16,6 +16,7 @@ SITES = pytest.StashKey[list]()
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster: needs the testbed with the chart installed")
     config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone")
+    config.addinivalue_line("markers", "last: leaves the cluster slow for a while")
     if not node_folder():
         # Nothing that a test starts may find the developer's own cluster.
         os.environ["KUBECONFIG"] = os.devnull
@@ -23,6 +24,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
     for item in items:
         if "cluster" in item.fixturenames or item.path.is_relative_to(ROOT / "tests/cluster"):
             item.add_marker("cluster")

@@ -89,3 +89,23 @@ gateway:
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []
+
+# Set `host` for an Ingress to the gateway.
+ingress:
+  host: ""
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+
+# Set `parentRefs` for a Gateway API route to the gateway.
+httpRoute:
+  parentRefs: []
+  hostnames: []
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  labels: {}

@@ -14,6 +14,9 @@ class _Formatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        line |= {
+            name: vars(record)[name] for name in ("skill", "request_id") if name in vars(record)
+        }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         return json.dumps(line)

@@ -63,9 +63,9 @@ class WorkQueue:
                 failures = self._failures[key] = self._failures.get(key, 0) + 1
                 delay = min(0.05 * 2 ** min(failures, 10), 10)
                 if not isinstance(error, Retry):
-                    log.exception("%s/%s failed", *key)
+                    log.exception("cannot reconcile", extra={"skill": "/".join(key)})
                 elif failures > 1:
-                    log.warning("%s/%s must wait: %s", *key, error)
+                    log.warning("must wait: %s", error, extra={"skill": "/".join(key)})
             if self._active.pop(key):
                 self.add(key)
             elif delay is not None:

@@ -142,7 +142,7 @@ def test_killing_the_controller_and_the_gateways_mid_run(cluster):
             platform.crash(pod)
         cluster.kubectl("wait", "skillruns", "--all", "--for=condition=Complete", "--timeout=120s")
         platform.wait_healthy()
-        cluster.http = cluster.connect()
+        cluster.reconnect()
         assert [cluster.run(id)["output"]["id"] for id in ids] == list("012345")
         wait_for(lambda: log().count('"started"') >= 6)
         assert log().count('"started"') == 6

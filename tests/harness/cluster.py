@@ -40,6 +40,12 @@ class ClusterSite(Site):
         self.apply("v1", "Namespace", self.namespace, labels)
         super().__init__(url, f"/v1/namespaces/{self.namespace}", headers)
 
+    def reconnect(self):
+        """For after a reinstall, which changes the gateway's address and the caller's identity."""
+        _gateway.cache_clear()
+        self.url, self.headers = _gateway()
+        self.http = self.connect()
+
     def kubectl(self, *args, **options):
         return kubectl("-n", self.namespace, *args, **options)
 

@@ -29,10 +29,13 @@ def leader():
     return wait_for(running)
 
 
+def container(pod):
+    return pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+
+
 def crash(pod):
     """Ends a pod's container with no chance to clean up."""
-    container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
-    testbed("ctr", "tasks", "kill", "--signal=KILL", container)
+    testbed("ctr", "tasks", "kill", "--signal=KILL", container(pod))
 
 
 def crash_leader():
@@ -65,6 +68,13 @@ def upgrade(*values):
         for file, text in zip(files, values, strict=True):
             file.write_text(text)
         release = "skill-operator", "charts/skill-operator", "-n", SYSTEM
-        helm("upgrade", "--install", *release, *(f"--values={file}" for file in files), "--wait")
+        helm(
+            "upgrade",
+            "--install",
+            "--force-conflicts",
+            *release,
+            *(f"--values={file}" for file in files),
+            "--wait",
+        )
     # Until the last old pod has gone, it may be the leader.
     wait_for(lambda: "Terminating" not in kubectl("get", "pods", "-n", SYSTEM))

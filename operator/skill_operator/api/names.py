@@ -11,6 +11,7 @@ REVISION_LABEL = f"{GROUP}/revision"
 RUN_LABEL = f"{GROUP}/run"
 # On a revision's code ConfigMap, where SKILL_LABEL would claim the Skill.
 CODE_LABEL = f"{GROUP}/code-of"
+TEMPLATE_LABEL = f"{GROUP}/template"
 MANAGED_LABEL = f"{GROUP}/managed"
 MANAGED_SELECTOR = f"{MANAGED_LABEL}=true"
 
@@ -33,6 +34,7 @@ GATEWAY_LABELS = {
     "app.kubernetes.io/name": "skill-operator",
     "app.kubernetes.io/component": "gateway",
 }
+OPERATOR_SELECTOR = "app.kubernetes.io/name=skill-operator"
 GATEWAY_SELECTOR = ",".join(f"{name}={value}" for name, value in GATEWAY_LABELS.items())
 CONTROLLER_LABELS = GATEWAY_LABELS | {"app.kubernetes.io/component": "controller"}
 CALLER_ACCOUNT = "skill-caller"

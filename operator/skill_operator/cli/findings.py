@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from skill_operator.cli.repository import differences
 from skill_operator.contract.folder import SkillFolder
 from skill_operator.contract.load import Draft, Review
 from skill_operator.contract.model import Contract, Diagnostic
@@ -72,7 +73,10 @@ def _examine(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, Pat
             report.warning(at, "duplicate-name", message)
 
     loaded = skill.load(review=review)
-    findings.name, findings.diagnostics = loaded.name, loaded.diagnostics
+    findings.name, findings.diagnostics = (
+        loaded.name,
+        loaded.diagnostics + differences(skill, loaded),
+    )
     return findings
 
 

@@ -19,8 +19,9 @@ class Language(StrEnum):
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="NAME", help="The skill's name, or a path that ends in it.")
-    ],
+        Path | None,
+        typer.Argument(metavar="NAME", help="The skill's name, or a path that ends in it."),
+    ] = None,
     language: Annotated[
         Language, typer.Option("--language", "-l", help="What the skill is written in.")
     ] = Language.PYTHON,
@@ -36,12 +37,24 @@ def init(
     subcommand: Annotated[
         str | None, typer.Option(help="Which of the script's subcommands the skill runs.")
     ] = None,
+    gitops: Annotated[
+        bool,
+        typer.Option(
+            "--gitops",
+            help="Instead, make the folder NAME (default: this one) a skills repository.",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Create a working skill in a new folder."""
     from skill_operator.cli import scaffold
     from skill_operator.cli.argparse_source import Unreadable
 
+    if gitops:
+        _init_repository(folder or Path(), as_json)
+        return
+    if not folder:
+        fail("give the skill a NAME", MISUSED)
     if from_script and language != Language.PYTHON:
         fail("--from-script reads Python, so leave out --language", MISUSED)
     if subcommand and not from_script:
@@ -79,6 +92,27 @@ def _name(folder: Path) -> str:
 def _create(folder: Path, files: dict[str, bytes]) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         fail(f"{folder} already exists and is not an empty folder. Choose another name")
+    _write(folder, files)
+
+
+def _init_repository(folder: Path, as_json: bool) -> None:
+    from skill_operator.cli.repository import chart_files
+
+    files = chart_files()
+    if taken := [path for path in files if (folder / path).exists()]:
+        fail(f"{folder} already has {', '.join(taken)}")
+    try:
+        _write(folder, files)
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}")
+    if as_json:
+        say_json({"path": str(folder), "files": list(files)})
+        return
+    say(f"Created {', '.join(files)} in {folder}")
+    say("Next: add skills with `skillctl init NAME`, push, and point an Argo CD Application here.")
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
     for path, content in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         with (folder / path).open("xb") as file:

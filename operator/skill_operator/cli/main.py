@@ -9,8 +9,10 @@ import typer
 from skill_operator.cli import (
     call,
     diff,
+    doctor,
     init,
     lint,
+    logs,
     render,
     rollouts,
     run,
@@ -41,7 +43,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         serve.serve,
         render.render,
     ],
-    "On a cluster": [call.call, call.token],
+    "On a cluster": [call.call, call.token, logs.logs, doctor.doctor],
     "On a cluster, or with --server": [
         status.status,
         status.history,

@@ -6,12 +6,14 @@ import signal
 
 import uvloop
 from aiohttp import web
+from prometheus_client import REGISTRY, disable_created_metrics
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
+from skill_operator.controller.metrics import LEADER, Census, measured
 from skill_operator.controller.policies import write_chart_policies
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills import SkillReconciler
@@ -26,6 +28,7 @@ WORKERS = 8
 
 
 async def lead(client: Client, platform: Platform) -> None:
+    LEADER.set(1)
     link = Link(await platform_key(client, platform.namespace, create=True))
     cache = Cache()
     skills = SkillReconciler(client, cache, platform, link)
@@ -37,7 +40,11 @@ async def lead(client: Client, platform: Platform) -> None:
         await watches.synced.wait()
         await gateways.follower.synced.wait()
         await write_chart_policies(client, cache.policies, platform)
-        await asyncio.gather(*(each.queue.run(each.reconcile, WORKERS) for each in (skills, runs)))
+        REGISTRY.register(Census(cache))
+        await asyncio.gather(
+            skills.queue.run(measured("Skill", skills.queue, skills.reconcile), WORKERS),
+            runs.queue.run(measured("SkillRun", runs.queue, runs.reconcile), WORKERS),
+        )
 
     tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]
     try:
@@ -73,4 +80,5 @@ async def main() -> None:
 
 if __name__ == "__main__":
     log_as_json()
+    disable_created_metrics()
     uvloop.run(main())

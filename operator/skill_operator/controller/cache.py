@@ -1,23 +1,16 @@
 """What the controller remembers of the cluster: identities and fingerprints, never file bodies."""
 
-import hashlib
-import json
-
 from skill_operator.api import names
 from skill_operator.controller.policies import slim_policy
 from skill_operator.controller.surroundings import Locator
 from skill_operator.kube import kinds
-from skill_operator.kube.kinds import Object, key_of, label
+from skill_operator.kube.kinds import Object, fingerprint, key_of, label
 from skill_operator.kube.pods import slim_pod
 from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Store, skill_of, slim
 
 OWNED_PARTS = ("spec", "rules", "subjects", "roleRef", "automountServiceAccountToken")
 """The fields of a child in which a hand edit is reverted."""
-
-
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def content_print(body: Object) -> str:
@@ -31,9 +24,16 @@ def _slim_child(body: Object) -> Object:
 
 
 def _slim_deployment(body: Object) -> Object:
-    conditions = body.get("status", {}).get("conditions", [])
-    blocked = [found["message"] for found in conditions if found["type"] == "ReplicaFailure"]
-    return _slim_child(body) | {"replicas": body["spec"]["replicas"], "blocked": "".join(blocked)}
+    status, replicas = body.get("status", {}), body["spec"]["replicas"]
+    blocked = [c["message"] for c in status.get("conditions", []) if c["type"] == "ReplicaFailure"]
+    seen = status.get("observedGeneration") == body["metadata"]["generation"]
+    counts = {status.get(count, 0) for count in ("replicas", "updatedReplicas", "readyReplicas")}
+    rolling = not seen or counts != {replicas}
+    return _slim_child(body) | {
+        "replicas": replicas,
+        "blocked": "".join(blocked),
+        "rolling": rolling,
+    }
 
 
 def _slim_job(body: Object) -> Object:

@@ -29,4 +29,5 @@ async def post_event(
     try:
         await client.create(EVENT, event)
     except ApiError as error:
-        log.warning("cannot post an Event: %s", error)
+        if error.status not in (403, 404):  # as when the namespace is being deleted
+            log.warning("cannot post an Event: %s", error)

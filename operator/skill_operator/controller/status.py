@@ -1,6 +1,7 @@
 """Reads and writes what the controller keeps on a Skill: its state annotation and its status."""
 
 import contextlib
+import logging
 import time
 
 from pydantic import ValidationError
@@ -8,11 +9,14 @@ from pydantic import ValidationError
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.skill import SkillStatus
+from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import post_event
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import SKILL, Object, annotation, key_of
 from skill_operator.rollout.model import Command, State
+
+log = logging.getLogger(__name__)
 
 _FIGURES_SECONDS = 1
 
@@ -69,6 +73,8 @@ class StatusWriter:
 
         before, ready = old.condition("Ready"), new.condition("Ready")
         if ready and ready.reason != "Routing" and (not before or before.message != ready.message):
+            metrics.ROLLOUTS.labels(ready.reason).inc()
+            log.info("%s", ready.reason, extra={"skill": "/".join(key)})
             warning = new.condition("Stalled") is not None
             await post_event(
                 self._client, SKILL, skill, ready.reason, ready.message, warning=warning

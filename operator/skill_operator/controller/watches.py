@@ -9,20 +9,15 @@ from typing import Any
 import kopf
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
+from skill_operator.controller.audit import DeadWatch, audit
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import key_of, version_of
 from skill_operator.kube.store import Follower, Store
 
 log = logging.getLogger(__name__)
 
 AUDIT_SECONDS = 45
 _CATCH_UP_SECONDS = 60
-
-
-class DeadWatch(Exception):
-    pass
 
 
 class Watches:
@@ -92,14 +87,13 @@ class Watches:
         return on_event
 
     async def _audit_forever(self) -> None:
-        """kopf reports neither the end of a list, nor deletions that it missed, nor its death."""
         for follower in self._followers:
             await follower.synced.wait()
         while True:
             self._relisted.clear()
             try:
                 for store in self._stores:
-                    await self._audit(store)
+                    await audit(self._client, store, self._namespaces, _CATCH_UP_SECONDS)
             except ApiError as error:
                 log.warning("cannot compare the cache with the cluster: %s", error)
             else:
@@ -109,29 +103,3 @@ class Watches:
             with contextlib.suppress(TimeoutError):
                 pause = AUDIT_SECONDS if self.synced.is_set() else 1
                 await asyncio.wait_for(self._relisted.wait(), pause)
-
-    async def _audit(self, store: Store) -> None:
-        """Returns once the store is as new as a list that was made after this call."""
-        listed = await self._list(store)
-        for waited in range(10 * _CATCH_UP_SECONDS):
-            behind = {
-                key: version
-                for key, version in listed.items()
-                if not (known := store.get(*key)) or version_of(known) < version
-            }
-            if not behind:
-                return
-            await asyncio.sleep(0.1)
-            if waited % 20 == 19:  # some may have been deleted since
-                listed = {key: behind[key] for key in await self._list(store) if key in behind}
-        raise DeadWatch(f"the watch of {store.kind.plural} has fallen behind")
-
-    async def _list(self, store: Store) -> dict[Key, int]:
-        listed: dict[Key, int] = {}
-        for namespace in self._namespaces if self._namespaces and store.kind.namespaced else [""]:
-            async for page in self._client.pages(
-                store.kind, namespace, store.selector, metadata_only=True
-            ):
-                listed |= {key_of(body): version_of(body) for body in page["items"]}
-            store.retain(namespace, set(listed), version_of(page))
-        return listed

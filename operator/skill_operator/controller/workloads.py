@@ -14,9 +14,10 @@ from skill_operator.controller.resources.deployment import deployment
 from skill_operator.controller.resources.job import for_job
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.upgrades import Upgrades
 from skill_operator.gateway.link import Runner
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import Object, label
+from skill_operator.kube.kinds import DEPLOYMENT, Object, key_of, label
 from skill_operator.rollout.model import Reason, Seen, because
 
 
@@ -24,7 +25,7 @@ def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Run
     identity = f"{pod['metadata']['uid']}/{pod['restarts']}"
     address = f"{pod['address']}:{names.HTTP_PORT}"
     if not label(pod, names.RUN_LABEL):
-        return Runner(identity, revision, address, pod["ready"])
+        return Runner(identity, revision, address, pod["running"] and not pod["leaving"])
     due = bool(
         run and run["status"].phase == "Running" and run["status"].pod == pod["metadata"]["uid"]
     )
@@ -43,6 +44,7 @@ class Workloads:
     ) -> None:
         self._cache, self._revisions, self._platform, self._key = cache, revisions, platform, key
         self._applier, self._locks = Applier(client, cache), locks
+        self._client, self._upgrades = client, Upgrades(cache.deployments)
         self._refusals: dict[Key, dict[str, Reason]] = {}
 
     def present(self, key: Key) -> set[str]:
@@ -85,11 +87,11 @@ class Workloads:
         return Seen(revision, found.get("replicas", 0), ready, fault, has_runs=has_runs)
 
     async def apply(self, key: Key, seen: dict[str, Seen], replicas: dict[str, int]) -> bool:
-        """False if something must be tried again; `observe` then says why."""
-        refusals = {}
+        """False if something must be tried again. If it was refused, `observe` then says why."""
+        refusals, done = {}, True
         for name, count in replicas.items():
             try:
-                await self._provide(seen[name], count)
+                done &= await self._provide(seen[name].revision, count)
             except ApiError as error:
                 if not error.refused:
                     raise
@@ -102,21 +104,27 @@ class Workloads:
                 owner = label(body, names.REVISION_LABEL)
                 if owner and label(body, names.MANAGED_LABEL) and owner not in replicas:
                     await self._applier.delete(store, body)
-        return not refusals and not any(seen[name].revision.awaits_lock for name in replicas)
+        return done and not refusals
 
-    async def _provide(self, seen: Seen, count: int) -> None:
-        revision = seen.revision
-        existing = self._cache.deployments.get(revision.namespace, revision.name)
+    async def _provide(self, revision: Revision, count: int) -> bool:
+        deployments = self._cache.deployments
+        existing = deployments.get(revision.namespace, revision.name)
         if revision.awaits_lock:
             self._locks.pursue(revision)
-            return
+            return False
         if count or existing or self._applier.exists(code(revision)):
             await self.prepare(revision)
         if not count and existing and revision.mode == "job":
-            await self._applier.delete(self._cache.deployments, existing)
+            await self._applier.delete(deployments, existing)
         elif count or existing:
-            template = pod_template(revision, self._platform, self._key)
-            await self._applier.apply(deployment(revision, template, count))
+            wanted = deployment(revision, pod_template(revision, self._platform, self._key), count)
+            if not self._upgrades.allow(existing, wanted):
+                if existing and existing["replicas"] != count:
+                    scale = {"spec": {"replicas": count}}
+                    deployments.put(await self._client.patch(DEPLOYMENT, *key_of(wanted), scale))
+                return False
+            await self._applier.apply(wanted)
+        return True
 
     async def prepare(self, revision: Revision) -> None:
         """Makes all that a pod of this revision needs."""

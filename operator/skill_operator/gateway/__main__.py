@@ -4,7 +4,7 @@ import asyncio
 import signal
 
 import uvloop
-from prometheus_client import Gauge
+from prometheus_client import Gauge, disable_created_metrics
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
@@ -20,7 +20,7 @@ from skill_operator.gateway.http import HttpFront
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.pipeline import Pipeline
 from skill_operator.gateway.rates import Rates
-from skill_operator.gateway.record import audit_to_stdout
+from skill_operator.gateway.record import audit_to_stdout, retire_series
 from skill_operator.kube.client import Client
 from skill_operator.kube.key import platform_key
 from skill_operator.logs import log_as_json
@@ -36,13 +36,19 @@ async def main() -> None:
     )
     stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")
     stale.set_function(feed.stale_seconds)
+    Gauge("skill_gateway_calls_in_flight", "Calls that run or wait.").set_function(
+        pipeline.meter.total
+    )
+    Gauge("skill_gateway_calls_waiting", "Calls that wait for a pod.").set_function(
+        lambda: sum(target.pool.waiting for route in feed.routes for target in route.targets)
+    )
 
     app = Farewell(application(HttpFront(pipeline), stale_seconds=feed.stale_seconds))
     secure = tls.tls_server(app) if tls.FOLDER.exists() else None
     authorization = feedback_authorization(link.key, platform.pod)
     internal = Server(internal_application(pipeline.meter, authorization))
     async with asyncio.TaskGroup() as tasks:
-        chores = [tasks.create_task(feed.run())]
+        chores = [tasks.create_task(feed.run()), tasks.create_task(retire_series(feed.routes))]
         await feed.synced()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
@@ -71,4 +77,5 @@ async def main() -> None:
 
 if __name__ == "__main__":
     log_as_json()
+    disable_created_metrics()
     uvloop.run(main())

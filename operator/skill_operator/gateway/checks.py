@@ -93,11 +93,17 @@ class Check:
             self._task = asyncio.create_task(self._run(runner, examples))
 
     async def _run(self, runner: Runner, examples: bool) -> None:
+        losses = 0
         while not self._verdict:
             try:
                 self._verdict = await verify(self._link, runner, examples=examples)
             except NotStarted:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.02)
             except Failure as lost:
-                self._verdict = Verdict(f"{runner.revision.contract.document}:1: {lost.message}")
+                # If the pod was deleted, the driver moves the check to another meanwhile.
+                await asyncio.sleep(2)
+                if (losses := losses + 1) == 2:
+                    self._verdict = Verdict(
+                        f"{runner.revision.contract.document}:1: {lost.message}"
+                    )
         self._done()

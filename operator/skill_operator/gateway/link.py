@@ -45,6 +45,7 @@ class Runner:
     revision: Revision
     address: str
     ready: bool
+    """Its process runs. It may not listen yet: a readiness probe would say so only later."""
     due: bool = False
     """It is a Job's, and its one call is to run now."""
 
@@ -103,7 +104,9 @@ class Link:
 
     async def ask(self, runner: Runner, what: str) -> dict[str, Any]:
         """`what` is check, seal, unseal or ack."""
-        return await self._exchange(runner.revision, runner.address, what, 5, None, {}, None)
+        return await self._exchange(
+            runner.revision, runner.address, what, 150 if what == "check" else 5, None, {}, None
+        )
 
     async def _exchange(
         self,

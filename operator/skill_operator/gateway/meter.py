@@ -36,6 +36,9 @@ class Meter:
         self._listeners: set[_Listener] = set()
         routes.listeners.append(self._route_changed)
 
+    def total(self) -> int:
+        return sum(calls.total() for calls in list(self._calls.values()))
+
     def in_flight(self, key: Key) -> int:
         return self._calls[key].total() if key in self._calls else 0
 

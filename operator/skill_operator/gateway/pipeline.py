@@ -57,7 +57,7 @@ class Pipeline:
             raise
         except Exception as error:
             outcome = "internal"
-            log.exception("request %s failed", call.id)
+            log.exception("a request failed", extra={"request_id": call.id})
             raise Failure("internal", f"request {call.id} met a fault in the gateway") from error
         finally:
             if call.action in _AUDITED or outcome != "ok":

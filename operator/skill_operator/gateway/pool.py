@@ -20,6 +20,10 @@ class Pool:
         """Some pod took its last call, or is due for another try."""
         return any(address not in self._resting for address in self._addresses)
 
+    @property
+    def waiting(self) -> int:
+        return len(self._waiters)
+
     def update(self, addresses: list[str]) -> None:
         self._addresses = addresses
         self._refusals = Counter({address: self._refusals[address] for address in addresses})

@@ -1,6 +1,7 @@
 """Requests to the API server, with dicts in place of the client's slow typed models."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -8,12 +9,18 @@ from typing import Any, Self
 import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
+from prometheus_client import Counter
 
-from skill_operator.kube.kinds import Kind, Object
+from skill_operator.kube.kinds import POD, Kind, Object
 from skill_operator.workqueue import Retry
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WATCH_SECONDS = 50
+_WRITES = Counter("skill_api_writes", "Requests to the API server other than reads.", ["resource"])
+
+
+def _plural(path: str) -> str:
+    return re.sub(r"^/(api|apis/[^/]+)/[^/]+/(namespaces/[^/]+/)?", "", path).partition("/")[0]
 
 
 class ApiError(Retry):
@@ -33,7 +40,7 @@ def _reaching() -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise ApiError(0, f"cannot reach the API server: {error or 'timed out'}") from error
+        raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error
 
 
 class Client:
@@ -103,7 +110,9 @@ class Client:
             header_params=headers,
             auth_settings=["BearerToken"],
         )
-        limit = aiohttp.ClientTimeout(total=timeout, sock_connect=5)
+        if method != "GET":
+            _WRITES.labels("dry run" if query.get("dryRun") else _plural(path)).inc()
+        limit = aiohttp.ClientTimeout(total=timeout or None, sock_connect=5)
         sent = await self._api.call_api(method, url, headers, body, _request_timeout=limit)
         response: aiohttp.ClientResponse = sent.response
         if response.status >= 400:
@@ -188,6 +197,17 @@ class Client:
         return [
             item async for page in self.pages(kind, namespace, selector) for item in page["items"]
         ]
+
+    async def log(
+        self, namespace: str, pod: str, *, seconds: int, follow: bool = False
+    ) -> AsyncIterator[str]:
+        """Each line begins with its time."""
+        query = {"timestamps": "true", "sinceSeconds": seconds, "follow": follow and "true"}
+        path = f"{POD.path(namespace, pod)}/log"
+        with _reaching():
+            async with await self._send("GET", path, None, query, {}, 0) as response:
+                async for line in response.content:
+                    yield line.decode(errors="replace").rstrip("\n")
 
     async def watch(
         self,

@@ -1,5 +1,7 @@
 """The kinds of object that the operator touches, and how to read any of them."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -33,6 +35,7 @@ CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 EVENT = Kind("v1", "Event", "events")
 POD = Kind("v1", "Pod", "pods")
 SECRET = Kind("v1", "Secret", "secrets")
+SERVICE = Kind("v1", "Service", "services")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 ENDPOINT_SLICE = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
@@ -43,6 +46,9 @@ ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles")
 ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 TOKEN_REVIEW = Kind("authentication.k8s.io/v1", "TokenReview", "tokenreviews")
 ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
+OWN_ACCESS_REVIEW = Kind(
+    ACCESS_REVIEW.api_version, "SelfSubjectAccessReview", "selfsubjectaccessreviews"
+)
 
 
 def key_of(body: Object) -> Key:
@@ -75,3 +81,7 @@ def owner_reference(kind: Kind, name: str, uid: str) -> Object:
 
 def is_disabled(skill: Object) -> bool:
     return annotation(skill, DISABLED_ANNOTATION) not in (None, "false")
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -105,7 +105,7 @@ def _checked(state: State, seen: Seen, stable: Seen | None, actions: Actions) ->
         state.holds[revision.name] = because("CheckFailed", seen.verdict.failure)
         state.pinned = None
         return False
-    if seen.verdict and seen.ready:
+    if seen.verdict:
         state.unenforced = seen.verdict.unenforced
         return True
     takes_all = revision.name in state.history or not state.live.canary.enabled

@@ -1,8 +1,9 @@
 """The Deployment of a revision. A swap makes a new one, so it rolls only when the platform does."""
 
+from skill_operator.api.names import TEMPLATE_LABEL
 from skill_operator.api.revision import Revision
 from skill_operator.controller.resources.metadata import child_metadata, selector
-from skill_operator.kube.kinds import DEPLOYMENT, Object
+from skill_operator.kube.kinds import DEPLOYMENT, Object, fingerprint
 
 
 def deployment(revision: Revision, template: Object, replicas: int) -> Object:
@@ -13,4 +14,6 @@ def deployment(revision: Revision, template: Object, replicas: int) -> Object:
         "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
         "template": template,
     }
-    return DEPLOYMENT.new(child_metadata(revision), spec=spec)
+    metadata = child_metadata(revision)
+    metadata["labels"] |= {TEMPLATE_LABEL: fingerprint(template)}
+    return DEPLOYMENT.new(metadata, spec=spec)

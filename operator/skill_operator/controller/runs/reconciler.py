@@ -4,13 +4,12 @@ import contextlib
 import time
 from functools import partial
 
-from prometheus_client import Counter
-
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.runs import faults
@@ -32,7 +31,6 @@ from skill_operator.rollout.policy import missing_grants
 from skill_operator.rollout.status import timestamp
 from skill_operator.workqueue import Retry, WorkQueue
 
-_RUNS = Counter("skill_runs", "SkillRuns that finished.", ("skill_id", "outcome"))
 _SCHEDULE: Key = ("", "")
 """The key under which all runs are looked at together."""
 _LONGEST_START = 900
@@ -190,7 +188,7 @@ class RunReconciler:
     def _record(self, run: Object, status: SkillRunStatus, seconds: float) -> None:
         origin, skill = run["spec"].get("origin", {}), skill_key(run)
         outcome = status.error.kind if status.error else "ok"
-        _RUNS.labels("/".join(skill) if status.revision else "", outcome).inc()
+        metrics.RUNS.labels(outcome).inc()
         who = origin.get("headers", {}).get("X-Request-Id"), "run", origin.get("caller")
         line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
         audit_to_stdout(line | {"run": key_of(run)[1]})

@@ -77,11 +77,15 @@ class Feed:
         self.routes.set_pods((key_of(pod)[0], skill_of(pod) or ""), self._addresses)
 
     def _addresses(self, revision: Revision) -> list[str]:
-        return [
-            f"{pod['address']}:{names.HTTP_PORT}"
+        """A pod that is not ready yet is tried only if no other is: its probe lags by a second."""
+        pods = [
+            pod
             for pod in self._pods.of((revision.namespace, revision.skill))
-            if pod["ready"] and pod["address"] and label(pod, names.REVISION_LABEL) == revision.name
+            if label(pod, names.REVISION_LABEL) == revision.name
+            if pod["address"] and pod["running"] and not pod["leaving"]
         ]
+        ready = [pod for pod in pods if pod["ready"]]
+        return [f"{pod['address']}:{names.HTTP_PORT}" for pod in ready or pods]
 
     async def _read_files(self, revision: Revision) -> Files:
         if not (bundle := self._bundles.pop(revision.uid, None)):

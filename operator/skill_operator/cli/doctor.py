@@ -1,0 +1,40 @@
+"""`skillctl doctor`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skill_operator.cli import options
+from skill_operator.cli.output import FAILED, say, say_json
+
+if TYPE_CHECKING:
+    from skill_operator.cli.examination import Finding
+    from skill_operator.kube.client import Client
+
+
+def doctor(
+    probe: Annotated[
+        bool, typer.Option(help="Run one short-lived pod, to see what this cluster enforces.")
+    ] = True,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    as_json: options.Json = False,
+) -> None:
+    """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""
+    from skill_operator.cli.cluster import on_cluster
+    from skill_operator.cli.examination import Examination
+
+    async def work(client: "Client") -> list["Finding"]:
+        findings = []
+        examination = Examination(client, operator_namespace, namespace or client.namespace)
+        async for found in examination.findings(probe):
+            findings.append(found)
+            if not as_json:
+                say(f"{found.verdict:8} {found.check}: {found.message}")
+        return findings
+
+    findings = on_cluster(context, work)
+    if as_json:
+        say_json([found._asdict() for found in findings])
+    raise typer.Exit(FAILED if any(found.verdict == "error" for found in findings) else 0)

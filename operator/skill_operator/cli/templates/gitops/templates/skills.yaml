@@ -1,0 +1,67 @@
+{{- /* One labelled ConfigMap for each folder that holds a skill. The folder's name is the skill's. */}}
+{{- $folders := dict }}
+{{- range $path, $_ := .Files }}
+  {{- $isDocument := regexMatch "(?i)/skill\\.md$" $path }}
+  {{- $isManifest := regexMatch "(?i)/(manifest|([^/]+-)?skill)\\.ya?ml$" $path }}
+  {{- if $isDocument }}
+    {{- $_ := set $folders (dir $path) true }}
+  {{- else if and $isManifest (le (len (splitList "/" $path)) 3) }}
+    {{- if regexMatch "(?m)^(inputs|outputs):" ($.Files.Get $path) }}
+      {{- $_ := set $folders (dir $path) true }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $folder, $_ := $folders }}
+  {{- $name := base $folder }}
+  {{- $namespace := $.Release.Namespace }}
+  {{- if contains "/" $folder }}
+    {{- $team := first (splitList "/" $folder) }}
+    {{- $namespace = get $.Values.namespaces $team | default $team }}
+  {{- end }}
+  {{- $settings := mergeOverwrite (deepCopy $.Values.defaults) (get $.Values.skills $folder | default dict) }}
+
+  {{- $text := dict }}{{ $binary := dict }}{{ $paths := dict }}
+  {{- range $path, $bytes := $.Files }}
+  {{- if hasPrefix (print $folder "/") $path }}
+    {{- $file := trimPrefix (print $folder "/") $path }}
+    {{- $key := $file }}
+    {{- if or (not (regexMatch "^[-._a-zA-Z0-9]{1,253}$" $file)) (eq $file "bundle.tar.gz") }}
+      {{- $key = print "_" (sha256sum $file | trunc 16) }}
+      {{- $_ := set $paths $key $file }}
+    {{- end }}
+    {{- $content := toString $bytes }}
+    {{- /* Bytes that are not UTF-8 match as U+FFFD. YAML cannot carry those or control codes. */}}
+    {{- if regexMatch "[\\x00\\x7f-\\x9f\\x{feff}\\x{fffd}-\\x{ffff}]" $content }}
+      {{- $_ := set $binary $key (b64enc $content) }}
+    {{- else }}
+      {{- $_ := set $text $key $content }}
+    {{- end }}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ print "skill-" $name | quote }}
+  namespace: {{ quote $namespace }}
+  labels:
+    skill-operator.dev/skill: {{ quote $name }}
+  annotations:
+    # A client-side apply fails past 256 KiB.
+    argocd.argoproj.io/sync-options: ServerSideApply=true
+    skill-operator.dev/paths: {{ toJson $paths | quote }}
+    skill-operator.dev/settings: {{ toJson $settings | quote }}
+{{- with $text }}
+data:
+  {{- range $key, $content := . }}
+  {{ quote $key }}: {{ toJson $content }}
+  {{- end }}
+{{- end }}
+{{- with $binary }}
+binaryData:
+  {{- range $key, $content := . }}
+  {{ quote $key }}: {{ quote $content }}
+  {{- end }}
+{{- end }}
+{{- end }}

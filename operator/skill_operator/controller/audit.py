@@ -1,0 +1,39 @@
+"""Holds a store against a fresh list. kopf reports neither missed deletions nor a dead watch."""
+
+import asyncio
+
+from skill_operator.api.names import Key
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import key_of, version_of
+from skill_operator.kube.store import Store
+
+
+class DeadWatch(Exception):
+    pass
+
+
+async def audit(client: Client, store: Store, namespaces: list[str], patience: float) -> None:
+    """Returns once the store is as new as a list that was made after this call."""
+    listed = await _list(client, store, namespaces)
+    for waited in range(int(10 * patience)):
+        behind = {
+            key: version
+            for key, version in listed.items()
+            if not (known := store.get(*key)) or version_of(known) < version
+        }
+        if not behind:
+            return
+        await asyncio.sleep(0.1)
+        if waited % 20 == 19:  # some may have been deleted since
+            present = await _list(client, store, namespaces)
+            listed = {key: version for key, version in behind.items() if key in present}
+    raise DeadWatch(f"the watch of {store.kind.plural} has fallen behind")
+
+
+async def _list(client: Client, store: Store, namespaces: list[str]) -> dict[Key, int]:
+    listed: dict[Key, int] = {}
+    for namespace in namespaces if namespaces and store.kind.namespaced else [""]:
+        async for page in client.pages(store.kind, namespace, store.selector, metadata_only=True):
+            listed |= {key_of(body): version_of(body) for body in page["items"]}
+        store.retain(namespace, set(listed), version_of(page))
+    return listed

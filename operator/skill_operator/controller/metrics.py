@@ -1,0 +1,57 @@
+"""The controller's metrics. Every label's values are bounded by the skills that exist."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Gauge, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from skill_operator.api.names import Key
+from skill_operator.controller.cache import Cache
+from skill_operator.kube.kinds import key_of
+from skill_operator.workqueue import Handler, WorkQueue
+
+LEADER = Gauge("skill_controller_leader", "1 while this controller holds the Lease.")
+ROLLOUTS = Counter("skill_rollouts", "Changes of a Skill's Ready condition.", ["reason"])
+RUNS = Counter("skill_runs", "SkillRuns that finished.", ["outcome"])
+_RECONCILES = Histogram("skill_reconcile_seconds", "Time of one reconcile.", ["kind", "outcome"])
+_QUEUE = Gauge("skill_reconcile_queue_depth", "Objects that wait or are at work.", ["kind"])
+
+
+def measured(kind: str, queue: WorkQueue, handler: Handler) -> Handler:
+    _QUEUE.labels(kind).set_function(lambda: len(queue))
+
+    async def reconcile(key: Key) -> float | None:
+        started, outcome = time.monotonic(), "error"
+        try:
+            delay = await handler(key)
+            outcome = "ok"
+            return delay
+        finally:
+            _RECONCILES.labels(kind, outcome).observe(time.monotonic() - started)
+
+    return reconcile
+
+
+class Census(Collector):
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+
+    def collect(self) -> Iterator[Metric]:
+        ready = GaugeMetricFamily("skill_ready", "1 if Ready.", labels=["skill_id", "reason"])
+        canary = GaugeMetricFamily("skill_canary_percent", "A canary's share.", labels=["skill_id"])
+        for skill in self._cache.skills:
+            name, status = "/".join(key_of(skill)), skill["status"]
+            for condition in status.get("conditions", []):
+                if condition["type"] == "Ready":
+                    ready.add_metric([name, condition["reason"]], condition["status"] == "True")
+            for share in status.get("traffic", []):
+                if share["track"] == "canary":
+                    canary.add_metric([name], share["percent"])
+        runs = GaugeMetricFamily("skill_runs_unfinished", "SkillRuns by phase.", labels=["phase"])
+        phases = Tally(run["status"].phase for run in self._cache.runs)
+        for phase in ("Pending", "Queued", "Starting", "Running"):
+            runs.add_metric([phase], phases[phase])
+        yield from (ready, canary, runs)

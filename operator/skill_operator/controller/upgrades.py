@@ -1,0 +1,37 @@
+"""Lets a few Deployments at a time take a new pod template, as after `helm upgrade`."""
+
+import time
+
+from skill_operator.api import names
+from skill_operator.kube.kinds import Object, key_of, label
+from skill_operator.kube.store import Store
+
+AT_ONCE = 3
+_STUCK_SECONDS = 300
+"""After this long a Deployment gives up its turn. Its old pods serve on."""
+
+
+class Upgrades:
+    def __init__(self, deployments: Store) -> None:
+        self._deployments = deployments
+        self._turns: dict[names.Key, tuple[str | None, float]] = {}
+
+    def allow(self, existing: Object | None, wanted: Object) -> bool:
+        template = label(wanted, names.TEMPLATE_LABEL)
+        if (
+            not existing
+            or not existing["replicas"]
+            or label(existing, names.TEMPLATE_LABEL) == template
+        ):
+            return True
+        self._turns = {
+            key: turn for key, turn in self._turns.items() if self._under_way(key, *turn)
+        }
+        if len(self._turns) < AT_ONCE:
+            self._turns.setdefault(key_of(wanted), (template, time.monotonic()))
+        return key_of(wanted) in self._turns
+
+    def _under_way(self, key: names.Key, template: str | None, since: float) -> bool:
+        found = self._deployments.get(*key)
+        unfinished = found and (found["rolling"] or label(found, names.TEMPLATE_LABEL) != template)
+        return bool(unfinished) and time.monotonic() - since < _STUCK_SECONDS

@@ -1,0 +1,166 @@
+"""Things break under load, and it ends in the right state."""
+
+import asyncio
+import contextlib
+import re
+from collections import Counter
+
+import aiohttp
+import httpx
+import pytest
+
+from skill_operator.controller.audit import DeadWatch, audit
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import SERVICE_ACCOUNT
+from skill_operator.kube.store import Store
+from tests.harness import platform
+from tests.harness.cluster import SYSTEM
+from tests.harness.commands import kubectl, testbed
+from tests.harness.load import load
+from tests.harness.skills import echo
+from tests.harness.waiting import wait_for
+
+PODS = [{"resources": ["pods"], "verbs": ["get"]}]
+CHILDREN = (
+    "deployments,serviceaccounts,roles,rolebindings,networkpolicies,configmaps,skillrevisions"
+)
+
+
+def light(cluster, name="echo"):
+    return load(cluster, name, connections=8, rate=16)
+
+
+def ours(cluster, field):
+    found = cluster.get(CHILDREN, "-l", "skill-operator.dev/managed")["items"]
+    return {f"{one['kind']}/{one['metadata']['name']}": one["metadata"][field] for one in found}
+
+
+def test_each_child_deleted_by_hand(cluster):
+    cluster.grant(kubernetes=PODS)
+    cluster.deploy("echo", echo(permissions={"kubernetes": PODS}, scaling={"max": 1}))
+    names = ours(cluster, "uid").keys()
+    assert len(names) == 9
+    with light(cluster) as calls:
+        for name in names:
+            uid = wait_for(lambda name=name: ours(cluster, "uid").get(name))
+            cluster.kubectl("delete", name, "--wait=false")
+            wait_for(lambda name=name, uid=uid: ours(cluster, "uid").get(name, uid) != uid)
+        wait_for(lambda: ours(cluster, "uid").keys() == names)
+        cluster.kubectl("delete", "configmap/echo")
+    assert calls.failures == []
+
+
+def test_a_quota_blocks_the_swap_and_not_the_calls(cluster):
+    cluster.deploy("echo", echo(1, scaling={"max": 1}))
+    cluster.apply("v1", "ResourceQuota", "one", spec={"hard": {"pods": "1"}})
+    wait_for(lambda: cluster.get("resourcequota/one")["status"])
+    with light(cluster) as calls:
+        cluster.put("echo", echo(2, scaling={"max": 1}))
+        assert "exceeded quota" in cluster.wait_stalled("echo", "PodsFailing")["message"]
+        cluster.kubectl("delete", "resourcequota/one")
+        cluster.wait_ready("echo")
+    assert (calls.failures, cluster.output("echo", {"id": "a"})["edition"]) == ([], 2)
+
+
+def test_the_newer_of_two_config_maps_wins_until_it_goes(cluster):
+    def edition():
+        return cluster.output("echo", {"id": "a"})["edition"]
+
+    cluster.deploy("echo", echo(1))
+    with light(cluster) as calls:
+        cluster.put("echo", echo(2), configmap="rival")
+        wait_for(lambda: edition() == 2)
+        assert "rival is newer: echo" in cluster.get("skill/echo")["status"]["warnings"][0]
+        cluster.kubectl("delete", "configmap/rival")
+        wait_for(lambda: edition() == 1)
+    assert calls.failures == []
+
+
+async def test_the_audit_finds_a_missed_deletion_and_a_dead_watch(cluster):
+    cluster.kubectl("create", "serviceaccount", "ghost")
+    wait_for(lambda: len(cluster.get("serviceaccounts")["items"]) == 2)
+    store = Store(SERVICE_ACCOUNT)
+    for account in cluster.get("serviceaccounts")["items"]:
+        store.put(account)
+    async with contextlib.aclosing(await Client.from_kubeconfig(None)) as client:
+        cluster.kubectl("delete", "serviceaccount/ghost")
+        await audit(client, store, [cluster.namespace], patience=0.1)
+        assert [account["metadata"]["name"] for account in store] == ["default"]
+
+        cluster.kubectl("create", "serviceaccount", "unheard-of")
+        with pytest.raises(DeadWatch):
+            await audit(client, store, [cluster.namespace], patience=0.1)
+
+
+@pytest.mark.disruptive
+async def test_overload_is_refused_and_other_skills_go_on(cluster):
+    cluster.deploy("slow", echo(scaling={"max": 1}, timeout_seconds=60))
+    cluster.deploy("echo", echo())
+    url = f"http://{platform.pods('gateway')[0]['status']['podIP']}:8080{cluster.prefix}/skills"
+    unlimited = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(headers=cluster.headers, connector=unlimited) as session:
+
+        async def call(name, **input):
+            async with session.post(f"{url}/{name}", json={"id": "a", **input}) as reply:
+                return reply.status
+
+        flood = asyncio.as_completed([call("slow", seconds=20) for _ in range(600)])
+        assert [await next(flood) for _ in range(88)] == [429] * 88
+        assert await call("echo") == 200
+        await asyncio.to_thread(cluster.skillctl, "disable", "slow")
+        assert Counter([await rest for rest in flood]).keys() == {200, 403}
+
+
+def writes(pod):
+    text = httpx.get(f"http://{pod['status']['podIP']}:9090/metrics", trust_env=False).text
+    counts = re.findall(r'^skill_api_writes_total\{resource="(.*)"\} (\S+)', text, re.MULTILINE)
+    return {name: float(count) for name, count in counts}
+
+
+@pytest.mark.disruptive
+def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
+    wait_for(lambda: "Terminating" not in kubectl("get", "namespaces"), timeout=180)
+    cluster.deploy("echo", echo(1, scaling={"max": 1}))
+    with light(cluster) as calls:
+        dead = platform.crash_leader()
+        gateway = platform.pods("gateway")[0]["metadata"]["name"]
+        kubectl("delete", "pod", gateway, "-n", SYSTEM)
+        wait_for(lambda: platform.lease()["holderIdentity"] != dead)
+        leader = platform.leader()
+        wait_for(lambda: (seen := writes(leader))["leases"] >= 6 and "dry run" in seen)
+        assert writes(leader).keys() == {"leases", "dry run"}
+        cluster.deploy("echo", echo(2, scaling={"max": 1}))
+    assert calls.failures == []
+    platform.wait_healthy()
+
+
+@pytest.mark.disruptive
+@pytest.mark.last
+@pytest.mark.timeout(600)
+def test_the_api_server_away_for_a_minute_and_a_deletion_missed(cluster):
+    cluster.deploy("echo", echo(scaling={"max": 1}))
+    cluster.deploy("doomed", {"SKILL.md": "---\ndescription: Goes unseen.\n---\n"})
+    gateways = platform.pods("gateway")
+    frozen = platform.container(gateways[0])
+
+    def ask(pod, path):
+        url = f"http://{pod['status']['podIP']}:8080{path}"
+        return httpx.get(url, headers=cluster.headers, trust_env=False, timeout=30)
+
+    doomed = f"{cluster.prefix}/skills/doomed/health"
+    assert {ask(pod, doomed).status_code for pod in gateways} == {200}
+    with light(cluster) as calls:
+        testbed("apiserver", "stop")
+        try:
+            wait_for(lambda: ask(gateways[0], "/healthz").json()["stale_seconds"] >= 60)
+            testbed("ctr", "tasks", "pause", frozen)
+        finally:
+            testbed("apiserver", "start")
+        try:
+            cluster.kubectl("delete", "configmap/doomed", "skill/doomed")
+        finally:
+            testbed("ctr", "tasks", "resume", frozen)
+        wait_for(lambda: {ask(pod, doomed).status_code for pod in gateways} == {404})
+        assert ask(gateways[0], "/healthz").json()["stale_seconds"] == 0
+        cluster.deploy("guide", {"SKILL.md": "---\ndescription: Needs a leader.\n---\n"})
+    assert calls.failures == []

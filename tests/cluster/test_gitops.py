@@ -1,0 +1,85 @@
+"""Commits alone, through real Argo CD."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from tests.harness.argocd import Application
+from tests.harness.cluster import SKILL_LABEL, ClusterSite
+from tests.harness.commands import skillctl
+from tests.harness.load import load
+from tests.harness.skills import echo, write
+from tests.harness.waiting import wait_for
+
+CANARY = {"enabled": True, "traffic_percent": 50, "hash_field": "id"}
+
+# Argo CD is hungry, and the first test to ask for it starts it.
+pytestmark = [pytest.mark.disruptive, pytest.mark.timeout(600)]
+
+
+def editions(site, name):
+    return {site.output(name, {"id": str(key)})["edition"] for key in range(24)}
+
+
+def test_add_edit_canary_revert_break_rename_and_delete(cluster, adopt):
+    team = adopt(ClusterSite())
+    app = adopt(Application(cluster.namespace, "skills.yaml", cluster.namespace))
+    skillctl("init", "--gitops", app.folder)
+    production = {
+        "namespaces": {"sales": team.namespace},
+        "skills": {"sales/quote": {"tags": ["prod"]}},
+    }
+    (app.folder / "values-prod.yaml").write_text(yaml.safe_dump(production))
+    write(app.folder / "echo", echo(1))
+    write(app.folder / "sales/quote", echo(1))
+    app.push()
+    cluster.wait_ready("echo")
+    team.wait_ready("quote")
+    assert team.catalog()["quote"]["tags"] == ["prod"]
+
+    with load(cluster, "echo", connections=8, rate=16) as calls:
+        for edition, settings, expected in ((2, {}, {2}), (3, {"canary": CANARY}, {2, 3})):
+            write(app.folder / "echo", echo(edition, **settings))
+            app.push()
+            wait_for(lambda expected=expected: editions(cluster, "echo") == expected)
+        app.push("revert", "--no-edit", "HEAD")
+        wait_for(lambda: editions(cluster, "echo") == {2})
+
+        team.skillctl("disable", "quote")
+        write(app.folder / "echo", echo(2) | {"run.py": "def broken(:\n"})
+        app.push()
+        healths = [found.get("health", {}) for found in app.wait_health("Degraded")["resources"]]
+        assert any("run.py:1:" in health.get("message", "") for health in healths), healths
+        app.push("revert", "--no-edit", "HEAD")
+        app.wait_health("Healthy")
+        assert not team.health("quote")["serving"]
+
+        app.git("mv", "sales/quote", "sales/offer")
+        app.push()
+        team.wait_ready("offer")
+        shutil.rmtree(app.folder / "sales")
+        app.push()
+        wait_for(lambda: not team.get("skills")["items"])
+        app.wait_health("Healthy")
+    assert calls.failures == []
+
+
+def test_a_config_map_generator_with_hash_suffixes(cluster, adopt):
+    app = adopt(Application(cluster.namespace, "skills.yaml", cluster.namespace))
+    del app.body["spec"]["source"]["helm"]
+    files = [f"echo/{name}" for name in echo()]
+    generator = {"name": "echo", "files": files, "options": {"labels": {SKILL_LABEL: "echo"}}}
+    (app.folder / "kustomization.yaml").write_text(json.dumps({"configMapGenerator": [generator]}))
+    write(app.folder / "echo", echo(1))
+    app.push()
+    cluster.wait_ready("echo")
+    uid = cluster.get("skill/echo")["metadata"]["uid"]
+
+    with load(cluster, "echo", connections=8, rate=16) as calls:
+        write(app.folder / "echo", echo(2))
+        app.push()
+        wait_for(lambda: editions(cluster, "echo") == {2})
+        app.wait_health("Healthy")
+    assert (calls.failures, cluster.get("skill/echo")["metadata"]["uid"]) == ([], uid)
