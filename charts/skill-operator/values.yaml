@@ -73,7 +73,7 @@ controller:
   # One leads; the others stand by.
   replicas: 2
   resources:
-    requests: {cpu: 20m, memory: 128Mi}
+    requests: {cpu: 150m, memory: 128Mi}
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []
@@ -85,7 +85,7 @@ gateway:
   # How long a stopping gateway may take to finish its calls. Keep it above the longest timeout.
   terminationGracePeriodSeconds: 3600
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []

@@ -12,7 +12,7 @@ from skill_operator.kube.kinds import LEASE, Object
 
 log = logging.getLogger(__name__)
 
-DURATION, RENEW_DEADLINE, RETRY = 15, 10, 2
+DURATION, RENEW_DEADLINE, RETRY = 15, 12, 2
 
 
 class LeaseLost(Exception):
@@ -41,16 +41,17 @@ class Lease:
 
     async def _renew(self) -> None:
         renewed = time.monotonic()
-        while time.monotonic() - renewed < RENEW_DEADLINE - RETRY:
+        while True:
             await asyncio.sleep(RETRY)
             tried = time.monotonic()
-            if await self._take(self._identity):
+            if (left := renewed + RENEW_DEADLINE - tried) <= 0:
+                raise LeaseLost
+            if await self._take(self._identity, left):
                 renewed = tried
-        raise LeaseLost
 
-    async def _take(self, holder: str) -> bool:
+    async def _take(self, holder: str, seconds: float = 3) -> bool:
         try:
-            async with asyncio.timeout(RETRY + 1):
+            async with asyncio.timeout(seconds):
                 lease = await self._client.get(LEASE, self._namespace, self._name)
                 if lease and not self._available(lease):
                     return False
@@ -66,7 +67,7 @@ class Lease:
                     metadata = {"namespace": self._namespace, "name": self._name}
                     await self._client.create(LEASE, LEASE.new(metadata, spec=spec))
         except (ApiError, TimeoutError) as error:
-            log.warning("cannot take the Lease: %s", error)
+            log.warning("cannot take the Lease: %s", str(error) or "timed out")
             return False
         return True
 
