@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections import Counter
 
 import aiohttp
@@ -111,12 +110,6 @@ async def test_overload_is_refused_and_other_skills_go_on(cluster):
         assert Counter([await rest for rest in flood]).keys() == {200, 403}
 
 
-def writes(pod):
-    text = httpx.get(f"http://{pod['status']['podIP']}:9090/metrics", trust_env=False).text
-    counts = re.findall(r'^skill_api_writes_total\{resource="(.*)"\} (\S+)', text, re.MULTILINE)
-    return {name: float(count) for name, count in counts}
-
-
 @pytest.mark.disruptive
 def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
     wait_for(lambda: "Terminating" not in kubectl("get", "namespaces"), timeout=180)
@@ -127,8 +120,8 @@ def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
         kubectl("delete", "pod", gateway, "-n", SYSTEM)
         wait_for(lambda: platform.lease()["holderIdentity"] != dead)
         leader = platform.leader()
-        wait_for(lambda: (seen := writes(leader))["leases"] >= 6 and "dry run" in seen)
-        assert writes(leader).keys() == {"leases", "dry run"}
+        wait_for(lambda: (seen := platform.writes(leader))["leases"] >= 6 and "dry run" in seen)
+        assert platform.writes(leader).keys() == {"leases", "dry run"}
         cluster.deploy("echo", echo(2, scaling={"max": 1}))
     assert calls.failures == []
     platform.wait_healthy()

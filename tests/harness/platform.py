@@ -1,9 +1,12 @@
 """The operator's own pods, for tests that disturb them."""
 
 import json
+import re
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import httpx
 
 from tests.harness.cluster import SYSTEM
 from tests.harness.commands import helm, kubectl, kubectl_get, testbed
@@ -78,3 +81,20 @@ def upgrade(*values):
         )
     # Until the last old pod has gone, it may be the leader.
     wait_for(lambda: "Terminating" not in kubectl("get", "pods", "-n", SYSTEM))
+
+
+def metrics(pod):
+    return httpx.get(
+        f"http://{pod['status']['podIP']}:9090/metrics", trust_env=False, timeout=60
+    ).text
+
+
+def writes(pod):
+    counts = re.findall(r'(?m)^skill_api_writes_total\{resource="(.*)"\} (\S+)', metrics(pod))
+    return {name: float(count) for name, count in counts}
+
+
+def has_reconciled(pod, count):
+    text = metrics(pod)
+    done = re.search(r'skill_reconcile_seconds_count\{kind="Skill",outcome="ok"\} (\S+)', text)
+    return bool(done and float(done[1]) >= count and 'queue_depth{kind="Skill"} 0.0' in text)

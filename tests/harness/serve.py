@@ -12,13 +12,13 @@ from tests.harness.waiting import wait_for
 
 
 class ServeSite(Site):
-    def __init__(self, folder, log_path, *options, program=SKILLCTL, env=None):
+    def __init__(self, folder, log_path, *options, program=SKILLCTL, env=None, quiet=False):
         self.folder = folder
         self.log_path = log_path
         folder.mkdir(exist_ok=True)
         with log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [program, "serve", folder, "--port", "0", "--verbose", *options],
+                [program, "serve", folder, "--port", "0", *["--verbose"] * (not quiet), *options],
                 cwd=log_path.parent,
                 env=os.environ | (env or {}),
                 stdin=subprocess.DEVNULL,

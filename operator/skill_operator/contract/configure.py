@@ -22,7 +22,17 @@ _SHORTHANDS: dict[str, _Path] = {key: ("permissions", key) for key in Permission
 _SHORTHANDS["timeout"] = ("timeout_seconds",)
 SETTING_KEYS = LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()
 
-_BORROWED = {"scope", "tags", "mode", "dependencies", "image", "env", "entrypoint", "permissions"}
+_BORROWED = {
+    "isolation",
+    "scope",
+    "tags",
+    "mode",
+    "dependencies",
+    "image",
+    "env",
+    "entrypoint",
+    "permissions",
+}
 _BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
 """Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}

@@ -106,6 +106,13 @@ def _load(
         settings = settings.model_copy(update={"entrypoint": program})
     elif typed and not configuration.tree.entries.keys() & {"entrypoint", "image"}:
         program = entrypoint.resolve(files, Settings(), start, report)
+    if (
+        settings
+        and settings.isolation == "worker"
+        and (contract.flags or not (program or "").endswith(".py"))
+    ):
+        message = "A worker needs a Python entrypoint that reads JSON. Remove 'isolation'."
+        report.error(configuration.place("isolation"), "isolation", message)
     if settings and shape != "instructions":
         at, wanted = configuration.place("dependencies"), settings.dependencies
         python = requirements.gather(files, [program or "", *scripts], wanted.python, at, report)

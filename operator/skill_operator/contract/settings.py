@@ -253,6 +253,8 @@ class Settings(Model):
         Literal[False] | Annotated[int, Field(ge=1, le=256)], BeforeValidator(_concurrency)
     ] = 4
     """Calls at once per pod. False: never two calls at once, anywhere."""
+    isolation: Literal["process", "worker"] = "process"
+    """`worker`: one long-lived process a pod takes its calls in turn, and keeps its imports."""
     permissions: Permissions = Permissions()
     """What it may reach. Most of these need a SkillPolicy."""
     required_permissions: list[str] = []
@@ -285,6 +287,11 @@ class Settings(Model):
     @property
     def slots(self) -> int:
         return self.concurrency or 1
+
+    @property
+    def processes(self) -> int:
+        """How many calls one pod executes at once."""
+        return 1 if self.mode == "job" or self.isolation == "worker" else self.slots
 
     @property
     def has_token(self) -> bool:

@@ -30,6 +30,7 @@ def runner_config(revision: Revision, python: str) -> str:
     readable += [secret.path for secret in permissions.secrets if secret.path]
     if settings.has_token:
         readable.append("/var/run/secrets")
+    worker = settings.isolation == "worker"
     config = Config(
         shape=revision.contract.shape,
         entrypoint=settings.entrypoint,
@@ -37,7 +38,8 @@ def runner_config(revision: Revision, python: str) -> str:
         python=python,
         timeout_seconds=settings.timeout_seconds,
         memory_bytes=int(amount(settings.memory_limit)),
-        slots=settings.slots,
+        slots=1 if worker else settings.slots,
+        worker=worker,
         exclusive=settings.exclusive,
         network=settings.has_network,
         write=permissions.filesystem.write,

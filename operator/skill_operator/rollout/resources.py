@@ -8,8 +8,7 @@ _REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 
 def container_resources(settings: Settings) -> dict[str, dict[str, str]]:
     asked = settings.resources
-    slots = 1 if settings.mode == "job" else settings.slots
-    memory = (slots * amount(settings.memory_limit) + RUNNER_MEMORY) // MIB
+    memory = (settings.processes * amount(settings.memory_limit) + RUNNER_MEMORY) // MIB
     limits = {"cpu": "2", "memory": f"{memory}Mi"}
     for name, quantity in asked.requests.items():
         limits[name] = max(limits.get(name, quantity), quantity, key=amount)

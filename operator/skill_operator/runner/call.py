@@ -111,6 +111,10 @@ class Call:
         raise CallError("invalid_output", f"The skill printed no valid JSON result. {reason}")
 
     def _try(self, body: bytes) -> int:
+        if worker := self._revision.worker:
+            ran = worker.run(body, self._secrets, self._variables, self._client)
+            status, self._stdout, self._stderr = ran
+            return status
         with self._revision.workspaces.fresh() as workspace:
             process = self._revision.start_entrypoint(workspace, self._secrets, self._variables)
             return self._watch(process, body)

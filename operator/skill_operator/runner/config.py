@@ -25,6 +25,7 @@ class Config:
     secrets: dict[str, dict[str, str]]  # Secret -> {VARIABLE: key}; {} means every key
     programs: list[str]  # each must be on PATH or an installed system package
     flags: list[dict[str, Any]] | None = None  # typed: how inputs become a command line
+    worker: bool = False  # one long-lived process takes all calls
 
 
 def checksum(config: str, bundle_hash: str) -> str:

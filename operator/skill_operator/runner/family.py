@@ -9,8 +9,12 @@ import re
 import resource
 import signal
 import sys
+import threading
+import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 LINUX = sys.platform == "linux"
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.M)
@@ -38,22 +42,61 @@ def mark_of(pid: int) -> int | None:
         return None
 
 
+class Birth(NamedTuple):
+    """A process that has run none of its own code yet, so that all its descendants come later."""
+
+    pid: int
+    newest: int
+    time: float
+
+
+@cache
+def _load_average() -> int:
+    return os.open("/proc/loadavg", os.O_RDONLY)
+
+
+def _newest_pid() -> int:
+    return int(os.pread(_load_average(), 128, 0).split()[-1])
+
+
+def birth(pid: int) -> Birth | None:
+    """None where /proc/loadavg does not count this namespace's processes, as under lxcfs."""
+    return Birth(pid, _newest_pid(), time.monotonic()) if LINUX and _counts_pids() else None
+
+
+@cache
+def _counts_pids() -> bool:
+    ids: list[int] = []
+    before = _newest_pid()
+    thread = threading.Thread(target=lambda: ids.extend((threading.get_native_id(), _newest_pid())))
+    thread.start()
+    thread.join()
+    return before < ids[0] <= ids[1]
+
+
 def members(mark: int) -> list[int]:
-    return [pid for pid in _pids() if mark_of(pid) == mark]
+    return [pid for pid in _pids(None) if mark_of(pid) == mark]
 
 
-def _pids() -> list[int]:
+def _pids(born: Birth | None) -> list[int]:
+    # Listing /proc is a fifth of a short call. Within 50 ms the ids cannot have come full circle.
+    if (
+        born
+        and time.monotonic() - born.time < 0.05
+        and 0 <= (newest := _newest_pid()) - born.newest < 64
+    ):
+        return [born.pid, *range(born.newest + 1, newest + 1)]
     names = os.listdir("/proc") if LINUX else []  # noqa: PTH208 (runs for every call)
     return [int(name) for name in names if name.isdigit()]
 
 
-def kill(leader: int, mark: int) -> None:
+def kill(leader: int, mark: int, born: Birth | None) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
     seen = {leader} if LINUX and mark_of(leader) is None else set()
     for _ in range(100):
         # A process that forked and left during the scan may have a child that it missed.
-        marks = {pid: mark_of(pid) for pid in _pids() if pid not in seen}
+        marks = {pid: mark_of(pid) for pid in _pids(born) if pid not in seen}
         suspects = [pid for pid, found in marks.items() if found in (mark, None)]
         if not suspects:
             return

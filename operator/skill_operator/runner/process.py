@@ -26,6 +26,7 @@ class Process:
     def __init__(self, forks_calls: bool = False) -> None:
         self.pid = 0
         self.mark = family.new_mark(forks_calls)
+        self.birth: family.Birth | None = None
         self._killed = False
         with ExitStack() as self.resources:
             # Whoever reaps the process, the runner or the warm parent, reports through this pair.
@@ -58,7 +59,7 @@ class Process:
 
     def kill(self) -> None:
         if self.pid and not self._killed:
-            family.kill(self.pid, self.mark)
+            family.kill(self.pid, self.mark, self.birth)
             self._killed = True
 
     def close(self) -> None:
@@ -82,14 +83,15 @@ def spawn(
     sandbox: Sandbox | None,
     workspace: Path,
     channel: socket.socket | None = None,
+    forks_calls: bool = False,
 ) -> Process:
-    """Run a command. One with a `channel`, which becomes its descriptor 3, is the warm parent."""
+    """Run a command. A `channel` becomes its descriptor 3."""
 
     def become() -> NoReturn:
         try:
             _detach(process, cwd)
             if sandbox:
-                listeners = sandbox.confine(workspace, forks_calls=bool(channel))
+                listeners = sandbox.confine(workspace, forks_calls)
                 socket.send_fds(far, [b"!"], listeners)
             _execute(command, environment, channel)
         except BaseException as error:
@@ -97,7 +99,7 @@ def spawn(
         finally:
             os._exit(127)
 
-    process = Process(forks_calls=bool(channel))
+    process = Process(forks_calls)
     try:
         if sandbox:
             process.resources.enter_context(sandbox.owning(process.mark, workspace))

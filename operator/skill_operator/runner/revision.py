@@ -19,6 +19,7 @@ from .process import Process, spawn
 from .sandbox import grants
 from .warm import WarmParent
 from .watch import Watch
+from .worker import Worker
 from .workspace import TEMP, Workspaces, remove
 
 CHECK_SECONDS = 30
@@ -49,6 +50,7 @@ class Revision:
         self._python: str | None = None
         self._command: list[str] = []
         self._warm: WarmParent | None = None
+        self.worker: Worker | None = None
 
     def prepare(self, bundle: bytes) -> None:
         try:
@@ -106,7 +108,16 @@ class Revision:
         channel: socket.socket | None = None,
     ) -> Process:
         environment = self.environment.whole(secrets, own)
-        return spawn(command, environment, self._cwd(workspace), self._sandbox, workspace, channel)
+        forks_calls = bool(channel) and not self.config.worker
+        return spawn(
+            command,
+            environment,
+            self._cwd(workspace),
+            self._sandbox,
+            workspace,
+            channel,
+            forks_calls,
+        )
 
     def _cwd(self, workspace: Path) -> Path:
         return self.skill / self.config.workdir if self.config.workdir else workspace
@@ -218,9 +229,16 @@ class Revision:
     def _warm_up(self, python: str, file: Path) -> None:
         def launch(workspace: Path, secrets: dict[str, str], channel: socket.socket) -> Process:
             own = self.environment.own(workspace, {})
-            command = inside.command(python, "parent", str(file))
+            command = inside.command(
+                python, "worker" if self.config.worker else "parent", str(file)
+            )
             return self._spawn(command, workspace, secrets, own, channel)
 
+        if self.config.worker:
+            limits = self.config.timeout_seconds, self.config.memory_bytes
+            self.worker = Worker(launch, self.workspaces, *limits)
+            self.problems += self.worker.start(self.environment.secrets())
+            return
         self._command = inside.command(python, "entrypoint", str(file))
         self._warm = WarmParent(launch, self._sandbox, self.workspaces, self.config.memory_bytes)
         self.problems += self._warm.start(self.environment.secrets())

@@ -1,5 +1,6 @@
 """The runner's side of the warm parent: it starts one, orders forks, and replaces it."""
 
+import json
 import marshal
 import select
 import socket
@@ -23,6 +24,35 @@ FORK_SECONDS = 10
 Launch = Callable[[Path, dict[str, str], socket.socket], Process]
 
 
+def _receive(channel: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (piece := channel.recv(size - len(data))):
+            raise ChildProcessError("it exited")
+        data += piece
+    return data
+
+
+def greeted(
+    process: Process, channel: socket.socket, memory_bytes: int
+) -> tuple[Watch, list[Problem], str | None]:
+    """Wait for a warm parent or a worker to load its imports, and to say what stands in the way."""
+    watch = Watch(process, IMPORT_SECONDS, memory_bytes)
+    try:
+        watch.until_ready(b"", also=channel.fileno())
+        channel.settimeout(FORK_SECONDS)
+        size = NUMBER.unpack(_receive(channel, NUMBER.size))[0]
+        problems, obstacle = json.loads(_receive(channel, min(size, 1 << 20)))
+    except (CallError, OSError, ValueError) as error:
+        said = watch.stderr.decode(errors="replace").strip()[-1000:]
+        return (
+            watch,
+            [Problem(f"Python stopped while it loaded the imports: {said or error}")],
+            None,
+        )
+    return watch, [Problem(*problem) for problem in problems], obstacle
+
+
 class WarmParent:
     def __init__(
         self, launch: Launch, sandbox: Sandbox, workspaces: Workspaces, memory_bytes: int
@@ -42,16 +72,7 @@ class WarmParent:
         self._channel, far = map(keep, socket.socketpair())
         with far:
             parent = keep(self._launch(keep(self._workspaces.fresh()), secrets, far))
-        watch = Watch(parent, IMPORT_SECONDS, self._memory_bytes)
-        try:
-            watch.until_ready(b"", also=self._channel.fileno())
-            self._channel.settimeout(FORK_SECONDS)
-            report = self._receive(NUMBER.unpack(self._receive(NUMBER.size))[0])
-        except (CallError, OSError) as error:
-            self._stop()
-            said = watch.stderr.decode(errors="replace").strip()[-1000:]
-            return [Problem(f"Python stopped while it loaded the imports: {said or error}")]
-        problems, obstacle = marshal.loads(report)
+        _, problems, obstacle = greeted(parent, self._channel, self._memory_bytes)
         if problems or obstacle:
             self._stop()
         else:
@@ -60,7 +81,7 @@ class WarmParent:
         if obstacle and not problems:
             self._forks = False
             log("spawning", reason=obstacle)
-        return [Problem(*problem) for problem in problems]
+        return problems
 
     def fork(
         self, workspace: Path, cwd: Path, secrets: dict[str, str], variables: dict[str, str]
@@ -69,8 +90,9 @@ class WarmParent:
         if not (process := self._take(secrets)):
             return None
         try:
+            process.birth = family.birth(process.pid)
             process.resources.enter_context(self._sandbox.owning(process.mark, workspace))
-            with self._sandbox.ruleset(workspace, process.pid) as ruleset:
+            with self._sandbox.ruleset(workspace, process.pid, narrowing=True) as ruleset:
                 job = marshal.dumps((str(cwd), variables))
                 fds = [pipe.fileno() for pipe in process.far_pipes] + ruleset
                 socket.send_fds(process.exit, [job], fds)
@@ -90,7 +112,7 @@ class WarmParent:
                 if not (process := self._spare):
                     return None
                 try:
-                    process.started(NUMBER.unpack(self._receive(NUMBER.size))[0])
+                    process.started(NUMBER.unpack(_receive(self._channel, NUMBER.size))[0])
                     family.set_mark(process.pid, process.mark)
                     poll = select.poll()
                     poll.register(process.exit, select.POLLIN)
@@ -112,14 +134,6 @@ class WarmParent:
             spare.close()
             raise
         self._spare = spare
-
-    def _receive(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (piece := self._channel.recv(size - len(data))):
-                raise ChildProcessError("it exited")
-            data += piece
-        return data
 
     def _stop(self) -> None:
         # The parent dies before its channel closes, which it would take for the runner's death.

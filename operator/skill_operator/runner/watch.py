@@ -45,7 +45,9 @@ class Watch:
         self._process, self._seconds, self._memory_bytes = process, seconds, memory_bytes
         self._client = client
         self._open = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
-        self._reported = 0
+        self._stdin, self._stdout = process.stdin.fileno(), process.stdout.fileno()
+        self._unsent, self._reported = memoryview(b""), 0
+        self._next_look = time.monotonic() + _gap(memory_bytes)
         self._poll = select.poll()
         for fd in (*self._open, process.exit.fileno()):
             self._poll.register(fd, select.POLLIN)
@@ -55,38 +57,67 @@ class Watch:
     def until_exit(self, stdin: bytes) -> int:
         """The exit status, negative for a signal. Whatever the process left running is killed."""
         self.until_ready(stdin)
-        status = self._process.status()
-        self._process.kill()
-        while self._open and (ready := self._open.keys() & dict(self._poll.poll(0))):
-            self._read(ready.pop())
-        self._report(len(self.stdout))
-        return status
+        return self._status()
 
     def until_ready(self, stdin: bytes, also: int | None = None) -> None:
         """Return when the process has ended, or when `also` can be read."""
         if also is not None:
             self._poll.register(also, select.POLLIN)
-        pipe = self._process.stdin.fileno()
-        os.set_blocking(pipe, False)
-        self._poll.register(pipe, select.POLLOUT)
-        unsent = self._feed(memoryview(stdin))
+        os.set_blocking(self._stdin, False)
+        self._poll.register(self._stdin, select.POLLOUT)
+        self._unsent = self._feed(memoryview(stdin))
+        self.wait()
+
+    def until_gone(self, ignored: int) -> int:
+        self._poll.unregister(ignored)
+        self.wait()
+        return self._status()
+
+    def begin_again(self, seconds: float, client: Client) -> None:
+        """For a worker's next call, after `ended`."""
+        self.stdout, self.stderr, self._reported = bytearray(), bytearray(), 0
+        self._open = {fd: self.stdout if fd == self._stdout else self.stderr for fd in self._open}
+        self._seconds, self._client = seconds, client
+        self._poll.register(client.fd, client.events)
+
+    def ended(self) -> bool:
+        """Whether an idle worker has died. It also clears the pipes of what it has printed."""
+        if self._client:
+            self._poll.unregister(self._client.fd)
+            self._client = None
+        return any(fd not in self._open or not os.read(fd, 1 << 20) for fd, _ in self._poll.poll(0))
+
+    def wait(self) -> int:
+        """Returns the descriptor that ended the wait."""
         now = time.monotonic()
-        deadline, next_look = now + self._seconds, now + _gap(self._memory_bytes)
+        deadline = now + self._seconds
         while True:
-            for fd, _ in self._poll.poll(max(min(deadline, next_look) - now, 0) * 1000):
+            if now >= self._next_look:
+                self._next_look = now + _gap(self._room())
+            for fd, _ in self._poll.poll(max(min(deadline, self._next_look) - now, 0) * 1000):
                 if fd in self._open:
                     self._read(fd)
-                elif fd == pipe:
-                    unsent = self._feed(unsent)
                 elif self._client and fd == self._client.fd:
                     raise Disconnected
+                elif self._unsent and fd == self._stdin:
+                    self._unsent = self._feed(self._unsent)
                 else:
-                    return
+                    return fd
             now = time.monotonic()
             if now >= deadline:
                 raise CallError("timeout", f"The skill did not finish in {self._seconds:g} s.")
-            if now >= next_look:
-                next_look = now + _gap(self._room())
+
+    def gather(self) -> None:
+        """Read what is left in the pipes."""
+        while self._open and (ready := self._open.keys() & dict(self._poll.poll(0))):
+            self._read(ready.pop())
+        self._report(len(self.stdout))
+
+    def _status(self) -> int:
+        status = self._process.status()
+        self._process.kill()
+        self.gather()
+        return status
 
     def _feed(self, unsent: memoryview) -> memoryview:
         pipe = self._process.stdin

@@ -114,6 +114,13 @@ spec:
                     description: 'Calls at once per pod. False: never two calls at
                       once, anywhere.'
                     x-kubernetes-preserve-unknown-fields: true
+                  isolation:
+                    description: '`worker`: one long-lived process a pod takes its
+                      calls in turn, and keeps its imports.'
+                    enum:
+                    - process
+                    - worker
+                    type: string
                   permissions:
                     type: object
                     properties:

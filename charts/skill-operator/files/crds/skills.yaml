@@ -99,6 +99,13 @@ spec:
                 description: 'Calls at once per pod. False: never two calls at once,
                   anywhere.'
                 x-kubernetes-preserve-unknown-fields: true
+              isolation:
+                description: '`worker`: one long-lived process a pod takes its calls
+                  in turn, and keeps its imports.'
+                enum:
+                - process
+                - worker
+                type: string
               permissions:
                 type: object
                 properties:
@@ -411,6 +418,20 @@ spec:
                     percent:
                       description: Its share of the keys.
                       type: number
+              revisions:
+                description: The revisions that are kept, newest first.
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: The SkillRevision.
+                      type: string
+                    version:
+                      type: string
+                      description: The version in its contract.
               live:
                 description: The live settings in force.
                 type: object

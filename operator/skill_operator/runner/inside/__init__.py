@@ -36,3 +36,14 @@ main(sys.argv[3], [os.path.dirname(sys.argv[3]), *path])
 def command(python: str, module: str, entrypoint: str) -> list[str]:
     """The command that calls `main` in a module of this package."""
     return [python, "-c", _BOOTSTRAP, __file__, module, entrypoint]
+
+
+def greeting(problems: list[tuple[str, str, int | None]], obstacle: str | None) -> bytes:
+    """JSON, since the runner must not unmarshal what a skill's imports could have forged."""
+    from _json import encode_basestring_ascii as quoted
+
+    listed = ",".join(
+        f"[{quoted(why)},{quoted(file)},{line or 'null'}]" for why, file, line in problems
+    )
+    report = f"[[{listed}],{quoted(obstacle) if obstacle else 'null'}]".encode()
+    return NUMBER.pack(len(report)) + report

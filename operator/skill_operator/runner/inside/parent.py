@@ -17,7 +17,7 @@ import select
 import sys
 from types import CodeType
 
-from . import NUMBER, entrypoint, freshness
+from . import NUMBER, entrypoint, freshness, greeting
 from .imports import Imports
 
 _LANDLOCK_RESTRICT_SELF = 446
@@ -38,8 +38,7 @@ def main(file: str, path: list[str]) -> None:
         obstacle = f"the skill has a module named {names[0]}, as Python has"
     sys.stdout.flush()
     _fflush(None)
-    report = marshal.dumps((problems, obstacle), 4)
-    channel.sendall(NUMBER.pack(len(report)) + report)
+    channel.sendall(greeting(problems, obstacle))
     if problems or obstacle:
         os._exit(0)
 

@@ -63,16 +63,21 @@ def _refereed() -> bool:
     return bool(listeners)
 
 
+def _rules(granted: dict[Path, int]) -> list[landlock.Rule]:
+    rules = []
+    for path, rights in granted.items():
+        with suppress(OSError):  # most systems lack some of them
+            rules.append(landlock.rule(path, rights))
+    return rules
+
+
 class Sandbox:
     def __init__(self, config: Config, needed: list[Path], private: list[Path], local: bool):
         self._filter = seccomp.build(config.network, _refereed()) if seccomp.available() else b""
         self._workspaces: dict[int | None, Path] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
-        self._rules = []
-        if landlock.abi():
-            for path, rights in grants.shared(config, needed, private, local).items():
-                with suppress(OSError):  # most systems lack some of them
-                    self._rules.append(landlock.rule(path, rights))
+        shared = grants.shared(config, needed, private, local) if landlock.abi() else {}
+        self._rules, self._coarse = _rules(shared), _rules(grants.coarse(shared, private))
 
     def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
         """Confine this process for good. Returns the descriptor to pass to `referee`, if any."""
@@ -88,13 +93,15 @@ class Sandbox:
         return seccomp.install(self._filter, _refereed()) if self._filter else []
 
     @contextmanager
-    def ruleset(self, workspace: Path, pid: int | None) -> Iterator[list[int]]:
+    def ruleset(
+        self, workspace: Path, pid: int | None, narrowing: bool = False
+    ) -> Iterator[list[int]]:
         """The Landlock ruleset of one call, in a list that is empty where there is no Landlock."""
         if not landlock.abi():
             yield []
             return
         with ExitStack() as opened:
-            rules = self._rules.copy()
+            rules = (self._coarse if narrowing else self._rules).copy()
             for path, rights in ((workspace, landlock.OWN), (f"/proc/{pid or ''}", landlock.READ)):
                 rules.append(landlock.rule(path, rights))
                 opened.callback(os.close, rules[-1][0])

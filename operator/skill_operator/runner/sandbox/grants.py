@@ -65,6 +65,19 @@ def shared(config: Config, needed: list[Path], private: list[Path], local: bool)
     return granted | {Path(name).resolve(): rights for name in config.writable}
 
 
+def coarse(granted: dict[Path, int], private: list[Path]) -> dict[Path, int]:
+    """Fewer and wider grants, for a fork: its parent's domain already holds it to the exact ones.
+
+    They still leave out what the parent may reach and a call may not: workspaces and /proc.
+    """
+    apart, wider = [*private, Path("/proc/self")], dict[Path, int]()
+    for path, rights in granted.items():
+        clear = (p for p in reversed(path.parents) if not any(a.is_relative_to(p) for a in apart))
+        top = next(clear, path)
+        wider[top] = wider.get(top, 0) | rights
+    return wider
+
+
 def _matching(folder: str, patterns: str) -> Iterator[Path]:
     for pattern in patterns.split():
         yield from Path(folder).glob(pattern) if "*" in pattern else [Path(folder, pattern)]

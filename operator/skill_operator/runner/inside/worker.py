@@ -1,0 +1,59 @@
+"""A long-lived process that runs the entrypoint once for each call, and keeps what it imports."""
+
+from __future__ import annotations
+
+import _ast as ast
+import gc
+import io
+import marshal
+import os
+import sys
+
+from . import CALL_HEADERS, NUMBER, entrypoint, greeting
+from .imports import Imports
+
+
+def main(file: str, path: list[str]) -> None:
+    os.set_inheritable(3, False)
+    channel = open(3, "rb")  # noqa: SIM115
+    sys.argv[:] = [file]
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    problems = Imports(file, path).problems
+    for name in entrypoint.shadowed(path):
+        del sys.modules[name]
+    sys.path[:] = path
+    if not problems:
+        _import_ahead(file)
+    sys.stdout.flush()
+    os.write(3, greeting(problems, None))
+
+    code = entrypoint.load(file)
+    gc.freeze()
+    while head := channel.read(NUMBER.size):
+        variables, body = marshal.loads(channel.read(NUMBER.unpack(head)[0]))
+        for name in CALL_HEADERS.values():
+            if name in variables:
+                os.environ[name] = variables[name]
+            elif name in os.environ:
+                del os.environ[name]
+        sys.stdin = io.TextIOWrapper(io.BytesIO(body), "utf-8")
+        status = entrypoint.run(file, code)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.write(3, NUMBER.pack(status))
+    os._exit(0)
+
+
+def _import_ahead(file: str) -> None:
+    """So that loading a model counts toward the start, and not toward the first call's timeout."""
+    with open(file, "rb") as source:  # noqa: PTH123
+        tree = compile(source.read(), file, "exec", ast.PyCF_ONLY_AST)
+    assert isinstance(tree, ast.Module)
+    leading: list[ast.stmt] = []
+    for node in tree.body:
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            leading.append(node)
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+            break
+    tree.body = leading
+    exec(compile(tree, file, "exec", dont_inherit=True), {"__name__": "__main__"})
