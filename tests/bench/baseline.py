@@ -1,4 +1,4 @@
-"""What the figures are held against: an `mcp` SDK server. Arguments: PORT and the skills' folder."""
+"""The baseline: an `mcp` SDK server. Arguments: PORT and the skills' folder."""
 
 import asyncio
 import json

@@ -110,7 +110,8 @@ def row(work, ours, baseline, unit, *, at_least=None, at_most=None):
     value = ours / baseline if baseline else ours
     met = value >= at_least if at_least else value <= at_most
     against = f"{baseline:.4g} {unit} | {value:.3g}x" if baseline else "|"
-    goal = f"{'at least' if at_least else 'at most'} {at_least or at_most:g}{'x' if baseline else ' ' + unit}"
+    bound = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    goal = f"{bound}x" if baseline else f"{bound} {unit}"
     print(
         f"| {work} | {ours:.4g} {unit} | {against} | {goal} | {'met' if met else 'SHORT'} |",
         flush=True,

@@ -51,7 +51,8 @@ class Feed:
     async def synced(self) -> None:
         for follower in self._followers:
             await follower.synced.wait()
-        while any(not self.routes.get(key_of(skill)) for skill in self._skills):
+        # A skill that cannot be applied waits outside the queue, and must not hold up the others.
+        while len(self._queue):
             await asyncio.sleep(0.05)
 
     async def _apply(self, key: Key) -> None:
