@@ -54,6 +54,13 @@ class Traffic(Model):
     """Its share of the keys."""
 
 
+class KeptRevision(Model):
+    name: str
+    """The SkillRevision."""
+    version: str | None = None
+    """The version in its contract."""
+
+
 class TrackFigures(Model):
     calls: int = 0
     """Calls that carried a key."""
@@ -93,6 +100,8 @@ class SkillStatus(Model):
     """The revision that the source gives, if it can be read."""
     traffic: list[Traffic] = []
     """The revisions that take calls."""
+    revisions: list[KeptRevision] = []
+    """The revisions that are kept, newest first."""
     live: Live | None = None
     """The live settings in force."""
     analysis: Analysis | None = None

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import Analysis, Condition, SkillStatus
+from skill_operator.api.skill import Analysis, Condition, KeptRevision, SkillStatus
 from skill_operator.rollout.model import Actions, Observed, Reason, State, because
 
 
@@ -60,11 +60,23 @@ def describe(
         mode=shown.revision.mode if shown else None,
         latest_revision=observed.source.revision,
         traffic=actions.traffic,
+        revisions=_kept(previous, observed, actions),
         live=state.live,
         analysis=analysis,
         warnings=warnings[:20],
         rollout=state.dump(),
     )
+
+
+def _kept(previous: SkillStatus, observed: Observed, actions: Actions) -> list[KeptRevision]:
+    # A step sees only the revisions that it may need, so the others' versions are carried over.
+    versions = {kept.name: kept.version for kept in previous.revisions}
+    versions |= {name: seen.revision.contract.version for name, seen in observed.revisions.items()}
+    return [
+        KeptRevision(name=name, version=versions.get(name))
+        for name in observed.kept
+        if name not in actions.prune
+    ]
 
 
 def _serving(state: State, observed: Observed, actions: Actions) -> Reason:

@@ -1,0 +1,49 @@
+"""Serves the page's files. They hold no data, so anyone may read them."""
+
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "connect")),
+    *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
+    # With no policy to make them, the browser refuses every way of turning text into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def page_routes() -> list[Route]:
+    files = {
+        path.name: (path.read_bytes(), _TYPES[path.suffix])
+        for path in Path(__file__).with_name("static").iterdir()
+        if path.suffix in _TYPES
+    }
+
+    async def file(request: Request) -> Response:
+        if not (found := files.get(request.path_params.get("file", "index.html"))):
+            raise HTTPException(404)
+        return Response(found[0], headers=_HEADERS, media_type=found[1])
+
+    async def enter(_: Request) -> Response:
+        # Relative, like every address in the page, so that it works under a proxy's prefix.
+        return RedirectResponse("ui/")
+
+    return [Route("/", enter), Route("/ui", enter), Route("/ui/", file), Route("/ui/{file}", file)]

@@ -1,0 +1,96 @@
+// The gateway's HTTP API. Every failure is thrown in the shape of the gateway's own errors.
+
+import { ask, h } from "./dom.js";
+import { parse } from "./json.js";
+
+// Not a cookie: other pages cannot make the browser send it, and other ports never see it.
+const token = () => sessionStorage.getItem("token");
+let asking = null;
+
+/** Takes the token out of a link such as `skillctl ui` prints, and out of the address bar. */
+export function adoptToken() {
+  const offered = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!offered) return;
+  sessionStorage.setItem("token", offered);
+  history.replaceState(null, "", "#/");
+}
+
+async function askForToken({ hint }) {
+  const input = h("input", {
+    type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*",
+  });
+  const agreed = await ask("This gateway needs a token", "Sign in",
+    token() && h("p", { class: "error" }, "The last token was refused. It may have expired."),
+    h("p", { class: "quiet" }, hint, " It is kept until this tab closes."),
+    h("label", {}, "Token", input));
+  if (agreed) sessionStorage.setItem("token", input.value.trim());
+  // A refusal stands until the page is loaded again, or each poll would ask anew.
+  if (agreed) asking = null;
+  return agreed;
+}
+
+const cutOff = (method) => ({
+  message: "The connection to the gateway failed.",
+  hint: method === "POST" ? "The call may have run." : "Is it still running?",
+});
+
+async function request(path, { headers, ...options } = {}) {
+  for (;;) {
+    const sent = token();
+    const response = await fetch(`../v1/skills${path}`, {
+      ...options,
+      cache: "no-store",
+      headers: { ...headers, ...(sent && { Authorization: `Bearer ${sent}` }) },
+    }).catch(() => Promise.reject(cutOff(options.method)));
+    if (response.ok) return response;
+    const failure = await response.json()
+      .catch(() => ({ message: `The gateway answered with status ${response.status}.` }));
+    if (response.status !== 401) throw failure;
+    if (sent === token() && !(await (asking ??= askForToken(failure)))) {
+      throw { ...failure, hint: "Load the page again to enter a token." };
+    }
+  }
+}
+
+const read = async (path) => parse(await (await request(path)).text());
+const at = (...parts) => parts.map((part) => `/${encodeURIComponent(part)}`).join("");
+
+export const search = async (q) => (await read(q ? `?${new URLSearchParams({ q })}` : "")).skills;
+export const describe = (name) => read(at(name));
+export const revisions = async (name) => (await read(at(name, "revisions"))).revisions;
+export const file = async (name, path) =>
+  (await request(at(name, "files", ...path.split("/")))).blob();
+
+/** A skill that does not serve answers 503, with the same report. */
+export const health = (name) =>
+  read(at(name, "health")).catch((report) => (report.traffic ? report : Promise.reject(report)));
+
+export async function call(name, body, { confirmed, onProgress }) {
+  const headers = {
+    Accept: "text/event-stream",
+    "Content-Type": "application/json",
+    "X-Skill-Confirm": String(confirmed),
+  };
+  const response = await request(at(name), { method: "POST", body, headers });
+  for await (const { event, data } of events(response)) {
+    if (event === "progress") onProgress(data);
+    if (event === "error") throw data;
+    if (event === "result") return { output: data, headers: response.headers };
+  }
+  throw cutOff("POST");
+}
+
+async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const { value, done } = await reader.read().catch(() => ({ done: true }));
+    if (done) return;
+    const blocks = (rest + value).split("\n\n");
+    rest = blocks.pop();
+    for (const block of blocks) {
+      const found = /^event: (\w+)\ndata: (.*)$/s.exec(block);
+      if (found) yield { event: found[1], data: parse(found[2]) };
+    }
+  }
+}
