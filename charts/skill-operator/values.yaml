@@ -22,6 +22,15 @@ packageIndex:
   caConfigMap: ""
   proxy: ""
 
+# Adds embeddings to search: see docs/discovery.md. Skills' descriptions and callers' searches are
+# sent to this endpoint.
+embeddings:
+  # An OpenAI-compatible API, such as https://api.openai.com/v1.
+  url: ""
+  model: ""
+  # A Secret in this namespace with the key api-key. Only the gateway gets it.
+  apiKeySecret: ""
+
 runs:
   # Jobs at once, in all. One skill has at most its scaling.max.
   maxRunning: 20

@@ -29,6 +29,10 @@
 {{- $_ := set $config "image" (include "skill-operator.image" .) -}}
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $config "packageIndex" (pick .Values.packageIndex "url" "proxy") -}}
+{{- if ne (empty .Values.embeddings.url) (empty .Values.embeddings.model) -}}
+{{- fail "Set embeddings.url and embeddings.model together: see docs/discovery.md." -}}
+{{- end -}}
+{{- $_ := set $config "embeddings" (pick .Values.embeddings "url" "model") -}}
 {{ toJson $config }}
 {{- end }}
 
@@ -98,6 +102,10 @@ env:
     valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
   - name: SKILL_OPERATOR_CONFIG
     value: {{ include "skill-operator.config" $ | quote }}
+  {{- if and (eq (last .) "gateway") $.Values.embeddings.apiKeySecret }}
+  - name: SKILL_EMBEDDINGS_API_KEY
+    valueFrom: {secretKeyRef: {name: {{ quote $.Values.embeddings.apiKeySecret }}, key: api-key}}
+  {{- end }}
 resources: {{- toYaml (get $.Values (last .)).resources | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -39,6 +39,13 @@ class PackageIndex(Model):
     proxy: str = ""
 
 
+class Embeddings(Model):
+    model: str = ""
+    """Without one, search is by keywords alone."""
+    url: str = ""
+    """An OpenAI-compatible API. Without one, the model runs in the gateway."""
+
+
 class Platform(Model):
     namespace: str
     """Where the operator runs."""
@@ -49,6 +56,7 @@ class Platform(Model):
     node_image: str = ""
     registry_override: str = ""
     package_index: PackageIndex = PackageIndex()
+    embeddings: Embeddings = Embeddings()
     runs: RunLimits = RunLimits()
     default_namespace: str = "default"
     namespaces: list[str] = []

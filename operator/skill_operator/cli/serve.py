@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skill_operator.cli import options
+from skill_operator.cli import embeddings, options
 from skill_operator.cli.output import MISUSED, fail, note, say
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def serve(
     ] = None,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    embeddings_model: embeddings.Model = None,
+    embeddings_url: embeddings.Url = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
 ) -> None:
     """Serve skills with no cluster, and swap each one when its files are saved."""
@@ -36,6 +38,7 @@ def serve(
     from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http import HttpFront
     from skill_operator.gateway.record import audit_to_stdout
+    from skill_operator.gateway.search import Finder
     from skill_operator.local import site
     from skill_operator.local.control import control_routes
     from skill_operator.local.guard import SameOrigin, is_loopback
@@ -44,6 +47,7 @@ def serve(
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
     machine = options.machine(workdir, env_file)
+    meanings = embeddings.meanings(embeddings_model, embeddings_url)
     try:
         listener = listen(host, port)
     except OSError as error:
@@ -58,7 +62,7 @@ def serve(
         async with site.running(
             folder, machine, announce=announcer(), audit=audit_to_stdout, token=token
         ) as local:
-            front = HttpFront(local.pipeline)
+            front = HttpFront(local.pipeline, Finder(meanings))
             app = application(front, *control_routes(front, local.driver))
             server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
             for number in (signal.SIGINT, signal.SIGTERM):

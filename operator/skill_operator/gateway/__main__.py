@@ -21,6 +21,7 @@ from skill_operator.gateway.link import Link
 from skill_operator.gateway.pipeline import Pipeline
 from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import audit_to_stdout, retire_series
+from skill_operator.gateway.search import Finder, meanings_from
 from skill_operator.kube.client import Client
 from skill_operator.kube.key import platform_key
 from skill_operator.logs import log_as_json
@@ -43,7 +44,8 @@ async def main() -> None:
         lambda: sum(target.pool.waiting for route in feed.routes for target in route.targets)
     )
 
-    app = Farewell(application(HttpFront(pipeline), stale_seconds=feed.stale_seconds))
+    front = HttpFront(pipeline, Finder(meanings_from(platform.embeddings)))
+    app = Farewell(application(front, stale_seconds=feed.stale_seconds))
     secure = tls.tls_server(app) if tls.FOLDER.exists() else None
     authorization = feedback_authorization(link.key, platform.pod)
     internal = Server(internal_application(pipeline.meter, authorization))

@@ -75,3 +75,22 @@ def health(route: Route) -> dict[str, Any]:
         "traffic": [share.model_dump(exclude={"uid"}) for share in route.status.traffic],
         "analysis": analysis.model_dump() if analysis else None,
     }
+
+
+def tool_description(revision: Revision) -> str:
+    """All that a model needs in order to choose the skill, beside the schema of its input."""
+    contract, settings = revision.contract, revision.settings
+    parts = [contract.description]
+    if contract.when_to_use:
+        parts.append(f"When to use: {contract.when_to_use}")
+    if contract.when_not_to_use:
+        parts.append(f"When not to use: {contract.when_not_to_use}")
+    if contract.shape == "script":
+        volumes = ", ".join(volume.path for volume in settings.permissions.volumes) or "none"
+        parts.append(
+            "The script sees only the files it is sent in `files`, its own folder, "
+            f"and its volumes ({volumes})."
+        )
+    if settings.needs_confirmation:
+        parts.append("It runs only once the user has confirmed.")
+    return "\n\n".join(parts)

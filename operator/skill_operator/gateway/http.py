@@ -11,17 +11,21 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from skill_operator.gateway import catalog, runs
+from skill_operator.api.names import Key
+from skill_operator.gateway import catalog, functions, openapi, runs
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.events import as_events
+from skill_operator.gateway.listing import Listing
 from skill_operator.gateway.pipeline import Pipeline
+from skill_operator.gateway.search import Finder
 
 MAX_BODY = 4 * 2**20
 MAX_BODIES = 64 * 2**20
 """Of all calls in flight together, which is what bounds the gateway's memory."""
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def error_response(failure: Failure) -> Response:
@@ -40,9 +44,14 @@ async def no_such_route(request: Request, error: Exception) -> Response:
 
 
 class HttpFront:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._routes = pipeline, pipeline.routes
-        self._held_bytes = 0
+    def __init__(self, pipeline: Pipeline, finder: Finder | None = None) -> None:
+        self.pipeline, self.finder = pipeline, finder or Finder()
+        self._routes, self._held_bytes = pipeline.routes, 0
+        self._routes.listeners.append(self._route_changed)
+
+    def _route_changed(self, key: Key) -> None:
+        if not self._routes.get(key):
+            self.finder.forget(key)
 
     def routes(self) -> list[Route]:
         table: list[tuple[str, str, str, Handler]] = [
@@ -54,16 +63,18 @@ class HttpFront:
             ("GET", "runs/{id}", "follow", self._run),
             ("DELETE", "runs/{id}", "cancel", self._cancel),
         ]
-        return [
-            Route(prefix + path, self.endpoint(action, handler), methods=[method])
-            for method, path, action, handler in table
-            for prefix in ("/v1/", "/v1/namespaces/{namespace}/")
-        ]
+        paths: dict[str, dict[str, Endpoint]] = {
+            "/openapi.json": {"GET": self.endpoint("list", self._openapi)}
+        }
+        for method, path, action, handler in table:
+            for prefix in ("/v1/", "/v1/namespaces/{namespace}/"):
+                paths.setdefault(prefix + path, {})[method] = self.endpoint(action, handler)
+        return [_route(path, endpoints) for path, endpoints in paths.items()]
 
-    def endpoint(self, action: str, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    def endpoint(self, action: str, handler: Handler) -> Endpoint:
         async def respond(request: Request) -> Response:
             name, namespace = map(request.path_params.get, ("name", "namespace"))
-            key = self._routes.key_for(name, namespace) if name else None
+            key = functions.resolve(self._routes, name, namespace) if name else None
             call = Call(dict(request.headers.items()), key, action)
             responding = self._respond(request, call, handler)
             if action in ("call", "follow") and "text/event-stream" in call.headers.get(
@@ -78,7 +89,7 @@ class HttpFront:
 
     async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
         try:
-            async with self._pipeline.admitted(call):
+            async with self.pipeline.admitted(call):
                 return await handler(request, call)
         except Failure as failure:
             return error_response(failure)
@@ -118,8 +129,8 @@ class HttpFront:
     async def _call(self, request: Request, call: Call) -> Response:
         async with self._body(request) as call.input:
             if "respond-async" not in call.headers.get("prefer", "").lower():
-                return JSONResponse(await self._pipeline.invoke(call))
-            run = await self._pipeline.submit(call)
+                return JSONResponse(await self.pipeline.invoke(call))
+            run = await self.pipeline.submit(call)
             return self._shown(run, 202, {"Preference-Applied": "respond-async"})
 
     def _shown(
@@ -129,31 +140,45 @@ class HttpFront:
 
     async def _own_run(self, request: Request, call: Call) -> runs.Run:
         id, namespace = request.path_params["id"], request.path_params.get("namespace")
-        run = await runs.read(self._pipeline.runs, self._routes.key_for(id, namespace), call)
+        run = await runs.read(self.pipeline.runs, self._routes.key_for(id, namespace), call)
         call.run = run.key
         return run
 
     async def _run(self, request: Request, call: Call) -> Response:
         run = await self._own_run(request, call)
         if call.progress:
-            run = await runs.finished(self._pipeline.runs, run.key, call)
+            run = await runs.finished(self.pipeline.runs, run.key, call)
         return self._shown(run)
 
     async def _cancel(self, request: Request, call: Call) -> Response:
         run = await self._own_run(request, call)
         if not run.status.finished:
-            await self._pipeline.runs.cancel(run.key)
+            await self.pipeline.runs.cancel(run.key)
         return self._shown(await self._own_run(request, call), 202)
 
     async def _list(self, request: Request, call: Call) -> Response:
+        asked = Listing.from_query(request.query_params)
         namespace = request.path_params.get("namespace")
-        skills = [
-            catalog.summary(
-                self._routes.name_for(route.key, namespace), route, catalog.shown(route, call)
-            )
-            for route in sorted(await self._pipeline.visible(call, namespace), key=lambda r: r.key)
-        ]
+        found = sorted(await self.pipeline.visible(call, namespace), key=lambda route: route.key)
+        if asked.format:
+            found = [route for route in found if catalog.shown(route, call).runs]
+        if asked.request:
+            found = await self.finder.find(asked.request, found, asked.limit)
+        name_for = self._routes.name_for
+        shown = [(route, catalog.shown(route, call)) for route in found]
+        if asked.format:
+            define = functions.FORMATS[asked.format]
+            return JSONResponse({"tools": [define(name_for(r.key), each) for r, each in shown]})
+        skills = [catalog.summary(name_for(r.key, namespace), r, each) for r, each in shown]
         return JSONResponse({"skills": skills})
+
+    async def _openapi(self, _: Request, call: Call) -> Response:
+        skills = {
+            self._routes.name_for(route.key): revision
+            for route in sorted(await self.pipeline.visible(call), key=lambda route: route.key)
+            if (revision := catalog.shown(route, call)).runs
+        }
+        return JSONResponse(openapi.document(skills))
 
     async def _describe(self, request: Request, call: Call) -> Response:
         assert call.route
@@ -171,6 +196,15 @@ class HttpFront:
         content = await catalog.read_file(self._routes, revision, request.path_params["path"])
         # Never a type that a browser would run.
         return Response(content, media_type="application/octet-stream")
+
+
+def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
+    """One route for all methods of a path, so that the Allow header of a 405 names them all."""
+
+    async def respond(request: Request) -> Response:
+        return await endpoints["GET" if request.method == "HEAD" else request.method](request)
+
+    return Route(path, respond, methods=list(endpoints))
 
 
 def _parsed(body: bytearray) -> object:

@@ -1,0 +1,42 @@
+"""The options that add embeddings to search."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skill_operator.cli.output import MISUSED, fail
+
+if TYPE_CHECKING:
+    from skill_operator.gateway.search.meanings import Meanings
+
+Model = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SKILLCTL_EMBEDDINGS_MODEL",
+        help="Search by meaning too: an ONNX model's folder or Hugging Face name, "
+        "or the model to ask --embeddings-url for.",
+    ),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        envvar="SKILLCTL_EMBEDDINGS_URL",
+        help="An OpenAI-compatible API. Its key is read from SKILL_EMBEDDINGS_API_KEY.",
+    ),
+]
+
+
+def meanings(model: str | None, url: str | None) -> "Meanings | None":
+    if not model:
+        return fail("--embeddings-url needs --embeddings-model", MISUSED) if url else None
+    if url and (not url.startswith(("http://", "https://")) or "@" in url.split("/")[2]):
+        fail("--embeddings-url must start with http:// or https:// and hold no password", MISUSED)
+
+    from skill_operator.api.platform import Embeddings
+    from skill_operator.gateway.search import meanings_from
+    from skill_operator.gateway.search.meanings import EmbeddingError
+
+    try:
+        return meanings_from(Embeddings(model=model, url=url or ""))
+    except EmbeddingError as error:
+        fail(str(error))

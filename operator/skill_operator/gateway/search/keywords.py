@@ -1,0 +1,90 @@
+"""BM25 over English and Chinese, by Tantivy."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from tantivy import (
+    Document,
+    Filter,
+    Index,
+    Occur,
+    Query,
+    SchemaBuilder,
+    TextAnalyzerBuilder,
+    Tokenizer,
+)
+
+from skill_operator.api.names import Key
+
+_HAN = re.compile(r"[\u3400-\u9fff]+")
+_LONE_CHARACTER = 0.3
+"""The weight of one Chinese character: it may be a word, but is more often half of one."""
+
+# Requests are full of these and descriptions are not, so BM25 would take them for rare and telling.
+_CHATTER = (
+    "i me my we us our you your he she his her its them someone am were been being do does did "
+    "doing have has had can could should would may might must what which who whom whose why how "
+    "when where here those so than too very just really also any some each either about from up "
+    "out off now please want need like help tell give let s t d m ll re ve don doesn won "
+    "我 你 他 她 它 们 的 了 吗 呢 吧 啊 把 给 帮 请 想 是 这 那 个 怎 么 什 "
+    "我们 帮我 给我 我想 我的 请问 这个 那个 一个 一下 怎么 什么 如何 可以"
+)
+
+_ANALYZER = (
+    TextAnalyzerBuilder(Tokenizer.simple())
+    .filter(Filter.lowercase())
+    .filter(Filter.stopword("english"))
+    .filter(Filter.custom_stopword(_CHATTER.split()))
+    .filter(Filter.stemmer("english"))
+    .build()
+)
+_SCHEMA = (
+    SchemaBuilder()
+    .add_unsigned_field("row", fast=True)
+    .add_text_field("text", tokenizer_name="words", index_option="freq")
+    .build()
+)
+
+
+def _spaced(text: str) -> str:
+    """Chinese has no spaces. Characters and their pairs stand for words, with no dictionary."""
+
+    def words(run: re.Match[str]) -> str:
+        pairs = (run[0][at : at + 2] for at in range(len(run[0]) - 1))
+        return " ".join(["", *run[0], *pairs, ""])
+
+    text = unicodedata.normalize("NFKC", text)
+    # The tokenizer drops signs, which are all that tells these languages from C and each other.
+    text = re.sub(r"(?ai)\b([cf])#", r"\1sharp ", re.sub(r"(?ai)\bc\+\+", "cpp ", text))
+    return _HAN.sub(words, text)
+
+
+class Keywords:
+    """Never changes once built, so that gateways with the same skills rank them alike."""
+
+    def __init__(self, texts: Mapping[Key, str]) -> None:
+        self.texts, self._keys = texts, list(texts)
+        index = Index(_SCHEMA)
+        index.register_tokenizer("words", _ANALYZER)
+        index.config_reader("manual")
+        writer = index.writer(heap_size=15_000_000, num_threads=1)
+        for row, text in enumerate(texts.values()):
+            document = Document(text=_spaced(text))
+            document.add_unsigned("row", row)
+            writer.add_document(document)
+        writer.commit()
+        writer.wait_merging_threads()
+        index.reload()
+        self._searcher = index.searcher()
+
+    def scores(self, request: str) -> dict[Key, float]:
+        """Of the skills that share a word with the request."""
+        clauses = []
+        for word in dict.fromkeys(_ANALYZER.analyze(_spaced(request))):
+            weight = _LONE_CHARACTER if len(word) == 1 and _HAN.match(word) else 1
+            term = Query.term_query(_SCHEMA, "text", word, index_option="freq")
+            clauses.append((Occur.Should, Query.boost_query(term, weight)))
+        hits = self._searcher.search(Query.boolean_query(clauses), len(self._keys) + 1).hits
+        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return {self._keys[int(row or 0)]: hit[0] for row, hit in zip(rows, hits, strict=True)}
