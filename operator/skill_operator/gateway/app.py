@@ -1,5 +1,6 @@
 """Puts the fronts together as one ASGI application, and serves it."""
 
+import asyncio
 import contextlib
 import socket
 from collections.abc import Callable, Iterator
@@ -11,18 +12,34 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.gateway.http import HttpFront, no_such_route
+from skill_operator.gateway.mcp.door import Door
+from skill_operator.gateway.ui import ui_routes
+from skill_operator.gateway.well_known import well_known_routes
+
+MAX_MCP_TOOLS = 40
 
 
 def application(
-    front: HttpFront, *extra: Route, stale_seconds: Callable[[], float] = lambda: 0
+    front: HttpFront,
+    *extra: Route,
+    stale_seconds: Callable[[], float] = lambda: 0,
+    max_mcp_tools: int = MAX_MCP_TOOLS,
 ) -> Starlette:
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})
 
-    routes = [*front.routes(), *extra, Route("/healthz", healthz)]
+    mcp = Route("/mcp", Door(front, max_mcp_tools))
+    routes = [
+        mcp,
+        *front.routes(),
+        *ui_routes(front),
+        *well_known_routes(front),
+        *extra,
+        Route("/healthz", healthz),
+    ]
     return Starlette(routes=routes, exception_handlers={HTTPException: no_such_route})
 
 
@@ -34,15 +51,30 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
-    """Leaves signals to its owner, who may run several."""
+    """Leaves signals to its owner, who may run several.
+
+    A response that never ends by itself must end when the future `scope["stopping"]` is done.
+    """
 
     def __init__(self, app: ASGIApp, **options: Any) -> None:
+        async def told(scope: Scope, receive: Receive, send: Send) -> None:
+            scope["stopping"] = self._stopping
+            await app(scope, receive, send)
+
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         # Longer than load balancers keep a connection, so that they are the ones to close it.
         config = uvicorn.Config(
-            app, timeout_keep_alive=650, proxy_headers=False, ws="none", **quiet, **options
+            told, timeout_keep_alive=650, proxy_headers=False, ws="none", **quiet, **options
         )
         super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping: asyncio.Future[None] = asyncio.Future()
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set_result(None)
+        await super().shutdown(sockets)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

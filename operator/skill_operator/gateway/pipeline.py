@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 
 from skill_operator.gateway import runs
-from skill_operator.gateway.access import Authenticator, admits
+from skill_operator.gateway.access import Authenticator, Caller, admits
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import Choice, choose
 from skill_operator.gateway.errors import Failure
@@ -20,7 +20,7 @@ from skill_operator.rollout.analysis import Sample
 
 log = logging.getLogger(__name__)
 
-_AUDITED = ("call", "cancel", "control")
+_AUDITED = ("call", "cancel", "control", "search_skills", "read_skill")
 HOLD_SECONDS = 90
 MAX_CALLS_PER_SKILL = 512
 _RUN_HOLD_SECONDS = 3600
@@ -43,13 +43,17 @@ class Pipeline:
 
     @contextlib.asynccontextmanager
     async def admitted(self, call: Call) -> AsyncIterator[None]:
-        """Every request of every front runs inside this. Only a Failure comes out of it."""
+        """Every request of every front runs inside this. Only a Failure comes out of it.
+
+        A front that learns what a request is for only from its body enters twice. The caller is
+        identified, and charged, the first time.
+        """
         started, outcome = time.monotonic(), "cancelled"
         try:
-            call.caller = await self._authenticator.identify(call.token)
-            self._rates.spend(call.caller.name, started)
+            if not call.caller:
+                self._rates.spend((await self.identify(call)).name, started)
             if call.key:
-                call.route = await self._authorised(call)
+                call.route = await self.authorised(call)
             yield
             outcome = "ok"
         except Failure as failure:
@@ -63,6 +67,10 @@ class Pipeline:
             if call.action in _AUDITED or outcome != "ok":
                 record(call, outcome, time.monotonic() - started, self._audit)
 
+    async def identify(self, call: Call) -> Caller:
+        call.caller = await self._authenticator.identify(call.token)
+        return call.caller
+
     async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
         """The skills that the caller could call now."""
         assert call.caller
@@ -73,7 +81,7 @@ class Pipeline:
             if await admits(self._authenticator, call.caller, route)
         ]
 
-    async def _authorised(self, call: Call) -> Route:
+    async def authorised(self, call: Call) -> Route:
         assert call.key and call.caller
         route = self.routes.get(call.key)
         if not route or not await admits(self._authenticator, call.caller, route):
@@ -105,7 +113,7 @@ class Pipeline:
         """A call that waited, for its body or for a pod, follows the route as it is now."""
         assert call.key
         while not call.route or call.route is not self.routes.get(call.key):
-            call.route = await self._authorised(call)
+            call.route = await self.authorised(call)
         return call.route
 
     async def dispatch(self, call: Call) -> Reply:

@@ -1,0 +1,45 @@
+"""Asks a person before a skill runs. The answer comes from the client, never in an argument."""
+
+import hashlib
+import json
+
+from mcp import types
+
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.errors import Failure
+
+_SHOWN = 1000
+_FORM = {
+    "type": "object",
+    "properties": {"confirm": {"type": "boolean", "title": "Run it", "default": False}},
+    "required": ["confirm"],
+}
+
+
+def question(name: str, call: Call) -> types.InputRequiredResult:
+    assert isinstance(call.input, dict)
+    lines = [f"Run the skill {name}?"]
+    # Cut field by field, so that a long value cannot push another out of sight.
+    for field, value in call.input.items():
+        line = json.dumps({field: value}, ensure_ascii=False)[1:-1]
+        rest = len(line) - _SHOWN
+        lines.append(f"{line[:_SHOWN]}... and {rest} more characters" if rest > 0 else line)
+    form = types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=_FORM)
+    return types.InputRequiredResult(input_requests={_key(call): types.ElicitRequest(params=form)})
+
+
+def is_given(call: Call, params: types.CallToolRequestParams) -> bool:
+    """False if the person has not been asked yet. Raises if they said no."""
+    answer = params.input_responses and params.input_responses.get(_key(call))
+    if not isinstance(answer, types.ElicitResult):
+        return False
+    if answer.action != "accept" or (answer.content or {}).get("confirm") is not True:
+        hint = "Nothing ran. Do not repeat the call unless the user asks you to."
+        raise Failure("cancelled", "the user did not confirm the call", hint=hint)
+    return True
+
+
+def _key(call: Call) -> str:
+    """Ties an answer to the skill and the input that were shown, with nothing to remember."""
+    asked = json.dumps([call.key, call.input], sort_keys=True)
+    return f"confirm-{hashlib.sha256(asked.encode()).hexdigest()[:32]}"

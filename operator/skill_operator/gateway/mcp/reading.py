@@ -1,0 +1,50 @@
+"""`search_skills` and `read_skill`: progressive disclosure for clients that know only tools."""
+
+import json
+
+from mcp import types
+
+from skill_operator.gateway import catalog
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.mcp import results
+from skill_operator.gateway.mcp.resources import contents, uri
+from skill_operator.gateway.routes import RouteTable
+
+_PAGE = 50_000
+"""Characters. Clients cut off or refuse a much longer result."""
+_FOR_USE = ("when_to_use", "when_not_to_use")
+_FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "confirm", "files")
+
+
+async def search(front: HttpFront, call: Call, query: str) -> types.CallToolResult:
+    found = []
+    for route in await front.finder.find(query, await front.pipeline.visible(call), limit=5):
+        about = catalog.shown(route, call).contract.model_dump(
+            include={"description", "shape", *_FOR_USE}, exclude_none=True
+        )
+        found.append({"name": front.pipeline.routes.name_for(route.key), **about})
+    advice = "Use read_skill on one that fits." if found else "Try other words, or do without."
+    return results.output({"skills": found, "next": advice})
+
+
+async def read(routes: RouteTable, call: Call, path: str, offset: int) -> types.CallToolResult:
+    assert call.route
+    revision = catalog.shown(call.route, call)
+    if path := path.removeprefix("./"):
+        file = contents(uri(call.route.key, path), await catalog.read_file(routes, revision, path))
+        if isinstance(file, types.BlobResourceContents):
+            return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
+        return results.text(_page(file.text, offset))
+    details = await catalog.details(routes, routes.name_for(call.route.key), call.route, revision)
+    result = results.text(_page(details["instructions"], offset))
+    if not offset:
+        about = {key: details[key] for key in _FOR_CALLS if details[key]}
+        result.content.append(types.TextContent(text=json.dumps(about, ensure_ascii=False)))
+    return result
+
+
+def _page(text: str, offset: int) -> str:
+    end = offset + _PAGE
+    more = f"\n\n[{len(text) - end} more characters: read on with offset {end}]"
+    return text[offset:end] + (more if end < len(text) else "")

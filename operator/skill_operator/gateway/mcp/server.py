@@ -1,0 +1,139 @@
+"""Answers each MCP method from the pipeline, as the caller that the door admitted."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+
+from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.gateway import standard
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.errors import KINDS, Failure
+from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.mcp import confirmation, protocol, reading, results, tools
+from skill_operator.gateway.mcp.calls import Calls
+from skill_operator.gateway.mcp.changes import Changes, Lists
+from skill_operator.gateway.mcp.protocol import Context
+from skill_operator.gateway.mcp.resources import GetSkillParams, Resources
+
+_BUILT_IN = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
+
+
+class McpFront:
+    def __init__(self, front: HttpFront, max_tools: int) -> None:
+        self._front, self._max_tools = front, max_tools
+        self._pipeline, self._routes = front.pipeline, front.pipeline.routes
+        self.calls, self.changes = Calls(front.pipeline), Changes(front.pipeline, self._lists)
+        self.server = protocol.SkillServer()
+        resources, paged = Resources(front.pipeline), types.PaginatedRequestParams
+        add = self.server.add_request_handler
+        add("tools/call", types.CallToolRequestParams, self._call_tool)
+        add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
+        add("tools/list", paged, self._admitted(self._list_tools))
+        add("resources/list", paged, self._admitted(resources.list_resources))
+        add("resources/templates/list", paged, self._admitted(resources.list_templates))
+        add("resources/read", types.ReadResourceRequestParams, self._admitted(resources.read))
+        add("skills/list", paged, self._admitted(resources.list_skills))
+        add("skills/get", GetSkillParams, self._admitted(resources.get_skill))
+
+    def _admitted(
+        self, handler: Callable[[Call, Any], Awaitable[object]]
+    ) -> Callable[[Context, Any], Awaitable[Any]]:
+        async def answer(context: Context, params: Any) -> object:
+            try:
+                async with self._pipeline.admitted(call := _scope(context, "call")):
+                    return await handler(call, params)
+            except Failure as failure:
+                raise _protocol_error(failure) from None
+
+        return answer
+
+    async def _list_tools(self, call: Call, _: object) -> types.ListToolsResult:
+        visible = await self._pipeline.visible(call)
+        return types.ListToolsResult(
+            tools=tools.listed(self._routes, visible, call, self._max_tools)
+        )
+
+    async def _lists(self, call: Call) -> Lists:
+        visible = await self._pipeline.visible(call)
+        listed = tools.listed(self._routes, visible, call, self._max_tools)
+        documents = [target.revision.uid for target in standard.among(visible, call).values()]
+        return dict(zip(protocol.EVENTS, (listed, documents), strict=True))
+
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        bus = InMemorySubscriptionBus()
+        stream = ListenHandler(bus)
+
+        async def publish(changes: AsyncIterator[list[str]]) -> None:
+            async for methods in changes:
+                for method in methods:
+                    await bus.publish(protocol.EVENTS[method])
+
+        try:
+            call, stopping = _scope(context, "call"), _scope(context, "stopping")
+            async with self.changes.watched(call, stopping) as changes:
+                publishing = asyncio.create_task(publish(changes))
+                publishing.add_done_callback(lambda _: stream.close())
+                try:
+                    return await stream(context, protocol.lists_only(params))
+                finally:
+                    publishing.cancel()
+        except Failure as failure:
+            raise _protocol_error(failure) from None
+
+    async def _call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        call: Call = _scope(context, "call")
+        call.action = params.name if params.name in (tools.SEARCH.name, tools.READ.name) else "call"
+        try:
+            async with self._pipeline.admitted(call):
+                return await self._use(context, params, call)
+        except Failure as failure:
+            if failure.kind == "confirmation_required" and protocol.can_elicit(context):
+                assert call.key
+                return confirmation.question(self._routes.name_for(call.key), call)
+            return results.error(failure)
+
+    async def _use(
+        self, context: Context, params: types.CallToolRequestParams, call: Call
+    ) -> types.CallToolResult:
+        given: dict[str, Any] = {"name": params.name, "input": params.arguments or {}}
+        if params.name in _BUILT_IN:
+            try:
+                given = _BUILT_IN[params.name].input(given["input"])
+            except Mismatch as mismatch:
+                raise Failure("invalid_input", str(mismatch), details=mismatch.problems) from None
+        if params.name == tools.SEARCH.name:
+            return await reading.search(self._front, call, given["query"])
+        await self._address(call, given["name"])
+        if params.name == tools.READ.name:
+            return await reading.read(self._routes, call, given["path"], int(given["offset"]))
+        call.input = given["input"]
+        if protocol.can_elicit(context):
+            call.confirmed = confirmation.is_given(call, params)
+        return results.output(await self.calls.run(context, call))
+
+    async def _address(self, call: Call, name: str) -> None:
+        call.key = self._routes.key_for(name)
+        if tools.is_stand_in(name):
+            # Among the caller's own, or the refusal would spell out the name of a hidden skill.
+            for route in await self._pipeline.visible(call):
+                if tools.tool_name(self._routes.name_for(route.key)) == name:
+                    call.key = route.key
+        call.route = await self._pipeline.authorised(call)
+
+
+def _scope(context: Context, key: str) -> Any:
+    assert context.request
+    return context.request.scope[key]
+
+
+def _protocol_error(failure: Failure) -> MCPError:
+    callers_fault = KINDS[failure.kind].status < 500 and not failure.retryable
+    code = types.INVALID_PARAMS if callers_fault else types.INTERNAL_ERROR
+    return MCPError(code, failure.message, failure.to_json())

@@ -1,0 +1,145 @@
+"""The tool list: a tool for each skill that runs, and three that reach any skill by name."""
+
+import functools
+import hashlib
+import re
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from mcp import types
+
+from skill_operator.api.revision import Revision
+from skill_operator.contract.model import Contract
+from skill_operator.gateway.call import Call
+from skill_operator.gateway.routes import Route, RouteTable, Target
+from skill_operator.gateway.standard import shown_target
+
+MAX_NAME = 48
+"""Clients allow 64 characters, and put a prefix such as `mcp__skills__` among them."""
+
+SCRIPT_ADVICE = (
+    "A script sees only the files that you send in `files`, its own folder and its volumes."
+)
+
+
+def _built_in(name: str, description: str, required: str, /, **inputs: dict[str, Any]) -> Contract:
+    schema = {"type": "object", "properties": inputs, "required": [required]}
+    schema_only = {**schema, "additionalProperties": False}
+    return Contract(
+        name=name, description=description, shape="typed", document="", input_schema=schema_only
+    )
+
+
+# No skill can take these names: a skill's name has no underscore.
+_SKILL = {"type": "string", "description": "The skill's name."}
+SEARCH = _built_in(
+    "search_skills",
+    "Find skills for a task. Returns the best five, for you to choose from; none may fit.",
+    "query",
+    query={
+        "type": "string",
+        "minLength": 1,
+        "maxLength": 1000,
+        "description": "The task, in English or Chinese.",
+    },
+)
+READ = _built_in(
+    "read_skill",
+    "Read a skill's instructions, its inputs and the list of its files. Do this before you use "
+    "it. With `path`, read one of those files.",
+    "name",
+    name=_SKILL,
+    path={"type": "string", "default": "", "description": "A file of the skill."},
+    offset={"type": "integer", "minimum": 0, "default": 0, "description": "To read on."},
+)
+CALL = _built_in(
+    "call_skill",
+    f"Run a skill, or one of its scripts, with the input that read_skill shows. {SCRIPT_ADVICE}",
+    "name",
+    name=_SKILL,
+    input={"type": "object", "default": {}, "description": "Fits the skill's input_schema."},
+)
+
+
+def _tool(contract: Contract, *, read_only: bool) -> types.Tool:
+    return types.Tool(
+        name=contract.name,
+        description=contract.description,
+        input_schema=contract.input_schema or {},
+        annotations=types.ToolAnnotations(read_only_hint=read_only, open_world_hint=not read_only),
+    )
+
+
+_BUILT_IN = _tool(SEARCH, read_only=True), _tool(READ, read_only=True), _tool(CALL, read_only=False)
+_definitions: WeakKeyDictionary[Target, types.Tool] = WeakKeyDictionary()
+
+
+@functools.lru_cache(4096)
+def tool_name(name: str) -> str:
+    """The skill's name, or a stand-in that clients accept and that no skill can be named."""
+    safe = re.sub(r"[^\w-]", "-", name, flags=re.ASCII)
+    if safe == name and len(name) <= MAX_NAME:
+        return name
+    # The end says more than the start, which is the namespace.
+    stem = safe[9 - MAX_NAME :].lstrip("-_")
+    return f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def is_stand_in(name: str) -> bool:
+    return bool(re.search(r"(?<!_)_[0-9a-f]{8}$", name))
+
+
+def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> list[types.Tool]:
+    if len(visible) > limit:
+        return list(_BUILT_IN)
+    search, read, run = _BUILT_IN
+    tools, guides = [], ""
+    for route in sorted(visible, key=lambda route: route.key):
+        name, target = routes.name_for(route.key), shown_target(route, call)
+        if not target.revision.runs:
+            guides += f"\n- {name}: {' '.join(target.revision.contract.description.split())}"
+            continue
+        if target not in _definitions:
+            _definitions[target] = _definition(name, target.revision)
+        tools.append(_definitions[target])
+    if guides:
+        text = f"{read.description}\n\nSkills to read and follow when they fit the task:{guides}"
+        read = read.model_copy(update={"description": text})
+    return [search, read, run, *tools]
+
+
+def _definition(name: str, revision: Revision) -> types.Tool:
+    contract = revision.contract
+    paragraphs = [
+        contract.description,
+        contract.when_to_use and f"When to use: {contract.when_to_use}",
+        contract.when_not_to_use and f"When not to use: {contract.when_not_to_use}",
+        contract.shape == "script" and f"First read its instructions with read_skill ({name}).",
+        contract.shape == "script" and SCRIPT_ADVICE,
+        revision.settings.needs_confirmation and "The user is asked to confirm each call.",
+    ]
+    outputs = contract.output_schema or {}
+    return types.Tool(
+        name=tool_name(name),
+        title=name,
+        description="\n\n".join(paragraph for paragraph in paragraphs if paragraph),
+        input_schema={**(contract.input_schema or {}), "type": "object"},
+        # Older clients refuse the whole list for a result that is not an object.
+        output_schema=outputs if outputs.get("type") == "object" else None,
+        annotations=_hints(revision),
+    )
+
+
+def _hints(revision: Revision) -> types.ToolAnnotations:
+    """Only what the sandbox enforces is promised: with a network, a skill may do anything."""
+    settings, granted = revision.settings, revision.settings.permissions
+    writes = (granted.filesystem.write or granted.filesystem.delete) and any(
+        not volume.read_only for volume in granted.volumes
+    )
+    changes = writes or settings.has_network or settings.needs_confirmation
+    return types.ToolAnnotations(
+        read_only_hint=not changes,
+        destructive_hint=changes,
+        idempotent_hint=settings.idempotent or not changes,
+        open_world_hint=settings.has_network,
+    )
