@@ -104,7 +104,8 @@ async def test_a_person_confirms_each_call(site, connect, mode):
     name, user = named(site, "wipe"), person(("accept", True), ("decline", True), ("accept", False))
     async with connect(site, mode, elicitation_callback=user) as client:
         assert error_of(await client.call_tool(name, {}))["kind"] == "invalid_input"
-        assert (await client.call_tool(name, {"id": "old"})).structured_content["id"] == "old"
+        result = await client.call_tool(name, {"id": "old"})
+        assert result.structured_content == {"id": "old", "edition": 1}, result.content
         assert user.asked == [f'Run the skill {name}?\n"id": "old"']
         for _ in range(2):
             result = await client.call_tool("call_skill", {"name": name, "input": {"id": "old"}})
