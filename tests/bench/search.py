@@ -5,6 +5,7 @@ python tests/bench/search.py FOLDER [OPTIONS OF `skillctl serve`]
 The descriptions come from the skills in FOLDER, repeated if there are fewer than 1,000.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -20,6 +21,7 @@ import httpx
 import yaml
 
 from skill_operator.cli.evaluate import searchable_texts
+from skill_operator.gateway.search import Finder
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
 
@@ -35,9 +37,20 @@ def cpu_ms(pid):
     return 1000 * sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
+async def ranking_cpu_ms(texts):
+    """BM25 alone, without HTTP, the check of who may see what, or the server's other work."""
+    finder, among = Finder(), {("default", str(index)): text for index, text in enumerate(texts)}
+    await finder.rank("first", among, 5)
+    start = time.process_time()
+    for case in CASES:
+        await finder.rank(case["request"], among, 5)
+    return round(1000 * (time.process_time() - start) / len(CASES), 1)
+
+
 def measure(source, options):
+    texts = list(islice(cycle(searchable_texts(source).values()), 1000))
     with tempfile.TemporaryDirectory() as scratch:
-        for index, text in enumerate(islice(cycle(searchable_texts(source).values()), 1000)):
+        for index, text in enumerate(texts):
             front = json.dumps({"description": text}, ensure_ascii=False)
             (folder := Path(scratch, f"skill-{index}")).mkdir()
             (folder / "SKILL.md").write_text(f"---\n{front}\n---\nSteps.\n", "utf-8")
@@ -61,6 +74,7 @@ def measure(source, options):
                 server.terminate()
     return {
         "skills": int(count),
+        "ranking_cpu_ms": asyncio.run(ranking_cpu_ms(texts)),
         "first_ms": first,
         "median_ms": round(statistics.median(times), 1),
         "p95_ms": round(statistics.quantiles(times, n=20)[-1], 1),

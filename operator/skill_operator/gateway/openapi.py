@@ -1,5 +1,6 @@
 """The OpenAPI document of the skills that one caller may call."""
 
+import copy
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -26,6 +27,7 @@ _CONFIRM = {
 
 _PATH_PART = r"(\.?[^./\\\x00-\x1f]|\.\.[^/\\\x00-\x1f])[^/\\\x00-\x1f]*"
 _WORKSPACE_PATH = {"pattern": rf"^(\./)?{_PATH_PART}(/{_PATH_PART})*$", "maxLength": MAX_PATH}
+_BASE64 = {"pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"}
 
 
 def document(skills: Mapping[str, Revision]) -> Json:
@@ -70,12 +72,16 @@ def _path(name: str, revision: Revision) -> Json:
 
 
 def _input(contract: Contract) -> Json:
-    """The gateway checks a script's paths beside its schema, and a client should know."""
+    """A script's input is checked beyond its schema, and a client should know how."""
     schema = contract.input_schema or {}
-    if contract.shape != "script":
-        return schema
-    files = schema["properties"]["files"] | {"propertyNames": _WORKSPACE_PATH}
-    return schema | {"properties": schema["properties"] | {"files": files}}
+    if contract.shape == "script":
+        schema = copy.deepcopy(schema)
+        schema["properties"]["args"]["items"]["pattern"] = r"^[^\x00]*$"
+        files = schema["properties"]["files"]
+        files["propertyNames"] = _WORKSPACE_PATH
+        _, encoded = files["additionalProperties"]["anyOf"]
+        encoded["properties"]["base64"] |= _BASE64
+    return schema
 
 
 def _listing() -> Json:

@@ -42,7 +42,7 @@ def _endpoint(setting: Embeddings) -> Embed:
 def _onnx(model: str) -> Embed:
     try:
         from huggingface_hub import hf_hub_download
-        from onnxruntime import InferenceSession  # type: ignore[import-untyped]
+        from onnxruntime import InferenceSession, SessionOptions  # type: ignore[import-untyped]
         from tokenizers import Tokenizer, Truncation
     except ImportError:
         raise EmbeddingError("a local model needs the extra skill-operator[embeddings]") from None
@@ -50,11 +50,14 @@ def _onnx(model: str) -> Embed:
     def file(name: str) -> str:
         return str(Path(model, name)) if Path(model).is_dir() else hf_hub_download(model, name)
 
+    # By default it spins on every core, which calls need.
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
     try:
         tokenizer = Tokenizer.from_file(file("tokenizer.json"))
         tokenizer.truncation, tokenizer.padding = Truncation(_MAX_TOKENS), None
         encoder = tokenizer.compile()
-        session = InferenceSession(file("onnx/model.onnx"), providers=["CPUExecutionProvider"])
+        session = InferenceSession(file("onnx/model.onnx"), options, ["CPUExecutionProvider"])
     except Exception as error:
         needs = "a folder or Hugging Face model with tokenizer.json and onnx/model.onnx"
         raise EmbeddingError(f"cannot load {model} as {needs}: {error}") from error
