@@ -107,7 +107,7 @@ def mebibytes(pod):
 
 def row(work, ours, baseline, unit, *, at_least=None, at_most=None):
     """The goal is a ratio to the baseline, or a figure where there is none."""
-    value = ours / baseline if baseline else ours
+    value = ours if baseline is None else ours / baseline
     met = value >= at_least if at_least else value <= at_most
     against = f"{baseline:.4g} {unit} | {value:.3g}x" if baseline else "|"
     bound = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"

@@ -15,8 +15,7 @@ from tests.harness.waiting import wait_for
 
 CANARY = {"enabled": True, "traffic_percent": 50, "hash_field": "id"}
 
-# Argo CD is hungry, and the first test to ask for it starts it.
-pytestmark = [pytest.mark.disruptive, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 
 
 def editions(site, name):

@@ -25,6 +25,7 @@ def typed(body, inputs=None, outputs=None, examples=(), **settings):
     manifest = {
         "version": "1.0.0",
         "description": "A skill made by a test.",
+        "timeout_seconds": 20,  # the tests share two cores with a cluster
         "inputs": _fields(inputs, required=True),
         "outputs": _fields(outputs),
         **({"examples": [{"input": example} for example in examples]} if examples else {}),

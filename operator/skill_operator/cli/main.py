@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-from collections.abc import Callable
 
 import typer
 
@@ -10,9 +9,11 @@ from skill_operator.cli import (
     call,
     diff,
     doctor,
+    evaluate,
     init,
     lint,
     logs,
+    mcp,
     render,
     rollouts,
     run,
@@ -20,7 +21,9 @@ from skill_operator.cli import (
     status,
     switch,
     test,
+    ui,
 )
+from skill_operator.cli.options import CommandFunction
 
 # Collecting every module's objects on the way out is a large share of a short command.
 atexit.register(gc.freeze)
@@ -33,29 +36,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [
-        init.init,
-        lint.lint,
-        test.test,
-        run.run,
-        diff.diff,
-        serve.serve,
-        render.render,
-    ],
-    "On a cluster": [call.call, call.token, logs.logs, doctor.doctor],
-    "On a cluster, or with --server": [
-        status.status,
-        status.history,
-        rollouts.promote,
-        rollouts.abort,
-        rollouts.rollback,
-        rollouts.retry,
-        switch.disable,
-        switch.enable,
-    ],
-}
-for panel, commands in _PANELS.items():
+
+def _add(panel: str, *commands: CommandFunction) -> None:
     for command in commands:
         settings = run.SETTINGS if command is run.run else None
         app.command(rich_help_panel=panel, context_settings=settings)(command)
+
+
+_add("Write", init.init, lint.lint, test.test, run.run, diff.diff, evaluate.eval)
+_add("Serve and deploy", serve.serve, mcp.mcp, render.render)
+_add("On a cluster", call.call, call.token, ui.ui, logs.logs, doctor.doctor)
+_STEER = "On a cluster, or with --server"
+_add(_STEER, status.status, status.history, switch.disable, switch.enable)
+_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry)

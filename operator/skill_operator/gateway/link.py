@@ -7,20 +7,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import aiohttp
-
 from skill_operator.api.revision import Revision
 from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.wire import OnLine, Unreachable, Wire
 
 Progress = Callable[[str, Any], object]
 """Takes an event's name and data."""
 
-_LONGEST_LINE = 64 * 2**20
-
 
 def sign(key: bytes, subject: str) -> str:
-    return hmac.new(key, subject.encode(), hashlib.sha256).hexdigest()
+    return hmac.digest(key, subject.encode(), "sha256").hex()
 
 
 def token_hash(key: bytes, revision: Revision) -> str:
@@ -78,15 +75,10 @@ def read_reply(line: dict[str, Any], revision: Revision, checker: Checker) -> Re
 
 class Link:
     def __init__(self, key: bytes) -> None:
-        self.key = key
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-        )
+        self.key, self._wire = key, Wire()
 
     async def aclose(self) -> None:
-        await self._session.close()
+        self._wire.close()
 
     async def call(
         self,
@@ -97,48 +89,48 @@ class Link:
         progress: Progress | None = None,
     ) -> dict[str, Any]:
         """Returns the runner's last line. Cancelling this kills the call."""
+        last: dict[str, Any] = {}
+
+        def on_line(text: bytes) -> None:
+            line = json.loads(text)
+            if progress and "event" in line:
+                progress(line["event"], line["data"])
+            else:
+                last.update(line)
+
         headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
+        request = self._request("POST /call", revision, headers, body)
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        timeout = 4 * revision.longest_call + 10
-        return await self._exchange(revision, address, "call", timeout, body, headers, progress)
+        await self._exchange(address, request, 4 * revision.longest_call + 10, on_line)
+        return last
 
     async def ask(self, runner: Runner, what: str) -> dict[str, Any]:
-        """`what` is check, seal, unseal or ack."""
-        return await self._exchange(
-            runner.revision, runner.address, what, 150 if what == "check" else 5, None, {}, None
-        )
+        """`what` is check, seal, unseal or ack. A check waits for the skill's imports."""
+        route, seconds = ("GET /check", 150) if what == "check" else (f"POST /{what}", 5)
+        request = self._request(route, runner.revision, {}, b"")
+        answer: dict[str, Any] = json.loads(await self._exchange(runner.address, request, seconds))
+        return answer
+
+    def _request(
+        self, route: str, revision: Revision, headers: Mapping[str, str], body: bytes
+    ) -> bytes:
+        """Header values must be printable ASCII, as those of `Call.context` are."""
+        fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        token = f"Authorization: Bearer {sign(self.key, revision.uid)}"
+        head = f"{route} HTTP/1.1\r\n{token}\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
+        return head.encode() + body
 
     async def _exchange(
-        self,
-        revision: Revision,
-        address: str,
-        path: str,
-        timeout: float,
-        body: bytes | None,
-        headers: Mapping[str, str],
-        progress: Progress | None,
-    ) -> dict[str, Any]:
+        self, address: str, request: bytes, seconds: float, on_line: OnLine | None = None
+    ) -> bytes:
         try:
-            async with self._session.request(
-                "GET" if path == "check" else "POST",
-                f"http://{address}/{path}",
-                data=body,
-                headers={**headers, "Authorization": f"Bearer {sign(self.key, revision.uid)}"},
-                timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=2),
-                allow_redirects=False,
-            ) as response:
-                if response.status in (401, 503):
-                    await response.read()
-                    raise NotStarted(absent=response.status == 401)
-                response.raise_for_status()
-                while True:
-                    text = await response.content.readuntil(max_size=_LONGEST_LINE)
-                    line: dict[str, Any] = json.loads(text)
-                    if not progress or "event" not in line:
-                        await response.content.read()
-                        return line
-                    progress(line["event"], line["data"])
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            status, body = await self._wire.exchange(address, request, seconds, on_line)
+        except Unreachable as error:
             raise NotStarted(absent=isinstance(error.__cause__, ConnectionRefusedError)) from error
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        except ConnectionError as error:
             raise Failure("lost", "the skill's runner went away before it answered") from error
+        if status in (401, 503):
+            raise NotStarted(absent=status == 401)
+        if status != 200:
+            raise Failure("too_large" if status == 413 else "lost", f"the runner answered {status}")
+        return body

@@ -10,6 +10,7 @@ import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
 from prometheus_client import Counter
+from yaml import YAMLError
 
 from skill_operator.kube.kinds import POD, Kind, Object
 from skill_operator.workqueue import Retry
@@ -64,8 +65,9 @@ class Client:
             loader = await config.load_kube_config(
                 context=context, client_configuration=configuration
             )
-        except (config.ConfigException, OSError) as error:
-            raise ApiError(0, f"cannot use the kubeconfig: {error}") from error
+        except (config.ConfigException, OSError, TypeError, YAMLError) as error:
+            cause = "it is empty" if isinstance(error, TypeError) else error
+            raise ApiError(0, f"cannot use the kubeconfig: {cause}") from error
         return cls(configuration, loader.current_context["context"].get("namespace", "default"))
 
     async def aclose(self) -> None:

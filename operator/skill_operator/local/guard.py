@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -38,25 +39,26 @@ class LocalUser:
         return True
 
 
+@lru_cache(maxsize=64)
+def _objection(host: str, origin: str | None, any_host: bool) -> str | None:
+    try:
+        if not any_host and not is_loopback(urlsplit(f"//{host}").hostname or ""):
+            return "the Host header does not name this machine"
+        if origin is not None and urlsplit(origin).netloc != host:
+            return "the request comes from a page of another origin"
+    except ValueError:
+        return "the Host or Origin header is malformed"
+    return None
+
+
 class SameOrigin:
     def __init__(self, app: ASGIApp, audit: Audit, *, any_host: bool = False) -> None:
         self._app, self._audit, self._any_host = app, audit, any_host
 
-    def _objection(self, headers: Headers) -> str | None:
-        host, origin = headers.get("host", ""), headers.get("origin")
-        try:
-            if not self._any_host and not is_loopback(urlsplit(f"//{host}").hostname or ""):
-                return "the Host header does not name this machine"
-            if origin is not None and urlsplit(origin).netloc != host:
-                return "the request comes from a page of another origin"
-        except ValueError:
-            return "the Host or Origin header is malformed"
-        return None
-
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        objection = scope["type"] == "http" and self._objection(Headers(scope=scope))
-        app = self._app
-        if objection:
-            record(Call(Headers(scope=scope), action="request"), "forbidden", 0, self._audit)
+        app, headers = self._app, Headers(raw=scope.get("headers", []))
+        asked = headers.get("host", ""), headers.get("origin")
+        if scope["type"] == "http" and (objection := _objection(*asked, self._any_host)):
+            record(Call(headers, action="request"), "forbidden", 0, self._audit)
             app = error_response(Failure("forbidden", objection))
         await app(scope, receive, send)

@@ -101,6 +101,7 @@ class Process:
             *("--local", "--port=0", f"--token-hash={token_hash(self._link.key, self._revision)}"),
             *(f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")),
             *[f"--packages={packages}"] * bool(packages),
+            *["--mute=started"] * (not log.isEnabledFor(logging.DEBUG)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

@@ -14,7 +14,7 @@ from typing import NoReturn
 from . import process
 from .config import Config, checksum
 from .connection import accept_forever
-from .log import log
+from .log import MUTED, log
 from .revision import Revision
 from .routes import Routes
 
@@ -28,6 +28,7 @@ def main() -> NoReturn:
         signal.signal(number, lambda *_: None)  # macOS discards a signal that has no handler
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     process.adopt_orphans()
+    MUTED.update(options.mute)
 
     config, bundle = _read_revision(options.revision, options.checksum)
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
@@ -82,6 +83,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=8080)
     parser.add_argument("--secrets", type=folder, help="holds <secret>/<key> files")
     parser.add_argument("--packages", type=folder, help="installed Python dependencies")
+    parser.add_argument("--mute", action="append", default=[], help="an event not to log")
     parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
     parser.add_argument("--local", action="store_true", help="exit when stdin closes")
     return parser.parse_args()

@@ -1,0 +1,109 @@
+"""Keep-alive HTTP connections to runners. A general client costs more than the rest of a call."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import cast
+
+import httptools
+
+_CONNECT_SECONDS = 2
+_LONGEST_LINE = 64 * 2**20
+
+OnLine = Callable[[bytes], object]
+
+
+class Unreachable(Exception):
+    """No connection could be made, so nothing was sent."""
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, forget: Callable[["_Connection"], object]) -> None:
+        self._forget = forget
+        self._parser = httptools.HttpResponseParser(self)
+        self._reply: asyncio.Future[tuple[int, bytes]] | None = None
+        self._on_line: OnLine | None = None
+        self._body = bytearray()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        # Or a connection to a node that vanished would stay for ever.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._forget(self)
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(ConnectionError("the connection ended"))
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.transport.abort()
+
+    def on_body(self, chunk: bytes) -> None:
+        self._body += chunk
+        if len(self._body) > _LONGEST_LINE:
+            self.transport.abort()
+        elif self._on_line and b"\n" in chunk and self._parser.get_status_code() == 200:
+            *lines, self._body = self._body.split(b"\n")
+            for line in lines:
+                self._on_line(bytes(line))
+
+    def on_message_complete(self) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result((self._parser.get_status_code(), bytes(self._body)))
+        self._body.clear()
+
+    def ask(self, request: bytes, on_line: OnLine | None) -> asyncio.Future[tuple[int, bytes]]:
+        self._reply, self._on_line = asyncio.get_running_loop().create_future(), on_line
+        self.transport.write(request)
+        return self._reply
+
+
+class Wire:
+    def __init__(self) -> None:
+        self._idle: dict[str, list[_Connection]] = {}
+
+    def close(self) -> None:
+        for connection in [each for idle in self._idle.values() for each in idle]:
+            connection.transport.abort()
+
+    async def exchange(
+        self, address: str, request: bytes, seconds: float, on_line: OnLine | None = None
+    ) -> tuple[int, bytes]:
+        """The status, and the body unless `on_line` took it. Raises ConnectionError once sent."""
+        connection = self._reuse(address) or await self._connect(address)
+        timer = asyncio.get_running_loop().call_later(seconds, connection.transport.abort)
+        try:
+            reply = await connection.ask(request, on_line)
+        except BaseException:
+            connection.transport.abort()
+            raise
+        finally:
+            timer.cancel()
+        if not connection.transport.is_closing():
+            self._idle.setdefault(address, []).append(connection)
+        return reply
+
+    def _reuse(self, address: str) -> _Connection | None:
+        idle = self._idle.get(address)
+        while idle:
+            if not (connection := idle.pop()).transport.is_closing():
+                return connection
+        return None
+
+    async def _connect(self, address: str) -> _Connection:
+        def forget(connection: _Connection) -> None:
+            if others := [each for each in self._idle.pop(address, []) if each is not connection]:
+                self._idle[address] = others
+
+        host, _, port = address.rpartition(":")
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                _, connection = await asyncio.get_running_loop().create_connection(
+                    lambda: _Connection(forget), host.strip("[]"), int(port)
+                )
+        except OSError as error:
+            raise Unreachable from error
+        return connection
