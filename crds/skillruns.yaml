@@ -65,14 +65,15 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
-                x-kubernetes-validations:
-                - rule: self == oldSelf
-                  message: it cannot change
               input:
                 description: Its input, of at most 256 KiB.
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              inputText:
+                type: string
+                description: The input as JSON text, which wins. Kubernetes sorts
+                  an object's keys and rounds numbers.
               confirm:
                 description: A person has confirmed this, for a skill that needs it.
                 type: boolean
@@ -96,6 +97,16 @@ spec:
                     type: integer
                     description: The hash that places it in a canary split.
                 description: Set by the gateway.
+            x-kubernetes-validations:
+            - rule: 'has(self.skill) ? has(oldSelf.skill) && self.skill == oldSelf.skill
+                : !has(oldSelf.skill)'
+              message: skill cannot change
+            - rule: 'has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input
+                : !has(oldSelf.input)'
+              message: input cannot change
+            - rule: 'has(self.inputText) ? has(oldSelf.inputText) && self.inputText
+                == oldSelf.inputText : !has(oldSelf.inputText)'
+              message: inputText cannot change
           status:
             description: How far the run has come, and its result.
             type: object
@@ -210,8 +221,8 @@ spec:
                 description: The result, of at most 1 MiB.
               outputText:
                 type: string
-                description: The result as JSON text instead, if it is no object or
-                  holds integers past 64 bits.
+                description: The result as exact JSON text, if it is under 128 KiB
+                  or `output` cannot hold it.
               error:
                 required:
                 - error

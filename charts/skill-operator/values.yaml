@@ -32,7 +32,7 @@ embeddings:
   apiKeySecret: ""
 
 runs:
-  # Jobs at once, in all. One skill has at most its scaling.max.
+  # Jobs at once. One namespace gets at most three quarters, and one skill its scaling.max.
   maxRunning: 20
   # Runs that may wait, in each namespace.
   maxQueued: 1000
@@ -71,6 +71,9 @@ skillPods: {}
 # Requests a second for each caller, at each gateway. The first entry that matches applies.
 rateLimits:
   - {callers: "*", perSecond: 2000, burst: 4000}
+
+# For a caller with more skills than this, MCP lists only search, read and call.
+maxMcpTools: 40
 
 # How long a generated Skill outlives the last ConfigMap that claimed it.
 orphanSeconds: 60

@@ -108,3 +108,27 @@ def test_an_object_of_someone_elses_is_never_overwritten(cluster):
 
     cluster.kubectl("delete", "networkpolicy/skill-sandbox")
     cluster.wait_ready("probe")
+
+
+def test_a_finalizer_keeps_no_deleted_skill_running(cluster):
+    cluster.deploy("probe", probe())
+    hold = {"metadata": {"finalizers": ["example.com/hold"]}}
+    cluster.kubectl("patch", "skill/probe", "--type=merge", "-p", json.dumps(hold))
+    cluster.kubectl("delete", "configmap/probe", "skill/probe", "--wait=false")
+    wait_for(lambda: not cluster.children("deployments", "probe"))
+    wait_for(lambda: cluster.call("probe", {"code": "1"}).status_code == 404)
+    cluster.kubectl(
+        "patch", "skill/probe", "--type=merge", "-p", '{"metadata": {"finalizers": null}}'
+    )
+
+
+def test_a_bad_settings_annotation_is_refused_and_the_skill_serves_on(cluster):
+    cluster.deploy("probe", probe())
+    for text, cause in (("[" * 50_000, "nest 32 deep"), ("{timout: 1}", "timout")):
+        cluster.kubectl(
+            "annotate", "--overwrite", "configmap/probe", f"skill-operator.dev/settings={text}"
+        )
+        wait_for(
+            lambda cause=cause: cause in cluster.wait_stalled("probe", "InvalidSource")["message"]
+        )
+    assert cluster.probe("1") == "1"

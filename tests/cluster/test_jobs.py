@@ -26,6 +26,10 @@ def test_kubectl_apply_wait_and_get(cluster):
     cluster.kubectl("wait", "skillrun/bad", "--for=condition=Failed")
     assert cluster.get("skillrun/good")["status"]["output"]["text"] == "secret-result " * 36571
     assert cluster.get("skillrun/bad")["status"]["error"]["kind"] == "invalid_input"
+    with pytest.raises(AssertionError, match="input cannot change"):
+        cluster.kubectl(
+            "patch", "skillrun/good", "--type=merge", "-p", '{"spec": {"input": {"id": "b"}}}'
+        )
     row = cluster.kubectl("get", "skillrun/good", "--no-headers").split()
     assert row[2:4] == ["Succeeded", share["revision"]] and row[4].endswith("s")
 

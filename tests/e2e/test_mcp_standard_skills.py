@@ -44,7 +44,7 @@ async def test_tools_disclose_a_skill_step_by_step(skills, mode):
 
         listing = (await client.list_tools()).model_dump_json()
         assert "guide: Write release notes." in listing and "Be brief" not in listing
-        assert "sees only the files that you send" in listing
+        assert "sees only the files" in listing
         assert (await read("guide")).content[0].text == GUIDE["SKILL.md"]
         assert "read_skill" in error_of(await client.call_tool("guide"))["hint"]
 

@@ -37,6 +37,10 @@ def test_a_result_arrives_exactly(site):
     ids = [site.submit("odd", {"all": everything}) for everything in (True, False)]
     assert [site.run(id)["output"] for id in ids] == [value, {"none": None}]
 
+    site.deploy("same", typed("return request", {"any": "object"}, mode="job"))
+    request = {"any": {"z": 1.0, "a": 2**70}}
+    assert json.dumps(site.output("same", request)) == json.dumps(request)
+
 
 def test_timeout_memory_and_cancellation_each_have_their_error(site):
     body = "time.sleep(request['seconds']); return {'size': len(b'x' * request['bytes'])}"

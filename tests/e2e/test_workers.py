@@ -52,3 +52,18 @@ def test_it_is_confined_like_any_call(serve):
         "open('/proc/1/cmdline')",
     )
     assert {serve.probe(attempt) for attempt in attempts} == {"PermissionError"}
+
+
+def test_what_an_earlier_call_left_running_is_never_a_later_result(serve):
+    serve.deploy("counter", counter())
+    linger = """
+import threading
+model.go = threading.Event()
+model.thread = threading.Thread(target=lambda: (model.go.wait(), print('{"of": "another"}')))
+model.thread.start()
+sys.stdout = __import__("io").TextIOWrapper(sys.stdout.buffer)
+"""
+    assert serve.output("counter", {"do": linger})["calls"] == 1
+    late = "print('{\"own\": 1}'); model.go.set(); model.thread.join()"
+    late += "; os.system('echo {}'); sys.exit()"
+    assert serve.output("counter", {"do": late}) == {"own": 1}

@@ -11,6 +11,7 @@ def runs(text):
     return [
         {
             "metadata": {"namespace": "n", "name": str(n), "creationTimestamp": timestamp(n)},
+            "size": 1000,
             "spec": {"skill": word[0]},
             "status": SkillRunStatus(phase=word[2:], completion_time=timestamp(n)),
         }
@@ -30,7 +31,11 @@ def test_oldest_first_within_both_caps():
 
 
 def test_a_busy_skill_does_not_keep_another_waiting():
-    assert started("a:Running a:Queued a:Queued b:Queued", 2, 9) == {"3"}
+    assert started("a:Running a:Queued a:Queued b:Queued", 3, 9) == {"3"}
+
+
+def test_one_namespace_leaves_a_quarter_of_the_slots():
+    assert len(started("a:Queued b:Queued " * 9, 8, 9)) == 6
 
 
 def test_finished_runs_expire_by_age_and_by_number():
@@ -41,4 +46,4 @@ def test_finished_runs_expire_by_age_and_by_number():
         return {run["metadata"]["name"] for run in found}
 
     assert gone(12.5, ttl_seconds=10) == {"0", "2"}
-    assert gone(4, max_finished=2) == {"0"}
+    assert gone(99, max_finished=2) == {"0"}

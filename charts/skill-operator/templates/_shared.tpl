@@ -16,6 +16,7 @@
   "defaultNamespace"
   "idleSeconds"
   "imagePullSecrets"
+  "maxMcpTools"
   "maxResources"
   "namespaces"
   "nodeImage"

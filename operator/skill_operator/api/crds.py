@@ -134,7 +134,14 @@ def _revision() -> Schema:
 
 def _run() -> Schema:
     spec = _schema(SkillRunSpec)
-    spec["properties"]["skill"]["x-kubernetes-validations"] = _IMMUTABLE
+    spec["x-kubernetes-validations"] = [
+        {
+            "rule": f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} "
+            f": !has(oldSelf.{field})",
+            "message": f"{field} cannot change",
+        }
+        for field in ("skill", "input", "inputText")
+    ]
     columns = {
         "Skill": ".spec.skill",
         "Phase": ".status.phase",

@@ -66,6 +66,7 @@ class Platform(Model):
     policies: dict[str, SkillPolicySpec] = {}
     skill_pods: Placement = Placement()
     rate_limits: list[RateLimit] = []
+    max_mcp_tools: int = 40
     orphan_seconds: float = 60
     idle_seconds: float = 300
 

@@ -11,6 +11,8 @@ from skill_operator.contract.settings import Model, ObjectName
 MAX_INPUT = 256 * 2**10
 MAX_OUTPUT = 2**20
 """Together they must fit in etcd's 1.5 MiB."""
+KEPT_TWICE = 128 * 2**10
+"""Up to this size, a document is stored both as an object and as exact text."""
 
 Phase = Literal["Pending", "Queued", "Starting", "Running", "Succeeded", "Failed", "Cancelled"]
 FINISHED = ("Succeeded", "Failed", "Cancelled")
@@ -19,11 +21,16 @@ FINISHED = ("Succeeded", "Failed", "Cancelled")
 Document = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})]
 
 
-def storable(value: object) -> bool:
-    """Whether Kubernetes would give the value back as it is: it rounds integers past 64 bits."""
+def storable(value: object, depth: int = 64) -> bool:
+    """Whether Kubernetes can hold the value: it rounds integers past 64 bits."""
     if isinstance(value, dict | list):
-        return all(map(storable, value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        return depth > 0 and all(storable(item, depth - 1) for item in items)
     return not isinstance(value, int) or -(2**63) <= value < 2**63
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 class Origin(Model):
@@ -42,12 +49,18 @@ class SkillRunSpec(Model):
     """The Skill to run."""
     input: Document = {}
     """Its input, of at most 256 KiB."""
+    input_text: str | None = None
+    """The input as JSON text, which wins. Kubernetes sorts an object's keys and rounds numbers."""
     confirm: bool = False
     """A person has confirmed this, for a skill that needs it."""
     cancel: bool = False
     """Set it to stop the run."""
     origin: Origin | None = None
     """Set by the gateway."""
+
+    @property
+    def value(self) -> Any:
+        return json.loads(self.input_text) if self.input_text else self.input
 
 
 class ProgressEvent(Model):
@@ -104,7 +117,7 @@ class SkillRunStatus(Model):
     output: Document | None = None
     """The result, of at most 1 MiB."""
     output_text: str | None = None
-    """The result as JSON text instead, if it is no object or holds integers past 64 bits."""
+    """The result as exact JSON text, if it is under 128 KiB or `output` cannot hold it."""
     error: RunError | None = None
     """Why it failed."""
 

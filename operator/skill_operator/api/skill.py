@@ -63,11 +63,11 @@ class KeptRevision(Model):
 
 class TrackFigures(Model):
     calls: int = 0
-    """Calls that carried a key."""
+    """Calls of the keys that are compared."""
     failures: int = 0
     """Those that failed, callers' own mistakes aside."""
     p50_ms: float | None = None
-    """Median execution time in milliseconds, of each key's first call."""
+    """Median execution time in milliseconds."""
     p90_ms: float | None = None
     """90th percentile of the same."""
 

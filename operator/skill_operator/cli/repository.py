@@ -1,9 +1,11 @@
 """A skills repository: a folder of skills that is also a Helm chart, for Argo CD to sync."""
 
+import re
 from functools import cache
 from pathlib import Path
 
 from skill_operator.contract.folder import SkillFolder
+from skill_operator.contract.layout import is_document
 from skill_operator.contract.model import Diagnostic, Loaded
 
 _MARK = "skill-operator.dev/repository"
@@ -33,7 +35,16 @@ def differences(skill: SkillFolder, loaded: Loaded) -> list[Diagnostic]:
     if not (root := _root(path.parent)) or not (definition := loaded.definition):
         return []
     size = sum(map(len, definition.files.values()))
+    above = [folder for folder in path.parents if folder.is_relative_to(root)]
+    if any(is_document(file.name) for folder in above[:-1] for file in folder.iterdir()):
+        message = "It lies inside another skill, so the chart does not deploy it on its own."
+        return [Diagnostic("warning", "repository", definition.contract.document, 1, message)]
+    manifest = definition.files[definition.contract.document]
+    found = is_document(definition.contract.document) or (
+        len(above) <= 2 and re.search(rb"(?m)^(inputs|outputs):", manifest)
+    )
     faults = {
+        "The chart would not find this manifest. Put a SKILL.md beside it.": not found,
         "The chart finds only folders. Move this skill into one, as skill.md.": path.is_file(),
         f"On a cluster it is named {path.name}, like its folder, but here {loaded.name}. "
         "Rename the folder.": path.is_dir() and path.name != loaded.name,

@@ -105,9 +105,9 @@ class Canary(Model):
     """Send new content only a share of the calls. Turning it off withdraws a running canary."""
     traffic_percent: Percent = 5
     """The share of keys that go to the canary. 100 promotes it."""
-    hash_field: str | None = None
+    hash_field: str | None = Field(None, max_length=200)
     """What keeps a user on one track: a dotted input path, `header:NAME` or `caller`."""
-    steps: list[Percent] = []
+    steps: list[Percent] = Field([], max_length=100)
     """Rising percentages to advance through, promoting after the last. Replaces trafficPercent."""
     interval: Seconds = 300
     """The least time at each step, in seconds or as `5m`."""
@@ -145,7 +145,7 @@ class Live(Model):
     """False refuses all calls."""
     scaling: Scaling = Scaling()
     """Bounds on the number of pods, which follows the calls in flight."""
-    tags: list[str] = []
+    tags: list[Annotated[str, Field(max_length=100)]] = Field([], max_length=100)
     """Words for search and for `skillctl disable --tag`."""
 
 

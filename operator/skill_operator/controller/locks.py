@@ -27,13 +27,15 @@ _MAX_LOCK = 60_000
 """With longer URLs it must still fit one environment variable."""
 _SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 _OLDEST_PYTHON = "3.10"
-_USABLE = re.compile(r"-(any|[\w.]*linux[\w.]*_(x86_64|aarch64))\.whl$")
+_SYSTEMS = r"(any|[\w.]*linux[\w.]*_(x86_64|aarch64))"
 
 
-def _for_linux(pylock: str) -> str:
+def _for_pods(pylock: str, python: str) -> str:
+    """Drops the wheels that no pod can use. `python` is a pattern for the digits of its version."""
+    usable = re.compile(rf"-(none|abi3|cp{python})-(?!musl){_SYSTEMS}\.whl$")
     lines = ['lock-version = "1.0"', 'created-by = "skill-operator"']
     for package in tomllib.loads(pylock).get("packages", []):
-        wheels = [wheel for wheel in package.get("wheels", []) if _USABLE.search(wheel["url"])]
+        wheels = [wheel for wheel in package.get("wheels", []) if usable.search(wheel["url"])]
         if not wheels and "marker" in package:  # it is for another system
             continue
         lines.append("[[packages]]")
@@ -69,7 +71,8 @@ async def _resolve(revision: Revision, index: PackageIndex) -> str:
             revision.settings.dependencies.python,
             variables | {"UV_CACHE_DIR": folder, "UV_NO_CONFIG": "1"},
         )
-    if len(lock := _for_linux(pylock)) > _MAX_LOCK:
+    lock = _for_pods(pylock, r"\d+" if revision.settings.image else own.replace(".", ""))
+    if len(lock) > _MAX_LOCK:
         raise InstallFailed("they need too many packages; build an image with them instead")
     return lock
 

@@ -24,7 +24,7 @@ from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import Observed, Source, State
-from skill_operator.rollout.split import in_canary
+from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
 
@@ -75,7 +75,11 @@ class SkillReconciler:
         tracks = {share.track: share for share in status.traffic}
         if status.analysis and "canary" in tracks and (share := tracks.get(sample.track)):
             assigned = in_canary(sample.key, tracks["canary"].percent) == (sample.track == "canary")
-            if assigned and share.revision == revision:
+            if (
+                assigned
+                and is_compared(sample.key, tracks["canary"].percent)
+                and share.revision == revision
+            ):
                 self.feedback.sample(key, status.analysis.window, sample)
 
     async def reconcile(self, key: Key) -> float | None:

@@ -12,7 +12,7 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import post_event
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import SKILL, Object, annotation, key_of
 from skill_operator.rollout.model import Command, State
 
@@ -49,13 +49,21 @@ class StatusWriter:
 
     async def save_state(self, skill: Object, state: State) -> None:
         """Fails if the Skill has changed, since the step then decided on old facts."""
-        if annotation(skill, names.STATE_ANNOTATION) != (text := state.dump()):
-            metadata = {
-                "resourceVersion": skill["metadata"]["resourceVersion"],
-                "annotations": {names.STATE_ANNOTATION: text},
-            }
-            patch = {"metadata": metadata}
-            self._skills.put(await self._client.patch(SKILL, *key_of(skill), patch))
+        stored = annotation(skill, names.STATE_ANNOTATION)
+        try:
+            if stored != (text := state.dump()):
+                await self._annotate(skill, text)
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            # The Skill's annotations are full, so the copy in its status has to do.
+            if stored:
+                await self._annotate(skill, None)
+
+    async def _annotate(self, skill: Object, text: str | None) -> None:
+        version = skill["metadata"]["resourceVersion"]
+        metadata = {"resourceVersion": version, "annotations": {names.STATE_ANNOTATION: text}}
+        self._skills.put(await self._client.patch(SKILL, *key_of(skill), {"metadata": metadata}))
 
     async def save_status(self, skill: Object, old: SkillStatus, new: SkillStatus) -> None:
         key = key_of(skill)

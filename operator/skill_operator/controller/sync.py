@@ -1,5 +1,6 @@
 """Makes a Skill for each labelled ConfigMap. It never writes to a ConfigMap or a user's Skill."""
 
+import asyncio
 import json
 import time
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ import yaml
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
+from skill_operator.contract.limits import MAX_DEPTH
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.events import post_event
 from skill_operator.kube.client import ApiError, Client
@@ -28,12 +30,16 @@ def read_mapping(config_map: Object, name: str) -> Object:
     """An annotation that holds a YAML or JSON mapping. Raises ValueError."""
     text = annotation(config_map, name) or "{}"
     try:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
-            raise ValueError("aliases are not allowed")
-        value = json.loads(json.dumps(yaml.safe_load(text), default=str))
+        depth = 0
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                raise ValueError(f"it may hold no aliases, and nest {MAX_DEPTH} deep")
+        value = json.loads(json.dumps(yaml.load(text, yaml.CSafeLoader), default=str))
         if not isinstance(value, dict):
             raise ValueError("expected a mapping")
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, TypeError) as error:
         where = f"the annotation {name} of ConfigMap {config_map['metadata']['name']}"
         raise ValueError(f"{where}: {error}") from None
     return value
@@ -92,9 +98,8 @@ class Sync:
                 metadata = {"namespace": key[0], "name": key[1], "annotations": annotations}
                 created = await self._client.create(SKILL, SKILL.new(metadata, spec=source))
                 self._cache.skills.put(created)
-            await self._update(
-                key, read_mapping(claim, names.SETTINGS_ANNOTATION) | source, tracking
-            )
+            settings = await asyncio.to_thread(read_mapping, claim, names.SETTINGS_ANNOTATION)
+            await self._update(key, settings | source, tracking)
         except (ApiError, ValueError) as error:
             if isinstance(error, ApiError) and not error.refused:
                 raise

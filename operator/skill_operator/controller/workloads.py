@@ -144,8 +144,8 @@ class Workloads:
             await self._applier.apply(wanted)
 
     async def forget(self, key: Key) -> None:
-        """The garbage collector removes a deleted Skill's children, but not the shared ones."""
-        self._refusals.pop(key, None)
+        """A finalizer can hold the garbage collector back, and it leaves the shared objects."""
+        await self.apply(key, {}, {})
         namespace = key[0]
         for store in self._cache.children.values():
             shared = store.get(namespace, names.SHARED_NAME)

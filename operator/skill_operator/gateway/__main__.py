@@ -45,7 +45,9 @@ async def main() -> None:
     )
 
     front = HttpFront(pipeline, Finder(meanings_from(platform.embeddings)))
-    app = Farewell(application(front, stale_seconds=feed.stale_seconds))
+    app = Farewell(
+        application(front, stale_seconds=feed.stale_seconds, max_mcp_tools=platform.max_mcp_tools)
+    )
     secure = tls.tls_server(app) if tls.FOLDER.exists() else None
     authorization = feedback_authorization(link.key, platform.pod)
     internal = Server(internal_application(pipeline.meter, authorization))

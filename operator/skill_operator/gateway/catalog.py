@@ -36,6 +36,9 @@ async def details(
     routes: RouteTable, name: str, route: Route, revision: Revision
 ) -> dict[str, Any]:
     contract, files = revision.contract, await routes.read_files(revision)
+    # A manifest adds only settings, such as `env`, to what is shown here.
+    document = contract.document
+    is_prose = document.lower().endswith(".md")
     return summary(name, route, revision) | {
         "revision": revision.name,
         "mode": revision.mode,
@@ -47,7 +50,7 @@ async def details(
         "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
         "timeout_seconds": revision.settings.timeout_seconds,
         "confirm": revision.settings.needs_confirmation,
-        "instructions": files[contract.document].decode(errors="replace"),
+        "instructions": files[document].decode(errors="replace") if is_prose else "",
         "files": readable_files(revision, list(files)),
     }
 

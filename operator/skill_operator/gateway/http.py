@@ -1,28 +1,22 @@
 """The HTTP front."""
 
-import codecs
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
-import pydantic_core
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from skill_operator.api.names import Key
 from skill_operator.gateway import catalog, functions, openapi, runs
+from skill_operator.gateway.bodies import Bodies
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.events import as_events
 from skill_operator.gateway.listing import Listing
 from skill_operator.gateway.pipeline import Pipeline
 from skill_operator.gateway.search import Finder
-
-MAX_BODY = 4 * 2**20
-MAX_BODIES = 64 * 2**20
-"""Of all calls in flight together, which is what bounds the gateway's memory."""
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -46,7 +40,7 @@ async def no_such_route(request: Request, error: Exception) -> Response:
 class HttpFront:
     def __init__(self, pipeline: Pipeline, finder: Finder | None = None) -> None:
         self.pipeline, self.finder = pipeline, finder or Finder()
-        self._routes, self._held_bytes = pipeline.routes, 0
+        self._routes, self.bodies = pipeline.routes, Bodies()
         self._routes.listeners.append(self._route_changed)
 
     def _route_changed(self, key: Key) -> None:
@@ -77,9 +71,8 @@ class HttpFront:
             key = functions.resolve(self._routes, name, namespace) if name else None
             call = Call(dict(request.headers.items()), key, action)
             responding = self._respond(request, call, handler)
-            if action in ("call", "follow") and "text/event-stream" in call.headers.get(
-                "accept", ""
-            ):
+            streamed = "text/event-stream" in call.headers.get("accept", "")
+            if streamed and action in ("call", "follow"):
                 responding = as_events(call, responding)
             response = await responding
             response.headers.update(self._reply_headers(call))
@@ -105,29 +98,8 @@ class HttpFront:
             headers["X-Skill-Track"] = call.track
         return headers
 
-    @contextlib.asynccontextmanager
-    async def _body(self, request: Request) -> AsyncIterator[object]:
-        too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
-        if int(request.headers.get("content-length", 0)) > MAX_BODY:
-            raise Failure("too_large", too_large)
-        body = bytearray()
-        try:
-            async for chunk in request.stream():
-                body += chunk
-                self._held_bytes += len(chunk)
-                if len(body) > MAX_BODY:
-                    raise Failure("too_large", too_large)
-                # Small calls go on while large ones fill the gateway.
-                if self._held_bytes > MAX_BODIES and len(body) > 2**14:
-                    raise Failure("overloaded", "the gateway holds too many large calls")
-            yield _parsed(body)
-        except ClientDisconnect:
-            raise Failure("malformed_json", "the body was cut off") from None
-        finally:
-            self._held_bytes -= len(body)
-
     async def _call(self, request: Request, call: Call) -> Response:
-        async with self._body(request) as call.input:
+        async with self.bodies.read(request) as call.input:
             if "respond-async" not in call.headers.get("prefer", "").lower():
                 return JSONResponse(await self.pipeline.invoke(call))
             run = await self.pipeline.submit(call)
@@ -205,11 +177,3 @@ def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
         return await endpoints["GET" if request.method == "HEAD" else request.method](request)
 
     return Route(path, respond, methods=list(endpoints))
-
-
-def _parsed(body: bytearray) -> object:
-    try:
-        text = body.removeprefix(codecs.BOM_UTF8) or b"{}"
-        return pydantic_core.from_json(text, allow_inf_nan=False)
-    except ValueError as error:
-        raise Failure("malformed_json", f"the body is not JSON: {error}") from None

@@ -95,7 +95,7 @@ class Meter:
         if log := self._logs.get(key):
             report["window"] = {
                 "name": log.window.name,
-                "counts": log.window.counts.get("", {"stable": [0, 0], "canary": [0, 0]}),
+                "counts": log.window.counts.get("", {}),
                 "samples": log.samples[sent if window == log.window.name else 0 :],
             }
             listener.sent[key] = log.window.name, len(log.samples)

@@ -17,6 +17,7 @@ from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import Audit, record
 from skill_operator.gateway.routes import Route, RouteTable
 from skill_operator.rollout.analysis import Sample
+from skill_operator.rollout.split import is_compared
 
 log = logging.getLogger(__name__)
 
@@ -168,11 +169,9 @@ class Pipeline:
 
     def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
         failure, analysis = reply.failure, route.status.analysis
-        if (
-            analysis
-            and choice.key is not None
-            and not (failure and failure.kind == "invalid_input")
-        ):
+        if choice.key is None or not analysis or not is_compared(choice.key, route.percent):
+            return
+        if not (failure and failure.kind == "invalid_input"):
             code = failure.code[:64] if failure else None
             sample = Sample(choice.track, choice.key, code, reply.seconds)
             self.meter.sample(route.key, analysis.window, sample)

@@ -1,5 +1,6 @@
 """Runs as the gateway sees them: calls that outlive their request, kept in a store."""
 
+import asyncio
 import json
 import os
 from collections.abc import AsyncIterator
@@ -44,19 +45,31 @@ class RunStore(Protocol):
         """The status now and after changes, perhaps without its output, until the run is over."""
 
 
+def sized(value: object) -> str:
+    if len((text := model.compact(value)).encode()) > model.MAX_INPUT:
+        raise Failure("too_large", f"the input of a run may be {model.MAX_INPUT // 2**10} KiB")
+    return text
+
+
 async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
     assert call.key and call.caller and isinstance(call.input, dict)
-    if len(json.dumps(call.input, ensure_ascii=False).encode()) > model.MAX_INPUT:
-        raise Failure("too_large", f"the input of a run may be {model.MAX_INPUT // 2**10} KiB")
-    if not model.storable(call.input):
-        raise Failure("invalid_input", "a run cannot keep an integer past 64 bits; send it as text")
+    text = sized(call.input)
     namespace, skill = call.key
     identity = call.headers.get("idempotency-key") or os.urandom(16).hex()
     name = derived_name(skill, json.dumps([call.caller.name, identity]), length=20)
     origin = Origin(caller=call.caller.name, headers=call.context, key=hashed_key)
-    spec = SkillRunSpec(skill=skill, input=call.input, confirm=call.confirmed, origin=origin)
-    run = await store.submit((namespace, name), spec, call)
-    if not _is_callers(run, call) or run.spec.input != spec.input:
+    shown = call.input if len(text) < model.KEPT_TWICE // 4 and model.storable(call.input) else {}
+    spec = SkillRunSpec(
+        skill=skill, input=shown, input_text=text, confirm=call.confirmed, origin=origin
+    )
+    try:
+        run = await store.submit((namespace, name), spec, call)
+    except Failure as failure:
+        if failure.kind == "unavailable" and not call.headers.get("idempotency-key"):
+            call.run = namespace, name
+            raise Failure("lost", f"the run {name} may have been made: {failure}") from failure
+        raise
+    if not _is_callers(run, call) or run.spec.value != call.input:
         raise Failure("conflict", "this Idempotency-Key was used with another input")
     return run
 
@@ -77,10 +90,17 @@ async def finished(store: RunStore, key: Key, call: Call) -> Run:
             if call.progress and event.sequence > told:
                 told = event.sequence
                 call.progress(event.event, event.data)
-    run = await store.read(key)
-    if not run or not run.status.finished:
-        raise Failure("cancelled", "the run was deleted before it finished")
-    return run
+    # It has run by now, so this must not fail in a way that invites a second run.
+    for _ in range(30):
+        try:
+            run = await store.read(key)
+        except Failure:
+            await asyncio.sleep(1)
+            continue
+        if not run or not run.status.finished:
+            raise Failure("cancelled", "the run was deleted before it finished")
+        return run
+    raise Failure("lost", f"the run {key[1]} is over, but its result cannot be read now")
 
 
 def _is_callers(run: Run, call: Call) -> bool:

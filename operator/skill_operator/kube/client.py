@@ -234,7 +234,7 @@ class Client:
             async with await self._send(
                 "GET", path, None, query, headers, _WATCH_SECONDS + 10
             ) as r:
-                async for line in r.content:
+                while line := await r.content.readuntil(max_size=2**26):
                     event = json.loads(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])

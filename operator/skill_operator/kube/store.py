@@ -110,8 +110,8 @@ class Follower:
         while True:
             try:
                 await self._watch(await self._list())
-            except ApiError as error:
-                if error.status != 410:
+            except (ApiError, ValueError) as error:
+                if not (isinstance(error, ApiError) and error.status == 410):
                     log.warning("cannot watch %s: %s", self._store.kind.plural, error)
                     self._broken_since = self._broken_since or time.monotonic()
                     await asyncio.sleep(1)

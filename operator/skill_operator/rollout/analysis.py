@@ -9,7 +9,7 @@ because a sticky key that always fails is one fact and not many.
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from skill_operator.api.skill import Analysis, Track, TrackFigures
 
@@ -29,20 +29,38 @@ class Sample(NamedTuple):
     seconds: float
 
 
+class Counts(TypedDict):
+    """Of every call, where the rest of a window knows each key once."""
+
+    failures: int
+    latency: dict[str, int]
+    """Calls by bucket. The keys are text, as in JSON."""
+
+
+def _bucket(seconds: float) -> int:
+    return math.ceil(math.log(max(seconds, 1e-4), _BUCKET))
+
+
+def _quantile(latency: Counter[int], share: float) -> float:
+    remaining = share * latency.total()
+    for bucket in sorted(latency):
+        remaining -= latency[bucket]
+        if remaining <= 0:
+            return _BUCKET**bucket
+    return 0
+
+
+def _slow(usual: float) -> float:
+    """A few milliseconds matter to nobody."""
+    return max(2 * usual, usual + 0.025)
+
+
 @dataclass
 class _Tally:
     keys: set[int] = field(default_factory=set)
     failed: set[int] = field(default_factory=set)
     failed_by_code: dict[str, set[int]] = field(default_factory=dict)
     latency: Counter[int] = field(default_factory=Counter)
-
-    def quantile(self, share: float) -> float | None:
-        remaining = share * len(self.keys)
-        for bucket in sorted(self.latency):
-            remaining -= self.latency[bucket]
-            if remaining <= 0:
-                return _BUCKET**bucket
-        return None
 
     def slower_than(self, seconds: float) -> int:
         return sum(count for bucket, count in self.latency.items() if _BUCKET**bucket > seconds)
@@ -56,17 +74,19 @@ class Window:
     tallies: dict[Track, _Tally] = field(
         default_factory=lambda: {"stable": _Tally(), "canary": _Tally()}
     )
-    counts: dict[str, dict[Track, list[int]]] = field(default_factory=dict)
-    """Calls and failed calls, by gateway and track."""
+    counts: dict[str, dict[Track, Counts]] = field(default_factory=dict)
+    """By gateway and track."""
 
     @property
     def full(self) -> bool:
         return sum(len(tally.keys) for tally in self.tallies.values()) >= MAX_KEYS
 
     def count(self, gateway: str, sample: Sample) -> None:
-        counts = self.counts.setdefault(gateway, {"stable": [0, 0], "canary": [0, 0]})
-        counts[sample.track][0] += 1
-        counts[sample.track][1] += sample.failure is not None
+        tracks = self.counts.setdefault(gateway, {})
+        counts = tracks.setdefault(sample.track, {"failures": 0, "latency": {}})
+        counts["failures"] += sample.failure is not None
+        bucket = str(_bucket(sample.seconds))
+        counts["latency"][bucket] = counts["latency"].get(bucket, 0) + 1
 
     def add(self, sample: Sample) -> bool:
         """False if the sample says nothing new, so that it need not be passed on."""
@@ -76,7 +96,7 @@ class Window:
             return False
         if news:
             tally.keys.add(sample.key)
-            tally.latency[math.ceil(math.log(max(sample.seconds, 1e-4), _BUCKET))] += 1
+            tally.latency[_bucket(sample.seconds)] += 1
         if (code := sample.failure) is not None:
             known = code in tally.failed_by_code or len(tally.failed_by_code) < _MAX_CODES
             keys = tally.failed_by_code.setdefault(code if known else "other", set())
@@ -100,11 +120,10 @@ class Window:
         for code, keys in canary.failed_by_code.items():
             theirs = len(stable.failed_by_code.get(code, ()))
             tests.insert(0, (f"failed with {code}", len(keys), theirs, penalty))
-        if usual := stable.quantile(0.9):
-            # A new pod's first calls are slow, and a few milliseconds matter to nobody.
-            limit = max(2 * usual, usual + 0.025)
+        if usual := _quantile(stable.latency, 0.9):
+            limit = _slow(usual)
             slow = canary.slower_than(limit)
-            if slow >= max(10, len(canary.keys) / 4):
+            if slow >= max(10, len(canary.keys) / 4):  # a new pod's first calls are slow
                 tests.append(
                     (f"took over {limit * 1000:.0f} ms", slow, stable.slower_than(limit), 0)
                 )
@@ -117,29 +136,32 @@ class Window:
                 against = f"against {theirs} of {sizes[1]} on stable"
                 return "abort", f"{ours} of {sizes[0]} keys {what}, {against}"
 
-        calls, failures = self._totals("canary")
-        stable_calls, stable_failures = self._totals("stable")
-        if calls < MIN_CALLS or stable_calls < MIN_CALLS / 10:
+        return self._by_call(doubtful=worst >= _DOUBT, few_keys=sizes[0] < 2 * MIN_CALLS)
+
+    def _by_call(self, *, doubtful: bool, few_keys: bool) -> tuple[Literal["wait", "pass"], str]:
+        """Calls of the same keys cannot prove a canary bad, but they can keep it from passing."""
+        (failures, ours), (stable_failures, theirs) = self._totals("canary"), self._totals("stable")
+        calls, stable_calls = ours.total(), theirs.total()
+        if calls < MIN_CALLS:
             return "wait", f"too few calls: {calls} of {MIN_CALLS} on the canary"
-        # A handful of keys cannot prove a canary bad, but their calls can keep it from passing.
-        by_call = _evidence(failures, stable_failures, calls, stable_calls)
-        if worst >= _DOUBT or (sizes[0] < 2 * MIN_CALLS and by_call >= _ABORT):
+        if stable_calls < MIN_CALLS / 10:
+            return "wait", "too few calls on stable to compare with"
+        failing = few_keys and _evidence(failures, stable_failures, calls, stable_calls) >= _ABORT
+        if doubtful or failing or _quantile(ours, 0.75) > _slow(_quantile(theirs, 0.9)):
             return "wait", "the canary looks worse, but not yet beyond chance"
         return "pass", "the canary is no worse than stable"
 
-    def _totals(self, track: Track) -> tuple[int, int]:
-        counts = [gateway[track] for gateway in self.counts.values()]
-        return sum(count[0] for count in counts), sum(count[1] for count in counts)
+    def _totals(self, track: Track) -> tuple[int, Counter[int]]:
+        failures, latency = 0, Counter[int]()
+        for counts in (tracks[track] for tracks in self.counts.values() if track in tracks):
+            failures += counts["failures"]
+            latency.update({int(bucket): calls for bucket, calls in counts["latency"].items()})
+        return failures, latency
 
     def _figures(self, track: Track) -> TrackFigures:
-        calls, failures = self._totals(track)
-        p50, p90 = (self.tallies[track].quantile(share) for share in (0.5, 0.9))
-        return TrackFigures(
-            calls=calls,
-            failures=failures,
-            p50_ms=p50 and round(p50 * 1000, 1),
-            p90_ms=p90 and round(p90 * 1000, 1),
-        )
+        failures, latency = self._totals(track)
+        p50, p90 = (round(_quantile(latency, share) * 1000, 1) or None for share in (0.5, 0.9))
+        return TrackFigures(calls=latency.total(), failures=failures, p50_ms=p50, p90_ms=p90)
 
 
 def _evidence(ours: int, theirs: int, our_size: int, their_size: int) -> float:

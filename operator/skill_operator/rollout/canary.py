@@ -3,6 +3,7 @@
 from skill_operator.rollout.model import KEPT_REVISIONS, Observed, Reason, State, Trial, because
 
 WITHDRAWN = "Withdrawn"
+STOPPED = ("Aborted", "RolledBack")
 
 
 def make_stable(state: State, revision: str) -> None:

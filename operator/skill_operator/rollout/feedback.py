@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 
 from skill_operator.api.names import Key
 from skill_operator.api.skill import Track
-from skill_operator.rollout.analysis import Sample, Window
+from skill_operator.rollout.analysis import Counts, Sample, Window
 from skill_operator.rollout.model import Observed, Seen
 
 SILENT_SECONDS = 5
@@ -17,7 +17,7 @@ FORGOTTEN_SECONDS = 30
 
 class WindowReport(TypedDict):
     name: str
-    counts: dict[Track, list[int]]
+    counts: dict[Track, Counts]
     samples: list[Sample]
     """Those that this listener has not been sent yet."""
 

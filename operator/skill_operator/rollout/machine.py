@@ -29,6 +29,7 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     canary.steer(state, observed, now, frozen=refusal is not None)
     if state.pinned or not refusal:
         _introduce(state, observed, actions, now)
+    _lift_holds(state, observed)
     _route(state, observed, actions)
     _drain(state, observed, actions)
     _explain(state, observed, actions, refusal)
@@ -48,42 +49,50 @@ def _adopt_live_settings(state: State, observed: Observed) -> Reason | None:
     live = Live.model_validate(state.live.to_json() | source.live)
     newest = observed.revisions.get(source.revision or "")
     stable = observed.revisions.get(state.stable or "")
-    # A refused setting must not take down the revision that serves.
-    harms = stable and _refusal(stable, live, observed)
-    if harms and stable and not _refusal(stable, state.live, observed):
-        state.live = live.model_copy(
-            update={"scope": state.live.scope, "scaling": state.live.scaling}
-        )
-        return harms
-    state.live = live
+    previous, state.live = state.live, live
+    if stable and (harm := _refusal(stable, live, observed)):
+        # A refused setting must not take down the revision that serves, nor hold back the others.
+        for fields in (["scaling"], ["scope"], ["scaling", "scope"]):
+            kept = live.model_copy(update={field: getattr(previous, field) for field in fields})
+            if not _refusal(stable, kept, observed):
+                state.live = kept
+                return harm
     return _refusal(newest, live, observed) if newest else None
 
 
 def _introduce(state: State, observed: Observed, actions: Actions, now: float) -> None:
     """Takes the revision that should serve, and does not yet, one stage further."""
-    name = state.pinned or observed.source.revision
+    newest = observed.source.revision
+    if newest and newest not in state.holds:
+        state.pinned = None  # a new edit overtakes a rollback that is still under way
+    name = state.pinned or newest
     seen = observed.revisions.get(name or "")
-    if not name or not seen or name in state.holds:
-        state.pinned = None
-        return
-    if name == state.stable or (state.canary and name == state.canary.revision):
-        if not state.pinned:
-            state.holds = {}
-        state.pinned = None
-        return
     stable = observed.revisions.get(state.stable or "")
     proven = name in state.history
-    if refusal := _refusal(seen, state.live, observed):
+    if not name or not seen or name in state.holds or name in state.serving:
+        state.pinned = None
+    elif refusal := _refusal(seen, state.live, observed):
         state.pinned, actions.stalled = None, refusal
     elif stable and not proven and (broken := _breakage(stable, seen)):
         actions.stalled = broken
     elif _checked(state, seen, stable, actions):
-        if not state.pinned:
-            state.holds = {}
-        if state.live.canary.enabled and state.stable and not proven:
+        has_rival = state.stable and not (stable and _refusal(stable, state.live, observed))
+        if state.live.canary.enabled and has_rival and not proven:
             canary.begin(state, name, now)
         else:
             canary.make_stable(state, name)
+
+
+def _lift_holds(state: State, observed: Observed) -> None:
+    """What a person or the analysis has stopped stays stopped. The rest is soon forgotten."""
+    if state.stable and not state.pinned:
+        state.holds.pop(state.stable, None)  # a rollback away from it has failed
+    if observed.source.revision in state.serving:
+        state.holds = {
+            name: why
+            for name, why in state.holds.items()
+            if why.reason in canary.STOPPED or name in state.history
+        }
 
 
 def _breakage(stable: Seen, seen: Seen) -> Reason | None:

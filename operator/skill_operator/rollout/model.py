@@ -75,10 +75,13 @@ class State(Model):
         return None
 
     @property
+    def serving(self) -> set[str]:
+        return set(filter(None, (self.stable, self.canary.revision if self.canary else None)))
+
+    @property
     def named(self) -> set[str]:
         """The revisions that a step may need to see."""
-        trial = self.canary.revision if self.canary else None
-        return {name for name in (self.stable, self.pinned, trial) if name}
+        return self.serving | ({self.pinned} if self.pinned else set())
 
     def dump(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True)

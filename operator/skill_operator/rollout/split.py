@@ -30,3 +30,8 @@ def hashed_key(
 
 def in_canary(key: int | None, percent: float) -> bool:
     return key is not None and key < KEYS * percent / 100
+
+
+def is_compared(key: int, percent: float) -> bool:
+    """A small canary is held against 19 times its keys, or stable's would fill every window."""
+    return in_canary(key, 20 * percent)

@@ -73,3 +73,12 @@ def test_too_few_calls_is_never_a_pass():
 
 def test_one_key_that_fails_on_the_canary_neither_aborts_nor_passes():
     assert rollout(1, failing(0, 1), canary_calls=500, users=2, share=0.5) == "wait"
+
+
+def test_a_few_slow_keys_do_not_pass():
+    def seconds(_, track):
+        return 4 if track == "canary" else 0.01
+
+    assert (
+        rollout(1, failing(0, 0), canary_calls=300, users=16, share=0.5, seconds=seconds) == "wait"
+    )

@@ -151,3 +151,26 @@ def test_no_sequence_of_mishaps_promotes_an_unproven_canary(seed):
                 world.see(source=Source(problem=because("InvalidSource", "no")))
         assert world.state.stable == "a"
         assert sum(world.traffic.values()) == 100
+
+
+def test_reverting_a_failed_fix_does_not_ship_what_was_rolled_back(world):
+    world.order("promote", "b")
+    world.order("rollback", "a")
+    world.edit("c", at(5)).judge("abort")
+    assert (world.edit("b", at(5)).traffic, world.reason) == ({"a": 100}, "RolledBack")
+
+
+def test_a_rollback_that_cannot_start_blocks_no_edit(world):
+    world.order("promote", "b")
+    world.stuck = {"a"}
+    world.order("rollback", "a")
+    assert (world.traffic, world.reason) == ({"b": 100}, "PodsFailing")
+    assert world.edit("c").traffic == {"c": 100}
+
+
+def test_a_rollback_that_fails_is_not_shown_as_done(world):
+    world.order("promote", "b")
+    world.failing = {"a"}
+    world.order("rollback", "a")
+    assert (world.traffic, world.reason) == ({"b": 100}, "Serving")
+    assert world.state.holds["a"].reason == "CheckFailed"

@@ -8,7 +8,7 @@ from skill_operator.contract.settings import Live, Settings
 from skill_operator.controller.resources.network import Surroundings, own_policy
 from skill_operator.rollout.policy import DEFAULT_MAX_RESOURCES, ceiling_for, missing_grants
 from tests.harness.commands import ROOT
-from tests.harness.world import World, revision
+from tests.harness.world import CANARY, World, revision
 
 
 def ceiling(*grants, namespace="team-a"):
@@ -180,3 +180,14 @@ def test_the_internet_holds_private_addresses_only_where_a_policy_adds_them():
     blocks = [rule["to"][0]["ipBlock"] for rule in policy["spec"]["egress"][1:]]
     assert [block["cidr"] for block in blocks] == ["0.0.0.0/0", "::/0", "169.254.7.7/32"]
     assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(blocks[0]["except"])
+
+
+def test_a_refused_setting_does_not_keep_a_scope_open():
+    world = World().see(ceiling=ceiling()).edit("a", {"scope": "public"})
+    world.edit("a", {"scope": "private", "scaling": {"max": 50}})
+    assert (world.status.live.scope, world.reason) == ("private", "NotPermitted")
+
+
+def test_the_fix_for_a_refused_revision_takes_all_despite_its_canary():
+    world = World().see(ceiling=ceiling({"images": ["*"]})).edit("a", image="x")
+    assert world.see(ceiling=ceiling()).edit("b", {"canary": CANARY}).traffic == {"b": 100}

@@ -273,12 +273,14 @@ spec:
                     minimum: 0
                     type: number
                   hashField:
+                    maxLength: 200
                     type: string
                     description: 'What keeps a user on one track: a dotted input path,
                       `header:NAME` or `caller`.'
                   steps:
                     description: Rising percentages to advance through, promoting
                       after the last. Replaces trafficPercent.
+                    maxItems: 100
                     type: array
                     items:
                       maximum: 100
@@ -313,8 +315,10 @@ spec:
                   in flight.
               tags:
                 description: Words for search and for `skillctl disable --tag`.
+                maxItems: 100
                 type: array
                 items:
+                  maxLength: 100
                   type: string
               source:
                 type: object
@@ -450,12 +454,14 @@ spec:
                         minimum: 0
                         type: number
                       hashField:
+                        maxLength: 200
                         type: string
                         description: 'What keeps a user on one track: a dotted input
                           path, `header:NAME` or `caller`.'
                       steps:
                         description: Rising percentages to advance through, promoting
                           after the last. Replaces trafficPercent.
+                        maxItems: 100
                         type: array
                         items:
                           maximum: 100
@@ -491,8 +497,10 @@ spec:
                       in flight.
                   tags:
                     description: Words for search and for `skillctl disable --tag`.
+                    maxItems: 100
                     type: array
                     items:
+                      maxLength: 100
                       type: string
               analysis:
                 required:
@@ -516,15 +524,14 @@ spec:
                     type: object
                     properties:
                       calls:
-                        description: Calls that carried a key.
+                        description: Calls of the keys that are compared.
                         type: integer
                       failures:
                         description: Those that failed, callers' own mistakes aside.
                         type: integer
                       p50Ms:
                         type: number
-                        description: Median execution time in milliseconds, of each
-                          key's first call.
+                        description: Median execution time in milliseconds.
                       p90Ms:
                         type: number
                         description: 90th percentile of the same.
@@ -533,15 +540,14 @@ spec:
                     type: object
                     properties:
                       calls:
-                        description: Calls that carried a key.
+                        description: Calls of the keys that are compared.
                         type: integer
                       failures:
                         description: Those that failed, callers' own mistakes aside.
                         type: integer
                       p50Ms:
                         type: number
-                        description: Median execution time in milliseconds, of each
-                          key's first call.
+                        description: Median execution time in milliseconds.
                       p90Ms:
                         type: number
                         description: 90th percentile of the same.

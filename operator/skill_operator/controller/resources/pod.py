@@ -87,7 +87,8 @@ def pod_template(
         "serviceAccountName": account_name(revision),
         "automountServiceAccountToken": settings.has_token,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": math.ceil(revision.longest_call) + _DRAIN_SECONDS,
+        "terminationGracePeriodSeconds": _DRAIN_SECONDS
+        + math.ceil(revision.longest_call) * (not once),
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": _USER,

@@ -18,6 +18,7 @@ class Attachment:
 
     def __init__(
         self,
+        uid: str,
         link: Link,
         runner: Runner,
         spec: SkillRunSpec,
@@ -26,8 +27,10 @@ class Attachment:
     ) -> None:
         self._link, self._changed, self._replayed = link, changed, False
         self.runner, self.status = runner, status
+        self.uid, self.written = uid, 0.0
         self.reply: Reply | None = None
         self.task = asyncio.create_task(self._await_reply(spec))
+        self.task.add_done_callback(lambda _: changed())
 
     def _progress(self, name: str, data: Any) -> None:
         last, replayed, self._replayed = self.status.progress, self._replayed, False
@@ -39,7 +42,7 @@ class Attachment:
         revision, headers = self.runner.revision, spec.origin.headers if spec.origin else {}
         target = Target(revision)
         try:
-            body = checked_input(target, spec.input)
+            body = checked_input(target, spec.value)
         except Failure as failure:
             self.reply = Reply(0, failure=failure)
         context = Call({name.lower(): value for name, value in headers.items()}).context
@@ -54,4 +57,3 @@ class Attachment:
                 await asyncio.sleep(0.03)
             else:
                 self.reply = read_reply(line, revision, target.checker)
-        self._changed()

@@ -36,6 +36,12 @@ _SCHEDULE: Key = ("", "")
 _LONGEST_START = 900
 
 
+def _overdue(pod: Object) -> bool:
+    """A pod on a dead node is never seen to end."""
+    due = pod["metadata"].get("deletionTimestamp")
+    return bool(due and seconds_since(due, time.time()) > 30)
+
+
 class RunReconciler:
     def __init__(
         self, client: Client, cache: Cache, platform: Platform, link: Link, skills: SkillReconciler
@@ -59,9 +65,13 @@ class RunReconciler:
         if key == _SCHEDULE:
             return await self._schedule()
         run = self._cache.runs.get(*key)
+        attached = self._attached.get(key)
+        if run and attached and attached.uid != run["metadata"]["uid"]:  # a namesake
+            await self._release(key, None)
         if not run or run["status"].finished:
             await self._release(key, run)
             return None
+        self._acknowledged.discard(key)
         try:
             return await self._advance(run)
         except Failure as failure:
@@ -83,14 +93,24 @@ class RunReconciler:
         revision = await self._permitted(run)
         if status.phase == "Starting":
             return await self._start(run, revision)
-        pod = self._jobs.pod(run)
-        if not pod or pod["ended"]:
+        return await self._attend(run, revision, attached)
+
+    async def _attend(self, run: Object, revision: Revision, attached: Attachment | None) -> float:
+        pod, status = self._jobs.pod(run), run["status"]
+        if not pod or pod["ended"] or _overdue(pod):
             raise faults.ending(pod, was_sent=True)
         if not attached:
             wake, runner = partial(self.queue.add, key_of(run)), runner_of(pod, revision, run)
-            spec = await self._spec(run)
-            self._attached[key_of(run)] = Attachment(self._link, runner, spec, status, wake)
+            spec, uid = await self._spec(run), run["metadata"]["uid"]
+            self._attached[key_of(run)] = Attachment(uid, self._link, runner, spec, status, wake)
+        elif attached.task.done() and not attached.reply:
+            raise Failure("lost", f"the result cannot be read: {attached.task.exception()!r}")
         elif attached.status.progress != status.progress:
+            # Each write stores the whole run again, input and all.
+            due = attached.written + 0.25 + run["size"] / 2**16 - time.monotonic()
+            if due > 0:
+                return float(due)
+            attached.written = time.monotonic()
             await self._write(run, attached.status)
         return 2
 
@@ -179,10 +199,12 @@ class RunReconciler:
         try:
             await self._write(run, final := concluded(status, reply, time.time()))
         except ApiError as error:
-            if error.status != 413 and "large" not in str(error):
+            large = error.status == 413 or "large" in str(error)
+            if not large and error.status not in (400, 422):
                 raise
-            reply = Reply(reply.seconds, failure=too_large())
-            await self._write(run, final := concluded(status, reply, time.time()))
+            failure = too_large() if large else Failure("invalid_output", "it cannot be stored")
+            final = concluded(run["status"], Reply(reply.seconds, failure=failure), time.time())
+            await self._write(run, final)
         self._record(run, final, reply.seconds)
 
     def _record(self, run: Object, status: SkillRunStatus, seconds: float) -> None:

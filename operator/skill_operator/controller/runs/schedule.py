@@ -8,6 +8,10 @@ from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.kube.kinds import Object, key_of
 
+MAX_FINISHED_BYTES = 256 * 2**20
+_LEAST_SECONDS = 60
+"""For the caller to fetch the result, however many runs there are."""
+
 
 def seconds_since(timestamp: str, now: float) -> float:
     return now - datetime.fromisoformat(timestamp).timestamp()
@@ -28,10 +32,12 @@ def startable(
             active[skill_key(run)] += 1
         elif run["status"].phase == "Queued":
             queues.setdefault(skill_key(run), []).append(run)
-    chosen = set()
+    chosen, share = set(), max(1, limits.max_running * 3 // 4)
     while queues and active.total() < limits.max_running:
         skill = min(queues, key=active.__getitem__)
-        if queues[skill] and active[skill] < most_of(queues[skill][0]):
+        # No namespace may take every slot, since its runs may last for days.
+        neighbours = sum(count for other, count in active.items() if other[0] == skill[0])
+        if queues[skill] and active[skill] < most_of(queues[skill][0]) and neighbours < share:
             chosen.add(key_of(queues[skill].pop(0)))
             active[skill] += 1
         else:
@@ -42,9 +48,11 @@ def startable(
 def expired(runs: Iterable[Object], limits: RunLimits, now: float) -> list[Object]:
     finished = [run for run in runs if run["status"].finished]
     finished.sort(key=lambda run: run["status"].completion_time or "", reverse=True)
-    return [
-        run
-        for place, run in enumerate(finished)
-        if place >= limits.max_finished
-        or seconds_since(run["status"].completion_time, now) > limits.ttl_seconds
-    ]
+    doomed, size = [], 0
+    for place, run in enumerate(finished):
+        size += run["size"]
+        crowded = place >= limits.max_finished or size > MAX_FINISHED_BYTES
+        life = min(limits.ttl_seconds, _LEAST_SECONDS) if crowded else limits.ttl_seconds
+        if seconds_since(run["status"].completion_time, now) > life:
+            doomed.append(run)
+    return doomed

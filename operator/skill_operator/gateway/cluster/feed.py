@@ -57,7 +57,7 @@ class Feed:
 
     async def _apply(self, key: Key) -> None:
         skill, old = self._skills.get(*key), self.routes.get(key)
-        if not skill:
+        if not skill or "deletionTimestamp" in skill["metadata"]:
             self.routes.remove(key)
             return
         status = SkillStatus.model_validate(skill["status"], extra="ignore")

@@ -28,7 +28,7 @@ class Door:
         async with contextlib.AsyncExitStack() as held:
             try:
                 async with self._front.pipeline.admitted(call):
-                    message = await held.enter_async_context(self._front._body(request))
+                    message = await held.enter_async_context(self._front.bodies.read(request))
                     transport = self._transport or await self._load()
             except Failure as failure:
                 await error_response(failure)(scope, receive, send)

@@ -11,6 +11,7 @@ from mcp import types
 from skill_operator.api.revision import Revision
 from skill_operator.contract.model import Contract
 from skill_operator.gateway.call import Call
+from skill_operator.gateway.catalog import tool_description
 from skill_operator.gateway.routes import Route, RouteTable, Target
 from skill_operator.gateway.standard import shown_target
 
@@ -110,19 +111,14 @@ def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> 
 
 def _definition(name: str, revision: Revision) -> types.Tool:
     contract = revision.contract
-    paragraphs = [
-        contract.description,
-        contract.when_to_use and f"When to use: {contract.when_to_use}",
-        contract.when_not_to_use and f"When not to use: {contract.when_not_to_use}",
-        contract.shape == "script" and f"First read its instructions with read_skill ({name}).",
-        contract.shape == "script" and SCRIPT_ADVICE,
-        revision.settings.needs_confirmation and "The user is asked to confirm each call.",
-    ]
+    description = tool_description(revision)
+    if contract.shape == "script":
+        description += f"\n\nFirst read its instructions with read_skill ({name})."
     outputs = contract.output_schema or {}
     return types.Tool(
         name=tool_name(name),
         title=name,
-        description="\n\n".join(paragraph for paragraph in paragraphs if paragraph),
+        description=description,
         input_schema={**(contract.input_schema or {}), "type": "object"},
         # Older clients refuse the whole list for a result that is not an object.
         output_schema=outputs if outputs.get("type") == "object" else None,

@@ -12,6 +12,15 @@
   {{- end }}
 {{- end }}
 
+{{- /* A skill inside another is only some of that one's files. */}}
+{{- range $folder := keys $folders }}
+  {{- $above := $folder }}
+  {{- range splitList "/" $folder }}
+    {{- $above = dir $above }}
+    {{- if hasKey $folders $above }}{{ $_ := unset $folders $folder }}{{ end }}
+  {{- end }}
+{{- end }}
+
 {{- range $folder, $_ := $folders }}
   {{- $name := base $folder }}
   {{- $namespace := $.Release.Namespace }}
