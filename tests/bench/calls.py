@@ -69,7 +69,7 @@ def measure():
 
         def save(edition):
             site.put("echo", skill(edition))
-            until(lambda: site.call("echo", REQUEST).json().get("edition") == edition)
+            until(lambda: site.call("echo", REQUEST).json().get("edition") == edition, 0.04)
 
         row(
             "File saved until it answers, under `serve`",

@@ -68,12 +68,12 @@ def mcp(url, tool, **options):
     return wrk(f"{url}/mcp", body, headers, **options)
 
 
-def until(condition, timeout=600):
+def until(condition, pause=0.005):
     """Polls far more closely than the tests do."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + 600
     while not condition():
         assert time.monotonic() < deadline, condition
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def median_seconds(action, prepare=lambda _: None, times=5):

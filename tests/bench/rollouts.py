@@ -1,7 +1,6 @@
 """Calls, swaps, wake-ups, Jobs and orders on the cluster, each beside plain Kubernetes."""
 
 import json
-import time
 from contextlib import closing
 
 import httpx
@@ -32,7 +31,7 @@ def plain_pod(name, code, **more):
 
 
 def quiet(site):
-    until(lambda: "Terminating" not in site.kubectl("get", "pods"))
+    until(lambda: "Terminating" not in site.kubectl("get", "pods"), 0.2)
 
 
 def swaps(site):
@@ -49,7 +48,7 @@ def swaps(site):
 
     def edit(edition):
         site.put("edited", skill(edition))
-        until(lambda: site.call("edited", REQUEST).json().get("edition") == edition)
+        until(lambda: site.call("edited", REQUEST).json().get("edition") == edition, 0.04)
 
     def fall_asleep(number):
         site.deploy(f"asleep-{number}", {"SKILL.md": "---\ndescription: A.\n---\n", "a.py": ""})
@@ -144,4 +143,4 @@ def measure():
     for part in (calls, swaps, jobs, orders):
         with closing(ClusterSite("bench")) as site:
             part(site)
-        until(lambda: not time.sleep(0.5) and "bench-" not in platform.kubectl("get", "pods", "-A"))
+        until(lambda: "bench-" not in platform.kubectl("get", "pods", "-A"), 0.5)

@@ -47,12 +47,11 @@ def memory(moment):
 
 def all_ready(site, count):
     def ready():
-        time.sleep(0.5)
         lines = platform.metrics(leader).splitlines()
         return sum(f'"{site.namespace}/skill-' in line and line.endswith(" 1.0") for line in lines)
 
     leader = platform.leader()
-    until(lambda: ready() == count)
+    until(lambda: ready() == count, 0.5)
 
 
 def measure():
@@ -95,7 +94,7 @@ def measure():
             )
         )
         leader = platform.leader()
-        until(lambda: not time.sleep(1) and platform.has_reconciled(leader, 1000))
+        until(lambda: platform.has_reconciled(leader, 1000), 1)
         memory("restarted")
         writes = platform.writes(leader)
         changes = sum(count for name, count in writes.items() if name not in ("leases", "dry run"))

@@ -1,16 +1,21 @@
 """Generates the CRDs from the models: `python -m skill_operator.api.crds`, from the root."""
 
+import ast
+import inspect
+import itertools
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
 
 from skill_operator.api import names
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.api.revision import SkillRevisionSpec
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.api.skill import SkillSpec, SkillStatus
+from skill_operator.contract.settings import Model
 
 Schema = dict[str, Any]
 
@@ -44,8 +49,25 @@ def _structural(schema: Schema, definitions: Schema) -> Schema:
     return own
 
 
+class _Described(GenerateJsonSchema):
+    """Takes each field's docstring. Pydantic can, but then reads the source at every start."""
+
+    def model_schema(self, schema: Any) -> Schema:
+        described, model = super().model_schema(schema), schema["cls"]
+        for base in (base for base in model.__mro__ if issubclass(base, Model)):
+            [definition] = ast.parse(inspect.getsource(base)).body
+            assert isinstance(definition, ast.ClassDef)
+            for pair in itertools.pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        described["properties"][model.model_fields[name].alias]["description"] = (
+                            text
+                        )
+        return described
+
+
 def _schema(model: type[BaseModel]) -> Schema:
-    schema = model.model_json_schema(by_alias=True)
+    schema = model.model_json_schema(by_alias=True, schema_generator=_Described)
     return _structural(schema, schema.get("$defs", {}))
 
 

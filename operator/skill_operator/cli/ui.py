@@ -1,12 +1,8 @@
 """`skillctl ui`: the page for a cluster, with nothing but a kubeconfig."""
 
-import asyncio
 import contextlib
-import secrets
 import signal
-import tempfile
 import threading
-import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +39,11 @@ def ui(
 
 async def show_page(gateway: "aiohttp.ClientSession", port: int, *, browser: bool) -> None:
     """Serves until a signal comes."""
+    import asyncio
+    import secrets
+    import tempfile
+    import webbrowser
+
     from skill_operator.gateway.app import Server, listen
     from skill_operator.gateway.ui.relay import relay
 

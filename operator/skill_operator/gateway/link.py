@@ -5,6 +5,7 @@ import hmac
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from skill_operator.api.revision import Revision
@@ -16,6 +17,7 @@ Progress = Callable[[str, Any], object]
 """Takes an event's name and data."""
 
 
+@lru_cache(maxsize=4096)
 def sign(key: bytes, subject: str) -> str:
     return hmac.digest(key, subject.encode(), "sha256").hex()
 

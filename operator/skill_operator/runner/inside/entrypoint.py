@@ -73,7 +73,8 @@ def finish(inherited: set[str]) -> None:
     atexit._run_exitfuncs()
     _flush()  # first too, as the collector may close a file before the buffer in front of it
     del sys.modules["__main__"]
-    for name in sys.modules.keys() - inherited:
+    # From the newest, since each old name that is touched copies a page of the parent's.
+    while sys.modules and (name := next(reversed(sys.modules))) not in inherited:
         del sys.modules[name]
     gc.collect()
     _flush()
