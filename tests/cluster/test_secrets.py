@@ -59,9 +59,11 @@ def test_the_postgresql_example_follows_a_rotated_password(cluster, tmp_path_fac
 
 def test_no_secret_input_or_token_is_in_a_log_or_an_event(cluster):
     cluster.grant(secrets=["keys"])
-    cluster.apply("v1", "Secret", "keys", stringData={"KEY": "s3cret-value"})
     secrets = {"permissions": {"secrets": [{"name": "keys"}, {"name": "keys", "path": "/keys"}]}}
-    cluster.deploy("probe", probe(**secrets))
+    cluster.put("probe", probe(**secrets))
+    assert 'secret "keys" not found' in cluster.wait_stalled("probe", "PodsFailing")["message"]
+    cluster.apply("v1", "Secret", "keys", stringData={"KEY": "s3cret-value"})
+    cluster.wait_ready("probe")
     assert cluster.probe("os.environ['KEY'] + open('/keys/KEY').read()") == "s3cret-value" * 2
 
     leak = {"code": "sys.exit(open('/keys/KEY').read()[::-1])"}

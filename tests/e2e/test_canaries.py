@@ -3,11 +3,14 @@
 import json
 import subprocess
 
+import httpx
 import pytest
 
 from tests.harness import platform
 from tests.harness.commands import SKILLCTL
 from tests.harness.load import load
+from tests.harness.serve import ServeSite
+from tests.harness.servers import free_port
 from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
@@ -158,3 +161,13 @@ def test_the_controller_killed_at_every_step(cluster):
         wait_for(lambda: len(cluster.children("deployments", "echo")) == 1)
     assert (calls.failures, editions(cluster)) == ([], {2})
     platform.wait_healthy()
+
+
+def test_serve_has_both_tracks_in_its_metrics(adopt, tmp_path):
+    port = free_port()
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--metrics-port", str(port)))
+    site.deploy("echo", echo(1))
+    site.deploy("echo", echo(2, canary=HALF))
+    wait_editions(site, 1, 2)
+    metrics = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+    assert {'track="stable"', 'track="canary"'} <= set(metrics.split(","))

@@ -39,7 +39,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    # A Job tells of a refused pod only in an Event.
+    # Only Events tell of a Job's refused pod, and of a missing Secret.
     verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -26,6 +26,9 @@ def serve(
     env_file: options.EnvFile = None,
     embeddings_model: embeddings.Model = None,
     embeddings_url: embeddings.Url = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /metrics there, on 127.0.0.1.")
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
 ) -> None:
     """Serve skills with no cluster, and swap each one when its files are saved."""
@@ -52,6 +55,13 @@ def serve(
         listener = listen(host, port)
     except OSError as error:
         fail(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.")
+    if metrics_port:
+        from prometheus_client import start_http_server
+
+        try:
+            start_http_server(metrics_port, "127.0.0.1")
+        except OSError as error:
+            fail(f"cannot listen on port {metrics_port}: {error.strerror}")
     for gap in sandbox.unenforced():
         note(f"warning: {gap}")
 

@@ -1,6 +1,7 @@
-"""Kubernetes Events. They are a courtesy, so a failure to post one stops nothing."""
+"""Kubernetes Events: ours, whose failure stops nothing, and those that explain a stuck pod."""
 
 import logging
+import re
 import time
 
 from skill_operator.kube.client import ApiError, Client
@@ -31,3 +32,16 @@ async def post_event(
     except ApiError as error:
         if error.status not in (403, 404):  # as when the namespace is being deleted
             log.warning("cannot post an Event: %s", error)
+
+
+async def events_about(client: Client, about: Object, reason: str) -> list[str]:
+    """Their messages. Some causes are told nowhere else."""
+    namespace, uid = about["metadata"]["namespace"], about["metadata"]["uid"]
+    wanted = f"involvedObject.uid={uid},reason={reason}"
+    found = await client.request("GET", EVENT.path(namespace), fieldSelector=wanted)
+    return [event["message"] for event in found["items"]]
+
+
+async def missing_secret(client: Client, pod: Object) -> str | None:
+    said = " ".join(await events_about(client, pod, "FailedMount"))
+    return found[0] if (found := re.search(r'secret "[^"]+" not found', said)) else None

@@ -6,6 +6,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.controller.applier import Applier
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.events import missing_secret
 from skill_operator.controller.locks import Locks
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
@@ -30,6 +31,11 @@ def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Run
         run and run["status"].phase == "Running" and run["status"].pod == pod["metadata"]["uid"]
     )
     return Runner(identity, for_job(revision, pod), address, ready=False, due=due)
+
+
+def _pods_fail(revision: Revision, cause: str) -> Reason:
+    where = f"{revision.contract.document}:1"
+    return because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
 
 
 class Workloads:
@@ -80,8 +86,7 @@ class Workloads:
         fault = self._refusals.get((revision.namespace, revision.skill), {}).get(revision.name)
         fault = fault or self._locks.failure(revision)
         if not fault and found.get("replicas") and (cause := next(filter(None, causes), None)):
-            where = f"{revision.contract.document}:1"
-            fault = because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
+            fault = _pods_fail(revision, cause)
         runs = self._cache.unfinished_runs((revision.namespace, revision.skill))
         has_runs = any(run["status"].revision == revision.name for run in runs)
         return Seen(revision, found.get("replicas", 0), ready, fault, has_runs=has_runs)
@@ -91,7 +96,12 @@ class Workloads:
         refusals, done = {}, True
         for name, count in replicas.items():
             try:
-                done &= await self._provide(seen[name].revision, count)
+                done &= await self._provide(revision := seen[name].revision, count)
+                unmounted = [pod for pod in self._pods(revision) if not pod["running"]]
+                if unmounted and revision.settings.permissions.secrets:
+                    done = False
+                    if cause := await missing_secret(self._client, unmounted[0]):
+                        refusals[name] = _pods_fail(revision, cause)
             except ApiError as error:
                 if not error.refused:
                     raise

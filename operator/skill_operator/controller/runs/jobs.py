@@ -5,13 +5,14 @@ import time
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.events import events_about
 from skill_operator.controller.resources.job import job, job_name
 from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.schedule import seconds_since, skill_key
 from skill_operator.controller.workloads import Workloads
 from skill_operator.gateway.errors import Failure
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import EVENT, JOB, Object, key_of
+from skill_operator.kube.kinds import JOB, Object, key_of
 
 
 class Jobs:
@@ -50,12 +51,8 @@ class Jobs:
             raise faults.ending(pod, was_sent=False)
         if pod or seconds_since(found["metadata"]["creationTimestamp"], time.time()) < 2:
             return faults.obstacle(pod) if pod else None
-        # A Job tells of a refused pod only in an Event.
-        about = f"involvedObject.uid={found['metadata']['uid']},reason=FailedCreate"
-        events = await self._client.request(
-            "GET", EVENT.path(revision.namespace), fieldSelector=about
-        )
-        return faults.refusal(events["items"][-1]["message"]) if events["items"] else None
+        refusals = await events_about(self._client, found, "FailedCreate")
+        return faults.refusal(refusals[-1]) if refusals else None
 
     async def stop(self, run: Object) -> None:
         if found := self._job(run):

@@ -16,19 +16,19 @@ from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.admission import admit
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.jobs import Jobs
-from skill_operator.controller.runs.schedule import expired, seconds_since, skill_key, startable
+from skill_operator.controller.runs.schedule import seconds_since, skill_key
+from skill_operator.controller.runs.scheduler import Scheduler
+from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills import SkillReconciler
 from skill_operator.controller.status import read_status
 from skill_operator.controller.workloads import runner_of
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Reply
 from skill_operator.gateway.record import audit_line, audit_to_stdout
-from skill_operator.gateway.run_status import concluded, too_large
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.policy import missing_grants
-from skill_operator.rollout.status import timestamp
 from skill_operator.workqueue import Retry, WorkQueue
 
 _SCHEDULE: Key = ("", "")
@@ -49,6 +49,8 @@ class RunReconciler:
         self._client, self._cache, self._platform, self._link = client, cache, platform, link
         self._skills, self._limits = skills, platform.runs
         self._jobs = Jobs(client, cache, skills.workloads, platform, link.key)
+        self._scheduler = Scheduler(client, cache, skills.revisions, platform.runs)
+        self._writer = RunWriter(client, cache.runs)
         self._attached: dict[Key, Attachment] = {}
         self._acknowledged: set[Key] = set()
         self.queue = WorkQueue(urgent=lambda key: key == _SCHEDULE or key in self._attached)
@@ -63,7 +65,8 @@ class RunReconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         if key == _SCHEDULE:
-            return await self._schedule()
+            await self._scheduler.turn()
+            return 2
         run = self._cache.runs.get(*key)
         attached = self._attached.get(key)
         if run and attached and attached.uid != run["metadata"]["uid"]:  # a namesake
@@ -111,7 +114,7 @@ class RunReconciler:
             if due > 0:
                 return float(due)
             attached.written = time.monotonic()
-            await self._write(run, attached.status)
+            await self._writer.write(run, attached.status)
         return 2
 
     async def _spec(self, run: Object) -> SkillRunSpec:
@@ -134,27 +137,8 @@ class RunReconciler:
             raise Failure("overloaded", f"{self._limits.max_queued} runs are queued in {namespace}")
         revision = choice.target.revision
         where = {"revision": revision.name, "version": revision.contract.version}
-        await self._update(run, phase="Queued", track=choice.track, message=None, **where)
+        await self._writer.update(run, phase="Queued", track=choice.track, message=None, **where)
         return None
-
-    async def _schedule(self) -> float:
-        runs, most = list(self._cache.runs), {}
-        for skill, name in {
-            (skill_key(r), r["status"].revision) for r in runs if r["status"].phase == "Queued"
-        }:
-            revision = await self._skills.revisions.get(skill, name)
-            owner = self._cache.skills.get(*skill)
-            live = owner and read_status(owner).live
-            alone = not revision or revision.settings.exclusive
-            most[skill, name] = live.scaling.max if live and not alone else 1
-        chosen = startable(runs, self._limits, lambda r: most[skill_key(r), r["status"].revision])
-        for run in runs:
-            if key_of(run) in chosen:
-                await self._update(run, phase="Starting", start_time=timestamp(time.time()))
-        for run in expired(runs, self._limits, time.time())[:50]:
-            await self._client.delete(RUN, run)
-            self._cache.runs.remove(run)
-        return 2
 
     async def _permitted(self, run: Object) -> Revision:
         """A run that waited must still be allowed when its turn comes, and while it runs."""
@@ -175,7 +159,9 @@ class RunReconciler:
         obstacle = await self._jobs.start(run, revision)
         pod, since = self._jobs.pod(run), run["status"].start_time
         if pod and pod["running"] and pod["address"]:
-            await self._update(run, phase="Running", pod=pod["metadata"]["uid"], message=None)
+            await self._writer.update(
+                run, phase="Running", pod=pod["metadata"]["uid"], message=None
+            )
             return None
         if obstacle and obstacle.kind != "cannot_start":
             return await self._endure(run, obstacle, since)
@@ -184,28 +170,19 @@ class RunReconciler:
         if seconds_since(since, time.time()) > _LONGEST_START:
             raise waiting
         if obstacle:
-            await self._update(run, message=obstacle.message)
+            await self._writer.update(run, message=obstacle.message)
         return 1
 
     async def _endure(self, run: Object, obstacle: Failure, since: str) -> float:
         if seconds_since(since, time.time()) > self._limits.patience_seconds:
             raise obstacle
-        await self._update(run, message=obstacle.message)
+        await self._writer.update(run, message=obstacle.message)
         return 0.5
 
     async def _conclude(self, run: Object, reply: Reply) -> None:
         attached = self._attached.get(key_of(run))
         status = attached.status if attached else run["status"]
-        try:
-            await self._write(run, final := concluded(status, reply, time.time()))
-        except ApiError as error:
-            large = error.status == 413 or "large" in str(error)
-            if not large and error.status not in (400, 422):
-                raise
-            failure = too_large() if large else Failure("invalid_output", "it cannot be stored")
-            final = concluded(run["status"], Reply(reply.seconds, failure=failure), time.time())
-            await self._write(run, final)
-        self._record(run, final, reply.seconds)
+        self._record(run, await self._writer.conclude(run, status, reply), reply.seconds)
 
     def _record(self, run: Object, status: SkillRunStatus, seconds: float) -> None:
         origin, skill = run["spec"].get("origin", {}), skill_key(run)
@@ -234,16 +211,3 @@ class RunReconciler:
             self._acknowledged.discard(key)
         elif key not in self._acknowledged and not ((pod := self._jobs.pod(run)) and pod["ended"]):
             await self._jobs.stop(run)
-
-    async def _update(self, run: Object, **changes: object) -> None:
-        if (status := run["status"].model_copy(update=changes)) != run["status"]:
-            await self._write(run, status)
-
-    async def _write(self, run: Object, status: SkillRunStatus) -> None:
-        """Fails if the run has changed meanwhile, so that no phase is ever undone."""
-        version = run["metadata"]["resourceVersion"]
-        patch = [
-            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": "/status", "value": status.to_json()},
-        ]
-        self._cache.runs.put(await self._client.patch(RUN, *key_of(run), patch, status=True))
