@@ -76,11 +76,16 @@ def until(condition, pause=0.005):
         time.sleep(pause)
 
 
-def median_seconds(action, prepare=lambda _: None, times=5):
-    """`action` takes the number of the try."""
+def median_seconds(action, prepare=lambda _: None, times=9):
+    """`action` takes the number of the try.
+
+    The kubelet looks at its containers once a second, and `prepare` tends to end at such a look.
+    So the tries start at even steps across a second, or all would be lucky or unlucky alike.
+    """
     took = []
     for number in range(1, times + 1):
         prepare(number)
+        time.sleep(number / times)
         started = time.perf_counter()
         action(number)
         took.append(time.perf_counter() - started)

@@ -50,12 +50,15 @@ def swaps(site):
         site.put("edited", skill(edition))
         until(lambda: site.call("edited", REQUEST).json().get("edition") == edition, 0.04)
 
+    def alone(_):
+        until(lambda: len(site.children("pods", "edited")) == 1, 0.2)
+
     def fall_asleep(number):
         site.deploy(f"asleep-{number}", {"SKILL.md": "---\ndescription: A.\n---\n", "a.py": ""})
 
     deployment = median_seconds(bare, clear)
     site.deploy("edited", skill())
-    took = median_seconds(edit, lambda _: quiet(site))
+    took = median_seconds(edit, alone)
     row("ConfigMap edit until it answers", took, deployment, "s", at_most=1.5)
     took = median_seconds(lambda n: site.output(f"asleep-{n}", {"script": "a.py"}), fall_asleep)
     row("First call at zero replicas", took, deployment, "s", at_most=1.25)
@@ -112,7 +115,7 @@ def orders(site):
     site.deploy("steered", skill())
     canary = site.deploy("steered", skill(1, canary=CANARY))["traffic"][1]["revision"]
     site.apply("v1", "ConfigMap", "plain")
-    one = median_seconds(lambda n: patch("configmap/plain", {"data": {"n": str(n)}}), times=9)
+    one = median_seconds(lambda n: patch("configmap/plain", {"data": {"n": str(n)}}))
     for work, took in (
         ("Canary percentage", median_seconds(share)),
         (
