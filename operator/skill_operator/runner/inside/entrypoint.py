@@ -71,16 +71,16 @@ def finish(inherited: set[str]) -> None:
     if threading := sys.modules.get("threading"):
         threading._shutdown()
     atexit._run_exitfuncs()
-    _flush()  # first too, as the collector may close a file before the buffer in front of it
+    flush()  # first too, as the collector may close a file before the buffer in front of it
     del sys.modules["__main__"]
     # From the newest, since each old name that is touched copies a page of the parent's.
     while sys.modules and (name := next(reversed(sys.modules))) not in inherited:
         del sys.modules[name]
     gc.collect()
-    _flush()
+    flush()
 
 
-def _flush() -> None:
+def flush() -> None:
     # The parent's objects are frozen, so the collector lists only those of this call.
     files = [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
     for file in (*files, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):

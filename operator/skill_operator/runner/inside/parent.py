@@ -21,6 +21,7 @@ from . import NUMBER, entrypoint, freshness, greeting
 from .imports import Imports
 
 _LANDLOCK_RESTRICT_SELF = 446
+_NOTHING = compile("", "", "exec")
 _libc = ctypes.CDLL(None)
 _syscall, _fflush = _libc.syscall, _libc.fflush
 
@@ -101,10 +102,20 @@ def _receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
 
 
+def _rehearse(file: str) -> None:
+    """Changes nothing, but takes a call's page faults while the fork is still idle."""
+    os.environ["HOME"] = os.environ["HOME"]
+    entrypoint.run(file, marshal.loads(marshal.dumps(_NOTHING)))
+    gc.collect()
+    entrypoint.flush()
+    _fflush(None)
+
+
 def _run_call(fd: int, file: str, code: CodeType, inherited: set[str]) -> None:
     status = 127
     try:
         freshness.reseed()
+        _rehearse(file)
         control = _socket.socket(fileno=fd)
         job, fds = _receive(control, 1 << 16)
         control.close()
