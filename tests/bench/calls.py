@@ -6,7 +6,17 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tests.bench.measuring import REQUEST, mcp, median_seconds, row, skill, until, wrk
+from tests.bench.measuring import (
+    REQUEST,
+    SECONDS,
+    in_turns,
+    mcp,
+    median_seconds,
+    row,
+    skill,
+    until,
+    wrk,
+)
 from tests.harness.serve import ServeSite
 from tests.harness.servers import free_port, process
 from tests.harness.skills import write
@@ -40,27 +50,20 @@ def measure():
         def http(name, **options):
             return wrk(f"{site.url}/v1/skills/{name}", REQUEST, **options)
 
+        def compare(work, ours, tool, goal, seconds=SECONDS):
+            ours()  # until the skill has scaled up
+            rates = in_turns(lambda: ours()[0], lambda: mcp(theirs, tool, seconds=seconds)[0])
+            row(work, *rates, "calls/s", at_least=goal)
+
         # One connection first, while the skill has one runner.
-        ours, spawning = http("echo", connections=1)[1], mcp(theirs, "echo", connections=1)[1]
-        row("One call at a time, median", ours, spawning, "ms", at_most=0.125)
-        spawning = mcp(theirs, "echo")[0]
-        http("echo", seconds=2)
-        row("Echo over HTTP, under `serve`", http("echo")[0], spawning, "calls/s", at_least=6)
-        mcp(site.url, "echo", seconds=2)
-        row("Echo over MCP", mcp(site.url, "echo")[0], spawning, "calls/s", at_least=4)
-        for name, work, goal in (
-            ("worker", "`isolation: worker`", 2),
-            ("pandas", "Imports pandas", 30),
-        ):
-            http(name, seconds=4)
-            ours = http(name)[0]
-            row(
-                work,
-                ours,
-                mcp(theirs, name, seconds=15 if name == "pandas" else 5)[0],
-                "calls/s",
-                at_least=goal,
-            )
+        latencies = in_turns(
+            lambda: http("echo", connections=1)[1], lambda: mcp(theirs, "echo", connections=1)[1]
+        )
+        row("One call at a time, median", *latencies, "ms", at_most=0.125)
+        compare("Echo over HTTP, under `serve`", lambda: http("echo"), "echo", 6)
+        compare("Echo over MCP", lambda: mcp(site.url, "echo"), "echo", 4)
+        compare("`isolation: worker`", lambda: http("worker"), "worker", 2)
+        compare("Imports pandas", lambda: http("pandas"), "pandas", 30, seconds=15)
 
     with (
         tempfile.TemporaryDirectory() as scratch,

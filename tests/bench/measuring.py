@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.harness.commands import run
 from tests.harness.skills import typed
 
-SECONDS = 5
+SECONDS = 3
 REQUEST = {"text": "hello"}
 SCRIPT = """\
 import json
@@ -66,6 +66,18 @@ def mcp(url, tool, **options):
     }
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     return wrk(f"{url}/mcp", body, headers, **options)
+
+
+def in_turns(*measures):
+    """The median of five for each. They alternate, since a shared machine's speed drifts."""
+
+    def when_idle(measure):
+        """The baseline's processes outlast the load that started them."""
+        until(lambda: "procs_running 1\n" in Path("/proc/stat").read_text(), 0.05)
+        return measure()
+
+    rounds = [list(map(when_idle, measures)) for _ in range(5)]
+    return map(statistics.median, zip(*rounds, strict=True))
 
 
 def until(condition, pause=0.005):

@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 
 from tests.bench.calls import baseline
-from tests.bench.measuring import REQUEST, mcp, median_seconds, row, skill, until, wrk
+from tests.bench.measuring import REQUEST, in_turns, mcp, median_seconds, row, skill, until, wrk
 from tests.harness import platform
 from tests.harness.cluster import ClusterSite
 
@@ -130,16 +130,10 @@ def orders(site):
 def calls(site):
     site.deploy("echo", skill())
     url = f"{site.url}{site.prefix}/skills/echo"
-    with baseline() as (theirs, _):
-        spawning = mcp(theirs, "echo")[0]
     wrk(url, REQUEST, site.headers, seconds=8)
-    row(
-        "Echo over HTTP, on the cluster",
-        wrk(url, REQUEST, site.headers)[0],
-        spawning,
-        "calls/s",
-        at_least=5,
-    )
+    with baseline() as (theirs, _):
+        rates = in_turns(lambda: wrk(url, REQUEST, site.headers)[0], lambda: mcp(theirs, "echo")[0])
+    row("Echo over HTTP, on the cluster", *rates, "calls/s", at_least=5)
 
 
 def measure():
