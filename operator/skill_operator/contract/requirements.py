@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from skill_operator.contract.model import Files
 from skill_operator.contract.report import Place, Report, quote
+from skill_operator.contract.sources import read_text
 
 MAX_REQUIREMENTS = 300
 _FILES = ("requirements.txt", "scripts/requirements.txt")
@@ -19,7 +20,7 @@ def gather(
     """Sorted, each once. `programs` are the files whose PEP 723 headers count."""
     written = [(text, at) for text in declared]
     for path in _FILES:
-        lines = files.get(path, b"").decode("utf-8-sig", "replace").splitlines()
+        lines = (read_text(path, files.get(path, b""), report) or "").splitlines()
         for number, line in enumerate(lines, 1):
             if text := re.sub(r"(^|\s)#.*", "", line).strip():
                 written.append((text, Place(path, number)))
@@ -33,7 +34,8 @@ def gather(
 
 
 def _inline(path: str, source: bytes, report: Report) -> Iterator[tuple[str, Place]]:
-    text = source.decode(errors="replace") if b"# /// script" in source else ""
+    lines = source.splitlines() if b"# /// script" in source else []
+    text = b"\n".join(line.rstrip() for line in lines).decode("utf-8-sig", "replace")
     if not (block := _INLINE.search(text)):
         return
     place = Place(path, text.count("\n", 0, block.start()) + 1)

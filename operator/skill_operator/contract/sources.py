@@ -51,7 +51,7 @@ def read(files: Files, report: Report) -> Sources | None:
         return None
     sources = Sources((documents + manifests)[0])
     for path in documents + manifests:
-        text, start = _text(path, files[path], report), Place(path)
+        text, start = read_text(path, files[path], report), Place(path)
         if text is None:
             return None
         if path in documents:
@@ -69,7 +69,7 @@ def _is_strict(key: str) -> bool:
     return to_snake(key) in SETTING_KEYS or key in ("inputs", "outputs", "errors")
 
 
-def _text(path: str, data: bytes, report: Report) -> str | None:
+def read_text(path: str, data: bytes, report: Report) -> str | None:
     if len(data) > MAX_DOCUMENT:
         message = f"The file is over {MAX_DOCUMENT >> 20} MiB. Move detail into other files."
         report.error(Place(path), "limit", message)

@@ -19,6 +19,20 @@ def test_all_three_places_count():
     assert wanted == ["PyYAML==6.0", "httpx", "rich>=13"]
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r", "  \n"])
+def test_a_script_header_is_read_whatever_ends_its_lines(ending):
+    files = typed("return {}")
+    header = '\ufeff# /// script\n# dependencies = ["rich"]\n# ///\n'
+    files["run.py"] = header.replace("\n", ending) + files["run.py"]
+    assert load(as_bytes(files), "a").definition.settings.dependencies.python == ["rich"]
+
+
+def test_requirements_that_powershell_saved_are_refused_for_their_encoding():
+    files = as_bytes(typed("return {}")) | {"requirements.txt": "rich\r\n".encode("utf-16")}
+    [error] = load(files, "a").errors
+    assert (error.file, error.code) == ("requirements.txt", "encoding")
+
+
 @pytest.mark.parametrize(
     "line",
     [
