@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.harness.commands import ROOT, SKILLCTL
+from tests.harness.serve import ServeSite
 from tests.harness.skills import edited, sample, typed, write
 
 INPUTS = ROOT / "tests/inputs"
@@ -100,6 +101,35 @@ def test_a_volume_that_a_skill_names_opens_nothing_on_this_machine(tmp_path):
     done = attempt("run", tmp_path / "skill")
     assert "PermissionError" in done.stderr
     assert "Pass --workdir" in done.stderr
+
+
+def test_each_served_skill_gets_only_the_variables_that_it_declares(adopt, tmp_path):
+    (tmp_path / "env").write_text("KEY=sk-0123456789\nDEBUG=1\n")
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--env-file", tmp_path / "env"))
+    code = 'return {"seen": [name for name in ("KEY", "DEBUG") if name in os.environ]}'
+    for name, secrets, seen in (
+        ("none", [], []),
+        ("files", [{"name": "a", "path": "/certs"}], []),
+        ("one", [{"name": "a", "env": {"KEY": "key"}}], ["KEY"]),
+        ("all", [{"name": "a"}], ["KEY", "DEBUG"]),
+    ):
+        site.deploy(name, typed(code, secrets=secrets))
+        assert site.output(name, {}) == {"seen": seen}
+    assert "one: warning: " in (said := (tmp_path / "log").read_text())
+    assert "It mentions DEBUG, but" in said
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("import socket; socket.socket()", "`network: true`"),
+        ('open("rates.json")', "$SKILL_DIR"),
+        ('open(os.environ["SKILL_DIR"] + "/cache", "w")', "write only in its workspace"),
+    ],
+)
+def test_a_crash_that_the_sandbox_caused_says_so(tmp_path, code, advice):
+    write(tmp_path, typed(code))
+    assert advice in attempt("run", tmp_path).stderr
 
 
 def test_an_env_file_stands_in_for_secrets(tmp_path):

@@ -97,9 +97,10 @@ def _run_here(path: Path, machine: "Machine", request: _Request) -> "Reply":
     from skill_operator.gateway.link import Reply
     from skill_operator.local.single import started
 
-    found = discover(path)
+    found = discover(path) if path.exists() else fail(f"{path} does not exist", MISUSED)
     if not found or (len(found) > 1 and found[0].path != path):
         fail(f"{path} holds {len(found)} skills; name the folder of one", MISUSED)
+    machine = replace(machine, lends_all=True)
     loaded = machine.load(found[0])
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")

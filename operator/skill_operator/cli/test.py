@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skill_operator.cli import options
-from skill_operator.cli.output import FAILED, fail, say, say_json
+from skill_operator.cli.output import FAILED, fail, note, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.contract.folder import SkillFolder
@@ -31,9 +31,8 @@ def test(
         results.append(result := asyncio.run(_test(folder, machine, confirm)))
         if not as_json:
             verdict = "ok" if result["ok"] else "FAILED"
-            say(
-                f"{verdict:6} {result['name']}: {result['passed']} of {result['examples']} examples"
-            )
+            count = f"{result['passed']} of {result['examples']}" if result["examples"] else "no"
+            say(f"{verdict:6} {result['name']}: {count} examples")
             for failure in result["failures"]:
                 say(f"    {failure}".replace("\n", "\n        "))
     if as_json:
@@ -48,6 +47,9 @@ async def _test(folder: "SkillFolder", machine: "Machine", confirm: bool) -> dic
 
     loaded = machine.load(folder)
     definition, failures, passed = loaded.definition, list(map(str, loaded.errors)), 0
+    for warning in loaded.diagnostics:
+        if warning.code == "local":
+            note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")

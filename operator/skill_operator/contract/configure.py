@@ -201,6 +201,7 @@ def _expected(path: _Path, error: Mapping[str, Any]) -> str:
         "concurrency": "Use false, or a number from 1 to 256",
         "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
         "scope": "Use private, public or a team's name",
+        "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",
         "env": "Use NAME: value, with only letters, digits and '_' in a name",
     }
     if form := next((forms[step] for step in path if step in forms), None):

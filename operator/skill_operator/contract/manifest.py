@@ -73,6 +73,13 @@ def _add_example(node: Node, inputs: Schema, interface: Interface, report: Repor
     elif "error" in node.entries and (code := node.entries["error"].text) not in interface.errors:
         message = f"The example names {quote(code)}, which `errors` lacks. Add it there."
         report.error(node.at, "example", message + suggestion(code or "", interface.errors))
+    for key in node.entries if given is not node else ():
+        if key.startswith(("output", "expect", "result")):
+            message = (
+                f"{quote(key)} is not compared: an example passes if it fits `outputs`. "
+                "To expect a failure, write 'error: CODE'."
+            )
+            report.warning(node.entries[key].at, "unknown-key", message)
     interface.add_example(_value(given, inputs), code, node.at, report)
 
 

@@ -93,7 +93,7 @@ def _set_default(name: str, field: Schema, cell: str, at: Place, report: Report)
         return
     # In backticks, `-` and `/` are the characters themselves.
     word = cell.lower() if kind == "string" and text != "null" else text.lower()
-    if word in _NO_DEFAULT or (word == "none" and kind != "string"):
+    if word in _NO_DEFAULT or text == "None" or (word == "none" and kind != "string"):
         vocabulary.respell(text, "—", at, report)
         return
     if kind == "string" and not text.startswith('"'):

@@ -58,7 +58,7 @@ def _checked(text: str, place: Place, report: Report) -> str | None:
         pass
     message = (
         f"{quote(text)} is not a package name with a version range. URLs, paths and options are "
-        "refused, since packages come only from the platform's index. Write it as name>=1.2."
+        "refused, since packages come only from the platform's index. Write it as 'name>=1,<2'."
     )
     report.error(place, "requirement", message)
     return None

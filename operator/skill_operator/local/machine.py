@@ -1,6 +1,7 @@
 """What the user lends to skills on their own machine, in the place of volumes and Secrets."""
 
 from dataclasses import dataclass, field, replace
+from os import devnull
 from pathlib import Path
 
 from skill_operator.contract.folder import SkillFolder
@@ -15,6 +16,15 @@ class Machine:
     workdir: Path | None = None
     variables: dict[str, str] = field(default_factory=dict)
     packages: Packages = field(default_factory=Packages)
+    lends_all: bool = False
+    """The user named one skill and its variables together, so it need not declare them."""
+
+    def variables_for(self, asked: Permissions) -> dict[str, str]:
+        """As on a cluster: those that it names, or all if it takes every key of a Secret."""
+        if self.lends_all or any(not (use.env or use.path) for use in asked.secrets):
+            return self.variables
+        named = {name for use in asked.secrets for name in use.env}
+        return {name: value for name, value in self.variables.items() if name in named}
 
     def load(self, folder: SkillFolder) -> Loaded:
         """No path that a skill names is opened to it: only `workdir` is."""
@@ -26,7 +36,14 @@ class Machine:
         lacking += [
             f"Secret {use.name}" for use in asked.secrets if not use.env and not self.variables
         ]
+        withheld = [
+            name
+            for name in sorted(self.variables.keys() - self.variables_for(asked).keys())
+            if any(name.encode() in content for content in definition.files.values())
+        ]
         wants = {
+            f"It mentions {', '.join(withheld)}, but gets from --env-file only what it declares, "
+            "as in `secrets: [{name: login, env: {VARIABLE: key}}]`.": withheld,
             f"It needs {', '.join(lacking)}. Pass --env-file.": lacking,
             "Secrets are mounted as files only on a cluster.": any(u.path for u in asked.secrets),
             "It uses volumes. Pass --workdir to lend it a folder.": asked.volumes
@@ -43,7 +60,7 @@ class Machine:
         )
 
     def _lend(self, asked: Permissions) -> Permissions:
-        secrets = [use.model_copy(update={"path": None}) for use in asked.secrets]
+        secrets = [use.model_copy(update={"path": use.path and devnull}) for use in asked.secrets]
         if not self.workdir:
             return asked.model_copy(update={"volumes": [], "workdir": None, "secrets": secrets})
         root = self.workdir.resolve()

@@ -83,10 +83,11 @@ class Process:
         """What a pod gets from its volumes."""
         for part in ("revision", "scratch", "secrets/env-file"):
             (folder / part).mkdir(parents=True)
-        for name, value in self._machine.variables.items():
+        variables = self._machine.variables_for(self._revision.settings.permissions)
+        for name, value in variables.items():
             (folder / "secrets/env-file" / name).write_text(value)
         config = json.loads(runner_config(self._revision, sys.executable))
-        config["secrets"] = {"env-file": {}} if self._machine.variables else {}
+        config["secrets"] = {"env-file": {}} if variables else {}
         (folder / "revision/runner.json").write_text(json.dumps(config))
         (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
 

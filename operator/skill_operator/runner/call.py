@@ -8,7 +8,7 @@ from contextlib import suppress
 from . import flags, script, stdout
 from .connection import json_line
 from .environment import masked
-from .errors import CallError, Problem
+from .errors import CallError, Problem, advice
 from .inside import CALL_HEADERS, UNCAUGHT
 from .log import log
 from .process import Process
@@ -146,7 +146,8 @@ class Call:
                 what = f"was killed by {signal.Signals(-status).name}"
         else:
             what = f"exited with status {status}"
-        return CallError(kind, f"The skill {what}" + (f":\n{said}" if said else "."))
+        message = f"The skill {what}" + (f":\n{said}" if said else ".")
+        return CallError(kind, message + advice(said, self._revision.config.network))
 
     def _tail(self, printed: bytearray) -> str:
         return self._shown(printed.decode(errors="replace")).strip()[-MESSAGE_LENGTH:]

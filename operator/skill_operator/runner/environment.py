@@ -9,6 +9,7 @@ from .config import Config
 from .errors import Problem
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_SHORT = 8
 _FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")
 
 
@@ -55,7 +56,9 @@ class Environment:
 def masked(text: str, secrets: dict[str, str]) -> str:
     for value in sorted(filter(str.strip, secrets.values()), key=len, reverse=True):
         for spelling in (value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1]):
-            text = text.replace(spelling, "***")
+            # A Secret also holds values such as `1` and `us`, which are part of many words.
+            edge = r"(?<!\w){}(?!\w)" if len(spelling) < _SHORT else "{}"
+            text = re.sub(edge.format(re.escape(spelling)), "***", text)
     return text
 
 

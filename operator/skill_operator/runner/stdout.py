@@ -9,8 +9,9 @@ from .connection import json_line
 
 _DECODER = json.JSONDecoder()
 _OPENING = re.compile(r'^[ \t]*(?=\{\s*["}]|\[\s*(?:[-\d"{\[\]]|true|false|null|NaN|Inf))', re.M)
-_SCALAR = re.compile(r'^(?:-?\d[\d.eE+-]*|".*"|true|false|null)(?=[ \t\r]*$)', re.M)
-_BLANK = re.compile(r"[ \t\r]*")
+# Nothing more on the line, and no sign on the next that it was only a part of a larger value.
+_ENDING = re.compile(r"(?=[ \t\r]*+$)(?!\s*+[\]},])", re.M)
+_SCALAR = re.compile(r'^(?:-?\d[\d.eE+-]*|".*"|true|false|null)' + _ENDING.pattern, re.M)
 _EVENT = re.compile(rb"^\[event\] +(\S+)(.*)$", re.M)
 
 
@@ -33,7 +34,7 @@ def result(text: str) -> Found | None:
         line_end = _line_end(text, end)
         if candidate:
             inside_broken = broken and opening.group()
-            if _BLANK.fullmatch(text, end, line_end) and not inside_broken:
+            if _ENDING.match(text, end) and not inside_broken:
                 found, broken = candidate, False
             position = line_end
         else:

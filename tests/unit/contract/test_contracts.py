@@ -60,6 +60,8 @@ def test_plain_spellings_are_read_with_the_standard_one(old, new, standard):
         ("| x | string[] | no | | |", {"type": "array", "items": {"type": "string"}}),
         ("| x | list | no | `[]` | |", {"type": "array", "default": []}),
         ("| x | string | no | `-` | |", {"type": "string", "default": "-"}),
+        ("| x | string | no | None | |", {"type": "string"}),
+        ("| x | string | no | none | |", {"type": "string", "default": "none"}),
         ("| x | string | no | 007 | |", {"type": "string", "default": "007"}),
         ("x | string | no | | a \\| b", {"type": "string", "description": "a | b"}),
         ("\n| x | boolean | no | False | |", {"type": "boolean", "default": False}),
@@ -183,3 +185,9 @@ def test_manifest_examples_take_the_types_of_their_fields():
     expected = [({"a": "no", "n": 1}, None), ({"a": "1.10"}, "E_1")]
     assert [(example.input, example.error) for example in examples] == expected
     assert "`errors` lacks" in error(manifest(text + "- {input: {}, error: E_2}")).message
+
+
+def test_an_expected_output_is_not_silently_ignored():
+    files = manifest("inputs: []\noutputs: []\nexamples: [{input: {}, output: {total: 5}}]")
+    [message] = warnings(files)
+    assert message.startswith("'output' is not compared")

@@ -29,6 +29,9 @@ NOTHING = object()
         ('{"level": "info"}\n{"a": [1, ', NOTHING),
         ('{\n "a": oops,\n "b": [\n  {"c": 1}\n ]\n}', NOTHING),
         ("[\n1,\n2\n", NOTHING),
+        ('working...{\n "a": [\n  {"b": 1},\n  {\n   "b": 2\n  }\n ]\n}\n', NOTHING),
+        ("Result: [\n1,\n2\n]", NOTHING),
+        ('{"a": 1}\ndebug: [\n {"b": 2}\n]', {"a": 1}),
     ],
 )
 def test_results(text, expected):
@@ -49,6 +52,12 @@ LOGS = st.lists(st.sampled_from(["done", "[INFO] x", "", "1 of 2", "{x}", '[even
 def test_any_value_is_found_among_any_logs(value, indent, escaped, before, after):
     text = "\n".join([*before, json.dumps(value, indent=indent, ensure_ascii=escaped), *after])
     assert stdout.result(text).value == value
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(VALUES, st.sampled_from([None, 0, 2]))
+def test_a_value_that_shares_a_line_with_a_log_yields_none_of_its_parts(value, indent):
+    assert stdout.result("working..." + json.dumps(value, indent=indent)) is None
 
 
 @pytest.mark.parametrize("line", ["[\n", "[1,\n", '{"a":\n', '{"a" x\n', "[1 x\n", " ", "\n"])
