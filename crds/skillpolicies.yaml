@@ -136,6 +136,7 @@ spec:
                         cidr:
                           type: string
                           description: An address range.
+                          format: cidr
                         namespace:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -154,6 +155,11 @@ spec:
                             maximum: 65535
                             minimum: 1
                             type: integer
+                      oneOf:
+                      - required:
+                        - cidr
+                      - required:
+                        - namespace
                   withInternet:
                     description: 'Peers that every skill with `network: true` reaches
                       too, such as a cloud identity server.'
@@ -164,6 +170,7 @@ spec:
                         cidr:
                           type: string
                           description: An address range.
+                          format: cidr
                         namespace:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -182,6 +189,11 @@ spec:
                             maximum: 65535
                             minimum: 1
                             type: integer
+                      oneOf:
+                      - required:
+                        - cidr
+                      - required:
+                        - namespace
                 description: Where skills may connect to.
               permissions:
                 description: Named grants for `required_permissions`, by name or pattern.
@@ -200,3 +212,4 @@ spec:
                 type: object
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
+                  pattern: ^([0-9]{1,18}(?:\.[0-9]{1,9})?)(|m|k|M|G|T|Ki|Mi|Gi|Ti)$

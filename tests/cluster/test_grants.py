@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.harness.cluster import ClusterSite
 from tests.harness.site import refusal
 from tests.harness.skills import probe
@@ -66,6 +68,23 @@ def test_the_chart_writes_a_policy_and_gives_the_controller_its_rights(adopt):
     cluster.put("probe", probe(permissions={"kubernetes": beyond}))
     assert "not currently held" in cluster.wait_stalled("probe", "CannotCreate")["message"]
     assert cluster.probe(listing(cluster, "secrets")) == "403"
+
+
+def test_a_typo_in_a_policy_is_refused_or_named(cluster):
+    cluster.grant(maxResources={"cpu": 0.5, "memory": "4Gi", "pods": 5})
+    for typo, cause in (
+        ({"maxResources": {"memory": "4GB"}}, "maxResources.memory"),
+        ({"network": {"peers": [{"cidr": "10.0.0.300/8"}]}}, "cidr"),
+        ({"network": {"peers": [{"ports": [5432]}]}}, "Required value"),
+    ):
+        with pytest.raises(AssertionError, match=cause):
+            cluster.grant(**typo)
+
+    cluster.grant(permissions=["a"], network={"peers": [{"cidr": "10.0.0.1/8"}]})
+    cluster.put("probe", probe(required_permissions=["a"]))
+    wait_for(
+        lambda: "network.peers.0.cidr" in cluster.wait_stalled("probe", "NotPermitted")["message"]
+    )
 
 
 def test_a_named_service_account(cluster):

@@ -15,7 +15,7 @@ from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.api.revision import SkillRevisionSpec
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.api.skill import SkillSpec, SkillStatus
-from skill_operator.contract.settings import Model
+from skill_operator.contract.settings import QUANTITY, Model
 
 Schema = dict[str, Any]
 
@@ -177,7 +177,14 @@ def _run() -> Schema:
 
 def _policy() -> Schema:
     about = "The most that skills in some namespaces may ask for. With none they get nothing."
-    parts, columns = {"spec": _schema(SkillPolicySpec)}, {"Namespaces": ".spec.namespaces"}
+    spec = _schema(SkillPolicySpec)
+    # A policy that cannot be read grants nothing, so a typo that got in would unroute skills.
+    spec["properties"]["maxResources"]["additionalProperties"]["pattern"] = f"^{QUANTITY}$"
+    for name in ("peers", "withInternet"):
+        peer = spec["properties"]["network"]["properties"][name]["items"]
+        peer["properties"]["cidr"] |= {"type": "string", "format": "cidr"}
+        peer["oneOf"] = [{"required": ["cidr"]}, {"required": ["namespace"]}]
+    parts, columns = {"spec": spec}, {"Namespaces": ".spec.namespaces"}
     return _crd(
         "SkillPolicy", about, parts, columns, plural="skillpolicies", short="skp", scope="Cluster"
     )

@@ -55,7 +55,7 @@ class Tokens:
             except ApiError as error:
                 if error.status not in (403, 404):
                     raise
-                fix = "Check --operator-namespace, or name another with --service-account"
+                fix = "Check --operator-namespace, or pass --service-account NAMESPACE/NAME"
                 raise ApiError(error.status, f"cannot mint a token: {error}. {fix}") from error
             self._current = minted["status"]["token"], time.time() + self.seconds / 2
         return self._current[0]

@@ -45,6 +45,7 @@ class Examination:
             "Kubernetes": self._kubernetes,
             "CRDs": self._crds,
             "operator": self._operator,
+            "policies": self._policies,
             "rights": self._rights,
             "gateway": self._gateway,
             **({"enforcement": self._enforcement} if probe else {}),
@@ -100,6 +101,18 @@ class Examination:
         yield Finding(
             "ok" if leader else "error", "leader", leader or "no controller holds the Lease"
         )
+
+    async def _policies(self) -> AsyncIterator[Finding]:
+        [container] = (await self._deployment("controller"))["spec"]["template"]["spec"][
+            "containers"
+        ]
+        variables = {each["name"]: each.get("value") for each in container["env"]}
+        charted = json.loads(variables["SKILL_OPERATOR_CONFIG"]).get("policies", {})
+        for policy in await self._client.items(kinds.POLICY):
+            name = policy["metadata"]["name"]
+            if name in charted and not label(policy, names.MANAGED_LABEL):
+                message = f"{name} was applied by hand and keeps the chart's out; delete it"
+                yield Finding("error", "policies", message)
 
     async def _rights(self) -> AsyncIterator[Finding]:
         for action, namespace, verb, group, resource in (

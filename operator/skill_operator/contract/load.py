@@ -100,6 +100,8 @@ def _load(
     _check_exclusive(configuration, report)
     if readable and not _check_hash_field(configuration, contract.input_schema or {}, report):
         live = None
+    if sources.all("canary") and not _check_canary_switch(configuration, report):
+        live = None
     program = None
     if settings and typed:
         program = entrypoint.resolve(files, settings, configuration.place("entrypoint"), report)
@@ -166,6 +168,15 @@ def _check_exclusive(configuration: Configuration, report: Report) -> None:
             "A canary runs two revisions at once, which 'concurrency: false' forbids. "
             "Turn one of them off.",
         )
+
+
+def _check_canary_switch(configuration: Configuration, report: Report) -> bool:
+    """Whoever forgot `enabled` would ship to everyone what was meant for a few."""
+    if not configuration.live or "enabled" in configuration.live.canary.model_fields_set:
+        return True
+    message = "The canary is neither on nor off. Add 'enabled: true' or 'enabled: false'."
+    report.error(configuration.place("canary"), "canary", message)
+    return False
 
 
 def _check_hash_field(configuration: Configuration, schema: Schema, report: Report) -> bool:

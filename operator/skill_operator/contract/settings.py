@@ -44,12 +44,13 @@ _UNITS: dict[str, int | Decimal] = {
     "T": 10**12,
 }
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+QUANTITY = r"([0-9]{1,18}(?:\.[0-9]{1,9})?)(" + "|".join(_UNITS) + ")"
 
 
 def amount(quantity: str) -> Decimal:
     """The number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
-    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,9})?)([A-Za-z]*)", quantity)
-    if not match or match[2] not in _UNITS:
+    match = re.fullmatch(QUANTITY, quantity)
+    if not match:
         raise ValueError(f"{quantity!r} is not a quantity such as 500m, 2 or 256Mi")
     return Decimal(match[1]) * _UNITS[match[2]]
 

@@ -23,8 +23,11 @@ def slim_policy(body: Object) -> Object:
     try:
         return slim(body, spec=SkillPolicySpec.model_validate(body["spec"], extra="ignore"))
     except ValidationError as error:
-        log.error("the SkillPolicy %s grants nothing: %s", key_of(body)[1], error)
-        return slim(body, spec=None)
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        fault = f"the SkillPolicy {key_of(body)[1]} is invalid and grants nothing ({cause})"
+        log.error("%s", fault)
+        return slim(body, spec=None, invalid=(body["spec"]["namespaces"], fault))
 
 
 def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
@@ -34,6 +37,7 @@ def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
         max_resources=platform.max_resources,
         operator_namespace=platform.namespace,
         cluster_cidrs=platform.cluster_cidrs,
+        invalid=[policy["invalid"] for policy in policies if not policy["spec"]],
     )
 
 

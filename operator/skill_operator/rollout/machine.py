@@ -38,9 +38,10 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
 
 def _refusal(seen: Seen, live: Live, observed: Observed) -> Reason | None:
     missing = observed.ceiling and missing_grants(seen.revision.settings, live, observed.ceiling)
-    if not missing:
+    if not (missing and observed.ceiling):
         return None
-    return because("NotPermitted", f"{seen.revision.name} is not granted: {'; '.join(missing)}")
+    causes = "; ".join([*missing, *observed.ceiling.faults])
+    return because("NotPermitted", f"{seen.revision.name} is not granted: {causes}")
 
 
 def _adopt_live_settings(state: State, observed: Observed) -> Reason | None:
@@ -111,7 +112,8 @@ def _checked(state: State, seen: Seen, stable: Seen | None, actions: Actions) ->
     if not revision.runs or not (at_risk or unknowns or settings.dependencies.apt):
         return True
     if seen.verdict and seen.verdict.failure:
-        state.holds[revision.name] = because("CheckFailed", seen.verdict.failure)
+        fix = "Edit the skill or, if the cause lay elsewhere, run `skillctl retry`"
+        state.holds[revision.name] = because("CheckFailed", f"{seen.verdict.failure}\n{fix}")
         state.pinned = None
         return False
     if seen.verdict:

@@ -29,6 +29,8 @@ class Ceiling:
     max_resources: dict[str, str]
     reserved: bool
     private: Sequence[addresses.Network]
+    faults: Sequence[str]
+    """Of the policies for this namespace that cannot be read."""
 
     @property
     def with_internet(self) -> list[Peer]:
@@ -42,12 +44,16 @@ def ceiling_for(
     max_resources: dict[str, str] = DEFAULT_MAX_RESOURCES,
     operator_namespace: str = "skill-system",
     cluster_cidrs: Iterable[addresses.Network] = (),
+    invalid: Iterable[tuple[list[str], str]] = (),
 ) -> Ceiling:
+    """`invalid` holds the namespaces and the fault of each policy that cannot be read."""
     matching = [policy for policy in policies if _matches(namespace, policy.namespaces)]
     stated = [entry for policy in matching for entry in policy.max_resources.items()]
     most = max_resources | dict(sorted(stated, key=lambda entry: amount(entry[1])))
     reserved = namespace == operator_namespace or namespace.startswith("kube-")
-    return Ceiling(namespace, matching, most, reserved, [*addresses.PRIVATE, *cluster_cidrs])
+    private = [*addresses.PRIVATE, *cluster_cidrs]
+    faults = [fault for namespaces, fault in invalid if _matches(namespace, namespaces)]
+    return Ceiling(namespace, matching, most, reserved, private, faults)
 
 
 def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str]:

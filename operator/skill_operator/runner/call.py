@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from . import flags, script, stdout
 from .connection import json_line
-from .environment import masked
+from .environment import masked, masked_json
 from .errors import CallError, Problem, advice
 from .inside import CALL_HEADERS, UNCAUGHT
 from .log import log
@@ -45,6 +45,10 @@ class Call:
             if self._revision.problems:
                 raise self._revision.problems[0]
             self._secrets = self._revision.environment.secrets()
+            if self._secrets and (send := self._client.progress):
+                self._client = self._client._replace(
+                    progress=lambda events: send(masked_json(events, self._secrets))
+                )
             typed = self._revision.config.shape == "typed" and not self._revision.config.flags
             return self._last_line(output=self._typed(body) if typed else self._script(body))
         except CallError as error:

@@ -10,6 +10,7 @@ from .errors import Problem
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _SHORT = 8
+_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")(:)?')
 _FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")
 
 
@@ -60,6 +61,15 @@ def masked(text: str, secrets: dict[str, str]) -> str:
             edge = r"(?<!\w){}(?!\w)" if len(spelling) < _SHORT else "{}"
             text = re.sub(edge.format(re.escape(spelling)), "***", text)
     return text
+
+
+def masked_json(text: bytes, secrets: dict[str, str]) -> bytes:
+    """Only in its string values, so that it stays JSON of the same shape."""
+
+    def hide(found: re.Match[bytes]) -> bytes:
+        return found[0] if found[2] else json.dumps(masked(json.loads(found[1]), secrets)).encode()
+
+    return _STRING.sub(hide, text)
 
 
 def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:

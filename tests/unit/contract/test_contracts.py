@@ -191,3 +191,8 @@ def test_an_expected_output_is_not_silently_ignored():
     files = manifest("inputs: []\noutputs: []\nexamples: [{input: {}, output: {total: 5}}]")
     [message] = warnings(files)
     assert message.startswith("'output' is not compared")
+
+
+def test_a_canary_that_is_neither_on_nor_off_ships_nothing():
+    loaded = load(manifest("inputs: []\noutputs: []\ncanary: {hash_field: caller}"), "a")
+    assert ([found.code for found in loaded.errors], loaded.live) == (["canary"], None)

@@ -108,15 +108,18 @@ def test_a_skill_module_may_be_named_like_a_standard_one(start):
     assert start(files).output() == 1
 
 
-def test_a_short_secret_is_masked_only_as_a_whole_word(start, tmp_path):
+def test_secrets_are_masked_in_errors_and_progress_and_short_ones_only_as_words(start, tmp_path):
     (secret := tmp_path / "secrets/app").mkdir(parents=True)
     for key, value in {"DEBUG": "1", "REGION": "us", "KEY": "sk-0123456789"}.items():
         (secret / key).write_text(value)
     source = """
+        print('[event] login {"try": 1, "url": "db://me:sk-0123456789@host"}')
         print('{"error": "E_SKILL_001", "message": "user 17 in us sent Xsk-0123456789X"}')
         exit(1)
     """
-    error = start(source, flags=["--secrets", secret.parent], secrets={"app": {}}).error()
+    runner = start(source, flags=["--secrets", secret.parent], secrets={"app": {}})
+    assert runner.begin()[2] == {"try": 1, "url": "db://me:***@host"}
+    error = runner.error()
     assert (error["code"], error["message"]) == ("E_SKILL_001", "user 17 in *** sent X***X")
 
 
