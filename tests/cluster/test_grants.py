@@ -59,6 +59,7 @@ def test_a_canarys_rights_stay_with_it_and_go_with_it(cluster):
 
 def test_the_chart_writes_a_policy_and_gives_the_controller_its_rights(adopt):
     cluster = adopt(ClusterSite("chart"))
+    cluster.kubectl("delete", "skillpolicy/from-the-chart", "--wait=false")  # it comes back
     rules = [{"resources": ["services"], "verbs": ["list"]}]
     cluster.deploy("probe", probe(permissions={"kubernetes": rules}))
     assert cluster.probe(listing(cluster, "services")) == "200"

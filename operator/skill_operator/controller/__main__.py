@@ -14,7 +14,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.metrics import LEADER, Census, measured
-from skill_operator.controller.policies import write_chart_policies
+from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills import SkillReconciler
 from skill_operator.controller.watches import Watches
@@ -42,6 +42,7 @@ async def lead(client: Client, platform: Platform) -> None:
         await write_chart_policies(client, cache.policies, platform)
         REGISTRY.register(Census(cache))
         await asyncio.gather(
+            keep_chart_policies(client, cache.policies, platform),
             skills.queue.run(measured("Skill", skills.queue, skills.reconcile), WORKERS),
             runs.queue.run(measured("SkillRun", runs.queue, runs.reconcile), WORKERS),
         )

@@ -15,6 +15,7 @@ from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import POLICY, Object, key_of, label
 from skill_operator.kube.store import Store, slim
 from skill_operator.rollout.policy import Ceiling, ceiling_for
+from skill_operator.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,13 @@ def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
         cluster_cidrs=platform.cluster_cidrs,
         invalid=[policy["invalid"] for policy in policies if not policy["spec"]],
     )
+
+
+async def keep_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
+    queue, everything = WorkQueue(), ("", "policies")
+    policies.listeners.append(lambda _: queue.add(everything))
+    queue.add(everything)
+    await queue.run(lambda _: write_chart_policies(client, policies, platform), workers=1)
 
 
 async def write_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
