@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import secrets
+import socket
 import tarfile
 from functools import cache
 
@@ -11,15 +12,23 @@ from tests.harness.commands import kubectl, kubectl_get, skillctl
 from tests.harness.pod_logs import pod_logs
 from tests.harness.site import Site
 from tests.harness.skills import as_bytes
+from tests.harness.waiting import wait_for
 
 SYSTEM = "skill-system"
 API_VERSION = "skill-operator.dev/v1alpha1"
 SKILL_LABEL = "skill-operator.dev/skill"
 
 
+def _accepts(address):
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((address, 8080)) == 0
+
+
 @cache
 def _gateway():
     address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
+    wait_for(lambda: _accepts(address))  # A new Service routes a moment after its pods are Ready.
     token = kubectl(
         "create",
         "token",
