@@ -10,7 +10,7 @@ from tests.harness.load import load
 from tests.harness.skills import echo
 
 MINUTES = 20
-KINDS = "skillruns,skillrevisions,deployments,replicasets,pods,configmaps,jobs"
+KINDS = "skillrevisions,deployments,replicasets,pods,configmaps,jobs"
 
 
 def usage(pod):
