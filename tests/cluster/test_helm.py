@@ -115,10 +115,9 @@ def test_an_upgrade_to_a_new_image_under_load(cluster):
 def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_one_namespace(cluster, adopt):
     leaving, outside = adopt(ClusterSite()), adopt(ClusterSite())
     leaving.deploy("echo", echo())
-    cluster.deploy("echo", echo(1))
+    traffic = cluster.deploy("echo", echo(1))["traffic"]
     cluster.deploy("echo", echo(2))
     cluster.skillctl("rollback", "echo")
-    traffic = cluster.health("echo")["traffic"]
     values = helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json")
     authority = trustme.CA()
     certificate = authority.issue_cert("gateway.test")
@@ -156,5 +155,5 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_one_namespace(clust
         app.close()
         platform.upgrade(values)
         cluster.reconnect()
-    wait_for(lambda: cluster.health("echo").get("traffic") == traffic)
+    assert cluster.wait_stalled("echo", "RolledBack")["traffic"] == traffic
     assert cluster.output("echo", {"id": "a"})["edition"] == 1

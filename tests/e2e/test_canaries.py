@@ -59,6 +59,7 @@ def test_steering_by_hand(site):
         wait_for(lambda: " ms" in site.skillctl("status", "echo"))
 
         site.skillctl("abort", "echo")
+        assert editions(site) == {1}
         site.put("echo", echo(2, canary=HALF | {"traffic_percent": 100}, tags=["synced"]))
         wait_for(lambda: site.catalog()["echo"]["tags"] == ["synced"])
         wait_editions(site, 1)
@@ -72,13 +73,16 @@ def test_steering_by_hand(site):
         site.deploy("echo", echo(3, canary=HALF))
         wait_editions(site, 1, 3)
         site.skillctl("promote", "echo")
-        wait_editions(site, 3)
+        assert editions(site) == {3}
 
         assert f"{first} takes 100%" in site.skillctl("rollback", "echo")
-        wait_editions(site, 1)
+        assert editions(site) == {1}
     assert calls.failures == []
     history = json.loads(site.skillctl("history", "echo", "--json"))
     assert [found["state"] for found in history] == ["RolledBack", "never stable", "stable"]
+
+    site.skillctl("rollback", "echo", "--to", history[0]["name"])
+    assert editions(site) == {3}
 
 
 def test_status_watch_follows_a_canary(serve):

@@ -148,5 +148,6 @@ class Feedback:
             demand=demand.peak(now - self._idle_seconds) if demand else 0,
             settled=bool(demand and now - demand.since >= self._idle_seconds),
             in_use=busy or any(routed) or len(reports) < len(recent),
+            routed=any(routed),
             followed=all(routed),
         )

@@ -33,6 +33,7 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     _route(state, observed, actions)
     _drain(state, observed, actions)
     _explain(state, observed, actions, refusal)
+    _await_gateways(observed, actions)
     return state, actions
 
 
@@ -64,7 +65,7 @@ def _adopt_live_settings(state: State, observed: Observed) -> Reason | None:
 def _introduce(state: State, observed: Observed, actions: Actions, now: float) -> None:
     """Takes the revision that should serve, and does not yet, one stage further."""
     newest = observed.source.revision
-    if newest and newest not in state.holds:
+    if newest and newest != state.pinned and newest not in state.holds:
         state.pinned = None  # a new edit overtakes a rollback that is still under way
     name = state.pinned or newest
     seen = observed.revisions.get(name or "")
@@ -201,6 +202,14 @@ def _explain(state: State, observed: Observed, actions: Actions, refusal: Reason
         seen = observed.revisions[share.revision]
         if seen.fault and not seen.ready:
             actions.stalled = seen.fault
-        elif not seen.followed:
-            waiting = f"Waiting for the gateways to route to {share.revision}"
-            actions.progress, actions.look_again = because("Routing", waiting), True
+
+
+def _await_gateways(observed: Observed, actions: Actions) -> None:
+    """Also for a stalled skill: an abort or a rollback is not over while a gateway lags."""
+    wanted = {share.revision for share in actions.traffic}
+    lags = [f"route to {name}" for name in sorted(wanted) if not observed.revisions[name].followed]
+    routed = {name for name, seen in observed.revisions.items() if seen.routed}
+    lags += [f"stop routing to {name}" for name in sorted(routed - wanted)]
+    if lags and not actions.progress:
+        actions.progress = because("Routing", f"Waiting for the gateways to {lags[0]}")
+        actions.look_again = True

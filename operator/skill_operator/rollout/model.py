@@ -124,6 +124,8 @@ class Seen:
     """`demand` covers a whole idle period, so it can justify fewer pods."""
     in_use: bool = False
     """A gateway still routes to it or has calls on it."""
+    routed: bool = False
+    """A gateway routes to it."""
     followed: bool = True
     """Every gateway routes to it."""
     has_runs: bool = False

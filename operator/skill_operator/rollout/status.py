@@ -37,8 +37,10 @@ def describe(
         condition("Ready", not trouble, trouble or serving),
         condition("Serving", serving.reason in ("Serving", "Canary"), serving),
     ]
-    if trouble:
-        conditions.append(condition("Stalled" if actions.stalled else "Reconciling", True, trouble))
+    if actions.stalled:
+        conditions.append(condition("Stalled", True, actions.stalled))
+    if actions.progress:
+        conditions.append(condition("Reconciling", True, actions.progress))
     if state.unenforced:
         gaps = because("OldKernel", " ".join(state.unenforced))
         conditions.append(condition("Sandboxed", False, gaps))

@@ -117,6 +117,36 @@ def test_a_rollback_holds_until_the_content_changes(world):
     assert world.edit("d").traffic == {"d": 100}
 
 
+@pytest.mark.parametrize(
+    ("order", "behind", "then"),
+    [
+        (("abort", "b"), ("b", {"routed": True}), ["Stalled"]),
+        (("rollback", "a"), ("b", {"routed": True}), ["Stalled"]),
+        (("rollback", "a"), ("a", {"followed": False}), ["Stalled"]),
+        (("promote", "b"), ("a", {"routed": True}), []),
+    ],
+)
+def test_an_order_is_under_way_until_every_gateway_has_applied_it(world, order, behind, then):
+    def beside_ready_and_serving():
+        return [condition.type for condition in world.status.conditions[2:]]
+
+    name, lag = behind
+    world.touch(name, **lag).order(*order)
+    assert (beside_ready_and_serving(), world.actions.look_again) == ([*then, "Reconciling"], True)
+    world.touch(name, **{fact: not value for fact, value in lag.items()})
+    assert beside_ready_and_serving() == then
+
+
+def test_a_rollback_to_the_newest_content_is_under_way_until_it_serves(world):
+    world.order("promote", "b")
+    world.order("rollback", "a")
+    world.stuck = {"b"}
+    world.order("rollback", "b")
+    assert (world.traffic, world.state.pinned) == ({"a": 100}, "b")
+    world.stuck = set()
+    assert (world.see().traffic, world.reason) == ({"b": 100}, "Serving")
+
+
 def test_an_order_for_an_earlier_canary_misses_a_later_one(world):
     assert "not a running canary" in world.edit("c", at(5)).order("promote", "b")
 

@@ -20,8 +20,11 @@ def ask(feedback, now):
 def test_a_revision_is_in_use_until_every_gateway_lets_go():
     feedback = Feedback(60)
     tell(feedback, "one", 0, routed=["b"])
-    tell(feedback, "two", 0, routed=["b"], a=1)
-    assert ask(feedback, 1)[0].in_use
+    tell(feedback, "two", 0, routed=["a"])
+    assert ask(feedback, 0)[0].routed
+    tell(feedback, "two", 1, routed=["b"], a=1)
+    seen, _ = ask(feedback, 1)
+    assert (seen.routed, seen.in_use) == (False, True)
     tell(feedback, "two", 2, routed=["b"])
     assert not ask(feedback, 2)[0].in_use
 
