@@ -2,15 +2,18 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from skill_operator.contract.model import Example
+from skill_operator.contract.model import Example, Files
 from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
 from skill_operator.rollout.model import Verdict
 from skill_operator.rollout.status import runs_examples
+
+ReadFiles = Callable[[str], Awaitable[Files | None]]
+"""Gives the files of the skill's revision with this name, or None if that revision is gone."""
 
 
 def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
@@ -65,8 +68,10 @@ async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
 class Check:
     """The check that one skill has under way. It never holds up the driver."""
 
-    def __init__(self, link: Link, done: Callable[[], object]) -> None:
-        self._link, self._done = link, done
+    def __init__(
+        self, link: Link, done: Callable[[], object], read_files: ReadFiles | None
+    ) -> None:
+        self._link, self._done, self._read_files = link, done, read_files
         self._runner: Runner | None = None
         self._task: asyncio.Task[None] | None = None
         self._verdict: Verdict | None = None

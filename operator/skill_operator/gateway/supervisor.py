@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skill_operator.gateway.baton import Baton
-from skill_operator.gateway.checks import Check
+from skill_operator.gateway.checks import Check, ReadFiles
 from skill_operator.gateway.link import Link, Runner
 from skill_operator.rollout.model import Actions, Seen, State
 
 
 class Supervisor:
-    def __init__(self, link: Link, wake: Callable[[], object]) -> None:
-        self._check, self._baton = Check(link, wake), Baton(link)
+    def __init__(
+        self, link: Link, wake: Callable[[], object], read_files: ReadFiles | None = None
+    ) -> None:
+        self._check, self._baton = Check(link, wake, read_files), Baton(link)
 
     def inform(self, seen: Seen) -> Seen:
         return replace(seen, verdict=self._check.verdict(seen.revision.name))
