@@ -68,6 +68,10 @@ clusterCidrs: []
 # tolerations.
 skillPods: {}
 
+# Accepts nodes without Landlock, where the calls of one skill can read each other's files: see
+# docs/security.md.
+allowUnconfined: false
+
 # Requests a second for each caller, at each gateway. The first entry that matches applies.
 rateLimits:
   - {callers: "*", perSecond: 2000, burst: 4000}

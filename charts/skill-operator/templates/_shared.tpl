@@ -12,6 +12,7 @@
 {{/* SKILL_OPERATOR_CONFIG. To pass on another value under its own name, add it to `pick`. */}}
 {{- define "skill-operator.config" -}}
 {{- $config := pick .Values
+  "allowUnconfined"
   "clusterCidrs"
   "defaultNamespace"
   "idleSeconds"

@@ -66,6 +66,8 @@ class Platform(Model):
     policies: dict[str, SkillPolicySpec] = {}
     skill_pods: Placement = Placement()
     rate_limits: list[RateLimit] = []
+    allow_unconfined: bool = False
+    """Whether skills may run on nodes that have no Landlock."""
     max_mcp_tools: int = 40
     orphan_seconds: float = 60
     idle_seconds: float = 300
