@@ -70,9 +70,10 @@ async def read_file(routes: RouteTable, revision: Revision, path: str) -> bytes:
 
 def health(route: Route) -> dict[str, Any]:
     ready, analysis = route.status.condition("Ready"), route.status.analysis
+    serving = route.status.condition("Serving")
     return {
         "ready": bool(ready and ready.status == "True"),
-        "serving": route.enabled and bool(route.targets),
+        "serving": route.enabled and bool(route.targets and serving and serving.status == "True"),
         "reason": ready.reason if ready else "Pending",
         "message": route.trouble,
         "traffic": [share.model_dump(exclude={"uid"}) for share in route.status.traffic],

@@ -46,6 +46,7 @@ KINDS = {
         503, "E_SKILL_922", "Nothing ran. Wait, or have the quota raised.", True
     ),
     "cannot_start": Kind(503, "E_SKILL_923", "Tell the skill's owner."),
+    "disk_full": Kind(502, "E_SKILL_924", "Ask for less work, or have the skill write less."),
     "internal": Kind(500, "E_SKILL_999", "The gateway's log has the cause."),
 }
 

@@ -10,8 +10,12 @@ from typing import Any
 
 from skill_operator.api.revision import Revision
 from skill_operator.contract.schema import Checker, Mismatch
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.wire import OnLine, Unreachable, Wire
+from skill_operator.gateway.errors import KINDS, Failure
+from skill_operator.gateway.wire import LONGEST_LINE, Lines, Unreachable, Wire
+
+_OUTPUT, _ERROR = b'{"output":', b'{"error":'
+_ENVELOPE = 64
+"""Bytes of a last line that are not its output."""
 
 Progress = Callable[[str, Any], object]
 """Takes an event's name and data."""
@@ -52,32 +56,65 @@ class Runner:
 @dataclass(frozen=True)
 class Reply:
     seconds: float
-    output: Any = None
+    text: bytes = b"null"
+    """The output as JSON, exactly as the runner sent it."""
     failure: Failure | None = None
     logs: str = ""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, bytes):  # `skillctl run` still passes a value
+            object.__setattr__(self, "text", json.dumps(self.text).encode())
 
-def read_reply(line: dict[str, Any], revision: Revision, checker: Checker) -> Reply:
-    """Holds a runner's last line against the contract."""
-    seconds, logs = line.get("seconds", 0), line.get("logs", "")
-    if error := line.get("error"):
-        listed = revision.contract.errors.get(error["code"])
-        hint = listed.hint or listed.meaning if listed else None
-        kind = "evicted" if error["kind"] == "interrupted" else error["kind"]
-        failure = Failure(kind, error["message"], code=error["code"], hint=hint)
-        return Reply(seconds, failure=failure, logs=logs)
+    @property
+    def output(self) -> Any:
+        """Parses the text each time. The value can take thirty times the memory of the text."""
+        return json.loads(self.text)
+
+
+def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
+    """Splits a runner's last line, and checks the output against the contract."""
+    if not line.startswith(_OUTPUT):
+        fields = json.loads(line)
+        failure = _failure(fields["error"], revision)
+        return Reply(fields.get("seconds", 0), failure=failure, logs=fields.get("logs", ""))
+    # Only the logs follow the seconds, and a quote inside a string is always escaped.
+    end = line.rindex(b',"seconds":')
+    text, fields = line[len(_OUTPUT) : end], json.loads(b"{" + line[end + 1 :])
+    seconds, logs = fields["seconds"], fields.get("logs", "")
     try:
-        checker.output(line["output"])
+        checker.output(json.loads(text))
     except Mismatch as mismatch:
         message = f"the output breaks the contract: {mismatch}"
         failure = Failure("invalid_output", message, details=mismatch.problems)
         return Reply(seconds, failure=failure, logs=logs)
-    return Reply(seconds, line["output"], logs=logs)
+    return Reply(seconds, text, logs=logs)
+
+
+def _failure(error: dict[str, Any], revision: Revision) -> Failure:
+    listed = revision.contract.errors.get(error["code"])
+    hint = listed.hint or listed.meaning if listed else None
+    kind = "evicted" if error["kind"] == "interrupted" else error["kind"]
+    # A newer runner may know more kinds than this gateway does.
+    known = kind if kind in KINDS else "crashed"
+    return Failure(known, error["message"], code=error["code"], hint=hint)
+
+
+def _too_large(limit: int) -> bytes:
+    """The last line that stands for one that was dropped."""
+    message = f"the result is over the limit of {limit / 2**20:g} MiB"
+    error = {"kind": "output_too_large", "code": None, "message": message}
+    return json.dumps({"error": error}).encode()
 
 
 class Link:
-    def __init__(self, key: bytes) -> None:
-        self.key, self._wire = key, Wire()
+    def __init__(self, *keys: bytes) -> None:
+        self.keys = list(keys)
+        """The platform's keys, newest first. A runner knows the one that it was started with."""
+        self._wire = Wire()
+
+    @property
+    def key(self) -> bytes:
+        return self.keys[0]
 
     async def aclose(self) -> None:
         self._wire.close()
@@ -89,50 +126,65 @@ class Link:
         body: bytes,
         headers: Mapping[str, str] | None = None,
         progress: Progress | None = None,
-    ) -> dict[str, Any]:
-        """Returns the runner's last line. Cancelling this kills the call."""
-        last: dict[str, Any] = {}
+        *,
+        limit: int = LONGEST_LINE,
+    ) -> bytes:
+        """Returns the runner's last line, for `read_reply`. Cancelling this kills the call.
 
-        def on_line(text: bytes) -> None:
-            line = json.loads(text)
-            if progress and "event" in line:
-                progress(line["event"], line["data"])
-            else:
-                last.update(line)
+        An output of more than about `limit` bytes is dropped as it arrives, and the line then
+        says `output_too_large`.
+        """
+        last = _too_large(limit)
+
+        def on_line(line: bytes) -> None:
+            nonlocal last
+            if line.startswith((_OUTPUT, _ERROR)):
+                last = line
+            elif progress:
+                event = json.loads(line)
+                progress(event["event"], event["data"])
 
         headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
-        request = self._request("POST /call", revision, headers, body)
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        await self._exchange(address, request, 4 * revision.longest_call + 10, on_line)
+        seconds, lines = 4 * revision.longest_call + 10, Lines(on_line, limit + _ENVELOPE)
+        await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
         return last
 
     async def ask(self, runner: Runner, what: str) -> dict[str, Any]:
         """`what` is check, seal, unseal or ack. A check waits for the skill's imports."""
         route, seconds = ("GET /check", 150) if what == "check" else (f"POST /{what}", 5)
-        request = self._request(route, runner.revision, {}, b"")
-        answer: dict[str, Any] = json.loads(await self._exchange(runner.address, request, seconds))
+        body = await self._exchange(runner.revision, runner.address, route, {}, b"", seconds)
+        answer: dict[str, Any] = json.loads(body)
         return answer
 
-    def _request(
-        self, route: str, revision: Revision, headers: Mapping[str, str], body: bytes
+    async def _exchange(
+        self,
+        revision: Revision,
+        address: str,
+        route: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        seconds: float,
+        lines: Lines | None = None,
     ) -> bytes:
         """Header values must be printable ASCII, as those of `Call.context` are."""
         fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        token = f"Authorization: Bearer {sign(self.key, revision.uid)}"
-        head = f"{route} HTTP/1.1\r\n{token}\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
-        return head.encode() + body
-
-    async def _exchange(
-        self, address: str, request: bytes, seconds: float, on_line: OnLine | None = None
-    ) -> bytes:
-        try:
-            status, body = await self._wire.exchange(address, request, seconds, on_line)
-        except Unreachable as error:
-            raise NotStarted(absent=isinstance(error.__cause__, ConnectionRefusedError)) from error
-        except ConnectionError as error:
-            raise Failure("lost", "the skill's runner went away before it answered") from error
+        for key in self.keys:
+            token = f"Authorization: Bearer {sign(key, revision.uid)}"
+            head = f"{route} HTTP/1.1\r\n{token}\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
+            try:
+                status, answer = await self._wire.exchange(
+                    address, head.encode() + body, seconds, lines
+                )
+            except Unreachable as error:
+                absent = isinstance(error.__cause__, ConnectionRefusedError)
+                raise NotStarted(absent=absent) from error
+            except ConnectionError as error:
+                raise Failure("lost", "the skill's runner went away before it answered") from error
+            if status != 401:
+                break
         if status in (401, 503):
             raise NotStarted(absent=status == 401)
         if status != 200:
             raise Failure("too_large" if status == 413 else "lost", f"the runner answered {status}")
-        return body
+        return answer

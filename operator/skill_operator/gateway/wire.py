@@ -8,9 +8,32 @@ from typing import cast
 import httptools
 
 _CONNECT_SECONDS = 2
-_LONGEST_LINE = 64 * 2**20
+LONGEST_LINE = 64 * 2**20
 
-OnLine = Callable[[bytes], object]
+
+class Lines:
+    """Splits a body into lines as it arrives. A line that is too long is dropped, never held."""
+
+    def __init__(self, on_line: Callable[[bytes], object], longest: int) -> None:
+        self._on_line, self._longest = on_line, longest
+        self._pieces: list[bytes] = []
+        self._length = 0
+
+    def feed(self, chunk: bytes) -> None:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            self._add(end)
+            line, self._pieces, self._length = b"".join(self._pieces), [], 0
+            if line:
+                self._on_line(line)
+        self._add(rest)
+
+    def _add(self, piece: bytes) -> None:
+        self._length += len(piece)
+        if self._length > self._longest:
+            self._pieces.clear()
+        else:
+            self._pieces.append(piece)
 
 
 class Unreachable(Exception):
@@ -22,7 +45,7 @@ class _Connection(asyncio.Protocol):
         self._forget = forget
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[tuple[int, bytes]] | None = None
-        self._on_line: OnLine | None = None
+        self._lines: Lines | None = None
         self._body = bytearray()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -42,21 +65,20 @@ class _Connection(asyncio.Protocol):
             self.transport.abort()
 
     def on_body(self, chunk: bytes) -> None:
-        self._body += chunk
-        if len(self._body) > _LONGEST_LINE:
+        if self._lines and self._parser.get_status_code() == 200:
+            self._lines.feed(chunk)
+        elif len(self._body) < LONGEST_LINE:
+            self._body += chunk
+        else:
             self.transport.abort()
-        elif self._on_line and b"\n" in chunk and self._parser.get_status_code() == 200:
-            *lines, self._body = self._body.split(b"\n")
-            for line in lines:
-                self._on_line(bytes(line))
 
     def on_message_complete(self) -> None:
         if self._reply and not self._reply.done():
             self._reply.set_result((self._parser.get_status_code(), bytes(self._body)))
         self._body.clear()
 
-    def ask(self, request: bytes, on_line: OnLine | None) -> asyncio.Future[tuple[int, bytes]]:
-        self._reply, self._on_line = asyncio.get_running_loop().create_future(), on_line
+    def ask(self, request: bytes, lines: Lines | None) -> asyncio.Future[tuple[int, bytes]]:
+        self._reply, self._lines = asyncio.get_running_loop().create_future(), lines
         self.transport.write(request)
         return self._reply
 
@@ -70,13 +92,13 @@ class Wire:
             connection.transport.abort()
 
     async def exchange(
-        self, address: str, request: bytes, seconds: float, on_line: OnLine | None = None
+        self, address: str, request: bytes, seconds: float, lines: Lines | None = None
     ) -> tuple[int, bytes]:
-        """The status, and the body unless `on_line` took it. Raises ConnectionError once sent."""
+        """The status, and the body unless `lines` took it. Raises ConnectionError once sent."""
         connection = self._reuse(address) or await self._connect(address)
         timer = asyncio.get_running_loop().call_later(seconds, connection.transport.abort)
         try:
-            reply = await connection.ask(request, on_line)
+            reply = await connection.ask(request, lines)
         except BaseException:
             connection.transport.abort()
             raise
