@@ -281,6 +281,10 @@ spec:
               bundle:
                 description: The files, as a base64 tar.gz.
                 type: string
+              needsLandlock:
+                description: Its pods refuse a node without Landlock, unless the chart
+                  accepts such nodes.
+                type: boolean
             x-kubernetes-validations:
             - rule: self == oldSelf
               message: it cannot change

@@ -5,6 +5,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic import ValidationError
+
 from skill_operator.contract.model import Contract, Definition
 from skill_operator.contract.settings import Model, Settings
 
@@ -25,6 +27,8 @@ class SkillRevisionSpec(Model):
     """The effective settings, with the permissions that it asks for."""
     bundle: str
     """The files, as a base64 tar.gz."""
+    needs_landlock: bool = False
+    """Its pods refuse a node without Landlock, unless the chart accepts such nodes."""
 
     @classmethod
     def of(cls, skill: str, definition: Definition, bundle: bytes) -> Self:
@@ -35,7 +39,16 @@ class SkillRevisionSpec(Model):
             contract=definition.contract.model_dump_json(by_alias=True, exclude_none=True),
             settings=definition.settings,
             bundle=base64.b64encode(bundle).decode(),
+            needs_landlock=True,
         )
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return f"bundle: {error}"
+    first = error.errors()[0]
+    place = ".".join(map(str, (error.title.lower(), *first["loc"])))
+    return f"{place}: {'unknown key' if first['type'] == 'extra_forbidden' else first['msg']}"
 
 
 @dataclass(frozen=True)
@@ -51,18 +64,31 @@ class Revision:
     bundle_hash: str
     lock: str | None = None
     """The exact wheels for its requirements, as a pylock.toml, once they are resolved."""
+    needs_landlock: bool = False
+    unreadable: str | None = None
+    """Why this release must not run it. Its contract and settings are then placeholders."""
 
     @classmethod
     def from_object(cls, body: dict[str, Any]) -> Self:
-        metadata, spec = body["metadata"], body["spec"]
+        """Ignores unknown keys in the contract. An unknown setting may be a limit, so it refuses."""
+        metadata, spec, unreadable = body["metadata"], body["spec"], None
+        try:
+            bundle = base64.b64decode(spec["bundle"])
+            contract = Contract.model_validate_json(spec["contract"], extra="ignore")
+            settings = Settings.model_validate(spec["settings"])
+        except ValueError as error:
+            bundle, settings, unreadable = b"", Settings(), _cause(error)
+            contract = Contract(name=spec["skill"], description="", shape="typed", document="")
         return cls(
             namespace=metadata["namespace"],
             skill=spec["skill"],
             name=metadata["name"],
             uid=metadata["uid"],
-            contract=Contract.model_validate_json(spec["contract"]),
-            settings=Settings.model_validate(spec["settings"], extra="ignore"),
-            bundle_hash=hashlib.sha256(base64.b64decode(spec["bundle"])).hexdigest(),
+            contract=contract,
+            settings=settings,
+            bundle_hash=hashlib.sha256(bundle).hexdigest(),
+            needs_landlock=spec.get("needsLandlock", False),
+            unreadable=unreadable,
         )
 
     @property

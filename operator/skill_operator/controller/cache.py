@@ -57,6 +57,9 @@ class Cache:
         # Grouped by the ConfigMap that they read, so that its edits find them.
         self.skills = Store(kinds.SKILL, shrink=_slim_skill, skill=referenced_config_map)
         self.revisions = Store(kinds.REVISION, selector=ours)
+        self.records = Store(
+            kinds.RECORD, selector=ours, shrink=lambda body: slim(body, spec=body["spec"])
+        )
         # All of them, since a Skill may name one that has no label.
         self.config_maps = Store(
             kinds.CONFIG_MAP,

@@ -10,7 +10,10 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.contract.model import Files
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
+from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.pool import Pool
+
+_CRASHES = ("crashed", "invalid_output", "out_of_memory", "timeout")
 
 
 class Target:
@@ -19,6 +22,12 @@ class Target:
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
         self.pool = Pool(revision.settings.slots)
+        self.crashes = 0
+        """How many of its latest calls at this gateway have crashed in a row."""
+
+    def note(self, failure: Failure | None) -> None:
+        """Takes the outcome of a call that ran."""
+        self.crashes = self.crashes + 1 if failure and failure.kind in _CRASHES else 0
 
     @cached_property
     def checker(self) -> Checker:
@@ -55,7 +64,8 @@ def build_route(
     disabled: bool,
 ) -> Route:
     """`known` are targets to keep, with the calls that are on them."""
-    targets = {target.revision.uid: target for target in (*map(Target, revisions), *known)}
+    readable = [Target(revision) for revision in revisions if not revision.unreadable]
+    targets = {target.revision.uid: target for target in (*readable, *known)}
     tracks = {share.track: targets.get(share.uid) for share in status.traffic}
     live = status.live or Live()
     return Route(

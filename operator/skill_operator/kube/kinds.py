@@ -29,6 +29,7 @@ class Kind:
 
 SKILL = Kind(API_VERSION, "Skill", "skills")
 REVISION = Kind(API_VERSION, "SkillRevision", "skillrevisions")
+RECORD = Kind(API_VERSION, "SkillRecord", "skillrecords")
 RUN = Kind(API_VERSION, "SkillRun", "skillruns")
 POLICY = Kind(API_VERSION, "SkillPolicy", "skillpolicies", namespaced=False)
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
