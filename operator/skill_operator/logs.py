@@ -5,6 +5,10 @@ import logging
 import sys
 from datetime import UTC, datetime
 
+from skill_operator.log_stream import LogStream
+
+_GAP = "%d lines were dropped, because they could not be written in time"
+
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -22,8 +26,25 @@ class _Formatter(logging.Formatter):
         return json.dumps(line)
 
 
+def _gap_as_json(count: int) -> str:
+    return _Formatter().format(
+        logging.LogRecord(__name__, logging.WARNING, "", 0, _GAP, (count,), None)
+    )
+
+
+STDOUT = LogStream(1, _gap_as_json)
+"""Takes audit lines, and on a cluster all other lines too."""
+
+
+def log_as_text(*, verbose: bool) -> None:
+    """For a local server. Whatever else it prints to stderr also stops waiting for a reader."""
+    sys.stderr = LogStream(2, lambda count: f"warning: {_GAP % count}")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("skill_operator").setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
 def log_as_json() -> None:
-    handler = logging.StreamHandler(sys.stdout)
+    handler = logging.StreamHandler(STDOUT)
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("skill_operator").setLevel(logging.INFO)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -11,6 +10,7 @@ from prometheus_client import Counter, Histogram
 from skill_operator.api.names import Key
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.routes import RouteTable
+from skill_operator.logs import STDOUT
 
 _RETIRE_SECONDS = 150
 _LABELS = ("skill_id", "version", "track", "outcome")
@@ -24,8 +24,7 @@ Audit = Callable[[dict[str, object]], object]
 
 
 def audit_to_stdout(line: dict[str, object]) -> None:
-    sys.stdout.write(json.dumps(line) + "\n")
-    sys.stdout.flush()
+    STDOUT.write(json.dumps(line) + "\n")
 
 
 _series: dict[tuple[str, ...], tuple[Counter, Histogram]] = {}
