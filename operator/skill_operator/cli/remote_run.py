@@ -39,5 +39,6 @@ async def run_as_job(
                 raise Failure.from_json(json.loads(data))
             elif name == b"event: result":
                 run = json.loads(data)
-                return Reply(0, run["output"], run["error"] and Failure.from_json(run["error"]))
+                text = json.dumps(run["output"]).encode()
+                return Reply(0, text, run["error"] and Failure.from_json(run["error"]))
     raise Failure("lost", "the gateway went away", hint="The run goes on: `kubectl get skillruns`.")

@@ -11,16 +11,17 @@ from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.schedule import seconds_since, skill_key
 from skill_operator.controller.workloads import Workloads
 from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.link import Link
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import JOB, Object, key_of
 
 
 class Jobs:
     def __init__(
-        self, client: Client, cache: Cache, workloads: Workloads, platform: Platform, key: bytes
+        self, client: Client, cache: Cache, workloads: Workloads, platform: Platform, link: Link
     ) -> None:
         self._client, self._cache, self._workloads = client, cache, workloads
-        self._platform, self._key = platform, key
+        self._platform, self._link = platform, link
 
     def _job(self, run: Object) -> Object | None:
         return self._cache.jobs.get(key_of(run)[0], job_name(run))
@@ -39,7 +40,7 @@ class Jobs:
         try:
             await self._workloads.prepare(revision)
             if not (found := self._job(run)):
-                wanted = job(run, revision, self._platform, self._key)
+                wanted = job(run, revision, self._platform, self._link.key)
                 self._cache.jobs.put(await self._client.create(JOB, wanted))
                 return None
         except ApiError as error:

@@ -48,7 +48,7 @@ class RunReconciler:
     ) -> None:
         self._client, self._cache, self._platform, self._link = client, cache, platform, link
         self._skills, self._limits = skills, platform.runs
-        self._jobs = Jobs(client, cache, skills.workloads, platform, link.key)
+        self._jobs = Jobs(client, cache, skills.workloads, platform, link)
         self._scheduler = Scheduler(client, cache, skills.revisions, platform.runs)
         self._writer = RunWriter(client, cache.runs)
         self._attached: dict[Key, Attachment] = {}
