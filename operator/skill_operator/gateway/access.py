@@ -1,5 +1,6 @@
 """Who is calling, and what they may call."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,16 +17,31 @@ class Caller:
 
 
 class Authenticator(Protocol):
-    async def identify(self, token: str | None) -> Caller:
-        """Raises the Failure `unauthenticated`, or `unavailable` if it cannot tell."""
+    async def identify(self, token: str | None, address: str = "") -> Caller:
+        """Raises `unauthenticated`, `rate_limited` after many of those, or `unavailable`."""
 
     async def may_invoke(self, caller: Caller, skill: Key) -> bool:
         """Whether the caller may call the skill whatever its scope."""
 
+    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+        """The skills for which `may_invoke` holds, found without a question for each."""
 
-async def admits(authenticator: Authenticator, caller: Caller, route: Route) -> bool:
+
+def _in_scope(caller: Caller, route: Route) -> bool:
     scope = route.live.scope
     team = {scope, f"system:serviceaccounts:{scope}"}
-    if scope == "public" or (scope != "private" and not team.isdisjoint(caller.groups)):
-        return True
-    return await authenticator.may_invoke(caller, route.key)
+    return scope == "public" or (scope != "private" and not team.isdisjoint(caller.groups))
+
+
+async def admits(authenticator: Authenticator, caller: Caller, route: Route) -> bool:
+    return _in_scope(caller, route) or await authenticator.may_invoke(caller, route.key)
+
+
+async def admitted(
+    authenticator: Authenticator, caller: Caller, routes: Iterable[Route]
+) -> list[Route]:
+    """The routes that admit the caller, in the order given."""
+    routes = list(routes)
+    closed = [route.key for route in routes if not _in_scope(caller, route)]
+    refused = set(closed) - await authenticator.invocable(caller, closed) if closed else set()
+    return [route for route in routes if route.key not in refused]

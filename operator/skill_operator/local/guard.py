@@ -1,5 +1,6 @@
 """Keeps other machines, and web pages in the user's own browser, away from `serve`."""
 
+import hashlib
 import hmac
 import ipaddress
 from functools import lru_cache
@@ -14,6 +15,9 @@ from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.http import error_response
 from skill_operator.gateway.record import Audit, record
+from skill_operator.gateway.sign_ins import SignIns
+
+_USER = Caller("local")
 
 
 def is_loopback(host: str) -> bool:
@@ -23,20 +27,39 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _refusal() -> Failure:
+    hint = "Send the token that the server was started with, as a bearer token."
+    return Failure("unauthenticated", "the token is missing or wrong", hint=hint)
+
+
 class LocalUser:
     """The one caller under `serve`, who may call everything."""
 
     def __init__(self, token: str | None) -> None:
-        self._token = token
+        self._token, self._sign_ins = token, SignIns()
 
-    async def identify(self, token: str | None) -> Caller:
-        if self._token and not hmac.compare_digest((token or "").encode(), self._token.encode()):
-            hint = "Send the token that the server was started with, as a bearer token."
-            raise Failure("unauthenticated", "the token is missing or wrong", hint=hint)
-        return Caller("local")
+    async def identify(self, token: str | None, address: str = "") -> Caller:
+        if not self._token:
+            return _USER
+        if not token:
+            raise _refusal()
+        is_right = hmac.compare_digest(token.encode(), self._token.encode())
+
+        async def check() -> Caller:
+            if not is_right:
+                raise _refusal()
+            return _USER
+
+        # The token is known only at the addresses that have used it. Otherwise a right guess
+        # would pass the limit, and a guesser could ignore it.
+        identity = address, hashlib.sha256(token.encode()).digest()
+        return await self._sign_ins.attempt(identity, address, check)
 
     async def may_invoke(self, caller: Caller, skill: Key) -> bool:
         return True
+
+    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+        return set(skills)
 
 
 @lru_cache(maxsize=64)

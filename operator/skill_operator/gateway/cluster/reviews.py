@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import itertools
 import json
 import math
 import time
@@ -14,7 +15,9 @@ from typing import Generic, TypeVar
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.gateway.access import Caller
+from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.sign_ins import SignIns
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
 
@@ -28,6 +31,7 @@ OUTAGE_SECONDS = 300
 """Unless the API server cannot be reached."""
 DENIAL_SECONDS = 3
 _MAX_ENTRIES, _MAX_PENDING, _TIMEOUT = 20_000, 256, 5
+_REVIEWS_AT_ONCE = 8
 
 
 @dataclass
@@ -50,7 +54,9 @@ class Answers(Generic[T]):
         entry = self._usable(question, asked)
         if entry and (asked - entry.at < REFRESH_SECONDS or asked - entry.unreachable_at < 1):
             return entry.answer
-        if question not in self._pending and len(self._pending) < _MAX_PENDING:
+        # New questions may fill the queue, but never keep a known caller from being renewed.
+        approved = question in self._entries and self._entries[question].answer
+        if question not in self._pending and (approved or len(self._pending) < _MAX_PENDING):
             self._pending[question] = asyncio.create_task(self._renew(question, ask))
         if not entry and question in self._pending:
             await asyncio.shield(self._pending[question])
@@ -96,15 +102,18 @@ def expiry(token: str) -> float:
 
 
 class Reviews:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, grants: Grants | None = None) -> None:
+        self._client, self._grants, self._sign_ins = client, grants, SignIns()
         self._tokens: Answers[tuple[Caller, float] | None] = Answers()
         self._access: Answers[bool] = Answers()
 
-    async def identify(self, token: str | None) -> Caller:
+    async def identify(self, token: str | None, address: str = "") -> Caller:
         if not token:
             raise Failure("unauthenticated", "the request has no bearer token")
         digest = hashlib.sha256(token.encode()).digest()
+        return await self._sign_ins.attempt(digest, address, lambda: self._owner(token, digest))
+
+    async def _owner(self, token: str, digest: bytes) -> Caller:
         known = await self._tokens.get(digest, lambda: self._review_token(token))
         if not known or known[1] <= time.time():
             message = f"the token is expired, revoked or not for the audience {names.AUDIENCE}"
@@ -114,6 +123,27 @@ class Reviews:
     async def may_invoke(self, caller: Caller, skill: Key) -> bool:
         # One review settles a whole namespace for most callers.
         return await self._allowed(caller, skill[0], "") or await self._allowed(caller, *skill)
+
+    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+        """Makes one review for the cluster, and one for each place where a binding names it."""
+        if await self._allowed(caller, "", ""):
+            return set(skills)
+        if not self._grants:
+            return {skill for skill in skills if await self.may_invoke(caller, skill)}
+        namespaces = {namespace for namespace, _ in skills}
+        granted = await self._grants.of(caller, namespaces)
+        whole = await self._confirmed(caller, granted & {(each, "") for each in namespaces})
+        found = {skill for skill in skills if (skill[0], "") in whole}
+        named = {skill for skill in skills if skill in granted or ("", skill[1]) in granted}
+        return found | await self._confirmed(caller, named - found)
+
+    async def _confirmed(self, caller: Caller, places: set[Key]) -> set[Key]:
+        asked, confirmed = list(places), set[Key]()
+        for start in range(0, len(asked), _REVIEWS_AT_ONCE):
+            batch = asked[start : start + _REVIEWS_AT_ONCE]
+            answers = await asyncio.gather(*(self._allowed(caller, *place) for place in batch))
+            confirmed.update(itertools.compress(batch, answers))
+        return confirmed
 
     async def _review_token(self, token: str) -> tuple[Caller, float] | None:
         review = TOKEN_REVIEW.new({}, spec={"token": token, "audiences": [names.AUDIENCE]})

@@ -1,0 +1,65 @@
+"""Limits failed sign-ins by address, without holding up a caller who has signed in before."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from weakref import WeakValueDictionary
+
+from skill_operator.api.platform import RateLimit
+from skill_operator.gateway.access import Caller
+from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.rates import Buckets
+
+PER_ADDRESS = RateLimit(per_second=5, burst=100)
+PER_TOKEN = RateLimit(per_second=1, burst=20)
+"""Lower, so that one client with a stale token does not use up an address that others share."""
+_MAX_KNOWN, _CHECKS_AT_ONCE, _QUEUE_SECONDS = 50_000, 8, 10
+
+
+class SignIns:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._known: OrderedDict[Hashable, None] = OrderedDict()
+        self._addresses, self._tokens = Buckets(PER_ADDRESS), Buckets(PER_TOKEN)
+        self._checking: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def attempt(
+        self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
+    ) -> Caller:
+        """Runs `check`, unless `identity`, which stands for the token, is new and over a limit."""
+        if identity in self._known:
+            self._known.move_to_end(identity)
+            return await self._checked(identity, address, check)
+        # A failure counts only once it is known, so an address may not have many checks open.
+        checking = self._checking.setdefault(address, asyncio.Semaphore(_CHECKS_AT_ONCE))
+        try:
+            async with asyncio.timeout(_QUEUE_SECONDS), checking:
+                self._refuse_if_spent(identity, address)
+                caller = await self._checked(identity, address, check)
+        except TimeoutError:
+            raise Failure("unavailable", "too many new tokens wait to be checked") from None
+        self._known[identity] = None
+        if len(self._known) > _MAX_KNOWN:
+            self._known.popitem(last=False)
+        return caller
+
+    def _refuse_if_spent(self, identity: Hashable, address: str) -> None:
+        now = self._clock()
+        wait = max(self._addresses.wait(address, now), self._tokens.wait((address, identity), now))
+        if wait and identity not in self._known:
+            message = "too many sign-ins from this address have failed"
+            hint = "Check the token, and wait for Retry-After."
+            raise Failure("rate_limited", message, hint=hint, retry_after=wait)
+
+    async def _checked(
+        self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
+    ) -> Caller:
+        try:
+            return await check()
+        except Failure as failure:
+            if failure.kind == "unauthenticated":
+                self._known.pop(identity, None)
+                self._addresses.take(address, self._clock())
+                self._tokens.take((address, identity), self._clock())
+            raise
