@@ -13,6 +13,7 @@ import typer
 from skill_operator.cli import options
 from skill_operator.cli.output import MISUSED, fail, note
 from skill_operator.cli.serve import announcer
+from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -31,6 +32,7 @@ def mcp(
     ] = None,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    unconfined: options.Unconfined = False,
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
@@ -40,6 +42,7 @@ def mcp(
     if folder:
         import uvloop
 
+        require_sandbox(unconfined)
         uvloop.run(_bridge(_local_gateway(folder, options.machine(workdir, env_file), max_tools)))
     elif workdir or env_file or max_tools is not None:
         fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
@@ -88,10 +91,7 @@ async def _local_gateway(
     from skill_operator.gateway.app import MAX_MCP_TOOLS, Server, application, listen
     from skill_operator.gateway.http import HttpFront
     from skill_operator.local import site
-    from skill_operator.runner import sandbox
 
-    for gap in sandbox.unenforced():
-        note(f"warning: {gap}")
     token, listener = secrets.token_urlsafe(), listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     headers = {"Authorization": f"Bearer {token}"}

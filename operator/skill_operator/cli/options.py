@@ -53,6 +53,14 @@ EnvFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="NAME=value lines, in the place of Secrets."),
 ]
+Unconfined = Annotated[
+    bool,
+    typer.Option(
+        "--unconfined",
+        envvar="SKILLCTL_UNCONFINED",
+        help="Run skills even if this machine has no sandbox for them.",
+    ),
+]
 
 OPERATOR_NAMESPACE = "skill-system"
 

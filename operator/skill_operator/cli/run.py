@@ -9,6 +9,7 @@ import typer
 
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
+from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.cli.cluster import Tokens
@@ -53,6 +54,7 @@ def run(
     as_json: options.Json = False,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    unconfined: options.Unconfined = False,
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
@@ -72,7 +74,8 @@ def run(
     request = _Request(cli.args, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     if is_path and not (namespace or context):
-        _report(_run_here(Path(skill), options.machine(workdir, env_file), request), as_json)
+        machine = options.machine(workdir, env_file)
+        _report(_run_here(Path(skill), machine, request, unconfined), as_json)
         return
     if workdir or env_file:
         fail("--workdir and --env-file are for a skill on this machine", MISUSED)
@@ -87,7 +90,7 @@ def run(
     _report(reply, as_json)
 
 
-def _run_here(path: Path, machine: "Machine", request: _Request) -> "Reply":
+def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: bool) -> "Reply":
     import asyncio
     from dataclasses import replace
 
@@ -107,6 +110,7 @@ def _run_here(path: Path, machine: "Machine", request: _Request) -> "Reply":
     definition = loaded.definition or fail(f"{path} does not load")
     contract = definition.contract
     value = request.read(loaded.name, contract.input_schema, definition.settings.needs_confirmation)
+    require_sandbox(unconfined)
 
     async def call() -> Reply:
         with progress_display(loaded.name, as_json=request.as_json) as progress:

@@ -7,6 +7,7 @@ import typer
 
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, fail, note, say, say_json
+from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.contract.folder import SkillFolder
@@ -17,6 +18,7 @@ def test(
     paths: Annotated[list[Path], typer.Argument(exists=True, help="Skills, or folders of them.")],
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    unconfined: options.Unconfined = False,
     confirm: options.Confirm = False,
     as_json: options.Json = False,
 ) -> None:
@@ -26,6 +28,7 @@ def test(
     from skill_operator.contract.folder import discover
 
     machine, results = options.machine(workdir, env_file), []
+    require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
     for folder in folders or fail("found no skill.md"):
         results.append(result := asyncio.run(_test(folder, machine, confirm)))

@@ -4,10 +4,12 @@ import argparse
 import hashlib
 import json
 import os
+import resource
 import signal
 import socket
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,13 +19,22 @@ from .connection import accept_forever
 from .log import MUTED, log
 from .revision import Revision
 from .routes import Routes
+from .sandbox import landlock
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
+OPEN_FILES = 65536  # for connections, pipes and the calls' shared memory
+NO_LANDLOCK = (
+    "This node has no Landlock (Linux 5.13), so calls could read each other's input. "
+    "Run skills on nodes that have it, or accept that with the chart value allowUnconfined: true."
+)
 
 
 def main() -> NoReturn:
     options = _options()
+    if not (landlock.abi() or options.local or options.allow_unconfined):
+        raise SystemExit(NO_LANDLOCK)
+    _allow_open_files()
     for number in SIGNALS:
         signal.signal(number, lambda *_: None)  # macOS discards a signal that has no handler
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
@@ -63,6 +74,12 @@ def main() -> NoReturn:
             threading.Thread(target=drain).start()
 
 
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS has a lower ceiling than it reports
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+
+
 def _read_revision(folder: Path, expected: str | None) -> tuple[Config, bytes]:
     text, bundle = (folder / "runner.json").read_text(), (folder / "bundle.tar.gz").read_bytes()
     if expected not in (None, checksum(text, hashlib.sha256(bundle).hexdigest())):
@@ -86,6 +103,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--mute", action="append", default=[], help="an event not to log")
     parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
     parser.add_argument("--local", action="store_true", help="exit when stdin closes")
+    parser.add_argument("--allow-unconfined", action="store_true", help="run without Landlock")
     return parser.parse_args()
 
 

@@ -51,7 +51,11 @@ def _runner(revision: Revision, platform: Platform, key: bytes, once: bool) -> O
         "token-hash": token_hash(key, revision),
         "host": "$(POD_IP)",
     }
-    options = [f"--{name}={value}" for name, value in arguments.items()] + ["--once"] * once
+    options = [f"--{name}={value}" for name, value in arguments.items()]
+    if once:
+        options.append("--once")
+    if platform.allow_unconfined or not revision.needs_landlock:
+        options.append("--allow-unconfined")
     probes = {
         "readinessProbe": _probe(periodSeconds=1, failureThreshold=5),
         "livenessProbe": _probe(initialDelaySeconds=300, periodSeconds=20),
