@@ -11,6 +11,12 @@ from skill_operator.local.packages import Packages
 from skill_operator.rollout.confinement import inside
 
 
+def _wants_folder(asked: Permissions) -> bool:
+    """A skill that asks for no files starts in its workspace, as it does on a cluster."""
+    changes = asked.filesystem.write or asked.filesystem.delete
+    return bool(asked.volumes or asked.allowed_paths or asked.workdir or changes)
+
+
 @dataclass(frozen=True)
 class Machine:
     workdir: Path | None = None
@@ -27,8 +33,10 @@ class Machine:
         return {name: value for name, value in self.variables.items() if name in named}
 
     def load(self, folder: SkillFolder) -> Loaded:
+        return self.lend(folder.load())
+
+    def lend(self, loaded: Loaded) -> Loaded:
         """No path that a skill names is opened to it: only `workdir` is."""
-        loaded = folder.load()
         if not (definition := loaded.definition) or definition.contract.shape == "instructions":
             return loaded
         asked = definition.settings.permissions
@@ -52,14 +60,18 @@ class Machine:
         }
         document = definition.contract.document
         notes = [Diagnostic("warning", "local", document, 1, text) for text in wants if wants[text]]
-        settings = definition.settings.model_copy(update={"permissions": self._lend(asked)})
+        settings = definition.settings.model_copy(update={"permissions": self._lent(asked)})
+        if self.workdir and not _wants_folder(asked) and settings.smoke_test is None:
+            # The folder counts as a volume, which would switch the examples off.
+            smoke_test = not definition.settings.has_effects
+            settings = settings.model_copy(update={"smoke_test": smoke_test})
         return replace(
             loaded,
             definition=replace(definition, settings=settings),
             diagnostics=loaded.diagnostics + notes,
         )
 
-    def _lend(self, asked: Permissions) -> Permissions:
+    def _lent(self, asked: Permissions) -> Permissions:
         secrets = [use.model_copy(update={"path": use.path and devnull}) for use in asked.secrets]
         if not self.workdir:
             return asked.model_copy(update={"volumes": [], "workdir": None, "secrets": secrets})
@@ -70,13 +82,14 @@ class Machine:
             return str(root / Path(path).relative_to(volume.path)) if volume else path
 
         start = moved(asked.workdir or str(root))
+        start = start if inside(start, str(root)) else str(root)
         read_only = bool(asked.volumes) and all(volume.read_only for volume in asked.volumes)
         lent = {
             "volumes": [
                 Volume.model_construct(claim="workdir", path=str(root), read_only=read_only)
             ],
             "allowed_paths": [moved(path) for path in asked.allowed_paths],
-            "workdir": start if inside(start, str(root)) else str(root),
+            "workdir": start if _wants_folder(asked) else None,
             "secrets": secrets,
         }
         return asked.model_copy(update=lent)

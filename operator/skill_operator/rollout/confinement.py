@@ -27,9 +27,11 @@ def runner_config(revision: Revision, python: str) -> str:
     settings, permissions = revision.settings, revision.settings.permissions
     reach, flags = _reach(permissions), revision.contract.flags
     readable = [path for path, writable in reach.items() if not writable]
-    readable += [secret.path for secret in permissions.secrets if secret.path]
+    secret_paths = [secret.path for secret in permissions.secrets if secret.path]
+    readable += secret_paths
     if settings.has_token:
         readable.append("/var/run/secrets")
+        secret_paths.append("/var/run/secrets/kubernetes.io/serviceaccount/token")
     worker = settings.isolation == "worker"
     config = Config(
         shape=revision.contract.shape,
@@ -49,6 +51,7 @@ def runner_config(revision: Revision, python: str) -> str:
         workdir=permissions.workdir,
         env=settings.env,
         secrets={use.name: use.env for use in permissions.secrets if use.env or not use.path},
+        secret_paths=secret_paths,
         programs=settings.dependencies.apt,
         flags=[flag.model_dump() for flag in flags] if flags else None,
     )

@@ -1,7 +1,7 @@
 """What a runner is told about its revision: the contents of `runner.json`."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -26,6 +26,7 @@ class Config:
     programs: list[str]  # each must be on PATH or an installed system package
     flags: list[dict[str, Any]] | None = None  # typed: how inputs become a command line
     worker: bool = False  # one long-lived process takes all calls
+    secret_paths: list[str] = field(default_factory=list)  # their contents are masked in messages
 
 
 def checksum(config: str, bundle_hash: str) -> str:

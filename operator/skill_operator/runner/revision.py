@@ -8,6 +8,7 @@ import socket
 import tarfile
 import threading
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from . import inside, interpreter, sandbox
@@ -23,6 +24,7 @@ from .worker import Worker
 from .workspace import TEMP, Workspaces, remove
 
 CHECK_SECONDS = 30
+MOST_WARNINGS = 10
 _WHERE_IS_PYTHON = (
     "import json, sys; print(json.dumps([sys.executable, sys.base_prefix, sys.path]))"
 )
@@ -89,6 +91,7 @@ class Revision:
         workspace: Path,
         secrets: dict[str, str],
         variables: dict[str, str],
+        sent_files: bool = False,
     ) -> Process:
         if not (command := self._image_program(name)):
             words = interpreter.choose(self.skill, name, self.environment.path)
@@ -97,7 +100,33 @@ class Revision:
             command = [*words, str(self.skill / name)]
         (workspace / TEMP).mkdir()
         own = self.environment.own(workspace / TEMP, variables)
-        return self._spawn([*command, *args], workspace, secrets, own)
+        return self._spawn([*command, *args], workspace, secrets, own, sent_files=sent_files)
+
+    def path_warnings(self, args: list[str], workspace: Path, sent_files: bool) -> list[str]:
+        """Names the arguments that lead out of the sandbox, which a script may take for empty."""
+        cwd = self._cwd(workspace, sent_files)
+        words = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in args)
+        paths = dict.fromkeys(word for word in words if word.startswith(("/", "..")))
+        hidden = (path for path in paths if self._sandbox.hides(cwd / path, workspace))
+        remedy = "lend its folder with --workdir" if self._local else "put them on a volume"
+        return [
+            f"The path {path} is outside the sandbox, so the script could not read or write it. "
+            f"Send the files in `files`, or {remedy}."
+            for path in islice(hidden, MOST_WARNINGS)
+        ]
+
+    def check_syntax(self, folder: Path, name: str, workspace: Path) -> Problem | None:
+        """Parses one file with the skill's own interpreter, and runs none of it."""
+        words = interpreter.choose(folder, name, self.environment.path)
+        if words is interpreter.PYTHON:
+            words = [self._need_python(name)]
+        if check := interpreter.syntax_check(words, folder / name):
+            own = self.environment.own(workspace, {})
+            with suppress(CallError), self._spawn(check, workspace, {}, own) as process:
+                watch = Watch(process, CHECK_SECONDS, self.config.memory_bytes)
+                if watch.until_exit(b""):
+                    return interpreter.syntax_problem(name, watch.stderr.decode(errors="replace"))
+        return None
 
     def _spawn(
         self,
@@ -106,21 +135,18 @@ class Revision:
         secrets: dict[str, str],
         own: dict[str, str],
         channel: socket.socket | None = None,
+        sent_files: bool = False,
     ) -> Process:
         environment = self.environment.whole(secrets, own)
         forks_calls = bool(channel) and not self.config.worker
-        return spawn(
-            command,
-            environment,
-            self._cwd(workspace),
-            self._sandbox,
-            workspace,
-            channel,
-            forks_calls,
-        )
+        cwd = self._cwd(workspace, sent_files)
+        return spawn(command, environment, cwd, self._sandbox, workspace, channel, forks_calls)
 
-    def _cwd(self, workspace: Path) -> Path:
-        return self.skill / self.config.workdir if self.config.workdir else workspace
+    def _cwd(self, workspace: Path, sent_files: bool = False) -> Path:
+        """A call that sends files starts beside them, so that their names mean those files."""
+        if sent_files or not self.config.workdir:
+            return workspace
+        return self.skill / self.config.workdir
 
     def _shown(self, text: str) -> str:
         with suppress(Problem, OSError):
@@ -150,15 +176,19 @@ class Revision:
         if self._packages:
             readable.append(self._packages)
             self.environment.prepend("PATH", self._packages / "bin")
-        readable += grants.programs(self.environment.path)
+        # On a user's machine, a skill's own PATH or arguments must not open a folder to it.
+        path = self.environment.inherited["PATH"] if self._local else self.environment.path
+        readable += grants.programs(path)
         program = self.config.entrypoint and self._image_program(self.config.entrypoint)
-        if program:
+        if program and self._local:
+            readable.append(Path(program[0]))
+        elif program:
             readable += [Path(word) for word in program if word.startswith("/")]
-            readable += [] if self._local else [Path(program[0]).resolve().parent]
+            readable.append(Path(program[0]).resolve().parent)
         self._sandbox = sandbox.Sandbox(self.config, readable, self._private, self._local)
         self._unenforced = sandbox.unenforced()
-        for path in grants.exposing(self.config.writable, self._private):
-            message = f"The writable path {path} holds the runner's own files and all workspaces."
+        for name in grants.exposing(self.config.writable, self._private):
+            message = f"The writable path {name} holds the runner's own files and all workspaces."
             if not self._local:
                 raise Problem(message)
             self._unenforced.append(message)
@@ -183,7 +213,8 @@ class Revision:
                     return []
             executable, prefix, paths = json.loads(watch.stdout.splitlines()[-1])
             self._python = executable
-            folders = [*grants.installation(Path(prefix)), *map(Path, paths)]
+            folders = [*grants.installation(Path(prefix)), *Path(prefix).glob("lib/libpython*")]
+            folders += [*map(Path, paths), *grants.programs(str(Path(executable).parent))]
             self.environment.prepend("PATH", Path(executable).parent)
         return folders
 
@@ -217,14 +248,9 @@ class Revision:
             self._warm_up(self._need_python(name), file)
             return
         self._command = [*words, str(file)]
-        if check := interpreter.syntax_check(words, file):
-            with self.workspaces.fresh() as workspace, suppress(CallError):
-                own = self.environment.own(workspace, {})
-                with self._spawn(check, workspace, {}, own) as process:
-                    watch = Watch(process, CHECK_SECONDS, self.config.memory_bytes)
-                    if watch.until_exit(b""):
-                        said = watch.stderr.decode(errors="replace")
-                        raise interpreter.syntax_problem(name, said)
+        with self.workspaces.fresh() as workspace:
+            if problem := self.check_syntax(self.skill, name, workspace):
+                raise problem
 
     def _warm_up(self, python: str, file: Path) -> None:
         def launch(workspace: Path, secrets: dict[str, str], channel: socket.socket) -> Process:

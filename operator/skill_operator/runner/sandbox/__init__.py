@@ -12,10 +12,16 @@ from ..config import Config
 from . import grants, landlock, referee, seccomp
 from .kernel import SUPPORTED, syscall
 
-__all__ = ["Sandbox", "grants", "seccomp", "unenforced"]
+__all__ = ["Sandbox", "grants", "isolates_calls", "seccomp", "unenforced"]
 
 _NO_NEW_PRIVILEGES = 38
 _CAPABILITIES_V3 = 0x20080522
+_PATH_MAX = 4096
+
+
+def isolates_calls() -> bool:
+    """Whether this machine can keep a call from the user's files and from other calls."""
+    return bool(landlock.abi()) and seccomp.available()
 
 
 def unenforced() -> list[str]:
@@ -77,7 +83,17 @@ class Sandbox:
         self._workspaces: dict[int | None, Path] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
         shared = grants.shared(config, needed, private, local) if landlock.abi() else {}
+        self._granted = set(shared)
         self._rules, self._coarse = _rules(shared), _rules(grants.coarse(shared, private))
+
+    def hides(self, path: Path, workspace: Path) -> bool:
+        """Whether a call is kept from `path`. Text such as `/v1/users` is not taken for a path."""
+        top = Path(*path.parts[:2])
+        if not self._granted or top.name in ("dev", "proc") or len(str(path)) > _PATH_MAX:
+            return False
+        real = Path(os.path.realpath(path))
+        reached = real.is_relative_to(workspace) or self._granted & {real, *real.parents}
+        return not reached and os.path.lexists(top)
 
     def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
         """Confine this process for good. Returns the descriptor to pass to `referee`, if any."""

@@ -20,6 +20,9 @@ _LAPTOP_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host
     gai.conf services protocols localtime timezone os-release mime.types magic fonts locale.alias
     ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust
     ca-certificates crypto-policies gitconfig python3* java* perl ImageMagick* matplotlibrc"""
+# Of `ssl`, only what a client needs to check certificates: keys are kept there too.
+_INSTALLED = """bin lib lib64 libexec pyvenv.cfg ssl/certs ssl/cert.pem ssl/cacert.pem
+    ssl/openssl.cnf"""
 _DEVICES = "null zero full random urandom nvidia* dri kfd"
 # Enough for the semaphores of `multiprocessing`. With no listing, their random names stay secret.
 _SHARED_MEMORY = (
@@ -32,17 +35,23 @@ _SHARED_MEMORY = (
 
 
 def installation(prefix: Path) -> list[Path]:
-    """A language's folders. Not the prefix itself, which may be a home folder or `~/.local`."""
-    names = ("bin", "lib", "lib64", "libexec", "ssl", "pyvenv.cfg")
-    return [prefix / name for name in names]
+    """Lists a language's folders under `prefix`. In a home folder only `bin` holds programs."""
+    return [prefix / name for name in (["bin"] if _holds_home(prefix) else _INSTALLED.split())]
 
 
 def programs(path: str) -> list[Path]:
     """What the programs on PATH need."""
     folders = [Path(name) for name in path.split(":") if name.startswith("/")]
-    home = Path(os.environ.get("HOME", "/"))
-    folders = [folder for folder in folders if not home.is_relative_to(folder)]
+    folders = [folder for folder in folders if not _holds_home(folder)]
     return folders + [p for f in folders if f.name == "bin" for p in installation(f.parent)]
+
+
+def _holds_home(folder: Path) -> bool:
+    """Other users' homes count too, since `sudo` can change HOME and keep PATH."""
+    real = Path(os.path.realpath(folder))
+    homes = (Path(os.path.realpath(home)) for home in (os.environ.get("HOME", "/"), "/root"))
+    users = Path("/home").resolve()
+    return users in (real, real.parent) or any(home.is_relative_to(real) for home in homes)
 
 
 def exposing(writable: list[str], private: list[Path]) -> list[str]:
