@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skill_operator.cli import options
-from skill_operator.cli.output import FAILED, note, say, say_json
+from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.kube.client import Client
@@ -23,17 +23,21 @@ def call(
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
     from skill_operator.cli.cluster import Tokens, gateway_session, on_cluster, skill_path
+    from skill_operator.contract import exact_json
 
-    body = options.read_input(input)
+    try:
+        body = exact_json.dumps(options.read_input(input))
+    except ValueError as error:
+        fail(f"--input is not strict JSON: {error}", MISUSED)
 
     async def work(client: "Client") -> bool:
         tokens = Tokens(client, operator_namespace, account, namespace)
-        headers = {"X-Skill-Confirm": str(confirm)}
+        headers = {"Content-Type": "application/json", "X-Skill-Confirm": str(confirm)}
         async with (
             gateway_session(tokens) as gateway,
-            gateway.post(skill_path(tokens, name), json=body, headers=headers) as response,
+            gateway.post(skill_path(tokens, name), data=body, headers=headers) as response,
         ):
-            say_json(await response.json())
+            say_json(exact_json.Text(await response.read()))
             if revision := response.headers.get("X-Skill-Revision"):
                 note(f"{response.status} from {revision} ({response.headers['X-Skill-Track']})")
             return response.ok

@@ -1,6 +1,6 @@
 """How commands speak: results on stdout, all else on stderr, and users' text only as text."""
 
-import json
+import contextlib
 import re
 import sys
 from typing import NoReturn
@@ -25,7 +25,13 @@ def note(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    say(json.dumps(value, indent=2, ensure_ascii=False))
+    """Takes a value, or `exact_json.Text`."""
+    from skill_operator.contract import exact_json
+
+    text = exact_json.dumps(value)
+    with contextlib.suppress(ValueError):  # 1e400 is printed as it came, without indentation
+        text = exact_json.dumps(exact_json.loads(text), indent=2)
+    say(text.decode())
 
 
 def fail(message: str, code: int = FAILED) -> NoReturn:

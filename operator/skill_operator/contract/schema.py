@@ -1,15 +1,18 @@
 """Checks each call's input and output against the contract."""
 
+import contextlib
 import copy
 import math
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 from jsonschema_rs import ValidationErrorKind as Kind
 
+from skill_operator.contract import exact_json
 from skill_operator.contract.layout import is_safe
 from skill_operator.contract.model import Contract
 
@@ -19,6 +22,11 @@ _Convert = Callable[[Any], Any]
 _MAX_PROBLEMS = 20
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,29})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_OPTIONS: dict[str, Any] = {
+    "validate_formats": True,
+    "pattern_options": jsonschema_rs.RegexOptions(),
+    "offline": True,
+}
 
 
 class Mismatch(Exception):
@@ -43,6 +51,9 @@ class Checker:
         self._convert = _converter(self._schema)
         self._input = validator(self._schema)
         self._output = validator(contract.output_schema or {}, mask="the value")
+        self._output_text = jsonschema_rs.JsonTextValidator(
+            contract.output_schema or {}, draft=jsonschema_rs.Draft202012, **_OPTIONS
+        )
         self._sends_files = contract.shape == "script"
 
     def input(self, value: object) -> dict[str, Any]:
@@ -60,16 +71,24 @@ class Checker:
         """The messages quote no value, since they reach Events and logs."""
         _check(self._output, value)
 
+    def output_text(self, text: bytes) -> None:
+        """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
+        text = exact_json.without_lone_surrogates(text)
+        # Its own errors are not used, since each holds a copy of the value at a hundred times
+        # the size. It also refuses to read more than 128 levels.
+        with contextlib.suppress(ValueError):
+            if self._output_text.is_valid(text):
+                return
+        try:
+            value = exact_json.loads(text.decode())
+        except ValueError as error:
+            raise Mismatch([_problem([], f"it is not JSON: {error}", "invalid")]) from None
+        self.output(value)
+
 
 def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
     """Asserts formats, matches patterns in linear time and fetches nothing."""
-    return jsonschema_rs.Draft202012Validator(
-        schema,
-        validate_formats=True,
-        pattern_options=jsonschema_rs.RegexOptions(),
-        offline=True,
-        mask=mask,
-    )
+    return jsonschema_rs.Draft202012Validator(schema, mask=mask, **_OPTIONS)
 
 
 def types_of(schema: Schema) -> set[str]:
@@ -155,7 +174,9 @@ def _keep(value: Any) -> Any:
 def _integer(value: Any) -> Any:
     if isinstance(value, str):
         return int(value) if _INTEGER.fullmatch(value) else value
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer():
+        return int(Decimal(repr(value)))  # int(1e23) would be 99999999999999991611392
+    return int(value) if isinstance(value, Decimal) and value == int(value) else value
 
 
 def _number(value: Any) -> Any:

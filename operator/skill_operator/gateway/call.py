@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from skill_operator.api.names import Key
 from skill_operator.api.skill import Track
+from skill_operator.contract import exact_json
 from skill_operator.gateway.access import Caller
+from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Progress
 from skill_operator.gateway.routes import Route, Target
 
@@ -23,6 +25,9 @@ class Call:
     key: Key | None = None
     action: str = "call"
     input: object = None
+    """A value, or `Text`. A call that waits holds text, which takes far less memory."""
+    address: str = ""
+    """The IP address that the request came from."""
     confirmed: bool = False
     background: bool = False
     """It is to be a run, whatever the skill's mode."""
@@ -41,6 +46,16 @@ class Call:
         offered = self.headers.get("x-request-id", "")
         self.id = offered if _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex()
         self.confirmed |= self.headers.get("x-skill-confirm", "").lower() == "true"
+
+    @property
+    def value(self) -> object:
+        """Parses the input each time. Do not keep the result across an `await`."""
+        if not isinstance(self.input, exact_json.Text):
+            return self.input
+        try:
+            return exact_json.loads(self.input.json)
+        except ValueError as error:
+            raise Failure("malformed_json", f"the body is not JSON: {error}") from None
 
     @property
     def token(self) -> str | None:

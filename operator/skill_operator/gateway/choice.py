@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
+from skill_operator.contract import exact_json
 from skill_operator.contract.schema import Mismatch
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
@@ -27,7 +28,12 @@ def assign(route: Route, call: Call) -> tuple[Track, int | None]:
     if not route.canary or not field:
         return "stable", None
     caller = call.caller.name if call.caller else ""
-    key = call.hashed_key or hashed_key(route.key[1], field, call.input, call.headers, caller)
+    key = call.hashed_key
+    if not key:
+        # A key's numbers are hashed as floats, so that 1.5 and 1.50 are one key.
+        text = call.input.json if isinstance(call.input, exact_json.Text) else None
+        rounded = json.loads(text or json.dumps(call.input, default=float))
+        key = hashed_key(route.key[1], field, rounded, call.headers, caller)
     return "canary" if in_canary(key, route.percent) else "stable", key
 
 
@@ -48,7 +54,7 @@ def choose(route: Route, call: Call) -> Choice:
             continue
         call.target, call.track = target, track
         try:
-            body = checked_input(target, call.input)
+            body = checked_input(target, call.value)
         except Failure as failure:
             refusal = failure
             continue
@@ -63,7 +69,7 @@ def checked_input(target: Target, value: object) -> bytes:
         raise Failure("not_callable", f"{target.revision.skill} holds instructions; nothing runs")
     try:
         checked = target.checker.input(value)
-        return json.dumps(checked, ensure_ascii=False, allow_nan=False).encode()
+        return exact_json.dumps(checked, spaced=True)
     except Mismatch as mismatch:
         raise Failure("invalid_input", str(mismatch), details=mismatch.problems) from None
     except ValueError as error:

@@ -22,6 +22,11 @@ Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
+def new_call(request: Request, action: str, key: Key | None = None) -> Call:
+    address = request.client.host if request.client else ""
+    return Call(dict(request.headers.items()), key, action, address=address)
+
+
 def error_response(failure: Failure) -> Response:
     headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
     if failure.kind == "unauthenticated":
@@ -69,7 +74,7 @@ class HttpFront:
         async def respond(request: Request) -> Response:
             name, namespace = map(request.path_params.get, ("name", "namespace"))
             key = functions.resolve(self._routes, name, namespace) if name else None
-            call = Call(dict(request.headers.items()), key, action)
+            call = new_call(request, action, key)
             responding = self._respond(request, call, handler)
             streamed = "text/event-stream" in call.headers.get("accept", "")
             if streamed and action in ("call", "follow"):

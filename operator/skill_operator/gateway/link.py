@@ -61,10 +61,6 @@ class Reply:
     failure: Failure | None = None
     logs: str = ""
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.text, bytes):  # `skillctl run` still passes a value
-            object.__setattr__(self, "text", json.dumps(self.text).encode())
-
     @property
     def output(self) -> Any:
         """Parses the text each time. The value can take thirty times the memory of the text."""
@@ -82,7 +78,7 @@ def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
     text, fields = line[len(_OUTPUT) : end], json.loads(b"{" + line[end + 1 :])
     seconds, logs = fields["seconds"], fields.get("logs", "")
     try:
-        checker.output(json.loads(text))
+        checker.output_text(text)
     except Mismatch as mismatch:
         message = f"the output breaks the contract: {mismatch}"
         failure = Failure("invalid_output", message, details=mismatch.problems)
@@ -150,11 +146,12 @@ class Link:
         await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
         return last
 
-    async def ask(self, runner: Runner, what: str) -> dict[str, Any]:
-        """`what` is check, seal, unseal or ack. A check waits for the skill's imports."""
-        route, seconds = ("GET /check", 150) if what == "check" else (f"POST /{what}", 5)
-        body = await self._exchange(runner.revision, runner.address, route, {}, b"", seconds)
-        answer: dict[str, Any] = json.loads(body)
+    async def ask(self, runner: Runner, what: str, body: bytes = b"") -> dict[str, Any]:
+        """`what` is check, parse, seal, unseal or ack. The first two wait for the imports."""
+        route = "GET /check" if what == "check" else f"POST /{what}"
+        seconds = 150 if what in ("check", "parse") else 5
+        text = await self._exchange(runner.revision, runner.address, route, {}, body, seconds)
+        answer: dict[str, Any] = json.loads(text)
         return answer
 
     async def _exchange(

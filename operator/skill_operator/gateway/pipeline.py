@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 
-from skill_operator.gateway import runs
+from skill_operator.gateway import access, runs
 from skill_operator.gateway.access import Authenticator, Caller, admits
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import Choice, choose
@@ -69,18 +69,18 @@ class Pipeline:
                 record(call, outcome, time.monotonic() - started, self._audit)
 
     async def identify(self, call: Call) -> Caller:
-        call.caller = await self._authenticator.identify(call.token)
+        call.caller = await self._authenticator.identify(call.token, call.address)
         return call.caller
 
     async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
         """The skills that the caller could call now."""
         assert call.caller
-        return [
+        serving = (
             route
             for route in self.routes
             if namespace in (None, route.key[0]) and route.enabled and route.targets
-            if await admits(self._authenticator, call.caller, route)
-        ]
+        )
+        return await access.admitted(self._authenticator, call.caller, serving)
 
     async def authorised(self, call: Call) -> Route:
         assert call.key and call.caller
@@ -132,6 +132,8 @@ class Pipeline:
                 reply = await self._attempt(
                     call, route, choice, began + max(hold, revision.longest_call)
                 )
+                if reply:
+                    choice.target.note(reply.failure)
             if reply:
                 self._sample(route, choice, reply)
                 tries += 1

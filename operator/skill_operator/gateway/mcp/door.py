@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import HttpFront, error_response
+from skill_operator.gateway.http import HttpFront, error_response, new_call
 
 if TYPE_CHECKING:
     from skill_operator.gateway.mcp.transport import Transport
@@ -24,7 +23,7 @@ class Door:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        call = Call(dict(request.headers.items()), action="mcp")
+        call = new_call(request, "mcp")
         async with contextlib.AsyncExitStack() as held:
             try:
                 async with self._front.pipeline.admitted(call):

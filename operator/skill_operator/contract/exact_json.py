@@ -1,0 +1,87 @@
+"""Reads and writes JSON without changing it. `json` alone rounds 12345678901234567.89."""
+
+import functools
+import json
+import math
+import os
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+_MAX_DIGITS = 4300
+"""Python has the same limit for integers."""
+_PLACEHOLDER = os.urandom(12).hex()
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+@dataclass(frozen=True)
+class Text:
+    """A value that is still JSON text. `dumps` writes it as it is."""
+
+    json: bytes
+
+
+def number(text: str) -> float | Decimal:
+    """Returns a float where that loses no digit. A number past a float's range is infinite."""
+    value = float(text)
+    if repr(value) == text or math.isinf(value):
+        return value
+    if len(text) > _MAX_DIGITS:
+        raise ValueError(f"a number has more than {_MAX_DIGITS} digits")
+    try:
+        exact = Decimal(text)
+    except ArithmeticError:
+        raise ValueError("a number's exponent is out of range") from None
+    return value if "e" in text.lower() and exact == Decimal(repr(value)) else exact
+
+
+def loads(text: bytes | str) -> Any:
+    """Numbers that a float would change become Decimals. Raises ValueError."""
+    try:
+        # The cache keeps a long list of one short number from taking fifty times its size.
+        return json.loads(text, parse_float=functools.cache(number))
+    except RecursionError:
+        raise ValueError("the value is nested too deeply") from None
+
+
+def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> bytes:
+    """Writes UTF-8, with a lone surrogate as its escape. Raises ValueError for NaN or infinity."""
+    verbatim: list[bytes] = []
+
+    def hold(part: object) -> str:
+        if isinstance(part, Text):
+            verbatim.append(part.json)
+        elif isinstance(part, Decimal):
+            verbatim.append(format(part, "f" if -40 < part.adjusted() < 40 else "g").encode())
+        else:
+            raise TypeError(f"{type(part).__name__} is not a JSON value")
+        return _PLACEHOLDER
+
+    separators = None if spaced or indent else (",", ":")
+    text = json.dumps(
+        value,
+        ensure_ascii=False,
+        allow_nan=False,
+        indent=indent,
+        separators=separators,
+        default=hold,
+    ).encode(errors="backslashreplace")
+    if not verbatim:
+        return text
+    parts = iter(verbatim)
+    return re.sub(b'"%b"' % _PLACEHOLDER.encode(), lambda _: next(parts), text)
+
+
+def weight(text: bytes) -> int:
+    """Estimates the bytes that the text takes once parsed and checked: `[{},{}]` grows most."""
+    return 3 * len(text) + 200 * (text.count(b"{") + text.count(b"[")) + 40 * text.count(b",")
+
+
+def without_lone_surrogates(text: bytes) -> bytes:
+    """Puts U+FFFD in their place, for parsers that refuse them."""
+    if not _SURROGATE.search(text):
+        return text
+    # The group takes a pair, and also an escaped backslash, since a `u` after that is a letter.
+    escape = rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
+    return re.sub(escape, lambda found: found[1] or rb"\ufffd", text, flags=re.IGNORECASE)
