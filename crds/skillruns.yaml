@@ -96,7 +96,11 @@ spec:
                   key:
                     type: integer
                     description: The hash that places it in a canary split.
-                description: Set by the gateway.
+                  idempotent:
+                    type: boolean
+                    description: Whether it came with an Idempotency-Key. Unset if
+                      an older gateway made it.
+                description: Only the gateway may set it, and it cannot change.
             x-kubernetes-validations:
             - rule: 'has(self.skill) ? has(oldSelf.skill) && self.skill == oldSelf.skill
                 : !has(oldSelf.skill)'
@@ -223,6 +227,9 @@ spec:
                 type: string
                 description: The result as exact JSON text, if it is under 128 KiB
                   or `output` cannot hold it.
+              outputGzip:
+                type: string
+                description: The exact text of a larger result, as gzip in base64.
               error:
                 required:
                 - error

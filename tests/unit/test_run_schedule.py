@@ -40,10 +40,26 @@ def test_one_namespace_leaves_a_quarter_of_the_slots():
 
 def test_finished_runs_expire_by_age_and_by_number():
     def gone(now, **limits):
-        found = expired(
+        found, _ = expired(
             runs("a:Failed a:Running a:Succeeded a:Cancelled"), RunLimits(**limits), now
         )
         return {run["metadata"]["name"] for run in found}
 
     assert gone(12.5, ttl_seconds=10) == {"0", "2"}
     assert gone(99, max_finished=2) == {"0"}
+
+
+def test_a_run_that_may_have_a_key_loses_only_its_result_early():
+    origins = [{"idempotent": True}, {"caller": "of an older gateway"}, {"idempotent": False}, None]
+    finished = runs("a:Succeeded " * 5)
+    for run, origin in zip(finished, [*origins, None], strict=True):
+        run["spec"] |= {"origin": origin} if origin else {}
+        run["size"] = run["result_size"] = 200 * 2**20
+
+    def fates(now):
+        found = expired(finished, RunLimits(max_finished=1), now)
+        return [{run["metadata"]["name"] for run in group} for group in found]
+
+    assert fates(30) == [set(), set()]
+    assert fates(3599) == [{"2", "3"}, {"0", "1"}]
+    assert fates(3605) == [set("01234"), set()]

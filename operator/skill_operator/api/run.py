@@ -1,11 +1,16 @@
 """The SkillRun kind: one call, run as a Job."""
 
+import base64
+import gzip
 import json
+import math
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from skill_operator.api.skill import Condition, Track
+from skill_operator.contract import exact_json
 from skill_operator.contract.settings import Model, ObjectName
 
 MAX_INPUT = 256 * 2**10
@@ -13,20 +18,37 @@ MAX_OUTPUT = 2**20
 """Together they must fit in etcd's 1.5 MiB."""
 KEPT_TWICE = 128 * 2**10
 """Up to this size, a document is stored both as an object and as exact text."""
+MAX_FINISHED_BYTES = 256 * 2**20
+"""For all finished runs together."""
 
 Phase = Literal["Pending", "Queued", "Starting", "Running", "Succeeded", "Failed", "Cancelled"]
+RESULT_FIELDS = ("output", "outputText", "outputGzip")
 FINISHED = ("Succeeded", "Failed", "Cancelled")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Atomic, or the API server would keep a record of who wrote each key.
 Document = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})]
 
 
 def storable(value: object, depth: int = 64) -> bool:
-    """Whether Kubernetes can hold the value: it rounds integers past 64 bits."""
+    """Whether Kubernetes can hold the value: it rounds integers past 64 bits, and needs UTF-8."""
     if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
+        items = [*value, *value.values()] if isinstance(value, dict) else value
         return depth > 0 and all(storable(item, depth - 1) for item in items)
+    if isinstance(value, str):
+        return value.isascii() or not SURROGATE.search(value)
+    if isinstance(value, float):
+        return math.isfinite(value)
     return not isinstance(value, int) or -(2**63) <= value < 2**63
+
+
+def as_document(text: str | bytes) -> dict[str, Any] | None:
+    """The JSON text as an object for Kubernetes, or None if it cannot be one."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) and storable(value) else None
 
 
 def compact(value: object) -> str:
@@ -40,6 +62,8 @@ class Origin(Model):
     """The request id and the trace context."""
     key: int | None = None
     """The hash that places it in a canary split."""
+    idempotent: bool | None = None
+    """Whether it came with an Idempotency-Key. Unset if an older gateway made it."""
 
 
 class SkillRunSpec(Model):
@@ -56,11 +80,11 @@ class SkillRunSpec(Model):
     cancel: bool = False
     """Set it to stop the run."""
     origin: Origin | None = None
-    """Set by the gateway."""
+    """Only the gateway may set it, and it cannot change."""
 
     @property
     def value(self) -> Any:
-        return json.loads(self.input_text) if self.input_text else self.input
+        return exact_json.loads(self.input_text) if self.input_text else self.input
 
 
 class ProgressEvent(Model):
@@ -118,6 +142,8 @@ class SkillRunStatus(Model):
     """The result, of at most 1 MiB."""
     output_text: str | None = None
     """The result as exact JSON text, if it is under 128 KiB or `output` cannot hold it."""
+    output_gzip: str | None = None
+    """The exact text of a larger result, as gzip in base64."""
     error: RunError | None = None
     """Why it failed."""
 
@@ -126,8 +152,15 @@ class SkillRunStatus(Model):
         return self.phase in FINISHED
 
     @property
+    def result_text(self) -> bytes:
+        """The result as JSON, from the most exact form that is stored."""
+        if self.output_gzip:
+            return gzip.decompress(base64.b64decode(self.output_gzip))
+        return (self.output_text or compact(self.output)).encode()
+
+    @property
     def result(self) -> Any:
-        return json.loads(self.output_text) if self.output_text else self.output
+        return exact_json.loads(self.result_text)
 
     @property
     def events(self) -> list[ProgressEvent]:

@@ -6,6 +6,7 @@ from typing import Any
 import aiohttp
 
 from skill_operator.cli.output import note
+from skill_operator.contract import exact_json
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Progress, Reply
 
@@ -25,7 +26,8 @@ async def run_as_job(
     progress: Progress,
 ) -> Reply:
     headers = {"Prefer": "respond-async", "X-Skill-Confirm": str(confirmed)}
-    async with gateway.post(path, json=input, headers=headers) as response:
+    headers["Content-Type"] = "application/json"
+    async with gateway.post(path, data=exact_json.dumps(input), headers=headers) as response:
         note(f"Started the run {(await answer(response))['id']}")
         location = response.headers["Location"]
     async with gateway.get(location, headers={"Accept": "text/event-stream"}) as response:
@@ -38,7 +40,7 @@ async def run_as_job(
             elif name == b"event: error":
                 raise Failure.from_json(json.loads(data))
             elif name == b"event: result":
-                run = json.loads(data)
-                text = json.dumps(run["output"]).encode()
+                run = exact_json.loads(data)
+                text = exact_json.dumps(run["output"])
                 return Reply(0, text, run["error"] and Failure.from_json(run["error"]))
     raise Failure("lost", "the gateway went away", hint="The run goes on: `kubectl get skillruns`.")

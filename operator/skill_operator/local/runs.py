@@ -1,6 +1,7 @@
-"""The run store of `serve`: runs are ordinary calls, kept in memory."""
+"""The run store of `serve`: runs are ordinary calls, and their results wait in temporary files."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from copy import copy
@@ -9,20 +10,29 @@ from typing import Any
 
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
+from skill_operator.contract.exact_json import Text
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Reply
-from skill_operator.gateway.run_status import concluded, with_progress
-from skill_operator.gateway.runs import Run
+from skill_operator.gateway.run_status import concluded, result_dropped, with_progress
+from skill_operator.gateway.runs import Run, check_repeat, request_digest, too_many_keys
+from skill_operator.local.results import Results
+
+log = logging.getLogger(__name__)
 
 _LIMITS = RunLimits(max_queued=500)
+_INPUT_BUDGET = 64 * 2**20
+"""Bytes, for the inputs of unfinished runs."""
 
 
 @dataclass
 class _Entry:
     run: Run
+    request: bytes | None
+    """The digest of its request, if it came with an Idempotency-Key."""
     task: asyncio.Task[None] | None = None
+    expiry: asyncio.TimerHandle | None = None
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
     def update(self, status: SkillRunStatus) -> None:
@@ -32,17 +42,35 @@ class _Entry:
 
 
 class MemoryRuns:
-    def __init__(self, dispatch: Callable[[Call], Awaitable[Reply]]) -> None:
-        self._dispatch = dispatch
+    def __init__(
+        self, dispatch: Callable[[Call], Awaitable[Reply]], limits: RunLimits = _LIMITS
+    ) -> None:
+        self._dispatch, self._limits = dispatch, limits
         self._entries: dict[Key, _Entry] = {}
+        self._unfinished: dict[Key, int] = {}
+        """The size of each one's input."""
+        self._idempotent: set[Key] = set()
+        self._results = Results()
 
     async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
-        if key not in self._entries:
-            if sum(not e.run.status.finished for e in self._entries.values()) >= _LIMITS.max_queued:
-                raise Failure("overloaded", f"{_LIMITS.max_queued} runs have not finished")
-            entry = self._entries[key] = _Entry(Run(key, spec, SkillRunStatus(phase="Running")))
-            entry.task = asyncio.create_task(self._carry_out(entry, copy(call)))
-        return self._entries[key].run
+        assert spec.origin and spec.input_text
+        if entry := self._entries.get(key):
+            check_repeat(entry.request, spec)
+            return self._whole(entry)
+        waiting = len(self._unfinished)
+        if waiting >= self._limits.max_queued or sum(self._unfinished.values()) > _INPUT_BUDGET:
+            raise Failure("overloaded", f"{waiting} runs have not finished")
+        if spec.origin.idempotent and len(self._idempotent) >= self._limits.max_finished:
+            raise too_many_keys()
+        run = Run(key, spec.skill, spec.origin.caller, SkillRunStatus(phase="Running"))
+        entry = _Entry(run, request_digest(spec) if spec.origin.idempotent else None)
+        text, call = spec.input_text.encode(), copy(call)
+        call.input = Text(text)
+        self._entries[key], self._unfinished[key] = entry, len(text)
+        if entry.request:
+            self._idempotent.add(key)
+        entry.task = asyncio.create_task(self._carry_out(entry, call))
+        return run
 
     async def _carry_out(self, entry: _Entry, call: Call) -> None:
         def progress(name: str, data: Any) -> None:
@@ -50,32 +78,72 @@ class MemoryRuns:
 
         call.progress = progress
         try:
-            reply = await self._dispatch(call)
-        except Failure as failure:
-            reply = Reply(0, failure=failure)
-        if call.target:
-            revision = call.target.revision
-            where = {"revision": revision.name, "version": revision.contract.version}
-            entry.update(entry.run.status.model_copy(update=where | {"track": call.track}))
-        self._finish(entry, reply)
+            try:
+                reply = await self._dispatch(call)
+            except Failure as failure:
+                reply = Reply(0, failure=failure)
+            if call.target:
+                revision = call.target.revision
+                where = {"revision": revision.name, "version": revision.contract.version}
+                entry.update(entry.run.status.model_copy(update=where | {"track": call.track}))
+            self._finish(entry, reply)
+        except Exception:
+            log.exception("a run failed", extra={"request_id": call.id})
+            message = f"request {call.id} met a fault in the server, and may have run"
+            self._finish(entry, Reply(0, failure=Failure("internal", message)))
 
     def _finish(self, entry: _Entry, reply: Reply) -> None:
-        entry.update(concluded(entry.run.status, reply, time.time()))
-        asyncio.get_running_loop().call_later(_LIMITS.ttl_seconds, self._entries.pop, entry.run.key)
+        key, now = entry.run.key, time.time()
+        if self._unfinished.pop(key, None) is None:
+            return
+        loop = asyncio.get_running_loop()
+        entry.task, entry.expiry = (
+            None,
+            loop.call_later(self._limits.ttl_seconds, self._forget, key),
+        )
+        status = concluded(entry.run.status, reply, now)
+        try:
+            self._results.put(key, status, b"null" if status.error else reply.text)
+        except OSError as error:
+            failure = Failure("lost", f"the run is over, but its result cannot be kept: {error}")
+            status = concluded(entry.run.status, Reply(0, failure=failure), now)
+        entry.update(_outline(status))
+        results = self._results
+        while len(results.sizes) > self._limits.max_finished or results.total > MAX_FINISHED_BYTES:
+            oldest = next(iter(results.sizes))
+            results.remove(oldest)
+            if oldest not in self._idempotent:
+                self._forget(oldest)
 
-    async def read(self, key: Key) -> Run | None:
-        return self._entries[key].run if key in self._entries else None
+    def _forget(self, key: Key) -> None:
+        if expiry := self._entries.pop(key).expiry:
+            expiry.cancel()
+        self._idempotent.discard(key)
+        self._results.remove(key)
+
+    def _whole(self, entry: _Entry) -> Run:
+        kept = self._results.get(entry.run.key)
+        return replace(entry.run, status=kept[0], result=kept[1]) if kept else entry.run
+
+    async def read(self, key: Key, call: Call) -> Run | None:
+        return self._whole(self._entries[key]) if key in self._entries else None
 
     async def cancel(self, key: Key) -> None:
-        entry = self._entries[key]
-        if entry.task and entry.task.cancel():
+        if (entry := self._entries.get(key)) and entry.task and entry.task.cancel():
             self._finish(entry, Reply(0, failure=Failure("cancelled", "its caller cancelled it")))
 
     async def follow(self, key: Key) -> AsyncIterator[SkillRunStatus]:
-        entry = self._entries[key]
-        while True:
+        entry = self._entries.get(key)
+        while entry:
             news, status = entry.news, entry.run.status
             yield status
             if status.finished:
                 return
             await news.wait()
+
+
+def _outline(status: SkillRunStatus) -> SkillRunStatus:
+    """The small part of a final status, which is all that is shown once its file has gone."""
+    error = status.error or result_dropped()
+    brief = error.model_copy(update={"message": error.message[:500], "details": []})
+    return status.model_copy(update={"error": brief, "progress": None, "earlier_progress": []})

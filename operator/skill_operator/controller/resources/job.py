@@ -1,5 +1,6 @@
 """The Job of a SkillRun."""
 
+import math
 from dataclasses import replace
 
 from skill_operator.api import names
@@ -9,8 +10,16 @@ from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.kube.kinds import JOB, RUN, Object, label, owner_reference
 
+LONGEST_START = 900
+_LONGEST_WAIT = 3600
+"""For its turn under `concurrency: false`, and for a controller to collect the result."""
 _FINISHED_SECONDS = 60
 _JOB_LABEL = f"{names.GROUP}/job"
+
+
+def deadline(revision: Revision) -> int:
+    """Seconds after which Kubernetes ends the Job, even if the operator is gone."""
+    return LONGEST_START + math.ceil(revision.longest_call) + _LONGEST_WAIT
 
 
 def job_name(run: Object) -> str:
@@ -35,6 +44,7 @@ def job(run: Object, revision: Revision, platform: Platform, key: bytes) -> Obje
     }
     spec = {
         "backoffLimit": 0,
+        "activeDeadlineSeconds": deadline(revision),
         "ttlSecondsAfterFinished": _FINISHED_SECONDS,
         "template": template | own,
     }

@@ -4,25 +4,37 @@ from skill_operator.api.names import Key
 from skill_operator.api.run import SkillRunSpec
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.revisions import Revisions
-from skill_operator.controller.status import read_status
+from skill_operator.controller.status import read_state, read_status
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import Choice, choose
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.routes import build_route
+from skill_operator.gateway.routes import Route, build_route
 from skill_operator.gateway.runs import sized
-from skill_operator.kube.kinds import is_disabled
+from skill_operator.kube.kinds import Object, is_disabled
 
 
-async def admit(cache: Cache, revisions: Revisions, skill_key: Key, spec: SkillRunSpec) -> Choice:
-    if not (skill := cache.skills.get(*skill_key)):
-        raise Failure("not_found", f"there is no Skill {spec.skill}", hint="Correct spec.skill.")
+async def route_of(cache: Cache, revisions: Revisions, key: Key) -> Route:
+    if not (skill := cache.skills.get(*key)):
+        raise Failure("not_found", f"there is no Skill {key[1]}", hint="Correct spec.skill.")
+    status = read_status(skill)
+    routed = [await revisions.get(key, share.revision) for share in status.traffic]
+    return build_route(key, status, filter(None, routed), disabled=is_disabled(skill))
+
+
+def admit(route: Route, spec: SkillRunSpec) -> Choice:
     try:
         sized(value := spec.value)
     except (ValueError, RecursionError) as error:
         raise Failure("malformed_json", f"spec.inputText is not JSON: {error}") from None
-    status = read_status(skill)
-    routed = [await revisions.get(skill_key, share.revision) for share in status.traffic]
-    route = build_route(skill_key, status, filter(None, routed), disabled=is_disabled(skill))
-    call = Call({}, skill_key, input=value, confirmed=spec.confirm, background=True)
+    call = Call({}, route.key, input=value, confirmed=spec.confirm, background=True)
     call.hashed_key = spec.origin.key if spec.origin else None
     return choose(route, call)
+
+
+def is_stopped(skill: Object, run: Object) -> bool:
+    """Whether the run's revision was stopped after it admitted the run. A swap stops none."""
+    revision = run["status"].revision
+    if any(share["revision"] == revision for share in skill["status"].get("traffic", [])):
+        return False
+    state = read_state(skill)
+    return getattr(state, "dormant", False) or revision in state.holds

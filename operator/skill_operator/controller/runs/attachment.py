@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import checked_input
 from skill_operator.gateway.errors import Failure
@@ -29,7 +29,14 @@ class Attachment:
         self.runner, self.status = runner, status
         self.uid, self.written = uid, 0.0
         self.reply: Reply | None = None
-        self.task = asyncio.create_task(self._await_reply(spec))
+        self._target, body = Target(runner.revision), b""
+        try:
+            body = checked_input(self._target, spec.value)
+        except Failure as failure:
+            self.reply = Reply(0, failure=failure)
+        headers = spec.origin.headers if spec.origin else {}
+        context = Call({name.lower(): value for name, value in headers.items()}).context
+        self.task = asyncio.create_task(self._await_reply(body, context))
         self.task.add_done_callback(lambda _: changed())
 
     def _progress(self, name: str, data: Any) -> None:
@@ -38,22 +45,16 @@ class Attachment:
             self.status = with_progress(self.status, name, data)
             self._changed()
 
-    async def _await_reply(self, spec: SkillRunSpec) -> None:
-        revision, headers = self.runner.revision, spec.origin.headers if spec.origin else {}
-        target = Target(revision)
-        try:
-            body = checked_input(target, spec.value)
-        except Failure as failure:
-            self.reply = Reply(0, failure=failure)
-        context = Call({name.lower(): value for name, value in headers.items()}).context
+    async def _await_reply(self, body: bytes, context: dict[str, str]) -> None:
+        revision = self.runner.revision
         while not self.reply:
             self._replayed = True
             try:
                 line = await self._link.call(
-                    revision, self.runner.address, body, context, self._progress
+                    revision, self.runner.address, body, context, self._progress, limit=MAX_OUTPUT
                 )
             except (NotStarted, Failure):
                 # Only the pod's status can say that this is the end.
                 await asyncio.sleep(0.03)
             else:
-                self.reply = read_reply(line, revision, target.checker)
+                self.reply = read_reply(line, revision, self._target.checker)

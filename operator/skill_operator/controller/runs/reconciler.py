@@ -12,8 +12,9 @@ from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
+from skill_operator.controller.resources.job import LONGEST_START, deadline
 from skill_operator.controller.runs import faults
-from skill_operator.controller.runs.admission import admit
+from skill_operator.controller.runs.admission import admit, is_stopped, route_of
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.jobs import Jobs
 from skill_operator.controller.runs.schedule import seconds_since, skill_key
@@ -33,7 +34,6 @@ from skill_operator.workqueue import Retry, WorkQueue
 
 _SCHEDULE: Key = ("", "")
 """The key under which all runs are looked at together."""
-_LONGEST_START = 900
 
 
 def _overdue(pod: Object) -> bool:
@@ -100,6 +100,8 @@ class RunReconciler:
 
     async def _attend(self, run: Object, revision: Revision, attached: Attachment | None) -> float:
         pod, status = self._jobs.pod(run), run["status"]
+        if seconds_since(status.start_time, time.time()) > deadline(revision):
+            raise Failure("timeout", f"the Job passed its deadline of {deadline(revision)} s")
         if not pod or pod["ended"] or _overdue(pod):
             raise faults.ending(pod, was_sent=True)
         if not attached:
@@ -123,9 +125,8 @@ class RunReconciler:
 
     async def _admit(self, run: Object) -> float | None:
         try:
-            choice = await admit(
-                self._cache, self._skills.revisions, skill_key(run), await self._spec(run)
-            )
+            route = await route_of(self._cache, self._skills.revisions, skill_key(run))
+            choice = admit(route, await self._spec(run))
         except Failure as failure:
             if failure.kind not in ("not_found", "unavailable"):
                 raise
@@ -150,6 +151,10 @@ class RunReconciler:
             raise Failure("not_found", "the skill was deleted", hint="Deploy it again.")
         if run["status"].phase == "Starting" and (is_disabled(skill) or not live.enabled):
             raise Failure("disabled", f"{revision.skill} is disabled")
+        if run["status"].phase == "Starting" and is_stopped(skill, run):
+            raise Failure("unavailable", f"{revision.name} was stopped before the run began")
+        if revision.unreadable:
+            raise Failure("cannot_start", f"{revision.name} cannot be read: {revision.unreadable}")
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
         if missing := missing_grants(revision.settings, live, granted):
             raise Failure("cannot_start", f"{revision.name} is not granted: {'; '.join(missing)}")
@@ -167,7 +172,7 @@ class RunReconciler:
             return await self._endure(run, obstacle, since)
         # A node may be on its way, or a large image.
         waiting = obstacle or Failure("cannot_start", "the pod has not started")
-        if seconds_since(since, time.time()) > _LONGEST_START:
+        if seconds_since(since, time.time()) > LONGEST_START:
             raise waiting
         if obstacle:
             await self._writer.update(run, message=obstacle.message)

@@ -6,9 +6,9 @@ from datetime import datetime
 
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
+from skill_operator.api.run import MAX_FINISHED_BYTES
 from skill_operator.kube.kinds import Object, key_of
 
-MAX_FINISHED_BYTES = 256 * 2**20
 _LEAST_SECONDS = 60
 """For the caller to fetch the result, however many runs there are."""
 
@@ -45,14 +45,25 @@ def startable(
     return chosen
 
 
-def expired(runs: Iterable[Object], limits: RunLimits, now: float) -> list[Object]:
+def _may_have_key(run: Object) -> bool:
+    """An older gateway did not say whether a run came with an Idempotency-Key."""
+    return "origin" in run["spec"] and run["spec"]["origin"].get("idempotent", True)
+
+
+def expired(
+    runs: Iterable[Object], limits: RunLimits, now: float
+) -> tuple[list[Object], list[Object]]:
+    """The runs to delete, and those that lose their result but stay for their key's sake."""
     finished = [run for run in runs if run["status"].finished]
     finished.sort(key=lambda run: run["status"].completion_time or "", reverse=True)
-    doomed, size = [], 0
+    deleted, emptied, size = [], [], 0
     for place, run in enumerate(finished):
         size += run["size"]
-        crowded = place >= limits.max_finished or size > MAX_FINISHED_BYTES
-        life = min(limits.ttl_seconds, _LEAST_SECONDS) if crowded else limits.ttl_seconds
-        if seconds_since(run["status"].completion_time, now) > life:
-            doomed.append(run)
-    return doomed
+        age = seconds_since(run["status"].completion_time, now)
+        too_large = size > MAX_FINISHED_BYTES and age > _LEAST_SECONDS
+        too_many = place >= limits.max_finished and age > _LEAST_SECONDS
+        if age > limits.ttl_seconds or ((too_large or too_many) and not _may_have_key(run)):
+            deleted.append(run)
+        elif too_large and run["result_size"]:
+            emptied.append(run)
+    return deleted, emptied

@@ -4,8 +4,10 @@ import time
 
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
+from skill_operator.api.run import SkillRunStatus
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.runs.admission import is_stopped
 from skill_operator.controller.runs.schedule import expired, skill_key, startable
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.status import read_status
@@ -24,6 +26,10 @@ class Scheduler:
         self._writer = RunWriter(client, cache.runs)
 
     async def turn(self) -> None:
+        for run in self._cache.runs:
+            skill = self._cache.skills.get(*skill_key(run))
+            if run["status"].phase == "Queued" and skill and is_stopped(skill, run):
+                await self._writer.write(run, SkillRunStatus())  # to be admitted anew
         runs = list(self._cache.runs)
         queued = [run for run in runs if run["status"].phase == "Queued"]
         groups = {(skill_key(run), run["status"].revision) for run in queued}
@@ -32,7 +38,10 @@ class Scheduler:
         for run in queued:
             if key_of(run) in chosen:
                 await self._writer.update(run, phase="Starting", start_time=timestamp(time.time()))
-        for run in expired(runs, self._limits, time.time())[:_DELETIONS_AT_ONCE]:
+        deleted, emptied = expired(runs, self._limits, time.time())
+        for run in emptied[:_DELETIONS_AT_ONCE]:
+            await self._writer.drop_result(run)
+        for run in deleted[:_DELETIONS_AT_ONCE]:
             await self._client.delete(RUN, run)
             self._cache.runs.remove(run)
 

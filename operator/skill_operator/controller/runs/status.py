@@ -1,11 +1,14 @@
 """Writes a SkillRun's status. A write fails if the run has changed, so no phase is ever undone."""
 
+import asyncio
+import contextlib
 import time
 
-from skill_operator.api.run import SkillRunStatus
+from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
+from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Reply
-from skill_operator.gateway.run_status import concluded, too_large
+from skill_operator.gateway.run_status import concluded, result_dropped, too_large
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
@@ -14,6 +17,7 @@ from skill_operator.kube.store import Store
 class RunWriter:
     def __init__(self, client: Client, runs: Store) -> None:
         self._client, self._runs = client, runs
+        self._large_result = asyncio.Lock()
 
     async def update(self, run: Object, **changes: object) -> None:
         if (status := run["status"].model_copy(update=changes)) != run["status"]:
@@ -21,16 +25,39 @@ class RunWriter:
 
     async def conclude(self, run: Object, status: SkillRunStatus, reply: Reply) -> SkillRunStatus:
         """A result that the API server refuses must still end the run."""
-        try:
-            await self.write(run, final := concluded(status, reply, time.time()))
-        except ApiError as error:
-            large = error.status == 413 or "large" in str(error)
-            if not large and error.status not in (400, 422):
-                raise
-            failure = too_large() if large else Failure("invalid_output", "it cannot be stored")
+        final = concluded(status, reply, time.time())
+        # A parsed result can take thirty times its size, so large ones are stored in turn.
+        async with self._large_result if len(reply.text) > KEPT_TWICE else contextlib.nullcontext():
+            failure = await self._store(run, final, reply.text)
+        if failure:
             final = concluded(run["status"], Reply(reply.seconds, failure=failure), time.time())
             await self.write(run, final)
         return final
+
+    async def _store(self, run: Object, final: SkillRunStatus, text: bytes) -> Failure | None:
+        """Writes the first form that the API server takes, or returns why it took none."""
+        grown = len(compact(final.to_json())) - len(compact(run["status"].to_json()))
+        # A run that an older gateway or a person made is read from `output`.
+        keep_order = "idempotent" in run["spec"].get("origin", {})
+        room, failure = MAX_OBJECT - run["size"] - grown, too_large()
+        for form in [{}] if final.error else forms(text, room, keep_order=keep_order):
+            try:
+                await self.write(run, final.model_copy(update=form))
+            except ApiError as error:
+                large = error.status == 413 or "large" in str(error)
+                if not large and error.status not in (400, 422):
+                    raise
+                failure = too_large() if large else Failure("invalid_output", "it cannot be stored")
+            else:
+                return None
+        return failure
+
+    async def drop_result(self, run: Object) -> None:
+        patch = {
+            "metadata": {"resourceVersion": run["metadata"]["resourceVersion"]},
+            "status": dict.fromkeys(RESULT_FIELDS) | {"error": result_dropped().to_json()},
+        }
+        self._runs.put(await self._client.patch(RUN, *key_of(run), patch, status=True))
 
     async def write(self, run: Object, status: SkillRunStatus) -> None:
         version = run["metadata"]["resourceVersion"]

@@ -2,24 +2,34 @@
 
 import asyncio
 import contextlib
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
+from weakref import WeakValueDictionary
 
 from skill_operator.api.names import Key
+from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.gateway.call import Call
+from skill_operator.gateway.cluster.run_shares import Claim, check_room
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.runs import Run
+from skill_operator.gateway.runs import Run, check_repeat, request_digest
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
 
+_READS_AT_ONCE, _READS_PER_CALLER = 8, 2
+
 
 def _run(body: Object) -> Run:
-    spec = SkillRunSpec.model_validate(body["spec"], extra="ignore")
-    return Run(
-        key_of(body), spec, SkillRunStatus.model_validate(body.get("status", {}), extra="ignore")
+    spec, status = (
+        body["spec"],
+        SkillRunStatus.model_validate(body.get("status", {}), extra="ignore"),
     )
+    left_out: Object = {"output": None, "output_text": None, "output_gzip": None}
+    if not status.finished:
+        left_out["earlier_progress"] = []  # a follower gets these from the cache
+    caller = spec.get("origin", {}).get("caller")
+    light = status.model_copy(update=left_out)
+    return Run(key_of(body), spec["skill"], caller, light, status.result_text)
 
 
 @contextlib.contextmanager
@@ -34,9 +44,13 @@ def _stored() -> Iterator[None]:
 
 
 class SkillRuns:
-    def __init__(self, client: Client, store: Store, max_queued: int) -> None:
-        self._client, self._store, self._max_queued = client, store, max_queued
-        self._creating: Counter[str] = Counter()
+    def __init__(self, client: Client, store: Store, limits: RunLimits | int) -> None:
+        if isinstance(limits, int):
+            limits = RunLimits(max_queued=limits)
+        self._client, self._store, self._limits = client, store, limits
+        self._creating: list[Claim] = []
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._readers: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._followers: dict[Key, set[asyncio.Event]] = {}
         store.listeners.append(self._changed)
 
@@ -45,35 +59,50 @@ class SkillRuns:
             news.set()
 
     async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
-        namespace = key[0]
-        if self._store.get(*key) and (known := await self.read(key)):
+        assert spec.origin
+        idempotent = bool(spec.origin.idempotent)
+        # The API server is asked, not the cache: a repeat must never hear that nothing ran.
+        if idempotent and (known := await self._repeated(key, spec, call)):
             return known
-        waiting = self._creating[namespace] + sum(
-            key_of(run)[0] == namespace and run["status"].phase in ("Pending", "Queued")
-            for run in self._store
-        )
-        if waiting >= self._max_queued:
-            raise Failure("overloaded", f"{waiting} runs are queued in {namespace}", retry_after=5)
-        self._creating[namespace] += 1
+        claim = Claim(key[0], spec.origin.caller, True, idempotent, len(spec.input_text or ""))
+        check_room(claim, [*self._creating, *map(Claim.of, self._store)], self._limits)
+        self._creating.append(claim)
         with _stored():
             try:
-                body = RUN.new({"namespace": namespace, "name": key[1]}, spec=spec.to_json())
+                body = RUN.new({"namespace": key[0], "name": key[1]}, spec=spec.to_json())
                 body = await self._client.create(RUN, body)
             except ApiError as error:
-                if error.status != 409:
-                    raise
-                body = await self._client.request("GET", RUN.path(*key))
+                if error.status == 409 and (known := await self._repeated(key, spec, call)):
+                    return known
+                raise
             finally:
-                self._creating[namespace] -= 1
+                self._creating.remove(claim)
         self._store.put(body)
         return _run(body)
 
-    async def read(self, key: Key) -> Run | None:
-        with _stored():
-            body = await self._client.get(RUN, *key)
+    async def read(self, key: Key, call: Call) -> Run | None:
+        body = await self._get(key, call)
+        return _run(body) if body else None
+
+    async def _repeated(self, key: Key, spec: SkillRunSpec, call: Call) -> Run | None:
+        if not (body := await self._get(key, call)):
+            return None
+        first = SkillRunSpec.model_validate(body["spec"], extra="ignore")
+        check_repeat(request_digest(first) if first.origin else None, spec)
+        return _run(body)
+
+    async def _get(self, key: Key, call: Call) -> Object | None:
+        """Reads take turns, since each may be 1.5 MiB, and one caller's cannot fill the line."""
+        caller = call.caller.name if call.caller else ""
+        async with (
+            self._readers.setdefault(caller, asyncio.Semaphore(_READS_PER_CALLER)),
+            self._reading,
+        ):
+            with _stored():
+                body = await self._client.get(RUN, *key)
         if body:
             self._store.put(body)
-        return _run(body) if body else None
+        return body
 
     async def cancel(self, key: Key) -> None:
         with _stored():

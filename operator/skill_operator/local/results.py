@@ -1,0 +1,40 @@
+"""Keeps the last status and the result of each finished run in a temporary file."""
+
+import atexit
+import tempfile
+from pathlib import Path
+
+from skill_operator.api.names import Key
+from skill_operator.api.run import SkillRunStatus
+
+
+class Results:
+    def __init__(self) -> None:
+        self.sizes: dict[Key, int] = {}
+        """Oldest first."""
+        self.total = 0
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def put(self, key: Key, status: SkillRunStatus, result: bytes) -> None:
+        # A cleaner of old files may have removed the folder.
+        if not self._folder or not Path(self._folder.name).exists():
+            self._folder = tempfile.TemporaryDirectory(prefix="skillctl-runs-")
+            atexit.register(self._folder.cleanup)
+        size = self._file(key).write_bytes(b"%b\n%b" % (status.model_dump_json().encode(), result))
+        self.sizes[key] = size
+        self.total += size
+
+    def get(self, key: Key) -> tuple[SkillRunStatus, bytes] | None:
+        if key not in self.sizes or not self._file(key).exists():
+            return None
+        status, _, result = self._file(key).read_bytes().partition(b"\n")
+        return SkillRunStatus.model_validate_json(status), result
+
+    def remove(self, key: Key) -> None:
+        if key in self.sizes:
+            self.total -= self.sizes.pop(key)
+            self._file(key).unlink(missing_ok=True)
+
+    def _file(self, key: Key) -> Path:
+        assert self._folder
+        return Path(self._folder.name, ".".join(key))

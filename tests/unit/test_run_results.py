@@ -1,0 +1,55 @@
+"""A result is stored exactly, in a form that fits and that older readers understand."""
+
+import base64
+import json
+import random
+
+import pytest
+
+from skill_operator.api.run import SkillRunStatus, compact
+from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.kube.runs import run_store
+
+
+def noise(size):
+    return base64.b64encode(random.Random(0).randbytes(size * 3 // 4)).decode()
+
+
+def unsorted(value):
+    return b'{"z":%b,"a":1.0}' % compact(value).encode()
+
+
+RESULTS = {
+    "small": (b'{"z":12345678901234567.89,"a":1}', {"output", "output_text"}),
+    "no object": (b"[1]", {"output_text"}),
+    "huge integer": (b'{"a":%d}' % 2**70, {"output_text"}),
+    "infinite as a float": (b'{"a":1e400}', {"output_text"}),
+    "lone surrogate": (b'{"\\ud800":1}', {"output_text"}),
+    "large": (unsorted([{"y": 1, "x": "a"}] * 65_000), {"output", "output_gzip"}),
+    "large and random": (unsorted(noise(1_040_000)), {"output_text"}),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_best_form_gives_back_the_same_bytes(name):
+    text, fields = RESULTS[name]
+    form = next(forms(text, MAX_OBJECT - 2**18, keep_order=True))
+    stored = json.dumps(SkillRunStatus(**form).to_json(), sort_keys=True)
+    assert (set(form), SkillRunStatus.model_validate_json(stored).result_text) == (fields, text)
+
+
+def test_kubectl_keeps_its_output_unless_a_number_would_change():
+    text = RESULTS["large and random"][0]
+    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output"}
+    text = text.replace(b"1.0}", b"12345678901234567.89}")
+    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output_text"}
+
+
+def test_the_cache_keeps_nothing_large_of_a_finished_run():
+    large, store = [{}] * 1000, run_store()
+    event = {"sequence": 1, "event": "step", "data": large}
+    status = {"phase": "Succeeded", "output": {"a": large}, "earlierProgress": [event]}
+    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
+    store.put({"metadata": metadata, "spec": {"skill": "s", "input": large}, "status": status})
+    [run] = store
+    assert len(repr(run)) < 1000 < run["result_size"] < run["size"] / 2
