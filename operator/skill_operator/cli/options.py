@@ -1,7 +1,6 @@
 """The options that several commands share."""
 
 import io
-import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -66,13 +65,15 @@ OPERATOR_NAMESPACE = "skill-system"
 
 
 def read_input(option: str | None) -> dict[str, Any]:
+    from skill_operator.contract import exact_json
+
     try:
         text: str | bytes = option or "{}"
         if option == "-":
             text = sys.stdin.buffer.read()
         elif option and option.startswith("@"):
             text = Path(option[1:]).read_bytes()
-        value = json.loads(text)
+        value = exact_json.loads(text)
     except (OSError, ValueError) as error:
         fail(f"cannot read --input as JSON: {error}", MISUSED)
     return value if isinstance(value, dict) else fail("--input must be a JSON object", MISUSED)

@@ -145,11 +145,13 @@ async def _run_there(name: str, tokens: "Tokens", request: _Request) -> "Reply":
 
 
 def _report(reply: "Reply", as_json: bool) -> None:
+    from skill_operator.contract import exact_json
+
     failure = reply.failure
     if reply.logs and not as_json and not (failure and reply.logs in failure.message):
         note(reply.logs)
     if not failure:
-        say_json(reply.output)
+        say_json(exact_json.Text(reply.text))
         return
     if as_json:
         say_json(failure.to_json())
