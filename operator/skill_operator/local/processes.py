@@ -72,6 +72,8 @@ class Process:
                     fault = because("PodsFailing", f"The runner stopped: {last_words}")
                 except InstallFailed as error:
                     fault = failed_install(self._revision, error)
+                except OSError as error:
+                    fault = because("PodsFailing", f"The runner cannot be started: {error}")
                 self.runner = None
                 if self.leaving:
                     return
