@@ -18,7 +18,7 @@ from skill_operator.kube.kinds import Object, label
 _OLDEST_MINOR = 30
 _PROBE = """
 import json, socket, sys, time
-from skill_operator.runner.sandbox import unenforced
+from skill_operator.runner.sandbox import landlock, unenforced
 try:
     for _ in range(5):  # a network plugin may take a moment to apply a policy
         socket.create_connection((sys.argv[1], 8080), 2).close()
@@ -26,7 +26,7 @@ try:
     blocked = False
 except OSError:
     blocked = True
-print(json.dumps([blocked, unenforced()]))
+print(json.dumps([blocked, unenforced(), landlock.abi()]))
 """
 
 
@@ -102,12 +102,16 @@ class Examination:
             "ok" if leader else "error", "leader", leader or "no controller holds the Lease"
         )
 
-    async def _policies(self) -> AsyncIterator[Finding]:
+    async def _values(self) -> Object:
+        """The chart's values, as the controller receives them."""
         [container] = (await self._deployment("controller"))["spec"]["template"]["spec"][
             "containers"
         ]
         variables = {each["name"]: each.get("value") for each in container["env"]}
-        charted = json.loads(variables["SKILL_OPERATOR_CONFIG"]).get("policies", {})
+        return dict(json.loads(variables["SKILL_OPERATOR_CONFIG"]))
+
+    async def _policies(self) -> AsyncIterator[Finding]:
+        charted = (await self._values()).get("policies", {})
         for policy in await self._client.items(kinds.POLICY):
             name = policy["metadata"]["name"]
             if name in charted and not label(policy, names.MANAGED_LABEL):
@@ -159,9 +163,12 @@ class Examination:
             await client.delete(kinds.NETWORK_POLICY, policy)
         if pod["status"]["phase"] == "Failed":
             raise ApiError(500, f"the probe failed: {' '.join(lines[-1:])}")
-        blocked, gaps = json.loads(lines[-1].partition(" ")[2])
+        blocked, gaps, landlock = json.loads(lines[-1].partition(" ")[2])
         for gap in gaps:
             yield Finding("warning", "sandbox", gap)
+        if not landlock and not (await self._values()).get("allowUnconfined"):
+            refusal = "new revisions will not start on that node unless allowUnconfined is true"
+            yield Finding("error", "sandbox", refusal)
         if not gaps:
             yield Finding("ok", "sandbox", "seccomp and Landlock enforce every rule on one node")
         ignored = "is ignored, so a skill with any network or RBAC grant can reach every address"
