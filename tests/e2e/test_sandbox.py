@@ -9,7 +9,8 @@ import pytest
 from tests.harness.cluster import ClusterSite
 from tests.harness.serve import ServeSite
 from tests.harness.servers import folder_server
-from tests.harness.skills import probe
+from tests.harness.site import refusal
+from tests.harness.skills import probe, typed
 from tests.harness.waiting import wait_for
 
 DENIED = "PermissionError"
@@ -83,18 +84,21 @@ def test_write_delete_and_allowed_paths_hold_on_a_volume(site_with_volume):
         assert (data / "shut/file").exists()
 
 
-def test_a_call_cannot_reach_its_sibling_or_the_runner(site):
-    site.deploy("probe", probe(scaling={"max": 1}))
+def test_a_call_cannot_reach_its_sibling_or_the_runner(site_with_volume):
+    site, data = site_with_volume
+    permissions = {"volumes": [{"claim": "data", "path": "/data"}], "workdir": "/data"}
+    permissions["filesystem"] = {"write": True}
+    site.deploy("probe", probe(scaling={"max": 1}, permissions=permissions))
     # The sibling says where it is in the one place that calls share, then waits to be released.
-    note = f"/dev/shm/{os.urandom(8).hex()}"
-    sibling = f"""(
-        open('mine', 'w').write('x'),
-        pathlib.Path('{note}').write_text(f'{{os.getpid()}} {{os.getcwd()}}'),
-        [time.sleep(0.01) for _ in iter(lambda: os.path.exists('{note}'), False)],
+    note = data / "note"
+    sibling = """(
+        open(os.environ['HOME'] + '/mine', 'w').write('x'),
+        pathlib.Path('note').write_text(str(os.getpid()) + ' ' + os.environ['HOME']),
+        [time.sleep(0.01) for _ in iter(lambda: os.path.exists('note'), False)],
     )[0]"""
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(site.probe, sibling)
-        told = wait_for(lambda: " /" in (text := site.probe(f"open('{note}').read()")) and text)
+        told = wait_for(lambda: note.exists() and note.read_text())
         pid, workspace = told.split()
         outcomes = [
             site.probe(attempt)
@@ -107,9 +111,28 @@ def test_a_call_cannot_reach_its_sibling_or_the_runner(site):
                 "os.kill(os.getppid(), signal.SIGCONT)",
             )
         ]
-        site.probe(f"os.remove('{note}')")
+        note.unlink()
         assert waiting.result() == "1"
     assert outcomes == [DENIED] * 6
+
+
+def test_shared_memory_and_disk_are_each_calls_own(site):
+    body = """
+        import multiprocessing, tempfile
+        seen = os.path.exists("/dev/shm/left")
+        with open("/dev/shm/left", "wb") as shared, tempfile.TemporaryFile() as deleted:
+            os.posix_fallocate(shared.fileno(), 0, request["memory"])
+            os.posix_fallocate(deleted.fileno(), 0, request["disk"])
+            if request["memory"] + request["disk"] > 2:
+                time.sleep(600)
+        with multiprocessing.Pool(2) as pool:
+            return {"seen": seen, "sum": sum(pool.map(abs, [-1, -2]))}
+    """
+    sizes = {name: {"type": "integer", "default": 1} for name in ("memory", "disk")}
+    site.deploy("user", typed(body, sizes, scaling={"max": 1}))
+    assert refusal(site.call("user", {"memory": 300 << 20}))[1] == "out_of_memory"
+    assert refusal(site.call("user", {"disk": 2_300_000_000})) == (502, "disk_full")
+    assert site.output("user", {}) == site.output("user", {}) == {"seen": False, "sum": 3}
 
 
 def test_a_skill_pod_answers_only_the_gateway(cluster):

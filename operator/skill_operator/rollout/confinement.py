@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from skill_operator.api.revision import Revision
 from skill_operator.contract.settings import Permissions, amount
+from skill_operator.rollout.resources import disk_limit
 from skill_operator.runner.config import Config
 
 
@@ -40,6 +41,7 @@ def runner_config(revision: Revision, python: str) -> str:
         python=python,
         timeout_seconds=settings.timeout_seconds,
         memory_bytes=int(amount(settings.memory_limit)),
+        disk_bytes=disk_limit(settings),
         slots=1 if worker else settings.slots,
         worker=worker,
         exclusive=settings.exclusive,

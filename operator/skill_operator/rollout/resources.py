@@ -1,8 +1,10 @@
-"""The requests and limits of a revision's container, with the defaults filled in."""
+"""The requests, limits and disk space of a revision's container, with the defaults filled in."""
 
 from skill_operator.contract.settings import MIB, Settings, amount
+from skill_operator.runner.config import DISK_BYTES
 
 RUNNER_MEMORY = 64 * MIB
+_RUNNER_DISK = 1024 * MIB
 _REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 
 
@@ -15,3 +17,20 @@ def container_resources(settings: Settings) -> dict[str, dict[str, str]]:
     limits |= asked.limits
     requests = {name: min(least, limits[name], key=amount) for name, least in _REQUESTS.items()}
     return {"requests": requests | asked.requests, "limits": limits}
+
+
+def disk_limit(settings: Settings) -> int:
+    """The bytes that one call may keep in its workspace.
+
+    The kubelet evicts a pod at its `ephemeral-storage` limit. Calls share three quarters of such a
+    limit, which leaves room for the skill, its packages, logs, and writes between two measurements.
+    """
+    if storage := container_resources(settings)["limits"].get("ephemeral-storage"):
+        return int(amount(storage)) * 3 // 4 // settings.processes // MIB * MIB or MIB
+    return DISK_BYTES
+
+
+def scratch_size(settings: Settings) -> str:
+    """The size of a volume that holds all of a pod's calls at their limit, with the same margin."""
+    calls = settings.processes * disk_limit(settings) * 4 // 3
+    return f"{(calls + _RUNNER_DISK) // MIB}Mi"

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
+DISK_BYTES = 2 << 30
+
 
 @dataclass(frozen=True)
 class Config:
@@ -26,6 +28,7 @@ class Config:
     programs: list[str]  # each must be on PATH or an installed system package
     flags: list[dict[str, Any]] | None = None  # typed: how inputs become a command line
     worker: bool = False  # one long-lived process takes all calls
+    disk_bytes: int = DISK_BYTES  # for one call's workspace
     secret_paths: list[str] = field(default_factory=list)  # their contents are masked in messages
 
 

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,9 @@ from typing import NamedTuple
 LINUX = sys.platform == "linux"
 _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.M)
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.M)
+_PRIVATE = re.compile(rb"^(?:Pss_Anon|SwapPss):\s+(\d+)", re.M)
+# The inode and the proportional size of each mapping of shared memory.
+_SHARED = re.compile(rb" (\d+) +/(?:dev/zero|memfd:).*\n(?:.*\n)*?Pss: +(\d+)")
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.M)
 
 
@@ -107,17 +111,39 @@ def kill(leader: int, mark: int, born: Birth | None) -> None:
                     os.kill(pid, signal.SIGKILL)
 
 
-def usage(pids: list[int], limit: int) -> tuple[int, int]:
-    """The bytes and threads that the processes hold. Mapped files are free: they can be dropped."""
+def usage(pids: list[int], limit: int, shared_files: dict[int, int]) -> tuple[int, int]:
+    """The bytes and threads that the processes hold, with their files in shared memory by inode.
+
+    Other mapped files are free, since the kernel can drop them.
+    """
     statuses = {pid: _read(pid, "status") for pid in pids}
     threads = sum(_total(_THREADS, status) for status in statuses.values())
     resident = {pid: _total(_RESIDENT, status) << 10 for pid, status in statuses.items()}
-    if sum(resident.values()) > limit and max(resident.values()) <= limit:
-        # Forks share pages. Counting each once is slow, so it is done only when it matters.
-        for pid in pids:
-            shared_out = _total(_PROPORTIONAL, _read(pid, "smaps_rollup")) << 10
-            resident[pid] = shared_out or _total(_RESIDENT, _read(pid, "status")) << 10
-    return sum(resident.values()), threads
+    in_files = sum(shared_files.values())
+    if in_files + sum(resident.values()) > limit >= max(resident.values(), default=0):
+        # Forks and files share pages. Counting each once is slow, so it waits until it matters.
+        resident = {pid: _share(pid, shared_files) << 10 for pid in pids}
+    return in_files + sum(resident.values()), threads
+
+
+def _share(pid: int, shared_files: dict[int, int]) -> int:
+    """The process's share of its pages in KiB, less those that belong to `shared_files`."""
+    rollup = _read(pid, "smaps_rollup")
+    if not shared_files:
+        return _total(_PROPORTIONAL, rollup) or _total(_RESIDENT, _read(pid, "status"))
+    mappings = _SHARED.findall(_read(pid, "smaps"))
+    others = sum(int(size) for inode, size in mappings if int(inode) not in shared_files)
+    return _total(_PRIVATE, rollup) + others
+
+
+def deleted_files(pids: list[int]) -> Iterator[tuple[Path, os.stat_result]]:
+    """The files with no name that the processes hold open, each with its link under /proc."""
+    for pid in pids:
+        with suppress(OSError):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(OSError):
+                    if not (file := link.stat()).st_nlink:
+                        yield link, file
 
 
 def _read(pid: int, name: str) -> bytes:

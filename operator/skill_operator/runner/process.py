@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NoReturn, Self
 
 from . import family
+from .errors import CallError
 from .inside import NUMBER
-from .sandbox import Sandbox
+from .sandbox import Sandbox, SharedMemory
 
 _PR_SET_CHILD_SUBREAPER = 36
 _live: dict[int, "Process"] = {}
@@ -27,7 +28,10 @@ class Process:
         self.pid = 0
         self.mark = family.new_mark(forks_calls)
         self.birth: family.Birth | None = None
+        self.shared_memory: SharedMemory | None = None
+        self.failure: CallError | None = None  # why it was killed, if it broke a limit
         self._killed = False
+        self._killing = threading.Lock()
         with ExitStack() as self.resources:
             # Whoever reaps the process, the runner or the warm parent, reports through this pair.
             self.exit, self.far_exit = map(self.resources.enter_context, socket.socketpair())
@@ -50,6 +54,9 @@ class Process:
             with suppress(OSError):
                 self.resources.callback(os.close, os.open(f"/proc/{pid}", os.O_PATH))
 
+    def own(self, workspace: Path, sandbox: Sandbox) -> None:
+        self.shared_memory = self.resources.enter_context(sandbox.owning(self.mark, workspace))
+
     def handed_over(self) -> None:
         for pipe in self.far_pipes:
             pipe.close()
@@ -57,10 +64,15 @@ class Process:
     def status(self) -> int:
         return int(NUMBER.unpack(self.exit.recv(NUMBER.size))[0])
 
-    def kill(self) -> None:
-        if self.pid and not self._killed:
+    def kill(self, failure: CallError | None = None) -> bool:
+        """Returns False if it had been killed already. The call's outcome is then settled."""
+        with self._killing:
+            if self._killed or not self.pid:
+                return False
+            self.failure = failure
             family.kill(self.pid, self.mark, self.birth)
             self._killed = True
+            return True
 
     def close(self) -> None:
         self.kill()
@@ -102,7 +114,7 @@ def spawn(
     process = Process(forks_calls)
     try:
         if sandbox:
-            process.resources.enter_context(sandbox.owning(process.mark, workspace))
+            process.own(workspace, sandbox)
         near, far = socket.socketpair()
         with near:
             with far, _lock:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from . import inside, interpreter, sandbox
 from .config import Config
+from .disk import DiskMonitor
 from .environment import Environment, masked
 from .errors import CallError, Problem
 from .log import log
@@ -48,6 +49,7 @@ class Revision:
         self.problems: list[Problem] = []
         self._packages, self._local = packages, local
         self._private = [path for path in (source, scratch, secrets) if path]
+        self._disk = DiskMonitor(config.disk_bytes)
         self._unenforced: list[str] = []
         self._python: str | None = None
         self._command: list[str] = []
@@ -82,7 +84,9 @@ class Revision:
         # The workspace itself is HOME and TMPDIR, and so it starts out empty.
         own = self.environment.own(workspace, variables)
         forked = self._warm and self._warm.fork(workspace, self._cwd(workspace), secrets, own)
-        return forked or self._spawn(self._command, workspace, secrets, own)
+        if forked:
+            return self._disk.watch(forked, workspace)
+        return self._spawn(self._command, workspace, secrets, own)
 
     def start_script(
         self,
@@ -140,7 +144,8 @@ class Revision:
         environment = self.environment.whole(secrets, own)
         forks_calls = bool(channel) and not self.config.worker
         cwd = self._cwd(workspace, sent_files)
-        return spawn(command, environment, cwd, self._sandbox, workspace, channel, forks_calls)
+        process = spawn(command, environment, cwd, self._sandbox, workspace, channel, forks_calls)
+        return process if forks_calls else self._disk.watch(process, workspace)
 
     def _cwd(self, workspace: Path, sent_files: bool = False) -> Path:
         """A call that sends files starts beside them, so that their names mean those files."""
@@ -172,7 +177,7 @@ class Revision:
     def _build_sandbox(self) -> None:
         if not self._local and not sandbox.seccomp.available():
             raise Problem("This node has no seccomp, so the skill cannot be confined.")
-        readable = [self.skill, Path(inside.__file__).parent, *self._find_python()]
+        readable = [Path(inside.__file__).parent, *self._find_python()]
         if self._packages:
             readable.append(self._packages)
             self.environment.prepend("PATH", self._packages / "bin")
@@ -185,7 +190,9 @@ class Revision:
         elif program:
             readable += [Path(word) for word in program if word.startswith("/")]
             readable.append(Path(program[0]).resolve().parent)
-        self._sandbox = sandbox.Sandbox(self.config, readable, self._private, self._local)
+        self._sandbox = sandbox.Sandbox(
+            self.config, self.skill, readable, self._private, self._local
+        )
         self._unenforced = sandbox.unenforced()
         for name in grants.exposing(self.config.writable, self._private):
             message = f"The writable path {name} holds the runner's own files and all workspaces."

@@ -45,11 +45,8 @@ def greeted(
         problems, obstacle = json.loads(_receive(channel, min(size, 1 << 20)))
     except (CallError, OSError, ValueError) as error:
         said = watch.stderr.decode(errors="replace").strip()[-1000:]
-        return (
-            watch,
-            [Problem(f"Python stopped while it loaded the imports: {said or error}")],
-            None,
-        )
+        cause = process.failure or said or error
+        return watch, [Problem(f"Python stopped while it loaded the imports: {cause}")], None
     return watch, [Problem(*problem) for problem in problems], obstacle
 
 
@@ -91,7 +88,7 @@ class WarmParent:
             return None
         try:
             process.birth = family.birth(process.pid)
-            process.resources.enter_context(self._sandbox.owning(process.mark, workspace))
+            process.own(workspace, self._sandbox)
             with self._sandbox.ruleset(workspace, process.pid, narrowing=True) as ruleset:
                 job = marshal.dumps((str(cwd), variables))
                 fds = [pipe.fileno() for pipe in process.far_pipes] + ruleset

@@ -117,6 +117,8 @@ class Watch:
         status = self._process.status()
         self._process.kill()
         self.gather()
+        if self._process.failure:
+            raise self._process.failure
         return status
 
     def _feed(self, unsent: memoryview) -> memoryview:
@@ -151,7 +153,9 @@ class Watch:
         members = family.members(self._process.mark)
         if len(members) > PROCESS_LIMIT:
             raise CallError("crashed", f"The skill started more than {PROCESS_LIMIT} processes.")
-        used, threads = family.usage(members, self._memory_bytes)
+        shared = self._process.shared_memory
+        files = shared.sizes(members) if shared else {}
+        used, threads = family.usage(members, self._memory_bytes, files)
         if threads > THREAD_LIMIT:
             raise CallError("crashed", f"The skill started more than {THREAD_LIMIT} threads.")
         if used > self._memory_bytes:

@@ -1,5 +1,6 @@
 """What a call may touch. Every target is a file, server or process that the test made."""
 
+import json
 import os
 import socket
 
@@ -152,3 +153,78 @@ def test_a_kernel_with_no_landlock_is_reported_and_still_serves(start):
     runner = start(PROBE, abi=0)
     assert "no Landlock" in runner.check()["unenforced"][0]
     holds(runner, refused=["socket.socket()"])
+
+
+def test_a_pod_with_no_landlock_exits_unless_it_is_told_to_serve(start, capfd):
+    assert start("print(1)", abi=0, flags=["--allow-unconfined"]).output() == 1
+    with pytest.raises(json.JSONDecodeError):  # it never says that it listens
+        start(PROBE, abi=0, flags=[])
+    assert "allowUnconfined: true" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("swap", "change"),
+    [
+        ("path.value = target", "libc.chmod(path, 0o777)"),
+        ("os.symlink(target, 'new'); os.rename('new', 'link')", "libc.chmod(b'link', 0o777)"),
+        ("os.dup2(opened[target], 99)", "libc.fchmod(99, 0o777)"),
+    ],
+    ids=["path", "link", "descriptor"],
+)
+def test_a_second_thread_cannot_swap_the_target_of_chmod(start, tmp_path, swap, change):
+    (mine := tmp_path / "mine").touch(0o600)
+    source = f"""
+        import ctypes, itertools, os, sys, threading
+        libc, path = ctypes.CDLL(None), ctypes.create_string_buffer(4096)
+        open('own', 'w').close()
+        opened = {{name: os.open(name, os.O_RDONLY) for name in (b'own', b'{mine}')}}
+        def swap():
+            for target in itertools.cycle(opened):
+                {swap}
+        sys.setswitchinterval(1e-5)
+        threading.Thread(target=swap, daemon=True).start()
+        outcomes = {{0: 0, -1: 0}}
+        while min(outcomes.values()) < 100:
+            outcomes[{change}] += 1
+        print(os.stat('own').st_mode & 0o777, flush=True)
+        os._exit(0)
+    """
+    assert start(source, readable=[str(mine)]).output() == 0o777
+    assert mine.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_runner_changes_a_file_as_the_kernel_would(start):
+    source = """
+        import errno, json, os
+        def refusal(function, *args):
+            try:
+                function(*args)
+            except OSError as error:
+                return errno.errorcode[error.errno]
+        fd = os.open('file', os.O_CREAT | os.O_RDWR)
+        os.symlink('file', 'link')
+        os.chmod('link', 0o640); os.truncate('file', 5); os.utime(fd, ns=(1, 2))
+        os.utime('link', ns=(3, 4), follow_symlinks=False)
+        file, link = os.stat('file'), os.lstat('link')
+        print(json.dumps([
+            oct(file.st_mode), file.st_size, file.st_mtime_ns, link.st_mtime_ns,
+            refusal(os.chmod, '', 0), refusal(os.chmod, 'file/', 0), refusal(os.fchmod, 77, 0),
+            refusal(os.chown, 'file', os.getuid() + 1, -1),
+        ]))
+    """
+    changed, refused = ["0o100640", 5, 2, 4], ["ENOENT", "ENOTDIR", "EBADF", "EPERM"]
+    assert start(source).output() == changed + refused
+
+
+def test_a_folder_on_path_opens_only_programs_and_their_libraries(start, tmp_path, monkeypatch):
+    allowed = ["home/bin/tool", "home/.local/lib/code", "home/.local/ssl/cert.pem"]
+    refused = ["home/ssl/key", "home/lib/notes", "home/.local/ssl/key", "home/.ssh/key"]
+    for name in (*allowed, *refused):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (home := tmp_path / "link").symlink_to("home")
+    path = f"{tmp_path}/home/bin:{home}/.local/bin:{os.environ['PATH']}"
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", path)
+    runner = start(PROBE, env={"PATH": f"{path}:{home}/.ssh"})
+    holds(runner, *([f"open('{tmp_path / n}')" for n in names] for names in (allowed, refused)))

@@ -13,7 +13,7 @@ from skill_operator.controller.resources.rbac import account_name
 from skill_operator.controller.resources.runtime import ROOT
 from skill_operator.gateway.link import token_hash
 from skill_operator.kube.kinds import Object
-from skill_operator.rollout.resources import container_resources
+from skill_operator.rollout.resources import container_resources, scratch_size
 
 _USER = 65532
 _LOCKED = {
@@ -77,7 +77,7 @@ def pod_template(
     mounts: dict[str, Object] = {
         **({f"{ROOT}/tools": {"emptyDir": {}}} if helpers else {}),
         f"{ROOT}/revision": {"configMap": {"name": code_name(revision)}},
-        f"{ROOT}/scratch": {"emptyDir": {"sizeLimit": "2Gi"}},
+        f"{ROOT}/scratch": {"emptyDir": {"sizeLimit": scratch_size(settings)}},
         **_granted_mounts(settings.permissions),
     }
     mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]

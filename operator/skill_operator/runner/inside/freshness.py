@@ -45,6 +45,8 @@ class Witness:
             return "an import started a thread"
         if _descriptors() != self._descriptors:
             return "an import left a file or socket open"
+        if _maps_shared_memory():
+            return "an import kept a semaphore or other shared memory"
         if _has_own_generator():
             return "an import made a random generator of its own"
         names = [name for name in _NATIVE_STATE if name in sys.modules]
@@ -68,6 +70,12 @@ def _called_from(modules: tuple[str, ...]) -> bool:
 
 def _descriptors() -> list[str]:
     return sorted(os.listdir("/proc/self/fd")) if sys.platform == "linux" else []  # noqa: PTH208
+
+
+def _maps_shared_memory() -> bool:
+    """Every fork would share it, and so one call could write to another."""
+    with open("/proc/self/maps", "rb") as maps:  # noqa: PTH123
+        return b" /memfd:" in maps.read()
 
 
 def _has_own_generator() -> bool:

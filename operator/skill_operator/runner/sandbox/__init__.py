@@ -1,7 +1,6 @@
 """Confines a call with what Linux offers to an unprivileged process, and says what it cannot."""
 
 import os
-import struct
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,14 +8,14 @@ from functools import cache
 from pathlib import Path
 
 from ..config import Config
-from . import grants, landlock, referee, seccomp
-from .kernel import SUPPORTED, syscall
+from . import grants, landlock, referee, seccomp, shared_memory
+from .kernel import SUPPORTED, drop_capabilities, syscall
+from .notification import PATH_MAX
+from .shared_memory import SharedMemory
 
-__all__ = ["Sandbox", "grants", "isolates_calls", "seccomp", "unenforced"]
+__all__ = ["Sandbox", "SharedMemory", "grants", "isolates_calls", "seccomp", "unenforced"]
 
 _NO_NEW_PRIVILEGES = 38
-_CAPABILITIES_V3 = 0x20080522
-_PATH_MAX = 4096
 
 
 def isolates_calls() -> bool:
@@ -45,8 +44,8 @@ def unenforced() -> list[str]:
     if not _refereed():
         signals = ", and signal other processes" if landlock.abi() < landlock.SCOPE_ABI else ""
         gaps.append(
-            "Seccomp notifications are not available, so calls can change the modes and times of "
-            f"files outside their workspace{signals}."
+            "Seccomp notifications are not available, so calls share /dev/shm, and can change "
+            f"the modes and times of files outside their workspace{signals}."
         )
     return gaps
 
@@ -78,18 +77,26 @@ def _rules(granted: dict[Path, int]) -> list[landlock.Rule]:
 
 
 class Sandbox:
-    def __init__(self, config: Config, needed: list[Path], private: list[Path], local: bool):
-        self._filter = seccomp.build(config.network, _refereed()) if seccomp.available() else b""
-        self._workspaces: dict[int | None, Path] = {}
+    def __init__(
+        self, config: Config, skill: Path, needed: list[Path], private: list[Path], local: bool
+    ) -> None:
+        self._filter = b""
+        if seccomp.available():
+            by_path = grants.mentions(config, skill, shared_memory.FOLDER)
+            self._filter = seccomp.build(config.network, _refereed(), by_path)
+        self._calls: dict[int, referee.Owned] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
-        shared = grants.shared(config, needed, private, local) if landlock.abi() else {}
+        shared = grants.shared(config, [skill, *needed], private, local) if landlock.abi() else {}
+        self._lent_memory = [path for path in shared if path.is_relative_to(shared_memory.FOLDER)]
+        if landlock.abi() and not _refereed():
+            shared.setdefault(shared_memory.FOLDER, grants.SHARED_MEMORY)
         self._granted = set(shared)
         self._rules, self._coarse = _rules(shared), _rules(grants.coarse(shared, private))
 
     def hides(self, path: Path, workspace: Path) -> bool:
         """Whether a call is kept from `path`. Text such as `/v1/users` is not taken for a path."""
         top = Path(*path.parts[:2])
-        if not self._granted or top.name in ("dev", "proc") or len(str(path)) > _PATH_MAX:
+        if not self._granted or top.name in ("dev", "proc") or len(str(path)) > PATH_MAX:
             return False
         real = Path(os.path.realpath(path))
         reached = real.is_relative_to(workspace) or self._granted & {real, *real.parents}
@@ -105,7 +112,7 @@ class Sandbox:
         with self.ruleset(*scope) as rulesets:
             for fd in rulesets:
                 syscall("landlock_restrict_self", fd, 0)
-        syscall("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
+        drop_capabilities()
         return seccomp.install(self._filter, _refereed()) if self._filter else []
 
     @contextmanager
@@ -126,16 +133,15 @@ class Sandbox:
             yield [fd]
 
     @contextmanager
-    def owning(self, mark: int, workspace: Path) -> Iterator[None]:
-        self._workspaces[mark] = workspace
+    def owning(self, mark: int, workspace: Path) -> Iterator[SharedMemory]:
+        """Tells the referee which files are a call's own. Its shared memory ends with the block."""
+        memory = SharedMemory(mark, self._lent_memory)
+        self._calls[mark] = referee.Owned([workspace, *self._changeable], memory)
         try:
-            yield
+            yield memory
         finally:
-            del self._workspaces[mark]
+            del self._calls[mark]
+            memory.close()
 
     def referee(self, listener: int) -> None:
-        def folders(mark: int | None) -> list[Path]:
-            workspace = self._workspaces.get(mark)
-            return [workspace, *self._changeable] if workspace else []
-
-        threading.Thread(target=referee.serve, args=(listener, folders)).start()
+        threading.Thread(target=referee.serve, args=(listener, self._calls)).start()

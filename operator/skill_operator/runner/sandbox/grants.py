@@ -24,8 +24,9 @@ _LAPTOP_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host
 _INSTALLED = """bin lib lib64 libexec pyvenv.cfg ssl/certs ssl/cert.pem ssl/cacert.pem
     ssl/openssl.cnf"""
 _DEVICES = "null zero full random urandom nvidia* dri kfd"
-# Enough for the semaphores of `multiprocessing`. With no listing, their random names stay secret.
-_SHARED_MEMORY = (
+# For the real /dev/shm, where calls cannot have their own. It is enough for the semaphores of
+# `multiprocessing`, and with no listing their random names stay secret.
+SHARED_MEMORY = (
     landlock.READ_FILE
     | landlock.WRITE_FILE
     | landlock.TRUNCATE
@@ -54,6 +55,12 @@ def _holds_home(folder: Path) -> bool:
     return users in (real, real.parent) or any(home.is_relative_to(real) for home in homes)
 
 
+def mentions(config: Config, skill: Path, path: Path) -> bool:
+    """Whether the skill's files or variables spell out a path."""
+    texts = (file.read_bytes() for file in skill.rglob("*") if file.is_file())
+    return str(path) in str(config.env) or any(bytes(path) in text for text in texts)
+
+
 def exposing(writable: list[str], private: list[Path]) -> list[str]:
     return [
         name
@@ -68,7 +75,6 @@ def shared(config: Config, needed: list[Path], private: list[Path], local: bool)
     folders = {part for path in readable for part in _around(path.resolve(), private)}
     granted = {path: READ for path in folders if folders.isdisjoint(path.parents)}
     granted |= dict.fromkeys(_matching("/dev", _DEVICES), DEVICE)
-    granted[Path("/dev/shm")] = _SHARED_MEMORY
     rights = READ | landlock.WRITE * config.write | landlock.DELETE * config.delete
     rights |= landlock.RESOLVE_UNIX * config.network
     return granted | {Path(name).resolve(): rights for name in config.writable}

@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+import struct
 import sys
+from collections.abc import Callable
 
 _COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
 SUPPORTED = sys.platform == "linux" and _COLUMN is not None and sys.maxsize > 1 << 32
@@ -32,6 +34,10 @@ shmat 30 196           shmctl 31 195            shmget 29 194            socket 
 socketpair 53 199      tgkill 234 131           tkill 200 130            truncate 76 45
 unshare 272 97         userfaultfd 323 282      utime 132 -              utimensat 280 88
 utimes 235 -
+access 21 -            faccessat 269 48         faccessat2 439 439       link 86 -
+linkat 265 37          lstat 6 -                newfstatat 262 79        open 2 -
+openat 257 56          rename 82 -              renameat 264 38          renameat2 316 276
+stat 4 -               statx 332 291            unlink 87 -              unlinkat 263 35
 """.split()  # noqa: SIM905
 NUMBERS = {
     name: int(number)
@@ -39,14 +45,40 @@ NUMBERS = {
     if number != "-"
 }
 
-# These calls never block, and handing the interpreter to another thread costs more than they do.
-_syscall = ctypes.PyDLL(None, use_errno=True).syscall
-_syscall.restype = ctypes.c_long
+_CAPABILITIES_V3 = 0x20080522
+_holding = ctypes.PyDLL(None, use_errno=True).syscall
+_releasing = ctypes.CDLL(None, use_errno=True).syscall
+_holding.restype = _releasing.restype = ctypes.c_long
+
+Argument = int | bytes | bytearray  # the kernel may write to a bytearray
 
 
-def syscall(name: str, *args: int | bytes) -> int:
-    words = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
-    result: int = _syscall(ctypes.c_long(NUMBERS[name]), *words)
-    if result < 0:
+def syscall(name: str, *args: Argument) -> int:
+    """Keeps the interpreter's lock, since handing it over costs more than a quick call does."""
+    return _call(_holding, name, args)
+
+
+def blocking_syscall(name: str, *args: Argument) -> int:
+    """Lets other threads run, for a call that may wait for a disk."""
+    return _call(_releasing, name, args)
+
+
+def drop_capabilities() -> None:
+    """Affects only the calling thread."""
+    syscall("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
+
+
+def failure(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def _call(function: Callable[..., int], name: str, args: tuple[Argument, ...]) -> int:
+    if (result := function(ctypes.c_long(NUMBERS[name]), *map(_word, args))) < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def _word(argument: Argument) -> object:
+    if isinstance(argument, bytearray):
+        return (ctypes.c_char * len(argument)).from_buffer(argument)
+    return ctypes.c_long(argument) if isinstance(argument, int) else argument

@@ -2,18 +2,22 @@
 
 import ctypes
 import errno
+import os
 import resource
 import socket
 import struct
+from contextlib import suppress
 from functools import cache
 
-from . import landlock, referee
+from . import landlock, metadata, referee, shared_memory
 from .kernel import AUDIT_ARCH, NUMBERS, SUPPORTED, syscall
+from .notification import AT_FDCWD
 
 _ALLOW, _ASK, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _DENY, _ABSENT, _IGNORE = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER = 1, 2, 8
+_SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER, _WAIT_KILLABLE = 1, 2, 8, 32
+_SET_DUMPABLE = 4
 _X32 = 0x40000000
 
 _DENIED = """ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns bpf userfaultfd
@@ -39,10 +43,11 @@ def available() -> bool:
         return False
 
 
-def build(network: bool, refereed: bool) -> bytes:
+def build(network: bool, refereed: bool, shm_by_path: bool) -> bytes:
     code: Code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_do(_KILL), (_LOAD, 0, 0, 0)]
     code += [(_IF_AT_LEAST, 0, 1, _X32), *_do(_ABSENT)]
-    for name, body in _rules(network, refereed).items():
+    rules = _rules(network, refereed) | (_shared_memory_rules(shm_by_path) if refereed else {})
+    for name, body in rules.items():
         if name in NUMBERS:
             code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
     return b"".join(struct.pack("=HBBI", *step) for step in code + _do(_ALLOW))
@@ -52,8 +57,13 @@ def install(code: bytes, refereed: bool) -> list[int]:
     """Filter this process for good. Returns the referee's descriptor, if it has one."""
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
-    fd = syscall("seccomp", _SET_FILTER, _NEW_LISTENER * refereed, program)
-    return [fd] if refereed else []
+    if not refereed:
+        syscall("seccomp", _SET_FILTER, 0, program)
+        return []
+    # From Linux 5.19 a signal cannot restart a request that the runner has begun to carry out.
+    with suppress(OSError):
+        return [syscall("seccomp", _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, program)]
+    return [syscall("seccomp", _SET_FILTER, _NEW_LISTENER, program)]
 
 
 def _rules(network: bool, refereed: bool) -> dict[str, Code]:
@@ -76,16 +86,31 @@ def _rules(network: bool, refereed: bool) -> dict[str, Code]:
     reads = _when(2, [0], _when(2, [0], allow, _do(_IGNORE), high=True), _do(_IGNORE))
     rules["prlimit64"] = _when(1, [resource.RLIMIT_RSS], reads, _when(0, [0], allow, ask))
     rules["setrlimit"] = _when(0, [resource.RLIMIT_RSS], _do(_IGNORE), allow)
+    # A process that is not dumpable would hide its open files and its requests from the runner.
+    rules["prctl"] = _when(0, [_SET_DUMPABLE], _do(_IGNORE), allow)
 
     requests = _TYPING_OR_FILE_FLAGS
     if refereed:
-        rules |= dict.fromkeys(referee.METADATA, ask)
+        rules |= dict.fromkeys(metadata.SYSCALLS, ask)
         if landlock.abi() < landlock.SCOPE_ABI:
             rules |= dict.fromkeys(referee.SIGNALS, ask)
             rules["pidfd_send_signal"] = _do(_ABSENT)
             rules["fcntl"] = _when(1, _SIGIO_BY_FCNTL, deny, allow)
             requests = requests + _SIGIO_BY_IOCTL
     rules["ioctl"] = _when(1, requests, deny, allow)
+    return rules
+
+
+def _shared_memory_rules(by_path: bool) -> dict[str, Code]:
+    allow, ask, rules = _do(_ALLOW), _do(_ASK), {}
+    for name, operation in (shared_memory.SYSCALLS if by_path else shared_memory.FROM_LIBC).items():
+        at, body = name in shared_memory.TAKES_FOLDER, ask
+        if operation == "open":
+            flags = 1 + at
+            if not by_path:
+                body = _when(flags, [0], allow, ask, mask=os.O_NOFOLLOW | os.O_EXCL)
+            body = _when(flags, [0], body, allow, mask=os.O_DIRECTORY)
+        rules[name] = _when(0, [AT_FDCWD & 0xFFFFFFFF], body, allow) if at else body
     return rules
 
 

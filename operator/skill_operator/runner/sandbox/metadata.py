@@ -1,0 +1,104 @@
+"""Changes a file's mode, owner, times, length or attributes on behalf of a call.
+
+Landlock does not see these system calls. The runner opens the target, checks that open file, and
+changes it itself. If the kernel ran the request after a check, another thread of the call could
+swap the path, the link or the descriptor in between.
+"""
+
+import errno
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from .kernel import blocking_syscall, failure
+from .notification import AT_FDCWD, Notification
+from .shared_memory import SharedMemory
+
+_NOFOLLOW, _EMPTY_PATH = 0x100, 0x1000
+_LARGEST_ATTRIBUTE = 1 << 16
+_OWN_FOLDERS = {"/proc/self/": "", "/proc/thread-self/": "", "/dev/fd/": "fd/"}
+
+
+class _Form(NamedTuple):
+    """What a system call does, and which of its arguments name the file."""
+
+    operation: str
+    fd: int | None = None
+    path: int | None = None
+    flags: int | None = None
+    follows: bool = True
+
+
+_FAMILIES = ("chmod", "chown", "setxattr", "removexattr")
+SYSCALLS = {
+    **{name: _Form(name, path=0) for name in (*_FAMILIES, "truncate", "utime", "utimes")},
+    **{f"f{name}": _Form(name, fd=0) for name in _FAMILIES},
+    **{f"l{name}": _Form(name, path=0, follows=False) for name in _FAMILIES[1:]},
+    "fchmodat": _Form("chmod", fd=0, path=1),
+    "fchmodat2": _Form("chmod", fd=0, path=1, flags=3),
+    "fchownat": _Form("chown", fd=0, path=1, flags=4),
+    "futimesat": _Form("utimes", fd=0, path=1),
+    "utimensat": _Form("utimensat", fd=0, path=1, flags=3),
+}
+
+
+def change(request: Notification, folders: list[Path], shared: SharedMemory) -> int:
+    """Carries the request out if its file is in one of `folders` or in the call's shared memory."""
+    form = SYSCALLS[request.name]
+    fd = _open_target(request, form, shared)
+    try:
+        link = Path(f"/proc/self/fd/{fd}")
+        target = link.readlink()
+        if not (shared.owns(target) or any(target.is_relative_to(top) for top in folders)):
+            raise failure(errno.EPERM)
+        first = (form.path or 0) + 1
+        request.check_waiting()
+        return _apply(request, form.operation, first, bytes(link))
+    finally:
+        os.close(fd)
+
+
+def _open_target(request: Notification, form: _Form, shared: SharedMemory) -> int:
+    at = AT_FDCWD if form.fd is None else request.integer(form.fd)
+    start = f"/proc/{request.pid}/" + ("cwd" if at == AT_FDCWD else f"fd/{at}")
+    flags = 0 if form.flags is None else request.integer(form.flags)
+    if flags & ~(_NOFOLLOW | _EMPTY_PATH):
+        raise failure(errno.EINVAL)
+    # `futimens` is `utimensat` with no path.
+    if form.path is None or (form.operation.startswith("utime") and not request.args[form.path]):
+        if at == AT_FDCWD or not os.path.lexists(start):
+            raise failure(errno.EBADF)
+        return os.open(start, os.O_PATH)
+    if not (path := request.text(form.path)):
+        return os.open(start if flags & _EMPTY_PATH else "", os.O_PATH)
+    if name := shared.name_in(path):
+        return shared.open(name, os.O_PATH)
+    for spelling, folder in _OWN_FOLDERS.items():
+        if path.startswith(spelling):
+            path = f"/proc/{request.pid}/{folder}{path.removeprefix(spelling)}"
+    follows = form.follows and not flags & _NOFOLLOW
+    whole = path if path.startswith("/") else f"{start}/{path}"
+    return os.open(whole, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
+
+
+def _apply(request: Notification, operation: str, first: int, file: bytes) -> int:
+    """`first` is the index of the first argument after those that name the file."""
+    args = request.args[first:]
+    match operation:
+        case "chmod":
+            return blocking_syscall("fchmodat", AT_FDCWD, file, args[0])
+        case "chown":
+            return blocking_syscall("fchownat", AT_FDCWD, file, args[0], args[1], 0)
+        case "truncate":
+            return blocking_syscall("truncate", file, args[0])
+        case "removexattr":
+            return blocking_syscall(operation, file, os.fsencode(request.text(first)))
+        case "setxattr":
+            if args[2] > _LARGEST_ATTRIBUTE:
+                raise failure(errno.E2BIG)
+            name, value = os.fsencode(request.text(first)), request.read(first + 1, args[2])
+            return blocking_syscall(operation, file, name, value, len(value), args[3])
+    times = request.read(first, 16 if operation == "utime" else 32) if args[0] else 0
+    if operation == "utimensat":
+        return blocking_syscall(operation, AT_FDCWD, file, times, 0)
+    return blocking_syscall(operation, file, times)
