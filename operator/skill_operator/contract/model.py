@@ -13,6 +13,24 @@ Files = Mapping[str, bytes]
 
 Shape = Literal["typed", "script", "instructions"]
 
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+_OPTIONAL_SCRIPT_OUTPUTS = {
+    **{
+        f"{stream}_base64": {
+            "type": "string",
+            "description": f"The exact bytes of {stream}, if they are not UTF-8.",
+        }
+        for stream in ("stdout", "stderr")
+    },
+    "deleted": _TEXTS | {"description": "The files that were sent and that it removed, if any."},
+    "names_base64": {
+        "type": "object",
+        "additionalProperties": {"type": "string"},
+        "description": "The exact bytes of each path in `files` that is not UTF-8, if any.",
+    },
+    "warnings": _TEXTS | {"description": "What may have misled the script, if anything."},
+}
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -71,6 +89,17 @@ class Contract(Model):
     """The paths that a call to a script skill may name."""
     flags: list[Flag] | None = None
     """If set, a typed skill gets its inputs on the command line, in this order."""
+
+    @property
+    def reply_schema(self) -> dict[str, Any] | None:
+        """The output schema as callers see it, with the fields that the runner may add.
+
+        They stay out of `output_schema`, which is stored with each revision and is in its digest.
+        """
+        if not self.output_schema or not (self.shape == "script" or self.flags):
+            return self.output_schema
+        properties = self.output_schema["properties"] | _OPTIONAL_SCRIPT_OUTPUTS
+        return self.output_schema | {"properties": properties}
 
 
 @dataclass(frozen=True)
