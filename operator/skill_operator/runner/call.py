@@ -1,15 +1,16 @@
 """One call, from its body to the last line of its reply, by the rules of the process protocol."""
 
+import codecs
 import re
 import signal
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
-from . import flags, script, stdout
-from .connection import json_line
-from .environment import masked, masked_json
+from . import flags, json_text, script, script_reply, stdout
 from .errors import CallError, Problem, advice
 from .inside import CALL_HEADERS, UNCAUGHT
+from .json_text import Text
 from .log import log
 from .process import Process
 from .revision import Revision
@@ -39,18 +40,19 @@ class Call:
     def seconds(self) -> float:
         return round(time.monotonic() - self._began, 6)
 
-    def run(self, body: bytes) -> bytes:
+    def run(self, body: bytes) -> Text:
         log("started", request_id=self._variables.get(CALL_HEADERS["x-request-id"]))
         try:
             if self._revision.problems:
                 raise self._revision.problems[0]
             self._secrets = self._revision.environment.secrets()
-            if self._secrets and (send := self._client.progress):
+            mask = self._revision.environment.mask
+            if (send := self._client.progress) and mask():
                 self._client = self._client._replace(
-                    progress=lambda events: send(masked_json(events, self._secrets))
+                    progress=lambda events: send(mask().json(events))
                 )
             typed = self._revision.config.shape == "typed" and not self._revision.config.flags
-            return self._last_line(output=self._typed(body) if typed else self._script(body))
+            return self._typed(body) if typed else self._script(body)
         except CallError as error:
             failure = error
         except Problem as problem:
@@ -60,36 +62,37 @@ class Call:
             failure = CallError("crashed", f"The runner could not run the skill: {error}")
         message = self._shown(failure.message)[: 2 * MESSAGE_LENGTH]
         code = failure.code and self._shown(failure.code)
-        return self._last_line(error={"kind": failure.kind, "code": code, "message": message})
+        error_fields = {"kind": failure.kind, "code": code, "message": message}
+        return self._last_line(b"error", [json_text.dumps(error_fields)])
 
-    def _last_line(self, **fields: object) -> bytes:
-        fields["seconds"] = self.seconds()
+    def _last_line(self, key: bytes, value: Iterable[bytes]) -> Text:
+        """The gateway cuts the output from this line by position, so its form is fixed."""
+        line = bytearray(b'{"%b":' % key)
+        for piece in value:
+            line += piece
+        line += b',"seconds":%.6f' % self.seconds()
         if self._wants_logs:
-            lines = stdout.logs(self._stdout.decode(errors="replace"))
-            both = f"{lines}\n{self._stderr.decode(errors='replace')}"
-            fields["logs"] = self._shown(both).strip()[-LOG_LENGTH:]
-        try:
-            return json_line(fields)
-        except (ValueError, RecursionError):
-            message = "The result holds NaN or Infinity, or is nested too deeply for JSON."
-            raise CallError("invalid_output", message) from None
+            both = f"{stdout.logs(self._stdout)}\n{self._stderr.decode(errors='replace')}"
+            line += b',"logs":' + json_text.dumps(self._shown(both).strip()[-LOG_LENGTH:])
+        line += b"}\n"
+        return line
 
-    def _script(self, body: bytes) -> object:
+    def _script(self, body: bytes) -> Text:
         request = script.parse(body, self._revision.config)
         with self._revision.workspaces.fresh() as workspace:
             script.write_files(workspace, request.files)
+            sent_files = bool(request.files)
             process = self._revision.start_script(
-                request.script, request.args, workspace, self._secrets, self._variables
+                request.script, request.args, workspace, self._secrets, self._variables, sent_files
             )
             status = self._watch(process, request.stdin)
             if self._revision.config.flags:
                 self._check_ending(status)
-            return {
-                "exit_code": status if status >= 0 else 128 - status,
-                "stdout": self._stdout.decode(errors="replace"),
-                "stderr": self._stderr.decode(errors="replace"),
-                "files": script.changed_files(workspace, request.files),
-            }
+            warnings = self._revision.path_warnings(request.args, workspace, sent_files)
+            reply = script_reply.write(
+                status, self._stdout, self._stderr, workspace, request.files, warnings
+            )
+            return self._last_line(b"output", reply)
 
     def _check_ending(self, status: int) -> None:
         """An exit status is the script's answer, unless it never got as far as giving one."""
@@ -97,19 +100,20 @@ class Call:
         if status == 2 and (refusal := flags.refusal(self._shown(said))):
             raise CallError("invalid_input", f"The script refused its arguments: {refusal}")
         if status == 1 and flags.has_traceback(said):
-            raise self._failure(UNCAUGHT, "")
+            raise self._failure(UNCAUGHT)
 
-    def _typed(self, body: bytes) -> object:
+    def _typed(self, body: bytes) -> Text:
         status = self._try(body)
         for seconds in BACKOFF_SECONDS:
             if status == TRANSIENT:
                 self._client.pause(seconds)
                 status = self._try(body)
-        text = self._stdout.decode(errors="replace").removeprefix("\ufeff")
+        if self._stdout.startswith(codecs.BOM_UTF8):
+            del self._stdout[: len(codecs.BOM_UTF8)]
         if status != 0:
-            raise self._failure(status, text)
-        if found := stdout.result(text):
-            return found.value
+            raise self._failure(status)
+        if found := stdout.result(self._stdout):
+            return self._last_line(b"output", stdout.output(self._stdout, found))
         said = self._tail(self._stdout)
         reason = f"Its stdout ends with:\n{said}" if said else "Its stdout is empty."
         raise CallError("invalid_output", f"The skill printed no valid JSON result. {reason}")
@@ -130,12 +134,12 @@ class Call:
             self._stdout, self._stderr = watch.stdout, watch.stderr
             return watch.until_exit(stdin)
 
-    def _failure(self, status: int, text: str) -> CallError:
+    def _failure(self, status: int) -> CallError:
         said = self._tail(self._stderr)
         if status == 1 and NODE_CRASH.search(said):
             status = UNCAUGHT
         if status in (1, TRANSIENT):
-            code, message = stdout.own_error(text)
+            code, message = stdout.own_error(self._stdout)
             message = message or said or code or f"The skill exited with status {status}."
             if status == 1:
                 return CallError("skill_error", message, code)
@@ -158,4 +162,5 @@ class Call:
 
     def _shown(self, text: str) -> str:
         """Text as a caller may see it. Mask before cutting, or half a Secret would show."""
-        return masked(text, self._secrets).replace(f"{self._revision.skill}/", "")
+        text = self._revision.environment.masked(text).replace(f"{self._revision.skill}/", "")
+        return text.encode(errors="backslashreplace").decode()  # a message reaches logs and status

@@ -1,21 +1,20 @@
-"""As much HTTP/1.1 as the gateway speaks, with a thread for each connection.
+"""As much HTTP/1.1 as the gateway speaks.
 
 The standard library's servers and asyncio would add to the start-up time and memory of every pod.
 """
 
-import json
 import os
 import select
 import socket
-import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 
+from . import json_text
+from .json_text import Text
+
 BODY_LIMIT = 8 << 20
 HEAD_LIMIT = 32 << 10
-CONNECTION_LIMIT = 1024
 PATIENCE_SECONDS = 30
 HANGUP: int = getattr(select, "POLLRDHUP", select.POLLHUP)
 JSON_LINES = "application/x-ndjson"
@@ -26,8 +25,7 @@ class Disconnected(Exception):
 
 
 def json_line(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="replace") + b"\n"
+    return json_text.dumps(value) + b"\n"
 
 
 class Connection:
@@ -37,24 +35,31 @@ class Connection:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         client.settimeout(PATIENCE_SECONDS)
         self.socket = client
-        self.trusted = False
+        self.trusted = False  # it has shown the token at least once
         self.route = ""
         self.headers: dict[str, str] = {}
-        self._reader = client.makefile("rb")
+        self.withdrawn = False  # the gateway no longer wants this request to start
         self._unread = 0
         self._unsent = bytearray()
 
-    def serve(self, answer: Callable[["Connection"], None]) -> None:
-        with self.socket, self._reader, suppress(OSError, Disconnected):
+    def serve(self, answer: Callable[["Connection"], None], linger: Callable[[], int]) -> bool:
+        """Answers requests until none comes in `linger` milliseconds. False means it is over."""
+        with self.socket.makefile("rb") as self._reader, suppress(OSError, Disconnected):
             while self._read_head():
                 answer(self)
                 if self.headers.get("connection", "").lower() == "close":
-                    return
+                    break
+                if not self._wait_for(select.POLLIN, linger()):
+                    return True
+        return False
+
+    def dismiss(self) -> None:
+        """Closes an idle connection. A request that crosses this reads that it never started."""
+        with self.socket, suppress(OSError):
+            os.write(self.socket.fileno(), _head(503, JSON_LINES, "Content-Length: 0"))
 
     def _read_head(self) -> bool:
-        if self.trusted:
-            # Closing an idle connection could cross a request, which would then count as lost.
-            self._wait_for(select.POLLIN, None)
+        self.withdrawn = False
         lines, room = [], HEAD_LIMIT
         while (line := self._reader.readline(room)).strip():
             lines.append(line.decode("latin-1"))
@@ -82,9 +87,9 @@ class Connection:
         return body
 
     def gone(self) -> bool:
-        return self._wait_for(HANGUP, 0)
+        return self.withdrawn or self._wait_for(HANGUP, 0)
 
-    def _wait_for(self, events: int, milliseconds: int | None) -> bool:
+    def _wait_for(self, events: int, milliseconds: int) -> bool:
         poll = select.poll()
         poll.register(self.socket, events)
         return bool(poll.poll(milliseconds))
@@ -92,8 +97,8 @@ class Connection:
     def reply(self, status: int, value: object) -> None:
         self.reply_bytes(status, json_line(value), "application/json")
 
-    def reply_bytes(self, status: int, body: bytes, content_type: str) -> None:
-        self.socket.sendall(_head(status, content_type, f"Content-Length: {len(body)}") + body)
+    def reply_bytes(self, status: int, body: Text, content_type: str) -> None:
+        self._send(_head(status, content_type, f"Content-Length: {len(body)}"), body)
         # Closing on an unread body resets the connection, and the client may miss the reply.
         while self._unread and (piece := self._reader.read(min(self._unread, 1 << 16))):
             self._unread -= len(piece)
@@ -101,9 +106,9 @@ class Connection:
     def start_stream(self) -> None:
         self.socket.sendall(_head(200, JSON_LINES, "Transfer-Encoding: chunked"))
 
-    def stream(self, lines: bytes) -> None:
+    def stream(self, lines: Text) -> None:
         """Send a chunk without blocking, or a slow reader would suspend the call's limits."""
-        self._unsent += b"%x\r\n%b\r\n" % (len(lines), lines)
+        self._unsent += b"%x\r\n" % len(lines) + lines + b"\r\n"
         try:
             del self._unsent[: os.write(self.socket.fileno(), self._unsent)]
         except BlockingIOError:
@@ -111,9 +116,18 @@ class Connection:
         except OSError as error:
             raise Disconnected from error
 
-    def end_stream(self, line: bytes) -> None:
-        self.socket.sendall(self._unsent + b"%x\r\n%b\r\n0\r\n\r\n" % (len(line), line))
+    def end_stream(self, line: Text) -> None:
+        self._send(self._unsent + b"%x\r\n" % len(line), line, b"\r\n0\r\n\r\n")
         self._unsent.clear()
+
+    def _send(self, before: Text, body: Text, after: bytes = b"") -> None:
+        """A large body is not copied, and the time limit holds for each piece of it."""
+        if len(body) <= json_text.PIECE:
+            self.socket.sendall(before + body + after)
+            return
+        for piece in (before, *json_text.pieces(body), after):
+            if piece:
+                self.socket.sendall(piece)
 
 
 def _head(status: int, content_type: str, framing: str) -> bytes:
@@ -122,12 +136,6 @@ def _head(status: int, content_type: str, framing: str) -> bytes:
 
 
 def accept_forever(listener: socket.socket, answer: Callable[[Connection], None]) -> None:
-    while True:
-        try:
-            client, _ = listener.accept()
-            if threading.active_count() < CONNECTION_LIMIT:
-                threading.Thread(target=Connection(client).serve, args=(answer,)).start()
-            else:
-                client.close()
-        except (OSError, RuntimeError):  # out of descriptors or threads, for now
-            time.sleep(0.05)
+    from .server import Server
+
+    Server(listener, answer).serve_forever()

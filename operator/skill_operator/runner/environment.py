@@ -1,16 +1,15 @@
 """The variables that calls get. Those from `env` and Secrets never reach the runner's own."""
 
-import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from .config import Config
 from .errors import Problem
+from .mask import Mask
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_SHORT = 8
-_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")(:)?')
 _FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")
 
 
@@ -19,6 +18,7 @@ class Environment:
         self, config: Config, skill: Path, secrets: Path | None, packages: Path | None, local: bool
     ) -> None:
         self._config, self._secrets = config, secrets
+        self._mask = Mask()
         # On a cluster the runner's environment is the image's ENV; under `serve` it is a user's.
         self.inherited = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"} | {
             name: value
@@ -46,30 +46,34 @@ class Environment:
         return self._shared | secrets | own
 
     def secrets(self) -> dict[str, str]:
+        """Reads the variables anew for each call, and notes all that the call may come to see."""
         variables: dict[str, str] = {}
         for name, keys in self._config.secrets.items():
             if not self._secrets or not (self._secrets / name).is_dir():
                 raise Problem(f"The Secret {name} is not available to the skill.")
             variables |= _read_secret(self._secrets / name, keys)
+        for name, value in variables.items():
+            self._mask.learn(name, os.fsencode(value))
+        self.mask()
         return variables
 
+    def mask(self) -> Mask:
+        """Reads the mounted Secrets first, since they may be rotated while a call runs."""
+        for path in self._config.secret_paths:
+            for file in _mounted_files(Path(path)):
+                with suppress(OSError):
+                    self._mask.learn(str(file), file.read_bytes(), in_parts=True)
+        return self._mask
 
-def masked(text: str, secrets: dict[str, str]) -> str:
-    for value in sorted(filter(str.strip, secrets.values()), key=len, reverse=True):
-        for spelling in (value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1]):
-            # A Secret also holds values such as `1` and `us`, which are part of many words.
-            edge = r"(?<!\w){}(?!\w)" if len(spelling) < _SHORT else "{}"
-            text = re.sub(edge.format(re.escape(spelling)), "***", text)
-    return text
+    def masked(self, text: str) -> str:
+        return self.mask().text(text)
 
 
-def masked_json(text: bytes, secrets: dict[str, str]) -> bytes:
-    """Only in its string values, so that it stays JSON of the same shape."""
-
-    def hide(found: re.Match[bytes]) -> bytes:
-        return found[0] if found[2] else json.dumps(masked(json.loads(found[1]), secrets)).encode()
-
-    return _STRING.sub(hide, text)
+def _mounted_files(path: Path) -> list[Path]:
+    try:
+        return [file for file in path.iterdir() if not file.name.startswith("..")]
+    except OSError:
+        return [path]
 
 
 def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:
@@ -90,3 +94,10 @@ def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:
         if keys and b"\0" in value:
             raise Problem(f"{name} cannot hold the binary key {keys[name]} of {volume.name}.")
     return {name: os.fsdecode(value) for name, value in values.items() if b"\0" not in value}
+
+
+def masked(text: str, secrets: dict[str, str]) -> str:
+    mask = Mask()
+    for name, value in secrets.items():
+        mask.learn(name, os.fsencode(value))
+    return mask.text(text)

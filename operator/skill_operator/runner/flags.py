@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 COUNT_LIMIT = 100
+EXPONENT_LIMIT = 5000
 _USAGE_ERROR = re.compile(r"^[^\n:]+: error: ", re.MULTILINE)
 _TRACEBACK = "Traceback (most recent call last):\n"
 
@@ -50,8 +51,10 @@ def _texts(name: str, value: Any) -> list[str]:
     values = value if isinstance(value, list) else [value]
     if "--" in values:
         raise ValueError(f"{name} cannot be '--', which argparse drops")
+    if any(isinstance(v, Decimal) and abs(v.adjusted()) > EXPONENT_LIMIT for v in values):
+        raise ValueError(f"{name} has too many digits to be written out on a command line")
     # argparse takes -0.00001 for a number, but -1e-05 for a flag.
-    return [f"{Decimal(str(v)):f}" if isinstance(v, float) else str(v) for v in values]
+    return [f"{v:f}" if isinstance(v, Decimal) else str(v) for v in values]
 
 
 def refusal(stderr: str) -> str | None:

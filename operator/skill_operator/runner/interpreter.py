@@ -22,6 +22,14 @@ _BY_EXTENSION = {
     ),
 }
 _SYNTAX_CHECK = {"sh": "-n", "bash": "-n", "dash": "-n", "zsh": "-n", "node": "--check"}
+_COMPILE = """\
+import sys
+try:
+    compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec", dont_inherit=True)
+except (SyntaxError, ValueError) as error:
+    line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+    sys.exit("%s:%d: %s: %s" % (sys.argv[1], line, type(error).__name__, cause))
+"""
 USE_AN_IMAGE = "Set `image` to an image that has it."
 
 
@@ -51,6 +59,8 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
 
 def syntax_check(words: list[str], file: Path) -> list[str] | None:
     """The command that parses the file and runs none of it, if there is one."""
+    if words and Path(words[0]).name.startswith(("python", "pypy")):
+        return [words[0], "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
     option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
     if not option or file.suffix.endswith("ts"):
         return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .call import Call
 from .connection import Disconnected, json_line
+from .json_text import Text
 from .revision import Revision
 from .slots import NotStarted, Slots
 from .watch import Client
@@ -17,10 +18,10 @@ class OnlyCall:
         self._changed = threading.Condition()
         self._started = False
         self._progress: list[bytes] = []  # no more than the limit on stdout allows
-        self._result: bytes | None = None
+        self._result: Text | None = None
         self._interrupted, self._interrupt = os.pipe()
 
-    def attach(self, body: bytes, headers: dict[str, str]) -> Iterator[tuple[bytes, bool]]:
+    def attach(self, body: bytes, headers: dict[str, str]) -> Iterator[tuple[Text, bool]]:
         """Start the call unless it has started. Yield its lines, and whether each is the last."""
         with self._changed:
             if not self._started:
@@ -32,7 +33,7 @@ class OnlyCall:
     def interrupt(self) -> None:
         os.write(self._interrupt, b"!")
 
-    def _follow(self, seen: int) -> Iterator[tuple[bytes, bool]]:
+    def _follow(self, seen: int) -> Iterator[tuple[Text, bool]]:
         while True:
             with self._changed:
                 while not self._result and len(self._progress) == seen:

@@ -5,12 +5,16 @@ import hmac
 import time
 from collections.abc import Callable
 
+from . import syntax
 from .call import Call
 from .connection import HANGUP, JSON_LINES, Connection
+from .json_text import Text
 from .once import OnlyCall
 from .revision import Revision
 from .slots import NotStarted, Slots
 from .watch import Client
+
+LARGE_RESULT = 256 << 10
 
 
 class Routes:
@@ -36,15 +40,21 @@ class Routes:
             self._revision.prepared.wait()
             connection.reply(503 if self._slots.draining else 200, {})
             return
-        connection.trusted = self._knows(connection.headers.get("authorization", ""))
-        if not connection.trusted:
+        if not self._knows(connection.headers.get("authorization", "")):
             connection.reply(401, {"message": "The token is not this revision's."})
             return
+        connection.trusted = True
         match connection.route:
             case "POST /call":
                 self._call(connection)
             case "GET /check":
-                connection.reply(200, self._revision.report())
+                connection.reply(200, self._revision.report() | {"parses": True})
+            case "POST /parse":
+                self._revision.prepared.wait()
+                connection.reply(200, syntax.parse(self._revision, connection.body()))
+            case "POST /withdraw":
+                self._withdraw(connection.headers.get("x-skill-call"))
+                connection.reply(200, {})
             case "POST /seal":
                 connection.reply(200, {"idle": self._slots.seal(True)})
             case "POST /unseal":
@@ -63,34 +73,41 @@ class Routes:
         digest = hashlib.sha256(token.encode("latin-1")).hexdigest()
         return hmac.compare_digest(digest, self._token_hash) and scheme.lower() == "bearer"
 
+    def _withdraw(self, call: str | None) -> None:
+        """A call that still waits for a slot is refused. One that has started goes on."""
+        for connection in list(self._calling):
+            if call and connection.headers.get("x-skill-call") == call:
+                connection.withdrawn = True
+
     def _call(self, connection: Connection) -> None:
         self._revision.prepared.wait()
         streaming = connection.headers.get("x-skill-progress") == "1"
         self._calling.add(connection)
         try:
             if self._only:
-                result = self._attach(self._only, connection, streaming)
+                _finish(connection, self._attach(self._only, connection, streaming), streaming)
             else:
-                result = self._run(connection, streaming)
-            if streaming:
-                connection.end_stream(result)
-            else:
-                connection.reply_bytes(200, result, JSON_LINES)
+                self._run(connection, streaming)
         except NotStarted as refusal:
             connection.reply(503, {"message": str(refusal)})
         finally:
             self._calling.discard(connection)
 
-    def _run(self, connection: Connection, streaming: bool) -> bytes:
+    def _run(self, connection: Connection, streaming: bool) -> None:
         with self._slots.hold(connection.gone):
             body = connection.body()  # not sooner, so that a full queue takes no memory
             if streaming:
                 connection.start_stream()
             progress = connection.stream if streaming else None
             client = Client(connection.socket.fileno(), HANGUP, progress)
-            return Call(self._revision, connection.headers, client).run(body)
+            result = Call(self._revision, connection.headers, client).run(body)
+            if len(result) > LARGE_RESULT:
+                # It keeps its slot, so that results cannot pile up behind slow readers.
+                _finish(connection, result, streaming)
+                return
+        _finish(connection, result, streaming)
 
-    def _attach(self, only: OnlyCall, connection: Connection, streaming: bool) -> bytes:
+    def _attach(self, only: OnlyCall, connection: Connection, streaming: bool) -> Text:
         lines = only.attach(connection.body(), connection.headers)
         if streaming:
             connection.start_stream()
@@ -100,3 +117,10 @@ class Routes:
                 return line
             if streaming:
                 connection.stream(line)
+
+
+def _finish(connection: Connection, result: Text, streaming: bool) -> None:
+    if streaming:
+        connection.end_stream(result)
+    else:
+        connection.reply_bytes(200, result, JSON_LINES)

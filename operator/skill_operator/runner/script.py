@@ -1,16 +1,15 @@
-"""A script call's request, and the files that travel into and out of its workspace."""
+"""A script call's request, and the files that it puts in the workspace."""
 
 import binascii
 import json
-import os
-import stat
+from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from . import flags
 from .config import Config
-from .errors import OUTPUT_LIMIT, CallError, too_large
-from .workspace import TEMP, walk
+from .errors import CallError
+from .workspace import TEMP
 
 ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
 ARGUMENTS_LIMIT = 512 << 10
@@ -25,7 +24,7 @@ class Request(NamedTuple):
 
 def parse(body: bytes, config: Config) -> Request:
     try:
-        fields = json.loads(body)
+        fields = json.loads(body, parse_float=Decimal)
         script, args = fields.get("script"), fields.get("args") or []
         if config.flags:
             script, args = config.entrypoint, flags.arguments(config.flags, fields)
@@ -41,6 +40,11 @@ def parse(body: bytes, config: Config) -> Request:
         if len(files) < len(sent):
             raise ValueError("files names one path twice")
         return Request(script, args, (fields.get("stdin") or "").encode(), files)
+    except UnicodeEncodeError:
+        message = "Not a valid script call: a text holds half of a surrogate pair."
+        raise CallError("invalid_input", f"{message} Send bytes in files, as base64.") from None
+    except ArithmeticError:
+        raise CallError("invalid_input", "A number has too many digits to be a flag.") from None
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise CallError("invalid_input", f"Not a valid script call: {error}.") from None
 
@@ -71,27 +75,3 @@ def write_files(workspace: Path, files: dict[str, bytes]) -> None:
         except OSError as error:
             message = f"The file {name!r} cannot be written: {error.strerror}."
             raise CallError("invalid_input", message) from None
-
-
-def changed_files(workspace: Path, sent: dict[str, bytes]) -> dict[str, str | dict[str, str]]:
-    changed: dict[str, str | dict[str, str]] = {}
-    room = OUTPUT_LIMIT
-    for entry in walk(workspace, skip=workspace / TEMP):
-        if not entry.is_file(follow_symlinks=False):
-            continue
-        path = Path(entry.path)
-        name = path.relative_to(workspace).as_posix()
-        if not os.access(path, os.R_OK):
-            path.chmod(stat.S_IRUSR)
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            content = file.read(max(room, len(sent.get(name, b""))) + 1)
-        if content == sent.get(name):
-            continue
-        room -= len(content) + len(name)
-        if room < 0:
-            raise too_large("files")
-        try:
-            changed[name] = content.decode()
-        except UnicodeDecodeError:
-            changed[name] = {"base64": binascii.b2a_base64(content, newline=False).decode()}
-    return dict(sorted(changed.items()))

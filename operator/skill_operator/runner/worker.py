@@ -1,17 +1,20 @@
 """The runner's side of `isolation: worker`: one process takes each call in turn, until it fails."""
 
 import marshal
+import re
 import socket
 import threading
 from contextlib import ExitStack, suppress
 
 from .errors import Problem
 from .inside import NUMBER
+from .inside.streams import OWN_END, OWN_START
 from .warm import Launch, greeted
 from .watch import Client
 from .workspace import Workspaces
 
 _SURVIVABLE = (0, 1, 75)
+_OWN = re.compile(re.escape(OWN_START) + b"(.*?)" + re.escape(OWN_END), re.DOTALL)
 
 
 class Worker:
@@ -23,6 +26,7 @@ class Worker:
         self._turn = threading.Lock()
         self._resources = ExitStack()
         self._secrets: dict[str, str] | None = None  # those of the process, if one is running
+        self._used = False  # the process has taken a call
 
     def start(self, secrets: dict[str, str]) -> list[Problem]:
         self._stop()
@@ -34,7 +38,7 @@ class Worker:
         if problems:
             self._stop()
         else:
-            self._secrets = secrets
+            self._secrets, self._used = secrets, False
             self._channel.settimeout(self._seconds)
             self._watch.gather()
         return problems
@@ -42,7 +46,11 @@ class Worker:
     def run(
         self, body: bytes, secrets: dict[str, str], variables: dict[str, str], client: Client
     ) -> tuple[int, bytearray, bytearray]:
-        """The call's exit status, its stdout and its stderr."""
+        """The call's exit status, its stdout and its stderr.
+
+        After a first call, stderr holds only what the entrypoint's own thread wrote. All else may
+        stem from an earlier caller's input.
+        """
         with self._turn:
             stale = secrets != self._secrets or self._watch.ended()
             if stale and (problems := self.start(secrets)):
@@ -51,7 +59,11 @@ class Worker:
             try:
                 job = marshal.dumps((variables, body), 4)
                 status = self._exchange(NUMBER.pack(len(job)) + job, client)
-                return status, self._watch.stdout, self._watch.stderr
+                stderr = self._watch.stderr
+                if self._used:
+                    stderr = bytearray().join(_OWN.findall(stderr))
+                self._used = True
+                return status, self._watch.stdout, stderr
             finally:
                 if status not in _SURVIVABLE:
                     self._stop()

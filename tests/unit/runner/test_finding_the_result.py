@@ -6,9 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skill_operator.runner import stdout
+from skill_operator.runner import json_text, stdout
 
 NOTHING = object()
+
+
+def result(text):
+    data = text.encode()
+    found = stdout.result(data)
+    return json.loads(b"".join(stdout.output(data, found))) if found else NOTHING
 
 
 @pytest.mark.parametrize(
@@ -35,8 +41,7 @@ NOTHING = object()
     ],
 )
 def test_results(text, expected):
-    found = stdout.result(text)
-    assert (found.value if found else NOTHING) == expected
+    assert result(text) == expected
 
 
 VALUES = st.recursive(
@@ -51,18 +56,47 @@ LOGS = st.lists(st.sampled_from(["done", "[INFO] x", "", "1 of 2", "{x}", '[even
 @given(VALUES, st.sampled_from([None, 0, 2]), st.booleans(), LOGS, LOGS)
 def test_any_value_is_found_among_any_logs(value, indent, escaped, before, after):
     text = "\n".join([*before, json.dumps(value, indent=indent, ensure_ascii=escaped), *after])
-    assert stdout.result(text).value == value
+    assert result(text) == value
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(VALUES, st.sampled_from([None, 0, 2]))
 def test_a_value_that_shares_a_line_with_a_log_yields_none_of_its_parts(value, indent):
-    assert stdout.result("working..." + json.dumps(value, indent=indent)) is None
+    assert result("working..." + json.dumps(value, indent=indent)) is NOTHING
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(VALUES, st.integers(0, 99), st.sampled_from([*'{}[],:"\\ \n-.e0', "", "\\u12", "nul"]))
+def test_the_scanner_and_a_parser_agree_on_damaged_json(value, position, damage):
+    text = json.dumps([{"a": [value]}])
+    position %= len(text)
+    text = "[" + text[:position] + damage + text[position + 1 :] + "]"
+    try:
+        end = json.JSONDecoder().raw_decode(text)[1]
+    except ValueError:
+        end = None
+    scan = json_text.scan(text.encode(), 0)
+    assert (scan.end if scan.whole else None) == end
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (b'{"rows": [{"error": "no"}], "error": "E_1", "message": "why"}', ("E_1", "why")),
+        (b'{"error": {"code": 7, "message": "inner"}, "message": "outer"}', ("7", "inner")),
+        (b'{"message": "outer", "error": {"code": "E_1"}}', ("E_1", "outer")),
+        (b'{"error": "a whole sentence"}', (None, "a whole sentence")),
+        (b'{"error": true, "message": []}', (None, None)),
+        (b'["error"]', (None, None)),
+    ],
+)
+def test_a_skills_own_error(text, expected):
+    assert stdout.own_error(text) == expected
 
 
 @pytest.mark.parametrize("line", ["[\n", "[1,\n", '{"a":\n', '{"a" x\n', "[1 x\n", " ", "\n"])
 def test_a_flood_of_near_misses_is_read_through(line):
-    assert stdout.result(line * ((1 << 20) // len(line))) is None
+    assert result(line * ((1 << 20) // len(line))) is NOTHING
 
 
 def test_events_are_always_objects():

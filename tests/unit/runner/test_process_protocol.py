@@ -30,7 +30,7 @@ def test_each_ending_has_its_own_error(start, spawned):
         ("sys.exit(3)", "crashed", None, "status 3."),
         ("os.abort()", "crashed", None, "SIGABRT."),
         ("print('done')", "invalid_output", None, "done"),
-        ("print('[NaN]')", "invalid_output", None, "for JSON."),
+        ("print('[NaN]')", "invalid_output", None, "as JSON."),
         ("while True: print('x' * 9999)", "output_too_large", None, "stdout passed 4 MiB."),
         ("while True: os.write(2, bytes(9999))", "output_too_large", None, "stderr passed 4 MiB."),
         ("bytearray(1 << 60)", "out_of_memory", None, "MemoryError"),
@@ -39,7 +39,7 @@ def test_each_ending_has_its_own_error(start, spawned):
         assert (error["kind"], error["code"]) == (kind, skill_code), error
         assert error["message"].endswith(ending)
     assert 'last):\n  File "run.py", line' in runner.error("1 / 0")["message"]
-    assert runner.output(r"""print('["\\ud800"]')""") == ["?"]
+    assert runner.output(r"""print('["\\ud800"]')""") == ["\ud800"]
     assert ('"spawning"' in runner.stop()) == spawned
 
 

@@ -4,39 +4,30 @@
 from __future__ import annotations
 
 import _ast as ast
-import _thread
 import gc
 import io
 import marshal
 import os
 import sys
 
-from . import CALL_HEADERS, NUMBER, entrypoint, greeting
+from . import CALL_HEADERS, NUMBER, entrypoint, greeting, streams
 from .imports import Imports
-
-_MAIN = _thread.get_ident()
-
-
-class _Output(io.TextIOWrapper):
-    """A thread may outlive its call, and what it prints must not pass for the next one's result."""
-
-    def write(self, text: str) -> int:
-        return super().write(text) if _thread.get_ident() == _MAIN else sys.stderr.write(text)
 
 
 def main(file: str, path: list[str]) -> None:
     os.set_inheritable(3, False)
     channel = open(3, "rb")
     sys.argv[:] = [file]
-    results = os.dup(1)
-    os.dup2(2, 1)  # for child processes, for the same reason as for threads
+    stdout, stderr = streams.Stream(os.dup(1), "<stdout>"), streams.Stream(2, "<stderr>")
+    os.dup2(2, 1)  # child processes write logs
+    streams.install(stderr, stderr)  # and so do imports, and the log handlers that they set up
     problems = Imports(file, path).problems
     for name in entrypoint.shadowed(path):
         del sys.modules[name]
     sys.path[:] = path
     if not problems:
         _import_ahead(file)
-    sys.stdout.flush()
+    streams.install(stdout, stderr)
     os.write(3, greeting(problems, None))
 
     code = entrypoint.load(file)
@@ -49,13 +40,9 @@ def main(file: str, path: list[str]) -> None:
             elif name in os.environ:
                 del os.environ[name]
         sys.stdin = io.TextIOWrapper(io.BytesIO(body), "utf-8")
-        # New each time, since a script may wrap or close them.
-        own = _Output(open(results, "wb", closefd=False), "utf-8", line_buffering=True)
-        sys.stdout, sys.stderr = own, open(2, "w", errors="backslashreplace", closefd=False)
         status = entrypoint.run(file, code)
-        for stream in (own, sys.stdout, sys.stderr):
-            if not stream.closed:
-                stream.flush()
+        streams.install(stdout, stderr)
+        stderr.marked = True
         os.write(3, NUMBER.pack(status))
     os._exit(0)
 

@@ -1,0 +1,38 @@
+"""Says whether a script parses, as this revision has it or as an earlier one had it."""
+
+import binascii
+import json
+import shutil
+from pathlib import Path, PurePosixPath
+
+from .errors import Problem
+from .revision import Revision
+
+
+def parse(revision: Revision, body: bytes) -> dict[str, object]:
+    """The body names a `file` of the skill. With `base64`, that content stands in its place."""
+    request = json.loads(body)
+    name, folder = request["file"], revision.skill
+    with revision.workspaces.fresh() as workspace:
+        try:
+            if not (folder / name).resolve().is_relative_to(folder) or name.startswith("/"):
+                raise FileNotFoundError(name)
+            if "base64" in request:
+                _write(folder, workspace, name, binascii.a2b_base64(request["base64"]))
+                folder = workspace
+            problem = revision.check_syntax(folder, name, workspace)
+        except (Problem, FileNotFoundError):  # without an interpreter, nothing is known
+            problem = None
+    if not problem:
+        return {"problems": []}
+    message = problem.message.replace(f"{folder}/", "")
+    return {"problems": [{"file": name, "line": problem.line, "message": message}]}
+
+
+def _write(skill: Path, workspace: Path, name: str, content: bytes) -> None:
+    (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+    (workspace / name).write_bytes(content)
+    # The nearest package.json tells Node which kind of module a file is.
+    for parent in PurePosixPath(name).parents:
+        if (manifest := skill / parent / "package.json").is_file():
+            shutil.copyfile(manifest, workspace / parent / "package.json")
