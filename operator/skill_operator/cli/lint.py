@@ -41,13 +41,13 @@ def lint(
     ] = None,
     operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
 ) -> None:
-    """Report every fault of each skill, and run nothing. Exits 1 if there is an error."""
-    from skill_operator.cli import findings
+    """Report every fault of each skill, and run none of its code. Exits 1 if there is an error."""
+    from skill_operator.cli import findings, syntax
     from skill_operator.contract.folder import discover
     from skill_operator.contract.load import Review
     from skill_operator.contract.review import review
 
-    reviews: list[Review] = [review]
+    reviews: list[Review] = [review, syntax.review]
     if bool(policy) != bool(namespace):
         fail("--policy and --namespace go together", MISUSED)
     if policy and namespace:

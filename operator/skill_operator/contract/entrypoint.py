@@ -27,15 +27,19 @@ def resolve(files: Files, settings: Settings, at: Place, report: Report) -> str 
         report.error(at, "entrypoint", message)
     elif path.endswith(".py") and not settings.image:
         # An image may bring a Python whose grammar is not this one's.
-        _check_syntax(path, files[path], report)
+        _check_size_and_syntax(path, files[path], report)
     return path
 
 
-def _check_syntax(path: str, source: bytes, report: Report) -> None:
+def _check_size_and_syntax(path: str, source: bytes, report: Report) -> None:
     if len(source) > MAX_DOCUMENT:
         message = f"The entrypoint is over {MAX_DOCUMENT >> 20} MiB. Split it into modules."
         report.error(Place(path), "limit", message)
-        return
+    else:
+        check_syntax(path, source, report)
+
+
+def check_syntax(path: str, source: bytes, report: Report) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(source, path, "exec", dont_inherit=True)

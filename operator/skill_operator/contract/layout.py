@@ -37,11 +37,16 @@ def _is_program(path: str, data: bytes) -> bool:
 
 def scripts(files: Files) -> list[str]:
     """The programs that a call to a script skill may name. `_private.py` is not one."""
+    return [path for path in code(files) if not any(part[0] == "_" for part in path.split("/"))]
+
+
+def code(files: Files) -> list[str]:
+    """The scripts and their helper modules, without templates, tests and the like."""
     return sorted(
         path
         for path, data in files.items()
         if _is_program(path, data)
-        and not any(part in _NOT_FOR_RUNNING or part[0] in "._" for part in path.split("/"))
+        and not any(part in _NOT_FOR_RUNNING or part[0] == "." for part in path.split("/"))
     )
 
 

@@ -1,19 +1,20 @@
 """Checks a revision on one of its own runners, before it takes calls. Both drivers use this."""
 
 import asyncio
-import json
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Callable
 from typing import Any
 
-from skill_operator.contract.model import Example, Files
+from skill_operator.contract import exact_json
+from skill_operator.contract.model import Example
 from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.gateway.syntax import ReadFiles, new_syntax_errors
 from skill_operator.rollout.model import Verdict
 from skill_operator.rollout.status import runs_examples
 
-ReadFiles = Callable[[str], Awaitable[Files | None]]
-"""Gives the files of the skill's revision with this name, or None if that revision is gone."""
+log = logging.getLogger(__name__)
 
 
 def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
@@ -30,7 +31,7 @@ def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
 
 async def run_example(link: Link, runner: Runner, checker: Checker, example: Example) -> Reply:
     try:
-        body = json.dumps(checker.input(example.input)).encode()
+        body = exact_json.dumps(checker.input(example.input), spaced=True)
     except Mismatch as mismatch:
         return Reply(0, failure=Failure("invalid_input", str(mismatch)))
     while True:
@@ -51,10 +52,17 @@ def problems(runner: Runner, found: dict[str, Any]) -> list[str]:
     ]
 
 
-async def verify(link: Link, runner: Runner, *, examples: bool) -> Verdict:
+async def verify(
+    link: Link, runner: Runner, read_files: ReadFiles | None, stable: str | None, *, proven: bool
+) -> Verdict:
+    """A revision that was stable before needs only to start."""
     found = await link.ask(runner, "check")
     faults = problems(runner, found)
-    if examples and not faults:
+    # A runner of the first release cannot parse a file on request.
+    if stable and read_files and found.get("parses") and not proven and not faults:
+        errors = await new_syntax_errors(link, runner, read_files, stable)
+        faults = problems(runner, {"problems": errors})
+    if runs_examples(runner.revision) and not proven and not faults:
         checker = Checker(runner.revision.contract)
         for example in runner.revision.contract.examples:
             reply = await run_example(link, runner, checker, example)
@@ -84,7 +92,14 @@ class Check:
         """The runner that is being checked, if one is."""
         return [self._runner] if self._runner and not self._verdict else []
 
-    def pursue(self, revision: str | None, runners: list[Runner], *, proven: bool = False) -> None:
+    def pursue(
+        self,
+        revision: str | None,
+        runners: list[Runner],
+        stable: str | None = None,
+        *,
+        proven: bool = False,
+    ) -> None:
         """Checks this revision as soon as it has a ready runner, and drops any other check."""
         ready = [runner for runner in runners if runner.ready and runner.revision.name == revision]
         if self._runner in ready or (revision and self.verdict(revision)):
@@ -94,14 +109,15 @@ class Check:
         self._runner, self._task, self._verdict = None, None, None
         if ready:
             self._runner = runner = ready[0]
-            examples = runs_examples(runner.revision) and not proven
-            self._task = asyncio.create_task(self._run(runner, examples))
+            self._task = asyncio.create_task(self._run(runner, stable, proven))
 
-    async def _run(self, runner: Runner, examples: bool) -> None:
+    async def _run(self, runner: Runner, stable: str | None, proven: bool) -> None:
         losses = 0
         while not self._verdict:
             try:
-                self._verdict = await verify(self._link, runner, examples=examples)
+                self._verdict = await verify(
+                    self._link, runner, self._read_files, stable, proven=proven
+                )
             except NotStarted:
                 await asyncio.sleep(0.02)
             except Failure as lost:
@@ -111,4 +127,7 @@ class Check:
                     self._verdict = Verdict(
                         f"{runner.revision.contract.document}:1: {lost.message}"
                     )
+            except Exception:  # such as an API server that cannot give the files just now
+                log.exception("the check of %s failed, and starts again", runner.revision.name)
+                await asyncio.sleep(2)
         self._done()
