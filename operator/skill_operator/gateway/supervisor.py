@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skill_operator.gateway.baton import Baton
-from skill_operator.gateway.checks import Check, ReadFiles
+from skill_operator.gateway.checks import Check
 from skill_operator.gateway.link import Link, Runner
+from skill_operator.gateway.syntax import ReadFiles
 from skill_operator.rollout.model import Actions, Seen, State
 
 
@@ -13,19 +14,21 @@ class Supervisor:
     def __init__(
         self, link: Link, wake: Callable[[], object], read_files: ReadFiles | None = None
     ) -> None:
-        self._check, self._baton = Check(link, wake, read_files), Baton(link)
+        self._check, self._baton = Check(link, wake, read_files), Baton(link, wake)
 
     def inform(self, seen: Seen) -> Seen:
         return replace(seen, verdict=self._check.verdict(seen.revision.name))
 
     async def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
-        """Returns the seconds after which the skill needs another step, if it does."""
-        self._check.pursue(actions.verify, runners, proven=actions.verify in state.history)
+        """Returns the seconds after which the skill needs another step, and waits for no runner."""
+        self._check.pursue(
+            actions.verify, runners, state.stable, proven=actions.verify in state.history
+        )
         serving = [r for r in runners if r.ready and r.revision.name == state.stable]
         due = [runner for runner in runners if runner.due]
-        if not await self._baton.pass_to(due or self._check.waiting or serving, runners):
-            return 0.1
+        self._baton.pass_to(due or self._check.waiting or serving, runners)
         return 1 if actions.look_again else None
 
     def close(self) -> None:
         self._check.pursue(None, [])
+        self._baton.close()
