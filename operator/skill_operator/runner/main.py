@@ -15,11 +15,11 @@ from typing import NoReturn
 
 from . import process
 from .config import Config, checksum
-from .connection import accept_forever
 from .log import MUTED, log
 from .revision import Revision
 from .routes import Routes
 from .sandbox import landlock
+from .server import Server
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
@@ -56,7 +56,7 @@ def main() -> NoReturn:
     )
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
     threading.Thread(target=revision.prepare, args=(bundle,)).start()
-    threading.Thread(target=accept_forever, args=(listener, routes.answer)).start()
+    threading.Thread(target=Server(listener, routes.answer).serve_forever).start()
     if options.local:
         threading.Thread(target=_follow_stdin, args=(revision,)).start()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from . import inside, interpreter, sandbox
 from .config import Config
 from .disk import DiskMonitor
-from .environment import Environment, masked
+from .environment import Environment
 from .errors import CallError, Problem
 from .log import log
 from .process import Process, spawn
@@ -154,9 +154,7 @@ class Revision:
         return self.skill / self.config.workdir
 
     def _shown(self, text: str) -> str:
-        with suppress(Problem, OSError):
-            text = masked(text, self.environment.secrets())
-        return text.replace(f"{self.skill}/", "")
+        return self.environment.masked(text).replace(f"{self.skill}/", "")
 
     def _unpack(self, packed: bytes) -> None:
         for folder in (self.skill, self.workspaces.root):
