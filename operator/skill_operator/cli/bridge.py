@@ -5,10 +5,14 @@ confirmation, cancellation and changes, because its session is held here.
 """
 
 import asyncio
+import base64
 import contextlib
 import json
-from collections.abc import AsyncGenerator, Mapping
-from typing import Any
+import os
+import re
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from typing import Any, cast
 
 import aiohttp
 from mcp import MCPError, types
@@ -18,6 +22,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
 from mcp.shared.subscriptions import event_to_notification
 
+from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.kube.client import ApiError
@@ -34,6 +39,36 @@ _FORWARDED = (
     "skills/get",
 )
 _RECONNECT_SECONDS = 1
+_MARK = os.urandom(12).hex()
+_WRAPPED = re.compile(rb'\{"%b":"([\w+/=]*)"\}' % _MARK.encode())
+
+
+def _wrapped(text: bytes) -> Json:
+    """Hides a JSON object from the SDK, which would round its numbers."""
+    return {_MARK: base64.b64encode(text).decode()}
+
+
+def _unwrapped(message: bytes) -> bytes:
+    return _WRAPPED.sub(lambda found: base64.b64decode(found[1]), message)
+
+
+class _Stdin:
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+            with contextlib.suppress(ValueError):  # the SDK or the gateway reports it
+                match message := exact_json.loads(line):
+                    case {"method": "tools/call", "params": {"arguments": dict()} as params}:
+                        params["arguments"] = _wrapped(exact_json.dumps(params["arguments"]))
+                        line = exact_json.dumps(message)
+            yield line.decode(errors="replace")
+
+
+class _Stdout:
+    async def write(self, line: str) -> None:
+        await asyncio.to_thread(sys.stdout.buffer.write, _unwrapped(line.encode()))
+
+    async def flush(self) -> None:
+        await asyncio.to_thread(sys.stdout.buffer.flush)
 
 
 class Bridge:
@@ -59,7 +94,7 @@ class Bridge:
         await anext(changes)
         relaying = asyncio.create_task(self._relay(changes))
         try:
-            async with stdio_server() as (reader, writer):
+            async with stdio_server(cast(Any, _Stdin()), cast(Any, _Stdout())) as (reader, writer):
                 await server.run(reader, writer, server.create_initialization_options())
         finally:
             relaying.cancel()
@@ -98,6 +133,8 @@ class Bridge:
                 )
                 answers[key] = answer.model_dump(by_alias=True, exclude_none=True)
             result = await self._ask(context, params | {"inputResponses": answers})
+        if "structuredContent" in result:  # the first text holds the same, with all its digits
+            result["structuredContent"] = _wrapped(result["content"][0]["text"].encode())
         return result
 
     async def _ask(self, context: Context, params: Json) -> Json:
@@ -121,9 +158,8 @@ class Bridge:
             types.CLIENT_CAPABILITIES_META_KEY: {},
         }
         params = params | {"_meta": envelope | meta}
-        body = json.dumps(
-            {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, ensure_ascii=False
-        )
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        body = _unwrapped(json.dumps(request, separators=(",", ":")).encode())
         try:
             async with self._gateway.post(
                 "/mcp", data=body, headers=_headers(method, params)

@@ -20,6 +20,12 @@ from skill_operator.gateway.ui import ui_routes
 from skill_operator.gateway.well_known import well_known_routes
 
 MAX_MCP_TOOLS = 40
+_TCP_OPTIONS = {
+    # The kernel would take megabytes for each slow reader, and they count as the pod's memory.
+    "TCP_NOTSENT_LOWAT": 2**17,
+    # Milliseconds after which a client that reads nothing is disconnected, and its reply freed.
+    "TCP_USER_TIMEOUT": 60_000,
+}
 
 
 def application(
@@ -47,7 +53,12 @@ def listen(host: str, port: int) -> socket.socket:
     """An empty host means every address, of both families."""
     both = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=2048)
+    listener = socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=2048)
+    for name, value in _TCP_OPTIONS.items():
+        if hasattr(socket, name):
+            with contextlib.suppress(OSError):  # not every kernel has them
+                listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return listener
 
 
 class Server(uvicorn.Server):

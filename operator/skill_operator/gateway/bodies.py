@@ -1,59 +1,71 @@
-"""Reads requests' JSON within one budget, which is what bounds the gateway's memory."""
+"""Reads requests' bodies and sends replies, without holding more than their claims allow."""
 
 import asyncio
 import codecs
-import contextlib
-from collections.abc import AsyncIterator
 
 import pydantic_core
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message, Send
 
+from skill_operator.contract import exact_json
+from skill_operator.gateway.budget import SMALL, Claim
 from skill_operator.gateway.errors import Failure
 
 MAX_BODY = 4 * 2**20
-BUDGET = 160 * 2**20
-_SMALL = 2**16
+ROOM_SECONDS = 30
+"""How long a request waits for room in its caller's share."""
+_MAX_WEIGHT = 160 * 2**20
+"""Only one body is in its parsed form at a time, and this bounds it."""
 _READ_SECONDS = 60
+_COPIES = 2
+"""A call holds its input as it came, and as it is sent to the runner."""
 
 
-def _weight(text: bytes) -> int:
-    """Roughly what it takes once parsed and checked: `[{},{}]` grows thirtyfold."""
-    return 3 * len(text) + 200 * (text.count(b"{") + text.count(b"[")) + 40 * text.count(b",")
+def no_room() -> Failure:
+    return Failure("overloaded", "this caller's large requests and unread replies fill its share")
 
 
-class Bodies:
-    def __init__(self) -> None:
-        self._held = 0
+async def read_json(request: Request, claim: Claim) -> bytes:
+    """Returns the body, which is strict JSON."""
+    too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
+    expected = int(request.headers.get("content-length", MAX_BODY))
+    if expected > MAX_BODY:
+        raise Failure("too_large", too_large)
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_READ_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY:
+                    raise Failure("too_large", too_large)
+                large = _COPIES * len(body) > SMALL
+                if large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
+                    raise no_room()
+    except (ClientDisconnect, TimeoutError):
+        raise Failure("malformed_json", "the body was cut off, or came too slowly") from None
+    text = bytes(body).removeprefix(codecs.BOM_UTF8) or b"{}"
+    claim.resize(_COPIES * len(text))
+    if exact_json.weight(text) > _MAX_WEIGHT:
+        raise Failure("too_large", "the body holds too many objects and lists")
+    try:
+        # Unlike `json`, it refuses NaN, lone surrogates and deep nesting.
+        pydantic_core.from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise Failure("malformed_json", f"the body is not JSON: {error}") from None
+    return text
 
-    @contextlib.asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[object]:
-        """The value counts against the budget until the block ends."""
-        too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
-        if int(request.headers.get("content-length", 0)) > MAX_BODY:
-            raise Failure("too_large", too_large)
-        body, weight = bytearray(), 0
-        try:
-            try:
-                async with asyncio.timeout(_READ_SECONDS):
-                    async for chunk in request.stream():
-                        body += chunk
-                        weight += (more := _weight(chunk))
-                        self._held += more
-                        if len(body) > MAX_BODY:
-                            raise Failure("too_large", too_large)
-                        if weight > BUDGET:
-                            raise Failure("too_large", "the body holds too many objects and lists")
-                        # Small calls go on while large ones fill the gateway.
-                        if self._held > BUDGET and weight > _SMALL:
-                            raise Failure("overloaded", "the gateway holds too many large calls")
-                text = body.removeprefix(codecs.BOM_UTF8) or b"{}"
-                value = pydantic_core.from_json(text, allow_inf_nan=False)
-            except (ClientDisconnect, TimeoutError):
-                raise Failure(
-                    "malformed_json", "the body was cut off, or came too slowly"
-                ) from None
-            except ValueError as error:
-                raise Failure("malformed_json", f"the body is not JSON: {error}") from None
-            yield value
-        finally:
-            self._held -= weight
+
+def paced(send: Send) -> Send:
+    """Sends a large body in pieces, each once the client has read the last.
+
+    Otherwise the server would copy all of it to a buffer that no claim counts.
+    """
+
+    async def send_in_pieces(message: Message) -> None:
+        body, start = message.get("body", b""), 0
+        while len(body) - start > SMALL:
+            await send({**message, "body": body[start : start + SMALL], "more_body": True})
+            start += SMALL
+        await send({**message, "body": body[start:]} if start else message)
+
+    return send_in_pieces

@@ -3,10 +3,11 @@
 from typing import Any
 
 from skill_operator.api.revision import Revision
+from skill_operator.gateway.bundles import Bundles
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import assign
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.routes import Route, RouteTable
+from skill_operator.gateway.routes import Route
 
 
 def shown(route: Route, call: Call) -> Revision:
@@ -32,13 +33,15 @@ def summary(name: str, route: Route, revision: Revision) -> dict[str, Any]:
     }
 
 
-async def details(
-    routes: RouteTable, name: str, route: Route, revision: Revision
-) -> dict[str, Any]:
-    contract, files = revision.contract, await routes.read_files(revision)
+async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
+    assert call.route
+    route, revision = call.route, shown(call.route, call)
+    contract = revision.contract
     # A manifest adds only settings, such as `env`, to what is shown here.
-    document = contract.document
-    is_prose = document.lower().endswith(".md")
+    is_prose = contract.document.lower().endswith(".md")
+    paths, document = await bundles.read(
+        call, revision, lambda files: (list(files), files[contract.document] if is_prose else b"")
+    )
     return summary(name, route, revision) | {
         "revision": revision.name,
         "mode": revision.mode,
@@ -50,8 +53,8 @@ async def details(
         "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
         "timeout_seconds": revision.settings.timeout_seconds,
         "confirm": revision.settings.needs_confirmation,
-        "instructions": files[document].decode(errors="replace") if is_prose else "",
-        "files": readable_files(revision, list(files)),
+        "instructions": document.decode(errors="replace"),
+        "files": readable_files(revision, paths),
     }
 
 
@@ -60,12 +63,14 @@ def readable_files(revision: Revision, paths: list[str]) -> list[str]:
     return [] if revision.contract.shape == "typed" else sorted(paths)
 
 
-async def read_file(routes: RouteTable, revision: Revision, path: str) -> bytes:
-    files = await routes.read_files(revision)
-    if path not in readable_files(revision, list(files)):
+async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
+    assert call.route
+    revision = shown(call.route, call)
+    content = await bundles.read(call, revision, lambda files: files.get(path))
+    if content is None or not readable_files(revision, [path]):
         hint = "The skill's description lists its files."
         raise Failure("not_found", f"{revision.skill} has no file {path[:200]!r}", hint=hint)
-    return files[path]
+    return content
 
 
 def health(route: Route) -> dict[str, Any]:

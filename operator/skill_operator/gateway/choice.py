@@ -1,12 +1,13 @@
 """Chooses the revision that will run a call, and checks the call against that one."""
 
 import json
+import traceback
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import Mismatch
-from skill_operator.gateway.call import Call
+from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.gateway.call import Call, parsed
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.routes import Route, Target
 from skill_operator.rollout.split import hashed_key, in_canary
@@ -54,7 +55,7 @@ def choose(route: Route, call: Call) -> Choice:
             continue
         call.target, call.track = target, track
         try:
-            body = checked_input(target, call.value)
+            body = checked_input(target, call.input)
         except Failure as failure:
             refusal = failure
             continue
@@ -67,10 +68,16 @@ def choose(route: Route, call: Call) -> Choice:
 def checked_input(target: Target, value: object) -> bytes:
     if not target.revision.runs:
         raise Failure("not_callable", f"{target.revision.skill} holds instructions; nothing runs")
+    return checked(target.checker, value)
+
+
+def checked(checker: Checker, value: object) -> bytes:
+    """Takes a value or its `Text`, and returns it as JSON with its defaults filled in."""
     try:
-        checked = target.checker.input(value)
-        return exact_json.dumps(checked, spaced=True)
-    except Mismatch as mismatch:
-        raise Failure("invalid_input", str(mismatch), details=mismatch.problems) from None
-    except ValueError as error:
+        return exact_json.dumps(checker.input(parsed(value)), spaced=True)
+    except (Mismatch, ValueError) as error:
+        # Its frames would keep the parsed value until the next collection of cycles.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, Mismatch):
+            raise Failure("invalid_input", str(error), details=error.problems) from None
         raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None

@@ -11,8 +11,6 @@ from skill_operator.gateway.catalog import tool_description
 from skill_operator.gateway.routes import RouteTable
 
 _ACCEPTED = re.compile(r"[-\w]{1,64}", re.ASCII)
-_SHORTENED = re.compile(r"[-\w]*[^_]_[0-9a-f]{16}", re.ASCII)
-"""No skill is called this, since Kubernetes allows no underscore in a name."""
 
 
 def function_name(name: str) -> str:
@@ -22,13 +20,26 @@ def function_name(name: str) -> str:
     return f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-def resolve(routes: RouteTable, name: str, namespace: str | None = None) -> Key:
-    """The skill that has this name, or this function name."""
-    if _SHORTENED.fullmatch(name[:65]):
+class FunctionNames:
+    """Finds a skill by its name or its function name, in constant time."""
+
+    def __init__(self, routes: RouteTable) -> None:
+        self._routes = routes
+        self._shortened: dict[str, Key] = {}
+        """No skill has such a name of its own, since Kubernetes allows no underscore in one."""
+        routes.listeners.append(self._route_changed)
         for route in routes:
-            if function_name(routes.name_for(route.key)) == name:
-                return route.key
-    return routes.key_for(name, namespace)
+            self._route_changed(route.key)
+
+    def _route_changed(self, key: Key) -> None:
+        name = self._routes.name_for(key)
+        if not self._routes.get(key):
+            self._shortened.pop(function_name(name), None)
+        elif function_name(name) != name:
+            self._shortened[function_name(name)] = key
+
+    def resolve(self, name: str, namespace: str | None = None) -> Key:
+        return self._shortened.get(name) or self._routes.key_for(name, namespace)
 
 
 def _definition(name: str, revision: Revision, schema_key: str) -> dict[str, Any]:

@@ -1,16 +1,22 @@
 """The HTTP front."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from skill_operator.api.names import Key
+from skill_operator.contract import exact_json
 from skill_operator.gateway import catalog, functions, openapi, runs
-from skill_operator.gateway.bodies import Bodies
+from skill_operator.gateway.bodies import no_room, paced, read_json
+from skill_operator.gateway.bundles import Bundles
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.events import as_events
@@ -21,17 +27,24 @@ from skill_operator.gateway.search import Finder
 Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
+_CHANGES = ("call", "cancel", "control")
 
-def new_call(request: Request, action: str, key: Key | None = None) -> Call:
-    address = request.client.host if request.client else ""
-    return Call(dict(request.headers.items()), key, action, address=address)
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def json_response(
+    text: bytes, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    return Response(text, status, headers, "application/json")
 
 
 def error_response(failure: Failure) -> Response:
     headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
     if failure.kind == "unauthenticated":
         headers["WWW-Authenticate"] = "Bearer"
-    return JSONResponse(failure.to_json(), failure.status, headers)
+    return json_response(exact_json.dumps(failure.to_json()), failure.status, headers)
 
 
 async def no_such_route(request: Request, error: Exception) -> Response:
@@ -45,7 +58,8 @@ async def no_such_route(request: Request, error: Exception) -> Response:
 class HttpFront:
     def __init__(self, pipeline: Pipeline, finder: Finder | None = None) -> None:
         self.pipeline, self.finder = pipeline, finder or Finder()
-        self._routes, self.bodies = pipeline.routes, Bodies()
+        self._routes, self.bundles = pipeline.routes, Bundles(pipeline.routes)
+        self._names = functions.FunctionNames(self._routes)
         self._routes.listeners.append(self._route_changed)
 
     def _route_changed(self, key: Key) -> None:
@@ -72,23 +86,39 @@ class HttpFront:
 
     def endpoint(self, action: str, handler: Handler) -> Endpoint:
         async def respond(request: Request) -> Response:
-            name, namespace = map(request.path_params.get, ("name", "namespace"))
-            key = functions.resolve(self._routes, name, namespace) if name else None
-            call = new_call(request, action, key)
+            return _Exchange(partial(self._exchange, request, action, handler))
+
+        return respond
+
+    async def _exchange(self, request: Request, action: str, handler: Handler, send: Send) -> None:
+        name, namespace = map(request.path_params.get, ("name", "namespace"))
+        key = self._names.resolve(name, namespace) if name else None
+        call = Call(dict(request.headers.items()), key, action, address=address_of(request))
+        with contextlib.closing(call):
             responding = self._respond(request, call, handler)
             streamed = "text/event-stream" in call.headers.get("accept", "")
             if streamed and action in ("call", "follow"):
                 responding = as_events(call, responding)
             response = await responding
             response.headers.update(self._reply_headers(call))
-            return response
-
-        return respond
+            if isinstance(response, StreamingResponse):
+                # Its own `__call__` would listen for a hang-up, and swallow an unread body.
+                await response.stream_response(paced(send))
+            else:
+                await response(request.scope, request.receive, paced(send))
 
     async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
         try:
             async with self.pipeline.admitted(call):
-                return await handler(request, call)
+                if call.action == "call":
+                    call.input = exact_json.Text(await read_json(request, call.request))
+                with _noticing_hang_up(request, call):
+                    response = await handler(request, call)
+                # Only a request that changed nothing may still be refused.
+                if not call.reply.resize(len(response.body), force=call.action in _CHANGES):
+                    del response
+                    raise no_room()
+                return response
         except Failure as failure:
             return error_response(failure)
 
@@ -104,28 +134,31 @@ class HttpFront:
         return headers
 
     async def _call(self, request: Request, call: Call) -> Response:
-        async with self.bodies.read(request) as call.input:
-            if "respond-async" not in call.headers.get("prefer", "").lower():
-                return JSONResponse(await self.pipeline.invoke(call))
-            run = await self.pipeline.submit(call)
-            return self._shown(run, 202, {"Preference-Applied": "respond-async"})
+        if "respond-async" not in call.headers.get("prefer", "").lower():
+            return json_response(await self.pipeline.invoke(call))
+        run = await self.pipeline.submit(call)
+        return self._shown(run, 202, {"Preference-Applied": "respond-async"})
 
     def _shown(
         self, run: runs.Run, status: int = 200, headers: dict[str, str] | None = None
     ) -> Response:
-        return JSONResponse(run.to_json(self._routes.name_for(run.key)), status, headers)
+        shown = run.shown(self._routes.name_for(run.key))
+        return json_response(exact_json.dumps(shown), status, headers)
 
     async def _own_run(self, request: Request, call: Call) -> runs.Run:
         id, namespace = request.path_params["id"], request.path_params.get("namespace")
+        await self.pipeline.reserve_result(call)
         run = await runs.read(self.pipeline.runs, self._routes.key_for(id, namespace), call)
         call.run = run.key
         return run
 
     async def _run(self, request: Request, call: Call) -> Response:
-        run = await self._own_run(request, call)
-        if call.progress:
-            run = await runs.finished(self.pipeline.runs, run.key, call)
-        return self._shown(run)
+        if not call.progress:
+            return self._shown(await self._own_run(request, call))
+        key = (await self._own_run(request, call)).key
+        call.reply.resize(0)
+        async with call.while_wanted():
+            return self._shown(await self.pipeline.finished(call, key))
 
     async def _cancel(self, request: Request, call: Call) -> Response:
         run = await self._own_run(request, call)
@@ -158,9 +191,7 @@ class HttpFront:
         return JSONResponse(openapi.document(skills))
 
     async def _describe(self, request: Request, call: Call) -> Response:
-        assert call.route
-        name, revision = request.path_params["name"], catalog.shown(call.route, call)
-        return JSONResponse(await catalog.details(self._routes, name, call.route, revision))
+        return JSONResponse(await catalog.details(self.bundles, call, request.path_params["name"]))
 
     async def _health(self, _: Request, call: Call) -> Response:
         assert call.route
@@ -168,11 +199,35 @@ class HttpFront:
         return JSONResponse(health, 200 if health["serving"] else 503)
 
     async def _file(self, request: Request, call: Call) -> Response:
-        assert call.route
-        revision = catalog.shown(call.route, call)
-        content = await catalog.read_file(self._routes, revision, request.path_params["path"])
+        content = await catalog.read_file(self.bundles, call, request.path_params["path"])
         # Never a type that a browser would run.
         return Response(content, media_type="application/octet-stream")
+
+
+class _Exchange(Response):
+    """Makes its reply when it is asked to send it, so that one block spans both steps."""
+
+    def __init__(self, exchange: Callable[[Send], Awaitable[None]]) -> None:
+        self._exchange = exchange
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._exchange(send)
+
+
+@contextlib.contextmanager
+def _noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        call.hang_up()
+
+    # A handler of `control` reads its own body.
+    listening = asyncio.create_task(listen()) if call.action != "control" else None
+    try:
+        yield
+    finally:
+        if listening:
+            listening.cancel()
 
 
 def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:

@@ -1,5 +1,6 @@
 """Speaks to runners. It tells a call that never started from one whose result is lost."""
 
+import contextlib
 import hashlib
 import hmac
 import json
@@ -9,7 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from skill_operator.api.revision import Revision
+from skill_operator.contract.exact_json import Text
 from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.gateway.budget import Claim
 from skill_operator.gateway.errors import KINDS, Failure
 from skill_operator.gateway.wire import LONGEST_LINE, Lines, Unreachable, Wire
 
@@ -75,7 +78,7 @@ def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
         return Reply(fields.get("seconds", 0), failure=failure, logs=fields.get("logs", ""))
     # Only the logs follow the seconds, and a quote inside a string is always escaped.
     end = line.rindex(b',"seconds":')
-    text, fields = line[len(_OUTPUT) : end], json.loads(b"{" + line[end + 1 :])
+    text, fields = _one_line(line[len(_OUTPUT) : end]), json.loads(b"{" + line[end + 1 :])
     seconds, logs = fields["seconds"], fields.get("logs", "")
     try:
         checker.output_text(text)
@@ -86,18 +89,33 @@ def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
     return Reply(seconds, text, logs=logs)
 
 
+def _event(line: bytes, exact: bool) -> tuple[str, Any]:
+    event = json.loads(line)
+    if not exact:
+        return event["event"], event["data"]
+    return event["event"], Text(_one_line(line[line.index(b',"data":') + 8 : -1]))
+
+
+def _one_line(text: bytes) -> bytes:
+    """A carriage return is only a space in JSON, but it ends a line of server-sent events."""
+    return text.replace(b"\r", b" ")
+
+
 def _failure(error: dict[str, Any], revision: Revision) -> Failure:
     listed = revision.contract.errors.get(error["code"])
     hint = listed.hint or listed.meaning if listed else None
     kind = "evicted" if error["kind"] == "interrupted" else error["kind"]
-    # A newer runner may know more kinds than this gateway does.
-    known = kind if kind in KINDS else "crashed"
-    return Failure(known, error["message"], code=error["code"], hint=hint)
+    # A newer runner may know more kinds. The call ran, so only the skill may ask for a retry.
+    if kind not in KINDS or (KINDS[kind].retryable and kind != "transient"):
+        kind = "crashed"
+    return Failure(kind, error["message"], code=error["code"], hint=hint)
 
 
-def _too_large(limit: int) -> bytes:
+def _dropped(lines: Lines, limit: int) -> bytes:
     """The last line that stands for one that was dropped."""
     message = f"the result is over the limit of {limit / 2**20:g} MiB"
+    if lines.crowded_out:
+        message = "the call ran, but unread replies left no room in the gateway for its result"
     error = {"kind": "output_too_large", "code": None, "message": message}
     return json.dumps({"error": error}).encode()
 
@@ -124,27 +142,36 @@ class Link:
         progress: Progress | None = None,
         *,
         limit: int = LONGEST_LINE,
+        claim: Claim | None = None,
+        exact: bool = False,
     ) -> bytes:
         """Returns the runner's last line, for `read_reply`. Cancelling this kills the call.
 
         An output of more than about `limit` bytes is dropped as it arrives, and the line then
-        says `output_too_large`.
+        says `output_too_large`. So is one for which `claim` finds no room. With `exact`, an
+        event's data is passed on as `Text`.
         """
-        last = _too_large(limit)
+        last, claim = b"", claim or Claim()
 
         def on_line(line: bytes) -> None:
             nonlocal last
             if line.startswith((_OUTPUT, _ERROR)):
                 last = line
-            elif progress:
-                event = json.loads(line)
-                progress(event["event"], event["data"])
+                return
+            claim.resize(0)
+            if progress:
+                progress(*_event(line, exact))
 
         headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        seconds, lines = 4 * revision.longest_call + 10, Lines(on_line, limit + _ENVELOPE)
+        seconds, lines = 4 * revision.longest_call + 30, Lines(on_line, limit + _ENVELOPE, claim)
         await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
-        return last
+        return last or _dropped(lines, limit)
+
+    async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:
+        """Has the runner refuse the call with this `X-Skill-Call`, unless it has started."""
+        with contextlib.suppress(NotStarted, Failure):  # an older runner has no such route
+            await self._exchange(revision, address, "POST /withdraw", headers, b"", 5)
 
     async def ask(self, runner: Runner, what: str, body: bytes = b"") -> dict[str, Any]:
         """`what` is check, parse, seal, unseal or ack. The first two wait for the imports."""

@@ -1,31 +1,31 @@
 """The one way in: authenticate, authorise, choose a revision, validate, run, record."""
 
-import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator
 
+from skill_operator.api.names import Key
+from skill_operator.api.run import MAX_OUTPUT
 from skill_operator.gateway import access, runs
 from skill_operator.gateway.access import Authenticator, Caller, admits
+from skill_operator.gateway.bodies import ROOM_SECONDS, no_room
+from skill_operator.gateway.budget import SMALL, Budget, Claim
 from skill_operator.gateway.call import Call
-from skill_operator.gateway.choice import Choice, choose
+from skill_operator.gateway.choice import choose
+from skill_operator.gateway.dispatch import Dispatcher
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Link, NotStarted, Reply, read_reply
+from skill_operator.gateway.link import Link
 from skill_operator.gateway.meter import Meter
 from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import Audit, record
 from skill_operator.gateway.routes import Route, RouteTable
-from skill_operator.rollout.analysis import Sample
-from skill_operator.rollout.split import is_compared
 
 log = logging.getLogger(__name__)
 
 _AUDITED = ("call", "cancel", "control", "search_skills", "read_skill")
-HOLD_SECONDS = 90
-MAX_CALLS_PER_SKILL = 512
-_RUN_HOLD_SECONDS = 3600
-_IDEMPOTENT_TRIES = 3
+REQUEST_BYTES = REPLY_BYTES = 128 * 2**20
+"""With one parsed value and one unpacked bundle, these are what bounds the gateway's memory."""
 
 
 class Pipeline:
@@ -40,19 +40,24 @@ class Pipeline:
     ) -> None:
         self._rates, self.runs = rates, store
         self.routes, self.meter = routes, Meter(routes)
-        self._authenticator, self._link, self._audit = authenticator, link, audit
+        self._authenticator, self._audit = authenticator, audit
+        self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
+        self.dispatch = Dispatcher(link, self.meter, self._replies, self._current).dispatch
 
     @contextlib.asynccontextmanager
     async def admitted(self, call: Call) -> AsyncIterator[None]:
         """Every request of every front runs inside this. Only a Failure comes out of it.
 
         A front that learns what a request is for only from its body enters twice. The caller is
-        identified, and charged, the first time.
+        identified, and charged, the first time. The front closes the call once its reply is sent.
         """
         started, outcome = time.monotonic(), "cancelled"
         try:
             if not call.caller:
-                self._rates.spend((await self.identify(call)).name, started)
+                name = (await self.identify(call)).name
+                self._rates.spend(name, started)
+                call.request = Claim(self._requests, name)
+                call.reply, call.backlog = Claim(self._replies, name), Claim(self._replies, name)
             if call.key:
                 call.route = await self.authorised(call)
             yield
@@ -90,25 +95,64 @@ class Pipeline:
             raise Failure("not_found", f"there is no skill {name} that {call.caller.name} may call")
         return route
 
-    async def invoke(self, call: Call) -> object:
-        """Runs an admitted call, at most once, and returns its output."""
-        route = await self._current(call)
+    async def invoke(self, call: Call) -> bytes:
+        """Runs an admitted call, at most once, and returns its output as JSON text."""
+        route, keyed = await self._current(call), bool(call.headers.get("idempotency-key"))
         has_jobs = any(target.revision.mode == "job" for target in route.targets)
-        if has_jobs and choose(route, call).target.revision.mode == "job":
-            run = await self.submit(call)
-            return (await runs.finished(self.runs, run.key, call)).output()
+        # Only a run is stored, so only a run can be found again by its key from any gateway.
+        if keyed or (has_jobs and choose(route, call).target.revision.mode == "job"):
+            key = (await self.submit(call)).key
+            call.input = None
+            call.request.resize(0)
+            call.reply.resize(0)
+            return (await self._await_run(call, key, keep=keyed)).output_text()
         reply = await self.dispatch(call)
         if reply.failure:
             raise reply.failure
-        return reply.output
+        return reply.text
 
     async def submit(self, call: Call) -> runs.Run:
         """Makes a run of an admitted call, once its input is known to be valid."""
         call.background = True
-        choice = choose(await self._current(call), call)
-        run = await runs.submit(self.runs, call, choice.key)
+        if call.headers.get("idempotency-key"):
+            await self.reserve_result(call)
+        key = choose(await self._current(call), call).key
+        run = await runs.submit(self.runs, call, key)
         call.run = run.key
         return run
+
+    async def reserve_result(self, call: Call) -> None:
+        """Waits for room to read a run that may have a result."""
+        if not await call.reply.wait(MAX_OUTPUT, ROOM_SECONDS):
+            raise no_room()
+
+    async def finished(self, call: Call, key: Key) -> runs.Run:
+        """Waits for a run's end. Its result is kept only once the caller's share has room."""
+        while True:
+            run = await runs.finished(self.runs, key, call)
+            if call.reply.resize(len(run.result)):
+                return run
+            size, call.progress = len(run.result), None
+            del run
+            await call.reply.wait(size, ROOM_SECONDS)
+
+    async def _await_run(self, call: Call, key: Key, *, keep: bool) -> runs.Run:
+        """`keep` is for a run whose caller can come back for it."""
+        try:
+            async with call.while_wanted():
+                return await self.finished(call, key)
+        except Failure as failure:
+            if call.abandoned and not keep:
+                await self._cancel_unless_started(call, key)
+            if failure.retryable:
+                raise Failure("lost", f"the run {key[1]} cannot be followed: {failure}") from None
+            raise
+
+    async def _cancel_unless_started(self, call: Call, key: Key) -> None:
+        with contextlib.suppress(Failure):
+            run = await self.runs.read(key, call)
+            if run and run.status.phase in ("Pending", "Queued"):
+                await self.runs.cancel(key)
 
     async def _current(self, call: Call) -> Route:
         """A call that waited, for its body or for a pod, follows the route as it is now."""
@@ -116,64 +160,3 @@ class Pipeline:
         while not call.route or call.route is not self.routes.get(call.key):
             call.route = await self.authorised(call)
         return call.route
-
-    async def dispatch(self, call: Call) -> Reply:
-        """Runs the call on a pod that is there, or waits for one."""
-        assert call.key
-        if self.meter.in_flight(call.key) >= MAX_CALLS_PER_SKILL:
-            raise Failure("overloaded", f"{MAX_CALLS_PER_SKILL} calls are running or waiting")
-        began, tries = asyncio.get_running_loop().time(), 0
-        while True:
-            route = await self._current(call)
-            choice = choose(route, call)
-            revision = choice.target.revision
-            hold = _RUN_HOLD_SECONDS if call.background else HOLD_SECONDS
-            with self.meter.counting(call.key, choice.target):
-                reply = await self._attempt(
-                    call, route, choice, began + max(hold, revision.longest_call)
-                )
-                if reply:
-                    choice.target.note(reply.failure)
-            if reply:
-                self._sample(route, choice, reply)
-                tries += 1
-                lost = reply.failure and reply.failure.kind == "lost"
-                if not (lost and revision.settings.idempotent and tries < _IDEMPOTENT_TRIES):
-                    return reply
-
-    async def _attempt(
-        self, call: Call, route: Route, choice: Choice, deadline: float
-    ) -> Reply | None:
-        """None if the call did not start."""
-        target, pool = choice.target, choice.target.pool
-        try:
-            address = await pool.acquire(deadline)
-        except TimeoutError:
-            if pool.alive:
-                raise Failure("overloaded", "every pod stayed busy") from None
-            raise Failure("unavailable", f"no pod became ready: {route.trouble}") from None
-        if not address:
-            return None
-        refused = False
-        try:
-            line = await self._link.call(
-                target.revision, address, choice.body, call.context, call.progress
-            )
-        except NotStarted:
-            refused = True
-            return None
-        except Failure as lost:
-            refused = True
-            return Reply(0, failure=lost)
-        finally:
-            pool.release(address, refused=refused)
-        return read_reply(line, target.revision, target.checker)
-
-    def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
-        failure, analysis = reply.failure, route.status.analysis
-        if choice.key is None or not analysis or not is_compared(choice.key, route.percent):
-            return
-        if not (failure and failure.kind == "invalid_input"):
-            code = failure.code[:64] if failure else None
-            sample = Sample(choice.track, choice.key, code, reply.seconds)
-            self.meter.sample(route.key, analysis.window, sample)

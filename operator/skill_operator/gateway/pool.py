@@ -1,6 +1,7 @@
-"""The pods of one revision, and the calls that wait for one, first come first served."""
+"""The pods of one revision, and the calls that wait for one. Callers take turns."""
 
 import asyncio
+import random
 from collections import Counter, deque
 
 _REST_SECONDS = 0.02, 0.5
@@ -13,7 +14,8 @@ class Pool:
         self._busy: Counter[str] = Counter()
         self._resting: set[str] = set()
         self._refusals: Counter[str] = Counter()
-        self._waiters: deque[asyncio.Future[str | None]] = deque()
+        self._waiters: dict[str, deque[asyncio.Future[str | None]]] = {}
+        """Each caller's calls in order, and first the caller whose turn is next."""
 
     @property
     def alive(self) -> bool:
@@ -22,25 +24,27 @@ class Pool:
 
     @property
     def waiting(self) -> int:
-        return len(self._waiters)
+        return sum(map(len, list(self._waiters.values())))
 
     def update(self, addresses: list[str]) -> None:
         self._addresses = addresses
         self._refusals = Counter({address: self._refusals[address] for address in addresses})
         self._serve()
 
-    async def acquire(self, deadline: float) -> str | None:
+    async def acquire(self, caller: str = "") -> str | None:
         """A pod with a free slot, or None if the call should choose its revision anew."""
         if not self._waiters and (address := self._take()):
             return address
         waiter: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
+        queue = self._waiters.setdefault(caller, deque())
+        queue.append(waiter)
         try:
-            async with asyncio.timeout_at(deadline):
-                return await waiter
+            return await waiter
         except BaseException:
-            if waiter in self._waiters:
-                self._waiters.remove(waiter)
+            if waiter in queue:
+                queue.remove(waiter)
+                if not queue:
+                    del self._waiters[caller]
             elif not waiter.cancelled() and (address := waiter.result()):
                 self.release(address)
             raise
@@ -62,7 +66,7 @@ class Pool:
     def interrupt(self) -> None:
         """Has the waiting calls choose again, since their route changed."""
         while self._waiters:
-            if not (waiter := self._waiters.popleft()).done():
+            if not (waiter := self._next()).done():
                 waiter.set_result(None)
 
     def _wake(self, address: str) -> None:
@@ -71,17 +75,26 @@ class Pool:
 
     def _take(self) -> str | None:
         usable = (address for address in self._addresses if address not in self._resting)
-        address = min(usable, key=self._busy.__getitem__, default=None)
+        # Ties are drawn by lot, or every gateway would choose the same pod.
+        address = min(usable, key=lambda each: (self._busy[each], random.random()), default=None)
         if address is None or self._busy[address] >= self._slots:
             return None
         self._busy[address] += 1
         return address
 
+    def _next(self) -> asyncio.Future[str | None]:
+        caller = next(iter(self._waiters))
+        queue = self._waiters.pop(caller)
+        waiter = queue.popleft()
+        if queue:
+            self._waiters[caller] = queue
+        return waiter
+
     def _serve(self) -> None:
         while self._waiters:
-            if self._waiters[0].done():
-                self._waiters.popleft()
+            if next(iter(self._waiters.values()))[0].done():
+                self._next()
             elif address := self._take():
-                self._waiters.popleft().set_result(address)
+                self._next().set_result(address)
             else:
                 return

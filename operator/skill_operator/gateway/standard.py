@@ -4,13 +4,13 @@ Many skills in the wild break that standard, and clients must then refuse them. 
 served as written where it conforms, and with its front matter mended where it does not.
 """
 
-import asyncio
 import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import yaml
@@ -19,9 +19,12 @@ from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.contract.model import Files
 from skill_operator.gateway import catalog
+from skill_operator.gateway.bundles import Bundles
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.routes import Route, RouteTable, Target
+from skill_operator.gateway.routes import Route, Target
+
+T = TypeVar("T")
 
 DOCUMENT = "SKILL.md"
 _MAX_DESCRIPTION = 1024
@@ -55,20 +58,19 @@ def served(route: Route, call: Call) -> Target:
     return target
 
 
-async def files(routes: RouteTable, target: Target) -> Files:
-    stored = await routes.read_files(target.revision)
-    return (await asyncio.to_thread(_conforming, target.revision, stored))[1]
+async def read(bundles: Bundles, call: Call, target: Target, pick: Callable[[Files], T]) -> T:
+    revision = target.revision
+    return await bundles.read(call, revision, lambda files: pick(_conforming(revision, files)[1]))
 
 
-async def manifest(routes: RouteTable, target: Target) -> Manifest:
+async def manifest(bundles: Bundles, call: Call, target: Target) -> Manifest:
     def describe(stored: Files) -> Manifest:
         front_matter, files = _conforming(target.revision, stored)
         listing = [(path, _digest(data), len(data)) for path, data in files.items()]
         return Manifest(front_matter, listing, _digest(artifact(files)))
 
     if target not in _manifests:
-        stored = await routes.read_files(target.revision)
-        _manifests[target] = await asyncio.to_thread(describe, stored)
+        _manifests[target] = await bundles.read(call, target.revision, describe)
     return _manifests[target]
 
 

@@ -1,12 +1,12 @@
 """`/.well-known/agent-skills/`: standard skills for clients that download and install them."""
 
-import asyncio
 from collections import Counter
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from skill_operator.contract.model import Files
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.gateway import standard
 from skill_operator.gateway.call import Call
@@ -20,13 +20,13 @@ _ARTIFACTS = {"skill-md": standard.DOCUMENT, "archive": "skill.zip"}
 
 
 def well_known_routes(front: HttpFront) -> list[Route]:
-    routes = front.pipeline.routes
+    routes, bundles = front.pipeline.routes, front.bundles
 
     async def index(_: Request, call: Call) -> Response:
         skills = standard.among(await front.pipeline.visible(call), call)
         namesakes, entries = Counter(name for _, name in skills), []
         for (namespace, name), target in skills.items():
-            manifest = await standard.manifest(routes, target)
+            manifest = await standard.manifest(bundles, call, target)
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
             unique = namesakes[name] == 1 or namespace == routes.default_namespace
             entries.append(
@@ -41,15 +41,18 @@ def well_known_routes(front: HttpFront) -> list[Route]:
         return JSONResponse({"$schema": _SCHEMA, "skills": entries}, headers=_HEADERS)
 
     async def download(request: Request, call: Call) -> Response:
+        def pick(files: Files) -> bytes | None:
+            if name == _ARTIFACTS["archive"] and len(files) > 1:
+                return standard.artifact(files)
+            return files[name] if name == standard.DOCUMENT else None
+
         assert call.route
-        files = await standard.files(routes, standard.served(call.route, call))
-        if request.path_params["file"] == standard.DOCUMENT:
-            return Response(files[standard.DOCUMENT], 200, _HEADERS, "text/markdown")
-        if request.path_params["file"] != _ARTIFACTS["archive"] or len(files) == 1:
+        name, target = request.path_params["file"], standard.served(call.route, call)
+        if (content := await standard.read(bundles, call, target, pick)) is None:
             hint = f"{_ROOT}/index.json gives the address of each skill."
             raise Failure("not_found", "there is no such download", hint=hint)
-        archive = await asyncio.to_thread(standard.artifact, files)
-        return Response(archive, 200, _HEADERS, "application/zip")
+        kind = "text/markdown" if name == standard.DOCUMENT else "application/zip"
+        return Response(content, 200, _HEADERS, kind)
 
     return [
         Route(f"{_ROOT}/index.json", front.endpoint("list", index)),

@@ -3,12 +3,13 @@
 import re
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.gateway.functions import function_name, resolve
+from skill_operator.gateway.functions import FunctionNames, function_name
 from skill_operator.gateway.routes import RouteTable
 
 
 def test_function_names_lead_back_to_their_skills():
     routes = RouteTable("default", None)
+    known = FunctionNames(routes)
     namespaces = ["default", "team", *("n" * length for length in (44, 45, 46, 47, 63))]
     names = ["a.b", "a-b", "0123456789abcdef", "x" * 62 + "a", "x" * 62 + "b"]
     keys = [(namespace, name) for namespace in namespaces for name in names]
@@ -17,4 +18,8 @@ def test_function_names_lead_back_to_their_skills():
     for key in keys:
         name = function_name(routes.name_for(key))
         assert re.fullmatch(r"[-a-zA-Z0-9_]{1,64}", name)
-        assert resolve(routes, name) == key
+        assert known.resolve(name) == key
+    for key in keys:
+        routes.remove(key)
+        name = function_name(routes.name_for(key))
+        assert known.resolve(name) == routes.key_for(name)

@@ -2,58 +2,68 @@
 
 import asyncio
 import itertools
-import json
 from typing import Any
 
+from skill_operator.contract import exact_json
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
+from skill_operator.gateway.events import Backlog
 from skill_operator.gateway.mcp.protocol import Context, wants_progress
+from skill_operator.gateway.mcp.results import readable
 from skill_operator.gateway.pipeline import Pipeline
 
-_BACKLOG = 2000
-"""A client that falls further behind loses progress, never the result."""
+_MAX_MESSAGE = 2**14
+"""Bytes of a progress message. It is for a person to read, and the SDK copies it several times."""
 
 
 class Calls:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._running: dict[object, asyncio.Queue[str | None]] = {}
+        self._running: dict[object, tuple[asyncio.Task[bytes], Call]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
 
-    async def run(self, context: Context, call: Call) -> object:
-        news: asyncio.Queue[str | None] = asyncio.Queue()
+    async def run(self, context: Context, call: Call) -> bytes:
+        backlog = Backlog(call)
 
         def progress(name: str, data: Any) -> None:
-            if news.qsize() < _BACKLOG:
-                news.put_nowait(f"{name} {json.dumps(data, ensure_ascii=False)}" if data else name)
+            text = readable(exact_json.dumps(data, spaced=True))
+            message = name.encode(errors="backslashreplace")
+            if text not in (b"{}", b"null"):
+                message += b" " + text
+            backlog.add(
+                message if len(message) <= _MAX_MESSAGE else message[:_MAX_MESSAGE] + b"..."
+            )
 
         call.progress = progress if wants_progress(context) else None
         # A task of its own, because the SDK's cancellation would also interrupt its clean-up.
         task = asyncio.create_task(self._pipeline.invoke(call))
-        task.add_done_callback(lambda _: news.put_nowait(None))
         address = _address(call, context.request_id)
-        self._running[address] = news
+        self._running[address] = task, call
         try:
             steps = itertools.count(1)
-            while (message := await news.get()) is not None:
-                await context.session.report_progress(next(steps), message=message)
-            if not task.done():
+            async for message in backlog.follow(task):
+                if text := message.decode(errors="ignore"):
+                    await context.session.report_progress(next(steps), message=text)
+            if task.cancelled():
                 raise Failure("cancelled", "the client cancelled the call")
             return task.result()
         finally:
             self._running.pop(address, None)
             if not task.done():
-                stopping = asyncio.create_task(self._stop(task, call))
-                self._stopping.add(stopping)
-                stopping.add_done_callback(self._stopping.discard)
+                self._cancel(task, call)
 
     def cancel(self, call: Call, request_id: object) -> None:
-        """For older clients, which cancel with a message. Newer ones hang up."""
-        news = self._running.get(_address(call, request_id))
-        if news and "mcp-session-id" in call.headers:
-            news.put_nowait(None)
+        """For older clients, which cancel with a message. Newer ones close the response."""
+        running = self._running.get(_address(call, request_id))
+        if running and "mcp-session-id" in call.headers:
+            self._cancel(*running)
 
-    async def _stop(self, task: asyncio.Task[object], call: Call) -> None:
+    def _cancel(self, task: asyncio.Task[bytes], call: Call) -> None:
+        stopping = asyncio.create_task(self._stop(task, call))
+        self._stopping.add(stopping)
+        stopping.add_done_callback(self._stopping.discard)
+
+    async def _stop(self, task: asyncio.Task[bytes], call: Call) -> None:
         # A run that is being created can be cancelled only once it has a name.
         while call.background and not call.run and not task.done():
             await asyncio.wait([task], timeout=0.05)

@@ -5,6 +5,7 @@ import json
 
 from mcp import types
 
+from skill_operator.contract import exact_json
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 
@@ -17,11 +18,12 @@ _FORM = {
 
 
 def question(name: str, call: Call) -> types.InputRequiredResult:
-    assert isinstance(call.input, dict)
+    input = call.value
+    assert isinstance(input, dict)
     lines = [f"Run the skill {name}?"]
     # Cut field by field, so that a long value cannot push another out of sight.
-    for field, value in call.input.items():
-        line = json.dumps({field: value}, ensure_ascii=False)[1:-1]
+    for field, value in input.items():
+        line = exact_json.dumps({field: value}, spaced=True).decode()[1:-1]
         rest = len(line) - _SHOWN
         lines.append(f"{line[:_SHOWN]}... and {rest} more characters" if rest > 0 else line)
     form = types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=_FORM)
@@ -41,5 +43,5 @@ def is_given(call: Call, params: types.CallToolRequestParams) -> bool:
 
 def _key(call: Call) -> str:
     """Ties an answer to the skill and the input that were shown, with nothing to remember."""
-    asked = json.dumps([call.key, call.input], sort_keys=True)
+    asked = json.dumps([call.key, call.value], sort_keys=True, default=repr)
     return f"confirm-{hashlib.sha256(asked.encode()).hexdigest()[:32]}"

@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from skill_operator.contract import exact_json
+from skill_operator.gateway.bodies import no_room, paced, read_json
+from skill_operator.gateway.call import Call, parsed
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import HttpFront, error_response, new_call
+from skill_operator.gateway.http import HttpFront, address_of, error_response
+from skill_operator.gateway.mcp.splices import McpCall
 
 if TYPE_CHECKING:
     from skill_operator.gateway.mcp.transport import Transport
+
+_MAX_WEIGHT = 4 * 2**20
+_SDK_COPIES = 3
 
 
 class Door:
@@ -23,16 +30,16 @@ class Door:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        call = new_call(request, "mcp")
-        async with contextlib.AsyncExitStack() as held:
+        call = McpCall(dict(request.headers.items()), action="mcp", address=address_of(request))
+        with contextlib.closing(call):
             try:
                 async with self._front.pipeline.admitted(call):
-                    message = await held.enter_async_context(self._front.bodies.read(request))
+                    message = _without_arguments(await read_json(request, call.request), call)
                     transport = self._transport or await self._load()
             except Failure as failure:
                 await error_response(failure)(scope, receive, send)
             else:
-                await transport.serve(request, call, message, send)
+                await transport.serve(request, call, message, paced(send))
 
     async def _load(self) -> "Transport":
         async with self._loading:
@@ -43,3 +50,24 @@ class Door:
                 self._transport = await module.Transport(self._front, self._max_tools).started()
         assert self._transport
         return self._transport
+
+
+def _without_arguments(text: bytes, call: Call) -> bytes:
+    """Moves a tool's arguments to `call.input`. The SDK would round and copy them."""
+    arguments = b"{}"
+    message = parsed(exact_json.Text(text))
+    try:
+        match message:
+            case {"method": "tools/call", "params": {"arguments": dict()} as params}:
+                arguments = exact_json.dumps(params.pop("arguments"))
+                text = exact_json.dumps(message)
+    except ValueError as error:
+        raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None
+    finally:
+        message = params = {}  # a failure's traceback would keep them
+    call.input, weight = exact_json.Text(arguments), exact_json.weight(text)
+    if weight > _MAX_WEIGHT:
+        raise Failure("too_large", "apart from a tool's arguments, the message is too large")
+    if not call.request.resize(max(call.request.size, _SDK_COPIES * weight)):
+        raise no_room()
+    return text

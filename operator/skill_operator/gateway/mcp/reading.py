@@ -4,12 +4,12 @@ import json
 
 from mcp import types
 
+from skill_operator.contract import exact_json
 from skill_operator.gateway import catalog
-from skill_operator.gateway.call import Call
 from skill_operator.gateway.http import HttpFront
 from skill_operator.gateway.mcp import results
 from skill_operator.gateway.mcp.resources import contents, uri
-from skill_operator.gateway.routes import RouteTable
+from skill_operator.gateway.mcp.splices import McpCall, is_utf8
 
 _PAGE = 50_000
 """Characters. Clients cut off or refuse a much longer result."""
@@ -17,7 +17,7 @@ _FOR_USE = ("when_to_use", "when_not_to_use")
 _FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "confirm", "files")
 
 
-async def search(front: HttpFront, call: Call, query: str) -> types.CallToolResult:
+async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolResult:
     found = []
     for route in await front.finder.find(query, await front.pipeline.visible(call), limit=5):
         about = catalog.shown(route, call).contract.model_dump(
@@ -25,18 +25,18 @@ async def search(front: HttpFront, call: Call, query: str) -> types.CallToolResu
         )
         found.append({"name": front.pipeline.routes.name_for(route.key), **about})
     advice = "Use read_skill on one that fits." if found else "Try other words, or do without."
-    return results.output({"skills": found, "next": advice})
+    return results.output(call, exact_json.dumps({"skills": found, "next": advice}, spaced=True))
 
 
-async def read(routes: RouteTable, call: Call, path: str, offset: int) -> types.CallToolResult:
-    assert call.route
-    revision = catalog.shown(call.route, call)
+async def read(front: HttpFront, call: McpCall, path: str, offset: int) -> types.CallToolResult:
+    assert call.key
     if path := path.removeprefix("./"):
-        file = contents(uri(call.route.key, path), await catalog.read_file(routes, revision, path))
-        if isinstance(file, types.BlobResourceContents):
-            return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
-        return results.text(_page(file.text, offset))
-    details = await catalog.details(routes, routes.name_for(call.route.key), call.route, revision)
+        data = await catalog.read_file(front.bundles, call, path)
+        if is_utf8(data):
+            return results.text(_page(data.decode(), offset))
+        file = contents(call, uri(call.key, path), data)
+        return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
+    details = await catalog.details(front.bundles, call, front.pipeline.routes.name_for(call.key))
     result = results.text(_page(details["instructions"], offset))
     if not offset:
         about = {key: details[key] for key in _FOR_CALLS if details[key]}

@@ -1,6 +1,5 @@
 """The `io.modelcontextprotocol/skills` extension: standard skills as `skill://` resources."""
 
-import base64
 import mimetypes
 import re
 from typing import Any
@@ -10,9 +9,11 @@ from mcp import types
 
 from skill_operator.api.names import Key
 from skill_operator.gateway import standard
+from skill_operator.gateway.bodies import no_room
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.pipeline import Pipeline
+from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.mcp.splices import McpCall, is_utf8
 from skill_operator.gateway.routes import Target
 
 _PAGE = 100
@@ -27,18 +28,20 @@ def uri(key: Key, path: str = standard.DOCUMENT) -> str:
     return f"skill://{key[0]}/{key[1]}/{quote(path)}"
 
 
-def contents(uri: str, data: bytes) -> types.TextResourceContents | types.BlobResourceContents:
+def contents(
+    call: McpCall, uri: str, data: bytes
+) -> types.TextResourceContents | types.BlobResourceContents:
+    if not call.reply.resize(len(data)):
+        raise no_room()
     kind = "text/markdown" if uri.endswith(".md") else mimetypes.guess_type(uri)[0]
-    try:
-        return types.TextResourceContents(uri=uri, mime_type=kind, text=data.decode())
-    except UnicodeDecodeError:
-        blob = base64.b64encode(data).decode()
-        return types.BlobResourceContents(uri=uri, mime_type=kind, blob=blob)
+    if is_utf8(data):
+        return types.TextResourceContents(uri=uri, mime_type=kind, text=call.splices.string(data))
+    return types.BlobResourceContents(uri=uri, mime_type=kind, blob=call.splices.base64(data))
 
 
 class Resources:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._routes = pipeline, pipeline.routes
+    def __init__(self, front: HttpFront) -> None:
+        self._pipeline, self._bundles = front.pipeline, front.bundles
 
     async def list_resources(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)
@@ -59,21 +62,21 @@ class Resources:
 
     async def list_skills(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)
-        skills = [await self._entry(key, target) for key, target in page.items()]
+        skills = [await self._entry(call, key, target) for key, target in page.items()]
         return {"skills": skills, **more, **_ENVELOPE}
 
     async def get_skill(self, call: Call, params: GetSkillParams) -> object:
         key, target, path = await self._located(call, params.uri)
         if path != standard.DOCUMENT:
             raise Failure("not_found", f"the URI of this skill is {uri(key)}")
-        return {"skill": await self._entry(key, target), **_ENVELOPE}
+        return {"skill": await self._entry(call, key, target), **_ENVELOPE}
 
-    async def read(self, call: Call, params: types.ReadResourceRequestParams) -> object:
+    async def read(self, call: McpCall, params: types.ReadResourceRequestParams) -> object:
         key, target, path = await self._located(call, params.uri)
-        files = await standard.files(self._routes, target)
-        if path not in files:
+        data = await standard.read(self._bundles, call, target, lambda files: files.get(path))
+        if data is None:
             raise Failure("not_found", f"{key[1]} has no file {path[:200]!r}")
-        return types.ReadResourceResult(contents=[contents(params.uri, files[path])])
+        return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
 
     async def _located(self, call: Call, uri: str) -> tuple[Key, Target, str]:
         if not (parts := re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)):
@@ -92,8 +95,8 @@ class Resources:
         more = {"nextCursor": "/".join(keys[_PAGE - 1])} if len(keys) > _PAGE else {}
         return {key: skills[key] for key in keys[:_PAGE]}, more
 
-    async def _entry(self, key: Key, target: Target) -> dict[str, Any]:
-        manifest = await standard.manifest(self._routes, target)
+    async def _entry(self, call: Call, key: Key, target: Target) -> dict[str, Any]:
+        manifest = await standard.manifest(self._bundles, call, target)
         resources = [
             {"uri": uri(key, path), "digest": digest, "size": size}
             for path, digest, size in manifest.files

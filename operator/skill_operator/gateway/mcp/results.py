@@ -1,10 +1,12 @@
 """Outputs and failures, put so that a model knows what to do next."""
 
-import json
+import contextlib
 
 from mcp import types
 
+from skill_operator.contract import exact_json
 from skill_operator.gateway.errors import KINDS, Failure
+from skill_operator.gateway.mcp.splices import McpCall
 
 _HINTS = {
     "not_found": "search_skills finds the skills that you may use.",
@@ -16,6 +18,8 @@ _HINTS = {
         "elicitation, or to have their application send the header `X-Skill-Confirm: true`."
     ),
 }
+_MAX_REWRITTEN = 2**18
+"""Bytes. No model reads more, and the rewritten text is a second copy."""
 _MISSING = "If the user has not given a missing value, ask them for it. Do not guess."
 
 
@@ -23,11 +27,27 @@ def text(content: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=content)])
 
 
-def output(value: object) -> types.CallToolResult:
-    result = text(json.dumps(value, ensure_ascii=False))
-    if isinstance(value, dict):
-        result.structured_content = value
-    return result
+def output(call: McpCall, output: bytes) -> types.CallToolResult:
+    """Takes JSON text, and gives it both as text and, if it is an object, as structured content."""
+    result = text(call.splices.string(readable(output)))
+    if not output.lstrip().startswith(b"{"):
+        return result
+    if exact_json.without_lone_surrogates(output) == output:
+        result.structured_content = call.splices.json_object(output)
+        return result
+    # Clients would refuse the whole message, and leave their user with no reason.
+    message = "the call ran, but its output holds a lone surrogate; it follows as JSON text"
+    refusal = error(Failure("invalid_output", message))
+    refusal.content += result.content
+    return refusal
+
+
+def readable(json: bytes) -> bytes:
+    """Writes `\\u4e2d` as its character, which a model reads better."""
+    if len(json) <= _MAX_REWRITTEN:
+        with contextlib.suppress(ValueError):
+            return exact_json.dumps(exact_json.loads(json), spaced=True)
+    return json
 
 
 def error(failure: Failure) -> types.CallToolResult:
@@ -37,6 +57,6 @@ def error(failure: Failure) -> types.CallToolResult:
         body["hint"] = _HINTS.get(failure.kind, failure.hint)
     if any(detail.get("problem") == "missing" for detail in failure.details):
         body["hint"] += f" {_MISSING}"
-    result = text(json.dumps(body, ensure_ascii=False))
+    result = text(exact_json.dumps(body, spaced=True).decode())
     result.is_error = True
     return result

@@ -7,9 +7,11 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract import exact_json
+from skill_operator.contract.schema import Checker
 from skill_operator.gateway import standard
 from skill_operator.gateway.call import Call
+from skill_operator.gateway.choice import checked
 from skill_operator.gateway.errors import KINDS, Failure
 from skill_operator.gateway.http import HttpFront
 from skill_operator.gateway.mcp import confirmation, protocol, reading, results, tools
@@ -17,6 +19,7 @@ from skill_operator.gateway.mcp.calls import Calls
 from skill_operator.gateway.mcp.changes import Changes, Lists
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.gateway.mcp.resources import GetSkillParams, Resources
+from skill_operator.gateway.mcp.splices import McpCall
 
 _BUILT_IN = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
 
@@ -27,7 +30,7 @@ class McpFront:
         self._pipeline, self._routes = front.pipeline, front.pipeline.routes
         self.calls, self.changes = Calls(front.pipeline), Changes(front.pipeline, self._lists)
         self.server = protocol.SkillServer()
-        resources, paged = Resources(front.pipeline), types.PaginatedRequestParams
+        resources, paged = Resources(front), types.PaginatedRequestParams
         add = self.server.add_request_handler
         add("tools/call", types.CallToolRequestParams, self._call_tool)
         add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
@@ -39,7 +42,7 @@ class McpFront:
         add("skills/get", GetSkillParams, self._admitted(resources.get_skill))
 
     def _admitted(
-        self, handler: Callable[[Call, Any], Awaitable[object]]
+        self, handler: Callable[[McpCall, Any], Awaitable[object]]
     ) -> Callable[[Context, Any], Awaitable[Any]]:
         async def answer(context: Context, params: Any) -> object:
             try:
@@ -88,7 +91,7 @@ class McpFront:
     async def _call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        call: Call = _scope(context, "call")
+        call: McpCall = _scope(context, "call")
         call.action = params.name if params.name in (tools.SEARCH.name, tools.READ.name) else "call"
         try:
             async with self._pipeline.admitted(call):
@@ -100,23 +103,17 @@ class McpFront:
             return results.error(failure)
 
     async def _use(
-        self, context: Context, params: types.CallToolRequestParams, call: Call
+        self, context: Context, params: types.CallToolRequestParams, call: McpCall
     ) -> types.CallToolResult:
-        given: dict[str, Any] = {"name": params.name, "input": params.arguments or {}}
-        if params.name in _BUILT_IN:
-            try:
-                given = _BUILT_IN[params.name].input(given["input"])
-            except Mismatch as mismatch:
-                raise Failure("invalid_input", str(mismatch), details=mismatch.problems) from None
+        given = _arguments(params.name, call)
         if params.name == tools.SEARCH.name:
             return await reading.search(self._front, call, given["query"])
         await self._address(call, given["name"])
         if params.name == tools.READ.name:
-            return await reading.read(self._routes, call, given["path"], int(given["offset"]))
-        call.input = given["input"]
+            return await reading.read(self._front, call, given["path"], int(given["offset"]))
         if protocol.can_elicit(context):
             call.confirmed = confirmation.is_given(call, params)
-        return results.output(await self.calls.run(context, call))
+        return results.output(call, await self.calls.run(context, call))
 
     async def _address(self, call: Call, name: str) -> None:
         call.key = self._routes.key_for(name)
@@ -126,6 +123,15 @@ class McpFront:
                 if tools.tool_name(self._routes.name_for(route.key)) == name:
                     call.key = route.key
         call.route = await self._pipeline.authorised(call)
+
+
+def _arguments(tool: str, call: Call) -> dict[str, Any]:
+    """Returns a tool's own arguments, and leaves in `call.input` what is for the skill."""
+    if tool not in _BUILT_IN:
+        return {"name": tool}
+    given: dict[str, Any] = exact_json.loads(checked(_BUILT_IN[tool], call.input))
+    call.input = exact_json.Text(exact_json.dumps(given.pop("input", None)))
+    return given
 
 
 def _scope(context: Context, key: str) -> Any:

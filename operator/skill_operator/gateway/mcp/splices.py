@@ -1,0 +1,77 @@
+"""Carries large or exact values around the SDK, which would copy them and round their numbers.
+
+The SDK serialises a short placeholder, and the value takes its place as the reply is sent.
+"""
+
+import base64
+import codecs
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from skill_operator.contract import exact_json
+from skill_operator.gateway.call import Call
+
+_MARK = os.urandom(12).hex()
+_PLACEHOLDER = re.compile(rb'\{"%b(\d+)":0\}|"%b(\d+)"' % (_MARK.encode(), _MARK.encode()))
+_PIECE = 3 * 2**14
+"""A multiple of three, so that pieces in base64 can be joined."""
+
+
+def _pieces(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        for _ in codecs.iterdecode(_pieces(data), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+class Splices:
+    """The values of one reply."""
+
+    def __init__(self) -> None:
+        self._values: list[Iterable[bytes]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def json_object(self, text: bytes) -> dict[str, int]:
+        return {self._add(_pieces(text)): 0}
+
+    def string(self, data: bytes) -> str:
+        """The data must be UTF-8."""
+        texts = codecs.iterdecode(_pieces(data), "utf-8")
+        return self._add(_quoted(exact_json.dumps(text)[1:-1] for text in texts))
+
+    def base64(self, data: bytes) -> str:
+        return self._add(_quoted(map(base64.b64encode, _pieces(data))))
+
+    def _add(self, pieces: Iterable[bytes]) -> str:
+        self._values.append(pieces)
+        return f"{_MARK}{len(self._values) - 1}"
+
+    def filled(self, body: bytes) -> Iterator[bytes]:
+        """Yields the body in pieces, with the values in place."""
+        start = 0
+        for found in _PLACEHOLDER.finditer(body):
+            yield body[start : found.start()]
+            yield from self._values[int(found[1] or found[2])]
+            start = found.end()
+        yield body[start:]
+
+
+@dataclass
+class McpCall(Call):
+    splices: Splices = field(default_factory=Splices)
+
+
+def _quoted(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    yield b'"'
+    yield from pieces
+    yield b'"'
