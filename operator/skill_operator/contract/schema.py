@@ -181,7 +181,8 @@ def _integer(value: Any) -> Any:
 
 def _number(value: Any) -> Any:
     if isinstance(value, str) and _NUMBER.fullmatch(value) and math.isfinite(float(value)):
-        return int(value) if _INTEGER.fullmatch(value) else float(value)
+        with contextlib.suppress(ValueError):
+            return exact_json.loads(value)
     return value
 
 

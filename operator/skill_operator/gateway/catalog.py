@@ -48,7 +48,7 @@ async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
         "when_to_use": contract.when_to_use,
         "when_not_to_use": contract.when_not_to_use,
         "input_schema": contract.input_schema,
-        "output_schema": contract.output_schema,
+        "output_schema": contract.reply_schema,
         "examples": [{"input": case.input, "error": case.error} for case in contract.examples],
         "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
         "timeout_seconds": revision.settings.timeout_seconds,

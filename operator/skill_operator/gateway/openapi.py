@@ -61,7 +61,7 @@ def _path(name: str, revision: Revision) -> Json:
             "description": tool_description(revision),
             "parameters": [_CONFIRM] if revision.settings.needs_confirmation else [],
             "requestBody": {"required": required, "content": {"application/json": content}},
-            "responses": {"200": _body("The output.", contract.output_schema or {})} | _FAILURES,
+            "responses": {"200": _body("The output.", contract.reply_schema or {})} | _FAILURES,
         },
         "get": {
             "operationId": function_name(f"read_{name}"),

@@ -114,7 +114,7 @@ def _definition(name: str, revision: Revision) -> types.Tool:
     description = tool_description(revision)
     if contract.shape == "script":
         description += f"\n\nFirst read its instructions with read_skill ({name})."
-    outputs = contract.output_schema or {}
+    outputs = contract.reply_schema or {}
     return types.Tool(
         name=tool_name(name),
         title=name,

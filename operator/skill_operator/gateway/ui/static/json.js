@@ -1,8 +1,17 @@
-// JSON that keeps every digit. JavaScript's numbers would round an id past 2^53.
+// JSON that keeps every digit. JavaScript's numbers would round an id past 2^53, or a price.
+
+/** A number's digits and exponent, the same however it is written. */
+function normal(text) {
+  const [, sign, whole, fraction = "", exponent = 0] = /^(-?)(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(text);
+  const digits = (whole + fraction).replace(/^0+/, "");
+  return digits && `${sign}${digits.replace(/0+$/, "")}e${digits.length - fraction.length + +exponent}`;
+}
+
+const isExact = (value, source) => Number.isFinite(value) && normal(String(value)) === normal(source);
 
 export const parse = (text) =>
   JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context
+    typeof value === "number" && context && !isExact(value, context.source)
       ? JSON.rawJSON(context.source)
       : value);
 

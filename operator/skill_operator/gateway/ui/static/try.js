@@ -20,6 +20,11 @@ function result(output, schema) {
   return [
     badge(`exit ${output.exit_code}`, output.exit_code ? "bad" : ""),
     ["stdout", "stderr"].map((name) => output[name] && [h("h3", {}, name), pre(output[name])]),
+    ["stdout", "stderr"].map((name) => output[`${name}_base64`] && h("div", { class: "row" },
+      h("span", { class: "quiet" }, `Its ${name} is not UTF-8, so it is shown only in part.`),
+      savedFile([name, { base64: output[`${name}_base64`] }]))),
+    output.warnings?.map((warning) => h("p", { class: "notice" }, warning)),
+    output.deleted?.length > 0 && [h("h3", {}, "deleted"), pre(output.deleted.join("\n"))],
     h("div", { class: "row" }, Object.entries(output.files ?? {}).map(savedFile)),
   ];
 }
