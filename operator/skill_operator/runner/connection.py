@@ -133,9 +133,3 @@ class Connection:
 def _head(status: int, content_type: str, framing: str) -> bytes:
     first = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"
     return f"{first}\r\nContent-Type: {content_type}\r\n{framing}\r\n\r\n".encode()
-
-
-def accept_forever(listener: socket.socket, answer: Callable[[Connection], None]) -> None:
-    from .server import Server
-
-    Server(listener, answer).serve_forever()

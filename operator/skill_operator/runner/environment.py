@@ -94,10 +94,3 @@ def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:
         if keys and b"\0" in value:
             raise Problem(f"{name} cannot hold the binary key {keys[name]} of {volume.name}.")
     return {name: os.fsdecode(value) for name, value in values.items() if b"\0" not in value}
-
-
-def masked(text: str, secrets: dict[str, str]) -> str:
-    mask = Mask()
-    for name, value in secrets.items():
-        mask.learn(name, os.fsencode(value))
-    return mask.text(text)

@@ -7,6 +7,7 @@ memory than the whole runner has.
 import codecs
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -116,8 +117,10 @@ def decoded(data: Text | memoryview, errors: str = "strict") -> Iterator[str]:
 
 def is_utf8(data: Text | memoryview) -> bool:
     try:
-        for _ in decoded(data):
-            pass
+        if len(data) <= PIECE:
+            str(data, "utf-8")
+        else:
+            deque(decoded(data), maxlen=0)
     except UnicodeDecodeError:
         return False
     return True
