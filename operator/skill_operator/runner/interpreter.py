@@ -30,6 +30,18 @@ except (SyntaxError, ValueError) as error:
     line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
     sys.exit("%s:%d: %s: %s" % (sys.argv[1], line, type(error).__name__, cause))
 """
+# `node --check` passes any file that it only guesses to be a module, so that gets a second check.
+_COMPILE_JS = """\
+const fs = require("fs"), file = process.argv[1];
+const fails = (stdin, ...args) =>
+  require("child_process").spawnSync(process.execPath, args, {stdio: [stdin, 1, 2]}).status;
+try {
+  require("vm").compileFunction(fs.readFileSync(file, "utf8").replace(/^#!.*/, ""));
+} catch {
+  process.exitCode =
+    fails(0, "--check", file) || fails(fs.openSync(file), "--input-type=module", "--check");
+}
+"""
 USE_AN_IMAGE = "Set `image` to an image that has it."
 
 
@@ -64,13 +76,15 @@ def syntax_check(words: list[str], file: Path) -> list[str] | None:
     option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
     if not option or file.suffix.endswith("ts"):
         return None
+    if Path(words[0]).name == "node" and file.suffix not in (".mjs", ".cjs"):
+        return [words[0], "-e", _COMPILE_JS, str(file)]
     # Scripts turn extglob on as they run, which a check never gets to see.
     extra = ["-O", "extglob"] if Path(words[0]).name == "bash" else []
     return [words[0], *extra, option, str(file)]
 
 
 def syntax_problem(name: str, said: str) -> Problem:
-    line = re.search(rf"{re.escape(name)}:(?: line)? ?(\d+):? *(.*)", said)
+    line = re.search(rf"(?:{re.escape(name)}|\[stdin\]):(?: line)? ?(\d+):? *(.*)", said)
     cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
     message = cause[0] if cause else line[2] if line else said.strip()[-500:]
     return Problem(message, name, int(line[1]) if line else None)
