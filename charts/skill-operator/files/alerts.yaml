@@ -37,3 +37,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The controller's {{ $labels.kind }} queue has not emptied for ten minutes.
+      - alert: SkillLogLinesDropped
+        expr: increase(skill_log_lines_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing reads the log of {{ $labels.instance }}, so it drops audit lines."

@@ -11,7 +11,7 @@ metadata:
 rules:
   {{- $manage := "[get, list, watch, create, patch, delete]" }}
   - apiGroups: [skill-operator.dev]
-    resources: [skills, skillrevisions]
+    resources: [skills, skillrevisions, skillrecords]
     verbs: {{ $manage }}
   - apiGroups: [skill-operator.dev]
     resources: [skillruns]
@@ -52,6 +52,15 @@ rules:
     resources: [skillpolicies]
     # It writes those in the chart's values.
     verbs: [get, list, watch, create, patch, delete]
+  {{- if .Values.namespaces }}
+  # To say in a Skill's status that its namespace is not served.
+  - apiGroups: [skill-operator.dev]
+    resources: [skills]
+    verbs: [list, watch]
+  - apiGroups: [skill-operator.dev]
+    resources: [skills/status]
+    verbs: [patch]
+  {{- end }}
 ---
 # To find the API server's addresses, for the NetworkPolicies of skills that may call it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -84,7 +93,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [skill-operator-key]
-    verbs: [get]
+    verbs: [get, patch]
   # To find the gateways.
   - apiGroups: [""]
     resources: [pods]

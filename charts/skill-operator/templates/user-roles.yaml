@@ -8,10 +8,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [skill-operator.dev]
-    resources: [skills, skillrevisions]
+    resources: [skills, skillrevisions, skillrecords]
     verbs: [get, list, watch]
 ---
-# Only the controller writes a SkillRevision or a status.
+# Only the controller writes a SkillRevision, a SkillRecord or a status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,6 +22,10 @@ rules:
   - apiGroups: [skill-operator.dev]
     resources: [skills, skillruns]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # For `skillctl forget`.
+  - apiGroups: [skill-operator.dev]
+    resources: [skillrecords, skillrevisions]
+    verbs: [delete]
   - apiGroups: [skill-operator.dev]
     resources: [skills/invoke]
     verbs: [create]

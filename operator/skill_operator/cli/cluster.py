@@ -72,9 +72,11 @@ async def gateway_session(tokens: Tokens) -> AsyncIterator[aiohttp.ClientSession
     client, namespace = tokens.client, tokens.operator_namespace
 
     async def ready_gateway() -> str:
-        for pod in await client.items(POD, namespace, names.GATEWAY_SELECTOR):
-            if slim_pod(pod)["ready"]:
-                return str(pod["metadata"]["name"])
+        pods = list(map(slim_pod, await client.items(POD, namespace, names.GATEWAY_SELECTOR)))
+        ready = [pod for pod in pods if pod["ready"]]
+        # A stopping gateway serves until another is ready.
+        if usable := ready or [pod for pod in pods if pod["leaving"] and pod["running"]]:
+            return str(usable[0]["metadata"]["name"])
         raise ApiError(404, f"no gateway is ready in {namespace}; check --operator-namespace")
 
     async def authorise(

@@ -24,14 +24,17 @@ def doctor(
     """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""
     from skill_operator.cli.cluster import on_cluster
     from skill_operator.cli.examination import Examination
+    from skill_operator.cli.install_checks import InstallChecks
 
     async def work(client: "Client") -> list["Finding"]:
         findings = []
         examination = Examination(client, operator_namespace, namespace or client.namespace)
-        async for found in examination.findings(probe):
-            findings.append(found)
-            if not as_json:
-                say(f"{found.verdict:8} {found.check}: {found.message}")
+        install = InstallChecks(client, operator_namespace)
+        for checks in (examination.findings(probe), install.findings()):
+            async for found in checks:
+                findings.append(found)
+                if not as_json:
+                    say(f"{found.verdict:8} {found.check}: {found.message}")
         return findings
 
     findings = on_cluster(context, work)

@@ -15,36 +15,55 @@ from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.metrics import LEADER, Census, measured
 from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
+from skill_operator.controller.rotation import Rotation
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills import SkillReconciler
+from skill_operator.controller.unserved import Unserved
 from skill_operator.controller.watches import Watches
 from skill_operator.gateway.link import Link
-from skill_operator.kube.client import Client
-from skill_operator.kube.key import platform_key
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.key import Keyring, attempt, poll
 from skill_operator.kube.lease import Lease
 from skill_operator.logs import log_as_json
+from skill_operator.workqueue import Handler, WorkQueue
 
 WORKERS = 8
 
 
-async def lead(client: Client, platform: Platform) -> None:
+async def lead(client: Client, platform: Platform, keyring: Keyring) -> None:
     LEADER.set(1)
-    link = Link(await platform_key(client, platform.namespace, create=True))
-    cache = Cache()
+    cache, link = Cache(), Link()
+    rotation = Rotation(client, keyring, cache)
+    await keyring.first(rotation.ensure)
+    link.keys = keyring.keys
     skills = SkillReconciler(client, cache, platform, link)
     runs = RunReconciler(client, cache, platform, link, skills)
     watches = Watches(client, cache, platform.namespaces)
-    gateways = Gateways(client, platform.namespace, link.key, skills.feedback, skills.queue.add)
+    gateways = Gateways(client, platform.namespace, link, skills.feedback, skills.queue.add)
+
+    def roll_pods() -> None:
+        for key in cache.skills_in(""):
+            skills.queue.add(key)
+
+    async def reconcile(kind: str, queue: WorkQueue, handler: Handler) -> None:
+        await queue.run(watches.where_current(measured(kind, queue, handler)), WORKERS)
 
     async def work() -> None:
         await watches.synced.wait()
         await gateways.follower.synced.wait()
-        await write_chart_policies(client, cache.policies, platform)
+        try:
+            await write_chart_policies(client, cache.policies, platform)
+        except ApiError as error:
+            # A policy that the API server refuses must not keep every skill waiting.
+            if not error.refused:
+                raise
         REGISTRY.register(Census(cache))
         await asyncio.gather(
             keep_chart_policies(client, cache.policies, platform),
-            skills.queue.run(measured("Skill", skills.queue, skills.reconcile), WORKERS),
-            runs.queue.run(measured("SkillRun", runs.queue, runs.reconcile), WORKERS),
+            reconcile("Skill", skills.queue, skills.reconcile),
+            reconcile("SkillRun", runs.queue, runs.reconcile),
+            poll(lambda: rotation.step(roll_pods)),
+            Unserved(client, platform.namespaces, watches.is_lost).run(),
         )
 
     tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]
@@ -53,6 +72,9 @@ async def lead(client: Client, platform: Platform) -> None:
     finally:
         for task in tasks:
             task.cancel()
+        # If the Secret has just been deleted, the next leader must still learn the earlier key.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(attempt(rotation.ensure), 2)
         await link.aclose()
 
 
@@ -73,9 +95,14 @@ async def main() -> None:
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     await serve_probes()
+    # A standby reads the keys too, in case the leader and the Secret are lost together.
+    keyring = Keyring(client, platform.namespace)
+    standing_by = asyncio.create_task(poll(keyring.refresh))
     with contextlib.suppress(asyncio.CancelledError):
         async with Lease(client, platform.namespace, names.LEASE, platform.pod).held():
-            await lead(client, platform)
+            standing_by.cancel()
+            await lead(client, platform, keyring)
+    standing_by.cancel()
     await client.aclose()
 
 

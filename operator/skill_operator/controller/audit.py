@@ -16,11 +16,7 @@ async def audit(client: Client, store: Store, namespaces: list[str], patience: f
     """Returns once the store is as new as a list that was made after this call."""
     listed = await _list(client, store, namespaces)
     for waited in range(int(10 * patience)):
-        behind = {
-            key: version
-            for key, version in listed.items()
-            if not (known := store.get(*key)) or version_of(known) < version
-        }
+        behind = {key: version for key, version in listed.items() if store.version(key) < version}
         if not behind:
             return
         await asyncio.sleep(0.1)

@@ -11,6 +11,7 @@ import aiohttp
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.gateway.cluster.internal import feedback_authorization
+from skill_operator.gateway.link import Link
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import POD, Object, key_of
 from skill_operator.kube.pods import slim_pod
@@ -25,11 +26,11 @@ class Gateways:
         self,
         client: Client,
         namespace: str,
-        key: bytes,
+        link: Link,
         feedback: Feedback,
         changed: Callable[[Key], object],
     ) -> None:
-        self._key, self._feedback, self._changed = key, feedback, changed
+        self._link, self._feedback, self._changed = link, feedback, changed
         self._pods = Store(POD, selector=names.GATEWAY_SELECTOR, shrink=slim_pod)
         self._pods.listeners.append(self._pod_changed)
         self._readers: dict[Key, asyncio.Task[None]] = {}
@@ -62,12 +63,17 @@ class Gateways:
                         # It has stopped or not yet started, so it routes nothing.
                         self._notify(self._feedback.drop(key[1], time.time()))
                     elif pod["ready"]:
-                        log.warning("no feedback from %s: %r", key[1], error)
+                        # Its repr would show the request's token.
+                        cause = str(error) or type(error).__name__
+                        log.warning("no feedback from %s: %s", key[1], cause)
+                except Exception:
+                    log.exception("cannot read the feedback from %s", key[1])
+                    await asyncio.sleep(1)
                 await asyncio.sleep(0.25)
 
     async def _read(self, session: aiohttp.ClientSession, name: str, address: str) -> None:
         url = f"http://{address}:{names.METRICS_PORT}/feedback"
-        headers = {"Authorization": feedback_authorization(self._key, name)}
+        headers = {"Authorization": feedback_authorization(self._link.key, name)}
         async with session.get(url, headers=headers, raise_for_status=True) as response:
             whole = True
             while line := await response.content.readuntil(max_size=2**26):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import logging
 import re
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import REVISION, Object
 from skill_operator.kube.store import Store
 from skill_operator.rollout.model import Reason
+
+log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
 _MAX_LOCK = 60_000
@@ -112,7 +115,9 @@ class Locks:
             self._store.put(
                 await self._client.patch(REVISION, revision.namespace, revision.name, patch)
             )
-        except (InstallFailed, ApiError) as error:
+        except Exception as error:
+            if not isinstance(error, InstallFailed | ApiError | OSError):
+                log.exception("cannot lock the requirements of %s", revision.name)
             self._failures[revision.uid] = time.monotonic(), failed_install(revision, error)
         finally:
             del self._resolving[revision.uid]

@@ -11,7 +11,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.controller.resources.metadata import MANAGED
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import POLICY, Object, key_of, label
 from skill_operator.kube.store import Store, slim
 from skill_operator.rollout.policy import Ceiling, ceiling_for
@@ -28,7 +28,7 @@ def slim_policy(body: Object) -> Object:
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         fault = f"the SkillPolicy {key_of(body)[1]} is invalid and grants nothing ({cause})"
         log.error("%s", fault)
-        return slim(body, spec=None, invalid=(body["spec"]["namespaces"], fault))
+        return slim(body, spec=None, invalid=(body["spec"].get("namespaces", []), fault))
 
 
 def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
@@ -50,16 +50,29 @@ async def keep_chart_policies(client: Client, policies: Store, platform: Platfor
 
 
 async def write_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
-    for found in policies:
-        if label(found, names.MANAGED_LABEL) and key_of(found)[1] not in platform.policies:
-            await client.delete(POLICY, found)
-            policies.remove(found)
-    for name, spec in platform.policies.items():
-        if not (existing := policies.get("", name)):
-            body = POLICY.new({"name": name, "labels": MANAGED}, spec=spec.to_json())
-            policies.put(await client.create(POLICY, body))
-        elif not label(existing, names.MANAGED_LABEL):
-            log.error("the SkillPolicy %s is not the chart's, so the chart's is not written", name)
-        elif existing["spec"] != spec:
-            patch = [{"op": "add", "path": "/spec", "value": spec.to_json()}]
-            policies.put(await client.patch(POLICY, "", name, patch))
+    """Writes all that it can, and then raises the first failure."""
+    managed = {key_of(found)[1] for found in policies if label(found, names.MANAGED_LABEL)}
+    failures = []
+    for name in sorted(managed | platform.policies.keys()):
+        try:
+            await _write(client, policies, name, platform.policies.get(name))
+        except ApiError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+async def _write(client: Client, policies: Store, name: str, spec: SkillPolicySpec | None) -> None:
+    existing = policies.get("", name)
+    if not spec:
+        if existing:
+            await client.delete(POLICY, existing)
+            policies.remove(existing)
+    elif not existing:
+        body = POLICY.new({"name": name, "labels": MANAGED}, spec=spec.to_json())
+        policies.put(await client.create(POLICY, body))
+    elif not label(existing, names.MANAGED_LABEL):
+        log.error("the SkillPolicy %s is not the chart's, so the chart's is not written", name)
+    elif existing["spec"] != spec:
+        patch = [{"op": "add", "path": "/spec", "value": spec.to_json()}]
+        policies.put(await client.patch(POLICY, "", name, patch))

@@ -16,10 +16,12 @@ class Upgrades:
         self._deployments = deployments
         self._turns: dict[names.Key, tuple[str | None, float]] = {}
 
-    def allow(self, existing: Object | None, wanted: Object) -> bool:
+    def allow(self, existing: Object | None, wanted: Object, *, urgent: bool = False) -> bool:
+        """An `urgent` one does not wait for a turn, since its old pods cannot be called."""
         template = label(wanted, names.TEMPLATE_LABEL)
         if (
-            not existing
+            urgent
+            or not existing
             or not existing["replicas"]
             or label(existing, names.TEMPLATE_LABEL) == template
         ):

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -12,35 +14,78 @@ from skill_operator.api import names
 from skill_operator.controller.audit import DeadWatch, audit
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.store import Follower, Store
+from skill_operator.kube.nesting import flatten_responses
+from skill_operator.kube.store import FORBIDDEN_SECONDS, Follower, Store, fill
+from skill_operator.workqueue import Handler
 
 log = logging.getLogger(__name__)
 
 AUDIT_SECONDS = 45
 _CATCH_UP_SECONDS = 60
+_RETRY_SECONDS = 2
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf's own storage copies each object and parses an annotation. An error there is fatal."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
 
 
 class Watches:
     def __init__(self, client: Client, cache: Cache, namespaces: list[str]) -> None:
         self._client, self._namespaces = client, namespaces
-        self._stores = [store for store in cache.stores if store not in cache.by_metadata]
-        # kopf cannot watch metadata alone.
+        # kopf cannot watch metadata alone, would hold whole lists of runs in memory, and keeps no
+        # order between the events of different objects.
+        followed = [*cache.by_metadata, cache.runs, cache.records]
+        self._stores = [store for store in cache.stores if store not in followed]
         self._followers = [
-            Follower(client, store, namespace, metadata_only=True)
-            for store in cache.by_metadata
-            for namespace in namespaces or [""]
+            follower
+            for store in followed
+            for follower in Follower.for_each(
+                client, store, namespaces, metadata_only=store in cache.by_metadata
+            )
         ]
         self._followers.append(Follower(client, cache.locator.slices, "default"))
+        self._forbidden_since: dict[str, float] = {}
         self._relisted = asyncio.Event()
         self.synced = asyncio.Event()
 
+    def is_current(self, namespace: str) -> bool:
+        """False while our rights in a namespace are missing, and until it has been listed again."""
+        return namespace not in self._forbidden_since and not any(
+            follower.forbidden for follower in self._followers if follower.namespace == namespace
+        )
+
+    def is_lost(self, namespace: str) -> bool:
+        """True once our rights in a namespace have been missing for too long to be an accident."""
+        since = self._forbidden_since.get(namespace)
+        return since is not None and time.monotonic() - since >= FORBIDDEN_SECONDS
+
+    def where_current(self, handler: Handler) -> Handler:
+        """Keeps a reconciler from deciding on a part of a namespace's objects."""
+
+        async def reconcile(key: names.Key) -> float | None:
+            return await handler(key) if self.is_current(key[0]) else _RETRY_SECONDS
+
+        return reconcile
+
     async def run(self) -> None:
         followers = (follower.run() for follower in self._followers)
-        await asyncio.gather(self._run_kopf(), self._audit_forever(), *followers)
+        await asyncio.gather(
+            self._run_kopf(), self._audit_forever(), self._retry_forbidden(), *followers
+        )
 
     async def _run_kopf(self) -> None:
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
         settings.persistence.finalizer = f"{names.GROUP}/never-added"
+        settings.persistence.diffbase_storage = _NoDiffs()
         settings.posting.enabled = False
         settings.scanning.disabled = True
         settings.queueing.idle_timeout = 0.5
@@ -48,11 +93,16 @@ class Watches:
         settings.watching.connect_timeout = 10
         settings.watching.server_timeout = 300
         settings.watching.client_timeout = 330
+        # By default kopf gives up, and ends every watch, when one namespace stays forbidden.
+        settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
+        logging.getLogger("kopf._cogs.clients.watching").addFilter(
+            lambda record: "APIForbiddenError" not in record.getMessage()
+        )
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            client = self._client
-            return kopf.AiohttpSession(server=client.server, aiohttp_session=client.session())
+            session = self._client.session(flatten_responses)
+            return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
 
         for store in self._stores:
             group, _, version = store.kind.api_version.rpartition("/")
@@ -78,7 +128,7 @@ class Watches:
     def _handler(self, store: Store) -> Callable[..., Coroutine[None, None, None]]:
         async def on_event(event: Any, **_: Any) -> None:
             if event["type"] == "DELETED":
-                store.remove(event["object"])
+                store.deleted(event["object"])
             else:
                 store.put(event["object"])
             if event["type"] is None and self.synced.is_set():
@@ -93,13 +143,42 @@ class Watches:
             self._relisted.clear()
             try:
                 for store in self._stores:
-                    await audit(self._client, store, self._namespaces, _CATCH_UP_SECONDS)
+                    listed = self._namespaces if store.kind.namespaced else []
+                    for namespace in listed or [""]:
+                        await self._audit(store, namespace)
             except ApiError as error:
                 log.warning("cannot compare the cache with the cluster: %s", error)
             else:
                 self.synced.set()
             if max(follower.stale_seconds for follower in self._followers) > _CATCH_UP_SECONDS:
-                raise DeadWatch("a watch of metadata keeps failing")
+                raise DeadWatch("a watch keeps failing")
             with contextlib.suppress(TimeoutError):
                 pause = AUDIT_SECONDS if self.synced.is_set() else 1
                 await asyncio.wait_for(self._relisted.wait(), pause)
+
+    async def _audit(self, store: Store, namespace: str) -> None:
+        if namespace in self._forbidden_since:
+            return
+        try:
+            await audit(self._client, store, [namespace], _CATCH_UP_SECONDS)
+        except ApiError as error:
+            if error.status != 403 or not namespace:
+                raise
+            log.error("the namespace %s is not served until this ends: %s", namespace, error)
+            self._forbidden_since[namespace] = time.monotonic()
+
+    async def _retry_forbidden(self) -> None:
+        stores = [store for store in self._stores if store.kind.namespaced]
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            for namespace in list(self._forbidden_since):
+                try:
+                    for store in stores:
+                        await fill(self._client, store, namespace)
+                except ApiError:
+                    if self.is_lost(namespace):
+                        for store in stores:
+                            store.clear(namespace)
+                else:
+                    log.info("the namespace %s is served again", namespace)
+                    del self._forbidden_since[namespace]

@@ -11,10 +11,12 @@ from skill_operator.api.platform import Platform
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
 from skill_operator.gateway.cluster.feed import Feed
-from skill_operator.gateway.cluster.internal import feedback_authorization, internal_application
+from skill_operator.gateway.cluster.grants import Grants
+from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.runs import SkillRuns
+from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.farewell import Farewell
 from skill_operator.gateway.http import HttpFront
 from skill_operator.gateway.link import Link
@@ -23,17 +25,24 @@ from skill_operator.gateway.rates import Rates
 from skill_operator.gateway.record import audit_to_stdout, retire_series
 from skill_operator.gateway.search import Finder, meanings_from
 from skill_operator.kube.client import Client
-from skill_operator.kube.key import platform_key
+from skill_operator.kube.key import Keyring, poll
 from skill_operator.logs import log_as_json
 
 
 async def main() -> None:
     platform, client = Platform.from_environment(), Client.in_cluster()
-    link = Link(await platform_key(client, platform.namespace))
-    feed = Feed(client, platform)
-    runs = SkillRuns(client, feed.runs, platform.runs.max_queued)
+    keyring, link = Keyring(client, platform.namespace), Link()
+    await keyring.first(keyring.refresh)
+    link.keys = keyring.keys
+    feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
+    runs = SkillRuns(client, feed.runs, platform.runs)
     pipeline = Pipeline(
-        feed.routes, Reviews(client), link, audit_to_stdout, Rates(platform.rate_limits), runs
+        feed.routes,
+        Reviews(client, grants),
+        link,
+        audit_to_stdout,
+        Rates(platform.rate_limits),
+        runs,
     )
     stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")
     stale.set_function(feed.stale_seconds)
@@ -49,16 +58,16 @@ async def main() -> None:
         application(front, stale_seconds=feed.stale_seconds, max_mcp_tools=platform.max_mcp_tools)
     )
     secure = tls.tls_server(app) if tls.FOLDER.exists() else None
-    authorization = feedback_authorization(link.key, platform.pod)
-    internal = Server(internal_application(pipeline.meter, authorization))
+    internal = Server(internal_application(pipeline.meter, link, platform.pod))
     async with asyncio.TaskGroup() as tasks:
-        chores = [tasks.create_task(feed.run()), tasks.create_task(retire_series(feed.routes))]
+        loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
+        chores = [tasks.create_task(loop) for loop in loops]
         await feed.synced()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if secure else "", names.HTTP_PORT)}
-        packages = Server(packages_application(link.key, platform.package_index))
+        packages = Server(packages_application(link, platform.package_index))
         public[packages] = listen("", names.PACKAGES_PORT)
         if secure:
             public[secure] = listen("", tls.PORT)
@@ -67,6 +76,7 @@ async def main() -> None:
         tasks.create_task(internal.serve([listen("", names.METRICS_PORT)]))
 
         await stopping.wait()
+        await wait_for_successor(client, platform.namespace, platform.pod)
         await app.see_off()
         for server in public:
             server.should_exit = True

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Any, Self
 
 import aiohttp
@@ -13,10 +14,13 @@ from prometheus_client import Counter
 from yaml import YAMLError
 
 from skill_operator.kube.kinds import POD, Kind, Object
+from skill_operator.kube.nesting import flattened
 from skill_operator.workqueue import Retry
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WATCH_SECONDS = 50
+_PAGE_BYTES = 2 * 2**20
+"""Parsed, JSON can take 25 times its size, so a larger page is asked for again in parts."""
 _WRITES = Counter("skill_api_writes", "Requests to the API server other than reads.", ["resource"])
 
 
@@ -42,6 +46,23 @@ def _reaching() -> Iterator[None]:
         yield
     except (aiohttp.ClientError, TimeoutError) as error:
         raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error
+
+
+def _parse(data: bytes | bytearray) -> Any:
+    try:
+        return json.loads(data)
+    except RecursionError:
+        return json.loads(flattened(bytes(data)))
+
+
+async def _read_up_to(response: aiohttp.ClientResponse, limit: float) -> bytearray | None:
+    """Returns the body, or None if it is longer than the limit."""
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > limit:
+            return None
+    return data
 
 
 class Client:
@@ -77,7 +98,7 @@ class Client:
     def server(self) -> str:
         return str(self._api.configuration.host)
 
-    def session(self) -> aiohttp.ClientSession:
+    def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """A plain session with this client's trust, and a token that is always current."""
 
         configuration = self._api.configuration
@@ -93,7 +114,10 @@ class Client:
 
         connector = aiohttp.TCPConnector(limit=0, ssl=self._api.rest_client.ssl_context)
         return aiohttp.ClientSession(
-            connector=connector, middlewares=[authorise], proxy=configuration.proxy, trust_env=True
+            connector=connector,
+            middlewares=[authorise, *middlewares],
+            proxy=configuration.proxy,
+            trust_env=True,
         )
 
     async def _send(
@@ -186,9 +210,19 @@ class Client:
         self, kind: Kind, namespace: str = "", selector: str = "", *, metadata_only: bool = False
     ) -> AsyncIterator[Object]:
         headers = {"Accept": _METADATA.format("List")} if metadata_only else {}
-        query: dict[str, Any] = {"labelSelector": selector, "limit": 500 if metadata_only else 100}
+        most = 500 if metadata_only else 100
+        query: dict[str, Any] = {"labelSelector": selector, "limit": most}
         while True:
-            page = await self.request("GET", kind.path(namespace), headers=dict(headers), **query)
+            with _reaching():
+                sending = self._send("GET", kind.path(namespace), None, query, dict(headers), 30)
+                async with await sending as response:
+                    data = await _read_up_to(response, _PAGE_BYTES if query["limit"] > 1 else inf)
+            if data is None:
+                query["limit"] = max(1, query["limit"] // 8)
+                continue
+            if len(data) < _PAGE_BYTES // 4:
+                query["limit"] = min(most, 2 * query["limit"])
+            page = _parse(data)
             page["items"] = page["items"] or []
             yield page
             query["continue"] = page["metadata"].get("continue")
@@ -235,7 +269,7 @@ class Client:
                 "GET", path, None, query, headers, _WATCH_SECONDS + 10
             ) as r:
                 while line := await r.content.readuntil(max_size=2**26):
-                    event = json.loads(line)
+                    event = _parse(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     yield event["type"], event["object"]

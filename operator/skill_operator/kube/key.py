@@ -1,27 +1,87 @@
-"""The key from which runner tokens are derived. The controller makes it, since Helm cannot."""
+"""Reads the keys from which runner tokens are derived. They are in one Secret.
+
+Its entry `key` is the current key. During a rotation, `previous` lists the keys that pods may
+still hold. A reader also remembers every key that it has seen, until the controller annotates the
+Secret to say that the current key is the only one in use.
+"""
 
 import asyncio
 import base64
+import json
 import logging
-import secrets
+from collections.abc import Awaitable, Callable
 
-from skill_operator.api.names import KEY_SECRET
+from skill_operator.api import names
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import SECRET
+from skill_operator.kube.kinds import SECRET, Object, annotation, fingerprint
 
 log = logging.getLogger(__name__)
 
+ONLY_KEY_ANNOTATION = f"{names.GROUP}/only-key"
+_POLL_SECONDS = 2
 
-async def platform_key(client: Client, namespace: str, *, create: bool = False) -> bytes:
+
+def encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def encode_previous(keys: list[bytes]) -> str:
+    return encode(json.dumps({"version": 1, "keys": [encode(key) for key in keys]}).encode())
+
+
+def stored_keys(secret: Object) -> list[bytes]:
+    """Returns the current key and then the previous ones. Raises ValueError if they are damaged."""
+    data = secret.get("data", {})
+    if not data.get("key"):
+        raise ValueError("it has no entry named key")
+    try:
+        previous = json.loads(base64.b64decode(data.get("previous") or encode_previous([])))
+        return [base64.b64decode(key) for key in (data["key"], *previous["keys"])]
+    except (ValueError, TypeError, KeyError):
+        raise ValueError("its entry named previous cannot be read") from None
+
+
+def only_key_mark(secret: Object) -> str:
+    """The annotation's value. It does not hold for a copy of the Secret, or for an edited key."""
+    return fingerprint([secret["metadata"]["uid"], secret["data"]["key"]])
+
+
+def has_only_key(secret: Object) -> bool:
+    return annotation(secret, ONLY_KEY_ANNOTATION) == only_key_mark(secret)
+
+
+class Keyring:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client, self.namespace = client, namespace
+        self.keys: list[bytes] = []
+        """Newest first. It is one list for good, so that whoever holds it sees each change."""
+
+    async def refresh(self) -> Object | None:
+        """Returns the Secret. While there is none, the keys stay as they are."""
+        if secret := await self._client.get(SECRET, self.namespace, names.KEY_SECRET):
+            self.take(secret)
+        return secret
+
+    def take(self, secret: Object) -> None:
+        stored = stored_keys(secret)
+        self.keys[:] = stored[:1] if has_only_key(secret) else dict.fromkeys(stored + self.keys)
+
+    async def first(self, step: Callable[[], Awaitable[object]]) -> None:
+        """Repeats `step`, which must refresh the keys, until there is a key."""
+        await attempt(step)
+        while not self.keys:
+            await asyncio.sleep(0.5)
+            await attempt(step)
+
+
+async def poll(step: Callable[[], Awaitable[object]]) -> None:
     while True:
-        try:
-            secret = await client.get(SECRET, namespace, KEY_SECRET)
-            if not secret and create:
-                metadata = {"namespace": namespace, "name": KEY_SECRET}
-                body = SECRET.new(metadata, stringData={"key": secrets.token_hex()}, immutable=True)
-                secret = await client.create(SECRET, body)
-            if secret:
-                return base64.b64decode(secret["data"]["key"])
-        except ApiError as error:
-            log.warning("cannot read the Secret %s: %s", KEY_SECRET, error)
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(_POLL_SECONDS)
+        await attempt(step)
+
+
+async def attempt(step: Callable[[], Awaitable[object]]) -> None:
+    try:
+        await step()
+    except (ApiError, ValueError) as error:
+        log.warning("cannot use the Secret %s: %s", names.KEY_SECRET, error)

@@ -4,6 +4,7 @@ from skill_operator.kube.kinds import Object
 from skill_operator.kube.store import slim
 
 _STARTING = ("ContainerCreating", "PodInitializing")
+_TOKEN_OPTION = "--token-hash="
 
 
 def slim_pod(pod: Object) -> Object:
@@ -25,7 +26,16 @@ def slim_pod(pod: Object) -> Object:
         evicted=disruption.get("message"),
         restarts=sum(container.get("restartCount", 0) for container in containers),
         fault=_fault(conditions, containers),
+        token_hash=_token_hash(pod),
     )
+
+
+def _token_hash(pod: Object) -> str | None:
+    for container in pod.get("spec", {}).get("containers", []):
+        for word in container.get("command", []):
+            if word.startswith(_TOKEN_OPTION):
+                return str(word.removeprefix(_TOKEN_OPTION))
+    return None
 
 
 def _fault(conditions: dict[str, Object], containers: list[Object]) -> Object | None:

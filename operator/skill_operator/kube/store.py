@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
@@ -15,6 +17,13 @@ log = logging.getLogger(__name__)
 _KEPT_METADATA = {"name", "namespace", "uid", "resourceVersion", "generation", "ownerReferences"}
 _KEPT_METADATA |= {"creationTimestamp", "deletionTimestamp"}
 TRACKING_ANNOTATION = "argocd.argoproj.io/tracking-id"
+
+_TOMBSTONE_SECONDS = 300
+_RETRY_SECONDS = 1
+FORBIDDEN_SECONDS = 60
+"""A namespace that stays forbidden for this long is forgotten. A shorter refusal may come from an
+API server that is starting."""
+_FORBIDDEN_AT_START_SECONDS = 3
 
 
 def slim(body: Object, **parts: object) -> Object:
@@ -32,8 +41,26 @@ def skill_of(body: Object) -> str | None:
     return label(body, names.SKILL_LABEL)
 
 
+class _Tombstone(NamedTuple):
+    """Marks a deleted object, so that a late event or reply does not bring it back."""
+
+    expires: float
+    version: int
+    uid: str | None
+    """Set after our own delete request, which does not tell the deletion's version."""
+
+    def covers(self, body: Object) -> bool:
+        metadata = body["metadata"]
+        # An object that a finalizer keeps does still exist.
+        requested = metadata["uid"] == self.uid and "deletionTimestamp" not in metadata
+        return requested or version_of(body) <= self.version
+
+
 class Store:
-    """Objects by key and by the skill that they belong to. A stale write never undoes a newer."""
+    """Objects by key and by the skill that they belong to. A stale write never undoes a newer.
+
+    An object that cannot be read is logged, and keeps its last readable form if it had one.
+    """
 
     def __init__(
         self,
@@ -49,6 +76,8 @@ class Store:
         self._shrink = shrink
         self._objects: dict[Key, Object] = {}
         self._by_skill: dict[Key, dict[str, Object]] = {}
+        self._versions: dict[Key, int] = {}
+        self._tombstones: OrderedDict[Key, _Tombstone] = OrderedDict()
 
     def __iter__(self) -> Iterator[Object]:
         return iter(list(self._objects.values()))
@@ -59,21 +88,62 @@ class Store:
     def of(self, skill: Key) -> list[Object]:
         return list(self._by_skill.get(skill, {}).values())
 
+    def version(self, key: Key) -> int:
+        """The newest resourceVersion that was seen for this key, readable or not, or else -1."""
+        tombstone = self._tombstones.get(key)
+        return self._versions.get(key, tombstone.version if tombstone else -1)
+
     def put(self, body: Object) -> None:
-        old = self._objects.get(key_of(body))
-        if not old or version_of(old) < version_of(body):
-            self._replace(key_of(body), self._shrink(body))
+        key = key_of(body)
+        tombstone = self._tombstones.get(key)
+        if version_of(body) <= self.version(key) or (tombstone and tombstone.covers(body)):
+            return
+        self._versions[key] = version_of(body)
+        try:
+            new = self._shrink(body)
+            self.skill(new)
+        except Exception as error:
+            # The error's text may quote a call's input.
+            cause = type(error).__name__
+            log.error("cannot read the %s %s: %s", self.kind.name, "/".join(key), cause)
+            old = self._objects.get(key)
+            if old and old["metadata"]["uid"] != body["metadata"]["uid"]:
+                self._replace(key, None)
+        else:
+            self._replace(key, new)
 
     def remove(self, body: Object) -> None:
-        old = self._objects.get(key_of(body))
-        if old and old["metadata"]["uid"] == body["metadata"]["uid"]:
-            self._replace(key_of(body), None)
+        """Forgets an object that this process has asked the API server to delete."""
+        key, uid = key_of(body), body["metadata"]["uid"]
+        old = self._objects.get(key)
+        if not old or old["metadata"]["uid"] == uid:
+            self._bury(key, max(version_of(body), self.version(key)), uid)
+
+    def deleted(self, body: Object) -> None:
+        """Takes a watch's DELETED event. The object may only have left the selector, and return."""
+        if version_of(body) >= self.version(key_of(body)):
+            self._bury(key_of(body), version_of(body))
 
     def retain(self, namespace: str, present: set[Key], listed_at: int) -> None:
         """Forgets what a list did not hold: its deletion was missed."""
-        for key, body in list(self._objects.items()):
-            if namespace in ("", key[0]) and key not in present and version_of(body) <= listed_at:
-                self._replace(key, None)
+        for key, version in list(self._versions.items()):
+            if namespace in ("", key[0]) and key not in present and version <= listed_at:
+                self._bury(key, listed_at)
+
+    def clear(self, namespace: str) -> None:
+        """Forgets a namespace whose objects may still exist."""
+        for key in [key for key in self._versions if key[0] == namespace]:
+            del self._versions[key]
+            self._replace(key, None)
+
+    def _bury(self, key: Key, version: int, uid: str | None = None) -> None:
+        now, tombstones = time.monotonic(), self._tombstones
+        tombstones[key] = _Tombstone(now + _TOMBSTONE_SECONDS, version, uid)
+        tombstones.move_to_end(key)
+        while next(iter(tombstones.values())).expires < now:
+            tombstones.popitem(last=False)
+        self._versions.pop(key, None)
+        self._replace(key, None)
 
     def _replace(self, key: Key, new: Object | None) -> None:
         old = self._objects.pop(key, None)
@@ -88,59 +158,106 @@ class Store:
                 self._by_skill.setdefault((key[0], skill), {})[key[1]] = new
         for body in filter(None, (old, new)):
             for listener in self.listeners:
-                listener(body)
+                try:
+                    listener(body)
+                except Exception:
+                    log.exception("cannot act on the %s %s", self.kind.name, "/".join(key))
+
+
+async def fill(client: Client, store: Store, namespace: str, *, metadata_only: bool = False) -> str:
+    """Makes the store agree with a fresh list, and returns the list's resourceVersion."""
+    present = set()
+    async for page in client.pages(
+        store.kind, namespace, store.selector, metadata_only=metadata_only
+    ):
+        for body in page["items"]:
+            present.add(key_of(body))
+            store.put(body)
+    store.retain(namespace, present, version_of(page))
+    return str(version_of(page))
 
 
 class Follower:
-    """Keeps a store current for one namespace, or for all."""
+    """Keeps a store current for one namespace, or for all.
+
+    An `optional` namespace may be deleted, and our rights with it. It then counts as synced and
+    empty, and is listed again once the rights are back.
+    """
 
     def __init__(
-        self, client: Client, store: Store, namespace: str, *, metadata_only: bool = False
+        self,
+        client: Client,
+        store: Store,
+        namespace: str,
+        *,
+        metadata_only: bool = False,
+        optional: bool = False,
     ) -> None:
-        self._client, self._store, self._namespace = client, store, namespace
-        self._metadata_only = metadata_only
+        self._client, self._store, self.namespace = client, store, namespace
+        self._metadata_only, self._optional = metadata_only, optional
         self._broken_since: float | None = None
+        self._forbidden_since: float | None = None
         self.synced = asyncio.Event()
+
+    @classmethod
+    def for_each(
+        cls, client: Client, store: Store, namespaces: list[str], *, metadata_only: bool = False
+    ) -> list[Self]:
+        """Followers for the chart's `namespaces`, where an empty list means the whole cluster."""
+        return [
+            cls(client, store, namespace, metadata_only=metadata_only, optional=bool(namespace))
+            for namespace in namespaces or [""]
+        ]
 
     @property
     def stale_seconds(self) -> float:
         return time.monotonic() - self._broken_since if self._broken_since else 0
 
+    @property
+    def forbidden(self) -> bool:
+        return self._forbidden_since is not None
+
     async def run(self) -> None:
         while True:
             try:
-                await self._watch(await self._list())
-            except (ApiError, ValueError) as error:
-                if not (isinstance(error, ApiError) and error.status == 410):
+                since = await fill(
+                    self._client, self._store, self.namespace, metadata_only=self._metadata_only
+                )
+                self._broken_since = self._forbidden_since = None
+                self.synced.set()
+                await self._watch(since)
+            except Exception as error:
+                status = error.status if isinstance(error, ApiError) else None
+                if status == 410:
+                    continue
+                if not (status == 403 and self.forbidden):
                     log.warning("cannot watch %s: %s", self._store.kind.plural, error)
+                if status == 403 and self._optional:
+                    self._note_forbidden()
+                else:
                     self._broken_since = self._broken_since or time.monotonic()
-                    await asyncio.sleep(1)
+                await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _list(self) -> str:
-        store, present = self._store, set()
-        async for page in self._client.pages(
-            store.kind, self._namespace, store.selector, metadata_only=self._metadata_only
-        ):
-            for body in page["items"]:
-                present.add(key_of(body))
-                store.put(body)
-        store.retain(self._namespace, present, version_of(page))
-        self._broken_since = None
-        self.synced.set()
-        return str(version_of(page))
+    def _note_forbidden(self) -> None:
+        now = time.monotonic()
+        self._broken_since, self._forbidden_since = None, self._forbidden_since or now
+        if now - self._forbidden_since >= _FORBIDDEN_AT_START_SECONDS:
+            self.synced.set()
+        if now - self._forbidden_since >= FORBIDDEN_SECONDS:
+            self._store.clear(self.namespace)
 
     async def _watch(self, since: str) -> None:
         store = self._store
         while True:
             async for change, body in self._client.watch(
                 store.kind,
-                self._namespace,
+                self.namespace,
                 since,
                 metadata_only=self._metadata_only,
                 labelSelector=store.selector,
             ):
                 since = body["metadata"]["resourceVersion"]
                 if change == "DELETED":
-                    store.remove(body)
+                    store.deleted(body)
                 elif change != "BOOKMARK":
                     store.put(body)

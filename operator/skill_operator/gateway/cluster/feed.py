@@ -2,7 +2,11 @@
 
 import asyncio
 import base64
+import logging
+import time
 from collections import OrderedDict
+
+from pydantic import ValidationError
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
@@ -20,7 +24,19 @@ from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Follower, Store, skill_of, slim
 from skill_operator.workqueue import WorkQueue
 
+log = logging.getLogger(__name__)
+
 _CACHED_BUNDLES = 32
+_START_PATIENCE_SECONDS = 30
+
+
+def _read_status(skill: Object) -> SkillStatus:
+    """An unreadable status counts as a lost one, so that `disable` still takes effect."""
+    try:
+        return SkillStatus.model_validate(skill["status"], extra="ignore")
+    except ValidationError as error:
+        log.error("cannot read the status: %s", error, extra={"skill": "/".join(key_of(skill))})
+        return SkillStatus()
 
 
 class Feed:
@@ -36,10 +52,12 @@ class Feed:
         self._pods.listeners.append(self._pod_changed)
         self.runs = run_store()
         self._followers = [
-            Follower(client, store, namespace)
+            follower
             for store in (self._skills, self._pods, self.runs)
-            for namespace in platform.namespaces or [""]
+            for follower in Follower.for_each(client, store, platform.namespaces)
         ]
+        self._unapplied: set[Key] = set()
+        """Skills whose revisions the API server has failed to send."""
 
     def stale_seconds(self) -> float:
         return max(follower.stale_seconds for follower in self._followers)
@@ -51,26 +69,33 @@ class Feed:
     async def synced(self) -> None:
         for follower in self._followers:
             await follower.synced.wait()
-        # A skill that cannot be applied waits outside the queue, and must not hold up the others.
-        while len(self._queue):
+        # A passing failure is waited out, so that no skill is missing when the calls begin.
+        deadline = time.monotonic() + _START_PATIENCE_SECONDS
+        while len(self._queue) or (self._unapplied and time.monotonic() < deadline):
             await asyncio.sleep(0.05)
 
     async def _apply(self, key: Key) -> None:
         skill, old = self._skills.get(*key), self.routes.get(key)
+        self._unapplied.discard(key)
         if not skill or "deletionTimestamp" in skill["metadata"]:
             self.routes.remove(key)
             return
-        status = SkillStatus.model_validate(skill["status"], extra="ignore")
+        status = _read_status(skill)
         if status.observed_generation < 0 and old:
             # The status was lost, not the skill. The controller will write it again.
             status = old.status
         known = {target.revision.uid for target in old.targets} if old else set()
-        revisions = [
-            Revision.from_object(body)
-            for share in status.traffic
-            if share.uid not in known
-            if (body := await self._client.get(REVISION, key[0], share.revision))
-        ]
+        try:
+            revisions = [
+                Revision.from_object(body)
+                for share in status.traffic
+                if share.uid not in known
+                if (body := await self._client.get(REVISION, key[0], share.revision))
+            ]
+        except ApiError as error:
+            if not error.refused:
+                self._unapplied.add(key)
+            raise
         self.routes.put(key, status, revisions, disabled=is_disabled(skill))
         self.routes.set_pods(key, self._addresses)
 

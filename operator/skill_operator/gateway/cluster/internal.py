@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from skill_operator.gateway.link import sign
+from skill_operator.gateway.link import Link, sign
 from skill_operator.gateway.meter import Meter
 
 
@@ -18,16 +18,22 @@ def feedback_authorization(key: bytes, pod: str) -> str:
     return f"Bearer {sign(key, f'feedback/{pod}')}"
 
 
-def internal_application(meter: Meter, authorization: str) -> Starlette:
-    async def lines() -> AsyncIterator[str]:
+def internal_application(meter: Meter, link: Link, pod: str) -> Starlette:
+    def is_genuine(offered: bytes) -> bool:
+        accepted = (feedback_authorization(key, pod).encode() for key in link.keys)
+        return any(hmac.compare_digest(offered, each) for each in accepted)
+
+    async def lines(offered: bytes) -> AsyncIterator[str]:
         async for reports in meter.reports():
+            if not is_genuine(offered):  # its key has been retired
+                return
             yield json.dumps(reports) + "\n"
 
     async def feedback(request: Request) -> Response:
-        offered = request.headers.get("authorization", "")
-        if not hmac.compare_digest(offered.encode(), authorization.encode()):
+        offered = request.headers.get("authorization", "").encode()
+        if not is_genuine(offered):
             return Response(status_code=401)
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
+        return StreamingResponse(lines(offered), media_type="application/x-ndjson")
 
     def metrics(_: Request) -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -20,7 +20,7 @@ from yarl import URL
 
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
-from skill_operator.gateway.link import sign
+from skill_operator.gateway.link import Link, sign
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +49,13 @@ def relayed(url: str, key: bytes, operator_namespace: str) -> str:
     return f"{service}/{_signature(key, url)}/{encoded}/{file}"
 
 
-def packages_application(key: bytes, index: PackageIndex) -> Starlette:
+def packages_application(link: Link, index: PackageIndex) -> Starlette:
     async def relay(request: Request) -> Response:
         try:
             _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
             url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
-            genuine = hmac.compare_digest(signature.encode(), _signature(key, url).encode())
+            accepted = (_signature(key, url).encode() for key in link.keys)
+            genuine = any(hmac.compare_digest(signature.encode(), each) for each in accepted)
         except ValueError:
             genuine = False
         if not genuine:

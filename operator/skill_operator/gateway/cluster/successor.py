@@ -1,0 +1,41 @@
+"""Keeps a stopping gateway in service until another one is ready.
+
+A Service that has no ready pod sends connections to its terminating ones.
+"""
+
+import asyncio
+import contextlib
+import time
+
+from skill_operator.api import names
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import POD, key_of
+from skill_operator.kube.pods import slim_pod
+
+_START_SECONDS = 120
+_CREATE_SECONDS = 10
+"""With no other pod after this long, the gateways were scaled to zero."""
+_ROUTE_SECONDS = 5
+"""Time for every node to learn of a pod that has just become ready."""
+
+
+async def wait_for_successor(client: Client, namespace: str, own_name: str) -> None:
+    began, waited = time.monotonic(), False
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_START_SECONDS):
+            while True:
+                try:
+                    pods = map(slim_pod, await client.items(POD, namespace, names.GATEWAY_SELECTOR))
+                except ApiError as error:
+                    if error.status in (401, 403):  # the chart was uninstalled
+                        return
+                else:
+                    others = [p for p in pods if key_of(p)[1] != own_name and not p["leaving"]]
+                    if any(pod["ready"] for pod in others):
+                        break
+                    if not others and time.monotonic() - began > _CREATE_SECONDS:
+                        return
+                waited = True
+                await asyncio.sleep(0.5)
+            if waited:
+                await asyncio.sleep(_ROUTE_SECONDS)
