@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
+from tests.harness import platform  # noqa: E402
 from tests.harness.cluster import ClusterSite  # noqa: E402
 from tests.harness.commands import ROOT, node_folder  # noqa: E402
 from tests.harness.serve import ServeSite  # noqa: E402
@@ -13,10 +14,16 @@ from tests.harness.serve import ServeSite  # noqa: E402
 SITES = pytest.StashKey[list]()
 
 
+def pytest_addoption(parser):
+    about = "the cluster is deleted afterwards, so the chart's values need not be restored"
+    parser.addoption("--throwaway", action="store_true", help=about)
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "cluster: needs the testbed with the chart installed")
     config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone")
-    config.addinivalue_line("markers", "last: leaves the cluster slow for a while")
+    config.addinivalue_line("markers", "release: empties the cluster and installs a release")
+    config.addinivalue_line("markers", "last(n): runs at the end, in order, with any values")
     if not node_folder():
         # Nothing that a test starts may find the developer's own cluster.
         os.environ["KUBECONFIG"] = os.devnull
@@ -24,7 +31,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
+    items.sort(key=lambda item: item.get_closest_marker("last", pytest.mark.last(0)).args)
     for item in items:
         if "cluster" in item.fixturenames or item.path.is_relative_to(ROOT / "tests/cluster"):
             item.add_marker("cluster")
@@ -33,8 +40,16 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cluster") and not node_folder():
         pytest.skip("needs the testbed: see docs/development.md")
-    if item.get_closest_marker("disruptive") and hasattr(item.config, "workerinput"):
-        pytest.skip("disruptive tests run alone: pytest -m disruptive, without -n")
+    for marker in ("disruptive", "release"):
+        if item.get_closest_marker(marker) and hasattr(item.config, "workerinput"):
+            pytest.skip(f"{marker} tests run alone: pytest -m {marker}, without -n")
+    if not item.get_closest_marker("last"):
+        platform.restore()
+
+
+def pytest_sessionfinish(session):
+    if not session.config.getoption("throwaway"):
+        platform.restore()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,6 +59,12 @@ def pytest_runtest_makereport(item):
         for site in item.stash.get(SITES, []):
             report.sections.append((type(site).__name__, site.describe()))
     return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_state_folder(tmp_path_factory):
+    """Keeps what `serve` remembers away from the developer's own state."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

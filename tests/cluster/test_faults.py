@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from collections import Counter
 
 import aiohttp
@@ -9,16 +10,19 @@ import httpx
 import pytest
 
 from skill_operator.controller.audit import DeadWatch, audit
+from skill_operator.gateway.cluster.internal import feedback_authorization
 from skill_operator.kube.client import Client
+from skill_operator.kube.key import stored_keys
 from skill_operator.kube.kinds import SERVICE_ACCOUNT
 from skill_operator.kube.store import Store
 from tests.harness import platform
-from tests.harness.cluster import SYSTEM
+from tests.harness.cluster import API_VERSION, SYSTEM
 from tests.harness.commands import kubectl, testbed
 from tests.harness.load import load
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
 
+KEY = "secret/skill-operator-key"
 PODS = [{"resources": ["pods"], "verbs": ["get"]}]
 CHILDREN = (
     "deployments,serviceaccounts,roles,rolebindings,networkpolicies,configmaps,skillrevisions"
@@ -75,6 +79,29 @@ def test_the_newer_of_two_config_maps_wins_until_it_goes(cluster):
     assert calls.failures == []
 
 
+@pytest.mark.disruptive
+def test_objects_that_are_hard_to_parse_stop_no_watch(cluster):
+    def create(kind, name, spec, annotations=None):
+        metadata = {"name": name, "annotations": annotations or {}}
+        body = {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+        text = json.dumps(body).replace('"DEEP"', "[" * 9997 + "]" * 9997)
+        path = f"/apis/{API_VERSION}/namespaces/{cluster.namespace}/{kind.lower()}s"
+        kubectl("create", "--raw", path, "-f", "-", stdin=text)
+
+    source = {"files": {"SKILL.md": "---\ndescription: A guide.\n---\n"}}
+    create("Skill", "deep", {"source": source, "timeoutSeconds": "DEEP"})
+    create("SkillRun", "deep", {"skill": "deep", "input": {"a": "DEEP"}})
+    unparsable = {"kopf.zalando.org/last-handled-configuration": "{"}
+    create("Skill", "annotated", {"source": source}, unparsable)
+    try:
+        cluster.wait_ready("annotated")
+        cluster.wait_stalled("deep", "InvalidSource")
+    finally:
+        for plural in ("skills", "skillruns"):
+            path = f"/apis/{API_VERSION}/namespaces/{cluster.namespace}/{plural}/deep"
+            kubectl("delete", "--raw", path)
+
+
 async def test_the_audit_finds_a_missed_deletion_and_a_dead_watch(cluster):
     cluster.kubectl("create", "serviceaccount", "ghost")
     wait_for(lambda: len(cluster.get("serviceaccounts")["items"]) == 2)
@@ -115,7 +142,7 @@ def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
     wait_for(lambda: "Terminating" not in kubectl("get", "namespaces"), timeout=180)
     cluster.deploy("echo", echo(1, scaling={"max": 1}))
     with light(cluster) as calls:
-        dead = platform.crash_leader()
+        dead = platform.crash_leader(free_lease=False)
         gateway = platform.pods("gateway")[0]["metadata"]["name"]
         kubectl("delete", "pod", gateway, "-n", SYSTEM)
         wait_for(lambda: platform.lease()["holderIdentity"] != dead)
@@ -127,8 +154,52 @@ def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
     platform.wait_healthy()
 
 
+def key_secret():
+    found = kubectl("get", KEY, "-n", SYSTEM, "--ignore-not-found", "-o", "json")
+    return json.loads(found or "null")
+
+
 @pytest.mark.disruptive
-@pytest.mark.last
+def test_the_key_and_every_platform_pod_deleted_at_once(cluster):
+    def feedback_status(key):
+        [pod, *_] = platform.pods("gateway")
+        url = f"http://{pod['status']['podIP']}:9090/feedback"
+        headers = {"Authorization": feedback_authorization(key, pod["metadata"]["name"])}
+        with httpx.stream("GET", url, headers=headers, trust_env=False) as reply:
+            return reply.status_code
+
+    cluster.deploy("echo", echo(scaling={"max": 1}))
+    [old_key, *_] = stored_keys(key_secret())
+    assert feedback_status(old_key) == 200
+    [old_pod] = cluster.children("pods", "echo")
+    # The quota keeps the skill's pod, and with it the earlier key, until the test lifts it.
+    cluster.apply("v1", "ResourceQuota", "one", spec={"hard": {"pods": "1"}})
+    wait_for(lambda: cluster.get("resourcequota/one")["status"])
+    with light(cluster) as calls:
+        kubectl("cordon", "testbed")
+        try:
+            kubectl("delete", KEY, "-n", SYSTEM)
+            kubectl("delete", "pods", "--all", "-n", SYSTEM, "--wait=false")
+            calls.wait_for_more(16 * 10)  # longer than a gateway's own time to stop
+        finally:
+            kubectl("uncordon", "testbed")
+        platform.wait_healthy()
+        platform.wait_replaced()
+        calls.wait_for_more(16)
+        verdict, message = platform.doctor()["key"]
+        assert verdict == "warning" and f"{cluster.namespace}/echo" in message
+
+        cluster.kubectl("delete", "resourcequota/one")
+        wait_for(lambda: feedback_status(old_key) == 401)
+    assert calls.failures == []
+    [new_key] = stored_keys(key_secret())
+    assert (new_key != old_key, feedback_status(new_key)) == (True, 200)
+    [new_pod] = cluster.children("pods", "echo")
+    assert new_pod["metadata"]["uid"] != old_pod["metadata"]["uid"]
+
+
+@pytest.mark.disruptive
+@pytest.mark.last(2)  # it leaves the kubelet slow for a while
 @pytest.mark.timeout(600)
 def test_the_api_server_away_for_a_minute_and_a_deletion_missed(cluster):
     cluster.deploy("echo", echo(scaling={"max": 1}))

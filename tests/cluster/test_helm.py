@@ -1,9 +1,8 @@
-"""The chart: its options, an upgrade under load, and life after an uninstall."""
+"""The chart: its options, and life after an uninstall."""
 
 import json
 import shutil
 import ssl
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -13,12 +12,10 @@ import yaml
 from tests.harness import platform
 from tests.harness.argocd import Application
 from tests.harness.cluster import SYSTEM, ClusterSite
-from tests.harness.commands import ROOT, helm, kubectl, kubectl_get, testbed
-from tests.harness.load import load
+from tests.harness.commands import ROOT, helm, kubectl, kubectl_get
+from tests.harness.platform import CHART
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
-
-CHART = "charts/skill-operator"
 
 
 def template(*settings):
@@ -65,60 +62,46 @@ def test_view_and_edit_take_in_the_kinds(cluster):
     assert not may("edit", "patch", "skills", "--subresource=status")
 
 
-@pytest.mark.disruptive
-@pytest.mark.timeout(600)
-def test_an_upgrade_to_a_new_image_under_load(cluster):
-    names = [f"echo-{number}" for number in range(5)]
-    for name in names:
-        cluster.put(name, echo(scaling={"max": 1}))
-    before = [cluster.wait_ready(name)["traffic"] for name in names]
-    values = json.loads(helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json"))
-    old = "{repository}:{tag}".format(**values["image"])
-    values["image"]["tag"] += "-next"
-    testbed("ctr", "images", "tag", old, f"{old}-next")
-    stale = [{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns/0"}]
-    crd = "crd/skillruns.skill-operator.dev"
-    kubectl("patch", crd, "--field-manager=helm", "--type=json", "-p", json.dumps(stale))
+def assert_a_deleted_namespace_stops_nothing_else(cluster, doomed):
+    """Both are among the chart's `namespaces`."""
+    bindings = doomed.get("rolebindings")
+    for binding in bindings["items"]:
+        binding["metadata"] = {field: binding["metadata"][field] for field in ("name", "labels")}
+    kubectl("delete", "namespace", doomed.namespace)
+    kubectl("delete", "pods", "--all", "-n", SYSTEM, "--wait=false")
+    platform.wait_healthy()
+    put_and_wait(cluster, "other", echo())
+    verdict, message = platform.doctor()["namespaces"]
+    assert verdict == "error" and doomed.namespace in message
 
-    def rolled():
-        deployments = cluster.get("deployments")["items"]
-        new = [
-            d for d in deployments if d["spec"]["template"]["spec"]["containers"][0]["image"] != old
-        ]
-        rolling.append(
-            sum(
-                d["status"].get("replicas") != 1 or "updatedReplicas" not in d["status"]
-                for d in new
-            )
-        )
-        return len(new) == len(names) and not rolling[-1]
+    kubectl("create", "namespace", doomed.namespace)
+    doomed.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(bindings))
+    put_and_wait(doomed, "echo", echo(3))
+    assert json.loads(doomed.skillctl("call", "echo", "-i", '{"id": "a"}'))["edition"] == 3
+    for pod in platform.pods("controller") + platform.pods("gateway"):
+        assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
 
-    rolling = []
-    with load(cluster, names[0], rate=32) as calls, ThreadPoolExecutor() as pool:
-        upgrade = pool.submit(platform.upgrade, json.dumps(values))
-        wait_for(rolled, timeout=240)
-        upgrade.result()
-    assert calls.failures == []
-    assert 1 <= max(rolling) <= 3
-    assert [cluster.health(name)["traffic"] for name in names] == before
-    assert len(cluster.get("skillrevisions")["items"]) == len(names)
-    assert (
-        "SKILL "
-        in cluster.kubectl(
-            "get", crd, "-o", "jsonpath={..additionalPrinterColumns[0].name} "
-        ).upper()
-    )
+
+def put_and_wait(site, name, files):
+    """The site's own client cannot ask a gateway that speaks TLS."""
+    site.put(name, files)
+    for state in ("create", "condition=Ready"):
+        site.kubectl("wait", f"skill/{name}", f"--for={state}", "--timeout=90s")
 
 
 @pytest.mark.disruptive
+@pytest.mark.last(1)
 @pytest.mark.timeout(900)
-def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_one_namespace(cluster, adopt):
-    leaving, outside = adopt(ClusterSite()), adopt(ClusterSite())
-    leaving.deploy("echo", echo())
+def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_some_namespaces(cluster, adopt):
+    leaving, outside, doomed = (adopt(ClusterSite()) for _ in range(3))
+    leaving.put("echo", echo())
+    outside.put("echo", echo())
     traffic = cluster.deploy("echo", echo(1))["traffic"]
     cluster.deploy("echo", echo(2))
     cluster.skillctl("rollback", "echo")
-    values = helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json")
+    leaving.wait_ready("echo")
+    outside.wait_ready("echo")
+    values = platform.restore_later()
     authority = trustme.CA()
     certificate = authority.issue_cert("gateway.test")
     pair = {"tls.crt": certificate.cert_chain_pems[0], "tls.key": certificate.private_key_pem}
@@ -131,17 +114,17 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_one_namespace(clust
     try:
         kubectl("delete", "namespace", leaving.namespace)
         shutil.copytree(ROOT / CHART, app.folder / CHART)
-        settings = {"namespaces": [cluster.namespace], "gateway": {"tlsSecret": "tls"}}
-        app.body["spec"]["source"]["helm"]["valuesObject"] = json.loads(values) | settings
+        listed = [cluster.namespace, doomed.namespace]
+        settings = {"namespaces": listed, "gateway": {"tlsSecret": "tls"}}
+        app.body["spec"]["source"]["helm"]["valuesObject"] = values | settings
         app.push()
         app.wait_health("Healthy")
 
-        outside.put("echo", echo())
+        outside.put("other", echo())
         assert json.loads(cluster.skillctl("call", "echo", "-i", '{"id": "a"}'))["edition"] == 1
-        cluster.put("other", echo())
-        cluster.kubectl("wait", "skill/other", "--for=create", "--timeout=90s")
-        cluster.kubectl("wait", "skill/other", "--for=condition=Ready", "--timeout=90s")
-        assert outside.get("skills")["items"] == []
+        wait_for(lambda: outside.condition("echo", "Ready")["reason"] == "NamespaceNotServed")
+        for kind in ("Ready", "Serving"):
+            assert outside.condition("echo", kind)["status"] == "False"
 
         trust = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
         address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
@@ -151,9 +134,14 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_one_namespace(clust
             with pytest.raises(httpx.ConnectError):
                 client.get(f"http://{platform.pods('gateway')[0]['status']['podIP']}:8080/healthz")
         assert app.status()["sync"]["status"] == "Synced"
+
+        assert_a_deleted_namespace_stops_nothing_else(cluster, doomed)
+        assert [skill["metadata"]["name"] for skill in outside.get("skills")["items"]] == ["echo"]
     finally:
         app.close()
-        platform.upgrade(values)
+        # This is also the test of an install with the default values.
+        platform.upgrade(json.dumps({"image": values["image"]}))
         cluster.reconnect()
     assert cluster.wait_stalled("echo", "RolledBack")["traffic"] == traffic
     assert cluster.output("echo", {"id": "a"})["edition"] == 1
+    outside.wait_ready("echo")

@@ -26,7 +26,7 @@ def _accepts(address):
 
 
 @cache
-def _gateway():
+def find_gateway():
     address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
     wait_for(lambda: _accepts(address))  # A new Service routes a moment after its pods are Ready.
     token = kubectl(
@@ -43,7 +43,7 @@ def _gateway():
 
 class ClusterSite(Site):
     def __init__(self, prefix="test"):
-        url, headers = _gateway()
+        url, headers = find_gateway()
         self.namespace = f"{prefix}-{secrets.token_hex(4)}"
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.apply("v1", "Namespace", self.namespace, labels)
@@ -51,8 +51,8 @@ class ClusterSite(Site):
 
     def reconnect(self):
         """For after a reinstall, which changes the gateway's address and the caller's identity."""
-        _gateway.cache_clear()
-        self.url, self.headers = _gateway()
+        find_gateway.cache_clear()
+        self.url, self.headers = find_gateway()
         self.http = self.connect()
 
     def kubectl(self, *args, **options):

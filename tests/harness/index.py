@@ -7,6 +7,7 @@ import selectors
 import socket
 import zipfile
 from http.server import BaseHTTPRequestHandler
+from importlib.metadata import distribution
 
 USER, PASSWORD = "reader", "index-s3cret"
 
@@ -27,6 +28,21 @@ def wheel(name, version, requires=()):
     return {f"{name}-{version}-py3-none-any.whl": content.getvalue()}
 
 
+def installed(*names):
+    """Wheels of pure Python packages that this environment has."""
+    wheels = {}
+    for name in names:
+        package, content = distribution(name), io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            for file in package.files:
+                if file.suffix == ".py" or file.name in ("METADATA", "WHEEL"):
+                    archive.writestr(file.as_posix(), file.read_binary())
+                elif file.name == "RECORD":
+                    archive.writestr(file.as_posix(), "")
+        wheels[f"{name.replace('-', '_')}-{package.version}-py3-none-any.whl"] = content.getvalue()
+    return wheels
+
+
 def index(files):
     """A handler that serves `files`, a dict that the test may add to."""
 
@@ -37,7 +53,7 @@ def index(files):
             links = "".join(
                 f'<a href="/files/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
                 for file, data in files.items()
-                if file.startswith(f"{name}-")
+                if file.startswith(f"{name.replace('-', '_')}-")
             )
             body = files.get(name, links.encode())
             allowed = self.headers["Authorization"] == f"Basic {login}"

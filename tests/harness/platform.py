@@ -2,15 +2,20 @@
 
 import json
 import re
-from contextlib import contextmanager
+import subprocess
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
 
-from tests.harness.cluster import SYSTEM
-from tests.harness.commands import helm, kubectl, kubectl_get, testbed
+from tests.harness.cluster import SYSTEM, find_gateway
+from tests.harness.commands import SKILLCTL, helm, kubectl, kubectl_get, testbed
 from tests.harness.waiting import wait_for
+
+CHART = "charts/skill-operator"
+LEASE = "lease/skill-controller"
+_to_restore = []
 
 
 def pods(component):
@@ -20,7 +25,7 @@ def pods(component):
 
 
 def lease():
-    return kubectl_get("lease/skill-controller", "-n", SYSTEM)["spec"]
+    return kubectl_get(LEASE, "-n", SYSTEM)["spec"]
 
 
 def leader():
@@ -41,12 +46,21 @@ def crash(pod):
     testbed("ctr", "tasks", "kill", "--signal=KILL", container(pod))
 
 
-def crash_leader():
-    """Kills the leader outright, and for good, so that another must wait out its Lease."""
+def crash_leader(*, free_lease=True):
+    """Kills the leader outright, and for good. Unless its Lease is freed, it must be waited out."""
     pod = leader()
+    name = pod["metadata"]["name"]
     crash(pod)
-    kubectl("delete", "pod", pod["metadata"]["name"], "-n", SYSTEM, "--wait=false")
-    return pod["metadata"]["name"]
+    kubectl("delete", "pod", name, "-n", SYSTEM, "--wait=false")
+    if free_lease:
+        holder = "/spec/holderIdentity"
+        patch = [
+            {"op": "test", "path": holder, "value": name},
+            {"op": "replace", "path": holder, "value": ""},
+        ]
+        with suppress(AssertionError):  # another controller leads already
+            kubectl("patch", LEASE, "-n", SYSTEM, "--type=json", "-p", json.dumps(patch))
+    return name
 
 
 def wait_healthy():
@@ -54,23 +68,36 @@ def wait_healthy():
         kubectl("rollout", "status", f"deployment/skill-{component}", "-n", SYSTEM)
 
 
+def values():
+    return json.loads(helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json"))
+
+
+def restore_later():
+    """Returns the release's values, to which `restore` will return."""
+    if not _to_restore:
+        _to_restore.append(values())
+    return _to_restore[0]
+
+
+def restore():
+    """Runs before the next test that needs the usual values, so that no upgrade is wasted."""
+    if _to_restore:
+        upgrade(json.dumps(_to_restore.pop()))
+
+
 @contextmanager
-def reconfigured(**values):
-    """The release with other values, and afterwards as it was."""
-    before = helm("get", "values", "skill-operator", "-n", SYSTEM, "-o", "json")
-    try:
-        upgrade(before, json.dumps(values))
-        yield before
-    finally:
-        upgrade(before)
+def reconfigured(**changes):
+    """The release with other values, for the rest of this test."""
+    upgrade(json.dumps(restore_later()), json.dumps(changes))
+    yield
 
 
-def upgrade(*values):
+def upgrade(*texts):
     with TemporaryDirectory() as folder:
-        files = [Path(folder, f"{number}.json") for number in range(len(values))]
-        for file, text in zip(files, values, strict=True):
+        files = [Path(folder, f"{number}.json") for number in range(len(texts))]
+        for file, text in zip(files, texts, strict=True):
             file.write_text(text)
-        release = "skill-operator", "charts/skill-operator", "-n", SYSTEM
+        release = "skill-operator", CHART, "-n", SYSTEM
         helm(
             "upgrade",
             "--install",
@@ -79,8 +106,27 @@ def upgrade(*values):
             *(f"--values={file}" for file in files),
             "--wait",
         )
-    # Until the last old pod has gone, it may be the leader.
+    wait_replaced()
+
+
+def wait_replaced():
+    """Until the last old pod has gone, it may be the leader."""
     wait_for(lambda: "Terminating" not in kubectl("get", "pods", "-n", SYSTEM))
+
+
+def remove():
+    """Leaves the cluster as if the operator had never been installed."""
+    helm("uninstall", "skill-operator", "-n", SYSTEM, "--ignore-not-found", "--wait")
+    crds = [name for name in kubectl("get", "crds", "-o", "name").split() if "skill-op" in name]
+    kubectl("delete", f"namespace/{SYSTEM}", *crds, "--ignore-not-found")
+    find_gateway.cache_clear()
+
+
+def doctor():
+    """The verdict and the message of each check."""
+    command = SKILLCTL, "doctor", "--no-probe", "--json"
+    findings = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    return {found["check"]: (found["verdict"], found["message"]) for found in findings}
 
 
 def metrics(pod):

@@ -79,7 +79,7 @@ class Site(ABC):
     def wait_ready(self, name, unlike=frozenset()):
         def ready():
             health = self.health(name)
-            assert health.get("ready") and _revisions(health) != unlike, health
+            assert health.get("ready") and _revisions(health) != unlike, str(health)
             return health
 
         return wait_for(ready)
