@@ -86,3 +86,29 @@ def test_the_manifest_sample_reports_its_scan(site):
             ("progress", {"event": "scan_completed", "data": {"eligible": 0}}),
             ("result", {"deleted_count": 0, "deleted": []}),
         ]
+
+
+def test_a_large_result_keeps_its_order_and_a_key_tells_types_apart(site):
+    body = """
+    rows = json.dumps([{"y": 1, "x": "a"}] * 20_000, separators=(",", ":"))
+    print('{"z":%s,"sent":%s}' % (rows, TEXT.replace(" ", "").strip()))
+    sys.exit()
+    """
+    files = typed(body, {"any": "object"}, mode="job")
+    files["run.py"] = files["run.py"].replace("json.load(sys.stdin)", "TEXT := sys.stdin.read()")
+    site.deploy("exact", files)
+
+    def send(text):
+        return site.http.post("/skills/exact", content=text, headers={"Idempotency-Key": "k"})
+
+    sent = '{"any":{"n":12345678901234567.89,"b":1}}'
+    reply = send(sent)
+    rows = ",".join(['{"y":1,"x":"a"}'] * 20_000)
+    expected = f'{{"z":[{rows}],"sent":{sent}}}'
+    shown = site.http.get(site.url + reply.headers["Location"])
+    assert (reply.text == expected, expected in shown.text) == (True, True), reply.text[-200:]
+
+    reordered = send('{"any": {"b": 1, "n": 12345678901234567.89}}')
+    assert reordered.headers["Location"] == reply.headers["Location"]
+    for other in (sent.replace(":1}", ":true}"), sent.replace(".89", ".88")):
+        assert refusal(send(other)) == (409, "conflict")

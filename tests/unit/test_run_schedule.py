@@ -1,8 +1,13 @@
 """Which runs start, and which expire."""
 
+import pytest
+
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunStatus
+from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.schedule import expired, startable
+from skill_operator.controller.runs.scheduler import Scheduler
+from skill_operator.kube.client import ApiError
 from skill_operator.rollout.status import timestamp
 
 
@@ -63,3 +68,20 @@ def test_a_run_that_may_have_a_key_loses_only_its_result_early():
     assert fates(30) == [set(), set()]
     assert fates(3599) == [{"2", "3"}, {"0", "1"}]
     assert fates(3605) == [set("01234"), set()]
+
+
+async def test_a_forbidden_namespace_holds_up_no_other():
+    class Client:
+        async def delete(self, kind, run):
+            if run["metadata"]["namespace"] == "lost":
+                raise ApiError(403, "forbidden")
+
+    cache = Cache()
+    for n, namespace in enumerate(["served", *["lost"] * 60]):
+        metadata = {"namespace": namespace, "name": str(n), "uid": str(n), "resourceVersion": "1"}
+        status = {"phase": "Failed", "completionTime": timestamp(n)}
+        metadata["creationTimestamp"] = timestamp(n)
+        cache.runs.put({"metadata": metadata, "spec": {"skill": "a"}, "status": status})
+    with pytest.raises(ApiError):
+        await Scheduler(Client(), cache, None, RunLimits()).turn()
+    assert {run["metadata"]["namespace"] for run in cache.runs} == {"lost"}

@@ -38,12 +38,6 @@ class Run:
         about = {"id": id, "skill": self.skill} | self.status.model_dump(include=shown)
         return about | {"output": exact_json.Text(self.result)}
 
-    def output(self) -> object:
-        return json.loads(self.output_text())
-
-    def to_json(self, id: str) -> dict[str, Any]:
-        return self.shown(id) | {"output": json.loads(self.result)}
-
 
 class RunStore(Protocol):
     async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:

@@ -6,35 +6,35 @@ from skill_operator.api.platform import RunLimits
 from skill_operator.gateway import runs
 from skill_operator.gateway.access import Caller
 from skill_operator.gateway.call import Call
-from skill_operator.gateway.cluster.run_shares import Claim, check_room
+from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Reply
 from skill_operator.local.runs import MemoryRuns
 
 
-def fill(claims, claim, limits):
-    """Adds the claim until it is refused, and returns how many times it went in."""
-    before = len(claims)
+def fill(usages, usage, limits):
+    """Adds the usage until it is refused, and returns how many times it went in."""
+    before = len(usages)
     with pytest.raises(Failure) as refusal:
         for _ in range(1000):
-            check_room(claim, claims, limits)
-            claims.append(claim)
+            check_room(usage, usages, limits)
+            usages.append(usage)
     assert refusal.value.kind == "overloaded"
-    return len(claims) - before
+    return len(usages) - before
 
 
 def test_each_caller_leaves_a_quarter_of_what_is_left_of_a_queue():
-    claims, limits = [], RunLimits(max_queued=64)
+    usages, limits = [], RunLimits(max_queued=64)
     callers = [("n", "a"), ("n", "b"), ("n", "c"), ("n", "d"), ("n", "e"), ("other", "a")]
-    taken = [fill(claims, Claim(*caller, True, False, 1), limits) for caller in callers]
+    taken = [fill(usages, Usage(*caller, True, False, 1), limits) for caller in callers]
     assert taken == [48, 12, 3, 1, 0, 48]
 
 
 @pytest.mark.parametrize(("size", "shares"), [(1, [60, 15]), (8 * 2**20, [24, 6])])
 def test_keys_are_shared_by_number_and_by_size(size, shares):
-    claims, limits = [], RunLimits(max_finished=80)
-    assert [fill(claims, Claim("n", c, False, True, size), limits) for c in "ab"] == shares
-    check_room(Claim("n", "a", True, False, size), claims, limits)
+    usages, limits = [], RunLimits(max_finished=80)
+    assert [fill(usages, Usage("n", c, False, True, size), limits) for c in "ab"] == shares
+    check_room(Usage("n", "a", True, False, size), usages, limits)
 
 
 async def run_once(store, key=None):

@@ -1,6 +1,8 @@
 """Looks at all runs together: lets queued ones start, and deletes those that have expired."""
 
+import itertools
 import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
@@ -11,11 +13,15 @@ from skill_operator.controller.runs.admission import is_stopped
 from skill_operator.controller.runs.schedule import expired, skill_key, startable
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.status import read_status
-from skill_operator.kube.client import Client
-from skill_operator.kube.kinds import RUN, key_of
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.rollout.status import timestamp
 
 _DELETIONS_AT_ONCE = 50
+
+
+def _group(run: Object) -> tuple[Key, str]:
+    return skill_key(run), run["status"].revision
 
 
 class Scheduler:
@@ -26,24 +32,53 @@ class Scheduler:
         self._writer = RunWriter(client, cache.runs)
 
     async def turn(self) -> None:
-        for run in self._cache.runs:
-            skill = self._cache.skills.get(*skill_key(run))
-            if run["status"].phase == "Queued" and skill and is_stopped(skill, run):
-                await self._writer.write(run, SkillRunStatus())  # to be admitted anew
+        """A run that fails holds up no other. The first error is raised at the end."""
+        errors: list[Exception] = []
+        forbidden: set[str] = set()
+
+        def allowed(runs: Iterable[Object]) -> Iterator[Object]:
+            return (run for run in runs if key_of(run)[0] not in forbidden)
+
+        async def each(runs: Iterable[Object], step: Callable[[Object], Awaitable[None]]) -> None:
+            for run in allowed(runs):
+                try:
+                    await step(run)
+                except Exception as error:
+                    errors.append(error)
+                    if isinstance(error, ApiError) and error.status == 403:
+                        forbidden.add(key_of(run)[0])
+
+        most: dict[tuple[Key, str], int] = {}
+
+        async def look_up(run: Object) -> None:
+            if _group(run) not in most:
+                most[_group(run)] = 0  # so that a failure starts nothing, and is not repeated
+                most[_group(run)] = await self._most_jobs(*_group(run))
+
+        await each(self._queued(), self._readmit_if_stopped)
+        await each(self._queued(), look_up)
         runs = list(self._cache.runs)
-        queued = [run for run in runs if run["status"].phase == "Queued"]
-        groups = {(skill_key(run), run["status"].revision) for run in queued}
-        most = {group: await self._most_jobs(*group) for group in groups}
-        chosen = startable(runs, self._limits, lambda r: most[skill_key(r), r["status"].revision])
-        for run in queued:
-            if key_of(run) in chosen:
-                await self._writer.update(run, phase="Starting", start_time=timestamp(time.time()))
+        chosen = startable(runs, self._limits, lambda run: most.get(_group(run), 0))
+        await each((run for run in runs if key_of(run) in chosen), self._start)
         deleted, emptied = expired(runs, self._limits, time.time())
-        for run in emptied[:_DELETIONS_AT_ONCE]:
-            await self._writer.drop_result(run)
-        for run in deleted[:_DELETIONS_AT_ONCE]:
-            await self._client.delete(RUN, run)
-            self._cache.runs.remove(run)
+        for due, step in ((emptied, self._writer.drop_result), (deleted, self._delete)):
+            await each(itertools.islice(allowed(due), _DELETIONS_AT_ONCE), step)
+        if errors:
+            raise errors[0]
+
+    def _queued(self) -> list[Object]:
+        return [run for run in self._cache.runs if run["status"].phase == "Queued"]
+
+    async def _readmit_if_stopped(self, run: Object) -> None:
+        if (skill := self._cache.skills.get(*skill_key(run))) and is_stopped(skill, run):
+            await self._writer.write(run, SkillRunStatus())
+
+    async def _start(self, run: Object) -> None:
+        await self._writer.update(run, phase="Starting", start_time=timestamp(time.time()))
+
+    async def _delete(self, run: Object) -> None:
+        await self._client.delete(RUN, run)
+        self._cache.runs.remove(run)
 
     async def _most_jobs(self, key: Key, revision_name: str) -> int:
         revision, skill = (

@@ -55,20 +55,22 @@ class Grants:
             Store(kind, shrink=_slim_binding) for kind in (ROLE_BINDING, _CLUSTER_ROLE_BINDING)
         ]
         self._followers = [
-            (namespace, Follower(client, store, namespace))
+            follower
             for store in (*self._roles.values(), *self._bindings)
-            for namespace in (namespaces if namespaces and store.kind.namespaced else [""])
+            for follower in Follower.for_each(
+                client, store, namespaces if store.kind.namespaced else []
+            )
         ]
 
     async def run(self) -> None:
-        await asyncio.gather(*(follower.run() for _, follower in self._followers))
+        await asyncio.gather(*(follower.run() for follower in self._followers))
 
     async def of(self, caller: Caller, namespaces: set[str]) -> set[Key]:
         """Each namespace and skill that a binding gives the caller. An empty part means all."""
         try:
             async with asyncio.timeout(_SYNC_SECONDS):
-                for namespace, follower in self._followers:
-                    if not namespace or namespace in namespaces:
+                for follower in self._followers:
+                    if not follower.namespace or follower.namespace in namespaces:
                         await follower.synced.wait()
         except TimeoutError:
             raise Failure("unavailable", "the gateway cannot read RBAC's roles now") from None

@@ -102,7 +102,7 @@ def expiry(token: str) -> float:
 
 
 class Reviews:
-    def __init__(self, client: Client, grants: Grants | None = None) -> None:
+    def __init__(self, client: Client, grants: Grants) -> None:
         self._client, self._grants, self._sign_ins = client, grants, SignIns()
         self._tokens: Answers[tuple[Caller, float] | None] = Answers()
         self._access: Answers[bool] = Answers()
@@ -125,11 +125,9 @@ class Reviews:
         return await self._allowed(caller, skill[0], "") or await self._allowed(caller, *skill)
 
     async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
-        """Makes one review for the cluster, and one for each place where a binding names it."""
+        """Makes one review for the cluster, and one for each place that a binding grants."""
         if await self._allowed(caller, "", ""):
             return set(skills)
-        if not self._grants:
-            return {skill for skill in skills if await self.may_invoke(caller, skill)}
         namespaces = {namespace for namespace, _ in skills}
         granted = await self._grants.of(caller, namespaces)
         whole = await self._confirmed(caller, granted & {(each, "") for each in namespaces})

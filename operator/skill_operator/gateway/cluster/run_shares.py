@@ -10,7 +10,7 @@ from skill_operator.gateway.runs import too_many_keys
 from skill_operator.kube.kinds import Object, key_of
 
 
-class Claim(NamedTuple):
+class Usage(NamedTuple):
     """The room that one run takes."""
 
     namespace: str
@@ -36,16 +36,16 @@ def _has_room(caller: str | None, amounts: list[tuple[str | None, int]], limit: 
     return own < 3 * (limit - sum(amount for _, amount in amounts))
 
 
-def check_room(new: Claim, claims: Iterable[Claim], limits: RunLimits) -> None:
+def check_room(new: Usage, usages: Iterable[Usage], limits: RunLimits) -> None:
     """Raises `overloaded` if the caller has used its share of the queue or of remembered keys."""
-    claims = list(claims)
-    queue = [(c.caller, 1) for c in claims if c.waiting and c.namespace == new.namespace]
+    usages = list(usages)
+    queue = [(c.caller, 1) for c in usages if c.waiting and c.namespace == new.namespace]
     if not _has_room(new.caller, queue, limits.max_queued):
         own = queue.count((new.caller, 1))
         message = f"{len(queue)} runs are queued in {new.namespace}, {own} of them this caller's"
         raise Failure("overloaded", message, retry_after=5)
     if new.idempotent:
-        sizes = [(claim.caller, claim.size) for claim in claims if claim.idempotent]
+        sizes = [(usage.caller, usage.size) for usage in usages if usage.idempotent]
         counts = [(caller, 1) for caller, _ in sizes]
         for amounts, limit in ((counts, limits.max_finished), (sizes, MAX_FINISHED_BYTES)):
             if not _has_room(new.caller, amounts, limit):

@@ -9,7 +9,7 @@ from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.gateway.call import Call
-from skill_operator.gateway.cluster.run_shares import Claim, check_room
+from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.runs import Run, check_repeat, request_digest
 from skill_operator.kube.client import ApiError, Client
@@ -44,11 +44,9 @@ def _stored() -> Iterator[None]:
 
 
 class SkillRuns:
-    def __init__(self, client: Client, store: Store, limits: RunLimits | int) -> None:
-        if isinstance(limits, int):
-            limits = RunLimits(max_queued=limits)
+    def __init__(self, client: Client, store: Store, limits: RunLimits) -> None:
         self._client, self._store, self._limits = client, store, limits
-        self._creating: list[Claim] = []
+        self._creating: list[Usage] = []
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self._readers: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._followers: dict[Key, set[asyncio.Event]] = {}
@@ -64,9 +62,9 @@ class SkillRuns:
         # The API server is asked, not the cache: a repeat must never hear that nothing ran.
         if idempotent and (known := await self._repeated(key, spec, call)):
             return known
-        claim = Claim(key[0], spec.origin.caller, True, idempotent, len(spec.input_text or ""))
-        check_room(claim, [*self._creating, *map(Claim.of, self._store)], self._limits)
-        self._creating.append(claim)
+        usage = Usage(key[0], spec.origin.caller, True, idempotent, len(spec.input_text or ""))
+        check_room(usage, [*self._creating, *map(Usage.of, self._store)], self._limits)
+        self._creating.append(usage)
         with _stored():
             try:
                 body = RUN.new({"namespace": key[0], "name": key[1]}, spec=spec.to_json())
@@ -76,7 +74,7 @@ class SkillRuns:
                     return known
                 raise
             finally:
-                self._creating.remove(claim)
+                self._creating.remove(usage)
         self._store.put(body)
         return _run(body)
 
