@@ -21,9 +21,21 @@ from tests.harness.agents import (
 from tests.harness.serve import ServeSite
 from tests.harness.site import refusal
 from tests.harness.skills import echo, typed, write
+from tests.harness.sockets import mcp_request
 
 transports = pytest.mark.parametrize("connect", [over_http, over_stdio])
 BUILT_IN = ["search_skills", "read_skill", "call_skill"]
+# Makes the import of the SDK last until a file exists, as if the machine were very busy.
+HOLD_THE_SDK = """
+import os, sys, time
+
+class Hold:
+    def find_spec(name, path, target=None):
+        while name == "mcp" and not os.path.exists({gate!r}):
+            time.sleep(0.01)
+
+sys.meta_path.insert(0, Hold)
+"""
 
 
 async def listed(client):
@@ -185,6 +197,21 @@ async def test_many_skills_are_reached_through_three_tools(adopt, tmp_path):
         ("call", "default/echo", "ok"),
         ("call", "default/echo", "invalid_input"),
     ]
+
+
+def test_discovery_does_not_wait_for_the_sdk(adopt, tmp_path):
+    gate = tmp_path / "gate"
+    write(tmp_path / "hook", {"sitecustomize.py": HOLD_THE_SDK.format(gate=str(gate))})
+    held = {"PYTHONPATH": str(tmp_path / "hook")}
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "serve.log", env=held))
+    path, body, headers = mcp_request("server/discover", "")
+    try:
+        early = site.http.post(site.url + path, content=body, headers=headers).json()
+    finally:
+        gate.touch()
+    _, listing, listing_headers = mcp_request("tools/list", "")
+    site.http.post(site.url + path, content=listing, headers=listing_headers).raise_for_status()
+    assert early == site.http.post(site.url + path, content=body, headers=headers).json()
 
 
 def test_requests_are_admitted_as_over_http(adopt, tmp_path):

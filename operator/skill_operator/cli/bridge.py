@@ -24,6 +24,7 @@ from mcp.shared.subscriptions import event_to_notification
 
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol
+from skill_operator.gateway.mcp.declaration import MODERN
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.kube.client import ApiError
 
@@ -124,7 +125,7 @@ class Bridge:
     async def _forward(self, context: Context, _: object) -> Json:
         params = dict(context.params or {})
         result = await self._ask(context, params)
-        while "inputRequests" in result and context.protocol_version < protocol.MODERN:
+        while "inputRequests" in result and context.protocol_version < MODERN:
             answers = {}
             for key, request in result["inputRequests"].items():
                 form = request["params"]
@@ -154,7 +155,7 @@ class Bridge:
     async def _exchange(self, method: str, params: Json, meta: Json) -> AsyncGenerator[Json]:
         """The messages that answer one request. An error is raised."""
         envelope = {
-            types.PROTOCOL_VERSION_META_KEY: protocol.MODERN,
+            types.PROTOCOL_VERSION_META_KEY: MODERN,
             types.CLIENT_CAPABILITIES_META_KEY: {},
         }
         params = params | {"_meta": envelope | meta}
@@ -182,7 +183,7 @@ def _headers(method: str, params: Mapping[str, Any]) -> dict[str, str]:
     headers = {
         "Accept": "application/json, text/event-stream",
         "Content-Type": "application/json",
-        "MCP-Protocol-Version": protocol.MODERN,
+        "MCP-Protocol-Version": MODERN,
         "Mcp-Method": method,
     }
     if method in NAME_BEARING_METHODS:

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import importlib
+import json
 from typing import TYPE_CHECKING
 
 from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from skill_operator.contract import exact_json
@@ -13,6 +15,7 @@ from skill_operator.gateway.bodies import no_room, paced, read_json
 from skill_operator.gateway.call import Call, parsed
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.http import HttpFront, address_of, error_response
+from skill_operator.gateway.mcp import declaration
 from skill_operator.gateway.mcp.splices import McpCall
 
 if TYPE_CHECKING:
@@ -25,8 +28,7 @@ _SDK_COPIES = 3
 class Door:
     def __init__(self, front: HttpFront, max_tools: int) -> None:
         self._front, self._max_tools = front, max_tools
-        self._transport: Transport | None = None
-        self._loading = asyncio.Lock()
+        self._loading: asyncio.Task[Transport] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -35,21 +37,38 @@ class Door:
             try:
                 async with self._front.pipeline.admitted(call):
                     message = _without_arguments(await read_json(request, call.request), call)
-                    transport = self._transport or await self._load()
+                    loading = self._loading = self._loading or asyncio.create_task(self._load())
+                    early = None if loading.done() else _discovery(call, message)
+                    transport = None if early else await asyncio.shield(loading)
             except Failure as failure:
-                await error_response(failure)(scope, receive, send)
-            else:
+                early, transport = error_response(failure), None
+            if transport:
                 await transport.serve(request, call, message, paced(send))
+            elif early:
+                await early(scope, receive, send)
 
     async def _load(self) -> "Transport":
-        async with self._loading:
-            if not self._transport:
-                # In a thread, so that calls over HTTP go on meanwhile.
-                name = "skill_operator.gateway.mcp.transport"
-                module = await asyncio.to_thread(importlib.import_module, name)
-                self._transport = await module.Transport(self._front, self._max_tools).started()
-        assert self._transport
-        return self._transport
+        try:
+            # In a thread, so that calls over HTTP go on meanwhile.
+            name = "skill_operator.gateway.mcp.transport"
+            module = await asyncio.to_thread(importlib.import_module, name)
+            transport: Transport = await module.Transport(self._front, self._max_tools).started()
+        except Exception:
+            self._loading = None
+            raise
+        return transport
+
+
+def _discovery(call: Call, message: bytes) -> Response | None:
+    """Answers a client's first question while the SDK loads, which is slow on a busy machine.
+
+    A client that waits ten seconds falls back to the older protocol, and cannot confirm a call.
+    """
+    match json.loads(message), call.headers.get("mcp-protocol-version"):
+        case {"method": "server/discover", "id": int() | str() as id}, declaration.MODERN:
+            answer = {"jsonrpc": "2.0", "id": id, "result": declaration.discovery()}
+            return JSONResponse(answer, headers={"X-Request-Id": call.id})
+    return None
 
 
 def _without_arguments(text: bytes, call: Call) -> bytes:

@@ -1,4 +1,4 @@
-"""What this server declares to clients. The gateway and the stdio bridge declare the same."""
+"""The use of the SDK that the gateway and the stdio bridge have in common."""
 
 from importlib.metadata import version
 from typing import Any
@@ -7,38 +7,29 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.subscriptions import ResourcesListChanged, ServerEvent, ToolsListChanged
 
+from skill_operator.gateway.mcp.declaration import CAPABILITIES, INSTRUCTIONS, NAME
+
 Context = ServerRequestContext[Any, Any]
 
-MODERN = "2026-07-28"
 EVENTS: dict[str, ServerEvent] = {
     "notifications/tools/list_changed": ToolsListChanged(),
     "notifications/resources/list_changed": ResourcesListChanged(),
 }
 
-_INSTRUCTIONS = (
-    "These tools are skills that the user's organisation provides. If no tool fits a task, try "
-    "search_skills. Use read_skill before you follow a skill or run its scripts. If the user has "
-    "not given a value that a skill needs, ask for it: never guess."
-)
-
 
 class SkillServer(Server[Any]):
     def __init__(self) -> None:
         super().__init__(
-            "skill-operator",
-            version=version("skill-operator"),
-            instructions=_INSTRUCTIONS,
+            NAME,
+            version=version(NAME),
+            instructions=INSTRUCTIONS,
             # Without this the SDK lists every tool on each call, to check headers that none uses.
             get_tool_input_schema=lambda _: None,
         )
         self.middleware.clear()
 
     def get_capabilities(self, *_: Any, **__: Any) -> types.ServerCapabilities:
-        return types.ServerCapabilities(
-            tools=types.ToolsCapability(list_changed=True),
-            resources=types.ResourcesCapability(list_changed=True),
-            extensions={"io.modelcontextprotocol/skills": {}},
-        )
+        return types.ServerCapabilities.model_validate(CAPABILITIES)
 
 
 def can_elicit(context: Context) -> bool:

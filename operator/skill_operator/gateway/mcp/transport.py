@@ -17,7 +17,7 @@ from skill_operator.gateway.budget import SMALL
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.http import HttpFront, error_response
-from skill_operator.gateway.mcp.protocol import MODERN
+from skill_operator.gateway.mcp.declaration import MODERN
 from skill_operator.gateway.mcp.server import McpFront
 from skill_operator.gateway.mcp.splices import McpCall
 

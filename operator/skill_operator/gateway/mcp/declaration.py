@@ -1,0 +1,30 @@
+"""What this server declares to clients, in a form that needs no SDK."""
+
+from importlib.metadata import version
+from typing import Any
+
+MODERN = "2026-07-28"
+NAME = "skill-operator"
+INSTRUCTIONS = (
+    "These tools are skills that the user's organisation provides. If no tool fits a task, try "
+    "search_skills. Use read_skill before you follow a skill or run its scripts. If the user has "
+    "not given a value that a skill needs, ask for it: never guess."
+)
+CAPABILITIES: dict[str, Any] = {
+    "tools": {"listChanged": True},
+    "resources": {"listChanged": True},
+    "extensions": {"io.modelcontextprotocol/skills": {}},
+}
+
+
+def discovery() -> dict[str, Any]:
+    """The result of `server/discover`, as the SDK gives it."""
+    return {
+        "supportedVersions": [MODERN],
+        "capabilities": CAPABILITIES,
+        "instructions": INSTRUCTIONS,
+        "resultType": "complete",
+        "cacheScope": "private",
+        "ttlMs": 0,
+        "_meta": {"io.modelcontextprotocol/serverInfo": {"name": NAME, "version": version(NAME)}},
+    }
