@@ -32,9 +32,13 @@ async function refresh() {
   if (turn !== asked || text === shown) return;
   shown = text;
   const listed = Array.isArray(found);
+  const focused = list.contains(document.activeElement) && document.activeElement.hash;
   fill(count, listed && tally(found, query));
   fill(list, listed ? found.map(entry) : h("li", {}, problem(found)));
   markCurrent();
+  // Results can arrive after the person has moved into the list.
+  const links = [...list.querySelectorAll("a")];
+  if (focused) (links.find((link) => link.hash === focused) ?? links[0] ?? box).focus();
 }
 
 function onKey(event) {
