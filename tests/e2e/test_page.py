@@ -12,6 +12,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.e2e.test_exact_data import MIRROR, PRICE
 from tests.harness.commands import SKILLCTL
 from tests.harness.serve import ServeSite
 from tests.harness.site import refusal
@@ -113,6 +114,14 @@ def test_a_form_is_built_from_the_inputs_and_errors_show_beside_their_fields(ser
     assert json.loads(field(page, "Input").input_value()) == example | {"gift": False}
     field(page, "Input").fill('{"id": 3}')
     assert output(page) == {"got": {"id": 3, "size": "small", "gift": True}}
+
+
+def test_a_number_keeps_its_digits(serve, page):
+    serve.deploy("mirror", MIRROR)
+    page.goto(f"{serve.url}/ui/#/mirror")
+    field(page, "price").fill(PRICE)
+    press(page, "Run")
+    expect(page.locator(".outcome pre")).to_have_text(f'{{ "price": {PRICE}, "text": "{PRICE}" }}')
 
 
 def test_a_script_gets_arguments_and_files_and_its_own_can_be_saved(serve, page):
@@ -237,3 +246,19 @@ def test_skillctl_ui_opens_a_cluster(cluster, page):
     cluster.deploy("echo", echo())
     with link_from(SKILLCTL, "ui", "--no-browser") as link:
         use_link(page, link, f"{cluster.catalog()['echo']['namespace']}__echo")
+
+
+def test_late_search_results_keep_the_keyboard_in_the_list(serve, page):
+    serve.deploy("tea", echo(description="Brews green tea."))
+    page.goto(f"{serve.url}/ui/")
+    expect(page.locator("#count")).to_have_text("1 skill")
+    held = []
+    page.route(re.compile(r"\?q="), lambda route: held.append(route))
+    with page.expect_request(re.compile(r"\?q=tea")):
+        page.keyboard.type("/tea")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("nav a[href='#/tea']")).to_be_focused()
+
+    page.unroute_all()  # lets the held requests go on
+    expect(page.locator("#count")).to_have_text("Best matches")
+    expect(page.locator("nav a[href='#/tea']")).to_be_focused()

@@ -1,0 +1,60 @@
+"""JSON is read and written without a change to any value."""
+
+import pytest
+
+from skill_operator.contract import exact_json
+from skill_operator.contract.model import Contract
+from skill_operator.contract.schema import Checker, Mismatch
+
+
+def checker(**schema):
+    field = {"type": "object", "properties": {"a": schema}}
+    about = {"name": "n", "description": "", "shape": "typed", "document": ""}
+    return Checker(Contract(**about, input_schema=field, output_schema=field))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b'{"z":12345678901234567.89,"a":[1.50,0.1,1.0,-0.0,0.0000001]}',
+        b"[123456789012345678901234567890,1.2345678901234567890123e+300,1e-999]",
+        '["é","\\ud800"]'.encode(),
+    ],
+)
+def test_text_comes_back_the_same(text):
+    assert exact_json.dumps(exact_json.loads(text)) == text
+    assert exact_json.dumps([exact_json.Text(text)] * 2) == b"[%b,%b]" % (text, text)
+
+
+@pytest.mark.parametrize("text", ["0." + "1" * 5000, "1e-" + "9" * 30, "[" * 100_000], ids=len)
+def test_what_cannot_be_kept_is_refused(text):
+    with pytest.raises(ValueError, match=r"digits|exponent|nested"):
+        exact_json.loads(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (rb'"\ud800 \uDC00"', rb'"\ufffd \ufffd"'),
+        (rb'"\ud83d\ude00 \\ud800"', rb'"\ud83d\ude00 \\ud800"'),
+        (rb'"\\\ud800\ud83d\ude00"', rb'"\\\ufffd\ud83d\ude00"'),
+    ],
+)
+def test_only_lone_surrogates_are_replaced(text, expected):
+    assert exact_json.without_lone_surrogates(text) == expected
+
+
+def test_the_contract_sees_every_digit():
+    whole = checker(type="integer")
+    assert whole.input(exact_json.loads('{"a": 1e23}')) == {"a": 10**23}
+    assert whole.input(exact_json.loads('{"a": 12345678901234567.0}')) == {"a": 12345678901234567}
+    with pytest.raises(Mismatch):
+        whole.input(exact_json.loads('{"a": 12345678901234567.89}'))
+    with pytest.raises(Mismatch, match=r"a: .*integer"):
+        whole.output_text(b'{"a": 12345678901234567.89}')
+
+
+def test_an_output_is_checked_however_deep_and_must_be_json():
+    checker(type="array").output_text(b'{"a": %b}' % (b"[" * 300 + b"]" * 300))
+    with pytest.raises(Mismatch, match="not JSON"):
+        checker().output_text(b'{"a": 1}, "b": {}')
