@@ -16,10 +16,40 @@ class Retry(Exception):
     """A failure that is expected now and then, and needs no traceback."""
 
 
+class _Lane:
+    """Keys that wait. Namespaces take turns, so that one team's sync holds up no other."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, None]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._names.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def __contains__(self, key: Key) -> bool:
+        return key[1] in self._names.get(key[0], ())
+
+    def add(self, key: Key) -> None:
+        self._names.setdefault(key[0], {})[key[1]] = None
+
+    def remove(self, key: Key) -> None:
+        names = self._names.pop(key[0])
+        del names[key[1]]
+        if names:
+            self._names[key[0]] = names
+
+    def take(self) -> Key:
+        namespace, names = next(iter(self._names.items()))
+        self.remove(key := (namespace, next(iter(names))))
+        return key
+
+
 class WorkQueue:
     def __init__(self, urgent: Callable[[Key], bool] = lambda _: False) -> None:
         self._urgent = urgent
-        self._lanes: tuple[dict[Key, None], dict[Key, None]] = {}, {}
+        self._fast, self._slow = _Lane(), _Lane()
         self._active: dict[Key, bool] = {}
         """Whether each was added again meanwhile."""
         self._timers: dict[Key, asyncio.TimerHandle] = {}
@@ -28,13 +58,18 @@ class WorkQueue:
         self._turn = 0
 
     def __len__(self) -> int:
-        return sum(map(len, self._lanes)) + len(self._active)
+        return len(self._fast) + len(self._slow) + len(self._active)
 
     def add(self, key: Key) -> None:
+        """A key that waits in the slow lane moves to the fast one if it has become urgent."""
         if key in self._active:
             self._active[key] = True
-        elif not any(key in lane for lane in self._lanes):
-            self._lanes[not self._urgent(key)][key] = None
+        elif key in self._slow:
+            if self._urgent(key):
+                self._slow.remove(key)
+                self._fast.add(key)
+        elif key not in self._fast:
+            (self._fast if self._urgent(key) else self._slow).add(key)
             self._waiting.release()
 
     async def run(self, handler: Handler, workers: int) -> None:
@@ -43,11 +78,8 @@ class WorkQueue:
     def _next(self) -> Key:
         # The slow lane gets one turn in four, so that it never starves.
         self._turn += 1
-        fast, slow = self._lanes
-        lane = (fast or slow) if self._turn % 4 else (slow or fast)
-        key = next(iter(lane))
-        del lane[key]
-        return key
+        fast, slow = self._fast, self._slow
+        return ((fast or slow) if self._turn % 4 else (slow or fast)).take()
 
     async def _work(self, handler: Handler) -> None:
         while True:
