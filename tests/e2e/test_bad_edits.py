@@ -1,5 +1,7 @@
 """An edit that fails its checks never reaches a caller, and its author learns where and why."""
 
+import json
+
 import pytest
 
 from tests.harness.cluster import ClusterSite
@@ -53,6 +55,15 @@ def test_the_old_revision_serves_until_a_good_edit(site, path, old, new, reason,
 
     site.deploy(NAME, edited(GOOD, "run.py", "len(words)", "len(set(words))")[0])
     assert site.output(NAME, REQUEST)["words"] == 3
+
+
+def test_a_broken_edit_still_disables_the_skill_and_narrows_its_scope(site):
+    site.deploy("echo", echo(scope="public"))
+    site.put("echo", echo(scope="team-a", enabled=False) | {"run.py": "def broken(:\n"})
+    site.wait_stalled("echo", "InvalidSource")
+
+    assert refusal(site.call("echo", {"id": "a"})) == (403, "disabled")
+    assert json.loads(site.skillctl("status", "echo", "--json"))[0]["live"]["scope"] == "team-a"
 
 
 def test_an_image_that_cannot_start(cluster):

@@ -85,6 +85,25 @@ def test_steering_by_hand(site):
     assert editions(site) == {3}
 
 
+def test_a_fix_for_a_crashing_stable_names_promote_and_a_crashing_canary_is_aborted(serve):
+    def crashing(**settings):
+        return typed("return 1 / 0", {"id": "string"}, {"edition": "integer"}, **settings)
+
+    def call_as_four_users():
+        return {serve.call("flaky", {"id": f"{user}00000"}).status_code for user in "abcd"}
+
+    serve.deploy("flaky", crashing())
+    assert call_as_four_users() == {502}
+    serve.put("flaky", flaky(2, 0, canary=HALF))
+    assert "`skillctl promote`" in serve.wait_stalled("flaky", "StableFailing")["message"]
+    serve.skillctl("promote", "flaky")
+
+    serve.deploy("flaky", crashing(canary=HALF, version="1.0.1"))
+    assert call_as_four_users() == {200, 502}
+    wait_for(lambda: call_as_four_users() == {200})
+    assert "calls failed" in serve.wait_stalled("flaky", "Aborted")["message"]
+
+
 def test_status_watch_follows_a_canary(serve):
     serve.deploy("echo", echo(1))
     command = [SKILLCTL.with_name("kubectl-skill"), "status", "--watch", "--server", serve.url]

@@ -7,7 +7,17 @@ from skill_operator.api.skill import Analysis, SkillStatus
 from skill_operator.contract.model import Contract
 from skill_operator.contract.settings import Live, Settings
 from skill_operator.rollout.machine import step
-from skill_operator.rollout.model import Command, Observed, Seen, Source, State, Verdict, because
+from skill_operator.rollout.model import (
+    Command,
+    Gateway,
+    Observed,
+    Routing,
+    Seen,
+    Source,
+    State,
+    Verdict,
+    because,
+)
 from skill_operator.rollout.status import describe
 
 CANARY = {"enabled": True, "trafficPercent": 5, "hashField": "id"}
@@ -35,6 +45,7 @@ class World:
         self.observed = Observed(Source(), {})
         self.failing = set()
         self.stuck = set()
+        self.most_pods = 100
         self.commands = 0
 
     def edit(self, name, live=None, **details):
@@ -54,13 +65,17 @@ class World:
         self.now += after
         return self.see(analysis=Analysis(window=self.state.window, verdict=verdict))
 
+    def report(self, *routed, disabled=False, awaited=True):
+        """What the one gateway says that it routes."""
+        return self.see(gateways={"gateway": Gateway(Routing.of(routed, disabled), awaited)})
+
     def touch(self, name, **facts):
         seen = replace(self.observed.revisions[name], **facts)
         return self.see(revisions=self.observed.revisions | {name: seen})
 
     def see(self, **changes):
         self.observed = replace(self.observed, **changes)
-        for _ in range(10):
+        for _ in range(20):
             before = self.state, self.observed
             self.step()
             if before == (self.state, self.observed):
@@ -71,22 +86,31 @@ class World:
         # Through text, as on a cluster, where the controller may restart between any two steps.
         stored = State.model_validate_json(self.state.dump())
         self.state, self.actions = step(stored, self.observed, self.now)
-        self.status = describe(self.status, self.state, self.observed, self.actions, self.now)
+        self.status = describe(self.state, self.observed, self.actions, self.now)
         pruned = self.actions.prune
         revisions = {
             n: self._obey(s) for n, s in self.observed.revisions.items() if n not in pruned
         }
         kept = [name for name in self.observed.kept if name not in pruned]
-        self.observed = replace(self.observed, revisions=revisions, kept=kept)
+        self.observed = replace(self.observed, revisions=revisions, kept=kept, status=self.status)
 
     def _obey(self, seen):
         name = seen.revision.name
         count, stuck = self.actions.replicas.get(name, 0), name in self.stuck
         checked = self.actions.verify == name and seen.ready
         verdict = Verdict("run.py:1: no" if name in self.failing else None) if checked else None
-        fault = because("PodsFailing", "no image") if stuck and count else None
+        others = sum(other.pods for other in self.observed.revisions.values() if other is not seen)
+        full = count > 0 and not seen.pods and others >= self.most_pods
+        cause = "exceeded quota" if full else "no image" if stuck and count else None
+        ready = 0 if cause else count
         return replace(
-            seen, replicas=count, ready=0 if stuck else count, verdict=verdict, fault=fault
+            seen,
+            replicas=count,
+            ready=ready,
+            pods=ready,
+            verdict=verdict,
+            fault=because("PodsFailing", cause) if cause else None,
+            lacks_room=full,
         )
 
     @property

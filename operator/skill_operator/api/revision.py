@@ -70,7 +70,7 @@ class Revision:
 
     @classmethod
     def from_object(cls, body: dict[str, Any]) -> Self:
-        """Ignores unknown keys in the contract. An unknown setting may be a limit, so it refuses."""
+        """Ignores unknown keys in the contract, but not in the settings, where they may limit."""
         metadata, spec, unreadable = body["metadata"], body["spec"], None
         try:
             bundle = base64.b64decode(spec["bundle"])

@@ -100,6 +100,8 @@ class SkillStatus(Model):
     """The revision that the source gives, if it can be read."""
     traffic: list[Traffic] = []
     """The revisions that take calls."""
+    pending_gateways: list[str] = []
+    """The gateways that have not confirmed this traffic, or that the skill is disabled."""
     revisions: list[KeptRevision] = []
     """The revisions that are kept, newest first."""
     live: Live | None = None
@@ -113,3 +115,8 @@ class SkillStatus(Model):
 
     def condition(self, kind: str) -> Condition | None:
         return next((found for found in self.conditions if found.type == kind), None)
+
+    @property
+    def disabled(self) -> bool:
+        serving = self.condition("Serving")
+        return bool(serving and serving.reason == "Disabled")

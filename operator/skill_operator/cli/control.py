@@ -14,7 +14,7 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.cli.cluster import on_cluster
 from skill_operator.cli.output import fail
 from skill_operator.kube.client import Client
-from skill_operator.kube.kinds import REVISION, SKILL, Object, key_of, version_of
+from skill_operator.kube.kinds import RECORD, REVISION, SKILL, Object, key_of, version_of
 from skill_operator.rollout.model import Command, State
 
 T = TypeVar("T")
@@ -27,12 +27,14 @@ class View:
 
     @property
     def state(self) -> State:
-        return State.model_validate_json(self.status.rollout or "{}", extra="ignore")
+        return State.load(self.status.rollout) or State()
 
 
 class Control(Protocol):
     async def views(self, name: str | None = None) -> list[View]:
         """One skill, which must exist, or all of them."""
+
+    async def view(self, key: names.Key) -> View: ...
 
     async def revisions(self, key: names.Key) -> list[dict[str, Any]]:
         """The name, version and creation time of each, newest first."""
@@ -40,6 +42,9 @@ class Control(Protocol):
     async def send(self, key: names.Key, command: Command) -> None: ...
 
     async def switch(self, key: names.Key, *, disabled: bool) -> None: ...
+
+    async def forget(self, name: str) -> None:
+        """Erases what is kept of a skill, which must be gone."""
 
 
 def _status(body: Object) -> SkillStatus:
@@ -53,10 +58,12 @@ class _Cluster:
 
     async def views(self, name: str | None = None) -> list[View]:
         if name:
-            bodies = [await self.client.request("GET", SKILL.path(self.namespace, name))]
-        else:
-            bodies = await self.client.items(SKILL, self.namespace)
+            return [await self.view((self.namespace, name))]
+        bodies = await self.client.items(SKILL, self.namespace)
         return [View(key_of(body), _status(body)) for body in bodies]
+
+    async def view(self, key: names.Key) -> View:
+        return View(key, _status(await self.client.request("GET", SKILL.path(*key))))
 
     async def revisions(self, key: names.Key) -> list[dict[str, Any]]:
         bodies = await self.client.items(REVISION, key[0], f"{names.SKILL_LABEL}={key[1]}")
@@ -74,7 +81,18 @@ class _Cluster:
         await self._annotate(key, names.COMMAND_ANNOTATION, command.model_dump_json())
 
     async def switch(self, key: names.Key, *, disabled: bool) -> None:
-        await self._annotate(key, names.DISABLED_ANNOTATION, "true" if disabled else None)
+        await self._annotate(key, names.DISABLED_ANNOTATION, "true" if disabled else "false")
+
+    async def forget(self, name: str) -> None:
+        if await self.client.get(SKILL, self.namespace, name):
+            fail(f"{name} still exists. Delete it first, with the ConfigMap that makes it")
+        kept = [
+            (kind, body)
+            for kind in (REVISION, RECORD)
+            for body in await self.client.items(kind, self.namespace, f"{names.SKILL_LABEL}={name}")
+        ]
+        for kind, body in kept or fail(f"nothing is kept of {name} in {self.namespace}"):
+            await self.client.delete(kind, body)
 
     async def _annotate(self, key: names.Key, name: str, value: str | None) -> None:
         await self.client.patch(SKILL, *key, {"metadata": {"annotations": {name: value}}})
@@ -91,6 +109,15 @@ class _Server:
 
     async def views(self, name: str | None = None) -> list[View]:
         return [View(("default", body["name"]), _status(body)) for body in await self._read(name)]
+
+    async def view(self, key: names.Key) -> View:
+        return (await self.views(key[1]))[0]
+
+    async def forget(self, name: str) -> None:
+        path = f"/control/records/{quote(name, safe='')}"
+        async with self.session.delete(path, raise_for_status=False) as response:
+            if not response.ok:
+                fail("{message}. {hint}".format(**await response.json()))
 
     async def revisions(self, key: names.Key) -> list[dict[str, Any]]:
         return list((await self._read(key[1]))[0]["revisions"])

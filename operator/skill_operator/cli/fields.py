@@ -5,6 +5,7 @@ import json
 from typing import Any, NoReturn
 
 from skill_operator.cli.output import MISUSED, fail
+from skill_operator.contract import exact_json
 from skill_operator.contract.schema import types_of
 
 
@@ -16,7 +17,7 @@ class _Parser(argparse.ArgumentParser):
 def _value(schema: dict[str, Any], text: str) -> object:
     """Whatever does not fit is left as text, for the contract to refuse in its own words."""
     try:
-        return text if "string" in types_of(schema) else json.loads(text)
+        return text if "string" in types_of(schema) else exact_json.loads(text)
     except ValueError:
         return text
 

@@ -11,6 +11,7 @@ from skill_operator.cli import (
     diff,
     doctor,
     evaluate,
+    forget,
     init,
     lint,
     logs,
@@ -55,4 +56,4 @@ _add("Serve and deploy", serve.serve, mcp.mcp, render.render)
 _add("On a cluster", call.call, call.token, ui.ui, logs.logs, doctor.doctor)
 _STEER = "On a cluster, or with --server"
 _add(_STEER, status.status, status.history, switch.disable, switch.enable)
-_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry)
+_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry, forget.forget)

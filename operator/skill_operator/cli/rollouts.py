@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from skill_operator.cli.control import Control, View
 
 Verb = Literal["promote", "abort", "rollback", "retry"]
-_PATIENCE_SECONDS = 120
 
 
 async def _target(control: "Control", view: "View", verb: Verb, to: str | None) -> str:
@@ -34,28 +33,30 @@ async def _target(control: "Control", view: "View", verb: Verb, to: str | None) 
 
 
 async def _order(control: "Control", name: str, verb: Verb, to: str | None) -> "View":
-    import asyncio
     import secrets
 
+    from skill_operator.cli.waiting import applied
     from skill_operator.rollout.model import Command
 
     [view] = await control.views(name)
     revision = await _target(control, view, verb, to)
     command = Command(id=secrets.token_hex(6), verb=verb, revision=revision)
     await control.send(view.key, command)
-    for _ in range(_PATIENCE_SECONDS * 20):
-        [view] = await control.views(name)
+
+    def carried_out(view: "View") -> bool:
         state = view.state
-        if state.answer and state.answer.id == command.id and not state.pinned:
-            if state.answer.refusal:
-                fail(state.answer.refusal)
-            if verb == "rollback" and state.stable != revision:
-                why = state.holds.get(revision)
-                fail(f"{revision} did not come back: {why.message if why else 'it was refused'}")
-            if not view.status.condition("Reconciling") or verb == "retry":
-                return view
-        await asyncio.sleep(0.05)
-    return fail(f"the order stands, but has not taken effect yet; see `skillctl status {name}`")
+        if not (state.answer and state.answer.id == command.id):
+            return False
+        if state.answer.refusal:
+            fail(state.answer.refusal)
+        if verb == "rollback" and state.pinned == revision:
+            return False
+        if verb == "rollback" and state.stable != revision:
+            why = state.holds.get(revision)
+            fail(f"{revision} did not come back: {why.message if why else 'it was overtaken'}")
+        return True
+
+    return await applied(control, view.key, carried_out)
 
 
 def _run(

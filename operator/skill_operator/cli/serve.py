@@ -8,6 +8,7 @@ import typer
 
 from skill_operator.cli import embeddings, options
 from skill_operator.cli.output import MISUSED, fail, note, say
+from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.api.skill import SkillStatus
@@ -29,11 +30,11 @@ def serve(
     metrics_port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Serve /metrics there, on 127.0.0.1.")
     ] = None,
+    unconfined: options.Unconfined = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
 ) -> None:
     """Serve skills with no cluster, and swap each one when its files are saved."""
     import asyncio
-    import logging
     import signal
 
     import uvloop
@@ -45,11 +46,12 @@ def serve(
     from skill_operator.local import site
     from skill_operator.local.control import control_routes
     from skill_operator.local.guard import SameOrigin, is_loopback
-    from skill_operator.runner import sandbox
+    from skill_operator.logs import log_as_text
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
     machine = options.machine(workdir, env_file)
+    require_sandbox(unconfined)
     meanings = embeddings.meanings(embeddings_model, embeddings_url)
     try:
         listener = listen(host, port)
@@ -62,11 +64,7 @@ def serve(
             start_http_server(metrics_port, "127.0.0.1")
         except OSError as error:
             fail(f"cannot listen on port {metrics_port}: {error.strerror}")
-    for gap in sandbox.unenforced():
-        note(f"warning: {gap}")
-
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("skill_operator").setLevel(logging.DEBUG if verbose else logging.INFO)
+    log_as_text(verbose=verbose)
 
     async def main() -> None:
         async with site.running(

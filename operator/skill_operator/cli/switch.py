@@ -24,6 +24,7 @@ def _command(verb: str, about: str) -> options.CommandFunction:
         import asyncio
 
         from skill_operator.cli.control import with_control
+        from skill_operator.cli.waiting import applied
 
         if bool(skills) == bool(tag) or (skills and everywhere):
             fail("give either names, or --tag with or without --all-namespaces", MISUSED)
@@ -36,6 +37,7 @@ def _command(verb: str, about: str) -> options.CommandFunction:
             disabled = verb == "disable"
             await asyncio.gather(*(control.switch(v.key, disabled=disabled) for v in chosen))
             for view in chosen:
+                await applied(control, view.key, lambda now: now.state.disabled == disabled)
                 if not disabled and view.status.live and not view.status.live.enabled:
                     note(f"warning: {view.key[1]} stays off, since its source says enabled: false")
             return ["/".join(view.key) for view in chosen]

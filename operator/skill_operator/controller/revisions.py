@@ -1,4 +1,4 @@
-"""Stores, loads, adopts and prunes a Skill's SkillRevisions."""
+"""Stores, loads and prunes SkillRevisions. They have no owner, so they outlive their Skill."""
 
 import asyncio
 import base64
@@ -8,27 +8,15 @@ from dataclasses import replace
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision, SkillRevisionSpec
-from skill_operator.contract.bundle import pack
-from skill_operator.contract.model import Definition
+from skill_operator.contract.bundle import pack, unpack
+from skill_operator.contract.model import Definition, Files
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import (
-    REVISION,
-    SKILL,
-    Object,
-    annotation,
-    key_of,
-    owner_reference,
-    version_of,
-)
+from skill_operator.kube.kinds import REVISION, Object, annotation, key_of, version_of
 
 _MAX_CONTRACT = 160 * 2**10
 """What is left of etcd's 1.5 MiB beside the largest bundle."""
-
-
-def _owners(skill: Object) -> list[Object]:
-    return [owner_reference(SKILL, skill["metadata"]["name"], skill["metadata"]["uid"])]
 
 
 class Revisions:
@@ -60,7 +48,6 @@ class Revisions:
             "namespace": key[0],
             "name": name,
             "labels": MANAGED | {names.SKILL_LABEL: key[1]},
-            "ownerReferences": _owners(skill),
         }
         try:
             body = await self._client.create(REVISION, REVISION.new(metadata, spec=spec.to_json()))
@@ -77,9 +64,9 @@ class Revisions:
         for cached in self._store.of(key):
             metadata = cached["metadata"]
             name = metadata["name"]
-            if metadata.get("ownerReferences") != _owners(skill):  # as after a restore
-                adoption = {"metadata": {"ownerReferences": _owners(skill)}}
-                self._store.put(await self._client.patch(REVISION, key[0], name, adoption))
+            if metadata.get("ownerReferences"):
+                release = {"metadata": {"ownerReferences": None}}
+                self._store.put(await self._client.patch(REVISION, key[0], name, release))
             if name in wanted and (revision := await self.get(key, name)):
                 loaded[name] = revision
         self._loaded[key] = dict(loaded)
@@ -102,6 +89,12 @@ class Revisions:
     async def bundle(self, revision: Revision) -> str:
         body = await self._client.request("GET", REVISION.path(revision.namespace, revision.name))
         return str(body["spec"]["bundle"])
+
+    async def files(self, namespace: str, name: str) -> Files | None:
+        body = await self._client.get(REVISION, namespace, name)
+        if not body:
+            return None
+        return await asyncio.to_thread(unpack, base64.b64decode(body["spec"]["bundle"]))
 
     async def prune(self, namespace: str, doomed: list[str]) -> None:
         for name in doomed:

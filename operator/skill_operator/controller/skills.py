@@ -1,6 +1,7 @@
 """The Skill reconciler: observe, decide, apply."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 from skill_operator.api import names
@@ -10,15 +11,16 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.locks import Locks
 from skill_operator.controller.policies import ceiling
+from skill_operator.controller.records import Records
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.sources import Sources
-from skill_operator.controller.status import StatusWriter, read_command, read_state, read_status
-from skill_operator.controller.sync import Sync
+from skill_operator.controller.status import StatusWriter, read_command, read_status
+from skill_operator.controller.sync import Sync, Synced
 from skill_operator.controller.workloads import Workloads
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.supervisor import Supervisor
-from skill_operator.kube.client import Client
-from skill_operator.kube.kinds import Object, is_disabled, key_of
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import Object, annotation, key_of
 from skill_operator.kube.store import Store
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
@@ -40,19 +42,29 @@ class SkillReconciler:
         locks = Locks(
             client, cache.revisions, platform.package_index, lambda key: self.queue.add(key)
         )
-        self.workloads = Workloads(client, cache, self.revisions, platform, link.key, locks)
-        self._writer = StatusWriter(client, cache)
+        self.workloads = Workloads(client, cache, self.revisions, platform, link, locks)
+        self._writer, self._records = StatusWriter(client, cache), Records(client, cache)
         self._supervisors: dict[Key, Supervisor] = {}
         self.feedback = Feedback(platform.idle_seconds)
-        # A skill that has pods goes ahead of a thousand that have just been applied.
-        self.queue = WorkQueue(urgent=lambda key: bool(cache.deployments.of(key)))
+        self.queue = WorkQueue(urgent=self._is_urgent)
 
         cache.skills.listeners.append(lambda skill: self.queue.add(key_of(skill)))
         cache.locator.slices.listeners.append(lambda _: self._recheck(""))
         cache.config_maps.listeners.append(self._config_map_changed)
-        for store in cache.stores:
+        for store in (*cache.stores, cache.records):
             if store is not cache.skills:
                 store.listeners.append(partial(self._child_changed, store))
+
+    def _is_urgent(self, key: Key) -> bool:
+        """A skill that is in use, or under a person's orders, goes ahead of a sync of thousands."""
+        cache = self._cache
+        if cache.deployments.of(key) or self.feedback.has_calls(key) or cache.runs.of(key):
+            return True
+        skill, orders = (
+            cache.skills.get(*key),
+            (names.COMMAND_ANNOTATION, names.DISABLED_ANNOTATION),
+        )
+        return bool(skill and any(annotation(skill, order) for order in orders))
 
     def _config_map_changed(self, body: Object) -> None:
         for skill in self._cache.skills.of(key_of(body)):
@@ -87,41 +99,63 @@ class SkillReconciler:
         skill = self._cache.skills.get(*key)
         if not skill or "deletionTimestamp" in skill["metadata"]:
             await self._forget(key)
-            return None
+            return await self._records.retire(key)
         if key not in self._supervisors:
-            self._supervisors[key] = Supervisor(self._link, partial(self.queue.add, key))
+            wake, read_files = partial(self.queue.add, key), partial(self.revisions.files, key[0])
+            self._supervisors[key] = Supervisor(self._link, wake, read_files)
 
-        state = read_state(skill)
-        observed = await self._observe(skill, state, await self._sources.current(skill, synced))
-        state, actions = step(state, observed, now := time.time())
+        before, unrecorded = self._records.state_of(skill), []
+        superseded = self._records.superseded(key, before)
+        try:
+            if not await self._records.open(key, before):
+                return _RECHECK_SECONDS
+        except ApiError as error:
+            if not error.refused:
+                raise
+            unrecorded = [f"Its holds would not survive its deletion: {error}"]
+        source = await self._source(skill, before, synced)
+        source = replace(source, warnings=unrecorded + source.warnings)
+        observed = await self._observe(skill, before, source)
+        state, actions = step(before, observed, now := time.time())
+        self._records.number(skill, state)
 
-        # In this order, a crash at any point leaves no route to what the state does not know,
+        # In this order, a crash at any point leaves no route to what the record does not know,
         # and no route without its pods.
         await self._writer.save_state(skill, state)
-        before = read_status(skill)
-        await self._writer.save_status(
-            skill, before, describe(before, state, observed, actions, now)
-        )
+        await self._records.save(key, state)
+        status = describe(state, observed, actions, now)
+        await self._writer.save_status(skill, observed.status, status)
+        await self._records.drop(superseded)
         applied = await self.workloads.apply(key, observed.revisions, actions.replicas)
         await self.revisions.prune(key[0], actions.prune)
         runners = [
             r for s in observed.revisions.values() for r in self.workloads.runners(s.revision)
         ]
         delay = await self._supervisors[key].act(state, actions, runners)
-        return delay or (None if applied and synced.orphaned_for is None else _RECHECK_SECONDS)
+        settled = applied and synced.orphaned_for is None and not unrecorded
+        return delay or (None if settled else _RECHECK_SECONDS)
+
+    async def _source(self, skill: Object, state: State, synced: Synced) -> Source:
+        if damage := self._records.damage(key_of(skill), state):
+            return Source(problem=damage)
+        return await self._sources.current(skill, synced)
 
     async def _observe(self, skill: Object, state: State, source: Source) -> Observed:
         key, command = key_of(skill), read_command(skill)
         wanted = state.named | self.workloads.present(key) | self.feedback.in_use(key)
         wanted |= {source.revision or "", command.revision if command else ""}
         revisions = await self.revisions.load(skill, wanted)
-        inform = self._supervisors[key].inform
+        inform, observe = self._supervisors[key].inform, self.workloads.observe
         observed = Observed(
             source,
-            {name: inform(self.workloads.observe(found)) for name, found in revisions.items()},
+            {
+                n: inform(observe(found, routed=n in state.serving))
+                for n, found in revisions.items()
+            },
             kept=[body["metadata"]["name"] for body in self.revisions.kept(key)],
             command=command,
-            disabled=is_disabled(skill),
+            disabled=state.disabled,
+            status=read_status(skill),
             ceiling=ceiling(self._cache.policies, self._platform, key[0]),
         )
         return self.feedback.inform(key, observed, state.window, time.time())

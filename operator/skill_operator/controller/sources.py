@@ -6,28 +6,48 @@ from dataclasses import replace
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
-from skill_operator.contract import bundle
+from skill_operator.contract import bundle, restrictions
 from skill_operator.contract.load import load
-from skill_operator.contract.model import Files
+from skill_operator.contract.model import Files, Loaded
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.sync import Synced, read_mapping
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, key_of, version_of
+from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, key_of, version_of
 from skill_operator.rollout.model import Source
-from skill_operator.rollout.source import source_of, unreadable
+from skill_operator.rollout.source import absent, invalid, source_of
 from skill_operator.workqueue import Retry
 
 
-def _files(holder: Object) -> Files:
+def _entries(holder: Object) -> Files:
     if holder["kind"] == SKILL.name:
-        texts, binary, paths = holder["spec"]["source"]["files"], {}, {}
-    else:
-        texts, binary = holder.get("data", {}), holder.get("binaryData", {})
-        paths = {k: str(v) for k, v in read_mapping(holder, names.PATHS_ANNOTATION).items()}
-    entries = {name: text.encode() for name, text in texts.items()}
-    entries |= {name: base64.b64decode(data) for name, data in binary.items()}
-    return bundle.assemble(entries, paths)
+        return {path: text.encode() for path, text in holder["spec"]["source"]["files"].items()}
+    entries = {name: text.encode() for name, text in holder.get("data", {}).items()}
+    binary = holder.get("binaryData", {})
+    return entries | {name: base64.b64decode(data) for name, data in binary.items()}
+
+
+def _files(holder: Object) -> Files:
+    paths = read_mapping(holder, names.PATHS_ANNOTATION) if holder["kind"] != SKILL.name else {}
+    return bundle.assemble(_entries(holder), {key: str(path) for key, path in paths.items()})
+
+
+def _salvaged(holder: Object) -> Files:
+    """As much as can be read of files that may not make a folder."""
+    try:
+        return _files(holder)
+    except ValueError:
+        return _entries(holder)
+
+
+def _with_refused_settings(claim: Object, spec: Object, message: str) -> Source:
+    """Settings that the API server refused can close the skill, but open nothing."""
+    try:
+        asked = read_mapping(claim, names.SETTINGS_ANNOTATION)
+    except ValueError:
+        text = annotation(claim, names.SETTINGS_ANNOTATION) or ""
+        asked = spec | dict(restrictions.in_lines(text))
+    return replace(invalid(message, _salvaged(claim), asked), live={})
 
 
 class Sources:
@@ -41,20 +61,27 @@ class Sources:
     async def current(self, skill: Object, synced: Synced) -> Source:
         key, spec, reference = key_of(skill), skill["spec"], referenced_config_map(skill)
         holder = self._cache.config_maps.get(key[0], reference) if reference else skill
-        if synced.problem:
-            return Source(problem=synced.problem)
+        if synced.claim and (synced.problem or key_of(synced.claim)[1] == reference):
+            holder = synced.claim
         if synced.orphaned_for is not None:
             message = "No ConfigMap claims this Skill, so it will be deleted"
-            return replace(unreadable(message, spec, "Unclaimed"), transient=True)
+            return replace(absent("Unclaimed", message, spec), transient=True)
         if not holder:
-            return unreadable(f"There is no ConfigMap {reference}", spec, "SourceMissing")
+            return absent("SourceMissing", f"There is no ConfigMap {reference}", spec)
 
         metadata = skill["metadata"]
-        inputs = metadata["uid"], metadata["generation"], reference and version_of(holder)
+        version = reference and version_of(holder)
+        inputs = metadata["uid"], metadata["generation"], version, synced.problem
         known, source = self._read.get(key, (None, Source()))
         lost = source.revision and not self._cache.revisions.get(key[0], source.revision)
         if known != inputs or lost:
-            source = await self._snapshot(skill, await self._fetch(holder, bool(reference)))
+            body = await self._fetch(holder, bool(reference))
+            if problem := synced.problem:
+                source = await asyncio.to_thread(
+                    _with_refused_settings, body, spec, problem.message
+                )
+            else:
+                source = await self._snapshot(skill, body)
             self._read[key] = inputs, source
         return replace(source, warnings=[*filter(None, [synced.warning]), *source.warnings])
 
@@ -72,15 +99,20 @@ class Sources:
     async def _snapshot(self, skill: Object, holder: Object) -> Source:
         name = key_of(skill)[1]
         overrides = {field: value for field, value in skill["spec"].items() if field != "source"}
+
+        def read() -> tuple[Loaded, Source]:
+            loaded = load(files := _files(holder), name, overrides)
+            return loaded, source_of(name, loaded, files, overrides)
+
         try:
-            loaded = await asyncio.to_thread(lambda: load(_files(holder), name, overrides))
-            source = source_of(name, loaded, overrides)
+            loaded, source = await asyncio.to_thread(read)
             if source.revision and loaded.definition:
                 await self._revisions.store(skill, source.revision, loaded.definition)
+            return source
         except ValueError as error:
-            return unreadable(str(error), overrides)
+            message = str(error)
         except ApiError as error:
             if error.status not in (400, 413, 422):
                 raise
-            return unreadable(f"The revision cannot be stored: {error}", overrides)
-        return source
+            message = f"The revision cannot be stored: {error}"
+        return await asyncio.to_thread(lambda: invalid(message, _salvaged(holder), overrides))

@@ -13,7 +13,7 @@ from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import post_event
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import SKILL, Object, annotation, key_of
+from skill_operator.kube.kinds import SKILL, Object, annotation, fingerprint, is_disabled, key_of
 from skill_operator.rollout.model import Command, State
 
 log = logging.getLogger(__name__)
@@ -21,12 +21,17 @@ log = logging.getLogger(__name__)
 _FIGURES_SECONDS = 1
 
 
-def read_state(skill: Object) -> State:
+def stored_states(skill: Object) -> list[State]:
     """`kubectl replace` drops the annotation and a restore drops the status; either will do."""
-    for text in (annotation(skill, names.STATE_ANNOTATION), skill["status"].get("rollout")):
-        with contextlib.suppress(ValidationError):
-            return State.model_validate_json(text or "", extra="ignore")
-    return State()
+    texts = annotation(skill, names.STATE_ANNOTATION), skill["status"].get("rollout")
+    copies = [state for text in texts if (state := State.load(text))]
+    if copies and not copies[0].lineage:  # stored before there were records
+        copies[0].lineage = f"0/{fingerprint([skill['metadata'].get('uid'), copies[0].dump()])}"
+    return [copy for copy in copies if copy.lineage == copies[0].lineage]
+
+
+def read_state(skill: Object) -> State:
+    return max(stored_states(skill), key=lambda state: state.serial, default=State())
 
 
 def read_command(skill: Object) -> Command | None:
@@ -50,25 +55,32 @@ class StatusWriter:
     async def save_state(self, skill: Object, state: State) -> None:
         """Fails if the Skill has changed, since the step then decided on old facts."""
         stored = annotation(skill, names.STATE_ANNOTATION)
+        changes: dict[str, str | None] = {}
+        if stored != (text := state.dump()):
+            changes[names.STATE_ANNOTATION] = text
+        if state.disabled and not is_disabled(skill):
+            changes[names.DISABLED_ANNOTATION] = "true"
         try:
-            if stored != (text := state.dump()):
-                await self._annotate(skill, text)
+            if changes:
+                await self._annotate(skill, changes)
         except ApiError as error:
             if error.status != 422:
                 raise
-            # The Skill's annotations are full, so the copy in its status has to do.
+            # The Skill's annotations are full, so its record and its status have to do.
             if stored:
-                await self._annotate(skill, None)
+                await self._annotate(skill, {names.STATE_ANNOTATION: None})
 
-    async def _annotate(self, skill: Object, text: str | None) -> None:
-        version = skill["metadata"]["resourceVersion"]
-        metadata = {"resourceVersion": version, "annotations": {names.STATE_ANNOTATION: text}}
+    async def _annotate(self, skill: Object, changes: dict[str, str | None]) -> None:
+        metadata = {"resourceVersion": skill["metadata"]["resourceVersion"], "annotations": changes}
         self._skills.put(await self._client.patch(SKILL, *key_of(skill), {"metadata": metadata}))
 
     async def save_status(self, skill: Object, old: SkillStatus, new: SkillStatus) -> None:
         key = key_of(skill)
         new = new.model_copy(update={"observed_generation": skill["metadata"]["generation"]})
-        only_figures = new.model_copy(update={"analysis": old.analysis}) == old
+        figures: dict[str, object] = {"analysis": old.analysis}
+        if old.pending_gateways and new.pending_gateways:
+            figures["pending_gateways"] = old.pending_gateways
+        only_figures = new.model_copy(update=figures) == old
         recent = time.monotonic() - self._figures_written.get(key, 0) < _FIGURES_SECONDS
         if new == old or (only_figures and recent):
             return

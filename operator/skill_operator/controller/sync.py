@@ -22,6 +22,8 @@ from skill_operator.rollout.model import Reason, because
 class Synced:
     problem: Reason | None = None
     """Why the Skill's spec is not what its ConfigMap asks for."""
+    claim: Object | None = None
+    """The newest claiming ConfigMap, in the version that the Skill's spec was made from."""
     warning: str | None = None
     orphaned_for: float | None = None
 
@@ -72,6 +74,7 @@ class Sync:
         why = f"{used} is newer" if generated else "this Skill was not made from a ConfigMap"
         return Synced(
             problem=self._done[key][1] if generated else None,
+            claim=claims[-1],
             warning=f"These ConfigMaps also claim it, but {why}: {others}" if others else None,
         )
 
@@ -113,10 +116,17 @@ class Sync:
 
     async def _update(self, key: Key, spec: Object, tracking: str | None) -> None:
         skill = self._cache.skills.get(*key)
-        if not skill or (skill["spec"], annotation(skill, TRACKING_ANNOTATION)) == (spec, tracking):
+        if not skill or annotation(skill, names.GENERATED_ANNOTATION) != "true":
+            return
+        if (skill["spec"], annotation(skill, TRACKING_ANNOTATION)) == (spec, tracking):
             return
         path = "/metadata/annotations/" + TRACKING_ANNOTATION.replace("/", "~1")
-        patch: list[Object] = [{"op": "add", "path": "/spec", "value": spec}]
+        # The write fails if the Skill has changed, since it may no longer be a generated one.
+        version = skill["metadata"]["resourceVersion"]
+        patch: list[Object] = [
+            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/spec", "value": spec},
+        ]
         if tracking or annotation(skill, TRACKING_ANNOTATION):
             patch.append({"op": "add" if tracking else "remove", "path": path, "value": tracking})
         self._cache.skills.put(await self._client.patch(SKILL, *key, patch))

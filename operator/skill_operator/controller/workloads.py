@@ -1,5 +1,7 @@
 """Gives each revision the children that a rollout step asked for, and removes the rest."""
 
+import time
+
 from skill_operator.api import names
 from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
@@ -7,6 +9,7 @@ from skill_operator.api.revision import Revision
 from skill_operator.controller.applier import Applier
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import missing_secret
+from skill_operator.controller.health import assess, pods_fail
 from skill_operator.controller.locks import Locks
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
@@ -15,11 +18,13 @@ from skill_operator.controller.resources.deployment import deployment
 from skill_operator.controller.resources.job import for_job
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.rotation import holds_another_key
 from skill_operator.controller.upgrades import Upgrades
-from skill_operator.gateway.link import Runner
+from skill_operator.gateway.link import Link, Runner
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.kinds import DEPLOYMENT, Object, key_of, label
+from skill_operator.kube.kinds import DEPLOYMENT, SKILL, Object, key_of, label, owner_reference
 from skill_operator.rollout.model import Reason, Seen, because
+from skill_operator.workqueue import Retry
 
 
 def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Runner:
@@ -33,11 +38,6 @@ def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Run
     return Runner(identity, for_job(revision, pod), address, ready=False, due=due)
 
 
-def _pods_fail(revision: Revision, cause: str) -> Reason:
-    where = f"{revision.contract.document}:1"
-    return because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
-
-
 class Workloads:
     def __init__(
         self,
@@ -45,10 +45,10 @@ class Workloads:
         cache: Cache,
         revisions: Revisions,
         platform: Platform,
-        key: bytes,
+        link: Link,
         locks: Locks,
     ) -> None:
-        self._cache, self._revisions, self._platform, self._key = cache, revisions, platform, key
+        self._cache, self._revisions, self._platform, self._link = cache, revisions, platform, link
         self._applier, self._locks = Applier(client, cache), locks
         self._client, self._upgrades = client, Upgrades(cache.deployments)
         self._refusals: dict[Key, dict[str, Reason]] = {}
@@ -73,23 +73,17 @@ class Workloads:
                 runners.append(runner_of(pod, revision, run))
         return runners
 
-    def observe(self, revision: Revision) -> Seen:
-        found = self._cache.deployments.get(revision.namespace, revision.name) or {}
-        pods = [
-            pod
-            for pod in self._pods(revision)
-            if not (pod["leaving"] or label(pod, names.RUN_LABEL))
-        ]
-        ready = sum(pod["ready"] for pod in pods)
-        causes = [found.get("blocked")]
-        causes += ["{reason}: {message}".format(**pod["fault"]) for pod in pods if pod["fault"]]
-        fault = self._refusals.get((revision.namespace, revision.skill), {}).get(revision.name)
-        fault = fault or self._locks.failure(revision)
-        if not fault and found.get("replicas") and (cause := next(filter(None, causes), None)):
-            fault = _pods_fail(revision, cause)
-        runs = self._cache.unfinished_runs((revision.namespace, revision.skill))
-        has_runs = any(run["status"].revision == revision.name for run in runs)
-        return Seen(revision, found.get("replicas", 0), ready, fault, has_runs=has_runs)
+    def observe(self, revision: Revision, *, routed: bool) -> Seen:
+        key = revision.namespace, revision.skill
+        return assess(
+            revision,
+            self._cache.deployments.get(revision.namespace, revision.name),
+            [pod for pod in self._pods(revision) if not label(pod, names.RUN_LABEL)],
+            [run for run in self._cache.runs.of(key) if run["status"].revision == revision.name],
+            fault=self._refusals.get(key, {}).get(revision.name) or self._locks.failure(revision),
+            routed=routed,
+            now=time.time(),
+        )
 
     async def apply(self, key: Key, seen: dict[str, Seen], replicas: dict[str, int]) -> bool:
         """False if something must be tried again. If it was refused, `observe` then says why."""
@@ -101,7 +95,7 @@ class Workloads:
                 if unmounted and revision.settings.permissions.secrets:
                     done = False
                     if cause := await missing_secret(self._client, unmounted[0]):
-                        refusals[name] = _pods_fail(revision, cause)
+                        refusals[name] = pods_fail(revision, cause)
             except ApiError as error:
                 if not error.refused:
                     raise
@@ -127,8 +121,11 @@ class Workloads:
         if not count and existing and revision.mode == "job":
             await self._applier.delete(deployments, existing)
         elif count or existing:
-            wanted = deployment(revision, pod_template(revision, self._platform, self._key), count)
-            if not self._upgrades.allow(existing, wanted):
+            template = pod_template(revision, self._platform, self._link.key)
+            wanted = self._owned(revision, deployment(revision, template, count))
+            revisions, keys = self._cache.revisions, self._link.keys
+            locked_out = any(holds_another_key(p, revisions, keys) for p in self._pods(revision))
+            if not self._upgrades.allow(existing, wanted, urgent=locked_out):
                 if existing and existing["replicas"] != count:
                     scale = {"spec": {"replicas": count}}
                     deployments.put(await self._client.patch(DEPLOYMENT, *key_of(wanted), scale))
@@ -142,16 +139,21 @@ class Workloads:
         if not self._applier.exists(files):
             files["binaryData"] = {"bundle.tar.gz": await self._revisions.bundle(revision)}
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
+        around = self._cache.locator.surroundings(self._platform.namespace)
+        own = [*network.own_policy(revision, granted, around), *rbac.own_identity(revision), files]
         for wanted in (
             network.shared_policy(revision.namespace, self._platform.namespace),
-            *network.own_policy(
-                revision, granted, self._cache.locator.surroundings(self._platform.namespace)
-            ),
             rbac.shared_account(revision.namespace),
-            *rbac.own_identity(revision),
-            files,
+            *(self._owned(revision, child) for child in own),
         ):
             await self._applier.apply(wanted)
+
+    def _owned(self, revision: Revision, child: Object) -> Object:
+        """The Skill owns it, so that pods and rights go with the Skill even with no controller."""
+        if not (skill := self._cache.skills.get(revision.namespace, revision.skill)):
+            raise Retry("the Skill was deleted")
+        owner = owner_reference(SKILL, revision.skill, skill["metadata"]["uid"])
+        return child | {"metadata": child["metadata"] | {"ownerReferences": [owner]}}
 
     async def forget(self, key: Key) -> None:
         """A finalizer can hold the garbage collector back, and it leaves the shared objects."""

@@ -12,6 +12,7 @@ from skill_operator.rollout.analysis import Sample, Window
 from skill_operator.rollout.feedback import Report
 
 _TICK_SECONDS = 0.5
+_CRASHES_IN_A_ROW = 3
 
 
 @dataclass
@@ -89,8 +90,13 @@ class Meter:
         calls = now | Counter(peaks)
         if calls != now:
             listener.peaks[key] = {}
-        routed = [target.revision.name for target in route.targets] if route else []
+        targets = route.targets if route else []
+        routed = [target.revision.name for target in targets]
         report = Report(namespace=key[0], name=key[1], routed=routed, calls=dict(calls))
+        if route and not route.enabled:
+            report["disabled"] = True
+        if crashing := [t.revision.name for t in targets if t.crashes >= _CRASHES_IN_A_ROW]:
+            report["crashing"] = crashing
         window, sent = listener.sent.pop(key, ("", 0))
         if log := self._logs.get(key):
             report["window"] = {

@@ -72,7 +72,7 @@ def build_route(
         key,
         status,
         live,
-        enabled=live.enabled and not disabled,
+        enabled=live.enabled and not (disabled or status.disabled),
         stable=tracks.get("stable"),
         canary=tracks.get("canary"),
         percent=sum(share.percent for share in status.traffic if share.track == "canary"),

@@ -11,7 +11,8 @@ from skill_operator.contract.settings import Model
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.http import HttpFront
-from skill_operator.local.driver import Driver, Skill
+from skill_operator.local.driver import Driver
+from skill_operator.local.skill import Skill
 from skill_operator.rollout.model import Command
 from skill_operator.rollout.status import timestamp
 
@@ -22,13 +23,14 @@ class Order(Model):
 
 
 def _view(name: str, skill: Skill) -> dict[str, Any]:
+    kept = [skill.revisions[revision] for revision in skill.kept]
     revisions = [
         {
-            "name": key,
+            "name": found.revision.name,
             "version": found.revision.contract.version,
             "created": timestamp(found.created),
         }
-        for key, found in reversed(skill.revisions.items())
+        for found in kept
     ]
     return {"name": name, "status": skill.status.to_json(), "revisions": revisions}
 
@@ -46,7 +48,17 @@ def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
         driver.order(call.key[1], order.command, order.disabled)
         return JSONResponse({})
 
+    async def forget(request: Request, _: Call) -> Response:
+        name = request.path_params["record"]
+        if name in driver.skills:
+            raise Failure("conflict", f"{name} is still in the folder", hint="Remove it first.")
+        if name not in driver.records.names():
+            raise Failure("not_found", f"nothing is kept of {name[:128]}", hint="Check the name.")
+        driver.records.forget(name)
+        return JSONResponse({})
+
     return [
+        Route("/control/records/{record}", front.endpoint("control", forget), methods=["DELETE"]),
         Route("/control", front.endpoint("read", read)),
         Route("/control/{name}", front.endpoint("control", write), methods=["POST"]),
     ]

@@ -1,25 +1,26 @@
-"""The local driver of rollouts: what the controller does, with processes and in memory."""
+"""The local driver of rollouts: what the controller does, with processes in the place of pods."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
-from skill_operator.contract.bundle import pack, unpack
-from skill_operator.contract.model import Definition, Files, Loaded
+from skill_operator.contract.model import Files, Loaded
 from skill_operator.gateway.link import Link
 from skill_operator.gateway.meter import Meter
 from skill_operator.gateway.routes import RouteTable
-from skill_operator.gateway.supervisor import Supervisor
 from skill_operator.local.machine import Machine
-from skill_operator.local.processes import NAMESPACE, Process, Replicas, local_revision
+from skill_operator.local.processes import NAMESPACE
+from skill_operator.local.records import Records
+from skill_operator.local.skill import Skill
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
-from skill_operator.rollout.model import Command, Observed, Source, State
+from skill_operator.rollout.model import Command, Observed, Source, because
+from skill_operator.rollout.records import inherit
 from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
@@ -27,55 +28,48 @@ from skill_operator.workqueue import WorkQueue
 _IDLE_SECONDS = 300
 
 
-@dataclass
-class Skill:
-    supervisor: Supervisor
-    source: Source | None = None
-    """None once its folder is gone."""
-    state: State = field(default_factory=State)
-    status: SkillStatus = field(default_factory=SkillStatus)
-    command: Command | None = None
-    disabled: bool = False
-    revisions: dict[str, Replicas] = field(default_factory=dict)
-    """Oldest first."""
-    bundles: dict[str, bytes] = field(default_factory=dict)
-
-
 class Driver:
     def __init__(
-        self, link: Link, machine: Machine, announce: Callable[[str, SkillStatus], object]
+        self,
+        link: Link,
+        machine: Machine,
+        records: Records,
+        announce: Callable[[str, SkillStatus], object],
     ) -> None:
         self._link, self._machine, self._announce = link, machine, announce
         self._queue, self._feedback = WorkQueue(), Feedback(_IDLE_SECONDS)
+        self.records = records
         self.routes = RouteTable(NAMESPACE, self._read_files)
         self.skills: dict[str, Skill] = {}
 
-    def update(self, name: str, loaded: Loaded) -> None:
+    def update(self, name: str, loaded: Loaded, files: Files) -> None:
+        """`files` is read only if the skill did not load."""
         wake = partial(self._queue.add, (NAMESPACE, name))
-        skill = self.skills.setdefault(name, Skill(Supervisor(self._link, wake)))
-        skill.source = source_of(name, loaded, {})
-        revision = skill.source.revision
-        if loaded.definition and revision and revision not in skill.revisions:
-            self._snapshot(name, revision, loaded.definition)
-        wake()
-
-    def _snapshot(self, name: str, revision_name: str, definition: Definition) -> None:
+        if name not in self.skills:
+            self.skills[name] = Skill(name, self._link, self._machine, self.records, wake)
         skill = self.skills[name]
-        revision = local_revision(name, revision_name, definition)
-        bundle = skill.bundles[revision_name] = pack(definition.files, limit=None)
-        changed = partial(self._queue.add, (NAMESPACE, name))
-        start = partial(Process, revision, bundle, self._link, self._machine, changed)
-        skill.revisions[revision_name] = Replicas(revision, start)
+        skill.source = source_of(name, loaded, files, {})
+        if loaded.definition and skill.source.revision:
+            skill.snapshot(skill.source.revision, loaded.definition)
+        wake()
 
     def order(self, name: str, command: Command | None, disabled: bool | None) -> None:
         skill = self.skills[name]
         skill.command = command or skill.command
-        skill.disabled = skill.disabled if disabled is None else disabled
+        skill.disable = skill.disable if disabled is None else disabled
         self._queue.add((NAMESPACE, name))
 
     def remove(self, name: str) -> None:
-        self.skills[name].source = None
+        skill = self.skills[name]
+        skill.source = None
+        inherit(skill.state, None)
         self._queue.add((NAMESPACE, name))
+
+    def retire_records(self) -> None:
+        """Ages the records of skills that left the folder while nothing served it."""
+        for name in set(self.records.names()) - self.skills.keys():
+            with contextlib.suppress(OSError, ValueError):
+                self.records.retire(name)
 
     async def settled(self) -> None:
         """Waits until every skill serves, or is known not to."""
@@ -103,44 +97,66 @@ class Driver:
     async def _reconcile(self, key: Key) -> float | None:
         if not (skill := self.skills.get(key[1])):
             return None
-        seen = {name: skill.supervisor.inform(r.observe()) for name, r in skill.revisions.items()}
         if not skill.source:
-            self._retire(key, skill)
+            await self._retire(key, skill)
             return None
-        observed = Observed(
-            skill.source,
-            seen,
-            kept=list(reversed(seen)),
-            command=skill.command,
-            disabled=skill.disabled,
-        )
-        observed = self._feedback.inform(key, observed, skill.state.window, now := time.time())
-        skill.state, actions = step(skill.state, observed, now)
+        observed = self._observe(key, skill, self._recalled(key, skill, skill.source))
+        skill.command = skill.disable = None
+        state, actions = step(skill.state, observed, now := time.time())
+        skill.state, status = state, describe(state, observed, actions, now)
+        try:
+            await skill.remember(checking=bool(actions.verify))
+        except OSError as error:
+            warning = f"Its canary, holds and `disable` would not survive a restart: {error}"
+            status = status.model_copy(update={"warnings": [warning, *status.warnings[:19]]})
 
-        before, skill.status = (
-            skill.status,
-            describe(skill.status, skill.state, observed, actions, now),
-        )
-        if skill.status != before or not self.routes.get(key):
-            revisions = [found.revision for found in seen.values()]
-            self.routes.put(key, skill.status, revisions, disabled=skill.disabled)
-        if (skill.status.conditions, skill.status.warnings) != (before.conditions, before.warnings):
-            self._announce(key[1], skill.status)
+        before, skill.status = skill.status, status
+        if status != before or not self.routes.get(key):
+            revisions = [found.revision for found in observed.revisions.values()]
+            self.routes.put(key, status, revisions, disabled=state.disabled)
+        if (status.conditions, status.warnings) != (before.conditions, before.warnings):
+            self._announce(key[1], status)
         for name, replicas in skill.revisions.items():
             replicas.scale(actions.replicas.get(name, 0))
         self.routes.set_pods(key, self._addresses)
         for name in actions.prune:
-            if not skill.revisions[name].processes:
-                del skill.revisions[name], skill.bundles[name]
+            skill.prune(name)
         runners = [runner for replicas in skill.revisions.values() for runner in replicas.runners()]
-        return await skill.supervisor.act(skill.state, actions, runners)
+        return await skill.supervisor.act(state, actions, runners)
 
-    def _retire(self, key: Key, skill: Skill) -> None:
+    def _recalled(self, key: Key, skill: Skill, source: Source) -> Source:
+        """An unreadable record may hold stopped code, so the skill must not start afresh."""
+        try:
+            skill.recall()
+        except (OSError, ValueError):
+            if not skill.state.stable:
+                fix = "Delete it to start afresh, and start again"
+                message = f"The record in {self.records.folder / key[1]} cannot be read. {fix}"
+                return Source(problem=because("RecordUnreadable", message))
+        return source
+
+    def _observe(self, key: Key, skill: Skill, source: Source) -> Observed:
+        inform = skill.supervisor.inform
+        observed = Observed(
+            source,
+            {name: inform(replicas.observe()) for name, replicas in skill.revisions.items()},
+            kept=skill.kept,
+            command=skill.command,
+            disabled=skill.state.disabled if skill.disable is None else skill.disable,
+            status=skill.status,
+        )
+        return self._feedback.inform(key, observed, skill.state.window, time.time())
+
+    async def _retire(self, key: Key, skill: Skill) -> None:
         self.routes.remove(key)
         skill.supervisor.close()
         for replicas in skill.revisions.values():
+            replicas.observe()
             replicas.scale(0)
-        if not any(replicas.processes for replicas in skill.revisions.values()):
+        with contextlib.suppress(OSError):
+            await skill.remember()
+        if not (skill.source or any(replicas.processes for replicas in skill.revisions.values())):
+            self.records.close(key[1])
             del self.skills[key[1]]
 
     def _addresses(self, revision: Revision) -> list[str]:
@@ -148,4 +164,4 @@ class Driver:
         return [runner.address for runner in runners if runner.ready]
 
     async def _read_files(self, revision: Revision) -> Files:
-        return unpack(self.skills[revision.skill].bundles[revision.name])
+        return await self.skills[revision.skill].files(revision.name) or {}

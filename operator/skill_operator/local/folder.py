@@ -1,6 +1,7 @@
 """Feeds the local driver from a folder, and again whenever a file is saved."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +9,28 @@ from pathlib import Path
 
 from watchfiles import awatch
 
+from skill_operator.contract import restrictions
 from skill_operator.contract.folder import SkillFolder, discover
-from skill_operator.contract.model import Diagnostic, Loaded
+from skill_operator.contract.limits import MAX_DOCUMENT
+from skill_operator.contract.model import Diagnostic, Files, Loaded
 from skill_operator.local.driver import Driver
 
 _GONE_SECONDS = 1
 """Editors and `git checkout` remove a file before they write it again."""
+
+
+def _describing_files(path: Path) -> Files:
+    """The document and the manifests, which can be read even where the folder as a whole cannot."""
+    files = {}
+    with contextlib.suppress(OSError):
+        paths = (
+            {file.name: file for file in path.iterdir()} if path.is_dir() else {"skill.md": path}
+        )
+        for name, file in paths.items():
+            if restrictions.is_read(name) and file.is_file():
+                with file.open("rb") as opened:
+                    files[name] = opened.read(MAX_DOCUMENT + 1)
+    return files
 
 
 class FolderFeed:
@@ -66,7 +83,8 @@ class FolderFeed:
                 )
             if self._served.get(name) is not loaded:
                 self._served[name] = loaded
-                self._driver.update(name, loaded)
+                files = {} if loaded.definition else _describing_files(paths[0])
+                self._driver.update(name, loaded, files)
         for name in self._served.keys() - claims.keys():
             if time.monotonic() - self._missing.setdefault(name, time.monotonic()) > _GONE_SECONDS:
                 del self._served[name], self._missing[name]

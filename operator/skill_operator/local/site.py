@@ -16,6 +16,7 @@ from skill_operator.local.driver import Driver
 from skill_operator.local.folder import FolderFeed
 from skill_operator.local.guard import LocalUser
 from skill_operator.local.machine import Machine
+from skill_operator.local.records import Records
 from skill_operator.local.runs import MemoryRuns
 
 
@@ -36,13 +37,14 @@ async def running(
 ) -> AsyncIterator[Site]:
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
     link = Link(os.urandom(32))
-    driver = Driver(link, machine, announce)
+    driver = Driver(link, machine, Records(root), announce)
     runs = MemoryRuns(lambda call: pipeline.dispatch(call))
     pipeline: Pipeline = Pipeline(driver.routes, LocalUser(token), link, audit, Rates(), runs)
     feed = FolderFeed(root, driver, machine.load)
     async with contextlib.aclosing(link), asyncio.TaskGroup() as group:
         tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
         await feed.scanned.wait()
+        driver.retire_records()
         await driver.settled()
         yield Site(pipeline, driver)
         for task in tasks:

@@ -18,8 +18,12 @@ MAX_KEYS = 20_000
 _ABORT = math.log(1000)
 _DOUBT = math.log(10)
 _RATIOS = (1.5, 3, 10)
+_ALL_FAILED, _ENOUGH_ON_STABLE = 10, 5
 _MAX_CODES = 32
 _BUCKET = 1.1
+
+
+Outcome = tuple[Literal["wait", "pass", "abort"], str]
 
 
 class Sample(NamedTuple):
@@ -112,7 +116,7 @@ class Window:
             window=self.name, verdict=verdict, message=message, stable=stable, canary=canary
         )
 
-    def judge(self) -> tuple[Literal["wait", "pass", "abort"], str]:
+    def judge(self) -> Outcome:
         stable, canary = self.tallies["stable"], self.tallies["canary"]
         tests = [("failed", len(canary.failed), len(stable.failed), 0.0)]
         # Each code is one more chance of a false alarm, so each needs more evidence.
@@ -138,10 +142,14 @@ class Window:
 
         return self._by_call(doubtful=worst >= _DOUBT, few_keys=sizes[0] < 2 * MIN_CALLS)
 
-    def _by_call(self, *, doubtful: bool, few_keys: bool) -> tuple[Literal["wait", "pass"], str]:
-        """Calls of the same keys cannot prove a canary bad, but they can keep it from passing."""
+    def _by_call(self, *, doubtful: bool, few_keys: bool) -> Outcome:
+        """Calls of the same keys can keep a canary from passing, and abort it only if all fail."""
         (failures, ours), (stable_failures, theirs) = self._totals("canary"), self._totals("stable")
         calls, stable_calls = ours.total(), theirs.total()
+        stable_works = stable_calls >= _ENOUGH_ON_STABLE and stable_failures < stable_calls / 2
+        if failures == calls >= _ALL_FAILED and stable_works:
+            against = f"against {stable_failures} of {stable_calls} on stable"
+            return "abort", f"all {calls} calls failed, {against}"
         if calls < MIN_CALLS:
             return "wait", f"too few calls: {calls} of {MIN_CALLS} on the canary"
         if stable_calls < MIN_CALLS / 10:

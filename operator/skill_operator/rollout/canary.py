@@ -3,11 +3,13 @@
 from skill_operator.rollout.model import KEPT_REVISIONS, Observed, Reason, State, Trial, because
 
 WITHDRAWN = "Withdrawn"
+CHECK_FAILED = "CheckFailed"
 STOPPED = ("Aborted", "RolledBack")
 
 
 def make_stable(state: State, revision: str) -> None:
     state.stable, state.canary, state.pinned, state.announced = revision, None, None, None
+    state.dormant, state.room, state.skipped_canary = False, None, None
     others = [name for name in state.history if name != revision]
     state.history = [revision, *others][:KEPT_REVISIONS]
 
@@ -46,9 +48,11 @@ def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None
     trial = state.canary
     if not trial:
         return
-    if newest == state.stable or trial.revision not in observed.revisions:
+    if newest == state.stable:
         state.canary = None
         return
+    if not (seen := observed.revisions.get(trial.revision)):
+        return  # A restore may yet bring it, and it then goes on at its share.
 
     analysis = observed.analysis
     verdict = analysis.verdict if analysis and analysis.window == state.window else "wait"
@@ -62,11 +66,10 @@ def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None
         percent = settings.traffic_percent
         if steps := settings.steps:
             percent = max((step for step in steps if step <= trial.percent), default=steps[0])
-            seen = observed.revisions[trial.revision]
-            healthy = not observed.gateway_silent and (seen.ready or not seen.replicas)
-            if verdict == "pass" and healthy and now - trial.since >= settings.interval:
+            due = now - trial.since >= settings.interval
+            if verdict == "pass" and due and not observed.gateway_silent:
                 percent = min((step for step in steps if step > trial.percent), default=100)
-        if percent != trial.percent:
+        if percent < trial.percent or (percent > trial.percent and seen.can_run):
             _share(state, trial.revision, percent, now)
             return
     if observed.window_full:

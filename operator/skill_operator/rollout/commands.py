@@ -1,8 +1,8 @@
 """Orders from `skillctl`. Each is carried out once, and answered in the state."""
 
 from skill_operator.rollout import canary
+from skill_operator.rollout.admission import refusal_of
 from skill_operator.rollout.model import Answer, Command, Observed, State, because
-from skill_operator.rollout.policy import missing_grants
 
 _LIFT = "Change the content, or run `skillctl retry`"
 
@@ -17,14 +17,16 @@ def _carry_out(state: State, observed: Observed, command: Command) -> str | None
     name = command.revision
     running = state.canary and state.canary.revision
     seen = observed.revisions.get(name)
-    if not seen:
-        return f"there is no revision {name}"
-    if command.verb in ("promote", "rollback") and observed.ceiling:
-        missing = missing_grants(seen.revision.settings, state.live, observed.ceiling)
-        if missing:
-            return f"{name} is not granted: {'; '.join(missing)}"
+    if command.verb in ("promote", "rollback"):
+        if not seen:
+            return f"there is no revision {name}"
+        if refusal := refusal_of(seen, state.live, observed):
+            return refusal.message
 
     match command.verb:
+        case "promote" if name == running and seen and not seen.can_run:
+            cause = f": {seen.fault.message}" if seen.fault else " yet"
+            return f"nothing was promoted, since {name} has no running pod{cause}"
         case "promote" if name == running:
             canary.make_stable(state, name)
         case "abort" if name in (running, state.announced):
@@ -39,7 +41,8 @@ def _carry_out(state: State, observed: Observed, command: Command) -> str | None
                     message = f"{other} was rolled back to {name}. {_LIFT}"
                     canary.stop(state, other, because("RolledBack", message))
             state.holds.pop(name, None)
-            state.pinned = name
+            state.pinned, state.room = name, None
+            state.dormant &= name != state.stable
         case "retry" if name not in state.holds:
             return f"nothing holds {name} back"
         case "retry" if not state.live.canary.enabled and _stopped_canary(state, name):
@@ -50,4 +53,4 @@ def _carry_out(state: State, observed: Observed, command: Command) -> str | None
 
 
 def _stopped_canary(state: State, name: str) -> bool:
-    return state.holds[name].reason != "CheckFailed" and name not in state.history
+    return state.holds[name].reason != canary.CHECK_FAILED and name not in state.history

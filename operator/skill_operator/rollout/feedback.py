@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 from skill_operator.api.names import Key
 from skill_operator.api.skill import Track
 from skill_operator.rollout.analysis import Counts, Sample, Window
-from skill_operator.rollout.model import Observed, Seen
+from skill_operator.rollout.model import Gateway, Observed, Routing, Seen
 
 SILENT_SECONDS = 5
 """A gateway that has said nothing for this long blocks promotion."""
@@ -30,6 +30,9 @@ class Report(TypedDict):
     routed: list[str]
     calls: dict[str, int]
     """The most calls at once, running or waiting, since the last report, by revision."""
+    disabled: NotRequired[bool]
+    crashing: NotRequired[list[str]]
+    """The routed revisions whose latest calls have all crashed."""
     window: NotRequired[WindowReport]
 
 
@@ -38,6 +41,12 @@ class _Gateway:
     heard: float
     synced: bool = False
     reports: dict[Key, Report] = field(default_factory=dict)
+
+    def view(self, key: Key, now: float) -> Gateway:
+        report, routing = self.reports.get(key), Routing.of((), False)
+        if report:
+            routing = Routing.of(report["routed"], report.get("disabled", False))
+        return Gateway(routing if self.synced else None, now - self.heard < FORGOTTEN_SECONDS)
 
 
 @dataclass
@@ -123,6 +132,9 @@ class Feedback:
     def in_use(self, key: Key) -> set[str]:
         return set(self._demand.get(key, ()))
 
+    def has_calls(self, key: Key) -> bool:
+        return any(demand.current for demand in self._demand.get(key, {}).values())
+
     def inform(self, key: Key, observed: Observed, window: str | None, now: float) -> Observed:
         """Adds what the gateways know to what a driver has observed."""
         gateways = self._gateways.values()
@@ -134,20 +146,20 @@ class Feedback:
             analysis=current.analysis() if current else None,
             window_full=bool(current and current.full),
             gateway_silent=any(not g.synced or now - g.heard > SILENT_SECONDS for g in gateways),
+            gateways={name: gateway.view(key, now) for name, gateway in self._gateways.items()},
         )
 
     def _seen(self, key: Key, seen: Seen, now: float) -> Seen:
         name = seen.revision.name
         recent = [g for g in self._gateways.values() if now - g.heard < FORGOTTEN_SECONDS]
         reports = [gateway.reports.get(key) for gateway in recent if gateway.synced]
-        routed = [bool(report and name in report["routed"]) for report in reports]
+        routed = any(report and name in report["routed"] for report in reports)
         busy = any(report and name in report["calls"] for report in reports)
         demand = self._demand.get(key, {}).get(name)
         return replace(
             seen,
             demand=demand.peak(now - self._idle_seconds) if demand else 0,
             settled=bool(demand and now - demand.since >= self._idle_seconds),
-            in_use=busy or any(routed) or len(reports) < len(recent),
-            routed=any(routed),
-            followed=all(routed),
+            in_use=busy or routed or len(reports) < len(recent),
+            crashing=any(report and name in report.get("crashing", ()) for report in reports),
         )

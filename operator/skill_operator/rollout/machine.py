@@ -9,7 +9,8 @@ import math
 from skill_operator.api.skill import Track, Traffic
 from skill_operator.contract.compatibility import breaking_changes, major_rose
 from skill_operator.contract.settings import Live
-from skill_operator.rollout import canary, commands
+from skill_operator.rollout import canary, commands, explain, records, room
+from skill_operator.rollout.admission import adopt_live_settings, refusal_of
 from skill_operator.rollout.model import (
     KEPT_REVISIONS,
     Actions,
@@ -19,70 +20,76 @@ from skill_operator.rollout.model import (
     State,
     because,
 )
-from skill_operator.rollout.policy import missing_grants
+
+_KEPT_HOLDS = 100
+"""A hold outlives its revision, since git can bring the same content back."""
 
 
 def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     state, actions = state.model_copy(deep=True), Actions()
-    refusal = _adopt_live_settings(state, observed)
+    state.disabled = observed.disabled
+    refusal = adopt_live_settings(state, observed)
     commands.obey(state, observed)
     canary.steer(state, observed, now, frozen=refusal is not None)
-    if state.pinned or not refusal:
-        _introduce(state, observed, actions, now)
+    records.wake(state, observed)
+    _introduce(state, observed, actions, now, refused=refusal is not None)
     _lift_holds(state, observed)
     _route(state, observed, actions)
     _drain(state, observed, actions)
-    _explain(state, observed, actions, refusal)
-    _await_gateways(observed, actions)
+    _prune(state, observed, actions)
+    explain.source_trouble(state, observed, actions, refusal)
+    explain.serving_trouble(state, observed, actions)
+    explain.pending_gateways(state, observed, actions)
     return state, actions
 
 
-def _refusal(seen: Seen, live: Live, observed: Observed) -> Reason | None:
-    missing = observed.ceiling and missing_grants(seen.revision.settings, live, observed.ceiling)
-    if not (missing and observed.ceiling):
-        return None
-    causes = "; ".join([*missing, *observed.ceiling.faults])
-    return because("NotPermitted", f"{seen.revision.name} is not granted: {causes}")
-
-
-def _adopt_live_settings(state: State, observed: Observed) -> Reason | None:
-    """Returns why the source is refused, if it is."""
-    source = observed.source
-    live = Live.model_validate(state.live.to_json() | source.live)
-    newest = observed.revisions.get(source.revision or "")
-    stable = observed.revisions.get(state.stable or "")
-    previous, state.live = state.live, live
-    if stable and (harm := _refusal(stable, live, observed)):
-        # A refused setting must not take down the revision that serves, nor hold back the others.
-        for fields in (["scaling"], ["scope"], ["scaling", "scope"]):
-            kept = live.model_copy(update={field: getattr(previous, field) for field in fields})
-            if not _refusal(stable, kept, observed):
-                state.live = kept
-                return harm
-    return _refusal(newest, live, observed) if newest else None
-
-
-def _introduce(state: State, observed: Observed, actions: Actions, now: float) -> None:
+def _introduce(
+    state: State, observed: Observed, actions: Actions, now: float, *, refused: bool
+) -> None:
     """Takes the revision that should serve, and does not yet, one stage further."""
-    newest = observed.source.revision
-    if newest and newest != state.pinned and newest not in state.holds:
-        state.pinned = None  # a new edit overtakes a rollback that is still under way
-    name = state.pinned or newest
-    seen = observed.revisions.get(name or "")
-    stable = observed.revisions.get(state.stable or "")
-    proven = name in state.history
-    if not name or not seen or name in state.holds or name in state.serving:
+    if state.pinned == state.stable:
         state.pinned = None
-    elif refusal := _refusal(seen, state.live, observed):
-        state.pinned, actions.stalled = None, refusal
-    elif stable and not proven and (broken := _breakage(stable, seen)):
-        actions.stalled = broken
-    elif _checked(state, seen, stable, actions):
-        has_rival = state.stable and not (stable and _refusal(stable, state.live, observed))
-        if state.live.canary.enabled and has_rival and not proven:
-            canary.begin(state, name, now)
-        else:
-            canary.make_stable(state, name)
+    newest = observed.revisions.get(observed.source.revision or "")
+    if newest and (refused or newest.revision.name in state.holds.keys() | state.serving):
+        newest = None
+    if newest and (broken := _breakage(state, newest, observed)):
+        actions.stalled, newest = None if state.pinned else broken, None
+    # An edit overtakes a rollback that is still under way, unless it would take only a share.
+    if state.pinned and (
+        not newest or newest.revision.name == state.pinned or _is_canary(state, newest)
+    ):
+        _roll_back(state, state.pinned, observed, actions, now)
+        return
+    state.room = None
+    if not newest or not _checked(state, newest, observed, actions):
+        return
+    name = newest.revision.name
+    if _is_canary(state, newest):
+        canary.begin(state, name, now)
+    else:
+        first = not state.stable
+        canary.make_stable(state, name)
+        state.skipped_canary = name if first and state.live.canary.enabled else None
+
+
+def _is_canary(state: State, seen: Seen) -> bool:
+    proven = seen.revision.name in state.history
+    return state.live.canary.enabled and bool(state.stable) and not proven
+
+
+def _roll_back(state: State, name: str, observed: Observed, actions: Actions, now: float) -> None:
+    """The rollback stands while its revision or a grant is missing, as during a restore."""
+    if not (target := observed.revisions.get(name)):
+        message = f"{name}, to which it is rolling back, is gone. Restore it, or roll back anew"
+        actions.stalled, state.room = because("RevisionLost", message), None
+    elif refusal := refusal_of(target, state.live, observed):
+        actions.stalled, state.room = refusal, None
+    elif _checked(state, target, observed, actions):
+        canary.make_stable(state, name)
+    elif name in state.holds:
+        state.pinned = state.room = None
+    else:
+        room.make(state, target, observed, actions, now)
 
 
 def _lift_holds(state: State, observed: Observed) -> None:
@@ -97,7 +104,12 @@ def _lift_holds(state: State, observed: Observed) -> None:
         }
 
 
-def _breakage(stable: Seen, seen: Seen) -> Reason | None:
+def _breakage(state: State, seen: Seen, observed: Observed) -> Reason | None:
+    stable = observed.revisions.get(state.stable or "")
+    if not stable or stable.revision.unreadable or state.dormant:
+        return None
+    if seen.revision.name in state.history:
+        return None
     old, new = stable.revision.contract, seen.revision.contract
     if major_rose(old, new) or not (changes := breaking_changes(old, new)):
         return None
@@ -105,21 +117,24 @@ def _breakage(stable: Seen, seen: Seen) -> Reason | None:
     return because("BreakingChange", f"{new.document}: {'; '.join(changes)}. {fix}")
 
 
-def _checked(state: State, seen: Seen, stable: Seen | None, actions: Actions) -> bool:
+def _checked(state: State, seen: Seen, observed: Observed, actions: Actions) -> bool:
     """Starts the revision's pods and has one checked. True once it may take calls."""
     revision, settings = seen.revision, seen.revision.settings
     at_risk = state.stable or state.live.scaling.min or revision.contract.shape == "typed"
     unknowns = settings.has_effects or settings.image or settings.dependencies.python
     if not revision.runs or not (at_risk or unknowns or settings.dependencies.apt):
         return True
+    if state.dormant and revision.name in observed.published.revisions and seen.can_run:
+        return True  # It was serving when a restored record took over.
     if seen.verdict and seen.verdict.failure:
         fix = "Edit the skill or, if the cause lay elsewhere, run `skillctl retry`"
-        state.holds[revision.name] = because("CheckFailed", f"{seen.verdict.failure}\n{fix}")
-        state.pinned = None
+        state.holds[revision.name] = because(canary.CHECK_FAILED, f"{seen.verdict.failure}\n{fix}")
+        actions.look_again = True
         return False
-    if seen.verdict:
+    if seen.verdict and seen.ready:
         state.unenforced = seen.verdict.unenforced
         return True
+    stable = observed.revisions.get(state.stable or "")
     takes_all = revision.name in state.history or not state.live.canary.enabled
     inherited = stable.replicas if stable and takes_all else 0
     actions.replicas[revision.name] = max(1, _bounded(inherited, seen, state.live))
@@ -138,13 +153,15 @@ def _bounded(count: int, seen: Seen, live: Live) -> int:
 
 
 def _route(state: State, observed: Observed, actions: Actions) -> None:
+    if state.dormant:
+        return
     shares: dict[Track, tuple[Seen, float]] = {}
     percent = 0.0
     trial = observed.revisions.get(state.canary.revision) if state.canary else None
-    if state.canary and trial and not _refusal(trial, state.live, observed):
+    if state.canary and trial and not refusal_of(trial, state.live, observed):
         shares["canary"] = trial, (percent := state.canary.percent)
     stable = observed.revisions.get(state.stable or "")
-    if stable and not _refusal(stable, state.live, observed):
+    if stable and not refusal_of(stable, state.live, observed):
         shares = {"stable": (stable, 100 - percent), **shares}
 
     for track, (seen, share) in shares.items():
@@ -160,56 +177,42 @@ def _route(state: State, observed: Observed, actions: Actions) -> None:
         )
         if not revision.runs:
             continue
+        if state.room and track == "stable":
+            if seen.pods:
+                actions.replicas[revision.name] = 0
+            continue
         count = math.ceil(seen.demand / revision.settings.slots)
         if revision.mode == "deployment":
-            # A canary keeps a pod, so that one with none is known to be broken, not asleep.
-            count = max(count, 0 if seen.settled else seen.replicas, int(track == "canary"))
+            # With a pod that keeps trying, a broken revision is never taken for a sleeping one.
+            awake = track == "canary" or bool(seen.fault and not seen.ready)
+            count = max(count, 0 if seen.settled else seen.replicas, int(awake))
         count = actions.replicas[revision.name] = _bounded(count, seen, state.live)
-        actions.look_again |= count > _bounded(0, seen, state.live) or track == "canary"
+        starting = count > 0 and not (seen.ready or seen.fault)
+        actions.look_again |= count > _bounded(0, seen, state.live) or track == "canary" or starting
 
 
 def _drain(state: State, observed: Observed, actions: Actions) -> None:
     """An unrouted revision keeps its pods until the gateways have let go of it."""
     for name, seen in observed.revisions.items():
         needed = (seen.in_use and seen.replicas) or seen.has_runs
-        if name not in actions.replicas and needed and not _refusal(seen, state.live, observed):
+        if name not in actions.replicas and needed and not refusal_of(seen, state.live, observed):
             actions.replicas[name] = seen.replicas if seen.in_use else 0
             actions.look_again = True
-    busy = {name for name, seen in observed.revisions.items() if seen.in_use or seen.has_runs}
-    # A run of bad edits must not push out the revision that a rollback would want.
-    wanted = state.named | busy | {observed.source.revision, *state.history[:2]}
-    actions.prune = [name for name in observed.kept[KEPT_REVISIONS:] if name not in wanted]
-    state.history = [name for name in state.history if name not in actions.prune]
-    state.holds = {name: why for name, why in state.holds.items() if name not in actions.prune}
 
 
-def _explain(state: State, observed: Observed, actions: Actions, refusal: Reason | None) -> None:
-    source = observed.source
-    if state.pinned:
-        return
-    if source.problem and source.transient:
-        actions.progress = source.problem
-    elif cause := source.problem or refusal or state.holds.get(source.revision or ""):
-        actions.stalled = cause
-    if actions.stalled or actions.progress:
-        return
-    if state.stable not in observed.revisions:
-        fix = "Restore it, or promote the newest revision with `skillctl promote`"
-        actions.stalled = because("RevisionLost", f"{state.stable} was stable and is gone. {fix}")
-        return
-    actions.stalled = _refusal(observed.revisions[state.stable], state.live, observed)
-    for share in actions.traffic:
-        seen = observed.revisions[share.revision]
-        if seen.fault and not seen.ready:
-            actions.stalled = seen.fault
-
-
-def _await_gateways(observed: Observed, actions: Actions) -> None:
-    """Also for a stalled skill: an abort or a rollback is not over while a gateway lags."""
-    wanted = {share.revision for share in actions.traffic}
-    lags = [f"route to {name}" for name in sorted(wanted) if not observed.revisions[name].followed]
-    routed = {name for name, seen in observed.revisions.items() if seen.routed}
-    lags += [f"stop routing to {name}" for name in sorted(routed - wanted)]
-    if lags and not actions.progress:
-        actions.progress = because("Routing", f"Waiting for the gateways to {lags[0]}")
-        actions.look_again = True
+def _prune(state: State, observed: Observed, actions: Actions) -> None:
+    """Only an edit prunes, so that a restore loses no revision that arrives before its record."""
+    newest = observed.source.revision
+    if newest and state.latest not in (None, newest):
+        busy = {name for name, seen in observed.revisions.items() if seen.in_use or seen.has_runs}
+        # A run of bad edits must not push out the revision that a rollback would want.
+        wanted = state.named | busy | {newest, *state.history[:2]}
+        actions.prune = [name for name in observed.kept[KEPT_REVISIONS:] if name not in wanted]
+        state.history = [name for name in state.history if name not in actions.prune]
+        holds = [
+            (name, why)
+            for name, why in state.holds.items()
+            if name not in actions.prune or why.reason != canary.CHECK_FAILED
+        ]
+        state.holds = dict(holds[-_KEPT_HOLDS:])
+    state.latest = newest or state.latest

@@ -1,12 +1,14 @@
 """What goes into a rollout step and what comes out of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import Analysis, Traffic
+from skill_operator.api.skill import Analysis, SkillStatus, Traffic
+from skill_operator.contract.restrictions import Restrictions
 from skill_operator.contract.settings import Live, Model
 from skill_operator.rollout.policy import Ceiling
 
@@ -48,8 +50,15 @@ class Trial(Model):
     """Counts the analysis windows that filled up at this percentage."""
 
 
+class Room(Model):
+    """A rollback has stopped the stable revision's pods, since its own did not fit beside them."""
+
+    freed_at: float | None = None
+    """When the last of them had gone."""
+
+
 class State(Model):
-    """All that a rollout must remember. It is stored in an annotation of the Skill."""
+    """All that a rollout must remember. It is stored in a record, and copied to the Skill."""
 
     model_config = ConfigDict(frozen=False, extra="ignore")
 
@@ -66,6 +75,27 @@ class State(Model):
     live: Live = Live()
     answer: Answer | None = None
     unenforced: list[str] = []
+    disabled: bool = False
+    """`skillctl disable` is in force."""
+    room: Room | None = None
+    latest: str | None = None
+    """The last revision that the source gave."""
+    refused: str | None = None
+    """The identity of the source, while earlier code serves because that source cannot."""
+    skipped_canary: str | None = None
+    """A first revision that asked for a canary, and took all calls for want of a stable one."""
+    dormant: bool = False
+    """The state comes from an earlier Skill, and the source has not called for its code yet."""
+    lineage: str = ""
+    """Names this history of the skill. Of two names, the smaller began earlier."""
+    serial: int = 0
+    """Rises with each change, so that the newest copy of a lineage can be told."""
+    skill_uid: str | None = None
+    """The Skill that it was last stored for."""
+
+    @property
+    def switched_off(self) -> bool:
+        return self.disabled or not self.live.enabled
 
     @property
     def window(self) -> str | None:
@@ -83,6 +113,14 @@ class State(Model):
         """The revisions that a step may need to see."""
         return self.serving | ({self.pinned} if self.pinned else set())
 
+    @classmethod
+    def load(cls, text: str | None) -> Self | None:
+        """None for text that is missing or unreadable."""
+        try:
+            return cls.model_validate_json(text or "", extra="ignore")
+        except ValidationError:
+            return None
+
     def dump(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_defaults=True)
 
@@ -98,6 +136,10 @@ class Source:
     warnings: list[str] = field(default_factory=list)
     transient: bool = False
     """The problem is expected to pass by itself."""
+    identity: str | None = None
+    """The same for the same revision or the same error. None if there are no files to read."""
+    restrictions: Restrictions = field(default_factory=Restrictions)
+    """What files that do not load still take away from the live settings."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +157,13 @@ class Seen:
     revision: Revision
     replicas: int = 0
     ready: int = 0
+    """The pods that are ready, or have just started and await their first probe."""
     fault: Reason | None = None
     """Why its pods cannot start."""
+    lacks_room: bool = False
+    """The fault is a full quota or full nodes."""
+    pods: int = 0
+    """The pods that take up room, those that are stopping included."""
     verdict: Verdict | None = None
     demand: int = 0
     """The most calls at once during the idle period."""
@@ -124,11 +171,37 @@ class Seen:
     """`demand` covers a whole idle period, so it can justify fewer pods."""
     in_use: bool = False
     """A gateway still routes to it or has calls on it."""
-    routed: bool = False
-    """A gateway routes to it."""
-    followed: bool = True
-    """Every gateway routes to it."""
+    crashing: bool = False
+    """Its latest calls at some gateway have all crashed."""
     has_runs: bool = False
+
+    @property
+    def can_run(self) -> bool:
+        """Whether a call that was routed to it now would find a pod, or get one of its own."""
+        if self.revision.mode == "deployment":
+            return self.ready > 0
+        return self.ready > 0 or not self.fault
+
+
+@dataclass(frozen=True)
+class Routing:
+    """What a gateway does with a skill's calls."""
+
+    revisions: frozenset[str]
+    disabled: bool
+
+    @classmethod
+    def of(cls, revisions: Iterable[str], disabled: bool) -> Self:
+        routed = frozenset(revisions)
+        return cls(routed, disabled and bool(routed))
+
+
+@dataclass(frozen=True)
+class Gateway:
+    routing: Routing | None
+    """What it last reported, or None before its first report."""
+    awaited: bool = True
+    """False once it has been silent for so long that a rollout goes on without it."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +217,13 @@ class Observed:
     analysis: Analysis | None = None
     window_full: bool = False
     gateway_silent: bool = False
+    gateways: dict[str, Gateway] = field(default_factory=dict)
+    status: SkillStatus = field(default_factory=SkillStatus)
+    """The status that the last step published."""
+
+    @property
+    def published(self) -> Routing:
+        return Routing.of([share.revision for share in self.status.traffic], self.status.disabled)
 
 
 @dataclass
@@ -157,5 +237,8 @@ class Actions:
     prune: list[str] = field(default_factory=list)
     stalled: Reason | None = None
     progress: Reason | None = None
+    outage: Reason | None = None
+    """Why the stable revision, though routed, has no pod."""
+    pending_gateways: list[str] = field(default_factory=list)
     look_again: bool = False
     """Time alone may change the outcome."""

@@ -1,31 +1,49 @@
 """Turns a skill that has been read into a rollout's source. Both drivers use this."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
 from skill_operator.api.names import derived_name
-from skill_operator.contract.model import Loaded
+from skill_operator.contract import restrictions
+from skill_operator.contract.model import Files, Loaded
 from skill_operator.contract.settings import Live
 from skill_operator.rollout.model import Source, because
 
 
-def source_of(name: str, loaded: Loaded, spec: Mapping[str, Any]) -> Source:
+def source_of(name: str, loaded: Loaded, files: Files, spec: Mapping[str, Any]) -> Source:
+    """`files` is read only if the skill did not load."""
     warnings = [str(found) for found in loaded.diagnostics if found.severity == "warning"]
     if not (definition := loaded.definition):
-        return unreadable("\n".join(map(str, loaded.errors)), spec)
+        return invalid("\n".join(map(str, loaded.errors)), files, spec)
     if loaded.name != name:
         warnings.insert(0, f"The files call it {loaded.name}, but it is served as {name}")
     revision = derived_name(name, definition.digest)
-    return Source(revision, live=definition.live.to_json(), warnings=warnings)
+    return Source(revision, identity=revision, live=definition.live.to_json(), warnings=warnings)
 
 
-def unreadable(message: str, spec: Mapping[str, Any], reason: str = "InvalidSource") -> Source:
-    """Broken files must not stop a Skill's own spec from closing the door."""
+def invalid(message: str, files: Files, spec: Mapping[str, Any]) -> Source:
+    """A source that gives no revision. It can still disable the skill or narrow its scope."""
+    return Source(
+        problem=because("InvalidSource", message),
+        identity=hashlib.sha256(message.encode(errors="replace")).hexdigest()[:16],
+        live=_access_in(spec),
+        restrictions=restrictions.read(files, spec),
+    )
+
+
+def absent(reason: str, message: str, spec: Mapping[str, Any]) -> Source:
+    """A source whose ConfigMap is not there."""
+    return Source(problem=because(reason, message), live=_access_in(spec))
+
+
+def _access_in(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A Skill's own `enabled` and `scope` apply even when its files do not load."""
     live = {name: spec[name] for name in ("scope", "enabled") if name in spec}
     try:
         Live.model_validate(live)
     except ValidationError:
-        live = {}
-    return Source(problem=because(reason, message), live=live)
+        return {}
+    return live

@@ -17,9 +17,9 @@ def runs_examples(revision: Revision) -> bool:
     return wanted and not settings.needs_confirmation
 
 
-def describe(
-    previous: SkillStatus, state: State, observed: Observed, actions: Actions, now: float
-) -> SkillStatus:
+def describe(state: State, observed: Observed, actions: Actions, now: float) -> SkillStatus:
+    previous = observed.status
+
     def condition(kind: str, holds: bool, why: Reason) -> Condition:
         before = previous.condition(kind)
         same = before and before.status == str(holds)
@@ -31,7 +31,7 @@ def describe(
             last_transition_time=before.last_transition_time if before and same else timestamp(now),
         )
 
-    serving = _serving(state, observed, actions)
+    serving = _serving(state, actions)
     trouble = actions.stalled or actions.progress
     conditions = [
         condition("Ready", not trouble, trouble or serving),
@@ -46,22 +46,26 @@ def describe(
         conditions.append(condition("Sandboxed", False, gaps))
 
     newest = observed.revisions.get(observed.source.revision or "")
-    shown = observed.revisions.get(state.stable or "") or newest
+    shown = newest if state.dormant else observed.revisions.get(state.stable or "") or newest
     warnings = list(observed.source.warnings)
     if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
         confirms = newest.revision.settings.needs_confirmation
         why = "it needs confirmation" if confirms else "`smoke_test: true` runs them before a swap"
         warnings.insert(0, f"The examples were skipped: {why}")
+    if state.skipped_canary and state.skipped_canary == observed.source.revision:
+        why = "no earlier revision of this name is on record"
+        warnings.insert(0, f"The canary was skipped: {state.stable} takes all calls, since {why}")
     analysis = None
-    if window := state.window:
-        current = observed.analysis and observed.analysis.window == window
-        analysis = observed.analysis if current else Analysis(window=window)
+    if not state.dormant and (window := state.window):
+        known = (observed.analysis, previous.analysis, Analysis(window=window))
+        analysis = next(found for found in known if found and found.window == window)
     return SkillStatus(
         conditions=conditions,
         version=shown.revision.contract.version if shown else None,
         mode=shown.revision.mode if shown else None,
         latest_revision=observed.source.revision,
         traffic=actions.traffic,
+        pending_gateways=actions.pending_gateways,
         revisions=_kept(previous, observed, actions),
         live=state.live,
         analysis=analysis,
@@ -81,13 +85,15 @@ def _kept(previous: SkillStatus, observed: Observed, actions: Actions) -> list[K
     ]
 
 
-def _serving(state: State, observed: Observed, actions: Actions) -> Reason:
+def _serving(state: State, actions: Actions) -> Reason:
     if not actions.traffic:
         return because("NoRevision", "No revision takes calls")
     if not state.live.enabled:
         return because("Disabled", "Its source says `enabled: false`")
-    if observed.disabled:
+    if state.disabled:
         return because("Disabled", "It was disabled by hand; `skillctl enable` undoes that")
+    if actions.outage:
+        return actions.outage
     last = actions.traffic[-1]
     if last.track == "canary":
         return because("Canary", f"{last.revision} takes {last.percent:g}% of the keys")

@@ -71,8 +71,16 @@ def test_too_few_calls_is_never_a_pass():
     assert rollout(1, failing(0, 0), canary_calls=MIN_CALLS) == "pass"
 
 
-def test_one_key_that_fails_on_the_canary_neither_aborts_nor_passes():
-    assert rollout(1, failing(0, 1), canary_calls=500, users=2, share=0.5) == "wait"
+@pytest.mark.parametrize(
+    ("stable", "canary", "verdict"),
+    [(0, 1, "abort"), (0.2, 1, "abort"), (1, 1, "pass"), (0, 0.5, "wait")],
+)
+def test_a_canary_with_one_key_is_aborted_only_if_it_fails_every_call(stable, canary, verdict):
+    assert rollout(1, failing(stable, canary), canary_calls=500, users=2, share=0.5) == verdict
+
+
+def test_a_few_failed_calls_of_one_key_abort_nothing():
+    assert rollout(1, failing(0, 1), canary_calls=9, users=2, share=0.5) == "wait"
 
 
 def test_a_few_slow_keys_do_not_pass():

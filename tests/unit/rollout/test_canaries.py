@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from skill_operator.rollout.model import Source, because
+from skill_operator.rollout.model import Gateway, Source, because
 from skill_operator.rollout.split import hashed_key, in_canary
 from tests.harness.world import CANARY, World
 
@@ -53,7 +53,11 @@ def test_a_percentage_moves_keys_but_no_pods(world):
 
 
 def test_a_first_revision_takes_all():
-    assert World().edit("a", at(5)).traffic == {"a": 100}
+    world = World().edit("a", at(5))
+    assert world.traffic == {"a": 100}
+    assert world.status.warnings[0].startswith("The canary was skipped")
+    world.edit("b", at(5)).order("promote", "b")
+    assert world.status.warnings == []
 
 
 def test_steps_need_both_time_and_a_pass(world):
@@ -118,23 +122,38 @@ def test_a_rollback_holds_until_the_content_changes(world):
 
 
 @pytest.mark.parametrize(
-    ("order", "behind", "then"),
+    ("order", "routed", "then"),
     [
-        (("abort", "b"), ("b", {"routed": True}), ["Stalled"]),
-        (("rollback", "a"), ("b", {"routed": True}), ["Stalled"]),
-        (("rollback", "a"), ("a", {"followed": False}), ["Stalled"]),
-        (("promote", "b"), ("a", {"routed": True}), []),
+        (("abort", "b"), "a", ["Stalled"]),
+        (("rollback", "a"), "a", ["Stalled"]),
+        (("promote", "b"), "b", []),
     ],
 )
-def test_an_order_is_under_way_until_every_gateway_has_applied_it(world, order, behind, then):
+def test_an_order_is_under_way_until_every_gateway_has_applied_it(world, order, routed, then):
     def beside_ready_and_serving():
         return [condition.type for condition in world.status.conditions[2:]]
 
-    name, lag = behind
-    world.touch(name, **lag).order(*order)
+    world.report("a", "b").order(*order)
     assert (beside_ready_and_serving(), world.actions.look_again) == ([*then, "Reconciling"], True)
-    world.touch(name, **{fact: not value for fact, value in lag.items()})
-    assert beside_ready_and_serving() == then
+    assert world.status.pending_gateways == ["gateway"]
+    world.report(routed)
+    assert (beside_ready_and_serving(), world.status.pending_gateways) == (then, [])
+
+
+def test_a_silent_gateway_holds_up_no_rollout_but_stays_named(world):
+    world.report("a", "b", awaited=False).order("promote", "b")
+    assert (world.reason, world.status.pending_gateways) == ("Serving", ["gateway"])
+
+
+def test_a_disable_is_pending_until_the_gateway_refuses_calls(world):
+    assert world.report("a", "b").see(disabled=True).status.pending_gateways == ["gateway"]
+    assert world.report("a", "b", disabled=True).status.pending_gateways == []
+
+
+def test_a_gateway_that_has_not_reported_is_pending_only_for_a_change(world):
+    assert world.see(gateways={"new": Gateway(None)}).status.pending_gateways == []
+    world.order("abort", "b")
+    assert world.status.pending_gateways == ["new"]
 
 
 def test_a_rollback_to_the_newest_content_is_under_way_until_it_serves(world):
@@ -154,6 +173,40 @@ def test_an_order_for_an_earlier_canary_misses_a_later_one(world):
 def test_losing_the_stable_revision_promotes_nothing(world):
     world.see(revisions={"b": world.observed.revisions["b"]})
     assert (world.traffic, world.reason) == ({"b": 5}, "RevisionLost")
+
+
+def test_a_lost_revision_is_the_reason_also_after_an_abort(world):
+    world.order("abort", "b")
+    world.see(revisions={"b": world.observed.revisions["b"]})
+    assert (world.traffic, world.reason) == ({}, "RevisionLost")
+
+
+def test_a_canary_with_no_pod_gets_no_more_calls(world):
+    world.stuck = {"b"}
+    assert "b has no running pod: no image" in world.see().order("promote", "b")
+    assert world.edit("b", at(100)).traffic == {"a": 95, "b": 5}
+    assert world.edit("b", STEPS).judge("pass", after=600).traffic == {"a": 95, "b": 5}
+    world.stuck = set()
+    assert world.edit("b", at(100)).traffic == {"b": 100}
+
+
+@pytest.mark.parametrize(
+    ("stuck", "crashing", "reason", "serving"),
+    [({"a"}, False, "PodsFailing", "False"), (set(), True, "StableFailing", "True")],
+)
+def test_a_canary_beside_a_broken_stable_names_promote(world, stuck, crashing, reason, serving):
+    world.stuck = stuck
+    world.touch("a", crashing=crashing)
+    assert (world.reason, world.status.condition("Serving").status) == (reason, serving)
+    assert "`skillctl promote`" in world.status.condition("Ready").message
+
+
+def test_a_hold_outlives_its_pruned_revision(world):
+    world.order("abort", "b")
+    for number in range(12):
+        world.edit(f"edit-{number}")
+    assert "b" not in world.observed.kept
+    assert (world.edit("b").traffic, world.reason) == ({"edit-11": 100}, "Aborted")
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -196,6 +249,27 @@ def test_a_rollback_that_cannot_start_blocks_no_edit(world):
     world.order("rollback", "a")
     assert (world.traffic, world.reason) == ({"b": 100}, "PodsFailing")
     assert world.edit("c").traffic == {"c": 100}
+    assert (world.edit("b").traffic, world.reason) == ({"c": 100}, "RolledBack")
+
+
+def test_a_canary_does_not_cancel_a_rollback(world):
+    world.order("promote", "b")
+    world.stuck = {"a"}
+    world.order("rollback", "a")
+    world.edit("c", at(5))
+    world.stuck = set()
+    assert world.see().traffic == {"a": 95, "c": 5}
+
+
+@pytest.mark.parametrize(("spoil", "serves"), [(None, "a"), ("stuck", "b"), ("failing", "b")])
+def test_a_rollback_takes_the_room_and_gives_it_back_if_it_fails(world, spoil, serves):
+    world.order("promote", "b")
+    world.most_pods = 1
+    if spoil:
+        setattr(world, spoil, {"a"})
+    world.order("rollback", "a")
+    assert (world.traffic, world.actions.replicas) == ({serves: 100}, {serves: 1})
+    assert (world.state.pinned, world.state.room) == (None, None)
 
 
 def test_a_rollback_that_fails_is_not_shown_as_done(world):

@@ -21,10 +21,11 @@ def test_a_revision_is_in_use_until_every_gateway_lets_go():
     feedback = Feedback(60)
     tell(feedback, "one", 0, routed=["b"])
     tell(feedback, "two", 0, routed=["a"])
-    assert ask(feedback, 0)[0].routed
+    assert ask(feedback, 0)[0].in_use
     tell(feedback, "two", 1, routed=["b"], a=1)
-    seen, _ = ask(feedback, 1)
-    assert (seen.routed, seen.in_use) == (False, True)
+    gateways = feedback.inform(KEY, Observed(Source(), {}), None, 1).gateways
+    assert {gateway.routing.revisions for gateway in gateways.values()} == {frozenset("b")}
+    assert ask(feedback, 1)[0].in_use
     tell(feedback, "two", 2, routed=["b"])
     assert not ask(feedback, 2)[0].in_use
 

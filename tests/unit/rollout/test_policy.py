@@ -188,6 +188,15 @@ def test_a_refused_setting_does_not_keep_a_scope_open():
     assert (world.status.live.scope, world.reason) == ("private", "NotPermitted")
 
 
-def test_the_fix_for_a_refused_revision_takes_all_despite_its_canary():
+@pytest.mark.parametrize("before", ["public", "team-a"])
+def test_a_refused_scope_still_shuts_out_those_whom_it_leaves_out(before):
+    world = World().see(ceiling=ceiling({"scopes": [before]})).edit("a", {"scope": before})
+    world.edit("a", {"scope": "team-b"})
+    assert (world.traffic, world.status.live.scope) == ({"a": 100}, "private")
+
+
+def test_the_canary_of_a_refused_revision_keeps_to_its_share_and_names_promote():
     world = World().see(ceiling=ceiling({"images": ["*"]})).edit("a", image="x")
-    assert world.see(ceiling=ceiling()).edit("b", {"canary": CANARY}).traffic == {"b": 100}
+    assert world.see(ceiling=ceiling()).edit("b", {"canary": CANARY}).traffic == {"b": 5}
+    assert "`skillctl promote`" in world.status.condition("Ready").message
+    assert (world.order("promote", "b"), world.traffic) == (None, {"b": 100})

@@ -13,17 +13,17 @@ def world():
 
 
 def test_a_swap_starts_checks_routes_and_drains_in_that_order(world):
-    world.touch("a", in_use=True)
+    world.report("a").touch("a", in_use=True)
     world.stuck = {"b"}
     world.edit("b")
     assert (world.traffic, world.actions.replicas) == ({"a": 100}, {"a": 1, "b": 1})
 
     world.stuck = set()
-    world.touch("b", followed=False)
+    world.see()
     assert (world.traffic, world.reason) == ({"b": 100}, "Routing")
     assert world.actions.replicas == {"a": 1, "b": 1}
 
-    world.touch("b", followed=True).touch("a", in_use=False)
+    world.report("b").touch("a", in_use=False)
     assert (world.actions.replicas, world.reason) == ({"b": 1}, "Serving")
 
 
@@ -76,6 +76,15 @@ def test_a_first_revision_with_nothing_to_check_starts_no_pod(shape, pods):
     world.stuck = {"a"}
     world.edit("a", shape=shape)
     assert (world.traffic, world.actions.replicas, world.reason) == ({"a": 100}, pods, "Serving")
+
+
+def test_a_skill_whose_pods_cannot_start_never_looks_asleep():
+    world = World().edit("a", shape="script")
+    world.stuck = {"a"}
+    world.touch("a", demand=1).touch("a", demand=0)
+    assert (world.reason, world.status.condition("Serving").status) == ("PodsFailing", "False")
+    world.stuck = set()
+    assert (world.see().reason, world.actions.replicas) == ("Serving", {"a": 0})
 
 
 def test_bad_edits_never_push_out_the_way_back(world):

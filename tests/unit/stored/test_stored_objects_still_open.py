@@ -13,6 +13,7 @@ from skill_operator.api.skill import SkillSpec, SkillStatus
 from skill_operator.contract.bundle import unpack
 from skill_operator.contract.load import load
 from skill_operator.controller.status import read_command, read_state
+from skill_operator.gateway.routes import build_route
 
 STORED = yaml.safe_load(Path(__file__).with_name("v1alpha1.yaml").read_text("utf-8"))
 
@@ -23,6 +24,20 @@ def test_a_revision_opens_and_its_files_make_no_new_one():
     definition = load(unpack(base64.b64decode(body["spec"]["bundle"])), revision.skill).definition
     assert derived_name(revision.skill, definition.digest) == revision.name
     assert (definition.contract, definition.settings) == (revision.contract, revision.settings)
+
+
+def test_an_unknown_key_is_ignored_in_a_contract_and_refused_in_the_settings():
+    body = STORED["SkillRevision"]
+
+    def stored(**changes):
+        return Revision.from_object(body | {"spec": body["spec"] | changes})
+
+    assert stored(contract='{"novelty": 1,' + body["spec"]["contract"][1:]) == stored()
+    refused = stored(settings=body["spec"]["settings"] | {"permissions": {"novelty": 1}})
+    assert refused.unreadable == "settings.permissions.novelty: unknown key"
+    traffic = [{"revision": refused.name, "uid": refused.uid, "track": "stable", "percent": 100}]
+    route = build_route(("a", "b"), SkillStatus(traffic=traffic), [refused], disabled=False)
+    assert route.targets == []
 
 
 def test_a_skill_keeps_its_rollout():

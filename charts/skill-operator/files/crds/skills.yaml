@@ -422,6 +422,12 @@ spec:
                     percent:
                       description: Its share of the keys.
                       type: number
+              pendingGateways:
+                description: The gateways that have not confirmed this traffic, or
+                  that the skill is disabled.
+                type: array
+                items:
+                  type: string
               revisions:
                 description: The revisions that are kept, newest first.
                 type: array

@@ -1,8 +1,8 @@
-"""The names, labels and owner of a revision's children. None of the user's labels is copied."""
+"""The names and labels of a revision's children. None of the user's labels is copied."""
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
-from skill_operator.kube.kinds import REVISION, Object, owner_reference
+from skill_operator.kube.kinds import Object
 
 MANAGED = {names.MANAGED_LABEL: "true"}
 
@@ -16,12 +16,7 @@ def labels(revision: Revision) -> dict[str, str]:
 
 
 def child_metadata(revision: Revision) -> Object:
-    return {
-        "namespace": revision.namespace,
-        "name": revision.name,
-        "labels": labels(revision),
-        "ownerReferences": [owner_reference(REVISION, revision.name, revision.uid)],
-    }
+    return {"namespace": revision.namespace, "name": revision.name, "labels": labels(revision)}
 
 
 def shared_metadata(namespace: str) -> Object:

@@ -1,0 +1,69 @@
+"""Reads from a revision's Deployment, pods and runs whether its pods can start. Pure."""
+
+import re
+from datetime import datetime
+
+from skill_operator.api.revision import Revision
+from skill_operator.kube.kinds import Object
+from skill_operator.rollout.model import Reason, Seen, because
+
+_START_SECONDS = 90
+"""Calls wait this long for a pod, so a slower start is an outage."""
+_NO_ROOM = re.compile(r"exceeded quota|Unschedulable: .*(Insufficient|Too many pods)")
+_NOT_STARTED = ("image_pull_failed", "quota_exceeded", "cannot_start")
+
+
+def pods_fail(revision: Revision, cause: str) -> Reason:
+    where = f"{revision.contract.document}:1"
+    return because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
+
+
+def assess(
+    revision: Revision,
+    deployment: Object | None,
+    pods: list[Object],
+    runs: list[Object],
+    *,
+    fault: Reason | None,
+    routed: bool,
+    now: float,
+) -> Seen:
+    """`pods` are those of its Deployment. `fault` is what kept its objects from being made."""
+    staying = [pod for pod in pods if not pod["leaving"]]
+    causes: list[str | None] = []
+    if deployment and deployment["replicas"]:
+        causes.append(deployment["blocked"])
+        causes += ["{reason}: {message}".format(**pod["fault"]) for pod in staying if pod["fault"]]
+        causes += [_overdue(pod, now) for pod in staying if routed]
+    if routed and revision.mode == "job":
+        causes.append(_last_job_fault(runs))
+    if not fault and (cause := next(filter(None, causes), None)):
+        fault = pods_fail(revision, cause)
+    return Seen(
+        revision,
+        replicas=deployment["replicas"] if deployment else 0,
+        ready=sum(pod["ready"] or (pod["running"] and not pod["restarts"]) for pod in staying),
+        fault=fault,
+        lacks_room=bool(fault and _NO_ROOM.search(fault.message)),
+        pods=sum(not pod["ended"] for pod in pods),
+        has_runs=any(not run["status"].finished for run in runs),
+    )
+
+
+def _overdue(pod: Object, now: float) -> str | None:
+    age = now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+    if pod["running"] or pod["restarts"] or age < _START_SECONDS:
+        return None
+    return f"{pod['metadata']['name']} has not started in {_START_SECONDS} s"
+
+
+def _last_job_fault(runs: list[Object]) -> str | None:
+    """A Job skill has no standing pod, so the last run that asked for one has to tell."""
+    statuses = [run["status"] for run in runs]
+    if any(status.phase == "Running" for status in statuses):
+        return None
+    tried = [status for status in statuses if status.finished and status.start_time]
+    last = max(tried, key=lambda status: status.completion_time or "", default=None)
+    if last and last.error and last.error.kind in _NOT_STARTED and not last.pod:
+        return f"its last run could not start: {last.error.message}"
+    return None

@@ -1,0 +1,109 @@
+"""Keeps the rollout state of `serve` on disk, so that a restart ships nothing that was stopped."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from skill_operator.api.record import KEPT_SECONDS
+from skill_operator.contract.settings import Model
+from skill_operator.rollout.model import State
+
+_RECORD = "record.json"
+
+
+class KeptBundle(Model):
+    revision: str
+    created: float
+
+
+class Record(Model):
+    version: Literal[1]
+    state: State
+    bundles: list[KeptBundle]
+    """Oldest first. Each lies beside the record, as REVISION.tar.gz."""
+    deleted_at: float | None = None
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "skillctl"
+
+
+class Records:
+    """The records of one served folder. Methods raise OSError, and ValueError for a bad record."""
+
+    def __init__(self, root: Path) -> None:
+        identity = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]
+        self.folder = state_home() / "records" / identity
+        self._known: dict[str, bytes] = {}
+
+    def _path(self, skill: str) -> Path:
+        return self.folder / skill / _RECORD
+
+    def names(self) -> list[str]:
+        return [path.parent.name for path in self.folder.glob(f"*/{_RECORD}")]
+
+    def news(self, skill: str) -> Record | None:
+        """The record, unless this process has read or written that very one already."""
+        try:
+            text = self._path(skill).read_bytes()
+        except FileNotFoundError:
+            return None
+        if text == self._known.get(skill):
+            return None
+        record = Record.model_validate_json(text, extra="ignore")
+        self._known[skill] = text
+        return record
+
+    def bundle(self, skill: str, revision: str) -> bytes:
+        return (self.folder / skill / f"{revision}.tar.gz").read_bytes()
+
+    def save(self, skill: str, record: Record, bundles: Mapping[str, bytes]) -> None:
+        text = record.model_dump_json(by_alias=True, exclude_defaults=True).encode()
+        if text == self._known.get(skill):
+            return
+        folder = self.folder / skill
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        wanted = {folder / f"{revision}.tar.gz": data for revision, data in bundles.items()}
+        for path, data in wanted.items():
+            if not path.exists():
+                _write(path, data)
+        _write(self._path(skill), text)
+        self._known[skill] = text
+        for path in set(folder.glob("*.tar.gz")) - wanted.keys():
+            path.unlink(missing_ok=True)
+
+    def discard(self, skill: str) -> None:
+        """Removes the record that this process knows, and none that it could not read."""
+        if skill in self._known:
+            self.forget(skill)
+
+    def close(self, skill: str) -> None:
+        """Makes the record news again, for the next skill of that name."""
+        self._known.pop(skill, None)
+
+    def forget(self, skill: str) -> None:
+        self.close(skill)
+        shutil.rmtree(self.folder / skill, ignore_errors=True)
+
+    def retire(self, skill: str) -> None:
+        """For a skill that is not in the folder: starts its last week, or ends it."""
+        record = Record.model_validate_json(self._path(skill).read_bytes(), extra="ignore")
+        if record.deleted_at is None:
+            stamped = record.model_copy(update={"deleted_at": time.time()})
+            _write(self._path(skill), stamped.model_dump_json(by_alias=True).encode())
+        elif time.time() - record.deleted_at > KEPT_SECONDS:
+            self.forget(skill)
+
+
+def _write(path: Path, data: bytes) -> None:
+    """A crash leaves the old file or the new one, and never a part."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    with draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

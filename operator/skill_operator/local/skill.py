@@ -1,0 +1,98 @@
+"""One skill under `serve`: its revisions as processes, its rollout state, and its record."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from functools import partial
+
+from skill_operator.api.record import KEPT_SECONDS
+from skill_operator.api.skill import SkillStatus
+from skill_operator.contract.bundle import pack, unpack
+from skill_operator.contract.load import load
+from skill_operator.contract.model import Definition, Files
+from skill_operator.gateway.link import Link
+from skill_operator.gateway.supervisor import Supervisor
+from skill_operator.local.machine import Machine
+from skill_operator.local.processes import Process, Replicas, local_revision
+from skill_operator.local.records import KeptBundle, Record, Records
+from skill_operator.rollout.canary import CHECK_FAILED
+from skill_operator.rollout.model import Command, Source, State
+from skill_operator.rollout.records import inherit
+
+
+class Skill:
+    def __init__(
+        self, name: str, link: Link, machine: Machine, records: Records, wake: Callable[[], object]
+    ) -> None:
+        self._name, self._link, self._machine = name, link, machine
+        self._records, self._wake = records, wake
+        self._bundles: dict[str, bytes] = {}
+        self.supervisor = Supervisor(link, wake, self.files)
+        self.source: Source | None = None
+        """None once its folder is gone."""
+        self.state, self.status = State(), SkillStatus()
+        self.command: Command | None = None
+        self.disable: bool | None = None
+        """A `disable` or an `enable` that no step has seen yet."""
+        self.revisions: dict[str, Replicas] = {}
+
+    @property
+    def kept(self) -> list[str]:
+        """The names of its revisions, newest first."""
+        return sorted(self.revisions, key=lambda name: -self.revisions[name].created)
+
+    def snapshot(self, name: str, definition: Definition) -> Replicas:
+        if name not in self.revisions:
+            revision = local_revision(self._name, name, definition)
+            bundle = self._bundles[name] = pack(definition.files, limit=None)
+            start = partial(Process, revision, bundle, self._link, self._machine, self._wake)
+            self.revisions[name] = Replicas(revision, start)
+        return self.revisions[name]
+
+    def prune(self, name: str) -> None:
+        if not self.revisions[name].processes:
+            del self.revisions[name], self._bundles[name]
+
+    async def files(self, revision: str) -> Files | None:
+        bundle = self._bundles.get(revision)
+        return await asyncio.to_thread(unpack, bundle) if bundle else None
+
+    def recall(self) -> None:
+        """Takes over the record of an earlier `serve`, or of another on the same folder."""
+        record = self._records.news(self._name)
+        if not record or time.time() - (record.deleted_at or time.time()) > KEPT_SECONDS:
+            return
+        for kept in record.bundles:
+            with contextlib.suppress(OSError, ValueError):  # the status then says it is lost
+                self._reload(kept)
+        self.state = state = record.state
+        if not self.status.conditions:
+            inherit(state, None)
+            # The restart may have removed the cause, so a failed check is made again.
+            state.holds = {name: h for name, h in state.holds.items() if h.reason != CHECK_FAILED}
+
+    def _reload(self, kept: KeptBundle) -> None:
+        """Kept code gets the folder and the variables that are lent today."""
+        if kept.revision not in self.revisions:
+            files = unpack(self._records.bundle(self._name, kept.revision))
+            if definition := self._machine.lend(load(files, self._name)).definition:
+                self.snapshot(kept.revision, definition).created = kept.created
+
+    async def remember(self, *, checking: bool = False) -> None:
+        """Keeps a record while something is held back, and once the skill's folder is gone."""
+        state, gone = self.state, self.source is None
+        in_force = state.canary or state.announced or state.holds or state.disabled
+        if not (in_force or (gone and state.stable)):
+            if not checking:
+                self._records.discard(self._name)
+            return
+        names = [name for name in reversed(self.kept) if name in {*state.history, *state.named}]
+        record = Record(
+            version=1,
+            state=state,
+            bundles=[KeptBundle(revision=n, created=self.revisions[n].created) for n in names],
+            deleted_at=time.time() if gone else None,
+        )
+        bundles = {name: self._bundles[name] for name in names}
+        await asyncio.to_thread(self._records.save, self._name, record, bundles)

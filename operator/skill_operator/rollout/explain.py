@@ -1,0 +1,75 @@
+"""Says what a rollout waits for, or what it needs a person for."""
+
+from skill_operator.rollout.admission import refusal_of
+from skill_operator.rollout.model import Actions, Observed, Reason, Routing, State, because
+
+_FAILED_CALLS = 10
+"""Stable counts as failing once it has failed so many calls of a comparison, and passed none."""
+
+
+def source_trouble(
+    state: State, observed: Observed, actions: Actions, refusal: Reason | None
+) -> None:
+    source = observed.source
+    if state.pinned:
+        return
+    if source.problem and source.transient:
+        actions.progress = source.problem
+    elif cause := source.problem or refusal or state.holds.get(source.revision or ""):
+        actions.stalled = cause
+    if source.identity and not state.dormant:
+        state.refused = source.identity if actions.stalled else None
+
+
+def serving_trouble(state: State, observed: Observed, actions: Actions) -> None:
+    if state.dormant or not state.stable:
+        return
+    stable = observed.revisions.get(state.stable)
+    tracks = {share.track: observed.revisions[share.revision] for share in actions.traffic}
+    trial = tracks.get("canary")
+    promote = ""
+    if trial and trial.can_run and not trial.crashing:
+        promote = f". `skillctl promote` gives all calls to the canary {trial.revision.name}"
+    if not stable:
+        if actions.stalled or not actions.progress:
+            actions.stalled = _lost(state.stable, promote, actions.stalled)
+        return
+    if "stable" in tracks and not stable.ready:
+        actions.outage = (actions.stalled or actions.progress) if state.room else stable.fault
+    if actions.stalled or actions.progress:
+        return
+    if cause := refusal_of(stable, state.live, observed) or actions.outage:
+        actions.stalled = because(cause.reason, cause.message[:1800].rstrip(".") + promote)
+    elif trial and trial.fault and not trial.ready:
+        actions.stalled = trial.fault
+    elif promote and (stable.crashing or _fails_every_call(state, observed)):
+        actions.stalled = because("StableFailing", f"{state.stable} fails its calls{promote}")
+
+
+def _lost(name: str, promote: str, beside: Reason | None) -> Reason:
+    fix = f"Restore that SkillRevision, or deploy content with the canary off{promote}"
+    more = f"\n{beside.message}" if beside else ""
+    return because("RevisionLost", f"{name} was stable and is gone. {fix}{more}")
+
+
+def _fails_every_call(state: State, observed: Observed) -> bool:
+    analysis = observed.analysis
+    if not analysis or analysis.window != state.window:
+        return False
+    return analysis.stable.failures == analysis.stable.calls >= _FAILED_CALLS
+
+
+def pending_gateways(state: State, observed: Observed, actions: Actions) -> None:
+    """Also for a stalled skill: an abort or a `disable` is not over while a gateway lags."""
+    wanted = Routing.of([share.revision for share in actions.traffic], state.switched_off)
+    # A gateway that has not reported yet matters only if there is something new for it.
+    news = wanted != observed.published or bool(observed.status.pending_gateways)
+    pending = {
+        name: gateway
+        for name, gateway in sorted(observed.gateways.items())
+        if (gateway.routing != wanted if gateway.routing else news)
+    }
+    actions.pending_gateways = list(pending)
+    actions.look_again |= bool(pending)
+    if not actions.progress and any(gateway.awaited for gateway in pending.values()):
+        actions.progress = because("Routing", "Waiting for the gateways to apply the change")

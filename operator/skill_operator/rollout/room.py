@@ -1,0 +1,37 @@
+"""Lets a rollback take the place of the revision that it replaces, where no more pods fit.
+
+Calls wait at the gateways meanwhile. If the rollback's pods still do not start, the room goes back.
+"""
+
+from skill_operator.rollout import canary
+from skill_operator.rollout.model import Actions, Observed, Room, Seen, State, because
+
+_PATIENCE_SECONDS = 20
+"""A quota and the scheduler take a moment to see that a pod has gone."""
+
+
+def make(state: State, target: Seen, observed: Observed, actions: Actions, now: float) -> None:
+    """For a rollback whose target cannot take calls yet."""
+    stable, name = observed.revisions.get(state.stable or ""), target.revision.name
+    if not stable:
+        return
+    if not state.room:
+        others = [seen for seen in observed.revisions.values() if seen is not stable]
+        draining = any(seen.pods > (seen.replicas if seen is target else 0) for seen in others)
+        if not (target.lacks_room and stable.pods) or target.ready or draining:
+            return
+        state.room = Room()
+    actions.look_again = True
+    if state.room.freed_at is None and stable.pods:
+        # Its Deployment is made anew afterwards, since a refused one waits ever longer to retry.
+        del actions.replicas[name]
+        actions.verify = actions.stalled = None
+        message = f"There is no room for {name}, so the pods of {state.stable} are stopping first"
+        actions.progress = because("MakingRoom", message)
+        return
+    freed_at = now if state.room.freed_at is None else state.room.freed_at
+    state.room = Room(freed_at=freed_at)
+    patient = target.lacks_room and now - freed_at < _PATIENCE_SECONDS
+    if target.fault and not target.ready and not patient:
+        state.holds[name] = because(canary.CHECK_FAILED, target.fault.message)
+        state.pinned = state.room = None
