@@ -142,6 +142,7 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_some_namespaces(clu
         # This is also the test of an install with the default values.
         platform.upgrade(json.dumps({"image": values["image"]}))
         cluster.reconnect()
+        outside.reconnect()
     assert cluster.wait_stalled("echo", "RolledBack")["traffic"] == traffic
     assert cluster.output("echo", {"id": "a"})["edition"] == 1
     outside.wait_ready("echo")
