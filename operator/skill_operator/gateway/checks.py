@@ -53,13 +53,13 @@ def problems(runner: Runner, found: dict[str, Any]) -> list[str]:
 
 
 async def verify(
-    link: Link, runner: Runner, read_files: ReadFiles | None, stable: str | None, *, proven: bool
+    link: Link, runner: Runner, read_files: ReadFiles, stable: str | None, *, proven: bool
 ) -> Verdict:
     """A revision that was stable before needs only to start."""
     found = await link.ask(runner, "check")
     faults = problems(runner, found)
     # A runner of the first release cannot parse a file on request.
-    if stable and read_files and found.get("parses") and not proven and not faults:
+    if stable and found.get("parses") and not proven and not faults:
         errors = await new_syntax_errors(link, runner, read_files, stable)
         faults = problems(runner, {"problems": errors})
     if runs_examples(runner.revision) and not proven and not faults:
@@ -76,9 +76,7 @@ async def verify(
 class Check:
     """The check that one skill has under way. It never holds up the driver."""
 
-    def __init__(
-        self, link: Link, done: Callable[[], object], read_files: ReadFiles | None
-    ) -> None:
+    def __init__(self, link: Link, done: Callable[[], object], read_files: ReadFiles) -> None:
         self._link, self._done, self._read_files = link, done, read_files
         self._runner: Runner | None = None
         self._task: asyncio.Task[None] | None = None

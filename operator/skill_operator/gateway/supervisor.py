@@ -11,9 +11,7 @@ from skill_operator.rollout.model import Actions, Seen, State
 
 
 class Supervisor:
-    def __init__(
-        self, link: Link, wake: Callable[[], object], read_files: ReadFiles | None = None
-    ) -> None:
+    def __init__(self, link: Link, wake: Callable[[], object], read_files: ReadFiles) -> None:
         self._check, self._baton = Check(link, wake, read_files), Baton(link, wake)
 
     def inform(self, seen: Seen) -> Seen:
