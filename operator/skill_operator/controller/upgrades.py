@@ -17,7 +17,7 @@ class Upgrades:
         self._turns: dict[names.Key, tuple[str | None, float]] = {}
 
     def allow(self, existing: Object | None, wanted: Object, *, urgent: bool = False) -> bool:
-        """An `urgent` one does not wait for a turn, since its old pods cannot be called."""
+        """An `urgent` one takes no turn, since it has no pod that can be called."""
         template = label(wanted, names.TEMPLATE_LABEL)
         if (
             urgent
@@ -35,5 +35,8 @@ class Upgrades:
 
     def _under_way(self, key: names.Key, template: str | None, since: float) -> bool:
         found = self._deployments.get(*key)
-        unfinished = found and (found["rolling"] or label(found, names.TEMPLATE_LABEL) != template)
-        return bool(unfinished) and time.monotonic() - since < _STUCK_SECONDS
+        # One that a quota blocks starts no pod, and must not keep other teams waiting.
+        if not found or found["blocked"]:
+            return False
+        unfinished = found["rolling"] or label(found, names.TEMPLATE_LABEL) != template
+        return unfinished and time.monotonic() - since < _STUCK_SECONDS

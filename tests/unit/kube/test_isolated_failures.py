@@ -8,8 +8,10 @@ from aiohttp.test_utils import TestServer
 
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex, Platform
+from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.locks import Locks
+from skill_operator.controller.upgrades import Upgrades
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.link import Link
 from skill_operator.kube.kinds import REVISION
@@ -61,6 +63,23 @@ async def test_a_gateway_is_not_ready_while_a_revision_fails_to_arrive(api):
     asyncio.get_running_loop().call_later(0.4, api.refusals.clear)
     await asyncio.wait_for(feed.synced(), 20)
     assert served(feed) == {"good"}
+
+
+def test_a_deployment_that_a_quota_blocks_gives_up_its_turn_to_roll(api):
+    deployments = Cache().deployments
+
+    def put(name, template, **status):
+        labels = {"labels": {names.TEMPLATE_LABEL: template}}
+        return api.put("deployments", "team", name, labels, spec={"replicas": 1}, status=status)
+
+    def roll(name):
+        deployments.put(put(name, "old"))
+        return upgrades.allow(deployments.get("team", name), put(name, "new"))
+
+    upgrades = Upgrades(deployments)
+    assert [roll(name) for name in "abcd"] == [True, True, True, False]
+    deployments.put(put("a", "new", conditions=[{"type": "ReplicaFailure", "message": "quota"}]))
+    assert roll("d")
 
 
 async def test_an_os_error_while_locking_is_reported_and_not_repeated_at_once(api, monkeypatch):
