@@ -58,6 +58,7 @@ def measure():
     memory("no skills")
     with closing(ClusterSite("bench")) as small, closing(ClusterSite("bench")) as site:
         site.deploy("edited", skill())
+        site.deploy("asleep", public(3)["data"])
         row("Idle runner", mebibytes(site.children("pods", "edited")[0]), None, "MiB", at_most=25)
 
         started = time.monotonic()
@@ -66,7 +67,7 @@ def measure():
         row("100 skills Ready", time.monotonic() - started, None, "s", at_most=120)
         memory("100 skills")
         small.kubectl("delete", "configmaps,skills", "--all", "--wait=false")
-        until(lambda: not small.get("skillrevisions")["items"])
+        small.kubectl("delete", "skillrevisions,skillrecords", "--all", "--wait=false")
 
         started = time.monotonic()
         with ThreadPoolExecutor() as pool:
@@ -76,6 +77,9 @@ def measure():
             site.put("edited", skill(1))
             wait_for(lambda: site.output("edited", REQUEST)["edition"] == 1)
             row("An edit meanwhile", time.monotonic() - edited, None, "s", at_most=10)
+            called = time.monotonic()
+            site.output("asleep", {"script": "tool.py"})
+            row("A first call meanwhile", time.monotonic() - called, None, "s", at_most=10)
             creating.result()
         all_ready(site, 1000)
         row("1,000 skills Ready", time.monotonic() - started, None, "s", at_most=120)

@@ -48,6 +48,7 @@ _EVENTS = {
     "lose_pods": 3,
     "change_quota": 2,
     "start_run": 3,
+    "interrupt_run": 2,
     "crash": 8,
     "rest": 1,
 }
@@ -333,6 +334,17 @@ class Scenario:
         self.api.create("skillruns", kinds.RUN.new({"namespace": "team", "name": name}, spec=spec))
 
     # What happens to them.
+
+    async def interrupt_run(self):
+        """The pod and the controller go together, and the Job gets another pod."""
+        started = len(self.node.starts)
+        await self.start_run()
+        for _ in range(10):
+            await self.pause(0.5)
+            if len(self.node.starts) > started:
+                self.controller.restart()
+                await self.lose_pods()
+                break
 
     async def lose_pods(self):
         for pod in self.api.all("pods"):
