@@ -31,14 +31,17 @@ def serving_trouble(state: State, observed: Observed, actions: Actions) -> None:
     if trial and trial.can_run and not trial.crashing:
         promote = f". `skillctl promote` gives all calls to the canary {trial.revision.name}"
     if not stable:
+        actions.outage = _lost(state.stable, promote, None)
         if actions.stalled or not actions.progress:
             actions.stalled = _lost(state.stable, promote, actions.stalled)
         return
-    if "stable" in tracks and not stable.ready:
+    if "stable" not in tracks:
+        actions.outage = refusal_of(stable, state.live, observed)
+    elif not stable.ready:
         actions.outage = (actions.stalled or actions.progress) if state.room else stable.fault
     if actions.stalled or actions.progress:
         return
-    if cause := refusal_of(stable, state.live, observed) or actions.outage:
+    if cause := actions.outage:
         actions.stalled = because(cause.reason, cause.message[:1800].rstrip(".") + promote)
     elif trial and trial.fault and not trial.ready:
         actions.stalled = trial.fault

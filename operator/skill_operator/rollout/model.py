@@ -238,7 +238,7 @@ class Actions:
     stalled: Reason | None = None
     progress: Reason | None = None
     outage: Reason | None = None
-    """Why the stable revision, though routed, has no pod."""
+    """Why the stable revision cannot take its calls."""
     pending_gateways: list[str] = field(default_factory=list)
     look_again: bool = False
     """Time alone may change the outcome."""

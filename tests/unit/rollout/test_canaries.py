@@ -173,6 +173,7 @@ def test_an_order_for_an_earlier_canary_misses_a_later_one(world):
 def test_losing_the_stable_revision_promotes_nothing(world):
     world.see(revisions={"b": world.observed.revisions["b"]})
     assert (world.traffic, world.reason) == ({"b": 5}, "RevisionLost")
+    assert world.status.condition("Serving").status == "False"
 
 
 def test_a_lost_revision_is_the_reason_also_after_an_abort(world):
