@@ -124,7 +124,10 @@ class Workloads:
             template = pod_template(revision, self._platform, self._link.key)
             wanted = self._owned(revision, deployment(revision, template, count))
             revisions, keys = self._cache.revisions, self._link.keys
-            locked_out = any(holds_another_key(p, revisions, keys) for p in self._pods(revision))
+            locked_out = all(
+                pod["leaving"] or holds_another_key(pod, revisions, keys)
+                for pod in self._pods(revision)
+            )
             if not self._upgrades.allow(existing, wanted, urgent=locked_out):
                 if existing and existing["replicas"] != count:
                     scale = {"spec": {"replicas": count}}
