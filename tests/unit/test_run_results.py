@@ -1,14 +1,19 @@
 """A result is stored exactly, in a form that fits and that older readers understand."""
 
+import asyncio
 import base64
 import json
 import random
+import tracemalloc
 
 import pytest
 
-from skill_operator.api.run import SkillRunStatus, compact
+from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.gateway.link import Link, Runner
 from skill_operator.kube.runs import run_store
+from tests.harness.world import revision
 
 
 def noise(size):
@@ -53,3 +58,30 @@ def test_the_cache_keeps_nothing_large_of_a_finished_run():
     store.put({"metadata": metadata, "spec": {"skill": "s", "input": large}, "status": status})
     [run] = store
     assert len(repr(run)) < 1000 < run["result_size"] < run["size"] / 2
+
+
+async def test_results_that_are_too_large_are_never_parsed():
+    line = b'{"output":{"rows":[%b]},"seconds":1}\n' % b",".join([b"{}"] * 1_300_000)
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"{}")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(line))
+        for start in range(0, len(line), 2**16):
+            writer.write(line[start : start + 2**16])
+            await writer.drain()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        link, port = Link(b"key"), server.sockets[0].getsockname()[1]
+        runner = Runner("pod", revision(), f"127.0.0.1:{port}", ready=True)
+        run = SkillRunSpec(skill="skill"), SkillRunStatus()
+        tracemalloc.start()
+        try:
+            attached = [Attachment("uid", link, runner, *run, lambda: None) for _ in range(12)]
+            await asyncio.gather(*(each.task for each in attached))
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            await link.aclose()
+    assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
+    assert peak < 12 * 4 * MAX_OUTPUT

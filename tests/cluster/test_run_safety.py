@@ -1,0 +1,63 @@
+"""Runs cannot be forged, keep their keys, and do not start on stopped code."""
+
+import json
+
+import pytest
+
+from skill_operator.controller.runs.status import RunWriter
+from skill_operator.kube.client import Client
+from skill_operator.kube.kinds import RUN
+from skill_operator.kube.runs import run_store
+from tests.harness.cluster import API_VERSION
+from tests.harness.site import refusal
+from tests.harness.skills import echo
+
+LONG = {"mode": "job", "timeout_seconds": 120}
+
+
+def test_only_the_gateway_sets_an_origin_and_a_job_has_a_deadline(cluster):
+    cluster.deploy("echo", echo(**LONG))
+    spec, forged = {"skill": "echo", "input": {"id": "a"}}, {"origin": {"caller": "the-boss"}}
+    with pytest.raises(AssertionError, match="only the gateway may set"):
+        cluster.apply(API_VERSION, "SkillRun", "forged", spec=spec | forged)
+
+    cluster.apply(API_VERSION, "SkillRun", "plain", spec=spec)
+    id = cluster.submit("echo", {"id": "a"})
+    real = f"skillrun/{id.rpartition('__')[2]}"
+    for run, change in (("skillrun/plain", forged), (real, forged), (real, {"origin": None})):
+        with pytest.raises(AssertionError, match="origin cannot change"):
+            cluster.kubectl("patch", run, "--type=merge", "-p", json.dumps({"spec": change}))
+    assert cluster.run(id)["phase"] == "Succeeded"
+    jobs = cluster.children("jobs", "echo")
+    assert {job["spec"]["activeDeadlineSeconds"] for job in jobs} == {900 + 362 + 3600}
+
+
+def test_a_queued_run_leaves_a_revision_that_was_rolled_back(cluster):
+    one = {"scaling": {"min": 0, "max": 1}, **LONG}
+    cluster.deploy("echo", echo(1, **one))
+    cluster.deploy("echo", echo(2, **one))
+    running = cluster.submit("echo", {"id": "a", "seconds": 100})
+    cluster.run(running, "Starting", "Running")
+    queued = cluster.submit("echo", {"id": "b"})
+    cluster.run(queued, "Queued")
+
+    cluster.skillctl("rollback", "echo")
+    cluster.http.delete(f"/runs/{running}")
+    assert cluster.run(queued)["output"]["edition"] == 1
+
+
+async def test_a_key_outlives_a_result_that_is_dropped(cluster):
+    cluster.deploy("echo", echo(**LONG))
+    request = "echo", {"id": "a"}, {"Idempotency-Key": "k"}
+    location = cluster.call(*request).headers["Location"]
+    client = await Client.from_kubeconfig(None)
+    try:
+        [run] = await client.items(RUN, cluster.namespace)
+        await RunWriter(client, run_store()).drop_result(run)
+    finally:
+        await client.aclose()
+
+    again = cluster.call(*request)
+    assert (refusal(again), again.headers["Location"]) == ((502, "lost"), location)
+    [run] = cluster.get("skillruns")["items"]
+    assert (run["status"]["phase"], "output" in run["status"]) == ("Succeeded", False)
