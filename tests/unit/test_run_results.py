@@ -9,8 +9,10 @@ import tracemalloc
 import pytest
 
 from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.controller.health import assess
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, Runner
 from skill_operator.kube.runs import run_store
 from tests.harness.world import revision
@@ -85,3 +87,12 @@ async def test_results_that_are_too_large_are_never_parsed():
             await link.aclose()
     assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
     assert peak < 12 * 4 * MAX_OUTPUT
+
+
+def test_the_cache_keeps_why_a_job_could_not_start():
+    error, store = Failure("quota_exceeded", "no room" + "!" * 9000).to_json(), run_store()
+    status = {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error}
+    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
+    store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})
+    seen = assess(revision(mode="job"), None, [], list(store), fault=None, routed=True, now=0)
+    assert "no room" in seen.fault.message and len(repr(list(store))) < 2000

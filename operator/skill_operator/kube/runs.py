@@ -4,7 +4,8 @@ from skill_operator.api.run import FINISHED, RESULT_FIELDS, SkillRunStatus, comp
 from skill_operator.kube.kinds import RUN, Object
 from skill_operator.kube.store import Store, slim
 
-_KEPT_WHEN_FINISHED = ("phase", "revision", "version", "track", "pod", "completionTime")
+_KEPT_WHEN_FINISHED = ("phase", "revision", "track", "pod", "startTime", "completionTime", "error")
+_KEPT_OF_ERROR = 500
 
 
 def _size(value: object) -> int:
@@ -19,6 +20,11 @@ def _slim_run(body: Object) -> Object:
     size = _size(body | {"status": status}) + result_size
     if status.get("phase") in FINISHED:
         status = {name: status[name] for name in _KEPT_WHEN_FINISHED if name in status}
+    if error := status.get("error"):
+        texts = {
+            name: text[:_KEPT_OF_ERROR] for name, text in error.items() if isinstance(text, str)
+        }
+        status["error"] = error | texts | {"details": []}
     return slim(
         body,
         size=size,

@@ -37,4 +37,4 @@ def is_stopped(skill: Object, run: Object) -> bool:
     if any(share["revision"] == revision for share in skill["status"].get("traffic", [])):
         return False
     state = read_state(skill)
-    return getattr(state, "dormant", False) or revision in state.holds
+    return state.dormant or revision in state.holds
