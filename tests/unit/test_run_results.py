@@ -14,6 +14,7 @@ from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, Runner
+from skill_operator.gateway.run_output import fitted
 from skill_operator.kube.runs import run_store
 from tests.harness.world import revision
 
@@ -86,7 +87,7 @@ async def test_results_that_are_too_large_are_never_parsed():
             tracemalloc.stop()
             await link.aclose()
     assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
-    assert peak < 12 * 4 * MAX_OUTPUT
+    assert peak < 12 * 10 * MAX_OUTPUT  # parsed, each takes 90 MiB
 
 
 def test_the_cache_keeps_why_a_job_could_not_start():
@@ -96,3 +97,11 @@ def test_the_cache_keeps_why_a_job_could_not_start():
     store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})
     seen = assess(revision(mode="job"), None, [], list(store), fault=None, routed=True, now=0)
     assert "no room" in seen.fault.message and len(repr(list(store))) < 2000
+
+
+def test_the_limit_counts_neither_white_space_nor_escapes():
+    value = {"z": ["é " * 300_000, 'a \\u0041 " \n', "\ud800"], "a": [1.0, {"b": None}]}
+    text = json.dumps(value, indent=2).encode()
+    assert len(text) > MAX_OUTPUT
+    assert fitted(text) == compact(value).encode(errors="backslashreplace")
+    assert fitted(json.dumps("é" * 530_000).encode()) is None

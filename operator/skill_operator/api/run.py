@@ -16,6 +16,8 @@ from skill_operator.contract.settings import Model, ObjectName
 MAX_INPUT = 256 * 2**10
 MAX_OUTPUT = 2**20
 """Together they must fit in etcd's 1.5 MiB."""
+MAX_PRINTED = 4 * MAX_OUTPUT
+"""For a result as the skill printed it, with white space and escapes."""
 KEPT_TWICE = 128 * 2**10
 """Up to this size, a document is stored both as an object and as exact text."""
 MAX_FINISHED_BYTES = 256 * 2**20

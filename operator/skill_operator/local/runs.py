@@ -15,6 +15,7 @@ from skill_operator.contract.exact_json import Text
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Reply
+from skill_operator.gateway.run_output import fitted
 from skill_operator.gateway.run_status import concluded, result_dropped, with_progress
 from skill_operator.gateway.runs import Run, check_repeat, request_digest, too_many_keys
 from skill_operator.local.results import Results
@@ -80,6 +81,7 @@ class MemoryRuns:
         try:
             try:
                 reply = await self._dispatch(call)
+                reply = replace(reply, text=fitted(reply.text) or reply.text)
             except Failure as failure:
                 reply = Reply(0, failure=failure)
             if call.target:

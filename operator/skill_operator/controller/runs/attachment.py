@@ -4,13 +4,17 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import MAX_PRINTED, SkillRunSpec, SkillRunStatus
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import checked_input
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
 from skill_operator.gateway.routes import Target
-from skill_operator.gateway.run_status import with_progress
+from skill_operator.gateway.run_output import fitted
+from skill_operator.gateway.run_status import too_large, with_progress
+
+_ENVELOPE = 64
+"""Bytes of a runner's last line that are not the result."""
 
 
 class Attachment:
@@ -51,10 +55,15 @@ class Attachment:
             self._replayed = True
             try:
                 line = await self._link.call(
-                    revision, self.runner.address, body, context, self._progress, limit=MAX_OUTPUT
+                    revision, self.runner.address, body, context, self._progress, limit=MAX_PRINTED
                 )
             except (NotStarted, Failure):
                 # Only the pod's status can say that this is the end.
                 await asyncio.sleep(0.03)
             else:
-                self.reply = read_reply(line, revision, self._target.checker)
+                self.reply = self._read(line)
+
+    def _read(self, line: bytes) -> Reply:
+        if fitting := fitted(line, slack=_ENVELOPE):
+            return read_reply(fitting, self.runner.revision, self._target.checker)
+        return Reply(0, failure=too_large())
