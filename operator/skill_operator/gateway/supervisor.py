@@ -19,9 +19,9 @@ class Supervisor:
 
     async def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
         """Returns the seconds after which the skill needs another step, and waits for no runner."""
-        self._check.pursue(
-            actions.verify, runners, state.stable, proven=actions.verify in state.history
-        )
+        # A dormant revision belongs to a deleted Skill, so new content is a first revision.
+        stable = None if state.dormant else state.stable
+        self._check.pursue(actions.verify, runners, stable, proven=actions.verify in state.history)
         serving = [r for r in runners if r.ready and r.revision.name == state.stable]
         due = [runner for runner in runners if runner.due]
         self._baton.pass_to(due or self._check.waiting or serving, runners)
