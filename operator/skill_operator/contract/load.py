@@ -98,10 +98,10 @@ def _load(
     configuration = configure(sources.keys.values(), overrides, shape, start, report)
     settings, live = configuration.settings, configuration.live
     _check_exclusive(configuration, report)
-    if readable and not _check_hash_field(configuration, contract.input_schema or {}, report):
-        live = None
-    if sources.all("canary") and not _check_canary_switch(configuration, report):
-        live = None
+    if readable:
+        _check_hash_field(configuration, contract.input_schema or {}, report)
+    if sources.all("canary"):
+        _check_canary_switch(configuration, report)
     program = None
     if settings and typed:
         program = entrypoint.resolve(files, settings, configuration.place("entrypoint"), report)
@@ -124,10 +124,10 @@ def _load(
         configuration = replace(configuration, settings=settings)
         review(Draft(files, sources, contract, configuration, program), report)
     if report.errors or not settings or not live:
-        return Loaded(name, None, report.diagnostics, live)
+        return Loaded(name, None, report.diagnostics)
     identifier = digest(files, sources, contract, settings)
     definition = Definition(contract, settings, live, files, identifier)
-    return Loaded(name, definition, report.diagnostics, live)
+    return Loaded(name, definition, report.diagnostics)
 
 
 def _manifest_contract(sources: Sources, report: Report) -> dict[str, Node]:
@@ -170,25 +170,24 @@ def _check_exclusive(configuration: Configuration, report: Report) -> None:
         )
 
 
-def _check_canary_switch(configuration: Configuration, report: Report) -> bool:
+def _check_canary_switch(configuration: Configuration, report: Report) -> None:
     """Whoever forgot `enabled` would ship to everyone what was meant for a few."""
     if not configuration.live or "enabled" in configuration.live.canary.model_fields_set:
-        return True
+        return
     message = "The canary is neither on nor off. Add 'enabled: true' or 'enabled: false'."
     report.error(configuration.place("canary"), "canary", message)
-    return False
 
 
-def _check_hash_field(configuration: Configuration, schema: Schema, report: Report) -> bool:
+def _check_hash_field(configuration: Configuration, schema: Schema, report: Report) -> None:
     field = configuration.live.canary.hash_field if configuration.live else None
     if not field or field == "caller" or (field.startswith("header:") and field[7:].strip()):
-        return True
+        return
     for step in field.split("."):
         known = schema.get("properties", {})
         if step in known:
             schema = known[step]
         elif "object" in types_of(schema) and schema.get("additionalProperties") is not False:
-            return True
+            return
         else:
             report.error(
                 configuration.place("canary", "hash_field"),
@@ -196,5 +195,4 @@ def _check_hash_field(configuration: Configuration, schema: Schema, report: Repo
                 f"hash_field {quote(field)} is not an input of the contract. Name an input, "
                 f"header:NAME or caller.{suggestion(step, known)}",
             )
-            return False
-    return True
+            return

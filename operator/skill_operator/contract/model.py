@@ -121,8 +121,6 @@ class Loaded:
     definition: Definition | None
     """None if there is any error."""
     diagnostics: list[Diagnostic]
-    live: Live | None = None
-    """Present whenever the live settings could be read, even beside other errors."""
 
     @property
     def errors(self) -> list[Diagnostic]:

@@ -195,4 +195,4 @@ def test_an_expected_output_is_not_silently_ignored():
 
 def test_a_canary_that_is_neither_on_nor_off_ships_nothing():
     loaded = load(manifest("inputs: []\noutputs: []\ncanary: {hash_field: caller}"), "a")
-    assert ([found.code for found in loaded.errors], loaded.live) == (["canary"], None)
+    assert ([found.code for found in loaded.errors], loaded.definition) == (["canary"], None)

@@ -77,7 +77,6 @@ def test_prose_that_breaks_yaml_is_text_and_restrictions_hold(typed, read):
 @pytest.mark.parametrize("line", ["  timeout: 2", "timeout: 2: 3", "canary: {enabled: true", "x"])
 def test_a_broken_setting_is_never_taken_for_prose(line):
     assert error(script(line)).code == "yaml"
-    assert load(script(line), "x").live is None
 
 
 @pytest.mark.parametrize("style", [">", "|"])

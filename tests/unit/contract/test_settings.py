@@ -1,6 +1,5 @@
 import pytest
 
-from skill_operator.contract.load import load
 from tests.unit.contract.samples import SAMPLES, edited, error, good, script, typed, warnings
 
 CANARY = "canary: {enabled: true, hash_field: text}"
@@ -99,10 +98,6 @@ def test_canary_rules():
     assert error(typed(CANARY.replace("text", "text.id"))).code == "canary"
     for field in ("caller", "header:X-User"):
         assert good(typed(CANARY.replace("text", field))).live.canary.hash_field == field
-
-
-def test_live_settings_survive_other_errors():
-    assert load(typed("enabled: false\ntimeout: soon"), "x").live.enabled is False
 
 
 @pytest.mark.parametrize(
