@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import socket
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -61,6 +62,14 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _return_freed_memory() -> None:
+    """By default glibc keeps freed blocks of up to 32 MiB, so one load's peak adds to the next."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(mmap_threshold, 2**20)
+        mallopt(trim_threshold, 8 * 2**20)
+
+
 class Server(uvicorn.Server):
     """Leaves signals to its owner, who may run several.
 
@@ -80,6 +89,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        _return_freed_memory()
         self._stopping: asyncio.Future[None] = asyncio.Future()
         await super().startup(sockets)
 
