@@ -78,8 +78,11 @@ class Bridge:
         self._bus = InMemorySubscriptionBus()
         self._older_client: ServerSession | None = None
 
-    async def serve(self) -> None:
-        """Until stdin closes. Raises MCPError if the gateway cannot be reached at the start."""
+    async def serve(self, *, starting: bool = False) -> None:
+        """Until stdin closes. Raises MCPError if the gateway cannot be reached at the start.
+
+        A gateway that is `starting` is not waited for, since a client gives up on a slow handshake.
+        """
         server, listen = protocol.SkillServer(), ListenHandler(self._bus)
         for method in _FORWARDED:
             server.add_request_handler(method, types.RequestParams, self._forward)
@@ -92,8 +95,9 @@ class Bridge:
             "notifications/initialized", types.NotificationParams, self._initialized
         )
         changes = self._changes()
-        await anext(changes)
-        relaying = asyncio.create_task(self._relay(changes))
+        if not starting:
+            await anext(changes)
+        relaying = asyncio.create_task(self._relay(changes, acknowledged=not starting))
         try:
             async with stdio_server(cast(Any, _Stdin()), cast(Any, _Stdout())) as (reader, writer):
                 await server.run(reader, writer, server.create_initialization_options())
@@ -107,7 +111,10 @@ class Bridge:
         wanted = {"toolsListChanged": True, "resourcesListChanged": True}
         return self._exchange("subscriptions/listen", {"notifications": wanted}, {})
 
-    async def _relay(self, changes: AsyncGenerator[Json]) -> None:
+    async def _relay(self, changes: AsyncGenerator[Json], *, acknowledged: bool) -> None:
+        if not acknowledged:
+            with contextlib.suppress(MCPError):
+                await anext(changes, None)
         while True:
             with contextlib.suppress(MCPError):
                 async for message in changes:
