@@ -43,7 +43,8 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        uvloop.run(_bridge(_local_gateway(folder, options.machine(workdir, env_file), max_tools)))
+        gateway = _local_gateway(folder, options.machine(workdir, env_file), max_tools)
+        uvloop.run(_bridge(gateway, starting=True))
     elif workdir or env_file or max_tools is not None:
         fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
     else:
@@ -57,7 +58,9 @@ def mcp(
         )
 
 
-async def _bridge(gateway: contextlib.AbstractAsyncContextManager["ClientSession"]) -> None:
+async def _bridge(
+    gateway: contextlib.AbstractAsyncContextManager["ClientSession"], *, starting: bool = False
+) -> None:
     import asyncio
     import signal
 
@@ -66,7 +69,8 @@ async def _bridge(gateway: contextlib.AbstractAsyncContextManager["ClientSession
     from skill_operator.cli.bridge import Bridge
 
     async with gateway as session:
-        serving, over = asyncio.create_task(Bridge(session).serve()), asyncio.Event()
+        serving = asyncio.create_task(Bridge(session).serve(starting=starting))
+        over = asyncio.Event()
         serving.add_done_callback(lambda _: over.set())
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, over.set)
@@ -83,7 +87,10 @@ async def _bridge(gateway: contextlib.AbstractAsyncContextManager["ClientSession
 async def _local_gateway(
     folder: Path, machine: "Machine", max_tools: int | None
 ) -> AsyncIterator["ClientSession"]:
-    """The gateway of `serve`, behind a token that only this process knows."""
+    """The gateway of `serve`, behind a token that only this process knows.
+
+    It is entered at once. Requests wait in the listener's backlog until the skills have started.
+    """
     import asyncio
 
     import aiohttp
@@ -96,18 +103,29 @@ async def _local_gateway(
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     headers = {"Authorization": f"Bearer {token}"}
     limit = MAX_MCP_TOOLS if max_tools is None else max_tools
-    async with site.running(
-        folder,
-        machine,
-        announce=announcer(),
-        audit=lambda line: note(json.dumps(line)),
-        token=token,
-    ) as local:
-        server = Server(application(HttpFront(local.pipeline), max_mcp_tools=limit))
-        serving = asyncio.create_task(server.serve([listener]))
+    started, leaving = asyncio.Event(), asyncio.Event()
+
+    async def serve() -> None:
+        async with site.running(
+            folder,
+            machine,
+            announce=announcer(),
+            audit=lambda line: note(json.dumps(line)),
+            token=token,
+        ) as local:
+            started.set()
+            server = Server(application(HttpFront(local.pipeline), max_mcp_tools=limit))
+            serving = asyncio.create_task(server.serve([listener]))
+            await leaving.wait()
+            server.should_exit = True
+            await serving
+
+    async with asyncio.TaskGroup() as group:
+        task = group.create_task(serve())
         async with aiohttp.ClientSession(
             url, headers=headers, timeout=aiohttp.ClientTimeout()
         ) as session:
             yield session
-        server.should_exit = True
-        await serving
+        leaving.set()
+        if not started.is_set():
+            task.cancel()
