@@ -14,7 +14,7 @@ from tests.harness.site import refusal
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
 
-CANARY = {"enabled": True, "traffic_percent": 5, "hash_field": "id"}
+CANARY = {"enabled": True, "traffic_percent": 5, "hash_field": "caller"}
 ONE = {"max": 1}
 PODS = [{"resources": ["pods"], "verbs": ["get"]}]
 
