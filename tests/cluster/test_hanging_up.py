@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 from tests.harness import platform, sockets
-from tests.harness.skills import typed
+from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
 BODY = """
@@ -39,3 +39,21 @@ def test_a_call_behind_another_gateways_is_withdrawn(cluster):
 
     _, body = sockets.read(send(pods[1], sockets.over_http, "next"))
     assert json.loads(body)["finished"] == ["ready", "ready", "started", "next"]
+
+
+def test_a_queued_run_is_cancelled_and_a_running_one_goes_on(cluster):
+    cluster.deploy("job", echo(mode="job", scaling={"max": 1}, timeout_seconds=200))
+
+    def phases():
+        return sorted(
+            run.get("status", {}).get("phase", "") for run in cluster.get("skillruns")["items"]
+        )
+
+    connections = []
+    for expected in (["Running"], ["Queued", "Running"]):
+        request = sockets.over_http(cluster, "job", '{"id": "a", "seconds": 150}')
+        connections.append(sockets.send(cluster, *request))
+        wait_for(lambda expected=expected: phases() == expected)
+    for connection in connections:
+        connection.close()
+    wait_for(lambda: phases() == ["Cancelled", "Running"])

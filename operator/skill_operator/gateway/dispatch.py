@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-import os
+import random
 from collections.abc import Awaitable, Callable, Iterator
 
 from skill_operator.api.names import Key
-from skill_operator.api.run import MAX_OUTPUT
+from skill_operator.api.run import MAX_PRINTED
 from skill_operator.gateway.bodies import no_room
 from skill_operator.gateway.budget import Budget, Claim
 from skill_operator.gateway.call import Call
@@ -98,8 +98,9 @@ class Dispatcher:
         assert call.caller
         pool = choice.target.pool
         try:
-            async with call.while_wanted(deadline):
-                address = await pool.acquire(call.caller.name)
+            if not (address := pool.acquire_now()):
+                async with call.while_wanted(deadline):
+                    address = await pool.acquire(call.caller.name)
         except TimeoutError:
             if pool.alive:
                 raise Failure("overloaded", "every pod stayed busy") from None
@@ -111,7 +112,7 @@ class Dispatcher:
 
     async def _attempt(self, call: Call, choice: Choice, address: str) -> Reply | None:
         """Returns None if the call did not start."""
-        target, identity = choice.target, {"X-Skill-Call": os.urandom(12).hex()}
+        target, identity = choice.target, {"X-Skill-Call": f"{random.getrandbits(96):x}"}
 
         def withdraw() -> None:
             # It may be in the runner's queue, behind other gateways' calls.
@@ -127,7 +128,7 @@ class Dispatcher:
                 choice.body,
                 call.context | identity,
                 call.progress,
-                limit=MAX_OUTPUT if call.background else LONGEST_LINE,
+                limit=MAX_PRINTED if call.background else LONGEST_LINE,
                 claim=call.reply,
                 exact=not call.background,
             )

@@ -27,6 +27,7 @@ from skill_operator.gateway.search import Finder
 Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
+_LISTEN_AFTER_SECONDS = 0.02
 _CHANGES = ("call", "cancel", "control")
 
 
@@ -221,13 +222,19 @@ def _noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
             pass
         call.hang_up()
 
-    # A handler of `control` reads its own body.
-    listening = asyncio.create_task(listen()) if call.action != "control" else None
+    def begin() -> None:
+        if call.action != "control":  # its handler reads the body itself
+            pending.append(asyncio.create_task(listen()))
+
+    # Most calls are over sooner, and are spared the task.
+    pending: list[asyncio.TimerHandle | asyncio.Task[None]] = [
+        asyncio.get_running_loop().call_later(_LISTEN_AFTER_SECONDS, begin)
+    ]
     try:
         yield
     finally:
-        if listening:
-            listening.cancel()
+        for each in pending:
+            each.cancel()
 
 
 def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:

@@ -31,9 +31,12 @@ class Pool:
         self._refusals = Counter({address: self._refusals[address] for address in addresses})
         self._serve()
 
+    def acquire_now(self) -> str | None:
+        return None if self._waiters else self._take()
+
     async def acquire(self, caller: str = "") -> str | None:
         """A pod with a free slot, or None if the call should choose its revision anew."""
-        if not self._waiters and (address := self._take()):
+        if address := self.acquire_now():
             return address
         waiter: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         queue = self._waiters.setdefault(caller, deque())

@@ -95,6 +95,17 @@ async def gateway(answer, **settings):
             await serving
 
 
+def held():
+    """Returns an event, and an answer that waits for it."""
+    go = asyncio.Event()
+
+    async def answer(_):
+        await go.wait()
+        return b'{"output":{},"seconds":1}\n'
+
+    return go, answer
+
+
 async def large(_):
     return LARGE
 
@@ -141,12 +152,7 @@ async def test_a_result_that_finds_no_room_is_not_retryable(monkeypatch):
 
 async def test_one_caller_cannot_fill_a_skills_queue(monkeypatch):
     monkeypatch.setattr(dispatch, "PLACES_PER_SKILL", 8)
-    go = asyncio.Event()
-
-    async def answer(_):
-        await go.wait()
-        return b'{"output":{},"seconds":1}\n'
-
+    go, answer = held()
     async with gateway(answer, concurrency=1) as site:
         calls = [asyncio.create_task(site.call("many", "many")) for _ in range(4)]
         await until(lambda: site.in_flight() == 4)
@@ -183,11 +189,8 @@ async def test_only_the_skill_can_make_a_call_that_ran_retryable(kind, expected)
     "way", [sockets.over_http, sockets.as_events, sockets.over_older_mcp, sockets.over_mcp]
 )
 async def test_a_hang_up_drops_a_waiting_call_and_not_one_that_has_started(way):
-    go, cancels = asyncio.Event(), way is sockets.over_mcp  # where closing is the cancellation
-
-    async def answer(_):
-        await go.wait()
-        return b'{"output":{},"seconds":1}\n'
+    go, answer = held()
+    cancels = way is sockets.over_mcp  # where closing is the cancellation
 
     async with gateway(answer, concurrency=1) as site:
         started = site.unread("gone", "started", way)
@@ -230,12 +233,7 @@ async def test_bundles_are_unpacked_one_at_a_time_and_callers_take_turns():
 async def test_large_requests_wait_for_their_callers_share(monkeypatch):
     monkeypatch.setattr(pipeline, "REQUEST_BYTES", 7 * MIB)
     monkeypatch.setattr(bodies, "ROOM_SECONDS", 0.05)
-    go = asyncio.Event()
-
-    async def answer(_):
-        await go.wait()
-        return b'{"output":{},"seconds":1}\n'
-
+    go, answer = held()
     async with gateway(answer, concurrency=8) as site:
         calls = [asyncio.create_task(site.call("many", "x" * MIB)) for _ in range(2)]
         await until(lambda: len(site.ran) == 2)
