@@ -19,7 +19,7 @@ from tests.harness import platform
 from tests.harness.cluster import API_VERSION, SYSTEM
 from tests.harness.commands import kubectl, testbed
 from tests.harness.load import load
-from tests.harness.skills import echo
+from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
 KEY = "secret/skill-operator-key"
@@ -88,14 +88,16 @@ def test_objects_that_are_hard_to_parse_stop_no_watch(cluster):
         path = f"/apis/{API_VERSION}/namespaces/{cluster.namespace}/{kind.lower()}s"
         kubectl("create", "--raw", path, "-f", "-", stdin=text)
 
+    cluster.deploy("echo", typed("return {}", {"a": "array"}))
     source = {"files": {"SKILL.md": "---\ndescription: A guide.\n---\n"}}
     create("Skill", "deep", {"source": source, "timeoutSeconds": "DEEP"})
-    create("SkillRun", "deep", {"skill": "deep", "input": {"a": "DEEP"}})
+    create("SkillRun", "deep", {"skill": "echo", "input": {"a": "DEEP"}})
     unparsable = {"kopf.zalando.org/last-handled-configuration": "{"}
     create("Skill", "annotated", {"source": source}, unparsable)
     try:
         cluster.wait_ready("annotated")
         cluster.wait_stalled("deep", "InvalidSource")
+        wait_for(lambda: "Failed" in cluster.kubectl("get", "skillrun/deep"))
     finally:
         for plural in ("skills", "skillruns"):
             path = f"/apis/{API_VERSION}/namespaces/{cluster.namespace}/{plural}/deep"

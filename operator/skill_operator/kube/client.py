@@ -159,7 +159,7 @@ class Client:
     ) -> Object:
         with _reaching():
             response = await self._send(method, path, body, query, headers or {}, timeout)
-            result: Object = json.loads(await response.read())
+            result: Object = _parse(await response.read())
             return result
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:

@@ -14,7 +14,10 @@ _TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 
 
 def flattened(data: bytes) -> bytes:
-    """Returns the JSON with null in place of each value that lies deeper than MAX_DEPTH."""
+    """Returns the JSON with NaN in place of each value that lies deeper than MAX_DEPTH.
+
+    Python parses NaN and no contract accepts it, so what is left never passes for a run's input.
+    """
     if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
         return data
     parts, depth, start = [], 0, 0
@@ -22,7 +25,7 @@ def flattened(data: bytes) -> bytes:
         if data[token.start()] in b"[{":
             depth += 1
             if depth == MAX_DEPTH + 1:
-                parts += [data[start : token.start()], b"null"]
+                parts += [data[start : token.start()], b"NaN"]
         elif data[token.start()] in b"]}":
             if depth == MAX_DEPTH + 1:
                 start = token.end()

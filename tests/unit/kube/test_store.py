@@ -96,7 +96,7 @@ def test_only_what_lies_too_deep_is_cut_off():
     deep = "[" * 10_000 + "]" * 10_000
     parsed = json.loads(flattened(f'[{deep}, {json.dumps(text)}, {deep}, {{"a": [1]}}]'.encode()))
     assert (parsed[1], parsed[3]) == (text, {"a": [1]})
-    cut = "[" * (MAX_DEPTH - 1) + "null" + "]" * (MAX_DEPTH - 1)
+    cut = "[" * (MAX_DEPTH - 1) + "NaN" + "]" * (MAX_DEPTH - 1)
     assert json.dumps(parsed[0]) == json.dumps(parsed[2]) == cut
 
 
@@ -119,4 +119,4 @@ async def test_the_session_for_kopf_flattens_lists_and_watches(api):
             [skill] = (await listed.json())["items"]
         async with session.get(url, params={"watch": 1, "resourceVersion": 0}) as watch:
             [line] = [line async for line in watch.content.iter_chunked(10)]
-    assert "null" in json.dumps(skill["spec"]) and b"null" in line
+    assert "NaN" in json.dumps(skill["spec"]) and b"NaN" in line
