@@ -79,3 +79,13 @@ def test_no_secret_input_or_token_is_in_a_log_or_an_event(cluster):
     assert cluster.namespace in seen
     token = cluster.headers["Authorization"][-40:]
     assert [text for text in ("s3cret", "terc3s", "/keys/KEY", token) if text in seen] == []
+
+
+def test_a_secret_that_is_only_mounted_is_masked(cluster):
+    cluster.grant(secrets=["keys"])
+    cluster.apply("v1", "Secret", "keys", stringData={"login.ini": "password = s3cret-value\n"})
+    cluster.deploy("probe", probe(permissions={"secrets": [{"name": "keys", "path": "/keys"}]}))
+
+    leak = "sys.exit('refused ' + open('/keys/login.ini').read().split()[-1])"
+
+    assert cluster.call("probe", {"code": leak}).json()["message"] == "refused ***"
