@@ -11,6 +11,7 @@ from typing import Any
 
 _MAX_DIGITS = 4300
 """Python has the same limit for integers."""
+_SHORT = 2**16
 _PLACEHOLDER = os.urandom(12).hex()
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
@@ -36,9 +37,14 @@ def number(text: str) -> float | Decimal:
     return value if "e" in text.lower() and exact == Decimal(repr(value)) else exact
 
 
+_DECODER = json.JSONDecoder(parse_float=number)
+
+
 def loads(text: bytes | str) -> Any:
     """Numbers that a float would change become Decimals. Raises ValueError."""
     try:
+        if isinstance(text, bytes) and len(text) < _SHORT and json.detect_encoding(text) == "utf-8":
+            return _DECODER.decode(text.decode())  # making a decoder costs more than this
         # The cache keeps a long list of one short number from taking fifty times its size.
         return json.loads(text, parse_float=functools.cache(number))
     except RecursionError:

@@ -79,5 +79,6 @@ class Claim:
         return self.size == size
 
     def close(self) -> None:
-        self.resize(0)
+        if self.size:
+            self.resize(0)
         self._budget = None
