@@ -112,3 +112,9 @@ def test_a_large_result_keeps_its_order_and_a_key_tells_types_apart(site):
     assert reordered.headers["Location"] == reply.headers["Location"]
     for other in (sent.replace(":1}", ":true}"), sent.replace(".89", ".88")):
         assert refusal(send(other)) == (409, "conflict")
+
+
+def test_white_space_does_not_count_toward_the_limit_of_a_result(serve):
+    serve.deploy("rows", typed("return {'rows': [0] * request['n']}", {"n": "integer"}, mode="job"))
+    assert len(serve.output("rows", {"n": 400_000})["rows"]) == 400_000
+    assert refusal(serve.call("rows", {"n": 530_000})) == (502, "output_too_large")
