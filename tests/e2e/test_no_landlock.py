@@ -27,6 +27,13 @@ if kernel.SUPPORTED:
     seccomp.install(b"".join(struct.pack("=HBBI", *step) for step in steps), False)
 os.execv(sys.argv[1], sys.argv[1:])
 """
+LISTENER_TAKEN = """
+import subprocess, sys
+from skill_operator.runner.sandbox import kernel, seccomp
+kernel.syscall("prctl", 38, 1, 0, 0, 0)
+listeners = seccomp.install(seccomp.ALLOW_ALL, True)
+sys.exit(subprocess.call(sys.argv[1:]))
+"""
 
 
 @pytest.fixture
@@ -52,6 +59,14 @@ def test_with_no_terminal_a_command_needs_the_option(skillctl, words):
     status, printed, said = skillctl(*words)
     assert (status, printed) == (2, "")
     assert "no Landlock" in said and "pass --unconfined" in said
+
+
+def test_a_seccomp_listener_that_is_taken_needs_the_option_too(tmp_path):
+    env = os.environ | {"HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
+    command = [sys.executable, "-c", LISTENER_TAKEN, SKILLCTL, *RUN]
+    done = subprocess.run(command, env=env, input="", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "calls share /dev/shm" in done.stderr
 
 
 def test_only_a_yes_in_a_terminal_is_remembered(skillctl):

@@ -18,22 +18,19 @@ from .config import Config, checksum
 from .log import MUTED, log
 from .revision import Revision
 from .routes import Routes
-from .sandbox import landlock
+from .sandbox import isolates_calls, unenforced
 from .server import Server
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
 OPEN_FILES = 65536  # for connections, pipes and the calls' shared memory
-NO_LANDLOCK = (
-    "This node has no Landlock (Linux 5.13), so calls could read each other's input. "
-    "Run skills on nodes that have it, or accept that with the chart value allowUnconfined: true."
-)
+NO_SANDBOX = "Run skills on other nodes, or accept that with the chart value allowUnconfined: true."
 
 
 def main() -> NoReturn:
     options = _options()
-    if not (landlock.abi() or options.local or options.allow_unconfined):
-        raise SystemExit(NO_LANDLOCK)
+    if not (options.local or options.allow_unconfined or isolates_calls()):
+        raise SystemExit(" ".join([*unenforced(), NO_SANDBOX]))
     _allow_open_files()
     for number in SIGNALS:
         signal.signal(number, lambda *_: None)  # macOS discards a signal that has no handler
@@ -103,7 +100,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--mute", action="append", default=[], help="an event not to log")
     parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
     parser.add_argument("--local", action="store_true", help="exit when stdin closes")
-    parser.add_argument("--allow-unconfined", action="store_true", help="run without Landlock")
+    parser.add_argument("--allow-unconfined", action="store_true", help="run without a sandbox")
     return parser.parse_args()
 
 

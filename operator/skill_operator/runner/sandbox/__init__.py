@@ -20,7 +20,7 @@ _NO_NEW_PRIVILEGES = 38
 
 def isolates_calls() -> bool:
     """Whether this machine can keep a call from the user's files and from other calls."""
-    return bool(landlock.abi()) and seccomp.available()
+    return bool(landlock.abi()) and seccomp.available() and _refereed()
 
 
 def unenforced() -> list[str]:
