@@ -13,7 +13,7 @@ from tests.harness.servers import process
 from tests.harness.skills import echo, write
 from tests.harness.waiting import wait_for
 
-BUSY_LOOPS = int(os.environ.get("BUSY_LOOPS", 3 * os.cpu_count()))
+BUSY_LOOPS = int(os.environ.get("BUSY_LOOPS", 12 * os.cpu_count()))
 COMMITS = int(os.environ.get("COMMITS", 6))
 
 
@@ -35,8 +35,13 @@ def measure():
         with load(site, "echo") as calls, ExitStack() as loops:
             for _ in range(BUSY_LOOPS):
                 loops.enter_context(process("sh", "-c", "while :; do :; done"))
-            swaps = [commit(edition) for edition in range(1, COMMITS + 1)]
-            load_average = os.getloadavg()[0]
+            try:
+                swaps = [commit(edition) for edition in range(1, COMMITS + 1)]
+            finally:
+                load_average = os.getloadavg()[0]
+                loops.close()
+                for call in calls.failures:
+                    print(call)
         pods = platform.pods("controller") + platform.pods("gateway")
         if calls.failures:
             print(site.describe())
@@ -45,5 +50,5 @@ def measure():
         "seconds for each swap": swaps,
         "platform restarts": sum(p["status"]["containerStatuses"][0]["restartCount"] for p in pods),
         "calls": len(calls),
-        "failures": [f"{call.id} {call.status} {call.text}" for call in calls.failures],
+        "failures": len(calls.failures),
     }
