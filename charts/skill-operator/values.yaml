@@ -102,7 +102,7 @@ gateway:
   terminationGracePeriodSeconds: 3600
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 768Mi}
   nodeSelector: {}
   tolerations: []
 
