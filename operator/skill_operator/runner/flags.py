@@ -54,7 +54,7 @@ def _texts(name: str, value: Any) -> list[str]:
     if any(isinstance(v, Decimal) and abs(v.adjusted()) > EXPONENT_LIMIT for v in values):
         raise ValueError(f"{name} has too many digits to be written out on a command line")
     # argparse takes -0.00001 for a number, but -1e-05 for a flag.
-    return [f"{v:f}" if isinstance(v, Decimal) else str(v) for v in values]
+    return [f"{Decimal(str(v)):f}" if isinstance(v, float | Decimal) else str(v) for v in values]
 
 
 def refusal(stderr: str) -> str | None:
