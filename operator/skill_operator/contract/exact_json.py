@@ -84,6 +84,17 @@ def weight(text: bytes) -> int:
     return 3 * len(text) + 200 * (text.count(b"{") + text.count(b"[")) + 40 * text.count(b",")
 
 
+def unescaped(text: bytes) -> bytes:
+    """Writes `\\u4e2d` as its character without parsing, in text that holds only ASCII."""
+    if b"\\u" not in text or not text.isascii():
+        return text
+    # Escapes of ASCII characters and of backslashes must stay, so their backslashes are escaped.
+    text = re.sub(rb"\\(?=u00[0-7])", rb"\\u005c", text.replace(b"\\\\", b"\0"))
+    halves = text.replace(b"\0", rb"\u005c" * 2).decode("raw_unicode_escape")
+    whole = halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return whole.encode(errors="backslashreplace")
+
+
 def without_lone_surrogates(text: bytes) -> bytes:
     """Puts U+FFFD in their place, for parsers that refuse them."""
     if not _SURROGATE.search(text):

@@ -1,5 +1,8 @@
 """JSON is read and written without a change to any value."""
 
+import json
+import random
+
 import pytest
 
 from skill_operator.contract import exact_json
@@ -58,3 +61,27 @@ def test_an_output_is_checked_however_deep_and_must_be_json():
     checker(type="array").output_text(b'{"a": %b}' % (b"[" * 300 + b"]" * 300))
     with pytest.raises(Mismatch, match="not JSON"):
         checker().output_text(b'{"a": 1}, "b": {}')
+
+
+def test_unescaping_gives_characters_and_changes_no_value():
+    chance = random.Random(0)
+    pieces = [
+        "\\",
+        '"',
+        "u",
+        "U",
+        "00e9",
+        "é",
+        "中",
+        "😀",
+        "\ud800",
+        "\udc00",
+        "\n",
+        "\x01",
+        "\x7f",
+    ]
+    for _ in range(2000):
+        text = json.dumps("".join(chance.choices(pieces, k=6))).encode()
+        assert json.loads(exact_json.unescaped(text)) == json.loads(text)
+    text = rb'["\u00e9\ud83d\ude00", "\u0022\u005C", "\ud800", 1.10]'
+    assert exact_json.unescaped(text).decode() == r'["é😀", "\u0022\u005C", "\ud800", 1.10]'

@@ -9,7 +9,6 @@ from skill_operator.gateway.call import Call
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.events import Backlog
 from skill_operator.gateway.mcp.protocol import Context, wants_progress
-from skill_operator.gateway.mcp.results import readable
 from skill_operator.gateway.pipeline import Pipeline
 
 _MAX_MESSAGE = 2**14
@@ -26,7 +25,7 @@ class Calls:
         backlog = Backlog(call)
 
         def progress(name: str, data: Any) -> None:
-            text = readable(exact_json.dumps(data, spaced=True))
+            text = exact_json.unescaped(exact_json.dumps(data, spaced=True))
             message = name.encode(errors="backslashreplace")
             if text not in (b"{}", b"null"):
                 message += b" " + text

@@ -1,7 +1,5 @@
 """Outputs and failures, put so that a model knows what to do next."""
 
-import contextlib
-
 from mcp import types
 
 from skill_operator.contract import exact_json
@@ -18,8 +16,6 @@ _HINTS = {
         "elicitation, or to have their application send the header `X-Skill-Confirm: true`."
     ),
 }
-_MAX_REWRITTEN = 2**18
-"""Bytes. No model reads more, and the rewritten text is a second copy."""
 _MISSING = "If the user has not given a missing value, ask them for it. Do not guess."
 
 
@@ -29,7 +25,9 @@ def text(content: str) -> types.CallToolResult:
 
 def output(call: McpCall, output: bytes) -> types.CallToolResult:
     """Takes JSON text, and gives it both as text and, if it is an object, as structured content."""
-    result = text(call.splices.string(readable(output)))
+    # A model reads characters better than escapes, which are also up to three times as long.
+    output = exact_json.unescaped(output)
+    result = text(call.splices.string(output))
     if not output.lstrip().startswith(b"{"):
         return result
     if exact_json.without_lone_surrogates(output) == output:
@@ -40,14 +38,6 @@ def output(call: McpCall, output: bytes) -> types.CallToolResult:
     refusal = error(Failure("invalid_output", message))
     refusal.content += result.content
     return refusal
-
-
-def readable(json: bytes) -> bytes:
-    """Writes `\\u4e2d` as its character, which a model reads better."""
-    if len(json) <= _MAX_REWRITTEN:
-        with contextlib.suppress(ValueError):
-            return exact_json.dumps(exact_json.loads(json), spaced=True)
-    return json
 
 
 def error(failure: Failure) -> types.CallToolResult:
