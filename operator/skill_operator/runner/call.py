@@ -89,10 +89,20 @@ class Call:
             if self._revision.config.flags:
                 self._check_ending(status)
             warnings = self._revision.path_warnings(request.args, workspace, sent_files)
+            if self._mask_stderr():
+                warnings.append("The value of a Secret in stderr was replaced by ***.")
             reply = script_reply.write(
                 status, self._stdout, self._stderr, workspace, request.files, warnings
             )
             return self._last_line(b"output", reply)
+
+    def _mask_stderr(self) -> bool:
+        """A script's traceback reaches its caller in stderr. Returns whether it held a Secret."""
+        if not (self._stderr and (mask := self._revision.environment.mask())):
+            return False
+        before, text = self._stderr, mask.text(self._stderr.decode(errors="surrogateescape"))
+        self._stderr = bytearray(text, errors="surrogateescape", encoding="utf-8")
+        return self._stderr != before
 
     def _check_ending(self, status: int) -> None:
         """An exit status is the script's answer, unless it never got as far as giving one."""

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from urllib.parse import quote, quote_plus
 
 from . import json_text
 
@@ -68,7 +69,8 @@ def _spellings(content: bytes) -> set[str]:
         return set()
     value = bare.decode(errors="surrogateescape")
     escaped = {repr(value)[1:-1], json.dumps(value)[1:-1], repr(bare)[2:-1]}
-    return {bare.decode(errors="replace"), *escaped}
+    in_urls = {quote(bare), quote(bare, safe=""), quote_plus(bare)}
+    return {bare.decode(errors="replace"), *escaped, *in_urls}
 
 
 def _parts(value: str) -> set[str]:

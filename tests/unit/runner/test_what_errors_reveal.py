@@ -40,6 +40,21 @@ def test_a_mounted_secret_is_masked_whole_and_in_parts(start, tmp_path, worker):
     assert runner.error("sys.exit('hunter2 a-rotated-password')")["message"] == "*** ***"
 
 
+def test_a_scripts_traceback_holds_no_secret_and_the_reply_says_so(start, tmp_path):
+    (mounted := tmp_path / "mounted").mkdir()
+    (mounted / "password").write_text("p@ss word/1")
+    code = f"""
+import urllib.parse
+password = open({str(mounted / "password")!r}).read()
+raise Exception(password + " " + urllib.parse.quote(password))
+"""
+    script = {"shape": "script", "entrypoint": None, "scripts": ["run.py"]}
+    runner = start(code, readable=[str(mounted)], secret_paths=[str(mounted)], **script)
+    reply = runner.output({"script": "run.py"})
+    assert reply["stderr"].endswith("Exception: *** ***\n")
+    assert "replaced by ***" in reply["warnings"][0]
+
+
 @pytest.mark.parametrize(
     "leak",
     [
