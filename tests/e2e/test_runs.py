@@ -114,6 +114,12 @@ def test_a_large_result_keeps_its_order_and_a_key_tells_types_apart(site):
         assert refusal(send(other)) == (409, "conflict")
 
 
+def test_a_retryable_failure_under_a_key_says_to_use_a_new_one(serve):
+    serve.deploy("busy", typed("sys.exit(75)"))
+    error = serve.call("busy", {}, {"Idempotency-Key": "one"}).json()
+    assert error["retryable"] and "new Idempotency-Key" in error["hint"]
+
+
 def test_white_space_does_not_count_toward_the_limit_of_a_result(serve):
     serve.deploy("rows", typed("return {'rows': [0] * request['n']}", {"n": "integer"}, mode="job"))
     assert len(serve.output("rows", {"n": 400_000})["rows"]) == 400_000

@@ -105,7 +105,13 @@ class Pipeline:
             call.input = None
             call.request.resize(0)
             call.reply.resize(0)
-            return (await self._await_run(call, key, keep=keyed)).output_text()
+            run = await self._await_run(call, key, keep=keyed)
+            try:
+                return run.output_text()
+            except Failure as failure:
+                if keyed and failure.retryable:
+                    failure.hint += " Use a new Idempotency-Key: this one keeps this result."
+                raise
         reply = await self.dispatch(call)
         if reply.failure:
             raise reply.failure
