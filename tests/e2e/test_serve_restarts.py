@@ -82,6 +82,28 @@ def test_a_removed_skill_is_remembered_until_it_is_forgotten(start):
     assert [s["percent"] for s in site.deploy("echo", echo(2, canary=CANARY))["traffic"]] == [100]
 
 
+def test_servers_on_one_skill_follow_each_other(start, adopt, tmp_path):
+    site = start()
+    site.deploy("echo", echo())
+    site.skillctl("disable", "echo")
+    env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    other = adopt(ServeSite(site.folder / "echo", tmp_path / "other.log", env=env))
+    assert refusal(other.call("echo", {"id": "a"})) == (403, "disabled")
+
+    other.skillctl("enable", "echo")
+    wait_for(lambda: site.call("echo", {"id": "a"}).is_success)
+    assert start().output("echo", {"id": "a"})["edition"] == 1
+
+
+def test_a_command_fails_if_its_effect_cannot_be_recorded(start, tmp_path):
+    (tmp_path / "state").touch()
+    site = start()
+    site.deploy("echo", echo())
+    with pytest.raises(AssertionError, match=r"in force for now.*cannot be recorded"):
+        site.skillctl("disable", "echo")
+    assert refusal(site.call("echo", {"id": "a"})) == (403, "disabled")
+
+
 def test_a_damaged_record_ships_nothing(start, tmp_path):
     site = start()
     site.deploy("echo", echo(1))

@@ -98,7 +98,8 @@ def announcer() -> Callable[[str, "SkillStatus"], None]:
         if ready.status == "True":
             lines.append(ready.message)
         else:
-            kept = f"\n{status.traffic[0].revision} keeps serving" if status.traffic else ""
+            serving = status.condition("Serving")
+            kept = f"\n{serving.message}" if serving else ""
             lines.append(f"error ({ready.reason}): {ready.message}{kept}")
         for line in lines:
             if line not in told.get(name, []):

@@ -23,6 +23,9 @@ def _describe(view: "View") -> str:
     status, analysis = view.status, view.status.analysis
     ready = status.condition("Ready")
     lines = [f"{view.key[1]}: {f'{ready.reason}: {ready.message}' if ready else 'Pending'}"]
+    serving = status.condition("Serving")
+    if ready and serving and serving.status == "False" and serving.reason != ready.reason:
+        lines.append(f"Not serving: {serving.reason}: {serving.message}")
     heads = ["TRACK", "REVISION", "VERSION", "KEYS"]
     rows = [heads + ["CALLS", "ERRORS", "P50", "P90"] * bool(analysis)]
     for share in status.traffic:

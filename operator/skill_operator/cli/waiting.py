@@ -8,6 +8,7 @@ from skill_operator.api.names import Key
 from skill_operator.cli.control import Control, View
 from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS
+from skill_operator.rollout.model import NOT_RECORDED
 
 _PATIENCE_SECONDS = 120
 _QUIET_SECONDS = 2
@@ -26,6 +27,9 @@ async def applied(control: Control, key: Key, carried_out: Callable[[View], bool
             if now - began > _PATIENCE_SECONDS:
                 fail(f"the order for {key[1]} stands, but has not taken effect yet: {cause}")
         elif not gateways:
+            for warning in view.status.warnings:
+                if warning.startswith(NOT_RECORDED):
+                    fail(f"the order for {key[1]} is in force for now. {warning}")
             return view
         elif now - confirming_since > FORGOTTEN_SECONDS:
             fail(

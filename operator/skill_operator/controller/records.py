@@ -71,7 +71,7 @@ class Records:
         """A record that cannot be read may hold stopped code, so the name must not start afresh."""
         for body in self._store.of(key) if not state.stable else ():
             if not State.load(body["spec"]["state"]):
-                fix = "Restore it, or delete it to start afresh"
+                fix = "Restore it. Deleting it lifts every hold, and lets the source take all calls"
                 message = f"The SkillRecord {key_of(body)[1]} cannot be read. {fix}"
                 return because("RecordUnreadable", message)
         return None

@@ -25,7 +25,7 @@ from skill_operator.kube.store import Store
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
-from skill_operator.rollout.model import Observed, Source, State
+from skill_operator.rollout.model import NOT_RECORDED, Observed, Source, State
 from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
@@ -112,7 +112,7 @@ class SkillReconciler:
         except ApiError as error:
             if not error.refused:
                 raise
-            unrecorded = [f"Its holds would not survive its deletion: {error}"]
+            unrecorded = [f"{NOT_RECORDED}: {error}"]
         source = await self._source(skill, before, synced)
         source = replace(source, warnings=unrecorded + source.warnings)
         observed = await self._observe(skill, before, source)

@@ -52,7 +52,7 @@ def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
         name = request.path_params["record"]
         if name in driver.skills:
             raise Failure("conflict", f"{name} is still in the folder", hint="Remove it first.")
-        if name not in driver.records.names():
+        if name not in driver.records.scan():
             raise Failure("not_found", f"nothing is kept of {name[:128]}", hint="Check the name.")
         driver.records.forget(name)
         return JSONResponse({})

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
@@ -19,13 +20,14 @@ from skill_operator.local.records import Records
 from skill_operator.local.skill import Skill
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.machine import step
-from skill_operator.rollout.model import Command, Observed, Source, because
+from skill_operator.rollout.model import NOT_RECORDED, Command, Observed, Source, because
 from skill_operator.rollout.records import inherit
 from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
 from skill_operator.workqueue import WorkQueue
 
 _IDLE_SECONDS = 300
+_SCAN_SECONDS = 1
 
 
 class Driver:
@@ -42,10 +44,11 @@ class Driver:
         self.routes = RouteTable(NAMESPACE, self._read_files)
         self.skills: dict[str, Skill] = {}
 
-    def update(self, name: str, loaded: Loaded, files: Files) -> None:
+    def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
         """`files` is read only if the skill did not load."""
         wake = partial(self._queue.add, (NAMESPACE, name))
         if name not in self.skills:
+            self.records.place(name, path)
             self.skills[name] = Skill(name, self._link, self._machine, self.records, wake)
         skill = self.skills[name]
         skill.source = source_of(name, loaded, files, {})
@@ -67,7 +70,7 @@ class Driver:
 
     def retire_records(self) -> None:
         """Ages the records of skills that left the folder while nothing served it."""
-        for name in set(self.records.names()) - self.skills.keys():
+        for name in self.records.scan() - self.skills.keys():
             with contextlib.suppress(OSError, ValueError):
                 self.records.retire(name)
 
@@ -85,8 +88,17 @@ class Driver:
                 for key in self._feedback.hear("local", reports, time.time(), whole=False):
                     self._queue.add(key)
 
+        async def follow_other_servers() -> None:
+            while True:
+                await asyncio.sleep(_SCAN_SECONDS)
+                with contextlib.suppress(OSError):
+                    for name in self.records.scan():
+                        self._queue.add((NAMESPACE, name))
+
         try:
-            await asyncio.gather(listen(), self._queue.run(self._reconcile, workers=4))
+            await asyncio.gather(
+                listen(), follow_other_servers(), self._queue.run(self._reconcile, workers=4)
+            )
         finally:
             revisions = [found for s in self.skills.values() for found in s.revisions.values()]
             tasks = [process.task for found in revisions for process in found.processes]
@@ -107,7 +119,7 @@ class Driver:
         try:
             await skill.remember(checking=bool(actions.verify))
         except OSError as error:
-            warning = f"Its canary, holds and `disable` would not survive a restart: {error}"
+            warning = f"{NOT_RECORDED}: {error}"
             status = status.model_copy(update={"warnings": [warning, *status.warnings[:19]]})
 
         before, skill.status = skill.status, status
@@ -130,8 +142,8 @@ class Driver:
             skill.recall()
         except (OSError, ValueError):
             if not skill.state.stable:
-                fix = "Delete it to start afresh, and start again"
-                message = f"The record in {self.records.folder / key[1]} cannot be read. {fix}"
+                fix = "Deleting it lifts every hold, and lets the newest files take all calls"
+                message = f"The record in {self.records.folders[key[1]]} cannot be read. {fix}"
                 return Source(problem=because("RecordUnreadable", message))
         return source
 

@@ -84,7 +84,7 @@ class FolderFeed:
             if self._served.get(name) is not loaded:
                 self._served[name] = loaded
                 files = {} if loaded.definition else _describing_files(paths[0])
-                self._driver.update(name, loaded, files)
+                self._driver.update(name, paths[0], loaded, files)
         for name in self._served.keys() - claims.keys():
             if time.monotonic() - self._missing.setdefault(name, time.monotonic()) > _GONE_SECONDS:
                 del self._served[name], self._missing[name]

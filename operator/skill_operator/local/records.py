@@ -1,6 +1,9 @@
-"""Keeps the rollout state of `serve` on disk, so that a restart ships nothing that was stopped."""
+"""Keeps the rollout state of `serve` on disk, so that a restart ships nothing that was stopped.
 
-import hashlib
+The records lie in a tree that mirrors the skills' own paths. So a skill finds its record whichever
+folder above it is served, and several servers on one folder follow each other.
+"""
+
 import os
 import shutil
 import time
@@ -27,30 +30,48 @@ class Record(Model):
     """Oldest first. Each lies beside the record, as REVISION.tar.gz."""
     deleted_at: float | None = None
 
+    @property
+    def outlasts_restart(self) -> bool:
+        if self.deleted_at is not None:
+            return time.time() - self.deleted_at <= KEPT_SECONDS
+        return self.state.holds_back
 
-def state_home() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "skillctl"
+
+def _mirrored(path: Path) -> Path:
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return home.joinpath("skillctl/records", *path.resolve().parts[1:])
 
 
 class Records:
-    """The records of one served folder. Methods raise OSError, and ValueError for a bad record."""
+    """The records below one served path. Methods raise OSError, and ValueError for a bad record."""
 
     def __init__(self, root: Path) -> None:
-        identity = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]
-        self.folder = state_home() / "records" / identity
+        self._root = _mirrored(root)
         self._known: dict[str, bytes] = {}
+        self.folders: dict[str, Path] = {}
+        """Where each skill's record is, or would be."""
+        self.scan()
+
+    def scan(self) -> set[str]:
+        """Returns the skills that have a record now."""
+        found = {path.parent.name: path.parent for path in self._root.rglob(_RECORD)}
+        self.folders |= found
+        return set(found)
+
+    def place(self, skill: str, source: Path) -> None:
+        self.folders.setdefault(skill, _mirrored(source) / skill)
 
     def _path(self, skill: str) -> Path:
-        return self.folder / skill / _RECORD
+        return self.folders[skill] / _RECORD
 
-    def names(self) -> list[str]:
-        return [path.parent.name for path in self.folder.glob(f"*/{_RECORD}")]
+    def is_open(self, skill: str) -> bool:
+        return skill in self._known
 
     def news(self, skill: str) -> Record | None:
         """The record, unless this process has read or written that very one already."""
         try:
             text = self._path(skill).read_bytes()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         if text == self._known.get(skill):
             return None
@@ -59,13 +80,13 @@ class Records:
         return record
 
     def bundle(self, skill: str, revision: str) -> bytes:
-        return (self.folder / skill / f"{revision}.tar.gz").read_bytes()
+        return (self.folders[skill] / f"{revision}.tar.gz").read_bytes()
 
     def save(self, skill: str, record: Record, bundles: Mapping[str, bytes]) -> None:
         text = record.model_dump_json(by_alias=True, exclude_defaults=True).encode()
         if text == self._known.get(skill):
             return
-        folder = self.folder / skill
+        folder = self.folders[skill]
         folder.mkdir(0o700, parents=True, exist_ok=True)
         wanted = {folder / f"{revision}.tar.gz": data for revision, data in bundles.items()}
         for path, data in wanted.items():
@@ -76,27 +97,22 @@ class Records:
         for path in set(folder.glob("*.tar.gz")) - wanted.keys():
             path.unlink(missing_ok=True)
 
-    def discard(self, skill: str) -> None:
-        """Removes the record that this process knows, and none that it could not read."""
-        if skill in self._known:
-            self.forget(skill)
-
     def close(self, skill: str) -> None:
         """Makes the record news again, for the next skill of that name."""
         self._known.pop(skill, None)
 
     def forget(self, skill: str) -> None:
         self.close(skill)
-        shutil.rmtree(self.folder / skill, ignore_errors=True)
+        shutil.rmtree(self.folders[skill], ignore_errors=True)
 
     def retire(self, skill: str) -> None:
         """For a skill that is not in the folder: starts its last week, or ends it."""
         record = Record.model_validate_json(self._path(skill).read_bytes(), extra="ignore")
-        if record.deleted_at is None:
+        if not record.outlasts_restart:
+            self.forget(skill)
+        elif record.deleted_at is None:
             stamped = record.model_copy(update={"deleted_at": time.time()})
             _write(self._path(skill), stamped.model_dump_json(by_alias=True).encode())
-        elif time.time() - record.deleted_at > KEPT_SECONDS:
-            self.forget(skill)
 
 
 def _write(path: Path, data: bytes) -> None:

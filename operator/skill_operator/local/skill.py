@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from skill_operator.api.record import KEPT_SECONDS
 from skill_operator.api.skill import SkillStatus
 from skill_operator.contract.bundle import pack, unpack
 from skill_operator.contract.load import load
@@ -61,7 +60,10 @@ class Skill:
     def recall(self) -> None:
         """Takes over the record of an earlier `serve`, or of another on the same folder."""
         record = self._records.news(self._name)
-        if not record or time.time() - (record.deleted_at or time.time()) > KEPT_SECONDS:
+        if not record:
+            return
+        if not (self.status.conditions or record.outlasts_restart):
+            self._records.forget(self._name)
             return
         for kept in record.bundles:
             with contextlib.suppress(OSError, ValueError):  # the status then says it is lost
@@ -80,12 +82,11 @@ class Skill:
                 self.snapshot(kept.revision, definition).created = kept.created
 
     async def remember(self, *, checking: bool = False) -> None:
-        """Keeps a record while something is held back, and once the skill's folder is gone."""
+        """Keeps a record once something is held back, or the skill's folder is gone."""
         state, gone = self.state, self.source is None
-        in_force = state.canary or state.announced or state.holds or state.disabled
-        if not (in_force or (gone and state.stable)):
-            if not checking:
-                self._records.discard(self._name)
+        # An open record is kept current, so that another server learns that a hold has ended.
+        news = self._records.is_open(self._name) and not checking
+        if not (state.holds_back or news or (gone and state.stable)):
             return
         names = [name for name in reversed(self.kept) if name in {*state.history, *state.named}]
         record = Record(

@@ -15,10 +15,12 @@ from skill_operator.api.skill import Analysis, Track, TrackFigures
 
 MIN_CALLS = 100
 MAX_KEYS = 20_000
+ALL_FAILED = 10
+"""A track that has failed so many calls, and passed none, fails every call."""
 _ABORT = math.log(1000)
 _DOUBT = math.log(10)
 _RATIOS = (1.5, 3, 10)
-_ALL_FAILED, _ENOUGH_ON_STABLE = 10, 5
+_ENOUGH_ON_STABLE = 5
 _MAX_CODES = 32
 _BUCKET = 1.1
 
@@ -147,7 +149,7 @@ class Window:
         (failures, ours), (stable_failures, theirs) = self._totals("canary"), self._totals("stable")
         calls, stable_calls = ours.total(), theirs.total()
         stable_works = stable_calls >= _ENOUGH_ON_STABLE and stable_failures < stable_calls / 2
-        if failures == calls >= _ALL_FAILED and stable_works:
+        if failures == calls >= ALL_FAILED and stable_works:
             against = f"against {stable_failures} of {stable_calls} on stable"
             return "abort", f"all {calls} calls failed, {against}"
         if calls < MIN_CALLS:

@@ -1,6 +1,15 @@
 """A canary's life: begun, widened, and then promoted, aborted or withdrawn."""
 
-from skill_operator.rollout.model import KEPT_REVISIONS, Observed, Reason, State, Trial, because
+from skill_operator.rollout.analysis import ALL_FAILED
+from skill_operator.rollout.model import (
+    KEPT_REVISIONS,
+    Observed,
+    Reason,
+    Seen,
+    State,
+    Trial,
+    because,
+)
 
 WITHDRAWN = "Withdrawn"
 CHECK_FAILED = "CheckFailed"
@@ -32,6 +41,21 @@ def _share(state: State, revision: str, percent: float, now: float) -> None:
         state.canary = Trial(revision=revision, percent=percent, since=now)
 
 
+def _fault(state: State, observed: Observed, canary: Seen) -> str | None:
+    """Why the canary is worse than stable, if it is."""
+    analysis, stable = observed.analysis, observed.revisions.get(state.stable or "")
+    if not analysis or analysis.window != state.window:
+        return None
+    if analysis.verdict == "abort":
+        return analysis.message
+    # Where one key makes all the calls, stable has none to compare. A crash speaks for itself.
+    all_failed = analysis.canary.failures == analysis.canary.calls >= ALL_FAILED
+    stable_works = stable and not (stable.crashing or analysis.stable.failures)
+    if canary.crashing and all_failed and stable_works:
+        return f"all {analysis.canary.calls} calls failed, and none on stable"
+    return None
+
+
 def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None:
     """Applies the canary settings and the analysis. `frozen` lets a canary end but not grow."""
     settings, newest = state.live.canary, observed.source.revision
@@ -56,9 +80,9 @@ def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None
 
     analysis = observed.analysis
     verdict = analysis.verdict if analysis and analysis.window == state.window else "wait"
-    if analysis and verdict == "abort":
+    if (fault := _fault(state, observed, seen)) is not None:
         fix = "Change it, or run `skillctl retry`"
-        message = f"The canary {trial.revision} was aborted: {analysis.message}. {fix}"
+        message = f"The canary {trial.revision} was aborted: {fault}. {fix}"
         stop(state, trial.revision, because("Aborted", message))
         return
     # Settings that came with other content are meant for that content.

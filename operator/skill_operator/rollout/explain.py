@@ -1,10 +1,8 @@
 """Says what a rollout waits for, or what it needs a person for."""
 
 from skill_operator.rollout.admission import refusal_of
+from skill_operator.rollout.analysis import ALL_FAILED
 from skill_operator.rollout.model import Actions, Observed, Reason, Routing, State, because
-
-_FAILED_CALLS = 10
-"""Stable counts as failing once it has failed so many calls of a comparison, and passed none."""
 
 
 def source_trouble(
@@ -50,7 +48,7 @@ def serving_trouble(state: State, observed: Observed, actions: Actions) -> None:
 
 
 def _lost(name: str, promote: str, beside: Reason | None) -> Reason:
-    fix = f"Restore that SkillRevision, or deploy content with the canary off{promote}"
+    fix = f"Restore it from a backup, or deploy content with the canary off{promote}"
     more = f"\n{beside.message}" if beside else ""
     return because("RevisionLost", f"{name} was stable and is gone. {fix}{more}")
 
@@ -59,7 +57,7 @@ def _fails_every_call(state: State, observed: Observed) -> bool:
     analysis = observed.analysis
     if not analysis or analysis.window != state.window:
         return False
-    return analysis.stable.failures == analysis.stable.calls >= _FAILED_CALLS
+    return analysis.stable.failures == analysis.stable.calls >= ALL_FAILED
 
 
 def pending_gateways(state: State, observed: Observed, actions: Actions) -> None:

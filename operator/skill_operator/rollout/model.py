@@ -13,6 +13,8 @@ from skill_operator.contract.settings import Live, Model
 from skill_operator.rollout.policy import Ceiling
 
 KEPT_REVISIONS = 10
+NOT_RECORDED = "Its canary, holds and `disable` cannot be recorded, and may be lost"
+"""Begins a warning in the status."""
 
 
 class Reason(Model):
@@ -92,6 +94,11 @@ class State(Model):
     """Rises with each change, so that the newest copy of a lineage can be told."""
     skill_uid: str | None = None
     """The Skill that it was last stored for."""
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether a fresh start could give the source more calls than it has now."""
+        return bool(self.canary or self.announced or self.holds or self.disabled)
 
     @property
     def switched_off(self) -> bool:

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from skill_operator.api.skill import Analysis
 from skill_operator.rollout.model import Gateway, Source, because
 from skill_operator.rollout.split import hashed_key, in_canary
 from tests.harness.world import CANARY, World
@@ -200,6 +201,16 @@ def test_a_canary_beside_a_broken_stable_names_promote(world, stuck, crashing, r
     world.touch("a", crashing=crashing)
     assert (world.reason, world.status.condition("Serving").status) == (reason, serving)
     assert "`skillctl promote`" in world.status.condition("Ready").message
+
+
+@pytest.mark.parametrize(
+    ("crashing", "reason"), [("b", "Aborted"), ("", "Canary"), ("ab", "Canary")]
+)
+def test_a_canary_that_gets_every_call_is_aborted_if_it_alone_crashes(world, crashing, reason):
+    for name in crashing:
+        world.touch(name, crashing=True)
+    analysis = Analysis(window=world.state.window, canary={"calls": 10, "failures": 10})
+    assert world.see(analysis=analysis).reason == reason
 
 
 def test_a_hold_outlives_its_pruned_revision(world):
