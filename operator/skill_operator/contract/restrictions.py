@@ -66,7 +66,8 @@ def _in_files(files: Files) -> Iterator[tuple[str, str]]:
             keys = found.keys[path]
             yield from ((key, keys[key].text) for key in _KEYS if key in keys)
         else:
-            yield from in_lines(_head(path, data.decode("utf-8-sig", "replace")))
+            text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
+            yield from in_lines(_head(path, text))
     if found and found.complete and not found.all("scope"):
         yield "scope", Live().scope
 

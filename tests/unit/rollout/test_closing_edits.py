@@ -43,9 +43,10 @@ def test_beside_any_other_error(fault, lines, live):
     assert after_edit(lines, fault) == live
 
 
-def test_in_a_broken_file_that_windows_saved():
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_in_a_broken_file_with_other_line_endings(ending):
     def saved(text):
-        return "\ufeff" + text.replace("\n", "\r\n")
+        return "\ufeff" + text.replace("\n", ending)
 
     assert after_edit("enabled: false\nscope: a\n", "broken YAML", saved=saved) == (False, "a")
 
