@@ -39,7 +39,7 @@ class NotStarted(Exception):
 
     def __init__(self, *, absent: bool) -> None:
         self.absent = absent
-        """No runner of that revision listens there."""
+        """Nothing listens there."""
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,8 @@ class Link:
             if status != 401:
                 break
         if status in (401, 503):
-            raise NotStarted(absent=status == 401)
+            # A runner that refuses our keys may hold a lost one, and still be running calls.
+            raise NotStarted(absent=False)
         if status != 200:
             raise Failure("too_large" if status == 413 else "lost", f"the runner answered {status}")
         return answer
