@@ -24,6 +24,9 @@ class SignIns:
         self._addresses, self._tokens = Buckets(PER_ADDRESS), Buckets(PER_TOKEN)
         self._checking: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
+    def knows(self, identity: Hashable) -> bool:
+        return identity in self._known
+
     async def attempt(
         self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
     ) -> Caller:

@@ -1,9 +1,13 @@
 """A flood of bad tokens is limited, and locks out nobody else."""
 
 import asyncio
+import base64
+import json
+import time
 from collections import Counter
 
 from skill_operator.gateway.access import Caller
+from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignIns
 from skill_operator.local.guard import LocalUser
@@ -53,6 +57,22 @@ async def test_one_stale_token_does_not_use_up_its_address():
     gateway = Gateway()
     assert (await gateway.send("shared", *["stale"] * 500))["unauthenticated"] < PER_TOKEN.burst + 9
     assert await gateway.send("shared", *(f"good-{n}" for n in range(500))) == {"ok": 500}
+
+
+async def test_stale_tokens_behind_a_proxy_hold_off_no_current_one():
+    def token(seconds):
+        claims = json.dumps({"aud": ["skill-operator"], "exp": time.time() + seconds})
+        return f"a.{base64.urlsafe_b64encode(claims.encode()).decode()}.c"
+
+    class Api:
+        async def create(self, kind, body, timeout):
+            approved = {"audiences": ["skill-operator"], "user": {"username": "a"}}
+            return {"status": approved | {"authenticated": body["spec"]["token"] == current}}
+
+    reviews, current = Reviews(Api(), None), token(600)
+    flood = [await outcome(reviews.identify(token(-n), "proxy")) for n in range(1, 300)]
+    assert "rate_limited" in flood
+    assert await outcome(reviews.identify(current, "proxy")) == "ok"
 
 
 async def test_under_serve_a_guesser_cannot_tell_a_right_guess():

@@ -10,7 +10,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
@@ -93,12 +93,22 @@ class Answers(Generic[T]):
             self._entries.pop(question, None)
 
 
-def expiry(token: str) -> float:
-    """When a token that the API server approved runs out, if it is a JWT and says so."""
+def _claims(token: str) -> dict[str, Any]:
+    """What a token says of itself, if it is a JWT. Nothing here is verified."""
     try:
-        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
-    except (IndexError, KeyError, TypeError, ValueError):
-        return math.inf
+        return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+    except (IndexError, TypeError, ValueError, RecursionError):
+        return {}
+
+
+def expiry(token: str) -> float:
+    """When a token runs out, if it says so."""
+    expires = _claims(token).get("exp")
+    return expires if isinstance(expires, int | float) else math.inf
+
+
+def _looks_current(token: str) -> bool:
+    return names.AUDIENCE in str(_claims(token).get("aud")) and expiry(token) > time.time()
 
 
 class Reviews:
@@ -111,6 +121,9 @@ class Reviews:
         if not token:
             raise Failure("unauthenticated", "the request has no bearer token")
         digest = hashlib.sha256(token.encode()).digest()
+        # Callers behind a proxy share an address, which stale tokens must not use up for all.
+        if not self._sign_ins.knows(digest) and _looks_current(token):
+            address += "/current"
         return await self._sign_ins.attempt(digest, address, lambda: self._owner(token, digest))
 
     async def _owner(self, token: str, digest: bytes) -> Caller:
