@@ -1,9 +1,9 @@
 """Reads from a revision's Deployment, pods and runs whether its pods can start. Pure."""
 
 import re
-from datetime import datetime
 
 from skill_operator.api.revision import Revision
+from skill_operator.controller.runs.schedule import seconds_since
 from skill_operator.kube.kinds import Object
 from skill_operator.rollout.model import Reason, Seen, because
 
@@ -51,7 +51,7 @@ def assess(
 
 
 def _overdue(pod: Object, now: float) -> str | None:
-    age = now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+    age = seconds_since(pod["metadata"]["creationTimestamp"], now)
     if pod["running"] or pod["restarts"] or age < _START_SECONDS:
         return None
     return f"{pod['metadata']['name']} has not started in {_START_SECONDS} s"

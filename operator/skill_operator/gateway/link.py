@@ -17,7 +17,7 @@ from skill_operator.gateway.errors import KINDS, Failure
 from skill_operator.gateway.wire import LONGEST_LINE, Lines, Unreachable, Wire
 
 _OUTPUT, _ERROR = b'{"output":', b'{"error":'
-_ENVELOPE = 64
+ENVELOPE = 64
 """Bytes of a last line that are not its output."""
 
 Progress = Callable[[str, Any], object]
@@ -164,7 +164,7 @@ class Link:
 
         headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        seconds, lines = 4 * revision.longest_call + 30, Lines(on_line, limit + _ENVELOPE, claim)
+        seconds, lines = 4 * revision.longest_call + 30, Lines(on_line, limit + ENVELOPE, claim)
         await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
         return last or _dropped(lines, limit)
 

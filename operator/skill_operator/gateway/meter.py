@@ -40,9 +40,6 @@ class Meter:
     def total(self) -> int:
         return sum(calls.total() for calls in list(self._calls.values()))
 
-    def in_flight(self, key: Key) -> int:
-        return self._calls[key].total() if key in self._calls else 0
-
     @contextlib.contextmanager
     def counting(self, key: Key, target: Target) -> Iterator[None]:
         name = target.revision.name

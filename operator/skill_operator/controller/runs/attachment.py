@@ -8,13 +8,10 @@ from skill_operator.api.run import MAX_PRINTED, SkillRunSpec, SkillRunStatus
 from skill_operator.gateway.call import Call
 from skill_operator.gateway.choice import checked_input
 from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.gateway.link import ENVELOPE, Link, NotStarted, Reply, Runner, read_reply
 from skill_operator.gateway.routes import Target
 from skill_operator.gateway.run_output import fitted
 from skill_operator.gateway.run_status import too_large, with_progress
-
-_ENVELOPE = 64
-"""Bytes of a runner's last line that are not the result."""
 
 
 class Attachment:
@@ -64,6 +61,6 @@ class Attachment:
                 self.reply = self._read(line)
 
     def _read(self, line: bytes) -> Reply:
-        if fitting := fitted(line, slack=_ENVELOPE):
+        if fitting := fitted(line, slack=ENVELOPE):
             return read_reply(fitting, self.runner.revision, self._target.checker)
         return Reply(0, failure=too_large())
