@@ -88,6 +88,9 @@ idleSeconds: 300
 controller:
   # One leads; the others stand by.
   replicas: 2
+  # How long the others wait for a leader that has died. A leader that cannot reach the API server
+  # for four fifths of this time restarts.
+  leaseSeconds: 15
   resources:
     requests: {cpu: 150m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -98,6 +101,10 @@ gateway:
   replicas: 2
   # A kubernetes.io/tls Secret in this namespace. With it, the Service's port speaks only HTTPS.
   tlsSecret: ""
+  # How long a stopping gateway serves as before, until every node sends new connections elsewhere.
+  stopDelaySeconds: 5
+  # How long it then asks its callers to reconnect, before it closes idle connections.
+  drainSeconds: 3
   # How long a stopping gateway may take to finish its calls. Keep it above the longest timeout.
   terminationGracePeriodSeconds: 3600
   resources:

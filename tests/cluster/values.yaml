@@ -1,6 +1,8 @@
 # What the cluster tests need beyond a default install.
 idleSeconds: 15
 orphanSeconds: 20
+controller: {leaseSeconds: 8}
+gateway: {stopDelaySeconds: 2, drainSeconds: 2}
 rateLimits:
   - {callers: "system:serviceaccount:*:hasty", perSecond: 0.1, burst: 2}
 policies:

@@ -28,6 +28,9 @@
   "runs"
   "skillPods"
 -}}
+{{- $_ := set $config "leaseSeconds" .Values.controller.leaseSeconds -}}
+{{- $_ := set $config "stopDelaySeconds" .Values.gateway.stopDelaySeconds -}}
+{{- $_ := set $config "drainSeconds" .Values.gateway.drainSeconds -}}
 {{- $_ := set $config "image" (include "skill-operator.image" .) -}}
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $config "packageIndex" (pick .Values.packageIndex "url" "proxy") -}}

@@ -45,7 +45,7 @@ spec:
           lifecycle:
             # New connections keep arriving until every node has dropped this endpoint.
             preStop:
-              sleep: {seconds: 5}
+              sleep: {seconds: {{ .Values.gateway.stopDelaySeconds }}}
           startupProbe:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 1

@@ -71,6 +71,11 @@ class Platform(Model):
     max_mcp_tools: int = 40
     orphan_seconds: float = 60
     idle_seconds: float = 300
+    lease_seconds: int = 15
+    stop_delay_seconds: int = 5
+    """The time that every node needs to learn that a gateway pod has come or is going."""
+    drain_seconds: float = 3
+    """How long a stopping gateway asks its callers to reconnect."""
 
     @classmethod
     def from_environment(cls) -> Self:

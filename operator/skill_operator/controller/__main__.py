@@ -98,8 +98,9 @@ async def main() -> None:
     # A standby reads the keys too, in case the leader and the Secret are lost together.
     keyring = Keyring(client, platform.namespace)
     standing_by = asyncio.create_task(poll(keyring.refresh))
+    lease = Lease(client, platform.namespace, names.LEASE, platform.pod, platform.lease_seconds)
     with contextlib.suppress(asyncio.CancelledError):
-        async with Lease(client, platform.namespace, names.LEASE, platform.pod).held():
+        async with lease.held():
             standing_by.cancel()
             await lead(client, platform, keyring)
     standing_by.cancel()

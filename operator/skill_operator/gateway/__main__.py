@@ -76,8 +76,8 @@ async def main() -> None:
         tasks.create_task(internal.serve([listen("", names.METRICS_PORT)]))
 
         await stopping.wait()
-        await wait_for_successor(client, platform.namespace, platform.pod)
-        await app.see_off()
+        await wait_for_successor(client, platform)
+        await app.see_off(platform.drain_seconds)
         for server in public:
             server.should_exit = True
         # The feed and the feedback stream outlive the last call, which may need both.

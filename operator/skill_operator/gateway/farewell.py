@@ -8,16 +8,14 @@ import asyncio
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_SECONDS = 3
-
 
 class Farewell:
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._leaving = app, False
 
-    async def see_off(self) -> None:
+    async def see_off(self, seconds: float) -> None:
         self._leaving = True
-        await asyncio.sleep(_SECONDS)
+        await asyncio.sleep(seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def closing(message: Message) -> None:

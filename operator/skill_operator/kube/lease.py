@@ -12,24 +12,28 @@ from skill_operator.kube.kinds import LEASE, Object
 
 log = logging.getLogger(__name__)
 
-DURATION, RENEW_DEADLINE, RETRY = 15, 12, 2
-
 
 class LeaseLost(Exception):
     pass
 
 
 class Lease:
-    def __init__(self, client: Client, namespace: str, name: str, identity: str) -> None:
+    def __init__(
+        self, client: Client, namespace: str, name: str, identity: str, seconds: int
+    ) -> None:
         self._client, self._namespace, self._name = client, namespace, name
         self._identity = identity
+        self._duration = seconds
+        # A leader that cannot renew gives up before a standby may take over.
+        self._renew_deadline = seconds * 12 / 15
+        self._retry_period = seconds * 2 / 15
         self._seen: tuple[str, float] = ("", 0)
 
     @contextlib.asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Waits for the lead. Losing it cancels the block and raises LeaseLost in a group."""
         while not await self._take(self._identity):
-            await asyncio.sleep(RETRY)
+            await asyncio.sleep(self._retry_period)
         log.info("leading")
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -42,9 +46,9 @@ class Lease:
     async def _renew(self) -> None:
         renewed = time.monotonic()
         while True:
-            await asyncio.sleep(RETRY)
+            await asyncio.sleep(self._retry_period)
             tried = time.monotonic()
-            if (left := renewed + RENEW_DEADLINE - tried) <= 0:
+            if (left := renewed + self._renew_deadline - tried) <= 0:
                 raise LeaseLost
             if await self._take(self._identity, left):
                 renewed = tried
@@ -57,7 +61,7 @@ class Lease:
                     return False
                 spec = {
                     "holderIdentity": holder,
-                    "leaseDurationSeconds": DURATION,
+                    "leaseDurationSeconds": self._duration,
                     "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
                 }
                 if lease:
@@ -75,5 +79,7 @@ class Lease:
         # Expiry is timed on this clock, since the holder's may differ.
         if self._seen[0] != lease["metadata"]["resourceVersion"]:
             self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
-        expired = time.monotonic() - self._seen[1] > DURATION
+        # The holder's duration counts, because an upgrade may have given this pod a shorter one.
+        duration = lease["spec"].get("leaseDurationSeconds", self._duration)
+        expired = time.monotonic() - self._seen[1] > duration
         return expired or lease["spec"].get("holderIdentity") in (None, "", self._identity)

@@ -8,6 +8,7 @@ import contextlib
 import time
 
 from skill_operator.api import names
+from skill_operator.api.platform import Platform
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import POD, key_of
 from skill_operator.kube.pods import slim_pod
@@ -15,11 +16,10 @@ from skill_operator.kube.pods import slim_pod
 _START_SECONDS = 120
 _CREATE_SECONDS = 10
 """With no other pod after this long, the gateways were scaled to zero."""
-_ROUTE_SECONDS = 5
-"""Time for every node to learn of a pod that has just become ready."""
 
 
-async def wait_for_successor(client: Client, namespace: str, own_name: str) -> None:
+async def wait_for_successor(client: Client, platform: Platform) -> None:
+    namespace, own_name = platform.namespace, platform.pod
     began, waited = time.monotonic(), False
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_START_SECONDS):
@@ -38,4 +38,5 @@ async def wait_for_successor(client: Client, namespace: str, own_name: str) -> N
                 waited = True
                 await asyncio.sleep(0.5)
             if waited:
-                await asyncio.sleep(_ROUTE_SECONDS)
+                # Every node must first learn of the pod that has just become ready.
+                await asyncio.sleep(platform.stop_delay_seconds)
