@@ -4,8 +4,8 @@ import json
 import time
 import tracemalloc
 
-from skill_operator.contract.load import load
-from skill_operator.contract.review import review
+from skill_operator.loader.lint.review import review
+from skill_operator.loader.load import load
 
 USUAL = 15_000
 """Bytes in the median public skill."""

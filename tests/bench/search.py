@@ -20,8 +20,8 @@ from pathlib import Path
 import httpx
 import yaml
 
-from skill_operator.cli.evaluate import searchable_texts
-from skill_operator.gateway.search import Finder
+from skill_operator.catalog.search.finder import Finder
+from skill_operator.cli.commands.evaluate import searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
 

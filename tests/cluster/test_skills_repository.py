@@ -6,9 +6,9 @@ import subprocess
 
 import yaml
 
-from skill_operator.cli.repository import chart_files
+from skill_operator.cli.scaffold.repository import chart_files
 from skill_operator.contract.bundle import assemble
-from skill_operator.contract.folder import discover
+from skill_operator.loader.folder import discover
 from tests.harness.cluster import SKILL_LABEL
 from tests.harness.commands import ROOT, SKILLCTL, helm, skillctl
 from tests.harness.skills import echo, write

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from skill_operator.contract.folder import discover
+from skill_operator.loader.folder import discover
 from tests.harness.commands import SKILLCTL, skillctl
 from tests.harness.site import refusal
 

@@ -6,7 +6,6 @@ from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus
 from skill_operator.contract.model import Contract
 from skill_operator.contract.settings import Live, Settings
-from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import (
     Command,
     Gateway,
@@ -19,6 +18,7 @@ from skill_operator.rollout.model import (
     because,
 )
 from skill_operator.rollout.status import describe
+from skill_operator.rollout.step import step
 
 CANARY = {"enabled": True, "trafficPercent": 5, "hashField": "id"}
 

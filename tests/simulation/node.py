@@ -5,7 +5,7 @@ import itertools
 import time
 
 from skill_operator.api import names
-from skill_operator.gateway.link import Link, NotStarted
+from skill_operator.calls.runner_client import Link, NotStarted
 from skill_operator.kube.kinds import label
 
 _START_SECONDS, _STOP_SECONDS = 0.5, 1

@@ -5,13 +5,13 @@ import contextvars
 import time
 
 from skill_operator.api.platform import Platform
+from skill_operator.calls.meter import Meter
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.reconciler import RunReconciler
-from skill_operator.controller.skills import SkillReconciler
+from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.gateway.cluster.feed import Feed
-from skill_operator.gateway.meter import Meter
 from skill_operator.kube.store import Follower
-from skill_operator.rollout.policy import DEFAULT_MAX_RESOURCES
+from skill_operator.policy.grants import DEFAULT_MAX_RESOURCES
 from tests.simulation.api import Connection, clone
 from tests.simulation.node import Runners
 

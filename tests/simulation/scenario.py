@@ -10,8 +10,8 @@ from functools import cache
 
 from skill_operator.api import names
 from skill_operator.api.record import KEPT_SECONDS
-from skill_operator.contract.load import load
 from skill_operator.kube import kinds
+from skill_operator.loader.load import load
 from tests.harness.skills import as_bytes, typed
 from tests.simulation import clock
 from tests.simulation.api import Api, clone

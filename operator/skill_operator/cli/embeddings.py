@@ -7,7 +7,7 @@ import typer
 from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
-    from skill_operator.gateway.search.meanings import Meanings
+    from skill_operator.catalog.search.embeddings import Meanings
 
 Model = Annotated[
     str | None,
@@ -33,8 +33,8 @@ def meanings(model: str | None, url: str | None) -> "Meanings | None":
         fail("--embeddings-url must start with http:// or https:// and hold no password", MISUSED)
 
     from skill_operator.api.platform import Embeddings
-    from skill_operator.gateway.search import meanings_from
-    from skill_operator.gateway.search.meanings import EmbeddingError
+    from skill_operator.catalog.search.embeddings import EmbeddingError
+    from skill_operator.catalog.search.finder import meanings_from
 
     try:
         return meanings_from(Embeddings(model=model, url=url or ""))

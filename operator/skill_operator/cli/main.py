@@ -6,25 +6,25 @@ import sys
 
 import typer
 
-from skill_operator.cli import (
+from skill_operator.cli.commands import (
     call,
     diff,
-    doctor,
+    disable,
     evaluate,
     forget,
     init,
-    lint,
     logs,
     mcp,
     render,
     rollouts,
-    run,
     serve,
     status,
-    switch,
     test,
     ui,
 )
+from skill_operator.cli.commands.doctor import command as doctor
+from skill_operator.cli.commands.lint import command as lint
+from skill_operator.cli.commands.run import command as run
 from skill_operator.cli.options import CommandFunction
 
 # Collecting every module's objects on the way out is a large share of a short command.
@@ -55,5 +55,5 @@ _add("Write", init.init, lint.lint, test.test, run.run, diff.diff, evaluate.eval
 _add("Serve and deploy", serve.serve, mcp.mcp, render.render)
 _add("On a cluster", call.call, call.token, ui.ui, logs.logs, doctor.doctor)
 _STEER = "On a cluster, or with --server"
-_add(_STEER, status.status, status.history, switch.disable, switch.enable)
+_add(_STEER, status.status, status.history, disable.disable, disable.enable)
 _add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry, forget.forget)

@@ -11,7 +11,7 @@ import typer
 from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
-    from skill_operator.local.machine import Machine
+    from skill_operator.local.mounts import Machine
 
 CommandFunction = Callable[..., None]
 
@@ -82,7 +82,7 @@ def read_input(option: str | None) -> dict[str, Any]:
 def machine(workdir: Path | None, env_file: Path | None) -> "Machine":
     from dotenv.parser import parse_stream
 
-    from skill_operator.local.machine import Machine
+    from skill_operator.local.mounts import Machine
 
     try:
         text = env_file.read_text("utf-8-sig") if env_file else ""

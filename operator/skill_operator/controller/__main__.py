@@ -11,21 +11,21 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.base.logs import log_as_json
+from skill_operator.base.workqueue import Handler, WorkQueue
+from skill_operator.calls.runner_client import Link
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
+from skill_operator.controller.key_rotation import Rotation
 from skill_operator.controller.metrics import LEADER, Census, measured
 from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
-from skill_operator.controller.rotation import Rotation
 from skill_operator.controller.runs.reconciler import RunReconciler
-from skill_operator.controller.skills import SkillReconciler
-from skill_operator.controller.unserved import Unserved
+from skill_operator.controller.skills.reconciler import SkillReconciler
+from skill_operator.controller.skills.unserved import Unserved
 from skill_operator.controller.watches import Watches
-from skill_operator.gateway.link import Link
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.kube.key import Keyring, attempt, poll
+from skill_operator.kube.keyring import Keyring, attempt, poll
 from skill_operator.kube.lease import Lease
-from skill_operator.logs import log_as_json
-from skill_operator.workqueue import Handler, WorkQueue
 
 WORKERS = 8
 

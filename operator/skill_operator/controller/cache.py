@@ -2,7 +2,7 @@
 
 from skill_operator.api import names
 from skill_operator.controller.policies import slim_policy
-from skill_operator.controller.surroundings import Locator
+from skill_operator.controller.workloads.cluster_addresses import Locator
 from skill_operator.kube import kinds
 from skill_operator.kube.kinds import Object, fingerprint, key_of, label
 from skill_operator.kube.pods import slim_pod

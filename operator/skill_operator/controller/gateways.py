@@ -10,8 +10,8 @@ import aiohttp
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
+from skill_operator.calls.runner_client import Link
 from skill_operator.gateway.cluster.internal import feedback_authorization
-from skill_operator.gateway.link import Link
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import POD, Object, key_of
 from skill_operator.kube.pods import slim_pod

@@ -9,9 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from skill_operator.api.names import Key
+from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.kinds import key_of
-from skill_operator.workqueue import Handler, WorkQueue
 
 LEADER = Gauge("skill_controller_leader", "1 while this controller holds the Lease.")
 ROLLOUTS = Counter("skill_rollouts", "Changes of a Skill's Ready condition.", ["reason"])

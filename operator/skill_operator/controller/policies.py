@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.policy import SkillPolicySpec
+from skill_operator.base.workqueue import WorkQueue
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import POLICY, Object, key_of, label
 from skill_operator.kube.store import Store, slim
-from skill_operator.rollout.policy import Ceiling, ceiling_for
-from skill_operator.workqueue import WorkQueue
+from skill_operator.policy.grants import Ceiling, ceiling_for
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from typing import Any
 import kopf
 
 from skill_operator.api import names
-from skill_operator.controller.audit import DeadWatch, audit
+from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.resync import DeadWatch, audit
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.nesting import flatten_responses
 from skill_operator.kube.store import FORBIDDEN_SECONDS, Follower, Store, fill
-from skill_operator.workqueue import Handler
 
 log = logging.getLogger(__name__)
 

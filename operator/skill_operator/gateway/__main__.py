@@ -8,8 +8,15 @@ from prometheus_client import Gauge, disable_created_metrics
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.base.logs import log_as_json
+from skill_operator.calls.audit import audit_to_stdout, retire_series
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.runner_client import Link
+from skill_operator.calls.stages.rates import Rates
+from skill_operator.catalog.search.finder import Finder, meanings_from
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
+from skill_operator.gateway.cluster.connection_drain import Farewell
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
@@ -17,16 +24,9 @@ from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.runs import SkillRuns
 from skill_operator.gateway.cluster.successor import wait_for_successor
-from skill_operator.gateway.farewell import Farewell
-from skill_operator.gateway.http import HttpFront
-from skill_operator.gateway.link import Link
-from skill_operator.gateway.pipeline import Pipeline
-from skill_operator.gateway.rates import Rates
-from skill_operator.gateway.record import audit_to_stdout, retire_series
-from skill_operator.gateway.search import Finder, meanings_from
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.kube.client import Client
-from skill_operator.kube.key import Keyring, poll
-from skill_operator.logs import log_as_json
+from skill_operator.kube.keyring import Keyring, poll
 
 
 async def main() -> None:

@@ -15,10 +15,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skill_operator.gateway.http import HttpFront, no_such_route
-from skill_operator.gateway.mcp.door import Door
+from skill_operator.gateway.http.front import HttpFront, no_such_route
+from skill_operator.gateway.http.well_known import well_known_routes
+from skill_operator.gateway.mcp.endpoint import Door
 from skill_operator.gateway.ui import ui_routes
-from skill_operator.gateway.well_known import well_known_routes
 
 MAX_MCP_TOOLS = 40
 _TCP_OPTIONS = {

@@ -7,9 +7,9 @@ import pydantic_core
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Send
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.budget import SMALL, Claim
 from skill_operator.contract import exact_json
-from skill_operator.gateway.budget import SMALL, Claim
-from skill_operator.gateway.errors import Failure
 
 MAX_BODY = 4 * 2**20
 ROOM_SECONDS = 30

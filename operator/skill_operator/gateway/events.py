@@ -7,8 +7,8 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
+from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
-from skill_operator.gateway.call import Call
 
 _KEEP_ALIVE_SECONDS = 15
 _MAX_EVENTS = 2000

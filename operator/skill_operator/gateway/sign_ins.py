@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Hashable
 from weakref import WeakValueDictionary
 
 from skill_operator.api.platform import RateLimit
-from skill_operator.gateway.access import Caller
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.rates import Buckets
+from skill_operator.base.errors import Failure
+from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.rates import Buckets
 
 PER_ADDRESS = RateLimit(per_second=5, burst=100)
 PER_TOKEN = RateLimit(per_second=1, burst=20)

@@ -13,9 +13,9 @@ from kubernetes.aio.client import ApiClient, Configuration
 from prometheus_client import Counter
 from yaml import YAMLError
 
+from skill_operator.base.workqueue import Retry
 from skill_operator.kube.kinds import POD, Kind, Object
 from skill_operator.kube.nesting import flattened
-from skill_operator.workqueue import Retry
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WATCH_SECONDS = 50

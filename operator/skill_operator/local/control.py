@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
 from skill_operator.contract.settings import Model
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import Driver
 from skill_operator.local.skill import Skill
 from skill_operator.rollout.model import Command

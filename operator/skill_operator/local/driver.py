@@ -10,21 +10,21 @@ from pathlib import Path
 from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.workqueue import WorkQueue
+from skill_operator.calls.meter import Meter
+from skill_operator.calls.routes import RouteTable
+from skill_operator.calls.runner_client import Link
 from skill_operator.contract.model import Files, Loaded
-from skill_operator.gateway.link import Link
-from skill_operator.gateway.meter import Meter
-from skill_operator.gateway.routes import RouteTable
-from skill_operator.local.machine import Machine
+from skill_operator.local.mounts import Machine
 from skill_operator.local.processes import NAMESPACE
 from skill_operator.local.records import Records
 from skill_operator.local.skill import Skill
 from skill_operator.rollout.feedback import Feedback
-from skill_operator.rollout.machine import step
 from skill_operator.rollout.model import NOT_RECORDED, Command, Observed, Source, because
 from skill_operator.rollout.records import inherit
 from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
-from skill_operator.workqueue import WorkQueue
+from skill_operator.rollout.step import step
 
 _IDLE_SECONDS = 300
 _SCAN_SECONDS = 1

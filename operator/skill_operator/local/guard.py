@@ -10,11 +10,11 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.api.names import Key
-from skill_operator.gateway.access import Caller
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import error_response
-from skill_operator.gateway.record import Audit, record
+from skill_operator.base.errors import Failure
+from skill_operator.calls.audit import Audit, record
+from skill_operator.calls.context import Call
+from skill_operator.calls.stages.access import Caller
+from skill_operator.gateway.http.front import error_response
 from skill_operator.gateway.sign_ins import SignIns
 
 _USER = Caller("local")

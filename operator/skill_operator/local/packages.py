@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from skill_operator.api.revision import Revision
-from skill_operator.installer import run_uv
+from skill_operator.packages.installer import run_uv
 
 
 class Packages:

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import skill_operator.runner
 from skill_operator.api.revision import Revision
+from skill_operator.base.errors import Failure
+from skill_operator.calls.runner_client import Link, NotStarted, Runner, token_hash
 from skill_operator.contract.model import Definition
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Link, NotStarted, Runner, token_hash
-from skill_operator.installer import InstallFailed, failed_install
-from skill_operator.local.machine import Machine
-from skill_operator.rollout.confinement import runner_config
+from skill_operator.local.mounts import Machine
+from skill_operator.packages.installer import InstallFailed, failed_install
+from skill_operator.policy.confinement import runner_config
 from skill_operator.rollout.model import Reason, Seen, because
 
 log = logging.getLogger(__name__)

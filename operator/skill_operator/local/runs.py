@@ -11,14 +11,14 @@ from typing import Any
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors.runs import Run, check_repeat, request_digest, too_many_keys
+from skill_operator.calls.runner_client import Reply
 from skill_operator.contract.exact_json import Text
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Reply
-from skill_operator.gateway.run_output import fitted
-from skill_operator.gateway.run_status import concluded, result_dropped, with_progress
-from skill_operator.gateway.runs import Run, check_repeat, request_digest, too_many_keys
 from skill_operator.local.results import Results
+from skill_operator.runs.output import fitted
+from skill_operator.runs.status import concluded, result_dropped, with_progress
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.routes import Target
+from skill_operator.calls.runner_client import Link, Progress, Reply, Runner, read_reply
+from skill_operator.calls.stages.choice import checked_input
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.model import Definition
-from skill_operator.gateway.checks import problems
-from skill_operator.gateway.choice import checked_input
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Link, Progress, Reply, Runner, read_reply
-from skill_operator.gateway.routes import Target
-from skill_operator.local.machine import Machine
+from skill_operator.driver.checks import problems
+from skill_operator.local.mounts import Machine
 from skill_operator.local.processes import Process, local_revision
 
 

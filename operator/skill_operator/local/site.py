@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.gateway.link import Link
-from skill_operator.gateway.pipeline import Pipeline
-from skill_operator.gateway.rates import Rates
-from skill_operator.gateway.record import Audit
+from skill_operator.calls.audit import Audit
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.runner_client import Link
+from skill_operator.calls.stages.rates import Rates
 from skill_operator.local.driver import Driver
 from skill_operator.local.folder import FolderFeed
 from skill_operator.local.guard import LocalUser
-from skill_operator.local.machine import Machine
+from skill_operator.local.mounts import Machine
 from skill_operator.local.records import Records
 from skill_operator.local.runs import MemoryRuns
 

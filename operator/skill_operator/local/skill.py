@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 
 from skill_operator.api.skill import SkillStatus
+from skill_operator.calls.runner_client import Link
 from skill_operator.contract.bundle import pack, unpack
-from skill_operator.contract.load import load
 from skill_operator.contract.model import Definition, Files
-from skill_operator.gateway.link import Link
-from skill_operator.gateway.supervisor import Supervisor
-from skill_operator.local.machine import Machine
+from skill_operator.driver.supervisor import Supervisor
+from skill_operator.loader.load import load
+from skill_operator.local.mounts import Machine
 from skill_operator.local.processes import Process, Replicas, local_revision
 from skill_operator.local.records import KeptBundle, Record, Records
 from skill_operator.rollout.canary import CHECK_FAILED

@@ -1,9 +1,9 @@
 """Decides which revisions and live settings a namespace's policy admits."""
 
-from skill_operator.contract.restrictions import narrowest
 from skill_operator.contract.settings import Live
+from skill_operator.loader.restrictions import narrowest
+from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.model import Observed, Reason, Seen, State, because
-from skill_operator.rollout.policy import missing_grants
 
 
 def refusal_of(seen: Seen, live: Live, observed: Observed) -> Reason | None:

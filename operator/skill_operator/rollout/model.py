@@ -8,9 +8,9 @@ from pydantic import ConfigDict, ValidationError
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
-from skill_operator.contract.restrictions import Restrictions
 from skill_operator.contract.settings import Live, Model
-from skill_operator.rollout.policy import Ceiling
+from skill_operator.loader.restrictions import Restrictions
+from skill_operator.policy.grants import Ceiling
 
 KEPT_REVISIONS = 10
 NOT_RECORDED = "Its canary, holds and `disable` cannot be recorded, and may be lost"

@@ -13,13 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import process
 from .config import Config, checksum
+from .launch import process
 from .log import MUTED, log
 from .revision import Revision
-from .routes import Routes
 from .sandbox import isolates_calls, unenforced
-from .server import Server
+from .server.http_server import Server
+from .server.routes import Routes
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}

@@ -11,18 +11,19 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from . import inside, interpreter, sandbox
+from . import inside, sandbox
+from .call.disk import DiskMonitor
+from .call.environment import Environment
+from .call.watch import Watch
+from .call.workspace import TEMP, Workspaces, remove
 from .config import Config
-from .disk import DiskMonitor
-from .environment import Environment
 from .errors import CallError, Problem
+from .launch import interpreter
+from .launch.fork import WarmParent
+from .launch.process import Process, spawn
+from .launch.worker import Worker
 from .log import log
-from .process import Process, spawn
 from .sandbox import grants
-from .warm import WarmParent
-from .watch import Watch
-from .worker import Worker
-from .workspace import TEMP, Workspaces, remove
 
 CHECK_SECONDS = 30
 MOST_WARNINGS = 10

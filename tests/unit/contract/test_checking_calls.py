@@ -5,7 +5,7 @@ import pytest
 
 from skill_operator.contract.compatibility import breaking_changes, major_rose
 from skill_operator.contract.schema import Checker, Mismatch
-from tests.unit.contract.samples import SAMPLES, edited, good, manifest
+from tests.unit.loader.samples import SAMPLES, edited, good, manifest
 
 ORDER = {"user_id": "u1", "grams": 7}
 QUOTE = {"price": 12, "currency": "CNY", "speed": "standard", "surcharges": []}

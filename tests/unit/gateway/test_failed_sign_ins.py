@@ -6,9 +6,9 @@ import json
 import time
 from collections import Counter
 
-from skill_operator.gateway.access import Caller
+from skill_operator.base.errors import Failure
+from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.reviews import Reviews
-from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignIns
 from skill_operator.local.guard import LocalUser
 

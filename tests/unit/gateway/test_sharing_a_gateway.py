@@ -10,16 +10,18 @@ import httpx
 import pytest
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.contract.load import load
-from skill_operator.gateway import bodies, dispatch, pipeline, wire
-from skill_operator.gateway.access import Caller
+from skill_operator.calls import connection_pool, pipeline
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors import pods
+from skill_operator.calls.routes import RouteTable
+from skill_operator.calls.runner_client import Link
+from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.rates import Rates
+from skill_operator.catalog.bundles import Bundles
+from skill_operator.gateway import bodies
 from skill_operator.gateway.app import Server, application, listen
-from skill_operator.gateway.bundles import Bundles
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.http import HttpFront
-from skill_operator.gateway.link import Link
-from skill_operator.gateway.rates import Rates
-from skill_operator.gateway.routes import RouteTable
+from skill_operator.gateway.http.front import HttpFront
+from skill_operator.loader.load import load
 from skill_operator.local.processes import local_revision
 from tests.harness import sockets
 from tests.harness.site import refusal
@@ -112,7 +114,7 @@ async def large(_):
 
 @pytest.mark.parametrize("way", [sockets.over_http, sockets.as_events, sockets.over_mcp])
 async def test_unread_replies_hold_up_only_their_own_callers_calls(monkeypatch, way):
-    monkeypatch.setattr(dispatch, "_MAX_UNREAD", 2.5 * MIB)
+    monkeypatch.setattr(pods, "_MAX_UNREAD", 2.5 * MIB)
     async with gateway(large, concurrency=1) as site:
         connections = [site.unread("slow", "slow", way) for _ in range(8)]
         await until(lambda: len(site.ran) >= 3 and not site.in_flight())
@@ -140,7 +142,7 @@ async def test_results_that_arrive_together_wait_for_room(monkeypatch):
 
 async def test_a_result_that_finds_no_room_is_not_retryable(monkeypatch):
     monkeypatch.setattr(pipeline, "REPLY_BYTES", 3 * MIB)
-    monkeypatch.setattr(wire, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(connection_pool, "_PAUSE_SECONDS", 0.05)
     async with gateway(large) as site:
         with contextlib.closing(site.unread("slow", "first")):
             await until(lambda: site.ran and not site.in_flight())
@@ -151,7 +153,7 @@ async def test_a_result_that_finds_no_room_is_not_retryable(monkeypatch):
 
 
 async def test_one_caller_cannot_fill_a_skills_queue(monkeypatch):
-    monkeypatch.setattr(dispatch, "PLACES_PER_SKILL", 8)
+    monkeypatch.setattr(pods, "PLACES_PER_SKILL", 8)
     go, answer = held()
     async with gateway(answer, concurrency=1) as site:
         calls = [asyncio.create_task(site.call("many", "many")) for _ in range(4)]

@@ -4,9 +4,9 @@ import pytest
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
-from skill_operator.cli.install_checks import InstallChecks
+from skill_operator.cli.commands.doctor.install_checks import InstallChecks
 from skill_operator.controller.resources.pod import pod_template
-from skill_operator.kube.key import (
+from skill_operator.kube.keyring import (
     ONLY_KEY_ANNOTATION,
     Keyring,
     attempt,

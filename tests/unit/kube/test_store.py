@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from skill_operator.controller.audit import audit
+from skill_operator.controller.resync import audit
 from skill_operator.kube import store as stores
 from skill_operator.kube.kinds import RUN, SKILL, key_of
 from skill_operator.kube.nesting import MAX_DEPTH, flatten_responses, flattened

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skill_operator.contract.load import load
+from skill_operator.loader.load import load
 from skill_operator.rollout.source import source_of
 from tests.harness.skills import as_bytes, sample
 from tests.harness.world import World

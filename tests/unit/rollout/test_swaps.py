@@ -2,8 +2,8 @@
 
 import pytest
 
+from skill_operator.policy.grants import ceiling_for
 from skill_operator.rollout.model import Source, because
-from skill_operator.rollout.policy import ceiling_for
 from tests.harness.world import World
 
 

@@ -4,7 +4,7 @@ from skill_operator.api import names
 from skill_operator.api.revision import Revision
 from skill_operator.controller.resources.metadata import MANAGED, child_metadata, selector
 from skill_operator.kube.kinds import CONFIG_MAP, Object
-from skill_operator.rollout.confinement import runner_config
+from skill_operator.policy.confinement import runner_config
 from skill_operator.runner import config
 
 

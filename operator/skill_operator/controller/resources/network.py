@@ -13,8 +13,8 @@ from skill_operator.controller.resources.metadata import (
     shared_metadata,
 )
 from skill_operator.kube.kinds import NETWORK_POLICY, Object
-from skill_operator.rollout import addresses
-from skill_operator.rollout.policy import Ceiling
+from skill_operator.policy import addresses
+from skill_operator.policy.grants import Ceiling
 
 
 @dataclass(frozen=True)

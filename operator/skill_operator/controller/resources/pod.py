@@ -5,15 +5,15 @@ import math
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
+from skill_operator.calls.runner_client import token_hash
 from skill_operator.contract.settings import Permissions
 from skill_operator.controller.resources import runtime
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.rbac import account_name
 from skill_operator.controller.resources.runtime import ROOT
-from skill_operator.gateway.link import token_hash
 from skill_operator.kube.kinds import Object
-from skill_operator.rollout.resources import container_resources, scratch_size
+from skill_operator.policy.resources import container_resources, scratch_size
 
 _USER = 65532
 _LOCKED = {

@@ -2,14 +2,14 @@
 
 from skill_operator.api.names import Key
 from skill_operator.api.run import SkillRunSpec
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors.runs import sized
+from skill_operator.calls.routes import Route, build_route
+from skill_operator.calls.stages.choice import Choice, choose
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.revisions import Revisions
-from skill_operator.controller.status import read_state, read_status
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.choice import Choice, choose
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.routes import Route, build_route
-from skill_operator.gateway.runs import sized
+from skill_operator.controller.skills.status import read_state, read_status
 from skill_operator.kube.kinds import Object, is_disabled
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from skill_operator.api.run import MAX_PRINTED, SkillRunSpec, SkillRunStatus
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.choice import checked_input
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import ENVELOPE, Link, NotStarted, Reply, Runner, read_reply
-from skill_operator.gateway.routes import Target
-from skill_operator.gateway.run_output import fitted
-from skill_operator.gateway.run_status import too_large, with_progress
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Target
+from skill_operator.calls.runner_client import ENVELOPE, Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.calls.stages.choice import checked_input
+from skill_operator.runs.output import fitted
+from skill_operator.runs.status import too_large, with_progress
 
 
 class Attachment:

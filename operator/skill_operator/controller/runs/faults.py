@@ -1,6 +1,6 @@
 """Why a run's pod will not start or has ended, as the error that its caller gets. Pure."""
 
-from skill_operator.gateway.errors import Failure
+from skill_operator.base.errors import Failure
 from skill_operator.kube.kinds import Object
 
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")

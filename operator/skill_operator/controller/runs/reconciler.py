@@ -9,6 +9,10 @@ from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.base.errors import Failure
+from skill_operator.base.workqueue import Retry, WorkQueue
+from skill_operator.calls.audit import audit_line, audit_to_stdout
+from skill_operator.calls.runner_client import Link, NotStarted, Reply
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
@@ -20,17 +24,13 @@ from skill_operator.controller.runs.jobs import Jobs
 from skill_operator.controller.runs.schedule import seconds_since, skill_key
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
-from skill_operator.controller.skills import SkillReconciler
-from skill_operator.controller.status import read_status
-from skill_operator.controller.workloads import runner_of
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Link, NotStarted, Reply
-from skill_operator.gateway.record import audit_line, audit_to_stdout
+from skill_operator.controller.skills.reconciler import SkillReconciler
+from skill_operator.controller.skills.status import read_status
+from skill_operator.controller.workloads.reconciler import runner_of
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
+from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.analysis import Sample
-from skill_operator.rollout.policy import missing_grants
-from skill_operator.workqueue import Retry, WorkQueue
 
 _SCHEDULE: Key = ("", "")
 """The key under which all runs are looked at together."""

@@ -12,7 +12,7 @@ from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.runs.admission import is_stopped
 from skill_operator.controller.runs.schedule import expired, skill_key, startable
 from skill_operator.controller.runs.status import RunWriter
-from skill_operator.controller.status import read_status
+from skill_operator.controller.skills.status import read_status
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.rollout.status import timestamp

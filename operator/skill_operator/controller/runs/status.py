@@ -5,13 +5,13 @@ import contextlib
 import time
 
 from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
+from skill_operator.base.errors import Failure
+from skill_operator.calls.runner_client import Reply
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.link import Reply
-from skill_operator.gateway.run_status import concluded, result_dropped, too_large
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
+from skill_operator.runs.status import concluded, result_dropped, too_large
 
 
 class RunWriter:

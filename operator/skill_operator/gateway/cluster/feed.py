@@ -13,16 +13,16 @@ from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.errors import Failure
+from skill_operator.base.workqueue import WorkQueue
+from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack
 from skill_operator.contract.model import Files
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.routes import RouteTable
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
 from skill_operator.kube.pods import slim_pod
 from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Follower, Store, skill_of, slim
-from skill_operator.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 

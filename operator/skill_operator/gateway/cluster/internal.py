@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from skill_operator.gateway.link import Link, sign
-from skill_operator.gateway.meter import Meter
+from skill_operator.calls.meter import Meter
+from skill_operator.calls.runner_client import Link, sign
 
 
 def feedback_authorization(key: bytes, pod: str) -> str:

@@ -20,7 +20,7 @@ from yarl import URL
 
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
-from skill_operator.gateway.link import Link, sign
+from skill_operator.calls.runner_client import Link, sign
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from typing import Any, Generic, TypeVar
 
 from skill_operator.api import names
 from skill_operator.api.names import Key
-from skill_operator.gateway.access import Caller
+from skill_operator.base.errors import Failure
+from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.grants import Grants
-from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.sign_ins import SignIns
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.runs import too_many_keys
+from skill_operator.base.errors import Failure
+from skill_operator.calls.executors.runs import too_many_keys
 from skill_operator.kube.kinds import Object, key_of
 
 

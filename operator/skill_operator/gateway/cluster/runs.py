@@ -8,10 +8,10 @@ from weakref import WeakValueDictionary
 from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
-from skill_operator.gateway.call import Call
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.runs import Run, check_repeat, request_digest
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store

@@ -4,12 +4,12 @@ import asyncio
 import itertools
 from typing import Any
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
 from skill_operator.contract import exact_json
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
 from skill_operator.gateway.events import Backlog
 from skill_operator.gateway.mcp.protocol import Context, wants_progress
-from skill_operator.gateway.pipeline import Pipeline
 
 _MAX_MESSAGE = 2**14
 """Bytes of a progress message. It is for a person to read, and the SDK copies it several times."""

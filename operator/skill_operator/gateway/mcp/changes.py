@@ -5,9 +5,9 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.pipeline import Pipeline
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
 
 Lists = dict[str, object]
 """What a caller would be given, by the notification that announces a change to it."""

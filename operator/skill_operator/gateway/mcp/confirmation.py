@@ -5,9 +5,9 @@ import json
 
 from mcp import types
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
 
 _SHOWN = 1000
 _FORM = {

@@ -4,9 +4,9 @@ import json
 
 from mcp import types
 
+from skill_operator.catalog import descriptions
 from skill_operator.contract import exact_json
-from skill_operator.gateway import catalog
-from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.mcp import results
 from skill_operator.gateway.mcp.resources import contents, uri
 from skill_operator.gateway.mcp.splices import McpCall, is_utf8
@@ -20,7 +20,7 @@ _FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "con
 async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolResult:
     found = []
     for route in await front.finder.find(query, await front.pipeline.visible(call), limit=5):
-        about = catalog.shown(route, call).contract.model_dump(
+        about = descriptions.shown(route, call).contract.model_dump(
             include={"description", "shape", *_FOR_USE}, exclude_none=True
         )
         found.append({"name": front.pipeline.routes.name_for(route.key), **about})
@@ -31,12 +31,14 @@ async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolR
 async def read(front: HttpFront, call: McpCall, path: str, offset: int) -> types.CallToolResult:
     assert call.key
     if path := path.removeprefix("./"):
-        data = await catalog.read_file(front.bundles, call, path)
+        data = await descriptions.read_file(front.bundles, call, path)
         if is_utf8(data):
             return results.text(_page(data.decode(), offset))
         file = contents(call, uri(call.key, path), data)
         return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
-    details = await catalog.details(front.bundles, call, front.pipeline.routes.name_for(call.key))
+    details = await descriptions.details(
+        front.bundles, call, front.pipeline.routes.name_for(call.key)
+    )
     result = results.text(_page(details["instructions"], offset))
     if not offset:
         about = {key: details[key] for key in _FOR_CALLS if details[key]}

@@ -8,13 +8,13 @@ from urllib.parse import quote, unquote
 from mcp import types
 
 from skill_operator.api.names import Key
-from skill_operator.gateway import standard
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Target
+from skill_operator.catalog import agent_skills
 from skill_operator.gateway.bodies import no_room
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.mcp.splices import McpCall, is_utf8
-from skill_operator.gateway.routes import Target
 
 _PAGE = 100
 _ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
@@ -24,7 +24,7 @@ class GetSkillParams(types.RequestParams):
     uri: str
 
 
-def uri(key: Key, path: str = standard.DOCUMENT) -> str:
+def uri(key: Key, path: str = agent_skills.DOCUMENT) -> str:
     return f"skill://{key[0]}/{key[1]}/{quote(path)}"
 
 
@@ -67,13 +67,13 @@ class Resources:
 
     async def get_skill(self, call: Call, params: GetSkillParams) -> object:
         key, target, path = await self._located(call, params.uri)
-        if path != standard.DOCUMENT:
+        if path != agent_skills.DOCUMENT:
             raise Failure("not_found", f"the URI of this skill is {uri(key)}")
         return {"skill": await self._entry(call, key, target), **_ENVELOPE}
 
     async def read(self, call: McpCall, params: types.ReadResourceRequestParams) -> object:
         key, target, path = await self._located(call, params.uri)
-        data = await standard.read(self._bundles, call, target, lambda files: files.get(path))
+        data = await agent_skills.read(self._bundles, call, target, lambda files: files.get(path))
         if data is None:
             raise Failure("not_found", f"{key[1]} has no file {path[:200]!r}")
         return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
@@ -83,20 +83,20 @@ class Resources:
             raise Failure("not_found", "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
         call.key = parts[1], parts[2]
         call.route = await self._pipeline.authorised(call)
-        return call.key, standard.served(call.route, call), unquote(parts[3])
+        return call.key, agent_skills.served(call.route, call), unquote(parts[3])
 
     async def _page(
         self, call: Call, cursor: str | None
     ) -> tuple[dict[Key, Target], dict[str, str]]:
         """The cursor is the last skill given, which means the same to every gateway."""
-        skills = standard.among(await self._pipeline.visible(call), call)
+        skills = agent_skills.among(await self._pipeline.visible(call), call)
         after = tuple((cursor or "").split("/"))
         keys = [key for key in skills if key > after]
         more = {"nextCursor": "/".join(keys[_PAGE - 1])} if len(keys) > _PAGE else {}
         return {key: skills[key] for key in keys[:_PAGE]}, more
 
     async def _entry(self, call: Call, key: Key, target: Target) -> dict[str, Any]:
-        manifest = await standard.manifest(self._bundles, call, target)
+        manifest = await agent_skills.manifest(self._bundles, call, target)
         resources = [
             {"uri": uri(key, path), "digest": digest, "size": size}
             for path, digest, size in manifest.files

@@ -2,8 +2,8 @@
 
 from mcp import types
 
+from skill_operator.base.errors import KINDS, Failure
 from skill_operator.contract import exact_json
-from skill_operator.gateway.errors import KINDS, Failure
 from skill_operator.gateway.mcp.splices import McpCall
 
 _HINTS = {

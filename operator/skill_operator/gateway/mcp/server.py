@@ -7,13 +7,13 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
+from skill_operator.base.errors import KINDS, Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.stages.choice import checked
+from skill_operator.catalog import agent_skills
 from skill_operator.contract import exact_json
 from skill_operator.contract.schema import Checker
-from skill_operator.gateway import standard
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.choice import checked
-from skill_operator.gateway.errors import KINDS, Failure
-from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.mcp import confirmation, protocol, reading, results, tools
 from skill_operator.gateway.mcp.calls import Calls
 from skill_operator.gateway.mcp.changes import Changes, Lists
@@ -62,7 +62,7 @@ class McpFront:
     async def _lists(self, call: Call) -> Lists:
         visible = await self._pipeline.visible(call)
         listed = tools.listed(self._routes, visible, call, self._max_tools)
-        documents = [target.revision.uid for target in standard.among(visible, call).values()]
+        documents = [target.revision.uid for target in agent_skills.among(visible, call).values()]
         return dict(zip(protocol.EVENTS, (listed, documents), strict=True))
 
     async def _listen(

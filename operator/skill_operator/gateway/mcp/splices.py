@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
-from skill_operator.gateway.call import Call
 
 _MARK = os.urandom(12).hex()
 _PLACEHOLDER = re.compile(rb'\{"%b(\d+)":0\}|"%b(\d+)"' % (_MARK.encode(), _MARK.encode()))

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 from mcp import types
 
 from skill_operator.api.revision import Revision
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Route, RouteTable, Target
+from skill_operator.catalog.agent_skills import shown_target
+from skill_operator.catalog.descriptions import tool_description
 from skill_operator.contract.model import Contract
-from skill_operator.gateway.call import Call
-from skill_operator.gateway.catalog import tool_description
-from skill_operator.gateway.routes import Route, RouteTable, Target
-from skill_operator.gateway.standard import shown_target
 
 MAX_NAME = 48
 """Clients allow 64 characters, and put a prefix such as `mcp__skills__` among them."""

@@ -2,7 +2,7 @@
 
 from starlette.routing import Route
 
-from skill_operator.gateway.http import HttpFront
+from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.ui.page import page_routes
 from skill_operator.gateway.ui.revisions import list_revisions
 

@@ -15,8 +15,8 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from yarl import URL
 
-from skill_operator.gateway.errors import Failure
-from skill_operator.gateway.http import error_response, no_such_route
+from skill_operator.base.errors import Failure
+from skill_operator.gateway.http.front import error_response, no_such_route
 from skill_operator.gateway.ui.page import page_routes
 from skill_operator.kube.client import ApiError
 

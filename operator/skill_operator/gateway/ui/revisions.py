@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from skill_operator.api.skill import KeptRevision
-from skill_operator.gateway.call import Call
+from skill_operator.calls.context import Call
 from skill_operator.rollout.model import State
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..config import Config
-from . import grants, landlock, referee, seccomp, shared_memory
+from . import grants, landlock, seccomp, shared_memory, syscall_handler
 from .kernel import SUPPORTED, drop_capabilities, syscall
 from .notification import PATH_MAX
 from .shared_memory import SharedMemory
@@ -84,7 +84,7 @@ class Sandbox:
         if seccomp.available():
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
             self._filter = seccomp.build(config.network, _refereed(), by_path)
-        self._calls: dict[int, referee.Owned] = {}
+        self._calls: dict[int, syscall_handler.Owned] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
         shared = grants.shared(config, [skill, *needed], private, local) if landlock.abi() else {}
         self._lent_memory = [path for path in shared if path.is_relative_to(shared_memory.FOLDER)]
@@ -136,7 +136,7 @@ class Sandbox:
     def owning(self, mark: int, workspace: Path) -> Iterator[SharedMemory]:
         """Tells the referee which files are a call's own. Its shared memory ends with the block."""
         memory = SharedMemory(mark, self._lent_memory)
-        self._calls[mark] = referee.Owned([workspace, *self._changeable], memory)
+        self._calls[mark] = syscall_handler.Owned([workspace, *self._changeable], memory)
         try:
             yield memory
         finally:
@@ -144,4 +144,4 @@ class Sandbox:
             memory.close()
 
     def referee(self, listener: int) -> None:
-        threading.Thread(target=referee.serve, args=(listener, self._calls)).start()
+        threading.Thread(target=syscall_handler.serve, args=(listener, self._calls)).start()

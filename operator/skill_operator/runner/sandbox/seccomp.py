@@ -9,7 +9,7 @@ import struct
 from contextlib import suppress
 from functools import cache
 
-from . import landlock, metadata, referee, shared_memory
+from . import landlock, metadata, shared_memory, syscall_handler
 from .kernel import AUDIT_ARCH, NUMBERS, SUPPORTED, syscall
 from .notification import AT_FDCWD
 
@@ -79,7 +79,7 @@ def _rules(network: bool, refereed: bool) -> dict[str, Code]:
     pair = allow if socket.AF_UNIX in families else connected
     rules["socketpair"] = _when(0, [socket.AF_UNIX], pair, deny)
 
-    rules |= dict.fromkeys(referee.SCHEDULING, _when(0, [0], allow, ask))
+    rules |= dict.fromkeys(syscall_handler.SCHEDULING, _when(0, [0], allow, ask))
     rules["setpriority"] = _when(0, [0], _when(1, [0], allow, ask), deny)
     rules["ioprio_set"] = _when(0, [1], _when(1, [0], allow, ask), deny)
     # RLIMIT_RSS is the mark of a call's processes. Setting it does nothing in any case.
@@ -93,7 +93,7 @@ def _rules(network: bool, refereed: bool) -> dict[str, Code]:
     if refereed:
         rules |= dict.fromkeys(metadata.SYSCALLS, ask)
         if landlock.abi() < landlock.SCOPE_ABI:
-            rules |= dict.fromkeys(referee.SIGNALS, ask)
+            rules |= dict.fromkeys(syscall_handler.SIGNALS, ask)
             rules["pidfd_send_signal"] = _do(_ABSENT)
             rules["fcntl"] = _when(1, _SIGIO_BY_FCNTL, deny, allow)
             requests = requests + _SIGIO_BY_IOCTL

@@ -9,7 +9,7 @@ import os
 import threading
 from pathlib import Path
 
-from .. import family
+from . import process_tree
 from .kernel import failure, syscall
 from .notification import AT_FDCWD, Notification
 
@@ -56,7 +56,9 @@ class SharedMemory:
             return {}
         with self._lock:
             files = [os.fstat(fd) for fd in self._files.values()]
-        files += [file for _, file in family.deleted_files(pids) if file.st_dev == self._device]
+        files += [
+            file for _, file in process_tree.deleted_files(pids) if file.st_dev == self._device
+        ]
         return {file.st_ino: file.st_blocks * 512 for file in files}
 
     def owns(self, target: Path) -> bool:

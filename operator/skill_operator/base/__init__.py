@@ -1,0 +1,1 @@
+"""What every layer uses: errors, the clock, logs and the work queue."""

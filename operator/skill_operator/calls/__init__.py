@@ -1,0 +1,1 @@
+"""Carries a call from a front to a runner, on a cluster and under `serve` alike."""

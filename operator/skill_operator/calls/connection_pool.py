@@ -1,0 +1,178 @@
+"""Keep-alive HTTP connections to runners. A general client costs more than the rest of a call."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import cast
+
+import httptools
+
+from skill_operator.calls.budget import SMALL, Claim
+
+_CONNECT_SECONDS = 2
+_PAUSE_SECONDS = 20
+"""A runner gives up on a reader after 30."""
+_USUAL_LINE = 4 * 2**20 + SMALL
+"""Only a script's result can be longer."""
+LONGEST_LINE = 64 * 2**20
+
+
+class Lines:
+    """Splits a body into lines as it arrives.
+
+    A long line is read only once its claim has room. One that is too long, or that finds no room
+    in time, is dropped as it arrives.
+    """
+
+    def __init__(self, on_line: Callable[[bytes], object], longest: int, claim: Claim) -> None:
+        self._on_line, self._longest, self._claim = on_line, longest, claim
+        self._pieces: list[bytes] = []
+        self._length, self._dropping = 0, False
+        self.crowded_out = False
+        """The last line that was dropped found no room."""
+
+    def feed(self, chunk: bytes) -> None:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            self._add(end)
+            line = b"".join(self._pieces)
+            self._pieces, self._length, self._dropping = [], 0, False
+            self._claim.resize(len(line), force=True)
+            if line:
+                self._on_line(line)
+        self._add(rest)
+
+    def _add(self, piece: bytes) -> None:
+        self._length += len(piece)
+        if self._length > self._longest:
+            self._drop(crowded_out=False)
+        elif not self._dropping:
+            self._pieces.append(piece)
+
+    def _drop(self, *, crowded_out: bool) -> None:
+        self._pieces.clear()
+        self._dropping, self.crowded_out = True, crowded_out
+
+    def wanted(self, body_length: int) -> int:
+        """The size that the claim must have before reading goes on, or 0 if it has enough."""
+        if self._dropping or self._length <= max(SMALL, self._claim.size):
+            return 0
+        # All of it at once if its length is known, so that half-read lines never block each other.
+        size = min(body_length or max(_USUAL_LINE, 2 * self._length), self._longest)
+        return 0 if self._claim.resize(size) else size
+
+    async def make_room(self, size: int) -> None:
+        if not await self._claim.wait(size, _PAUSE_SECONDS):
+            self._drop(crowded_out=True)
+
+
+class Unreachable(Exception):
+    """No connection could be made, so nothing was sent."""
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, forget: Callable[["_Connection"], object]) -> None:
+        self._forget = forget
+        self._parser = httptools.HttpResponseParser(self)
+        self._reply: asyncio.Future[tuple[int, bytes]] | None = None
+        self._lines: Lines | None = None
+        self._body, self._body_length = bytearray(), 0
+        self._paused: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        # Or a connection to a node that vanished would stay for ever.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._forget(self)
+        if self._paused:
+            self._paused.cancel()
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(ConnectionError("the connection ended"))
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.transport.abort()
+            return
+        if self._lines and (size := self._lines.wanted(self._body_length)):
+            self.transport.pause_reading()
+            self._paused = asyncio.create_task(self._resume(self._lines, size))
+
+    async def _resume(self, lines: Lines, size: int) -> None:
+        await lines.make_room(size)
+        self.transport.resume_reading()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"content-length":
+            self._body_length = int(value)
+
+    def on_body(self, chunk: bytes) -> None:
+        if self._lines and self._parser.get_status_code() == 200:
+            self._lines.feed(chunk)
+        elif len(self._body) < LONGEST_LINE:
+            self._body += chunk
+        else:
+            self.transport.abort()
+
+    def on_message_complete(self) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result((self._parser.get_status_code(), bytes(self._body)))
+        # An idle connection must not keep its last call's result.
+        self._body.clear()
+        self._reply, self._lines, self._body_length = None, None, 0
+
+    def ask(self, request: bytes, lines: Lines | None) -> asyncio.Future[tuple[int, bytes]]:
+        self._reply, self._lines = asyncio.get_running_loop().create_future(), lines
+        self.transport.write(request)
+        return self._reply
+
+
+class Wire:
+    def __init__(self) -> None:
+        self._idle: dict[str, list[_Connection]] = {}
+
+    def close(self) -> None:
+        for connection in [each for idle in self._idle.values() for each in idle]:
+            connection.transport.abort()
+
+    async def exchange(
+        self, address: str, request: bytes, seconds: float, lines: Lines | None = None
+    ) -> tuple[int, bytes]:
+        """The status, and the body unless `lines` took it. Raises ConnectionError once sent."""
+        connection = self._reuse(address) or await self._connect(address)
+        timer = asyncio.get_running_loop().call_later(seconds, connection.transport.abort)
+        try:
+            reply = await connection.ask(request, lines)
+        except BaseException:
+            connection.transport.abort()
+            raise
+        finally:
+            timer.cancel()
+        if not connection.transport.is_closing():
+            self._idle.setdefault(address, []).append(connection)
+        return reply
+
+    def _reuse(self, address: str) -> _Connection | None:
+        idle = self._idle.get(address)
+        while idle:
+            if not (connection := idle.pop()).transport.is_closing():
+                return connection
+        return None
+
+    async def _connect(self, address: str) -> _Connection:
+        def forget(connection: _Connection) -> None:
+            if others := [each for each in self._idle.pop(address, []) if each is not connection]:
+                self._idle[address] = others
+
+        host, _, port = address.rpartition(":")
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                _, connection = await asyncio.get_running_loop().create_connection(
+                    lambda: _Connection(forget), host.strip("[]"), int(port)
+                )
+        except OSError as error:
+            raise Unreachable from error
+        return connection

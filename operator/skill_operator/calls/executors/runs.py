@@ -1,0 +1,142 @@
+"""Runs as the gateway sees them: calls that outlive their request, kept in a store."""
+
+import asyncio
+import hashlib
+import json
+import os
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from skill_operator.api import run as model
+from skill_operator.api.names import Key, derived_name
+from skill_operator.api.run import Origin, SkillRunSpec, SkillRunStatus
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.contract import exact_json
+
+
+@dataclass(frozen=True)
+class Run:
+    """It holds no input and no parsed result, since many requests may hold one at a time."""
+
+    key: Key
+    skill: str
+    caller: str | None
+    status: SkillRunStatus
+    result: bytes = b"null"
+
+    def output_text(self) -> bytes:
+        """The exact JSON of a finished run's result. Raises its failure, if it has one."""
+        if self.status.error:
+            raise Failure.from_json(self.status.error.to_json())
+        return self.result
+
+    def shown(self, id: str) -> dict[str, Any]:
+        """The run as its caller sees it, for `exact_json.dumps`."""
+        shown = {"phase", "message", "revision", "version", "track", "progress", "error"}
+        about = {"id": id, "skill": self.skill} | self.status.model_dump(include=shown)
+        return about | {"output": exact_json.Text(self.result)}
+
+
+class RunStore(Protocol):
+    async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
+        """Returns the run of that name if there is one. Raises `conflict` or `overloaded`."""
+
+    async def read(self, key: Key, call: Call) -> Run | None: ...
+
+    async def cancel(self, key: Key) -> None: ...
+
+    def follow(self, key: Key) -> AsyncIterator[SkillRunStatus]:
+        """The status now and after each change. The last may hold little more than the phase."""
+
+
+def sized(value: object) -> bytes:
+    if len(text := exact_json.dumps(value)) > model.MAX_INPUT:
+        raise Failure("too_large", f"the input of a run may be {model.MAX_INPUT // 2**10} KiB")
+    return text
+
+
+def _with_sorted_keys(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _with_sorted_keys(value[name]) for name in sorted(value)}
+    return [_with_sorted_keys(item) for item in value] if isinstance(value, list) else value
+
+
+def request_digest(spec: SkillRunSpec) -> bytes:
+    """Equal for the same caller and input. The order of keys does not count, and types do."""
+    request = [spec.origin and spec.origin.caller, _with_sorted_keys(spec.value)]
+    return hashlib.sha256(exact_json.dumps(request)).digest()
+
+
+def check_repeat(first: bytes | None, spec: SkillRunSpec) -> None:
+    """Raises `conflict` unless the spec repeats the request whose digest is `first`."""
+    if first != request_digest(spec):
+        raise Failure("conflict", "this Idempotency-Key was used with another input")
+
+
+def too_many_keys() -> Failure:
+    message = "this caller has as many runs with an Idempotency-Key as can be remembered"
+    hint = "Nothing ran. Wait for earlier runs to expire, or have runs.maxFinished raised."
+    return Failure("overloaded", message, hint=hint, retry_after=60)
+
+
+async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
+    assert call.key and call.caller
+    text = sized(call.value)
+    namespace, skill = call.key
+    given = call.headers.get("idempotency-key")
+    name = derived_name(skill, json.dumps([call.caller.name, given or os.urandom(16).hex()]), 20)
+    origin = Origin(
+        caller=call.caller.name, headers=call.context, key=hashed_key, idempotent=bool(given)
+    )
+    shown = model.as_document(text) if len(text) < model.KEPT_TWICE // 4 else None
+    spec = SkillRunSpec(
+        skill=skill,
+        input=shown or {},
+        input_text=text.decode(),
+        confirm=call.confirmed,
+        origin=origin,
+    )
+    try:
+        return await store.submit((namespace, name), spec, call)
+    except Failure as failure:
+        if failure.kind == "unavailable" and not given:
+            call.run = namespace, name
+            raise Failure("lost", f"the run {name} may have been made: {failure}") from failure
+        raise
+
+
+async def read(store: RunStore, key: Key, call: Call) -> Run:
+    run = await store.read(key, call)
+    if not run or not call.caller or run.caller != call.caller.name:
+        hint = "A run is shown only to its caller, and only until it expires."
+        raise Failure("not_found", f"there is no run {key[1][:128]}", hint=hint)
+    return run
+
+
+async def finished(store: RunStore, key: Key, call: Call) -> Run:
+    """Waits for the run's end, and passes on its progress meanwhile."""
+    told = 0
+
+    def tell(status: SkillRunStatus) -> None:
+        nonlocal told
+        for event in status.events:
+            if call.progress and event.sequence > told:
+                told = event.sequence
+                call.progress(event.event, event.data)
+
+    async for status in store.follow(key):
+        tell(status)
+    # It has run by now, so this must not fail in a way that invites a second run.
+    for _ in range(30):
+        try:
+            run = await store.read(key, call)
+        except Failure:
+            await asyncio.sleep(1)
+            continue
+        if not run or not run.status.finished:
+            raise Failure("cancelled", "the run was deleted before it finished")
+        tell(run.status)
+        return run
+    raise Failure("lost", f"the run {key[1]} is over, but its result cannot be read now")

@@ -1,0 +1,128 @@
+"""The route table: all that the gateway knows of skills, whoever feeds it."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from skill_operator.api.names import Key
+from skill_operator.api.revision import Revision
+from skill_operator.api.skill import SkillStatus
+from skill_operator.base.errors import Failure
+from skill_operator.calls.pool import Pool
+from skill_operator.contract.model import Files
+from skill_operator.contract.schema import Checker
+from skill_operator.contract.settings import Live
+
+_CRASHES = ("crashed", "invalid_output", "out_of_memory", "timeout")
+
+
+class Target:
+    """A routed revision."""
+
+    def __init__(self, revision: Revision) -> None:
+        self.revision = revision
+        self.pool = Pool(revision.settings.slots)
+        self.crashes = 0
+        """How many of its latest calls at this gateway have crashed in a row."""
+
+    def note(self, failure: Failure | None) -> None:
+        """Takes the outcome of a call that ran."""
+        self.crashes = self.crashes + 1 if failure and failure.kind in _CRASHES else 0
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.revision.contract)
+
+
+@dataclass(frozen=True)
+class Route:
+    key: Key
+    status: SkillStatus
+    live: Live
+    enabled: bool
+    stable: Target | None
+    canary: Target | None
+    percent: float
+    """The canary's share."""
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for target in (self.stable, self.canary) if target]
+
+    @property
+    def trouble(self) -> str:
+        ready = self.status.condition("Ready")
+        return ready.message if ready else "it is still being read"
+
+
+def build_route(
+    key: Key,
+    status: SkillStatus,
+    revisions: Iterable[Revision],
+    known: Iterable[Target] = (),
+    *,
+    disabled: bool,
+) -> Route:
+    """`known` are targets to keep, with the calls that are on them."""
+    readable = [Target(revision) for revision in revisions if not revision.unreadable]
+    targets = {target.revision.uid: target for target in (*readable, *known)}
+    tracks = {share.track: targets.get(share.uid) for share in status.traffic}
+    live = status.live or Live()
+    return Route(
+        key,
+        status,
+        live,
+        enabled=live.enabled and not (disabled or status.disabled),
+        stable=tracks.get("stable"),
+        canary=tracks.get("canary"),
+        percent=sum(share.percent for share in status.traffic if share.track == "canary"),
+    )
+
+
+class RouteTable:
+    def __init__(
+        self, default_namespace: str, read_files: Callable[[Revision], Awaitable[Files]]
+    ) -> None:
+        self.default_namespace = default_namespace
+        self.read_files = read_files
+        self.listeners: list[Callable[[Key], object]] = []
+        self._routes: dict[Key, Route] = {}
+
+    def __iter__(self) -> Iterator[Route]:
+        return iter(list(self._routes.values()))
+
+    def get(self, key: Key) -> Route | None:
+        return self._routes.get(key)
+
+    def key_for(self, name: str, namespace: str | None = None) -> Key:
+        prefix, _, name = name.rpartition("__")
+        return prefix or namespace or self.default_namespace, name
+
+    def name_for(self, key: Key, namespace: str | None = None) -> str:
+        return key[1] if key[0] == (namespace or self.default_namespace) else "__".join(key)
+
+    def put(
+        self, key: Key, status: SkillStatus, revisions: list[Revision], *, disabled: bool = False
+    ) -> Route:
+        old = self._routes.get(key)
+        known = old.targets if old else []
+        route = self._routes[key] = build_route(key, status, revisions, known, disabled=disabled)
+        self._changed(key, old)
+        return route
+
+    def remove(self, key: Key) -> None:
+        if old := self._routes.pop(key, None):
+            self._changed(key, old)
+
+    def set_pods(self, key: Key, addresses: Callable[[Revision], list[str]]) -> None:
+        if route := self._routes.get(key):
+            for target in route.targets:
+                target.pool.update(addresses(target.revision))
+            if route.canary and not route.canary.pool.alive:
+                route.canary.pool.interrupt()
+
+    def _changed(self, key: Key, old: Route | None) -> None:
+        for target in old.targets if old else []:
+            target.pool.interrupt()
+        for listener in self.listeners:
+            listener(key)

@@ -1,0 +1,1 @@
+"""The steps that a call passes before it is executed."""

@@ -1,0 +1,83 @@
+"""Chooses the revision that will run a call, and checks the call against that one."""
+
+import json
+import traceback
+from dataclasses import dataclass
+
+from skill_operator.api.skill import Track
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call, parsed
+from skill_operator.calls.routes import Route, Target
+from skill_operator.contract import exact_json
+from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.rollout.split import hashed_key, in_canary
+
+
+@dataclass(frozen=True)
+class Choice:
+    target: Target
+    track: Track
+    body: bytes
+    """The input, with its defaults filled in."""
+    key: int | None
+    """Set if the call is evidence in the canary's analysis."""
+
+
+def assign(route: Route, call: Call) -> tuple[Track, int | None]:
+    """The track that the call's key belongs to."""
+    field = route.live.canary.hash_field
+    if not route.canary or not field:
+        return "stable", None
+    caller = call.caller.name if call.caller else ""
+    key = call.hashed_key
+    if not key:
+        # A key's numbers are hashed as floats, so that 1.5 and 1.50 are one key.
+        text = call.input.json if isinstance(call.input, exact_json.Text) else None
+        rounded = json.loads(text or json.dumps(call.input, default=float))
+        key = hashed_key(route.key[1], field, rounded, call.headers, caller)
+    return "canary" if in_canary(key, route.percent) else "stable", key
+
+
+def choose(route: Route, call: Call) -> Choice:
+    name = route.key[1]
+    if not route.enabled:
+        raise Failure("disabled", f"{name} is disabled")
+    assigned, key = assign(route, call)
+    options: list[tuple[Track, Target | None]] = [("stable", route.stable)]
+    if assigned == "canary" and route.canary:
+        needs_pod = route.canary.revision.mode == "deployment" and not call.background
+        down = needs_pod and not route.canary.pool.alive
+        options.insert(int(down), ("canary", route.canary))
+
+    refusal = None
+    for track, target in options:
+        if not target:
+            continue
+        call.target, call.track = target, track
+        try:
+            body = checked_input(target, call.input)
+        except Failure as failure:
+            refusal = failure
+            continue
+        if target.revision.settings.needs_confirmation and not call.confirmed:
+            raise Failure("confirmation_required", f"{name} runs only once a person has confirmed")
+        return Choice(target, track, body, key if track == assigned else None)
+    raise refusal or Failure("unavailable", f"no revision of {name} serves: {route.trouble}")
+
+
+def checked_input(target: Target, value: object) -> bytes:
+    if not target.revision.runs:
+        raise Failure("not_callable", f"{target.revision.skill} holds instructions; nothing runs")
+    return checked(target.checker, value)
+
+
+def checked(checker: Checker, value: object) -> bytes:
+    """Takes a value or its `Text`, and returns it as JSON with its defaults filled in."""
+    try:
+        return exact_json.dumps(checker.input(parsed(value)), spaced=True)
+    except (Mismatch, ValueError) as error:
+        # Its frames would keep the parsed value until the next collection of cycles.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, Mismatch):
+            raise Failure("invalid_input", str(error), details=error.problems) from None
+        raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None

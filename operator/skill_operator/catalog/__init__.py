@@ -1,0 +1,1 @@
+"""Describes skills to their callers, and searches them."""

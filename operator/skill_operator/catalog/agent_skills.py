@@ -1,0 +1,133 @@
+"""Instruction and script skills in the form that agentskills.io asks for.
+
+Many skills in the wild break that standard, and clients must then refuse them. So SKILL.md is
+served as written where it conforms, and with its front matter mended where it does not.
+"""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import yaml
+
+from skill_operator.api.names import Key
+from skill_operator.api.revision import Revision
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Route, Target
+from skill_operator.catalog import descriptions
+from skill_operator.catalog.bundles import Bundles
+from skill_operator.contract.model import Files
+
+T = TypeVar("T")
+
+DOCUMENT = "SKILL.md"
+_MAX_DESCRIPTION = 1024
+
+
+@dataclass(frozen=True)
+class Manifest:
+    front_matter: dict[str, Any]
+    files: list[tuple[str, str, int]]
+    """The path, digest and size of each."""
+    artifact_digest: str
+
+
+_manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
+
+
+def shown_target(route: Route, call: Call) -> Target:
+    """A target lives as long as its revision is routed, which makes it the key for caches."""
+    revision = descriptions.shown(route, call)
+    return next(target for target in route.targets if target.revision is revision)
+
+
+def among(routes: list[Route], call: Call) -> dict[Key, Target]:
+    shown = {route.key: shown_target(route, call) for route in routes}
+    return {key: shown[key] for key in sorted(shown) if _is_standard(shown[key])}
+
+
+def served(route: Route, call: Call) -> Target:
+    if not _is_standard(target := shown_target(route, call)):
+        raise Failure("not_found", f"{route.key[1]} is a typed skill: it is called, not read")
+    return target
+
+
+async def read(bundles: Bundles, call: Call, target: Target, pick: Callable[[Files], T]) -> T:
+    revision = target.revision
+    return await bundles.read(call, revision, lambda files: pick(_conforming(revision, files)[1]))
+
+
+async def manifest(bundles: Bundles, call: Call, target: Target) -> Manifest:
+    def describe(stored: Files) -> Manifest:
+        front_matter, files = _conforming(target.revision, stored)
+        listing = [(path, _digest(data), len(data)) for path, data in files.items()]
+        return Manifest(front_matter, listing, _digest(artifact(files)))
+
+    if target not in _manifests:
+        _manifests[target] = await bundles.read(call, target.revision, describe)
+    return _manifests[target]
+
+
+def artifact(files: Files) -> bytes:
+    """The skill as one download, the same bytes from every gateway: SKILL.md alone, or a zip."""
+    if len(files) == 1:
+        return files[DOCUMENT]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, data in sorted(files.items()):
+            entry = zipfile.ZipInfo(path)
+            entry.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
+            archive.writestr(entry, data)
+    return buffer.getvalue()
+
+
+def _is_standard(target: Target) -> bool:
+    return target.revision.contract.shape != "typed"
+
+
+def _digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def _conforming(revision: Revision, stored: Files) -> tuple[dict[str, Any], Files]:
+    # The Markdown parser is slow to import, and a gateway has no other use for it.
+    from skill_operator.contract.report import Report
+    from skill_operator.loader.formats import markdown
+
+    contract, others = revision.contract, dict(stored)
+    data = others.pop(contract.document)
+    text = data.decode(errors="replace")
+    document = markdown.parse(text, contract.document, Report())
+    written = _fields(document.front_matter or "")
+    description = written.get("description")
+    if not isinstance(description, str) or not description.strip():
+        description = contract.description or revision.skill
+    fields = written | {"name": revision.skill, "description": description[:_MAX_DESCRIPTION]}
+    if fields != written or not text.startswith(f"---\n{document.front_matter}---\n"):
+        header = yaml.safe_dump(fields, allow_unicode=True, sort_keys=False)
+        data = f"---\n{header}---\n\n{document.body}".encode()
+    return fields, {DOCUMENT: data, **others}
+
+
+class _JsonLoader(yaml.SafeLoader):
+    """Reads a date as the text that it is in JSON."""
+
+
+_JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _fields(front_matter: str) -> dict[str, Any]:
+    """Empty unless it is a mapping that JSON can hold. Aliases could grow without bound there."""
+    try:
+        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front_matter)):
+            return {}
+        fields = json.loads(json.dumps(yaml.load(front_matter, _JsonLoader), allow_nan=False))
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}

@@ -1,0 +1,105 @@
+"""How a skill is described to those who may call it."""
+
+from typing import Any
+
+from skill_operator.api.revision import Revision
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Route
+from skill_operator.calls.stages.choice import assign
+from skill_operator.catalog.bundles import Bundles
+
+
+def shown(route: Route, call: Call) -> Revision:
+    """The revision that this caller should read."""
+    track, _ = assign(route, call)
+    target = route.canary if track == "canary" else route.stable or route.canary
+    if not route.enabled:
+        raise Failure("disabled", f"{route.key[1]} is disabled")
+    if not target:
+        raise Failure("unavailable", f"no revision of {route.key[1]} serves: {route.trouble}")
+    return target.revision
+
+
+def summary(name: str, route: Route, revision: Revision) -> dict[str, Any]:
+    contract = revision.contract
+    return {
+        "name": name,
+        "namespace": route.key[0],
+        "version": contract.version,
+        "description": contract.description,
+        "shape": contract.shape,
+        "tags": route.live.tags,
+    }
+
+
+async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
+    assert call.route
+    route, revision = call.route, shown(call.route, call)
+    contract = revision.contract
+    # A manifest adds only settings, such as `env`, to what is shown here.
+    is_prose = contract.document.lower().endswith(".md")
+    paths, document = await bundles.read(
+        call, revision, lambda files: (list(files), files[contract.document] if is_prose else b"")
+    )
+    return summary(name, route, revision) | {
+        "revision": revision.name,
+        "mode": revision.mode,
+        "when_to_use": contract.when_to_use,
+        "when_not_to_use": contract.when_not_to_use,
+        "input_schema": contract.input_schema,
+        "output_schema": contract.reply_schema,
+        "examples": [{"input": case.input, "error": case.error} for case in contract.examples],
+        "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
+        "timeout_seconds": revision.settings.timeout_seconds,
+        "confirm": revision.settings.needs_confirmation,
+        "instructions": document.decode(errors="replace"),
+        "files": readable_files(revision, paths),
+    }
+
+
+def readable_files(revision: Revision, paths: list[str]) -> list[str]:
+    """A typed skill offers its contract. Its code and its data are not its callers' business."""
+    return [] if revision.contract.shape == "typed" else sorted(paths)
+
+
+async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
+    assert call.route
+    revision = shown(call.route, call)
+    content = await bundles.read(call, revision, lambda files: files.get(path))
+    if content is None or not readable_files(revision, [path]):
+        hint = "The skill's description lists its files."
+        raise Failure("not_found", f"{revision.skill} has no file {path[:200]!r}", hint=hint)
+    return content
+
+
+def health(route: Route) -> dict[str, Any]:
+    ready, analysis = route.status.condition("Ready"), route.status.analysis
+    serving = route.status.condition("Serving")
+    return {
+        "ready": bool(ready and ready.status == "True"),
+        "serving": route.enabled and bool(route.targets and serving and serving.status == "True"),
+        "reason": ready.reason if ready else "Pending",
+        "message": route.trouble,
+        "traffic": [share.model_dump(exclude={"uid"}) for share in route.status.traffic],
+        "analysis": analysis.model_dump() if analysis else None,
+    }
+
+
+def tool_description(revision: Revision) -> str:
+    """All that a model needs in order to choose the skill, beside the schema of its input."""
+    contract, settings = revision.contract, revision.settings
+    parts = [contract.description]
+    if contract.when_to_use:
+        parts.append(f"When to use: {contract.when_to_use}")
+    if contract.when_not_to_use:
+        parts.append(f"When not to use: {contract.when_not_to_use}")
+    if contract.shape == "script":
+        volumes = ", ".join(volume.path for volume in settings.permissions.volumes) or "none"
+        parts.append(
+            "The script sees only the files it is sent in `files`, its own folder, "
+            f"and its volumes ({volumes})."
+        )
+    if settings.needs_confirmation:
+        parts.append("It runs only once the user has confirmed.")
+    return "\n\n".join(parts)

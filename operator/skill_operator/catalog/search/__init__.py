@@ -1,0 +1,1 @@
+"""Finds skills for a request in plain words."""

@@ -1,0 +1,1 @@
+"""The clients with which commands reach a cluster, a gateway or `skillctl serve`."""

@@ -1,0 +1,118 @@
+"""`skillctl eval`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skill_operator.cli import embeddings
+from skill_operator.cli.options import Json
+from skill_operator.cli.output import MISUSED, fail, note, say, say_json
+
+if TYPE_CHECKING:
+    from skill_operator.api.names import Key
+    from skill_operator.catalog.search.embeddings import Meanings
+
+Case = tuple[str, list[str]]
+"""A request, and every skill that would serve it."""
+
+
+def eval(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            exists=True, dir_okay=False, help="A YAML list of {request: TEXT, skills: [NAME, ...]}."
+        ),
+    ],
+    folder: Annotated[Path, typer.Argument(exists=True, help="The skills to search.")] = Path(),
+    embeddings_model: embeddings.Model = None,
+    embeddings_url: embeddings.Url = None,
+    as_json: Json = False,
+) -> None:
+    """Report how often search puts a right skill first, and among the first five."""
+    import asyncio
+
+    cases, texts = _cases(file), searchable_texts(folder)
+    if unknown := {name for _, names in cases for name in names} - {name for _, name in texts}:
+        fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", MISUSED)
+    meanings = embeddings.meanings(embeddings_model, embeddings_url)
+    results = list(zip(cases, asyncio.run(_search(cases, texts, meanings)), strict=True))
+    recall = {
+        depth: sum(bool(set(names) & set(found[:depth])) for (_, names), found in results)
+        / len(cases)
+        for depth in (1, 5)
+    }
+    misses = [
+        {"request": request, "skills": names, "found": found}
+        for (request, names), found in results
+        if not set(names) & set(found)
+    ]
+    if as_json:
+        figures = {f"recall_at_{depth}": share for depth, share in recall.items()}
+        say_json({"requests": len(cases), "skills": len(texts), **figures, "misses": misses})
+        return
+    for miss in misses:
+        say(f"missed: {miss['request']}\n  wanted: {', '.join(miss['skills'])}")
+        say(f"  found:  {', '.join(miss['found']) or 'nothing'}")
+    say(f"requests: {len(cases)}, skills: {len(texts)}")
+    say(", ".join(f"recall at {depth}: {share:.2f}" for depth, share in recall.items()))
+
+
+def _cases(file: Path) -> list[Case]:
+    import yaml
+
+    from skill_operator.catalog.search.finder import MAX_REQUEST
+
+    try:
+        # This loader keeps `no` and `1.10` as the text that they are.
+        with file.open("rb") as stream:
+            entries = yaml.load(stream, yaml.BaseLoader)
+    except (OSError, yaml.YAMLError) as error:
+        fail(f"cannot read {file}: {error}", MISUSED)
+    if not entries or not isinstance(entries, list):
+        fail(f"{file} must be a list of {{request: TEXT, skills: [NAME, ...]}}", MISUSED)
+    cases = []
+    for number, entry in enumerate(entries, 1):
+        match entry:
+            case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_REQUEST:
+                fail(f"{file}: request {number} must have 1 to {MAX_REQUEST} characters", MISUSED)
+            case {"request": str(request), "skills": str(name)} if name:
+                cases.append((request, [name]))
+            case {"request": str(request), "skills": [_, *_] as names}:
+                cases.append((request, [str(name) for name in names]))
+            case _:
+                fail(f"{file}: entry {number} needs a `request` and its `skills`", MISUSED)
+    return cases
+
+
+def searchable_texts(folder: Path) -> "dict[Key, str]":
+    from skill_operator.catalog.search.finder import searchable
+    from skill_operator.loader.folder import discover
+
+    texts: dict[Key, str] = {}
+    skills = discover(folder) or fail(f"there is no skill.md in or below {folder}", MISUSED)
+    for skill in skills:
+        loaded = skill.load()
+        if (found := loaded.definition) and found.live.enabled:
+            text = searchable(loaded.name, found.contract, found.live.tags)
+            texts.setdefault(("", loaded.name), text)
+    if left_out := len(skills) - len(texts):
+        note(f"warning: {left_out} left out for an error, a repeated name or `enabled: false`")
+    return texts
+
+
+async def _search(
+    cases: list[Case], texts: "dict[Key, str]", meanings: "Meanings | None"
+) -> list[list[str]]:
+    from skill_operator.catalog.search.embeddings import EmbeddingError
+    from skill_operator.catalog.search.finder import Finder
+
+    finder = Finder(meanings)
+    try:
+        if meanings:
+            await meanings.learn(texts.values())
+    except EmbeddingError as error:
+        fail(str(error))
+    found = [[name for _, name in await finder.rank(request, texts, 5)] for request, _ in cases]
+    # A gateway goes on with keywords alone, but these figures would be passed off as the model's.
+    return fail(meanings.fault) if meanings and meanings.fault else found

@@ -1,0 +1,74 @@
+"""`skillctl lint`."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skill_operator.cli.options import OPERATOR_NAMESPACE, Json, OperatorNamespace
+from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
+
+
+class Format(StrEnum):
+    text = "text"
+    github = "github"
+
+
+def lint(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", exists=True, help="Skills, or folders of them."),
+    ],
+    as_json: Json = False,
+    style: Annotated[
+        Format | None,
+        typer.Option("--format", help="Default: github in GitHub Actions, else text."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
+    policy: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="SkillPolicy YAML to check against. Repeatable."
+        ),
+    ] = None,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--namespace", "-n", help="Where the skills will run, for --policy. Repeatable."
+        ),
+    ] = None,
+    operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
+) -> None:
+    """Report every fault of each skill, and run none of its code. Exits 1 if there is an error."""
+    from skill_operator.cli.commands.lint import findings, syntax
+    from skill_operator.loader.folder import discover
+    from skill_operator.loader.lint.review import review
+    from skill_operator.loader.load import Review
+
+    reviews: list[Review] = [review, syntax.review]
+    if bool(policy) != bool(namespace):
+        fail("--policy and --namespace go together", MISUSED)
+    if policy and namespace:
+        from skill_operator.cli.commands.lint.grants import policy_review
+
+        reviews.append(policy_review(policy, namespace, operator_namespace))
+    skills = {
+        skill.path.resolve(): skill
+        for path in paths
+        for skill in discover(path) or fail(f"there is no skill.md in or below {path}", MISUSED)
+    }
+    results = findings.examine(skills.values(), reviews)
+    severities = [found.severity for result in results for found in result.diagnostics]
+    if as_json:
+        say_json([result.to_json() for result in results])
+    else:
+        in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
+        annotate = style is Format.github or (style is None and in_actions)
+        for result in results:
+            for text in result.annotations() if annotate else result.excerpts():
+                say(text)
+        counts = {"skill": len(results)} | {s: severities.count(s) for s in ("error", "warning")}
+        note(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
+    raise typer.Exit(FAILED if "error" in severities or (strict and severities) else 0)

@@ -1,0 +1,40 @@
+"""`skillctl render`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skill_operator.cli.output import FAILED, fail, note
+
+
+def render(
+    folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of them.")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n")] = None,
+) -> None:
+    """Print a labelled ConfigMap for each skill, for `kubectl apply -f -`."""
+    from skill_operator.cli.scaffold import configmaps
+    from skill_operator.contract.bundle import BundleError
+    from skill_operator.loader.folder import discover
+
+    skills = discover(folder) or fail(f"there is no skill.md in or below {folder}")
+    objects, homes, faults = [], dict[str, Path](), []
+    for skill in skills:
+        # A broken skill is printed too: left out, a prune would delete its serving revision.
+        loaded = skill.load()
+        try:
+            if (first := homes.setdefault(loaded.name, skill.path)) != skill.path:
+                raise BundleError(f"{first} has the name {loaded.name} too. Rename one of them.")
+            objects.append(configmaps.config_map(loaded.name, namespace, skill.read()))
+        except BundleError as error:
+            faults.append(f"{skill.path}: {error}")
+            continue
+        home = skill.path if skill.path.is_dir() else skill.path.parent
+        faults += [f"{home}/{found}" for found in loaded.errors]
+        if configmaps.size(objects[-1]) > configmaps.CLIENT_SIDE_LIMIT:
+            note(f"warning: {loaded.name} is large, so use `kubectl apply --server-side`")
+    sys.stdout.buffer.write(configmaps.to_yaml(objects).encode())
+    for fault in faults:
+        note(f"error: {fault}")
+    raise typer.Exit(FAILED if faults else 0)

@@ -1,0 +1,1 @@
+"""`skillctl run`."""

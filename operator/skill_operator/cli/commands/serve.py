@@ -1,0 +1,109 @@
+"""`skillctl serve`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skill_operator.cli import embeddings, options
+from skill_operator.cli.output import MISUSED, fail, note, say
+from skill_operator.cli.unconfined import require_sandbox
+
+if TYPE_CHECKING:
+    from skill_operator.api.skill import SkillStatus
+
+
+def serve(
+    folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of them.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8080,
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback address needs --token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="SKILLCTL_TOKEN", help="Require this bearer token.")
+    ] = None,
+    workdir: options.Workdir = None,
+    env_file: options.EnvFile = None,
+    embeddings_model: embeddings.Model = None,
+    embeddings_url: embeddings.Url = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /metrics there, on 127.0.0.1.")
+    ] = None,
+    unconfined: options.Unconfined = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show the runners' logs.")] = False,
+) -> None:
+    """Serve skills with no cluster, and swap each one when its files are saved."""
+    import asyncio
+    import signal
+
+    import uvloop
+
+    from skill_operator.base.logs import log_as_text
+    from skill_operator.calls.audit import audit_to_stdout
+    from skill_operator.catalog.search.finder import Finder
+    from skill_operator.gateway.app import Server, application, listen
+    from skill_operator.gateway.http.front import HttpFront
+    from skill_operator.local import site
+    from skill_operator.local.control import control_routes
+    from skill_operator.local.guard import SameOrigin, is_loopback
+
+    if not is_loopback(host) and not token:
+        fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
+    machine = options.machine(workdir, env_file)
+    require_sandbox(unconfined)
+    meanings = embeddings.meanings(embeddings_model, embeddings_url)
+    try:
+        listener = listen(host, port)
+    except OSError as error:
+        fail(f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.")
+    if metrics_port:
+        from prometheus_client import start_http_server
+
+        try:
+            start_http_server(metrics_port, "127.0.0.1")
+        except OSError as error:
+            fail(f"cannot listen on port {metrics_port}: {error.strerror}")
+    log_as_text(verbose=verbose)
+
+    async def main() -> None:
+        async with site.running(
+            folder, machine, announce=announcer(), audit=audit_to_stdout, token=token
+        ) as local:
+            front = HttpFront(local.pipeline, Finder(meanings))
+            app = application(front, *control_routes(front, local.driver))
+            server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(
+                    number, server.handle_exit, number, None
+                )
+            count = sum(bool(route.targets) for route in local.pipeline.routes)
+            address = f"[{host}]" if ":" in host else host
+            url = f"http://{address}:{listener.getsockname()[1]}"
+            say(f"Serving {count} skill{'s' * (count != 1)} on {url}/v1/skills")
+            await server.serve([listener])
+
+    uvloop.run(main())
+
+
+def announcer() -> Callable[[str, "SkillStatus"], None]:
+    """Tells the author each outcome and each warning once."""
+    told: dict[str, list[str]] = {}
+
+    def announce(name: str, status: "SkillStatus") -> None:
+        ready = status.condition("Ready")
+        if not ready or status.condition("Reconciling"):
+            return
+        lines = [f"warning: {warning}" for warning in status.warnings]
+        if ready.status == "True":
+            lines.append(ready.message)
+        else:
+            serving = status.condition("Serving")
+            kept = f"\n{serving.message}" if serving else ""
+            lines.append(f"error ({ready.reason}): {ready.message}{kept}")
+        for line in lines:
+            if line not in told.get(name, []):
+                note(f"{name}: " + line.replace("\n", "\n    "))
+        told[name] = lines
+
+    return announce

@@ -1,0 +1,76 @@
+"""`skillctl test`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from skill_operator.cli import options
+from skill_operator.cli.output import FAILED, fail, note, say, say_json
+from skill_operator.cli.unconfined import require_sandbox
+
+if TYPE_CHECKING:
+    from skill_operator.loader.folder import SkillFolder
+    from skill_operator.local.mounts import Machine
+
+
+def test(
+    paths: Annotated[list[Path], typer.Argument(exists=True, help="Skills, or folders of them.")],
+    workdir: options.Workdir = None,
+    env_file: options.EnvFile = None,
+    unconfined: options.Unconfined = False,
+    confirm: options.Confirm = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run each skill's examples through the real runner. Exits 1 if any fails."""
+    import asyncio
+
+    from skill_operator.loader.folder import discover
+
+    machine, results = options.machine(workdir, env_file), []
+    require_sandbox(unconfined)
+    folders = [folder for path in paths for folder in discover(path)]
+    for folder in folders or fail("found no skill.md"):
+        results.append(result := asyncio.run(_test(folder, machine, confirm)))
+        if not as_json:
+            verdict = "ok" if result["ok"] else "FAILED"
+            count = f"{result['passed']} of {result['examples']}" if result["examples"] else "no"
+            say(f"{verdict:6} {result['name']}: {count} examples")
+            for failure in result["failures"]:
+                say(f"    {failure}".replace("\n", "\n        "))
+    if as_json:
+        say_json(results)
+    raise typer.Exit(0 if all(result["ok"] for result in results) else FAILED)
+
+
+async def _test(folder: "SkillFolder", machine: "Machine", confirm: bool) -> dict[str, Any]:
+    from skill_operator.base.errors import Failure
+    from skill_operator.driver.checks import judge
+    from skill_operator.local.single import started
+
+    loaded = machine.load(folder)
+    definition, failures, passed = loaded.definition, list(map(str, loaded.errors)), 0
+    for warning in loaded.diagnostics:
+        if warning.code == "local":
+            note(f"warning: {loaded.name}: {warning.message}")
+    examples = definition.contract.examples if definition else []
+    if definition and examples and definition.settings.needs_confirmation and not confirm:
+        failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")
+    elif definition and definition.contract.shape == "typed":
+        try:
+            async with started(definition, machine) as skill:
+                for example in examples:
+                    if fault := judge(example, await skill.call(example.input)):
+                        failures.append(f"{example.file}:{example.line}: {fault}")
+                    passed += not fault
+        except Failure as failure:
+            failures.append(failure.message)
+    home = folder.path if folder.path.is_dir() else folder.path.parent
+    return {
+        "path": str(folder.path),
+        "name": loaded.name,
+        "ok": not failures,
+        "examples": len(examples),
+        "passed": passed,
+        "failures": [f"{home}/{failure}" for failure in failures],
+    }

@@ -1,0 +1,1 @@
+"""Writes the files that `skillctl init` and `skillctl render` produce."""

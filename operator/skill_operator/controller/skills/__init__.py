@@ -1,0 +1,1 @@
+"""Reconciles Skills: reads their files, takes a rollout step, and writes the outcome."""

@@ -1,0 +1,1 @@
+"""Creates, updates and removes the Kubernetes objects in which revisions run."""

@@ -1,0 +1,124 @@
+"""Resolves a revision's Python requirements once, so that all its pods get the same wheels."""
+
+import asyncio
+import base64
+import json
+import logging
+import re
+import sys
+import tempfile
+import time
+import tomllib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from skill_operator.api import names
+from skill_operator.api.platform import PackageIndex
+from skill_operator.api.revision import Revision
+from skill_operator.gateway.cluster.packages import CA_FILE, credentials
+from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.kinds import REVISION, Object
+from skill_operator.kube.store import Store
+from skill_operator.packages.installer import InstallFailed, failed_install, run_uv
+from skill_operator.rollout.model import Reason
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 60
+_MAX_LOCK = 60_000
+"""With longer URLs it must still fit one environment variable."""
+_SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
+_OLDEST_PYTHON = "3.10"
+_SYSTEMS = r"(any|[\w.]*linux[\w.]*_(x86_64|aarch64))"
+
+
+def _for_pods(pylock: str, python: str) -> str:
+    """Drops the wheels that no pod can use. `python` is a pattern for the digits of its version."""
+    usable = re.compile(rf"-(none|abi3|cp{python})-(?!musl){_SYSTEMS}\.whl$")
+    lines = ['lock-version = "1.0"', 'created-by = "skill-operator"']
+    for package in tomllib.loads(pylock).get("packages", []):
+        wheels = [wheel for wheel in package.get("wheels", []) if usable.search(wheel["url"])]
+        if not wheels and "marker" in package:  # it is for another system
+            continue
+        lines.append("[[packages]]")
+        lines += [
+            f"{k} = {json.dumps(package[k])}" for k in ("name", "version", "marker") if k in package
+        ]
+        for wheel in wheels:
+            hashes = ", ".join(f"{k} = {json.dumps(v)}" for k, v in wheel["hashes"].items())
+            lines += [
+                "[[packages.wheels]]",
+                f"url = {json.dumps(wheel['url'])}",
+                f"hashes = {{{hashes}}}",
+            ]
+    return "\n".join(lines) + "\n"
+
+
+async def _resolve(revision: Revision, index: PackageIndex) -> str:
+    variables = {"UV_DEFAULT_INDEX": f"index={index.url}"} if index.url else {}
+    if login := credentials():
+        variables |= {"UV_INDEX_INDEX_USERNAME": login[0], "UV_INDEX_INDEX_PASSWORD": login[1]}
+    if index.proxy:
+        variables |= {"HTTP_PROXY": index.proxy, "HTTPS_PROXY": index.proxy}
+    # The Python of a skill's own image is not known, so its lock covers all that are current.
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    version = _OLDEST_PYTHON if revision.settings.image else own
+    with tempfile.TemporaryDirectory() as folder:
+        if CA_FILE.exists():
+            trusted = Path(folder, "trusted.pem")
+            trusted.write_text(CA_FILE.read_text() + "\n" + _SYSTEM_CAS.read_text())
+            variables["SSL_CERT_FILE"] = str(trusted)
+        pylock = await run_uv(
+            ["compile", "--universal", "--format=pylock.toml", f"--python-version={version}"],
+            revision.settings.dependencies.python,
+            variables | {"UV_CACHE_DIR": folder, "UV_NO_CONFIG": "1"},
+        )
+    lock = _for_pods(pylock, r"\d+" if revision.settings.image else own.replace(".", ""))
+    if len(lock) > _MAX_LOCK:
+        raise InstallFailed("they need too many packages; build an image with them instead")
+    return lock
+
+
+class Locks:
+    def __init__(
+        self,
+        client: Client,
+        store: Store,
+        index: PackageIndex,
+        changed: Callable[[names.Key], object],
+    ) -> None:
+        self._client, self._store, self._index, self._changed = client, store, index, changed
+        self._turns = asyncio.Semaphore(2)
+        self._resolving: dict[str, asyncio.Task[None]] = {}
+        self._failures: dict[str, tuple[float, Reason]] = {}
+        store.listeners.append(self._forget)
+
+    def _forget(self, body: Object) -> None:
+        self._failures.pop(body["metadata"]["uid"], None)
+
+    def failure(self, revision: Revision) -> Reason | None:
+        return self._failures.get(revision.uid, (0, None))[1]
+
+    def pursue(self, revision: Revision) -> None:
+        """An index may be down for a while, so a failure is tried again."""
+        failed_at = self._failures.get(revision.uid, (-_RETRY_SECONDS, None))[0]
+        if revision.uid not in self._resolving and time.monotonic() - failed_at >= _RETRY_SECONDS:
+            self._resolving[revision.uid] = asyncio.create_task(self._lock(revision))
+
+    async def _lock(self, revision: Revision) -> None:
+        try:
+            async with self._turns:
+                lock = await _resolve(revision, self._index)
+            packed = base64.b64encode(zlib.compress(lock.encode())).decode()
+            patch = {"metadata": {"annotations": {names.LOCK_ANNOTATION: packed}}}
+            self._store.put(
+                await self._client.patch(REVISION, revision.namespace, revision.name, patch)
+            )
+        except Exception as error:
+            if not isinstance(error, InstallFailed | ApiError | OSError):
+                log.exception("cannot lock the requirements of %s", revision.name)
+            self._failures[revision.uid] = time.monotonic(), failed_install(revision, error)
+        finally:
+            del self._resolving[revision.uid]
+            self._changed((revision.namespace, revision.skill))

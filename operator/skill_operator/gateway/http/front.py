@@ -1,0 +1,250 @@
+"""The HTTP front."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from urllib.parse import quote
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from skill_operator.api.names import Key
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors import runs
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.catalog import descriptions, functions
+from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.search.finder import Finder
+from skill_operator.contract import exact_json
+from skill_operator.gateway.bodies import no_room, paced, read_json
+from skill_operator.gateway.events import as_events
+from skill_operator.gateway.http import openapi
+from skill_operator.gateway.http.listing import Listing
+
+Handler = Callable[[Request, Call], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_LISTEN_AFTER_SECONDS = 0.02
+_CHANGES = ("call", "cancel", "control")
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def json_response(
+    text: bytes, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    return Response(text, status, headers, "application/json")
+
+
+def error_response(failure: Failure) -> Response:
+    headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
+    if failure.kind == "unauthenticated":
+        headers["WWW-Authenticate"] = "Bearer"
+    return json_response(exact_json.dumps(failure.to_json()), failure.status, headers)
+
+
+async def no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    kind = "method_not_allowed" if error.status_code == 405 else "not_found"
+    response = error_response(Failure(kind, f"there is no {request.method} route at this path"))
+    response.headers.update(error.headers or {})
+    return response
+
+
+class HttpFront:
+    def __init__(self, pipeline: Pipeline, finder: Finder | None = None) -> None:
+        self.pipeline, self.finder = pipeline, finder or Finder()
+        self._routes, self.bundles = pipeline.routes, Bundles(pipeline.routes)
+        self._names = functions.FunctionNames(self._routes)
+        self._routes.listeners.append(self._route_changed)
+
+    def _route_changed(self, key: Key) -> None:
+        if not self._routes.get(key):
+            self.finder.forget(key)
+
+    def routes(self) -> list[Route]:
+        table: list[tuple[str, str, str, Handler]] = [
+            ("POST", "skills/{name}", "call", self._call),
+            ("GET", "skills", "list", self._list),
+            ("GET", "skills/{name}", "read", self._describe),
+            ("GET", "skills/{name}/health", "read", self._health),
+            ("GET", "skills/{name}/files/{path:path}", "read", self._file),
+            ("GET", "runs/{id}", "follow", self._run),
+            ("DELETE", "runs/{id}", "cancel", self._cancel),
+        ]
+        paths: dict[str, dict[str, Endpoint]] = {
+            "/openapi.json": {"GET": self.endpoint("list", self._openapi)}
+        }
+        for method, path, action, handler in table:
+            for prefix in ("/v1/", "/v1/namespaces/{namespace}/"):
+                paths.setdefault(prefix + path, {})[method] = self.endpoint(action, handler)
+        return [_route(path, endpoints) for path, endpoints in paths.items()]
+
+    def endpoint(self, action: str, handler: Handler) -> Endpoint:
+        async def respond(request: Request) -> Response:
+            return _Exchange(partial(self._exchange, request, action, handler))
+
+        return respond
+
+    async def _exchange(self, request: Request, action: str, handler: Handler, send: Send) -> None:
+        name, namespace = map(request.path_params.get, ("name", "namespace"))
+        key = self._names.resolve(name, namespace) if name else None
+        call = Call(dict(request.headers.items()), key, action, address=address_of(request))
+        with contextlib.closing(call):
+            responding = self._respond(request, call, handler)
+            streamed = "text/event-stream" in call.headers.get("accept", "")
+            if streamed and action in ("call", "follow"):
+                responding = as_events(call, responding)
+            response = await responding
+            response.headers.update(self._reply_headers(call))
+            if isinstance(response, StreamingResponse):
+                # Its own `__call__` would listen for a hang-up, and swallow an unread body.
+                await response.stream_response(paced(send))
+            else:
+                await response(request.scope, request.receive, paced(send))
+
+    async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
+        try:
+            async with self.pipeline.admitted(call):
+                if call.action == "call":
+                    call.input = exact_json.Text(await read_json(request, call.request))
+                with _noticing_hang_up(request, call):
+                    response = await handler(request, call)
+                # Only a request that changed nothing may still be refused.
+                if not call.reply.resize(len(response.body), force=call.action in _CHANGES):
+                    del response
+                    raise no_room()
+                return response
+        except Failure as failure:
+            return error_response(failure)
+
+    def _reply_headers(self, call: Call) -> dict[str, str]:
+        headers = {"X-Request-Id": call.id, "X-Content-Type-Options": "nosniff"}
+        if call.run:
+            headers["Location"] = f"/v1/runs/{self._routes.name_for(call.run)}"
+        if call.target and call.track:
+            revision = call.target.revision
+            headers["X-Skill-Revision"] = revision.name
+            headers["X-Skill-Version"] = quote(revision.contract.version or "", safe="+")
+            headers["X-Skill-Track"] = call.track
+        return headers
+
+    async def _call(self, request: Request, call: Call) -> Response:
+        if "respond-async" not in call.headers.get("prefer", "").lower():
+            return json_response(await self.pipeline.invoke(call))
+        run = await self.pipeline.submit(call)
+        return self._shown(run, 202, {"Preference-Applied": "respond-async"})
+
+    def _shown(
+        self, run: runs.Run, status: int = 200, headers: dict[str, str] | None = None
+    ) -> Response:
+        shown = run.shown(self._routes.name_for(run.key))
+        return json_response(exact_json.dumps(shown), status, headers)
+
+    async def _own_run(self, request: Request, call: Call) -> runs.Run:
+        id, namespace = request.path_params["id"], request.path_params.get("namespace")
+        await self.pipeline.reserve_result(call)
+        run = await runs.read(self.pipeline.runs, self._routes.key_for(id, namespace), call)
+        call.run = run.key
+        return run
+
+    async def _run(self, request: Request, call: Call) -> Response:
+        if not call.progress:
+            return self._shown(await self._own_run(request, call))
+        key = (await self._own_run(request, call)).key
+        call.reply.resize(0)
+        async with call.while_wanted():
+            return self._shown(await self.pipeline.finished(call, key))
+
+    async def _cancel(self, request: Request, call: Call) -> Response:
+        run = await self._own_run(request, call)
+        if not run.status.finished:
+            await self.pipeline.runs.cancel(run.key)
+        return self._shown(await self._own_run(request, call), 202)
+
+    async def _list(self, request: Request, call: Call) -> Response:
+        asked = Listing.from_query(request.query_params)
+        namespace = request.path_params.get("namespace")
+        found = sorted(await self.pipeline.visible(call, namespace), key=lambda route: route.key)
+        if asked.format:
+            found = [route for route in found if descriptions.shown(route, call).runs]
+        if asked.request:
+            found = await self.finder.find(asked.request, found, asked.limit)
+        name_for = self._routes.name_for
+        shown = [(route, descriptions.shown(route, call)) for route in found]
+        if asked.format:
+            define = functions.FORMATS[asked.format]
+            return JSONResponse({"tools": [define(name_for(r.key), each) for r, each in shown]})
+        skills = [descriptions.summary(name_for(r.key, namespace), r, each) for r, each in shown]
+        return JSONResponse({"skills": skills})
+
+    async def _openapi(self, _: Request, call: Call) -> Response:
+        skills = {
+            self._routes.name_for(route.key): revision
+            for route in sorted(await self.pipeline.visible(call), key=lambda route: route.key)
+            if (revision := descriptions.shown(route, call)).runs
+        }
+        return JSONResponse(openapi.document(skills))
+
+    async def _describe(self, request: Request, call: Call) -> Response:
+        return JSONResponse(
+            await descriptions.details(self.bundles, call, request.path_params["name"])
+        )
+
+    async def _health(self, _: Request, call: Call) -> Response:
+        assert call.route
+        health = descriptions.health(call.route)
+        return JSONResponse(health, 200 if health["serving"] else 503)
+
+    async def _file(self, request: Request, call: Call) -> Response:
+        content = await descriptions.read_file(self.bundles, call, request.path_params["path"])
+        # Never a type that a browser would run.
+        return Response(content, media_type="application/octet-stream")
+
+
+class _Exchange(Response):
+    """Makes its reply when it is asked to send it, so that one block spans both steps."""
+
+    def __init__(self, exchange: Callable[[Send], Awaitable[None]]) -> None:
+        self._exchange = exchange
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._exchange(send)
+
+
+@contextlib.contextmanager
+def _noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
+    async def listen() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        call.hang_up()
+
+    def begin() -> None:
+        if call.action != "control":  # its handler reads the body itself
+            pending.append(asyncio.create_task(listen()))
+
+    # Most calls are over sooner, and are spared the task.
+    pending: list[asyncio.TimerHandle | asyncio.Task[None]] = [
+        asyncio.get_running_loop().call_later(_LISTEN_AFTER_SECONDS, begin)
+    ]
+    try:
+        yield
+    finally:
+        for each in pending:
+            each.cancel()
+
+
+def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
+    """One route for all methods of a path, so that the Allow header of a 405 names them all."""
+
+    async def respond(request: Request) -> Response:
+        return await endpoints["GET" if request.method == "HEAD" else request.method](request)
+
+    return Route(path, respond, methods=list(endpoints))

@@ -1,0 +1,123 @@
+"""The OpenAPI document of the skills that one caller may call."""
+
+import copy
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from skill_operator.api.revision import Revision
+from skill_operator.base.errors import KINDS
+from skill_operator.catalog.descriptions import tool_description
+from skill_operator.catalog.functions import FORMATS, function_name
+from skill_operator.catalog.search.finder import MAX_REQUEST
+from skill_operator.contract.limits import MAX_PATH
+from skill_operator.contract.model import Contract
+from skill_operator.gateway.http.listing import MAX_RESULTS
+
+Json = dict[str, Any]
+
+_TEXT: Json = {"type": "string"}
+_FAILURES = {status: {"$ref": "#/components/responses/Error"} for status in ("4XX", "5XX")}
+_CONFIRM = {
+    "name": "X-Skill-Confirm",
+    "in": "header",
+    "description": "Send `true` only once the user has confirmed. Without it the reply is 428.",
+    "schema": _TEXT,
+}
+
+_PATH_PART = r"(\.?[^./\\\x00-\x1f]|\.\.[^/\\\x00-\x1f])[^/\\\x00-\x1f]*"
+_WORKSPACE_PATH = {"pattern": rf"^(\./)?{_PATH_PART}(/{_PATH_PART})*$", "maxLength": MAX_PATH}
+_BASE64 = {"pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"}
+
+
+def document(skills: Mapping[str, Revision]) -> Json:
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Skills", "version": version("skill-operator")},
+        "security": [{"bearer": []}],
+        "paths": {"/v1/skills": {"get": _listing()}}
+        | {f"/v1/skills/{name}": _path(name, revision) for name, revision in skills.items()},
+        "components": {
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+            "responses": {"Error": _body("A refusal or a failure.", _error())},
+        },
+    }
+
+
+def _path(name: str, revision: Revision) -> Json:
+    contract = revision.contract
+    examples = {
+        f"example-{number}": {"value": example.input}
+        for number, example in enumerate(contract.examples, 1)
+        if not example.error
+    }
+    content = {"schema": _input(contract), "examples": examples}
+    # An empty body stands for an empty object.
+    required = bool((contract.input_schema or {}).get("required"))
+    about = _record(name=_TEXT, description=_TEXT, instructions=_TEXT)
+    return {
+        "post": {
+            "operationId": function_name(name),
+            "description": tool_description(revision),
+            "parameters": [_CONFIRM] if revision.settings.needs_confirmation else [],
+            "requestBody": {"required": required, "content": {"application/json": content}},
+            "responses": {"200": _body("The output.", contract.reply_schema or {})} | _FAILURES,
+        },
+        "get": {
+            "operationId": function_name(f"read_{name}"),
+            "description": f"Reads the contract and the instructions of {name}.",
+            "responses": {"200": _body("The skill.", about)} | _FAILURES,
+        },
+    }
+
+
+def _input(contract: Contract) -> Json:
+    """A script's input is checked beyond its schema, and a client should know how."""
+    schema = contract.input_schema or {}
+    if contract.shape == "script":
+        schema = copy.deepcopy(schema)
+        schema["properties"]["args"]["items"]["pattern"] = r"^[^\x00]*$"
+        files = schema["properties"]["files"]
+        files["propertyNames"] = _WORKSPACE_PATH
+        _, encoded = files["additionalProperties"]["anyOf"]
+        encoded["properties"]["base64"] |= _BASE64
+    return schema
+
+
+def _listing() -> Json:
+    limit = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": 5}
+    parameters = [
+        ("q", "A request in plain words.", _TEXT | {"maxLength": MAX_REQUEST}),
+        ("limit", "How many skills a search gives.", limit),
+        ("format", "Give function-calling definitions.", _TEXT | {"enum": list(FORMATS)}),
+    ]
+    skills = _record(skills={"type": "array", "items": _record(name=_TEXT, description=_TEXT)})
+    tools = _record(tools={"type": "array", "items": {"type": "object"}})
+    return {
+        "operationId": "list_skills",
+        "description": "Lists or searches the skills that the caller may call.",
+        "parameters": [
+            {"name": name, "in": "query", "description": description, "schema": schema}
+            for name, description, schema in parameters
+        ],
+        "responses": {"200": _body("The skills.", {"oneOf": [skills, tools]})} | _FAILURES,
+    }
+
+
+def _error() -> Json:
+    return _record(
+        error=_TEXT,
+        kind=_TEXT | {"enum": list(KINDS)},
+        message=_TEXT,
+        hint=_TEXT,
+        retryable={"type": "boolean"},
+        details={"type": "array", "items": {"type": "object"}},
+    )
+
+
+def _record(**fields: Json) -> Json:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def _body(description: str, schema: Json) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}

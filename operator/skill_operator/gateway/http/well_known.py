@@ -1,0 +1,60 @@
+"""`/.well-known/agent-skills/`: standard skills for clients that download and install them."""
+
+from collections import Counter
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from skill_operator.base.errors import Failure
+from skill_operator.calls.context import Call
+from skill_operator.catalog import agent_skills
+from skill_operator.contract.model import Files
+from skill_operator.contract.names import kubernetes_name
+from skill_operator.gateway.http.front import HttpFront
+
+_ROOT = "/.well-known/agent-skills"
+_SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
+_HEADERS = {"Cache-Control": "private, no-cache"}
+_ARTIFACTS = {"skill-md": agent_skills.DOCUMENT, "archive": "skill.zip"}
+
+
+def well_known_routes(front: HttpFront) -> list[Route]:
+    routes, bundles = front.pipeline.routes, front.bundles
+
+    async def index(_: Request, call: Call) -> Response:
+        skills = agent_skills.among(await front.pipeline.visible(call), call)
+        namesakes, entries = Counter(name for _, name in skills), []
+        for (namespace, name), target in skills.items():
+            manifest = await agent_skills.manifest(bundles, call, target)
+            kind = "archive" if len(manifest.files) > 1 else "skill-md"
+            unique = namesakes[name] == 1 or namespace == routes.default_namespace
+            entries.append(
+                {
+                    "name": kubernetes_name(name if unique else f"{namespace}-{name}"),
+                    "type": kind,
+                    "description": manifest.front_matter["description"],
+                    "url": f"{_ROOT}/{routes.name_for((namespace, name))}/{_ARTIFACTS[kind]}",
+                    "digest": manifest.artifact_digest,
+                }
+            )
+        return JSONResponse({"$schema": _SCHEMA, "skills": entries}, headers=_HEADERS)
+
+    async def download(request: Request, call: Call) -> Response:
+        def pick(files: Files) -> bytes | None:
+            if name == _ARTIFACTS["archive"] and len(files) > 1:
+                return agent_skills.artifact(files)
+            return files[name] if name == agent_skills.DOCUMENT else None
+
+        assert call.route
+        name, target = request.path_params["file"], agent_skills.served(call.route, call)
+        if (content := await agent_skills.read(bundles, call, target, pick)) is None:
+            hint = f"{_ROOT}/index.json gives the address of each skill."
+            raise Failure("not_found", "there is no such download", hint=hint)
+        kind = "text/markdown" if name == agent_skills.DOCUMENT else "application/zip"
+        return Response(content, 200, _HEADERS, kind)
+
+    return [
+        Route(f"{_ROOT}/index.json", front.endpoint("list", index)),
+        Route(f"{_ROOT}/{{name}}/{{file}}", front.endpoint("read", download)),
+    ]

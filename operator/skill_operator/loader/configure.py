@@ -1,0 +1,227 @@
+"""Merges the settings of a skill's files and its `Skill.spec` into their canonical form."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel, to_snake
+
+from skill_operator.contract.model import Shape
+from skill_operator.contract.report import Place, Report, quote, suggestion
+from skill_operator.contract.settings import Live, Model, Permissions, Settings
+from skill_operator.loader.formats.yaml_tree import Node
+from skill_operator.loader.vocabulary import BOOLEANS
+
+_Path = tuple[str, ...]
+_M = TypeVar("_M", bound=Model)
+
+LIVE_KEYS = frozenset(Live.model_fields)
+_SHORTHANDS: dict[str, _Path] = {key: ("permissions", key) for key in Permissions.model_fields}
+_SHORTHANDS["timeout"] = ("timeout_seconds",)
+SETTING_KEYS = LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()
+
+_BORROWED = {
+    "isolation",
+    "scope",
+    "tags",
+    "mode",
+    "dependencies",
+    "image",
+    "env",
+    "entrypoint",
+    "permissions",
+}
+_BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
+"""Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
+_FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
+_MODELS = [model for model in Model.__subclasses__() if model.__module__ == Model.__module__]
+_NESTED_KEYS = {name for model in _MODELS for name in model.model_fields}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings | None
+    live: Live | None
+    tree: Node
+
+    def place(self, *path: str | int) -> Place:
+        return _find(self.tree, path)[0].at
+
+
+def configure(
+    files: Iterable[dict[str, Node]],
+    overrides: Mapping[str, Any],
+    shape: Shape,
+    start: Place,
+    report: Report,
+) -> Configuration:
+    tree = Node({}, start)
+    conflicts: set[str] = set()
+    for keys in files:
+        for key, node in keys.items():
+            if key in SETTING_KEYS and (setting := _setting(key, node, shape, report)):
+                tree = _merge(tree, setting, (), conflicts, report)
+    tree = _merge(tree, _canonical(Node.of(overrides, Place("spec")), ()), (), None, report)
+
+    values = tree.plain()
+    if shape == "script":
+        values.setdefault("timeout_seconds", 30)
+    live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
+    if isinstance(scaling := live_values.setdefault("scaling", {}), dict):
+        scaling.setdefault("min", int(shape == "typed"))
+    live = _validate(Live, live_values, tree, report)
+    settings = _validate(Settings, values, tree, report)
+    return Configuration(settings, None if conflicts & LIVE_KEYS else live, tree)
+
+
+def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
+    """One key of a file as a tree of settings, or None if it is not meant for us."""
+    if node.value is None and key in _BORROWED:
+        return None
+    setting = _canonical(_nest(_SHORTHANDS.get(key, (key,)), node), ())
+    if key == "dependencies" and not isinstance(node.value, dict):
+        fix = "To install packages, write 'dependencies: {python: [...]}'."
+    elif shape == "typed" or (key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()):
+        return setting
+    elif key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
+        fix = "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."
+    elif key == "entrypoint":
+        fix = "Only a skill with a contract has an entrypoint."
+    elif (
+        (key in _BORROWED and _validated(setting) is None)
+        or (key == "image" and node.text.endswith((".png", ".jpg", ".jpeg", ".svg", ".webp")))
+        or (key == "resources" and isinstance(node.value, list))
+    ):
+        fix = "It grants and installs nothing. If it is meant as a setting, correct its form."
+    else:
+        return setting
+    report.warning(node.at, "foreign-key", f"{key}: {quote(node.text)} is ignored. {fix}")
+    return None
+
+
+def _nest(path: _Path, node: Node) -> Node:
+    return Node({path[0]: _nest(path[1:], node)}, node.at) if path else node
+
+
+def _canonical(node: Node, path: _Path) -> Node:
+    """Keys in snake_case, and the short forms that files allow spelled out."""
+    entries, items = node.entries, node.items
+    if path == ("permissions", "network") and entries.keys() == {"enabled"}:
+        return entries["enabled"]
+    if path == ("permissions", "filesystem") and items:
+        pairs = [pair for item in items for pair in _flags(item).items()]
+        return replace(node, value=dict(pairs)) if len(dict(pairs)) == len(pairs) else node
+    if path == ("concurrency",) and node.text.lower() in BOOLEANS:
+        default = Settings.model_fields["concurrency"].default
+        return replace(node, value=default if BOOLEANS[node.text.lower()] else False)
+    if path == ("scope",) and (word := node.text.lower().rstrip(".")) in ("private", "public"):
+        return replace(node, value=word)
+    if path == ("tags",) and isinstance(node.value, str):
+        tags = filter(None, map(str.strip, re.split("[,，]", node.value)))
+        return replace(node, value=[Node(tag, node.at) for tag in tags])
+    if not entries or path in _FREE_FORM:
+        return node
+    canonical = {}
+    for typed, each in entries.items():
+        # A second spelling of a key stays as typed, and is refused as unknown.
+        key = typed if to_snake(typed) in entries else to_snake(typed)
+        if each.value is not None or path != ("dependencies",):
+            canonical[key] = _canonical(each, (*path, key))
+    return replace(node, value=canonical)
+
+
+def _flags(item: Node) -> dict[str, Node]:
+    return item.entries or {item.text: Node(True, item.at)}
+
+
+def _merge(base: Node, top: Node, path: _Path, conflicts: set[str] | None, report: Report) -> Node:
+    """`top` wins. Where `conflicts` is given, the two must also agree."""
+    if isinstance(base.value, dict) and isinstance(top.value, dict):
+        merged = dict(base.value)
+        for key, node in top.value.items():
+            if key in merged:
+                node = _merge(merged[key], node, (*path, key), conflicts, report)
+            merged[key] = node
+        return Node(merged, top.at if path else base.at)
+    if conflicts is not None and base.plain() != top.plain():
+        first, second = (_validated(_nest(path, node)) for node in (base, top))
+        if first is None or first != second:
+            conflicts.add(path[0])
+            disagree(".".join(path), base, top, report)
+    return top
+
+
+def disagree(key: str, first: Node, second: Node, report: Report) -> None:
+    report.error(
+        second.at,
+        "disagreement",
+        f"{key} is {quote(second.text)} here, but {quote(first.text)} at "
+        f"{first.at.file}:{first.at.line}. Set it in one place.",
+    )
+
+
+def _validated(setting: Node) -> Model | None:
+    model = Live if LIVE_KEYS & setting.entries.keys() else Settings
+    try:
+        return model.model_validate(setting.plain())
+    except ValidationError:
+        return None
+
+
+def _validate(model: type[_M], values: dict[str, Any], tree: Node, report: Report) -> _M | None:
+    try:
+        return model.model_validate(values)
+    except ValidationError as failure:
+        faults = [(*_find(tree, error["loc"]), error) for error in failure.errors()]
+    # A union fails once for each of its branches. The deepest and last says the most.
+    above = {path[:depth] for _, path, _ in faults for depth in range(1, len(path))}
+    for node, path, error in {path: (node, path, e) for node, path, e in faults}.values():
+        if path in above and error["type"].startswith("bool"):
+            continue
+        spell = to_camel if node.at.file == "spec" else str
+        name = ".".join(spell(step) if step in _NESTED_KEYS else step for step in path)
+        if error["type"] == "extra_forbidden":
+            hint = suggestion(path[-1], _NESTED_KEYS) or " Remove it."
+            message = f"{quote(name)} is not a setting.{hint}"
+        elif error["type"] == "missing":
+            message = f"{name} lacks {to_snake(str(error['loc'][-1]))!r}. Add it."
+        elif error["type"] == "value_error":
+            message = f"{name or 'settings'}: {error['msg'].removeprefix('Value error, ')[:200]}."
+        else:
+            message = f"{name} cannot be {quote(node.text)}. {_expected(path, error)}."
+        report.error(node.at, "setting", message)
+    return None
+
+
+def _expected(path: _Path, error: Mapping[str, Any]) -> str:
+    forms = {
+        "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
+        "concurrency": "Use false, or a number from 1 to 256",
+        "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
+        "scope": "Use private, public or a team's name",
+        "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",
+        "env": "Use NAME: value, with only letters, digits and '_' in a name",
+    }
+    if form := next((forms[step] for step in path if step in forms), None):
+        return form
+    if error["type"] == "model_type":
+        model = next(each for each in _MODELS if each.__name__ == error["ctx"]["class_name"])
+        return f"Use a mapping with the keys {', '.join(model.model_fields)}"
+    return str(error["msg"]).replace("Input should", "It should")
+
+
+def _find(node: Node, loc: Iterable[str | int]) -> tuple[Node, _Path]:
+    """The deepest node on a pydantic location, which also holds names of union branches."""
+    path: list[str] = []
+    for step in loc:
+        if isinstance(step, int):
+            key, child = str(step), node.items[step] if step < len(node.items) else None
+        else:
+            key = step if step in node.entries else to_snake(step)
+            child = node.entries.get(key)
+        if child:
+            node = child
+            path.append(key)
+    return node, tuple(path)

@@ -1,0 +1,33 @@
+"""Names a revision by its content, so that only a change that needs new pods makes a new one."""
+
+import hashlib
+import json
+
+from skill_operator.contract.model import Contract, Files
+from skill_operator.contract.settings import Settings
+from skill_operator.loader.configure import LIVE_KEYS
+from skill_operator.loader.documents import Sources
+
+
+def digest(files: Files, sources: Sources, contract: Contract, settings: Settings) -> str:
+    """YAML counts by its values, not its text: live settings and comments leave no trace.
+
+    Defaults are left out too, so that a release which adds a setting changes no digest.
+    """
+    bodies = {path: data for path, data in files.items() if path not in sources.keys}
+    if sources.document:
+        bodies[sources.main] = sources.document.body.encode()
+    content = {
+        "files": {path: hashlib.sha256(data).hexdigest() for path, data in bodies.items()},
+        "keys": {
+            f"{path}/{key}": node.plain()
+            for path, keys in sources.keys.items()
+            for key, node in keys.items()
+            if key not in LIVE_KEYS
+        },
+        "contract": contract.model_dump(
+            mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line"}}}
+        ),
+        "settings": settings.model_dump(mode="json", exclude_defaults=True),
+    }
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,114 @@
+"""Opens the files that describe a skill, and gathers their keys into one place."""
+
+import re
+from dataclasses import dataclass, field
+
+from pydantic.alias_generators import to_snake
+
+from skill_operator.contract import layout
+from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
+from skill_operator.contract.model import Files
+from skill_operator.contract.report import Place, Report, quote, suggestion
+from skill_operator.loader.configure import SETTING_KEYS
+from skill_operator.loader.formats import manifest, markdown, yaml_tree
+from skill_operator.loader.formats.yaml_tree import Node
+
+_IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
+_KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
+_MAX_MANIFESTS = 4
+_LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
+"""Where the no-break spaces of text copied from a web page would change its structure."""
+
+
+@dataclass
+class Sources:
+    main: str
+    """The document's path, else the first manifest's."""
+    document: markdown.Document | None = None
+    keys: dict[str, dict[str, Node]] = field(default_factory=dict)
+    """The top-level keys of each file, in snake_case. The document comes first."""
+    complete: bool = True
+    """False if a file could not be parsed, so that any key may be missing."""
+
+    def all(self, key: str) -> list[Node]:
+        return [keys[key] for keys in self.keys.values() if key in keys and keys[key].text]
+
+    def text(self, key: str) -> str | None:
+        return next((node.text for node in self.all(key)), None)
+
+
+def read(files: Files, report: Report) -> Sources | None:
+    documents = [path for path in files if layout.is_document(path)]
+    manifests = [path for path, data in files.items() if layout.is_manifest(path, data)]
+    if len(documents) > 1 or len(manifests) > _MAX_MANIFESTS:
+        rivals = documents if len(documents) > 1 else manifests[: _MAX_MANIFESTS + 1]
+        message = f"{' and '.join(rivals)} are in one folder. Keep one."
+        report.error(Place(rivals[0]), "two-documents", message)
+        return None
+    if not documents and not manifests:
+        held = ", ".join(map(quote, list(files)[:5])) or "no files"
+        message = f"There is no skill.md or manifest.yaml (found {held}). Add a skill.md."
+        report.error(Place("skill.md"), "no-document", message)
+        return None
+    sources = Sources((documents + manifests)[0])
+    for path in documents + manifests:
+        text, start = read_text(path, files[path], report), Place(path)
+        if text is None:
+            return None
+        if path in documents:
+            sources.document = markdown.parse(text, path, report)
+            text, start = sources.document.front_matter, sources.document.front_matter_at
+        root = None if text is None else yaml_tree.parse(text, start, _is_strict, report)
+        if root is None:
+            sources.complete = False
+        else:
+            sources.keys[path] = _top_level(root, report)
+    return sources
+
+
+def _is_strict(key: str) -> bool:
+    return to_snake(key) in SETTING_KEYS or key in ("inputs", "outputs", "errors")
+
+
+def read_text(path: str, data: bytes, report: Report) -> str | None:
+    if len(data) > MAX_DOCUMENT:
+        message = f"The file is over {MAX_DOCUMENT >> 20} MiB. Move detail into other files."
+        report.error(Place(path), "limit", message)
+        return None
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        at = Place(path, data.count(b"\n", 0, error.start) + 1)
+        report.error(at, "encoding", "The file is not UTF-8. Save it as UTF-8.")
+        return None
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if len(lines) > MAX_LINES:
+        message = f"The file has over {MAX_LINES} lines. Move detail into other files."
+        report.error(Place(path), "limit", message)
+        return None
+    for number, line in enumerate(lines, 1):
+        if "\0" in line:
+            report.error(Place(path, number), "encoding", "The file is not text. Save it as UTF-8.")
+            return None
+        if len(line) > MAX_LINE:
+            message = f"The line is over {MAX_LINE} characters. Break it up."
+            report.error(Place(path, number), "limit", message)
+            return None
+    text = "\n".join(line.rstrip() for line in lines)
+    return _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), text)
+
+
+def _top_level(root: Node, report: Report) -> dict[str, Node]:
+    keys: dict[str, Node] = {}
+    for index, (typed, node) in enumerate(root.entries.items()):
+        key = to_snake(typed) if to_snake(typed) in _KNOWN_KEYS else typed
+        if key != typed and key in root.entries and key not in SETTING_KEYS:
+            key = typed
+        if key in keys:
+            lines = f"lines {keys[key].at.line} and {node.at.line}"
+            report.error(node.at, "yaml", f"The key {quote(key)} is on {lines}. Keep one.")
+        # Looking for near misses is slow, and no real file has this many keys.
+        elif key not in _KNOWN_KEYS and index < 200 and (hint := suggestion(key, _KNOWN_KEYS)):
+            report.warning(node.at, "unknown-key", f"The key {quote(typed)} is not read.{hint}")
+        keys[key] = node
+    return keys

@@ -1,0 +1,1 @@
+"""Reads each format in which authors write a contract."""

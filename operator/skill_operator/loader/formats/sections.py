@@ -1,0 +1,207 @@
+"""Reads a contract that is written as the sections of skill.md."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from skill_operator.contract.names import split_title
+from skill_operator.contract.report import Place, Report
+from skill_operator.contract.schema import Schema
+from skill_operator.loader import vocabulary
+from skill_operator.loader.formats.markdown import Block, Row, bare, tables
+from skill_operator.loader.formats.parameters import input_schema
+from skill_operator.loader.interface import Interface, json_values
+
+_PARTS = {
+    "inputs": "'## Input Parameters' (输入参数) with a table of Field, Type and Required",
+    "output": "'## Output Format' (输出格式) with a JSON example in a code block",
+    "examples": "'## Examples' (示例调用) with JSON inputs, in code blocks or an Input column",
+    "errors": "'## Error Codes' (错误码) with a table of Code, Meaning and What to check",
+}
+_NOTHING = re.compile(r"(?i)(none|n/a|no (inputs?|parameters|errors|error codes)|无\w{0,4})[.。]?")
+_RESULT_LABEL = re.compile(
+    r"(?i)\W*(expected )?(output|response|result|returns|(预期)?(输出|返回|响应|结果)+)\W*"
+)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A document's title, and the blocks of each section that a contract knows."""
+
+    title: Block | None
+    sections: dict[str, list[Block]]
+    """Each begins with its heading."""
+
+    @classmethod
+    def of(cls, blocks: list[Block]) -> "Outline":
+        title = next((block for block in blocks if block.level == 1), None)
+        sections: dict[str, list[Block]] = defaultdict(list)
+        current, level = None, 0
+        for block in blocks:
+            if block.level and block is not title and (not current or block.level <= level):
+                current, level = vocabulary.lookup(vocabulary.SECTIONS, block.text), block.level
+            if current:
+                sections[current].append(block)
+        return cls(title, dict(sections))
+
+    def prose(self, section: str) -> str:
+        return "\n\n".join(b.text for b in self.sections.get(section, ()) if b.kind == "text")
+
+    @property
+    def parts(self) -> int:
+        """How many of a contract's six parts seem to be here."""
+        return sum(
+            [
+                bool(self.title and split_title(bare(self.title.text))[1]),
+                "description" in self.sections,
+                "inputs" in self.sections,
+                any(map(_is_json, self.sections.get("output", ()))),
+                any('{"' in b.text or _is_json(b) for b in self.sections.get("examples", ())),
+                "errors" in self.sections,
+            ]
+        )
+
+
+def read(outline: Outline, start: Place, report: Report) -> Interface:
+    interface = Interface()
+    readers = {"inputs": _inputs, "output": _output, "errors": _errors, "examples": _examples}
+    for part, reader in readers.items():
+        blocks, errors = outline.sections.get(part, []), report.errors
+        found = reader(blocks, interface, report)
+        empty = part in ("inputs", "errors") and _NOTHING.fullmatch(outline.prose(part))
+        if not found and not empty and report.errors == errors:
+            at = blocks[0].at if blocks else start
+            report.error(at, "missing-part", f"The contract lacks its {part}. Add {_PARTS[part]}.")
+    return interface
+
+
+def _is_json(block: Block) -> bool:
+    if block.kind != "code":
+        return False
+    return block.language.startswith("json") or block.text.lstrip().startswith(("{", "["))
+
+
+def _json(text: str, at: Place, report: Report) -> list[tuple[Any, Place]]:
+    try:
+        return [(value, Place(at.file, at.line + lines)) for value, lines in json_values(text)]
+    except ValueError as error:
+        known = error if isinstance(error, json.JSONDecodeError) else None
+        report.error(
+            Place(at.file, at.line + (known.lineno - 1 if known else 0)),
+            "json",
+            f"Invalid JSON: {known.msg if known else error}. Use straight double quotes, and no "
+            "comments, '...' or trailing commas.",
+        )
+        return []
+
+
+def _records(
+    blocks: list[Block], columns: dict[str, str], needed: set[str], report: Report
+) -> Iterator[tuple[Row, list[str | None], list[Row]]]:
+    """Each table that has the needed columns: its header, what each column means, its rows."""
+    for table in tables(blocks, report):
+        meanings = [vocabulary.lookup(columns, cell) for cell in table.header.cells]
+        if needed <= set(meanings):
+            yield table.header, meanings, table.rows
+
+
+def _inputs(blocks: list[Block], interface: Interface, report: Report) -> bool:
+    found = list(_records(blocks, vocabulary.INPUT_COLUMNS, {"field", "type"}, report))
+    interface.input_schema = input_schema(found, report)
+    return bool(found)
+
+
+def _output(blocks: list[Block], interface: Interface, report: Report) -> bool:
+    block = next(filter(_is_json, blocks), None)
+    if not block or not (values := _json(block.text, block.at, report)):
+        return False
+    example = values[0][0]
+    schema = _inferred([example])
+    if schema:
+        schema["type"] = schema["type"][0]
+    if isinstance(example, dict):
+        schema["required"] = [name for name, value in example.items() if value is not None]
+    interface.output_schema = schema
+    return True
+
+
+def _inferred(values: list[Any]) -> Schema:
+    """As loose as honest output needs: any number, any null, any further field."""
+    names = {bool: "boolean", str: "string", list: "array", dict: "object"}
+    types = sorted({names.get(type(value), "number") for value in values if value is not None})
+    schema: Schema = {"type": [*types, "null"]} if types else {}
+    fields: dict[str, list[Any]] = defaultdict(list)
+    items: list[Any] = []
+    for value in values:
+        items += value if isinstance(value, list) else []
+        for name, each in value.items() if isinstance(value, dict) else ():
+            fields[name].append(each)
+    if fields:
+        schema["properties"] = {name: _inferred(each) for name, each in fields.items()}
+    if items:
+        schema["items"] = _inferred(items)
+    return schema
+
+
+def _errors(blocks: list[Block], interface: Interface, report: Report) -> bool:
+    found = list(_records(blocks, vocabulary.ERROR_COLUMNS, {"code"}, report))
+    for _, meanings, rows in found:
+        # Columns under other names are taken in the usual order.
+        unnamed = iter(name for name in ("meaning", "hint") if name not in meanings)
+        meanings = [meaning or next(unnamed, None) for meaning in meanings]
+        for row in rows:
+            cells = dict(zip(meanings, row.cells, strict=True))
+            meaning, hint = cells.get("meaning", ""), cells.get("hint", "")
+            vocabulary.refuse_placeholder(meaning, row.at, report)
+            interface.add_error(bare(cells["code"]), meaning, hint, row.at, report)
+    return bool(found)
+
+
+def _examples(blocks: list[Block], interface: Interface, report: Report) -> bool:
+    found = list(_captioned(blocks[1:]))
+    for _, meanings, rows in _records(blocks, vocabulary.EXAMPLE_COLUMNS, {"input"}, report):
+        column = meanings.index("input")
+        for row in rows:
+            caption = " ".join(row.cells[:column] + row.cells[column + 1 :])
+            found.append((bare(row.cells[column]) or "null", row.at, caption))
+    for text, at, caption in sorted(found, key=lambda each: each[1].line):
+        words = re.findall(r"\w(?:[-.:\w]*\w)?", caption, re.A)
+        code = next((word for word in words if word in interface.errors), None)
+        for value, place in _json(text, at, report):
+            interface.add_example(value, code, place, report)
+    return bool(found)
+
+
+def _captioned(blocks: list[Block]) -> Iterator[tuple[str, Place, str]]:
+    """Each input in a code block, with the text that speaks of it."""
+    groups: list[list[Block]] = [[]]
+    for block in blocks:
+        if block.level and not _RESULT_LABEL.fullmatch(block.text):
+            groups.append([])
+        if block.kind != "html" and not block.text.startswith("|"):
+            groups[-1].append(block)
+    for group in groups:
+        inputs: list[Block] = []
+        gaps: list[list[str]] = [[]]
+        results: dict[int, list[str]] = defaultdict(list)
+        for block in group:
+            label = gaps[-1][-1].rpartition("\n")[2] if gaps[-1] else ""
+            if _is_json(block) and inputs and _RESULT_LABEL.fullmatch(label):
+                results[len(inputs) - 1] += [*gaps[-1], block.text]
+                gaps[-1] = []
+            elif _is_json(block):
+                inputs.append(block)
+                gaps.append([])
+            else:
+                gaps[-1].append(block.text)
+        # Captions stand above their blocks, unless the first block has none and the last is
+        # followed by one.
+        below = bool(gaps[-1]) and len(gaps[0]) == sum(bool(b.level) for b in group[:1])
+        for index, block in enumerate(inputs):
+            caption = gaps[index + below] + results[index]
+            caption += gaps[0] if index == 0 else []
+            caption += gaps[-1] if index == len(inputs) - 1 else []
+            yield block.text, block.at, " ".join(caption)

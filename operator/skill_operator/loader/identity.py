@@ -1,0 +1,95 @@
+"""Works out what a skill is called, its version and its description."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from skill_operator.contract.names import VERSION, kubernetes_name, split_title
+from skill_operator.contract.report import Place, Report, quote
+from skill_operator.loader.configure import disagree
+from skill_operator.loader.documents import Sources
+from skill_operator.loader.formats.markdown import bare
+from skill_operator.loader.formats.sections import Outline
+from skill_operator.loader.formats.yaml_tree import Node
+from skill_operator.loader.vocabulary import refuse_placeholder
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str | None
+    version: str | None
+    description: str
+
+
+def identify(
+    sources: Sources, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+) -> Identity:
+    """`in_markdown` says that the contract is the document's sections."""
+    name = _agreed("name", sources, kubernetes_name, report)
+    version = _agreed("version", sources, _without_v, report)
+    for metadata in sources.all("metadata"):
+        version = version or metadata.entries.get("version")
+    title = outline.title
+    if title:
+        stem, number = split_title(bare(title.text))
+        # Outside a contract, "Migrating to v2" is a heading like any other.
+        if in_markdown or (number and " " not in title.text):
+            name = name or Node(stem, title.at)
+            version = version or (Node(number, title.at) if number else None)
+    if name and typed:
+        refuse_placeholder(re.sub(r".*?([<{].*[>}]).*", r"\1", name.text[:200]), name.at, report)
+    if in_markdown and sources.complete and not (name and version):
+        report.error(
+            title.at if title else Place(sources.main),
+            "version",
+            "The contract needs a title with a version number, such as '# risk-score-v1'.",
+        )
+    return Identity(
+        kubernetes_name(name.text) if name else None,
+        _version(version, report, typed=typed),
+        _description(sources, outline, report, typed=typed, in_markdown=in_markdown),
+    )
+
+
+def _agreed(key: str, sources: Sources, form: Callable[[str], str], report: Report) -> Node | None:
+    nodes = sources.all(key)
+    for other in nodes[1:]:
+        if form(other.text) != form(nodes[0].text):
+            disagree(key, nodes[0], other, report)
+    return nodes[0] if nodes else None
+
+
+def _without_v(version: str) -> str:
+    return version.lstrip("vV")
+
+
+def _version(node: Node | None, report: Report, *, typed: bool) -> str | None:
+    if node is None:
+        return None
+    if len(node.text) <= 63 and re.fullmatch(VERSION, _without_v(node.text)):
+        return _without_v(node.text)
+    add = report.error if typed else report.warning
+    add(node.at, "version", f"{quote(node.text)} is not a version. Use numbers, such as 1.2.0.")
+    return None
+
+
+def _description(
+    sources: Sources, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+) -> str:
+    found = sources.all("description")
+    if prose := outline.prose("description"):
+        found.append(Node(prose, outline.sections["description"][0].at))
+    if found:
+        if typed:
+            refuse_placeholder(found[0].text, found[0].at, report)
+        return found[0].text
+    if not sources.complete:
+        return ""
+    blocks = sources.document.blocks if sources.document and not in_markdown else []
+    start = Place(sources.main)
+    fix = "Add a '## Description' (描述) section." if in_markdown else "Add a 'description:' key."
+    if first := next((b for b in blocks if b.kind == "text"), next(iter(blocks), None)):
+        report.warning(start, "description", f"The first paragraph serves as description. {fix}")
+        return " ".join(first.text.split())[:1024]
+    report.error(start, "missing-part", f"The skill has no description. {fix}")
+    return ""

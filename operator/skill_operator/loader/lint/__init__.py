@@ -1,0 +1,1 @@
+"""The checks that only `skillctl lint` makes, on skills that may already load."""

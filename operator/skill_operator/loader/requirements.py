@@ -1,0 +1,64 @@
+"""Gathers a skill's Python requirements from the three places in which authors write them."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+
+from skill_operator.contract.model import Files
+from skill_operator.contract.report import Place, Report, quote
+from skill_operator.loader.documents import read_text
+
+MAX_REQUIREMENTS = 300
+_FILES = ("requirements.txt", "scripts/requirements.txt")
+_INLINE = re.compile(r"(?m)^# /// script\n((?:#(?! ///).*\n)*+)# ///$")
+_ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".egg", ".txt", ".toml")
+
+
+def gather(
+    files: Files, programs: list[str], declared: list[str], at: Place, report: Report
+) -> list[str]:
+    """Sorted, each once. `programs` are the files whose PEP 723 headers count."""
+    written = [(text, at) for text in declared]
+    for path in _FILES:
+        lines = (read_text(path, files.get(path, b""), report) or "").splitlines()
+        for number, line in enumerate(lines, 1):
+            if text := re.sub(r"(^|\s)#.*", "", line).strip():
+                written.append((text, Place(path, number)))
+    for path in programs:
+        written += _inline(path, files.get(path, b""), report)
+    if len(written) > MAX_REQUIREMENTS:
+        message = f"There are over {MAX_REQUIREMENTS} requirements. Use an image for so many."
+        report.error(written[-1][1], "limit", message)
+        return []
+    return sorted({found for text, place in written if (found := _checked(text, place, report))})
+
+
+def _inline(path: str, source: bytes, report: Report) -> Iterator[tuple[str, Place]]:
+    lines = source.splitlines() if b"# /// script" in source else []
+    text = b"\n".join(line.rstrip() for line in lines).decode("utf-8-sig", "replace")
+    if not (block := _INLINE.search(text)):
+        return
+    place = Place(path, text.count("\n", 0, block.start()) + 1)
+    try:
+        listed = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        report.error(place, "requirement", f"The script header is not valid TOML: {error}.")
+        return
+    yield from ((str(each), place) for each in (listed if isinstance(listed, list) else [listed]))
+
+
+def _checked(text: str, place: Place, report: Report) -> str | None:
+    from packaging.requirements import InvalidRequirement, Requirement  # Few skills need it.
+
+    try:
+        requirement = Requirement(text if len(text) < 500 and text.isprintable() else "")
+        if not requirement.url and not requirement.name.lower().endswith(_ARCHIVES):
+            return str(requirement)
+    except InvalidRequirement:
+        pass
+    message = (
+        f"{quote(text)} is not a package name with a version range. URLs, paths and options are "
+        "refused, since packages come only from the platform's index. Write it as 'name>=1,<2'."
+    )
+    report.error(place, "requirement", message)
+    return None

@@ -1,0 +1,87 @@
+"""Finds `enabled: false` and `scope` in a skill that does not load.
+
+An edit that closes a skill must close it, whatever else is wrong with that edit.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from pydantic import ValidationError
+
+from skill_operator.contract import layout
+from skill_operator.contract.model import Files
+from skill_operator.contract.report import Report
+from skill_operator.contract.settings import Live
+from skill_operator.loader import documents
+from skill_operator.loader.vocabulary import BOOLEANS
+
+_KEYS = ("enabled", "scope")
+_LINE = re.compile(r"""(?mi)^["']?(enabled|scope)["']?[ \t]*:[ \t]*["']?([^\s"'#]+)""")
+_END_OF_HEAD = re.compile(r"(?m)^(```|~~~)|\S\s*\n---")
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    disabled: bool = False
+    scope: str = "public"
+    """The widest scope that the edit leaves."""
+
+    def applied_to(self, live: Live) -> Live:
+        enabled, scope = live.enabled and not self.disabled, narrowest(live.scope, self.scope)
+        return live.model_copy(update={"enabled": enabled, "scope": scope})
+
+
+def narrowest(first: str, second: str) -> str:
+    """The scope that admits only callers whom both admit."""
+    if first in ("public", second):
+        return second
+    return first if second == "public" else "private"
+
+
+def is_read(path: str) -> bool:
+    return layout.is_document(path) or layout.is_manifest_name(path)
+
+
+def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
+    """A key in `spec` wins over the files, as it does when they load."""
+    stated = [(key, value) for key, value in _in_files(files) if key not in spec]
+    stated += [(key, str(spec[key])) for key in _KEYS if key in spec]
+    switches = [BOOLEANS.get(value.lower()) for key, value in stated if key == "enabled"]
+    scopes = [_scope(value) for key, value in stated if key == "scope"]
+    return Restrictions(False in switches, reduce(narrowest, scopes, "public"))
+
+
+def in_lines(text: str) -> list[tuple[str, str]]:
+    """The two keys and their values, from YAML that does not parse."""
+    return [(key.lower(), value) for key, value in _LINE.findall(text)]
+
+
+def _in_files(files: Files) -> Iterator[tuple[str, str]]:
+    described = {path: data for path, data in files.items() if is_read(path) and data.strip()}
+    found = documents.read(described, Report())
+    for path, data in described.items():
+        if found and path in found.keys:
+            keys = found.keys[path]
+            yield from ((key, keys[key].text) for key in _KEYS if key in keys)
+        else:
+            text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
+            yield from in_lines(_head(path, text))
+    if found and found.complete and not found.all("scope"):
+        yield "scope", Live().scope
+
+
+def _head(path: str, text: str) -> str:
+    """Leaves out a document's prose, whose examples may hold any key."""
+    end = _END_OF_HEAD.search(text, 3) if layout.is_document(path) else None
+    return text[: end.start() + 1] if end else text
+
+
+def _scope(text: str) -> str:
+    word = text.lower().rstrip(".")
+    try:
+        return Live(scope=word if word in ("private", "public") else text).scope
+    except ValidationError:
+        return "private"

@@ -1,0 +1,60 @@
+"""What a revision's runner is told, the same on a cluster and under `serve`."""
+
+import json
+from dataclasses import asdict
+from pathlib import PurePosixPath
+
+from skill_operator.api.revision import Revision
+from skill_operator.contract.settings import Permissions, amount
+from skill_operator.policy.resources import disk_limit
+from skill_operator.runner.config import Config
+
+
+def inside(path: str, folder: str) -> bool:
+    return PurePosixPath(path).is_relative_to(folder)
+
+
+def _reach(permissions: Permissions) -> dict[str, bool]:
+    """Each path that calls may use, and whether it is writable. None lies outside a volume."""
+    return {
+        max(path, volume.path, key=len): not volume.read_only
+        for volume in permissions.volumes
+        for path in permissions.allowed_paths or [volume.path]
+        if inside(path, volume.path) or inside(volume.path, path)
+    }
+
+
+def runner_config(revision: Revision, python: str) -> str:
+    settings, permissions = revision.settings, revision.settings.permissions
+    reach, flags = _reach(permissions), revision.contract.flags
+    readable = [path for path, writable in reach.items() if not writable]
+    secret_paths = [secret.path for secret in permissions.secrets if secret.path]
+    readable += secret_paths
+    if settings.has_token:
+        readable.append("/var/run/secrets")
+        secret_paths.append("/var/run/secrets/kubernetes.io/serviceaccount/token")
+    worker = settings.isolation == "worker"
+    config = Config(
+        shape=revision.contract.shape,
+        entrypoint=settings.entrypoint,
+        scripts=revision.contract.scripts,
+        python=python,
+        timeout_seconds=settings.timeout_seconds,
+        memory_bytes=int(amount(settings.memory_limit)),
+        disk_bytes=disk_limit(settings),
+        slots=1 if worker else settings.slots,
+        worker=worker,
+        exclusive=settings.exclusive,
+        network=settings.has_network,
+        write=permissions.filesystem.write,
+        delete=permissions.filesystem.delete,
+        readable=readable,
+        writable=[path for path, writable in reach.items() if writable],
+        workdir=permissions.workdir,
+        env=settings.env,
+        secrets={use.name: use.env for use in permissions.secrets if use.env or not use.path},
+        secret_paths=secret_paths,
+        programs=settings.dependencies.apt,
+        flags=[flag.model_dump() for flag in flags] if flags else None,
+    )
+    return json.dumps(asdict(config), sort_keys=True)

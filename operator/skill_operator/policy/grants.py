@@ -1,0 +1,144 @@
+"""Whether a revision asks for more than its namespace may have, and exactly what."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from skill_operator.api.policy import SkillPolicySpec
+from skill_operator.contract.settings import Live, Peer, Permissions, Rule, Settings, amount
+from skill_operator.policy import addresses
+from skill_operator.policy.confinement import inside
+from skill_operator.policy.resources import container_resources
+
+DEFAULT_MAX_RESOURCES = {"cpu": "4", "memory": "4Gi", "pods": "20"}
+"""As in the chart's values."""
+
+_MOST_SHOWN = 20
+# A mount here could replace the runner, or show one call the files of another.
+_SYSTEM_PATHS = {"/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"}
+_SYSTEM_PATHS |= {"/opt/skill-operator", "/var/lib/skill", "/var/run"}
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """All that is granted in one namespace."""
+
+    namespace: str
+    policies: Sequence[SkillPolicySpec]
+    max_resources: dict[str, str]
+    reserved: bool
+    private: Sequence[addresses.Network]
+    faults: Sequence[str]
+    """Of the policies for this namespace that cannot be read."""
+
+    @property
+    def with_internet(self) -> list[Peer]:
+        return [peer for policy in self.policies for peer in policy.network.with_internet]
+
+
+def ceiling_for(
+    namespace: str,
+    policies: Iterable[SkillPolicySpec] = (),
+    *,
+    max_resources: dict[str, str] = DEFAULT_MAX_RESOURCES,
+    operator_namespace: str = "skill-system",
+    cluster_cidrs: Iterable[addresses.Network] = (),
+    invalid: Iterable[tuple[list[str], str]] = (),
+) -> Ceiling:
+    """`invalid` holds the namespaces and the fault of each policy that cannot be read."""
+    matching = [policy for policy in policies if _matches(namespace, policy.namespaces)]
+    stated = [entry for policy in matching for entry in policy.max_resources.items()]
+    most = max_resources | dict(sorted(stated, key=lambda entry: amount(entry[1])))
+    reserved = namespace == operator_namespace or namespace.startswith("kube-")
+    private = [*addresses.PRIVATE, *cluster_cidrs]
+    faults = [fault for namespaces, fault in invalid if _matches(namespace, namespaces)]
+    return Ceiling(namespace, matching, most, reserved, private, faults)
+
+
+def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str]:
+    """Each entry begins with the field of a SkillPolicy that would grant it."""
+    if ceiling.reserved:
+        return [f"no skill may run in the namespace {ceiling.namespace}"]
+    missing = itertools.chain(
+        _names(settings, live, ceiling.policies),
+        _mounts(settings.permissions, ceiling.policies),
+        _network(settings.permissions, ceiling),
+        _resources(settings, live, ceiling),
+        _rules(
+            settings.permissions.kubernetes, [r for p in ceiling.policies for r in p.kubernetes]
+        ),
+    )
+    return list(itertools.islice(missing, _MOST_SHOWN))
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _names(settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
+    limited = live.scope != "private" and any(policy.scopes is not None for policy in policies)
+    secrets = [use.name for use in settings.permissions.secrets]
+    for field, asked, granted in (
+        ("secrets", secrets, [policy.secrets for policy in policies]),
+        ("serviceAccounts", [settings.service_account], [p.service_accounts for p in policies]),
+        ("images", [settings.image], [policy.images for policy in policies]),
+        ("permissions", settings.required_permissions, [p.permissions for p in policies]),
+        ("scopes", [live.scope] * limited, [policy.scopes or [] for policy in policies]),
+    ):
+        for name in asked:
+            if name and not _matches(name, itertools.chain(*granted)):
+                yield f"{field}: {name}"
+
+
+def _mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
+    grants = [grant for policy in policies for grant in policy.volumes]
+    for volume in permissions.volumes:
+        writes = permissions.changes(volume)
+        usable = [grant.claim for grant in grants if not (writes and grant.read_only)]
+        if not _matches(volume.claim, usable):
+            yield f"volumes: {volume.claim}{' for writing' * writes}"
+    paths = [mount.path for mount in permissions.volumes]
+    for path in paths + [use.path for use in permissions.secrets if use.path]:
+        if any(inside(path, system) or inside(system, path) for system in _SYSTEM_PATHS):
+            yield f"no policy can grant a mount at {path}; choose a path such as /data"
+
+
+def _network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str]:
+    internet = any(policy.network.internet for policy in ceiling.policies)
+    if permissions.network is True and not internet:
+        yield "network.internet"
+    granted = [peer for policy in ceiling.policies for peer in policy.network.peers]
+    granted += ceiling.with_internet + addresses.INTERNET * internet
+    for peer in permissions.network if isinstance(permissions.network, list) else []:
+        if not any(addresses.covers(grant, peer, ceiling.private) for grant in granted):
+            yield f"network.peers: {peer.model_dump_json(by_alias=True, exclude_defaults=True)}"
+
+
+def _resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str]:
+    asked = container_resources(settings)["limits"]
+    pods = 1 if settings.exclusive else live.scaling.max
+    for name, quantity in (*asked.items(), ("pods", str(pods))):
+        most = ceiling.max_resources.get(name, "0")
+        if amount(quantity) > amount(most):
+            yield f"maxResources: {name} {quantity}, where the most is {most}"
+
+
+def _rules(asked: list[Rule], granted: list[Rule]) -> Iterator[str]:
+    """As Kubernetes prevents escalation: each single right needs one rule that covers it."""
+    for rule in asked:
+        for group, resource, verb in itertools.product(rule.api_groups, rule.resources, rule.verbs):
+            _, slash, subresource = resource.partition("/")
+            spellings = {"*", resource, f"*/{subresource}" if slash else resource}
+            covering = [
+                set(grant.resource_names)
+                for grant in granted
+                if {"*", verb} & set(grant.verbs) and {"*", group} & set(grant.api_groups)
+                if spellings & set(grant.resources)
+            ]
+            if not all(covering):  # one of them is not limited to names
+                continue
+            names = sorted(set(rule.resource_names).difference(*covering))
+            if names or not rule.resource_names:
+                named = f" named {', '.join(names)}" if names else ""
+                yield f"kubernetes: {verb} {resource}{f' in {group}' if group else ''}{named}"

@@ -1,0 +1,1 @@
+"""One call: its input, its workspace, its limits and its reply."""

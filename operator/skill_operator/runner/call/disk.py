@@ -1,0 +1,157 @@
+"""Holds each call to its disk limit, so that no call can have the pod evicted.
+
+One thread measures the calls that have run for a while, and idle workers too. A short call ends
+before its first turn, so it pays only for being listed.
+"""
+
+import os
+import stat
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import CallError
+from ..launch.process import Process
+from ..sandbox import process_tree
+from .workspace import remove
+
+BLOCK = 4096  # the least that a file counts for, which also bounds the number of files
+# The next look comes before a call could use up its room at this many bytes a second.
+FASTEST_WRITE = 8 << 30
+SHORTEST_GAP, LONGEST_GAP = 0.01, 0.25
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@dataclass(eq=False)
+class _Watched:
+    process: Process
+    workspace: Path
+    next_look: float
+    stopping: threading.Lock = field(default_factory=threading.Lock)
+
+
+class DiskMonitor:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._calls: set[_Watched] = set()
+        self._wanted = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def watch(self, process: Process, workspace: Path) -> Process:
+        """Watches the process until it is closed, and returns it."""
+        call = _Watched(process, workspace, time.monotonic() + _gap(self._limit))
+        self._calls.add(call)
+        process.resources.callback(self._forget, call)
+        if not self._wanted.is_set():
+            self._wanted.set()
+        return process
+
+    def _forget(self, call: _Watched) -> None:
+        with call.stopping:
+            self._calls.discard(call)
+
+    def _run(self) -> None:
+        while self._wanted.wait():
+            soonest = min((call.next_look for call in self._calls.copy()), default=float("inf"))
+            time.sleep(min(max(soonest - time.monotonic(), 0), _gap(self._limit)))
+            for call in self._calls.copy():
+                if call.next_look <= time.monotonic():
+                    self._look(call)
+            self._wanted.clear()
+            if self._calls:
+                self._wanted.set()
+
+    def _look(self, call: _Watched) -> None:
+        began, used = time.monotonic(), 0
+        with suppress(OSError):  # such as a lack of descriptors, which must not end this thread
+            for size in _sizes(call.workspace, process_tree.members(call.process.mark)):
+                if (used := used + size) > self._limit:
+                    self._stop(call)
+                    break
+        # A workspace of many files is slow to measure, and must not take the runner's CPU.
+        now = time.monotonic()
+        call.next_look = now + max(_gap(self._limit - used), 3 * (now - began))
+
+    def _stop(self, call: _Watched) -> None:
+        message = f"The skill passed its disk limit of {self._limit / (1 << 20):g} MiB."
+        with call.stopping:
+            if call.process.kill(CallError("disk_full", message)):
+                remove(call.workspace)  # an idle worker's would stay until its next call
+            self._calls.discard(call)
+
+
+def _gap(room: int) -> float:
+    return min(max(room / FASTEST_WRITE, SHORTEST_GAP), LONGEST_GAP)
+
+
+def _sizes(workspace: Path, pids: list[int]) -> Iterator[int]:
+    """Yields the bytes that each file takes, counting hard links to one file once."""
+    seen: set[int] = set()
+    for files in (_deleted(workspace, pids), _tree(workspace)):
+        for file in files:
+            yield BLOCK if file.st_ino in seen else max(file.st_blocks * 512, BLOCK)
+            if file.st_nlink != 1:
+                seen.add(file.st_ino)
+
+
+def _deleted(workspace: Path, pids: list[int]) -> Iterator[os.stat_result]:
+    for link, file in process_tree.deleted_files(pids):
+        with suppress(OSError):
+            if link.readlink().is_relative_to(workspace):
+                yield file
+
+
+def _tree(root: Path) -> Iterator[os.stat_result]:
+    """Walks with one descriptor, since a tree may be deeper than a path can be long."""
+    try:
+        fd = _enter(str(root), None)
+    except OSError:
+        return
+    try:
+        trail: list[tuple[int, list[str]]] = []  # each level's inode, and its folders yet to see
+        while True:
+            folders: list[str] = []
+            trail.append((os.fstat(fd).st_ino, folders))
+            with os.scandir(fd) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        yield (file := entry.stat(follow_symlinks=False))
+                        if stat.S_ISDIR(file.st_mode):
+                            folders.append(entry.name)
+            while trail:
+                inode, folders = trail[-1]
+                if os.fstat(fd).st_ino != inode:
+                    return  # the call has moved a folder meanwhile
+                if folders:
+                    with suppress(OSError):
+                        fd = _replace(fd, _enter(folders.pop(), fd))
+                        break
+                elif trail.pop() and trail:
+                    fd = _replace(fd, os.open("..", _FOLDER, dir_fd=fd))
+            else:
+                return
+    except OSError:
+        return
+    finally:
+        os.close(fd)
+
+
+def _enter(name: str, parent: int | None) -> int:
+    """Opens a folder, and first gives its owner access if the call has taken that away."""
+    if not process_tree.LINUX:
+        return os.open(name, _FOLDER, dir_fd=parent)
+    fd = os.open(name, _FOLDER | os.O_PATH, dir_fd=parent)
+    try:
+        if ~(mode := os.fstat(fd).st_mode) & 0o500:
+            Path(f"/proc/self/fd/{fd}").chmod(mode | 0o500)
+        return os.open(".", _FOLDER, dir_fd=fd)
+    finally:
+        os.close(fd)
+
+
+def _replace(old: int, new: int) -> int:
+    os.close(old)
+    return new

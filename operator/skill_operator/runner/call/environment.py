@@ -1,0 +1,96 @@
+"""The variables that calls get. Those from `env` and Secrets never reach the runner's own."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ..config import Config
+from ..errors import Problem
+from .mask import Mask
+
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")
+
+
+class Environment:
+    def __init__(
+        self, config: Config, skill: Path, secrets: Path | None, packages: Path | None, local: bool
+    ) -> None:
+        self._config, self._secrets = config, secrets
+        self._mask = Mask()
+        # On a cluster the runner's environment is the image's ENV; under `serve` it is a user's.
+        self.inherited = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"} | {
+            name: value
+            for name, value in os.environ.items()
+            if not local or _FROM_THE_SHELL.fullmatch(name)
+        }
+        self._shared = self.inherited | config.env | {"SKILL_DIR": str(skill)}
+        self.prepend("PYTHONPATH", packages)
+        self.prepend("PYTHONPATH", skill)
+
+    @property
+    def path(self) -> str:
+        return self._shared["PATH"]
+
+    def prepend(self, name: str, folder: Path | None) -> None:
+        if folder:
+            self._shared[name] = ":".join(filter(None, [str(folder), self._shared.get(name)]))
+
+    def own(self, home: Path, variables: dict[str, str]) -> dict[str, str]:
+        """What differs from one call to the next."""
+        folders = {"HOME": str(home), "TMPDIR": str(home)}
+        return {name: self._config.env.get(name, folders[name]) for name in folders} | variables
+
+    def whole(self, secrets: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+        return self._shared | secrets | own
+
+    def secrets(self) -> dict[str, str]:
+        """Reads the variables anew for each call, and notes all that the call may come to see."""
+        variables: dict[str, str] = {}
+        for name, keys in self._config.secrets.items():
+            if not self._secrets or not (self._secrets / name).is_dir():
+                raise Problem(f"The Secret {name} is not available to the skill.")
+            variables |= _read_secret(self._secrets / name, keys)
+        for name, value in variables.items():
+            self._mask.learn(name, os.fsencode(value))
+        self.mask()
+        return variables
+
+    def mask(self) -> Mask:
+        """Reads the mounted Secrets first, since they may be rotated while a call runs."""
+        for path in self._config.secret_paths:
+            for file in _mounted_files(Path(path)):
+                with suppress(OSError):
+                    self._mask.learn(str(file), file.read_bytes(), in_parts=True)
+        return self._mask
+
+    def masked(self, text: str) -> str:
+        return self.mask().text(text)
+
+
+def _mounted_files(path: Path) -> list[Path]:
+    try:
+        return [file for file in path.iterdir() if not file.name.startswith("..")]
+    except OSError:
+        return [path]
+
+
+def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:
+    # `..data` is one version of a Secret volume, so that a rotation cannot mix two.
+    version = volume / "..data"
+    while True:
+        folder = version.resolve() if version.is_symlink() else volume
+        try:
+            names = keys or {f.name: f.name for f in folder.iterdir() if _NAME.fullmatch(f.name)}
+            values = {name: (folder / key).read_bytes() for name, key in names.items()}
+        except FileNotFoundError as error:
+            if folder in (volume, version.resolve()):
+                key = Path(error.filename).name
+                raise Problem(f"The Secret {volume.name} has no key {key}.") from None
+        else:
+            break
+    for name, value in values.items():
+        if keys and b"\0" in value:
+            raise Problem(f"{name} cannot hold the binary key {keys[name]} of {volume.name}.")
+    return {name: os.fsdecode(value) for name, value in values.items() if b"\0" not in value}

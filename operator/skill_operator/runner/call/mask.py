@@ -1,0 +1,80 @@
+"""Hides the values of Secrets in what a caller is told."""
+
+import json
+import re
+import threading
+from urllib.parse import quote, quote_plus
+
+from .. import json_text
+
+_SHORT = 8
+_VERSIONS = 4
+_STRING = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*+(:)?')
+# A value in JSON, YAML, INI or NAME=value lines, or the password in a URL.
+_FIELDS = (
+    re.compile(r'"((?:[^"\\\n]++|\\.)*+)"(\s*+:)?'),
+    re.compile(r"""^[^=:\n]*+[=:][ \t]*+["']?([^\n]*[^\s"',;])()""", re.MULTILINE),
+    re.compile(r"://[^\s:/@]*+:([^\s/@]++)@()"),
+)
+
+
+class Mask:
+    """Remembers a few versions of each Secret, since a call or a worker may hold an older one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._versions: dict[str, dict[str, set[str]]] = {}
+        self._spellings: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._spellings)
+
+    def learn(self, source: str, content: bytes, *, in_parts: bool = False) -> None:
+        """With `in_parts` it also hides each line and field, as a skill parses a file."""
+        value = content.decode(errors="replace")
+        with self._lock:
+            versions = self._versions.setdefault(source, {})
+            if value in versions:
+                versions[value] = versions.pop(value)
+                return
+            versions[value] = _spellings(content) | (_parts(value) if in_parts else set())
+            if len(versions) > _VERSIONS:
+                del versions[next(iter(versions))]
+            known = {s for each in self._versions.values() for v in each.values() for s in v}
+            self._spellings = sorted(known, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for spelling in self._spellings:
+            if len(spelling) >= _SHORT:
+                text = text.replace(spelling, "***")
+            elif spelling in text:
+                # A Secret also holds values such as `1` and `us`, which are part of many words.
+                text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
+        return text
+
+    def json(self, text: bytes) -> bytes:
+        """Masks only string values, so that it stays JSON of the same shape."""
+
+        def hide(found: re.Match[bytes]) -> bytes:
+            if found[2] or (shown := self.text(value := json.loads(found[1]))) == value:
+                return found[0]
+            return json_text.dumps(shown)
+
+        return _STRING.sub(hide, text)
+
+
+def _spellings(content: bytes) -> set[str]:
+    """The ways in which a program commonly prints a value."""
+    if not (bare := content.strip()):
+        return set()
+    value = bare.decode(errors="surrogateescape")
+    escaped = {repr(value)[1:-1], json.dumps(value)[1:-1], repr(bare)[2:-1]}
+    in_urls = {quote(bare), quote(bare, safe=""), quote_plus(bare)}
+    return {bare.decode(errors="replace"), *escaped, *in_urls}
+
+
+def _parts(value: str) -> set[str]:
+    parts = [line.strip() for line in value.splitlines()]
+    parts += [part for field in _FIELDS for part, is_key in field.findall(value) if not is_key]
+    parts += [line for part in parts for line in part.split("\\n")]  # a PEM key inside JSON
+    return {each for part in parts if len(part) >= _SHORT for each in _spellings(part.encode())}

@@ -1,0 +1,77 @@
+"""A script call's request, and the files that it puts in the workspace."""
+
+import binascii
+import json
+from decimal import Decimal
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from ..config import Config
+from ..errors import CallError
+from . import flags
+from .workspace import TEMP
+
+ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
+ARGUMENTS_LIMIT = 512 << 10
+
+
+class Request(NamedTuple):
+    script: str
+    args: list[str]
+    stdin: bytes
+    files: dict[str, bytes]
+
+
+def parse(body: bytes, config: Config) -> Request:
+    try:
+        fields = json.loads(body, parse_float=Decimal)
+        script, args = fields.get("script"), fields.get("args") or []
+        if config.flags:
+            script, args = config.entrypoint, flags.arguments(config.flags, fields)
+        elif script not in config.scripts:
+            raise ValueError(f"script must be one of {', '.join(config.scripts)}")
+        if not isinstance(args, list) or any("\0" in argument for argument in args):
+            raise ValueError("args must be a list of strings with no NUL character")
+        sizes = [len(argument.encode()) for argument in args]
+        if max(sizes, default=0) > ARGUMENT_LIMIT or sum(sizes) + 9 * len(args) > ARGUMENTS_LIMIT:
+            raise ValueError("args are too long; send large text as stdin or in files")
+        sent = fields.get("files") or {}
+        files = {_path(name): _content(name, content) for name, content in sent.items()}
+        if len(files) < len(sent):
+            raise ValueError("files names one path twice")
+        return Request(script, args, (fields.get("stdin") or "").encode(), files)
+    except UnicodeEncodeError:
+        message = "Not a valid script call: a text holds half of a surrogate pair."
+        raise CallError("invalid_input", f"{message} Send bytes in files, as base64.") from None
+    except ArithmeticError:
+        raise CallError("invalid_input", "A number has too many digits to be a flag.") from None
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        raise CallError("invalid_input", f"Not a valid script call: {error}.") from None
+
+
+def _path(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or not path.parts or ".." in path.parts or b"\0" in name.encode():
+        raise ValueError(f"the file {name!r} needs a relative path inside the workspace")
+    if path.parts[0] == TEMP or len(path.parts) > 64:
+        raise ValueError(f"the file {name!r} is in the reserved folder {TEMP}, or too deep")
+    return str(path)
+
+
+def _content(name: str, content: str | dict[str, str]) -> bytes:
+    if isinstance(content, str):
+        return content.encode()
+    try:
+        return binascii.a2b_base64("".join(content["base64"].split()), strict_mode=True)
+    except ValueError:
+        raise ValueError(f"the file {name!r} is not valid base64") from None
+
+
+def write_files(workspace: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        try:
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / name).write_bytes(content)
+        except OSError as error:
+            message = f"The file {name!r} cannot be written: {error.strerror}."
+            raise CallError("invalid_input", message) from None

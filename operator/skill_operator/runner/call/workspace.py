@@ -1,0 +1,81 @@
+"""The folder that each call owns, and its removal whatever the call has left there."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..log import log
+
+TEMP = ".tmp"  # a script's HOME and TMPDIR, which are not among the files that it returns
+
+
+class Workspaces:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def create(self) -> Path:
+        # Landlock hides this folder's listing but not a `stat`, so names must be unguessable.
+        workspace = self.root / os.urandom(10).hex()
+        workspace.mkdir(0o700)
+        return workspace
+
+    @contextmanager
+    def fresh(self) -> Iterator[Path]:
+        workspace = self.create()
+        try:
+            yield workspace
+        finally:
+            remove(workspace)
+
+    def clear(self) -> None:
+        remove(self.root)
+
+
+def walk(root: Path, skip: Path) -> Iterator[os.DirEntry[str]]:
+    """All but the folders under `root`, locked ones included, following no link."""
+    folders = [root]
+    while folders:
+        for entry in _entries(folders.pop()):
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry
+            elif entry.path != str(skip):
+                folders.append(Path(entry.path))
+
+
+def remove(root: Path) -> None:
+    for pause in (0, 0.01, 0.1, 0.5):  # a process that was killed may finish one more write
+        with suppress(OSError):
+            if pause:
+                time.sleep(pause)
+            _remove(root)
+        if not os.path.lexists(root):
+            return
+    log("workspace_not_removed")
+
+
+def _remove(root: Path) -> None:
+    with suppress(OSError):
+        root.rmdir()
+        return
+    # Subfolders move up before they are emptied, so no depth can overflow a path or the stack.
+    folders = [root]
+    while folders:
+        folder = folders.pop()
+        for entry in _entries(folder):
+            path = Path(entry.path)
+            if entry.is_dir(follow_symlinks=False):
+                path.chmod(stat.S_IRWXU)
+                folders.append(path.rename(root / os.urandom(10).hex()))
+            else:
+                path.unlink(missing_ok=True)
+        if folder != root:
+            folder.rmdir()
+    root.rmdir()
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    folder.chmod(stat.S_IRWXU)
+    return list(os.scandir(folder))

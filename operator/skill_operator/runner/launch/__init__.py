@@ -1,0 +1,1 @@
+"""Starts the process in which a call runs."""

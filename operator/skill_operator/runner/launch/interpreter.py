@@ -1,0 +1,103 @@
+"""Chooses the program that runs a file, since most skills' files are not executable."""
+
+import re
+import shutil
+from pathlib import Path
+
+from ..errors import Problem
+
+PYTHON = ["python"]
+_BY_EXTENSION = {
+    ".sh": ["bash", "sh"],
+    ".bash": ["bash"],
+    ".zsh": ["zsh"],
+    ".rb": ["ruby"],
+    ".pl": ["perl"],
+    ".php": ["php"],
+    ".ps1": ["pwsh"],
+    ".r": ["Rscript"],
+    **dict.fromkeys((".js", ".mjs", ".cjs"), ["node", "bun"]),  # noqa: RUF024
+    **dict.fromkeys(  # noqa: RUF024
+        (".ts", ".mts", ".cts"), ["tsx", "bun", "deno run -A", "node --experimental-strip-types"]
+    ),
+}
+_SYNTAX_CHECK = {"sh": "-n", "bash": "-n", "dash": "-n", "zsh": "-n", "node": "--check"}
+_COMPILE = """\
+import sys
+try:
+    compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec", dont_inherit=True)
+except (SyntaxError, ValueError) as error:
+    line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+    sys.exit("%s:%d: %s: %s" % (sys.argv[1], line, type(error).__name__, cause))
+"""
+# `node --check` passes any file that it only guesses to be a module, so that gets a second check.
+_COMPILE_JS = """\
+const fs = require("fs"), file = process.argv[1];
+const fails = (stdin, ...args) =>
+  require("child_process").spawnSync(process.execPath, args, {stdio: [stdin, 1, 2]}).status;
+try {
+  require("vm").compileFunction(fs.readFileSync(file, "utf8").replace(/^#!.*/, ""));
+} catch {
+  process.exitCode =
+    fails(0, "--check", file) || fails(fs.openSync(file), "--input-type=module", "--check");
+}
+"""
+USE_AN_IMAGE = "Set `image` to an image that has it."
+
+
+def choose(skill: Path, name: str, path: str) -> list[str]:
+    """The words before the file's name in its command. `PYTHON` stands for the revision's own."""
+    file = skill / name
+    with file.open("rb") as opened:
+        first = opened.readline(256).removeprefix(b"\xef\xbb\xbf")
+    words = first[2:].decode(errors="replace").split() if first.startswith(b"#!") else []
+    if words and Path(words[0]).name == "env":
+        words = [word for word in words[1:] if word != "-S"]
+    program = Path(words[0]).name if words else ""
+    if file.suffix == ".py" or re.fullmatch(r"python[\d.]*|uv", program):
+        return PYTHON
+    if first.startswith(b"\x7fELF"):
+        return []
+    choices = [text.split() for text in _BY_EXTENSION.get(file.suffix.lower(), [])]
+    if words and program != "npx":  # which would need the network
+        choices = [words, [program, *words[1:]], *choices]
+    if not choices:
+        raise Problem("Nothing says how to run this file. Start it with a #! line.", name, 1)
+    for program, *options in choices:
+        if found := shutil.which(program, path=path):
+            return [found, *options]
+    raise Problem(f"{Path(choices[0][0]).name} is needed but not installed. {USE_AN_IMAGE}", name)
+
+
+def syntax_check(words: list[str], file: Path) -> list[str] | None:
+    """The command that parses the file and runs none of it, if there is one."""
+    if words and Path(words[0]).name.startswith(("python", "pypy")):
+        return [words[0], "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
+    option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
+    if not option or file.suffix.endswith("ts"):
+        return None
+    if Path(words[0]).name == "node" and file.suffix not in (".mjs", ".cjs"):
+        return [words[0], "-e", _COMPILE_JS, str(file)]
+    # Scripts turn extglob on as they run, which a check never gets to see.
+    extra = ["-O", "extglob"] if Path(words[0]).name == "bash" else []
+    return [words[0], *extra, option, str(file)]
+
+
+def syntax_problem(name: str, said: str) -> Problem:
+    line = re.search(rf"(?:{re.escape(name)}|\[stdin\]):(?: line)? ?(\d+):? *(.*)", said)
+    cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
+    message = cause[0] if cause else line[2] if line else said.strip()[-500:]
+    return Problem(message, name, int(line[1]) if line else None)
+
+
+def installed(program: str, path: str) -> bool:
+    if shutil.which(program, path=path):
+        return True
+    name = re.escape(program).encode()
+    for database, entry in (
+        (Path("/var/lib/dpkg/status"), rb"^Package: %b\n(?:.+\n)*?Status: .* installed$" % name),
+        (Path("/lib/apk/db/installed"), rb"^P:%b$" % name),
+    ):
+        if database.exists() and re.search(entry, database.read_bytes(), re.MULTILINE):
+            return True
+    return False

@@ -1,0 +1,173 @@
+"""A call's first process, whether spawned here or forked by the warm parent, and its end."""
+
+import ctypes
+import os
+import resource
+import signal
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from io import FileIO
+from pathlib import Path
+from typing import NoReturn, Self
+
+from ..errors import CallError
+from ..inside import NUMBER
+from ..sandbox import Sandbox, SharedMemory, process_tree
+
+_PR_SET_CHILD_SUBREAPER = 36
+_live: dict[int, "Process"] = {}
+_lock = threading.RLock()  # so that no child is reaped before it is in `_live`
+
+
+class Process:
+    """Leaving the `with` block kills the process and all that it started."""
+
+    def __init__(self, forks_calls: bool = False) -> None:
+        self.pid = 0
+        self.mark = process_tree.new_mark(forks_calls)
+        self.birth: process_tree.Birth | None = None
+        self.shared_memory: SharedMemory | None = None
+        self.failure: CallError | None = None  # why it was killed, if it broke a limit
+        self._killed = False
+        self._killing = threading.Lock()
+        with ExitStack() as self.resources:
+            # Whoever reaps the process, the runner or the warm parent, reports through this pair.
+            self.exit, self.far_exit = map(self.resources.enter_context, socket.socketpair())
+            far_stdin, self.stdin = self._pipe()
+            self.stdout, far_stdout = self._pipe()
+            self.stderr, far_stderr = self._pipe()
+            self.far_pipes = [far_stdin, far_stdout, far_stderr]
+            self.resources = self.resources.pop_all()
+
+    def _pipe(self) -> tuple[FileIO, FileIO]:
+        read, write = os.pipe()
+        keep = self.resources.enter_context
+        return keep(FileIO(read, "r")), keep(FileIO(write, "w"))
+
+    def started(self, pid: int) -> None:
+        self.pid = pid
+        _live[pid] = self
+        if process_tree.LINUX:
+            # Landlock's rule for /proc/self lasts only while the kernel caches that entry.
+            with suppress(OSError):
+                self.resources.callback(os.close, os.open(f"/proc/{pid}", os.O_PATH))
+
+    def own(self, workspace: Path, sandbox: Sandbox) -> None:
+        self.shared_memory = self.resources.enter_context(sandbox.owning(self.mark, workspace))
+
+    def handed_over(self) -> None:
+        for pipe in self.far_pipes:
+            pipe.close()
+
+    def status(self) -> int:
+        return int(NUMBER.unpack(self.exit.recv(NUMBER.size))[0])
+
+    def kill(self, failure: CallError | None = None) -> bool:
+        """Returns False if it had been killed already. The call's outcome is then settled."""
+        with self._killing:
+            if self._killed or not self.pid:
+                return False
+            self.failure = failure
+            process_tree.kill(self.pid, self.mark, self.birth)
+            self._killed = True
+            return True
+
+    def close(self) -> None:
+        self.kill()
+        with _lock:
+            if _live.get(self.pid) is self:
+                del _live[self.pid]
+        self.resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def spawn(
+    command: list[str],
+    environment: dict[str, str],
+    cwd: Path,
+    sandbox: Sandbox | None,
+    workspace: Path,
+    channel: socket.socket | None = None,
+    forks_calls: bool = False,
+) -> Process:
+    """Run a command. A `channel` becomes its descriptor 3."""
+
+    def become() -> NoReturn:
+        try:
+            _detach(process, cwd)
+            if sandbox:
+                listeners = sandbox.confine(workspace, forks_calls)
+                socket.send_fds(far, [b"!"], listeners)
+            _execute(command, environment, channel)
+        except BaseException as error:
+            os.write(2, f"cannot start {command[0]}: {error}\n".encode(errors="replace"))
+        finally:
+            os._exit(127)
+
+    process = Process(forks_calls)
+    try:
+        if sandbox:
+            process.own(workspace, sandbox)
+        near, far = socket.socketpair()
+        with near:
+            with far, _lock:
+                process.started(os.fork() or become())
+            process.handed_over()
+            listeners = socket.recv_fds(near, 1, 1)[1]
+        if sandbox and listeners:
+            sandbox.referee(listeners[0])
+    except BaseException:
+        process.close()
+        raise
+    return process
+
+
+def _detach(process: Process, cwd: Path) -> None:
+    os.setsid()
+    for number, pipe in enumerate(process.far_pipes):
+        os.dup2(pipe.fileno(), number)
+    os.chdir(cwd)
+    process_tree.set_mark(0, process.mark)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # if memory does run out, the kernel should spare the runner
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _execute(
+    command: list[str], environment: dict[str, str], channel: socket.socket | None
+) -> NoReturn:
+    if channel:
+        os.set_inheritable(os.dup2(channel.fileno(), 3), True)
+    # A descriptor that another thread has just received is not yet marked to close on exec.
+    for entry in list(Path("/proc/self/fd" if process_tree.LINUX else "/dev/fd").iterdir()):
+        if (fd := int(entry.name)) > (3 if channel else 2):
+            os.closerange(fd, fd + 1)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    os.execve(command[0], command, environment)
+
+
+def adopt_orphans() -> None:
+    """Be to orphans what PID 1 is, which keeps calls alive and in view if their parent dies."""
+    if process_tree.LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def reap() -> None:
+    with _lock, suppress(ChildProcessError):
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            if process := _live.get(child[0]):
+                process.far_exit.send(NUMBER.pack(os.waitstatus_to_exitcode(child[1])))
+
+
+def kill_all() -> None:
+    _lock.acquire()  # for good: the runner is leaving, and nothing more may be spawned
+    for process in list(_live.values()):
+        process.kill()

@@ -1,0 +1,1 @@
+"""The runner's HTTP server, and the admission of calls."""

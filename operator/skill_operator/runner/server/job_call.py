@@ -1,0 +1,65 @@
+"""A Job's one call, which outlives its connections so that a client can come back for it."""
+
+import os
+import threading
+from collections.abc import Iterator
+
+from ..call.execution import Call
+from ..call.watch import Client
+from ..json_text import Text
+from ..revision import Revision
+from .connection import Disconnected, json_line
+from .slots import NotStarted, Slots
+
+
+class OnlyCall:
+    def __init__(self, revision: Revision, slots: Slots) -> None:
+        self._revision, self._slots = revision, slots
+        self._changed = threading.Condition()
+        self._started = False
+        self._progress: list[bytes] = []  # no more than the limit on stdout allows
+        self._result: Text | None = None
+        self._interrupted, self._interrupt = os.pipe()
+
+    def attach(self, body: bytes, headers: dict[str, str]) -> Iterator[tuple[Text, bool]]:
+        """Start the call unless it has started. Yield its lines, and whether each is the last."""
+        with self._changed:
+            if not self._started:
+                self._slots.check_open()
+                self._started = True
+                threading.Thread(target=self._run, args=(body, headers)).start()
+            return self._follow(max(len(self._progress) - 1, 0))
+
+    def interrupt(self) -> None:
+        os.write(self._interrupt, b"!")
+
+    def _follow(self, seen: int) -> Iterator[tuple[Text, bool]]:
+        while True:
+            with self._changed:
+                while not self._result and len(self._progress) == seen:
+                    self._changed.wait()
+                news, result = self._progress[seen:], self._result
+            seen += len(news)
+            if news:
+                yield b"".join(news), False
+            if result:
+                yield result, True
+                return
+
+    def _report(self, lines: bytes) -> None:
+        with self._changed:
+            self._progress += lines.splitlines(keepends=True)
+            self._changed.notify_all()
+
+    def _run(self, body: bytes, headers: dict[str, str]) -> None:
+        call = Call(self._revision, headers, Client.until_readable(self._interrupted, self._report))
+        try:
+            with self._slots.hold(lambda: False):
+                result = call.run(body)
+        except (Disconnected, NotStarted):
+            message = "The pod was stopped before the call finished."
+            error = {"kind": "interrupted", "code": None, "message": message}
+            result = json_line({"error": error, "seconds": call.seconds()})
+        with self._changed:
+            self._result = result
+            self._changed.notify_all()

@@ -1,0 +1,126 @@
+"""What the runner answers, and to whom."""
+
+import hashlib
+import hmac
+import time
+from collections.abc import Callable
+
+from .. import syntax
+from ..call.execution import Call
+from ..call.watch import Client
+from ..json_text import Text
+from ..revision import Revision
+from .connection import HANGUP, JSON_LINES, Connection
+from .job_call import OnlyCall
+from .slots import NotStarted, Slots
+
+LARGE_RESULT = 256 << 10
+
+
+class Routes:
+    def __init__(
+        self, revision: Revision, token_hash: str, once: bool, leave: Callable[[], None]
+    ) -> None:
+        self._revision, self._token_hash, self._leave = revision, token_hash.lower(), leave
+        self._slots = Slots(revision.config.slots, sealed=revision.config.exclusive)
+        self._only = OnlyCall(revision, self._slots) if once else None
+        self._calling: set[Connection] = set()
+
+    def refuse_calls(self) -> None:
+        self._slots.drain()
+        if self._only:
+            self._only.interrupt()
+
+    def wait_until_answered(self) -> None:
+        while self._calling:
+            time.sleep(0.01)
+
+    def answer(self, connection: Connection) -> None:
+        if connection.route == "GET /healthz":
+            self._revision.prepared.wait()
+            connection.reply(503 if self._slots.draining else 200, {})
+            return
+        if not self._knows(connection.headers.get("authorization", "")):
+            connection.reply(401, {"message": "The token is not this revision's."})
+            return
+        connection.trusted = True
+        match connection.route:
+            case "POST /call":
+                self._call(connection)
+            case "GET /check":
+                connection.reply(200, self._revision.report() | {"parses": True})
+            case "POST /parse":
+                self._revision.prepared.wait()
+                connection.reply(200, syntax.parse(self._revision, connection.body()))
+            case "POST /withdraw":
+                self._withdraw(connection.headers.get("x-skill-call"))
+                connection.reply(200, {})
+            case "POST /seal":
+                connection.reply(200, {"idle": self._slots.seal(True)})
+            case "POST /unseal":
+                self._slots.seal(False)
+                connection.reply(200, {})
+            case "POST /ack" if self._only:
+                try:
+                    connection.reply(200, {})
+                finally:
+                    self._leave()
+            case _:
+                connection.reply(404, {"message": "No such route."})
+
+    def _knows(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        digest = hashlib.sha256(token.encode("latin-1")).hexdigest()
+        return hmac.compare_digest(digest, self._token_hash) and scheme.lower() == "bearer"
+
+    def _withdraw(self, call: str | None) -> None:
+        """A call that still waits for a slot is refused. One that has started goes on."""
+        for connection in list(self._calling):
+            if call and connection.headers.get("x-skill-call") == call:
+                connection.withdrawn = True
+
+    def _call(self, connection: Connection) -> None:
+        self._revision.prepared.wait()
+        streaming = connection.headers.get("x-skill-progress") == "1"
+        self._calling.add(connection)
+        try:
+            if self._only:
+                _finish(connection, self._attach(self._only, connection, streaming), streaming)
+            else:
+                self._run(connection, streaming)
+        except NotStarted as refusal:
+            connection.reply(503, {"message": str(refusal)})
+        finally:
+            self._calling.discard(connection)
+
+    def _run(self, connection: Connection, streaming: bool) -> None:
+        with self._slots.hold(connection.gone):
+            body = connection.body()  # not sooner, so that a full queue takes no memory
+            if streaming:
+                connection.start_stream()
+            progress = connection.stream if streaming else None
+            client = Client(connection.socket.fileno(), HANGUP, progress)
+            result = Call(self._revision, connection.headers, client).run(body)
+            if len(result) > LARGE_RESULT:
+                # It keeps its slot, so that results cannot pile up behind slow readers.
+                _finish(connection, result, streaming)
+                return
+        _finish(connection, result, streaming)
+
+    def _attach(self, only: OnlyCall, connection: Connection, streaming: bool) -> Text:
+        lines = only.attach(connection.body(), connection.headers)
+        if streaming:
+            connection.start_stream()
+        while True:
+            line, last = next(lines)
+            if last:
+                return line
+            if streaming:
+                connection.stream(line)
+
+
+def _finish(connection: Connection, result: Text, streaming: bool) -> None:
+    if streaming:
+        connection.end_stream(result)
+    else:
+        connection.reply_bytes(200, result, JSON_LINES)

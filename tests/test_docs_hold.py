@@ -1,0 +1,36 @@
+"""The docs' links lead somewhere, their tables are whole, and the README's skill loads."""
+
+import re
+
+import pytest
+
+from skill_operator.base.errors import KINDS
+from skill_operator.loader.load import load
+from tests.harness.commands import ROOT
+
+README = ROOT / "README.md"
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [README, *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_error_is_listed_with_its_status_and_code():
+    text = (ROOT / "docs/http.md").read_text("utf-8")
+    listed = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|[^|]*`(E_SKILL_\d+)`", text)
+    assert set(listed) == {(name, str(kind.status), kind.code) for name, kind in KINDS.items()}
+
+
+def test_the_readmes_skill_loads_cleanly():
+    [document] = re.findall(r"(?s)````markdown\n(.*?)````", README.read_text("utf-8"))
+    loaded = load({"skill.md": document.encode(), "run.py": b""}, "other")
+    assert (loaded.name, loaded.diagnostics) == ("word-count-v1", [])

@@ -1,0 +1,38 @@
+"""The order in which skills are reconciled."""
+
+import asyncio
+
+from skill_operator.base.workqueue import WorkQueue
+
+
+async def order_of(queue):
+    done, count, finished = [], len(queue), asyncio.Event()
+
+    async def handle(key):
+        done.append(key)
+        if len(done) == count:
+            finished.set()
+
+    running = asyncio.create_task(queue.run(handle, workers=1))
+    await finished.wait()
+    running.cancel()
+    return done
+
+
+async def test_a_waiting_skill_goes_ahead_once_it_is_called():
+    called = set()
+    queue = WorkQueue(urgent=called.__contains__)
+    for number in range(3000):
+        queue.add(("team", f"skill-{number}"))
+    called.add(last := ("team", "skill-2999"))
+    queue.add(last)
+    done = await order_of(queue)
+    assert (done[0], len(set(done))) == (last, 3000)
+
+
+async def test_one_teams_sync_does_not_hold_up_another():
+    queue = WorkQueue()
+    for number in range(100):
+        queue.add(("big", f"skill-{number}"))
+    queue.add(("small", "skill"))
+    assert (await order_of(queue))[1] == ("small", "skill")

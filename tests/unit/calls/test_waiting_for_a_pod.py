@@ -1,0 +1,77 @@
+"""Calls share a revision's pods evenly, and wait their turn when none has room."""
+
+import asyncio
+
+import pytest
+
+from skill_operator.calls.pool import Pool
+
+
+async def waiting(pool, count):
+    tasks = [asyncio.create_task(pool.acquire()) for _ in range(count)]
+    await asyncio.sleep(0)
+    return tasks
+
+
+async def test_calls_go_to_the_least_busy_pod():
+    pool = Pool(2)
+    pool.update(["a", "b"])
+    for _ in range(2):
+        assert {await pool.acquire(), await pool.acquire()} == {"a", "b"}
+
+
+async def test_gateways_do_not_all_choose_the_same_idle_pod():
+    pools = [Pool(1) for _ in range(100)]
+    for pool in pools:
+        pool.update(["a", "b", "c"])
+    assert {await pool.acquire() for pool in pools} == {"a", "b", "c"}
+
+
+async def test_callers_take_turns():
+    pool, served = Pool(1), []
+
+    async def call(name):
+        address = await pool.acquire(name[0])
+        served.append(name)
+        pool.release(address)
+
+    calls = [asyncio.create_task(call(name)) for name in ("a1", "a2", "a3", "b1", "b2")]
+    await asyncio.sleep(0)
+    pool.update(["pod"])
+    await asyncio.gather(*calls)
+    assert served == ["a1", "b1", "a2", "b2", "a3"]
+
+
+async def test_held_calls_are_served_in_order_as_room_appears():
+    pool = Pool(1)
+    first, second = await waiting(pool, 2)
+    pool.update(["a"])
+    assert (await first, second.done()) == ("a", False)
+    pool.release("a")
+    assert await second == "a"
+
+
+async def test_a_cancelled_call_gives_its_slot_back():
+    pool = Pool(1)
+    first, second = await waiting(pool, 2)
+    pool.update(["a"])
+    first.cancel()
+    assert await second == "a"
+
+
+async def test_a_pod_that_refuses_rests_and_is_then_tried_again():
+    pool = Pool(1)
+    pool.update(["a"])
+    pool.release(await pool.acquire(), refused=True)
+    assert not pool.alive
+    assert await pool.acquire() == "a"
+
+
+async def test_a_wait_ends_at_its_deadline_or_when_the_route_changes():
+    pool = Pool(1)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(pool.acquire(), 0.001)
+    assert not pool.waiting
+    (call,) = await waiting(pool, 1)
+    pool.interrupt()
+    assert await call is None

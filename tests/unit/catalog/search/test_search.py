@@ -1,0 +1,104 @@
+"""What search finds, among which skills, and what it does when its model fails."""
+
+import asyncio
+
+import pytest
+
+from skill_operator.catalog.search.embeddings import Meanings
+from skill_operator.catalog.search.finder import Finder
+
+SKILLS = {
+    "loan": "Computes the monthly payments of a loan.",
+    "tax": "根据收入计算个人所得税。",
+    "weather": "查询城市的天气预报，支持JSON输出。",
+    "sharp": "Reviews C# code.",
+    "plus": "Reviews C++ code.",
+    "chatty": "Use when someone says: can you help me, what should I do?",
+}
+
+
+async def found(finder, request, skills=SKILLS, limit=5):
+    texts = {("default", name): text for name, text in skills.items()}
+    return [name for _, name in await finder.rank(request, texts, limit)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ("Can you help me with my payment?", ["loan"]),
+        ("ＬＯＡＮＳ", ["loan"]),
+        ("明天北京天气怎么样", ["weather"]),
+        ("税", ["tax"]),
+        ("json", ["weather"]),
+        ("review my c#", ["sharp", "plus"]),
+        ("review my C++", ["plus", "sharp"]),
+        ('text:* AND (loan "\0\ud800', ["loan"]),
+        ("zebra", []),
+        ("", []),
+    ],
+)
+async def test_keywords(asked, expected):
+    assert await found(Finder(), asked) == expected
+
+
+async def test_better_matches_that_a_caller_cannot_see_take_no_place():
+    finder, mine = Finder(), {"mine": "A loan, among many other words."}
+    theirs = {f"theirs-{number}": "loan" for number in range(20)}
+    assert "mine" not in await found(finder, "loan", theirs | mine)
+    assert await found(finder, "loan", mine) == ["mine"]
+
+
+class Model:
+    """Knows that a mortgage is a loan."""
+
+    def __init__(self):
+        self.seen, self.fault = [], None
+
+    async def __call__(self, texts):
+        self.seen += texts
+        if self.fault:
+            return await self.fault(texts)
+        return [[1, 0] if "loan" in text or "mortgage" in text else [0, 1] for text in texts]
+
+
+async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_again():
+    model = Model()
+    finder = Finder(Meanings(model, patience=60))
+    assert await found(finder, "mortgage", limit=1) == ["loan"]
+    model.seen.clear()
+    edited = SKILLS | {"loan": "Bakes bread.", "tax": "Grants a loan."}
+    assert await found(finder, "mortgage", edited, limit=1) == ["tax"]
+    assert sorted(model.seen) == ["Bakes bread.", "Grants a loan.", "mortgage"]
+
+
+async def refuses(texts):
+    raise ConnectionError
+
+
+def gives(row):
+    return lambda texts: asyncio.sleep(0, [row] * len(texts))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [refuses, lambda _: asyncio.Event().wait(), *map(gives, (None, [1, None], [1, 2, 3], "text"))],
+)
+async def test_a_failing_model_leaves_keywords_and_is_used_again_once_it_works(fault):
+    model = Model()
+    meanings = Meanings(model, patience=0.05, pause=0)
+    await meanings.learn(SKILLS.values())
+    finder = Finder(meanings)
+    model.fault = fault
+    assert await found(finder, "loan") == ["loan"]
+    assert meanings.fault
+    model.fault = None
+    assert await found(finder, "mortgage", limit=1) == ["loan"]
+
+
+async def test_a_failed_model_is_not_asked_on_every_search():
+    model = Model()
+    model.fault, finder = refuses, Finder(Meanings(model, patience=60))
+    await found(finder, "loan")
+    model.seen.clear()
+    assert await found(finder, "loan") == ["loan"]
+    assert model.seen == []

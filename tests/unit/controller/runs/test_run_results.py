@@ -1,0 +1,107 @@
+"""A result is stored exactly, in a form that fits and that older readers understand."""
+
+import asyncio
+import base64
+import json
+import random
+import tracemalloc
+
+import pytest
+
+from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.base.errors import Failure
+from skill_operator.calls.runner_client import Link, Runner
+from skill_operator.controller.runs.attachment import Attachment
+from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.controller.workloads.health import assess
+from skill_operator.kube.runs import run_store
+from skill_operator.runs.output import fitted
+from tests.harness.world import revision
+
+
+def noise(size):
+    return base64.b64encode(random.Random(0).randbytes(size * 3 // 4)).decode()
+
+
+def unsorted(value):
+    return b'{"z":%b,"a":1.0}' % compact(value).encode()
+
+
+RESULTS = {
+    "small": (b'{"z":12345678901234567.89,"a":1}', {"output", "output_text"}),
+    "no object": (b"[1]", {"output_text"}),
+    "huge integer": (b'{"a":%d}' % 2**70, {"output_text"}),
+    "infinite as a float": (b'{"a":1e400}', {"output_text"}),
+    "lone surrogate": (b'{"\\ud800":1}', {"output_text"}),
+    "large": (unsorted([{"y": 1, "x": "a"}] * 65_000), {"output", "output_gzip"}),
+    "large and random": (unsorted(noise(1_040_000)), {"output_text"}),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_best_form_gives_back_the_same_bytes(name):
+    text, fields = RESULTS[name]
+    form = next(forms(text, MAX_OBJECT - 2**18, keep_order=True))
+    stored = json.dumps(SkillRunStatus(**form).to_json(), sort_keys=True)
+    assert (set(form), SkillRunStatus.model_validate_json(stored).result_text) == (fields, text)
+
+
+def test_kubectl_keeps_its_output_unless_a_number_would_change():
+    text = RESULTS["large and random"][0]
+    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output"}
+    text = text.replace(b"1.0}", b"12345678901234567.89}")
+    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output_text"}
+
+
+def test_the_cache_keeps_nothing_large_of_a_finished_run():
+    large, store = [{}] * 1000, run_store()
+    event = {"sequence": 1, "event": "step", "data": large}
+    status = {"phase": "Succeeded", "output": {"a": large}, "earlierProgress": [event]}
+    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
+    store.put({"metadata": metadata, "spec": {"skill": "s", "input": large}, "status": status})
+    [run] = store
+    assert len(repr(run)) < 1000 < run["result_size"] < run["size"] / 2
+
+
+async def test_results_that_are_too_large_are_never_parsed():
+    line = b'{"output":{"rows":[%b]},"seconds":1}\n' % b",".join([b"{}"] * 1_300_000)
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"{}")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(line))
+        for start in range(0, len(line), 2**16):
+            writer.write(line[start : start + 2**16])
+            await writer.drain()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        link, port = Link(b"key"), server.sockets[0].getsockname()[1]
+        runner = Runner("pod", revision(), f"127.0.0.1:{port}", ready=True)
+        run = SkillRunSpec(skill="skill"), SkillRunStatus()
+        tracemalloc.start()
+        try:
+            attached = [Attachment("uid", link, runner, *run, lambda: None) for _ in range(12)]
+            await asyncio.gather(*(each.task for each in attached))
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            await link.aclose()
+    assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
+    assert peak < 12 * 10 * MAX_OUTPUT  # parsed, each takes 90 MiB
+
+
+def test_the_cache_keeps_why_a_job_could_not_start():
+    error, store = Failure("quota_exceeded", "no room" + "!" * 9000).to_json(), run_store()
+    status = {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error}
+    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
+    store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})
+    seen = assess(revision(mode="job"), None, [], list(store), fault=None, routed=True, now=0)
+    assert "no room" in seen.fault.message and len(repr(list(store))) < 2000
+
+
+def test_the_limit_counts_neither_white_space_nor_escapes():
+    value = {"z": ["é " * 300_000, 'a \\u0041 " \n', "\ud800"], "a": [1.0, {"b": None}]}
+    text = json.dumps(value, indent=2).encode()
+    assert len(text) > MAX_OUTPUT
+    assert fitted(text) == compact(value).encode(errors="backslashreplace")
+    assert fitted(json.dumps("é" * 530_000).encode()) is None

@@ -1,0 +1,47 @@
+"""An upgrade makes no revision: unchanged files keep the digest of the first release."""
+
+import pytest
+
+from skill_operator.contract.model import Contract
+from skill_operator.contract.schema import Checker
+from skill_operator.loader.folder import discover
+from tests.unit.loader.samples import ROOT
+
+# Change a line only together with that skill's files.
+DIGESTS = {
+    "skills/checksum-v1": "0491d2bc38989049121219ada8c22edd2c509c9a2034d109b939cc5bbef89275",
+    "skills/csv-toolkit": "701b1a7b125627659848e27eb17ba9ee04e2a961a05ee1146194619ff86042ca",
+    "skills/find-primes-v1": "0fad50db2eb324f42a128670988bd847fc2227f6e9c5530fb7f4692a6928d710",
+    "skills/incident-summary": "77a035cb70433d1b5a6e192e19cb8175485662a3231aadb1a1a1a5a807fc5a57",
+    "skills/loan-payment-v1": "51c92c3ef586ed4ea9fb823dceb630cd527022a75351b3c60150bd2ac390805f",
+    "skills/text-stats-v1": "4a00e338a82e5c9739f95676ad6240d2609b4dc1448c482ed338dbcb20f3d192",
+    "examples/order-totals-v1": "ca185cd23549345a202e6ed20b5ab1463b91c5822d05bcf14b53df5d1388f5d2",
+    "tests/inputs/contract-en": "4baefef37383d4836f22ef46bebd35b27d4b1ba51d184f6ac8c20018d6f209a4",
+    "tests/inputs/contract-zh": "92b6aa3142ef4f95556220581ddb81742eb69c6fe6dc861fe2e0178badb39b39",
+    "tests/inputs/manifest": "2dab208fbf03eb5ca22f1119927ff4602709d5d849ae7455030a0751e88e1682",
+    "tests/inputs/script": "61be9d525afb2f234de06c2b02cdbce954e3a936c7a1fd6b5efa569984cd7e16",
+    "tests/inputs/skill-yaml": "3d6a467009f7e16f8420d16f6de7d18f51587975771f86ec04f581e8d0b57f90",
+}
+
+
+def definition(path):
+    [skill] = discover(ROOT / path)
+    return skill.load().definition
+
+
+@pytest.mark.parametrize("path", DIGESTS)
+def test_the_digest_is_unchanged(path):
+    assert definition(path).digest == DIGESTS[path]
+
+
+def test_a_stored_script_contract_accepts_and_describes_the_newer_fields():
+    stored = definition("skills/csv-toolkit").contract.model_dump_json(by_alias=True)
+    contract = Contract.model_validate_json(stored)
+    reply = {"exit_code": 0, "stdout": "", "stderr": "", "files": {}}
+    newer = {"stdout_base64": "", "stderr_base64": "", "deleted": ["a"], "names_base64": {}}
+
+    Checker(contract).output(reply | newer)
+
+    assert list(contract.output_schema["properties"]) == list(reply)
+    assert contract.reply_schema["required"] == list(reply)
+    assert contract.reply_schema["properties"].keys() >= newer.keys()
