@@ -9,8 +9,8 @@ import aiohttp
 import httpx
 import pytest
 
+from skill_operator.base.signing import feedback_authorization
 from skill_operator.controller.resync import DeadWatch, audit
-from skill_operator.gateway.cluster.internal import feedback_authorization
 from skill_operator.kube.client import Client
 from skill_operator.kube.keyring import stored_keys
 from skill_operator.kube.kinds import SERVICE_ACCOUNT

@@ -6,8 +6,8 @@ import json
 import re
 import time
 
+from skill_operator.base.clock import timestamp
 from skill_operator.kube.client import ApiError, Client
-from skill_operator.rollout.status import timestamp
 
 LAG_SECONDS = 1
 """The most by which a watch falls behind."""

@@ -45,9 +45,6 @@ HTTP_PORT = 8080
 METRICS_PORT = 9090
 PACKAGES_PORT = 9091
 
-Key = tuple[str, str]
-"""Namespace and name."""
-
 
 def derived_name(skill: str, identity: str, length: int = 10) -> str:
     """A name that starts with the skill's and leaves room for the suffixes of a pod's name."""

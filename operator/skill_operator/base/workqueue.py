@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from prometheus_client import Counter, Histogram
 
-from skill_operator.api.names import Key
 from skill_operator.base.logs import STDOUT
+from skill_operator.base.object_key import Key
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import RouteTable
 

@@ -5,10 +5,17 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable
 
-from skill_operator.api.names import Key
+from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 
 SMALL = 2**16
 """Bytes that are not counted, so that small calls go on while large ones fill the gateway."""
+ROOM_SECONDS = 30
+"""How long a request waits for room in its caller's share."""
+
+
+def no_room() -> Failure:
+    return Failure("overloaded", "this caller's large requests and unread replies fill its share")
 
 
 class Budget:

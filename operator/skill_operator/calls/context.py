@@ -7,9 +7,9 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
-from skill_operator.api.names import Key
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.runner_client import Progress

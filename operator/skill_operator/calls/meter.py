@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.calls.routes import RouteTable, Target
 from skill_operator.rollout.analysis import Sample, Window
 from skill_operator.rollout.feedback import Report

@@ -5,11 +5,11 @@ import logging
 import time
 from collections.abc import AsyncIterator
 
-from skill_operator.api.names import Key
 from skill_operator.api.run import MAX_OUTPUT
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.audit import Audit, record
-from skill_operator.calls.budget import SMALL, Budget, Claim
+from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Budget, Claim, no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
 from skill_operator.calls.executors.pods import Dispatcher
@@ -20,7 +20,6 @@ from skill_operator.calls.stages import access
 from skill_operator.calls.stages.access import Authenticator, Caller, admits
 from skill_operator.calls.stages.choice import choose
 from skill_operator.calls.stages.rates import Rates
-from skill_operator.gateway.bodies import ROOM_SECONDS, no_room
 
 log = logging.getLogger(__name__)
 

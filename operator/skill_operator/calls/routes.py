@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.pool import Pool
 from skill_operator.contract.model import Files
 from skill_operator.contract.schema import Checker

@@ -2,15 +2,15 @@
 
 import contextlib
 import hashlib
-import hmac
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import KINDS, Failure
+from skill_operator.base.reply import Reply
+from skill_operator.base.signing import sign
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.connection_pool import LONGEST_LINE, Lines, Unreachable, Wire
 from skill_operator.contract.exact_json import Text
@@ -22,11 +22,6 @@ ENVELOPE = 64
 
 Progress = Callable[[str, Any], object]
 """Takes an event's name and data."""
-
-
-@lru_cache(maxsize=4096)
-def sign(key: bytes, subject: str) -> str:
-    return hmac.digest(key, subject.encode(), "sha256").hex()
 
 
 def token_hash(key: bytes, revision: Revision) -> str:
@@ -54,20 +49,6 @@ class Runner:
     """Its process runs. It may not listen yet: a readiness probe would say so only later."""
     due: bool = False
     """It is a Job's, and its one call is to run now."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    seconds: float
-    text: bytes = b"null"
-    """The output as JSON, exactly as the runner sent it."""
-    failure: Failure | None = None
-    logs: str = ""
-
-    @property
-    def output(self) -> Any:
-        """Parses the text each time. The value can take thirty times the memory of the text."""
-        return json.loads(self.text)
 
 
 def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:

@@ -15,9 +15,9 @@ from weakref import WeakKeyDictionary
 
 import yaml
 
-from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.catalog import descriptions

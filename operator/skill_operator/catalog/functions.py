@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
+from skill_operator.base.object_key import Key
 from skill_operator.calls.routes import RouteTable
 from skill_operator.catalog.descriptions import tool_description
 

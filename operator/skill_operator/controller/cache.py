@@ -1,6 +1,7 @@
 """What the controller remembers of the cluster: identities and fingerprints, never file bodies."""
 
 from skill_operator.api import names
+from skill_operator.base.object_key import Key
 from skill_operator.controller.policies import slim_policy
 from skill_operator.controller.workloads.cluster_addresses import Locator
 from skill_operator.kube import kinds
@@ -93,8 +94,8 @@ class Cache:
             *self.children.values(),
         ]
 
-    def unfinished_runs(self, skill: names.Key) -> list[Object]:
+    def unfinished_runs(self, skill: Key) -> list[Object]:
         return [run for run in self.runs.of(skill) if not run["status"].finished]
 
-    def skills_in(self, namespace: str) -> list[names.Key]:
+    def skills_in(self, namespace: str) -> list[Key]:
         return [key for key in map(key_of, self.skills) if namespace in ("", key[0])]

@@ -4,9 +4,9 @@ import logging
 import re
 import time
 
+from skill_operator.base.clock import timestamp
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import EVENT, Kind, Object
-from skill_operator.rollout.status import timestamp
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import aiohttp
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
+from skill_operator.base.signing import feedback_authorization
 from skill_operator.calls.runner_client import Link
-from skill_operator.gateway.cluster.internal import feedback_authorization
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import POD, Object, key_of
 from skill_operator.kube.pods import slim_pod

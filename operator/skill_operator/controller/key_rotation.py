@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from skill_operator.api import names
-from skill_operator.calls.runner_client import sign
+from skill_operator.base.signing import sign
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.client import Client
 from skill_operator.kube.keyring import (

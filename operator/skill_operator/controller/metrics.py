@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.kinds import key_of

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import key_of, version_of
 from skill_operator.kube.store import Store

@@ -6,8 +6,8 @@ import zlib
 from dataclasses import replace
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision, SkillRevisionSpec
+from skill_operator.base.object_key import Key
 from skill_operator.contract.bundle import pack, unpack
 from skill_operator.contract.model import Definition, Files
 from skill_operator.controller.cache import Cache

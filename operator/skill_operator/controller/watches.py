@@ -11,6 +11,7 @@ from typing import Any
 import kopf
 
 from skill_operator.api import names
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resync import DeadWatch, audit
@@ -71,7 +72,7 @@ class Watches:
     def where_current(self, handler: Handler) -> Handler:
         """Keeps a reconciler from deciding on a part of a namespace's objects."""
 
-        async def reconcile(key: names.Key) -> float | None:
+        async def reconcile(key: Key) -> float | None:
             return await handler(key) if self.is_current(key[0]) else _RETRY_SECONDS
 
         return reconcile

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.base.reply import Reply
+from skill_operator.calls.runner_client import Link, NotStarted, Runner, read_reply
 from skill_operator.contract import exact_json
 from skill_operator.contract.model import Example
 from skill_operator.contract.schema import Checker, Mismatch

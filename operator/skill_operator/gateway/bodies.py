@@ -8,21 +8,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Send
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.budget import SMALL, Claim
+from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Claim, no_room
 from skill_operator.contract import exact_json
 
 MAX_BODY = 4 * 2**20
-ROOM_SECONDS = 30
-"""How long a request waits for room in its caller's share."""
 _MAX_WEIGHT = 160 * 2**20
 """Only one body is in its parsed form at a time, and this bounds it."""
 _READ_SECONDS = 60
 _COPIES = 2
 """A call holds its input as it came, and as it is sent to the runner."""
-
-
-def no_room() -> Failure:
-    return Failure("overloaded", "this caller's large requests and unread replies fill its share")
 
 
 async def read_json(request: Request, claim: Claim) -> bytes:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from skill_operator.api.names import API_VERSION, DISABLED_ANNOTATION, Key
+from skill_operator.api.names import API_VERSION, DISABLED_ANNOTATION
+from skill_operator.base.object_key import Key
 
 Object = dict[str, Any]
 

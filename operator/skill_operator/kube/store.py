@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import Kind, Object, key_of, label, version_of
 

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import Failure
 from skill_operator.calls.context import Call
 from skill_operator.contract.settings import Model
@@ -14,7 +15,6 @@ from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import Driver
 from skill_operator.local.skill import Skill
 from skill_operator.rollout.model import Command
-from skill_operator.rollout.status import timestamp
 
 
 class Order(Model):

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from skill_operator.api.names import Key
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable

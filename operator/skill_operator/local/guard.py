@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skill_operator.api.names import Key
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.context import Call
 from skill_operator.calls.stages.access import Caller

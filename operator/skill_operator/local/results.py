@@ -4,8 +4,8 @@ import atexit
 import tempfile
 from pathlib import Path
 
-from skill_operator.api.names import Key
 from skill_operator.api.run import SkillRunStatus
+from skill_operator.base.object_key import Key
 
 
 class Results:

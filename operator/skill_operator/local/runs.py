@@ -8,13 +8,13 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
+from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest, too_many_keys
-from skill_operator.calls.runner_client import Reply
 from skill_operator.contract.exact_json import Text
 from skill_operator.local.results import Results
 from skill_operator.runs.output import fitted

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from skill_operator.base.errors import Failure
+from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
-from skill_operator.calls.runner_client import Link, Progress, Reply, Runner, read_reply
+from skill_operator.calls.runner_client import Link, Progress, Runner, read_reply
 from skill_operator.calls.stages.choice import checked_input
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.model import Definition

@@ -4,8 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
-from skill_operator.api.names import Key
 from skill_operator.api.skill import Track
+from skill_operator.base.object_key import Key
 from skill_operator.rollout.analysis import Counts, Sample, Window
 from skill_operator.rollout.model import Gateway, Observed, Routing, Seen
 

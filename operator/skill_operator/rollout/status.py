@@ -1,14 +1,9 @@
 """Turns the outcome of a step into a Skill's status."""
 
-from datetime import UTC, datetime
-
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, Condition, KeptRevision, SkillStatus
+from skill_operator.base.clock import timestamp
 from skill_operator.rollout.model import Actions, Observed, Reason, State, because
-
-
-def timestamp(now: float) -> str:
-    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def runs_examples(revision: Revision) -> bool:

@@ -13,9 +13,9 @@ from skill_operator.api.run import (
     storable,
 )
 from skill_operator.api.skill import Condition
+from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Reply
-from skill_operator.rollout.status import timestamp
+from skill_operator.base.reply import Reply
 
 _KEPT_EVENTS, _MAX_EVENT = 20, 2048
 

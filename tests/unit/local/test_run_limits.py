@@ -4,9 +4,9 @@ import pytest
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.base.errors import Failure
+from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
-from skill_operator.calls.runner_client import Reply
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.local.runs import MemoryRuns

@@ -5,17 +5,17 @@ import contextlib
 import random
 from collections.abc import Awaitable, Callable, Iterator
 
-from skill_operator.api.names import Key
 from skill_operator.api.run import MAX_PRINTED
 from skill_operator.base.errors import Failure
-from skill_operator.calls.budget import Budget, Claim
+from skill_operator.base.object_key import Key
+from skill_operator.base.reply import Reply
+from skill_operator.calls.budget import Budget, Claim, no_room
 from skill_operator.calls.connection_pool import LONGEST_LINE
 from skill_operator.calls.context import Call
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route
-from skill_operator.calls.runner_client import Link, NotStarted, Reply, read_reply
+from skill_operator.calls.runner_client import Link, NotStarted, read_reply
 from skill_operator.calls.stages.choice import Choice, choose
-from skill_operator.gateway.bodies import no_room
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from skill_operator.api import run as model
-from skill_operator.api.names import Key, derived_name
+from skill_operator.api.names import derived_name
 from skill_operator.api.run import Origin, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.calls.routes import Route
 
 

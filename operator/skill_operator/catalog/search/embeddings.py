@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import heapq
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from skill_operator.api.names import Key
 from skill_operator.api.platform import Embeddings
+from skill_operator.base.object_key import Key
 from skill_operator.calls.routes import Route
 from skill_operator.contract.model import Contract
 

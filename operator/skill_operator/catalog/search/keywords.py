@@ -15,7 +15,7 @@ from tantivy import (
     Tokenizer,
 )
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 
 _HAN = re.compile(r"[\u3400-\u9fff]+")
 _LONE_CHARACTER = 0.3

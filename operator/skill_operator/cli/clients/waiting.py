@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.cli.clients.control import Control, View
 from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS

@@ -10,7 +10,7 @@ from skill_operator.cli.options import Json
 from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.api.names import Key
+    from skill_operator.base.object_key import Key
     from skill_operator.catalog.search.embeddings import Meanings
 
 Case = tuple[str, list[str]]

@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.gateway.cluster.packages import relayed
 from skill_operator.kube.kinds import Object
+from skill_operator.packages.index import relayed
 
 ROOT = "/var/lib/skill"
 PACKAGES = f"{ROOT}/tools/packages"

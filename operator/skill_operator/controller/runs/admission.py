@@ -1,8 +1,8 @@
 """Decides which revision runs a SkillRun, by the gateway's own rules, before any pod exists."""
 
-from skill_operator.api.names import Key
 from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route

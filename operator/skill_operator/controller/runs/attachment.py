@@ -6,9 +6,10 @@ from typing import Any
 
 from skill_operator.api.run import MAX_PRINTED, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Target
-from skill_operator.calls.runner_client import ENVELOPE, Link, NotStarted, Reply, Runner, read_reply
+from skill_operator.calls.runner_client import ENVELOPE, Link, NotStarted, Runner, read_reply
 from skill_operator.calls.stages.choice import checked_input
 from skill_operator.runs.output import fitted
 from skill_operator.runs.status import too_large, with_progress

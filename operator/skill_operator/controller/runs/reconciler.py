@@ -5,14 +5,16 @@ import time
 from functools import partial
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.base.clock import seconds_since
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
+from skill_operator.base.reply import Reply
 from skill_operator.base.workqueue import Retry, WorkQueue
 from skill_operator.calls.audit import audit_line, audit_to_stdout
-from skill_operator.calls.runner_client import Link, NotStarted, Reply
+from skill_operator.calls.runner_client import Link, NotStarted
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
@@ -21,7 +23,7 @@ from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.admission import admit, is_stopped, route_of
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.jobs import Jobs
-from skill_operator.controller.runs.schedule import seconds_since, skill_key
+from skill_operator.controller.runs.schedule import skill_key
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler

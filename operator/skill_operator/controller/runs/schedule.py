@@ -2,19 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from datetime import datetime
 
-from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
+from skill_operator.base.clock import seconds_since
+from skill_operator.base.object_key import Key
 from skill_operator.kube.kinds import Object, key_of
 
 _LEAST_SECONDS = 60
 """For the caller to fetch the result, however many runs there are."""
-
-
-def seconds_since(timestamp: str, now: float) -> float:
-    return now - datetime.fromisoformat(timestamp).timestamp()
 
 
 def skill_key(run: Object) -> Key:

@@ -4,9 +4,10 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunStatus
+from skill_operator.base.clock import timestamp
+from skill_operator.base.object_key import Key
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.runs.admission import is_stopped
@@ -15,7 +16,6 @@ from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.status import read_status
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of
-from skill_operator.rollout.status import timestamp
 
 _DELETIONS_AT_ONCE = 50
 

@@ -6,7 +6,7 @@ import time
 
 from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Reply
+from skill_operator.base.reply import Reply
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import RUN, Object, key_of

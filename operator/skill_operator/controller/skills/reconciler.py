@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.runner_client import Link
 from skill_operator.controller.cache import Cache

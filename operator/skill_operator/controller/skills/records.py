@@ -5,8 +5,9 @@ import time
 from datetime import datetime
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.record import KEPT_SECONDS, SkillRecordSpec
+from skill_operator.base.clock import timestamp
+from skill_operator.base.object_key import Key
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.controller.skills.status import read_command, stored_states
@@ -21,7 +22,6 @@ from skill_operator.kube.kinds import (
 )
 from skill_operator.rollout import records
 from skill_operator.rollout.model import Reason, State, because
-from skill_operator.rollout.status import timestamp
 
 
 def _name(skill: str, state: State) -> str:

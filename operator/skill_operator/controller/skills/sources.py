@@ -5,7 +5,7 @@ import base64
 from dataclasses import replace
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.model import Files, Loaded

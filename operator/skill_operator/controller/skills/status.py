@@ -7,8 +7,8 @@ import time
 from pydantic import ValidationError
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import Key
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import post_event

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import yaml
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
+from skill_operator.base.object_key import Key
 from skill_operator.contract.limits import MAX_DEPTH
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.events import post_event

@@ -7,13 +7,13 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from skill_operator.api.names import Key
 from skill_operator.api.skill import Condition
+from skill_operator.base.clock import timestamp
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import SKILL, Object, key_of
 from skill_operator.kube.store import Follower, Store, slim
-from skill_operator.rollout.status import timestamp
 
 REASON = "NamespaceNotServed"
 _SWEEP_SECONDS = 10

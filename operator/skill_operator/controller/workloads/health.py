@@ -3,7 +3,7 @@
 import re
 
 from skill_operator.api.revision import Revision
-from skill_operator.controller.runs.schedule import seconds_since
+from skill_operator.base.clock import seconds_since
 from skill_operator.kube.kinds import Object
 from skill_operator.rollout.model import Reason, Seen, because
 

@@ -16,10 +16,11 @@ from pathlib import Path
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
 from skill_operator.api.revision import Revision
-from skill_operator.gateway.cluster.packages import CA_FILE, credentials
+from skill_operator.base.object_key import Key
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.kinds import REVISION, Object
 from skill_operator.kube.store import Store
+from skill_operator.packages.index import CA_FILE, credentials
 from skill_operator.packages.installer import InstallFailed, failed_install, run_uv
 from skill_operator.rollout.model import Reason
 
@@ -86,7 +87,7 @@ class Locks:
         client: Client,
         store: Store,
         index: PackageIndex,
-        changed: Callable[[names.Key], object],
+        changed: Callable[[Key], object],
     ) -> None:
         self._client, self._store, self._index, self._changed = client, store, index, changed
         self._turns = asyncio.Semaphore(2)

@@ -3,9 +3,9 @@
 import time
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import Retry
 from skill_operator.calls.runner_client import Link, Runner
 from skill_operator.controller.cache import Cache

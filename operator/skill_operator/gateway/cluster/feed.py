@@ -9,11 +9,11 @@ from collections import OrderedDict
 from pydantic import ValidationError
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack

@@ -7,8 +7,8 @@ import asyncio
 from collections.abc import Iterator
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.stages.access import Caller
 from skill_operator.kube.client import Client
 from skill_operator.kube.kinds import ROLE, ROLE_BINDING, Kind, Object, key_of

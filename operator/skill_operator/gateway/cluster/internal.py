@@ -10,12 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from skill_operator.base.signing import feedback_authorization
 from skill_operator.calls.meter import Meter
-from skill_operator.calls.runner_client import Link, sign
-
-
-def feedback_authorization(key: bytes, pod: str) -> str:
-    return f"Bearer {sign(key, f'feedback/{pod}')}"
+from skill_operator.calls.runner_client import Link
 
 
 def internal_application(meter: Meter, link: Link, pod: str) -> Starlette:

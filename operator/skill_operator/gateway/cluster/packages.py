@@ -8,7 +8,6 @@ import hmac
 import logging
 import ssl
 from collections.abc import AsyncIterator
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -18,35 +17,11 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from yarl import URL
 
-from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
-from skill_operator.calls.runner_client import Link, sign
+from skill_operator.calls.runner_client import Link
+from skill_operator.packages.index import CA_FILE, credentials, signature_of
 
 log = logging.getLogger(__name__)
-
-CA_FILE = Path("/etc/skill-index/ca/ca.crt")
-_CREDENTIALS = Path("/etc/skill-index/credentials")
-
-
-def credentials() -> tuple[str, str] | None:
-    """Read anew each time, so that a rotation needs no restart."""
-    if not (_CREDENTIALS / "password").exists():
-        return None
-    username, password = (
-        (_CREDENTIALS / name).read_text().strip() for name in ("username", "password")
-    )
-    return username, password
-
-
-def _signature(key: bytes, url: str) -> str:
-    return sign(key, f"wheel/{url}")[:32]
-
-
-def relayed(url: str, key: bytes, operator_namespace: str) -> str:
-    folder, _, file = url.rpartition("/")
-    service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
-    encoded = base64.urlsafe_b64encode(folder.encode()).decode()
-    return f"{service}/{_signature(key, url)}/{encoded}/{file}"
 
 
 def packages_application(link: Link, index: PackageIndex) -> Starlette:
@@ -54,7 +29,7 @@ def packages_application(link: Link, index: PackageIndex) -> Starlette:
         try:
             _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
             url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
-            accepted = (_signature(key, url).encode() for key in link.keys)
+            accepted = (signature_of(key, url).encode() for key in link.keys)
             genuine = any(hmac.compare_digest(signature.encode(), each) for each in accepted)
         except ValueError:
             genuine = False

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from skill_operator.api import names
-from skill_operator.api.names import Key
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.sign_ins import SignIns

@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 from weakref import WeakValueDictionary
 
-from skill_operator.api.names import Key
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
 from skill_operator.gateway.cluster.run_shares import Usage, check_room

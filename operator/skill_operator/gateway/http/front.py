@@ -12,8 +12,9 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from skill_operator.api.names import Key
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
+from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
 from skill_operator.calls.pipeline import Pipeline
@@ -21,7 +22,7 @@ from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.bundles import Bundles
 from skill_operator.catalog.search.finder import Finder
 from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import no_room, paced, read_json
+from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.events import as_events
 from skill_operator.gateway.http import openapi
 from skill_operator.gateway.http.listing import Listing

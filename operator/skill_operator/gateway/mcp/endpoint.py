@@ -11,9 +11,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import Failure
+from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call, parsed
 from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import no_room, paced, read_json
+from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.http.front import HttpFront, address_of, error_response
 from skill_operator.gateway.mcp import declaration
 from skill_operator.gateway.mcp.splices import McpCall

@@ -7,12 +7,12 @@ from urllib.parse import quote, unquote
 
 from mcp import types
 
-from skill_operator.api.names import Key
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import Key
+from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Target
 from skill_operator.catalog import agent_skills
-from skill_operator.gateway.bodies import no_room
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.mcp.splices import McpCall, is_utf8
 

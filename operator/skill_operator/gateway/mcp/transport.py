@@ -12,10 +12,9 @@ from starlette.responses import StreamingResponse
 from starlette.types import Message, Send
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.budget import SMALL
+from skill_operator.calls.budget import SMALL, no_room
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import no_room
 from skill_operator.gateway.http.front import HttpFront, error_response
 from skill_operator.gateway.mcp.declaration import MODERN
 from skill_operator.gateway.mcp.server import McpFront

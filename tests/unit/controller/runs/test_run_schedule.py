@@ -4,11 +4,11 @@ import pytest
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunStatus
+from skill_operator.base.clock import timestamp
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.schedule import expired, startable
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.kube.client import ApiError
-from skill_operator.rollout.status import timestamp
 
 
 def runs(text):

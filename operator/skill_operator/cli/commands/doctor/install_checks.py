@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 import aiohttp
 
 from skill_operator.api import names
+from skill_operator.base.signing import feedback_authorization
 from skill_operator.cli.commands.doctor.checks import Finding
 from skill_operator.controller.key_rotation import holds_another_key
-from skill_operator.gateway.cluster.internal import feedback_authorization
 from skill_operator.kube import kinds
 from skill_operator.kube.client import ApiError, Client
 from skill_operator.kube.forward import forwarded

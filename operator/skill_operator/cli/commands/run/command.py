@@ -12,7 +12,7 @@ from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
-    from skill_operator.calls.runner_client import Reply
+    from skill_operator.base.reply import Reply
     from skill_operator.cli.clients.cluster import Tokens
     from skill_operator.local.mounts import Machine
 
@@ -95,7 +95,7 @@ def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: boo
     from dataclasses import replace
 
     from skill_operator.base.errors import Failure
-    from skill_operator.calls.runner_client import Reply
+    from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
     from skill_operator.loader.folder import discover
     from skill_operator.local.single import started
@@ -127,7 +127,7 @@ def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: boo
 
 async def _run_there(name: str, tokens: "Tokens", request: _Request) -> "Reply":
     from skill_operator.base.errors import Failure
-    from skill_operator.calls.runner_client import Reply
+    from skill_operator.base.reply import Reply
     from skill_operator.cli.clients.cluster import gateway_session, skill_path
     from skill_operator.cli.commands.run.remote import answer, run_as_job
     from skill_operator.cli.progress import progress_display

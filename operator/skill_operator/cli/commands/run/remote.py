@@ -6,7 +6,8 @@ from typing import Any
 import aiohttp
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Progress, Reply
+from skill_operator.base.reply import Reply
+from skill_operator.calls.runner_client import Progress
 from skill_operator.cli.output import note
 from skill_operator.contract import exact_json
 

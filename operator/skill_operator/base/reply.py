@@ -1,0 +1,21 @@
+"""The outcome of one call that reached a runner."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from skill_operator.base.errors import Failure
+
+
+@dataclass(frozen=True)
+class Reply:
+    seconds: float
+    text: bytes = b"null"
+    """The output as JSON, exactly as the runner sent it."""
+    failure: Failure | None = None
+    logs: str = ""
+
+    @property
+    def output(self) -> Any:
+        """Parses the text each time. The value can take thirty times the memory of the text."""
+        return json.loads(self.text)

@@ -1,0 +1,13 @@
+"""Derives tokens from the platform's signing key."""
+
+import hmac
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def sign(key: bytes, subject: str) -> str:
+    return hmac.digest(key, subject.encode(), "sha256").hex()
+
+
+def feedback_authorization(key: bytes, pod: str) -> str:
+    return f"Bearer {sign(key, f'feedback/{pod}')}"

@@ -1,0 +1,31 @@
+"""Reads the package index's credentials, and signs the URLs by which pods fetch wheels."""
+
+import base64
+from pathlib import Path
+
+from skill_operator.api import names
+from skill_operator.base.signing import sign
+
+CA_FILE = Path("/etc/skill-index/ca/ca.crt")
+_CREDENTIALS = Path("/etc/skill-index/credentials")
+
+
+def credentials() -> tuple[str, str] | None:
+    """Read anew each time, so that a rotation needs no restart."""
+    if not (_CREDENTIALS / "password").exists():
+        return None
+    username, password = (
+        (_CREDENTIALS / name).read_text().strip() for name in ("username", "password")
+    )
+    return username, password
+
+
+def signature_of(key: bytes, url: str) -> str:
+    return sign(key, f"wheel/{url}")[:32]
+
+
+def relayed(url: str, key: bytes, operator_namespace: str) -> str:
+    folder, _, file = url.rpartition("/")
+    service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
+    encoded = base64.urlsafe_b64encode(folder.encode()).decode()
+    return f"{service}/{signature_of(key, url)}/{encoded}/{file}"
