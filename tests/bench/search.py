@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from skill_operator.catalog.search.finder import Finder
+from skill_operator.catalog.search.finder import SkillSearch
 from skill_operator.cli.commands.evaluate import searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
@@ -39,7 +39,10 @@ def cpu_ms(pid):
 
 async def ranking_cpu_ms(texts):
     """BM25 alone, without HTTP, the check of who may see what, or the server's other work."""
-    finder, among = Finder(), {("default", str(index)): text for index, text in enumerate(texts)}
+    finder, among = (
+        SkillSearch(),
+        {("default", str(index)): text for index, text in enumerate(texts)},
+    )
     await finder.rank("first", among, 5)
     start = time.process_time()
     for case in CASES:

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from skill_operator.base.signing import feedback_authorization
-from skill_operator.controller.resync import DeadWatch, audit
-from skill_operator.kube.client import Client
+from skill_operator.controller.resync import DeadWatch, resync
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import stored_keys
 from skill_operator.kube.kinds import SERVICE_ACCOUNT
 from skill_operator.kube.store import Store
@@ -110,14 +110,14 @@ async def test_the_audit_finds_a_missed_deletion_and_a_dead_watch(cluster):
     store = Store(SERVICE_ACCOUNT)
     for account in cluster.get("serviceaccounts")["items"]:
         store.put(account)
-    async with contextlib.aclosing(await Client.from_kubeconfig(None)) as client:
+    async with contextlib.aclosing(await KubeClient.from_kubeconfig(None)) as client:
         cluster.kubectl("delete", "serviceaccount/ghost")
-        await audit(client, store, [cluster.namespace], patience=0.1)
+        await resync(client, store, [cluster.namespace], patience=0.1)
         assert [account["metadata"]["name"] for account in store] == ["default"]
 
         cluster.kubectl("create", "serviceaccount", "unheard-of")
         with pytest.raises(DeadWatch):
-            await audit(client, store, [cluster.namespace], patience=0.1)
+            await resync(client, store, [cluster.namespace], patience=0.1)
 
 
 @pytest.mark.disruptive

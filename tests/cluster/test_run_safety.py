@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skill_operator.controller.runs.status import RunWriter
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RUN
 from skill_operator.kube.runs import run_store
 from tests.harness.cluster import API_VERSION
@@ -50,7 +50,7 @@ async def test_a_key_outlives_a_result_that_is_dropped(cluster):
     cluster.deploy("echo", echo(**LONG))
     request = "echo", {"id": "a"}, {"Idempotency-Key": "k"}
     location = cluster.call(*request).headers["Location"]
-    client = await Client.from_kubeconfig(None)
+    client = await KubeClient.from_kubeconfig(None)
     try:
         [run] = await client.items(RUN, cluster.namespace)
         await RunWriter(client, run_store()).drop_result(run)

@@ -90,7 +90,7 @@ def field(page, name):
 
 def output(page):
     press(page, "Run")
-    return json.loads(page.locator(".outcome pre").inner_text())
+    return json.loads(page.address_finder(".outcome pre").inner_text())
 
 
 def test_a_form_is_built_from_the_inputs_and_errors_show_beside_their_fields(serve, page):
@@ -121,7 +121,9 @@ def test_a_number_keeps_its_digits(serve, page):
     page.goto(f"{serve.url}/ui/#/mirror")
     field(page, "price").fill(PRICE)
     press(page, "Run")
-    expect(page.locator(".outcome pre")).to_have_text(f'{{ "price": {PRICE}, "text": "{PRICE}" }}')
+    expect(page.address_finder(".outcome pre")).to_have_text(
+        f'{{ "price": {PRICE}, "text": "{PRICE}" }}'
+    )
 
 
 def test_a_script_gets_arguments_and_files_and_its_own_can_be_saved(serve, page):
@@ -141,7 +143,7 @@ def test_a_script_gets_arguments_and_files_and_its_own_can_be_saved(serve, page)
         press(page, "Save out.txt")
     assert saved.value.path().read_text() == "TEA"
 
-    page.locator("summary", has_text="scripts/shout.py").click()
+    page.address_finder("summary", has_text="scripts/shout.py").click()
     expect(page.get_by_role("region", name="Documents")).to_contain_text("sys.argv[1]")
 
 
@@ -154,12 +156,12 @@ def test_a_call_asks_first_and_all_that_a_skill_says_stays_text(serve, page):
     field(page, "text").fill(MARKUP)
     press(page, "Run")
     press(page, "Cancel")
-    expect(page.locator(".outcome")).to_have_text("It was not run.")
+    expect(page.address_finder(".outcome")).to_have_text("It was not run.")
     press(page, "Run")
     press(page, "Run it")
     for place in ("nav ul", "header", ".field .field", ".progress", ".outcome"):
-        expect(page.locator(place)).to_contain_text("<b>bold</b>")
-    assert page.locator("b, img[src=x]").count() == 0
+        expect(page.address_finder(place)).to_contain_text("<b>bold</b>")
+    assert page.address_finder("b, img[src=x]").count() == 0
 
 
 def test_search_by_keyboard_on_a_narrow_window(serve, page):
@@ -167,10 +169,10 @@ def test_search_by_keyboard_on_a_narrow_window(serve, page):
     serve.deploy("tax", echo(description="Computes income tax."))
     page.set_viewport_size({"width": 340, "height": 700})
     page.goto(f"{serve.url}/ui/")
-    expect(page.locator("#count")).to_have_text("2 skills")
+    expect(page.address_finder("#count")).to_have_text("2 skills")
 
     page.keyboard.type("/green tea")
-    expect(page.locator("#count")).to_have_text("Best matches")
+    expect(page.address_finder("#count")).to_have_text("Best matches")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="tea", exact=True)).to_be_focused()
@@ -189,11 +191,15 @@ def test_a_canary_is_plotted_as_calls_come_and_its_end_shows(serve, page):
     for edition, track in enumerate(("stable", "canary"), 1):
         calls = rollout.get_by_role("row").filter(has_text=track).get_by_role("cell").nth(1)
         expect(calls).to_have_text(str(editions.count(edition)))
-        expect(rollout.locator(f".line.{track}.dashed")).to_have_attribute("d", re.compile("L"))
+        expect(rollout.address_finder(f".line.{track}.dashed")).to_have_attribute(
+            "d", re.compile("L")
+        )
 
     serve.skillctl("abort", "echo")
     expect(rollout).to_contain_text("This canary has ended")
-    expect(revisions.locator("tbody tr")).to_contain_text(["1.1.0Aborted", "1.0.0stable 100%"])
+    expect(revisions.address_finder("tbody tr")).to_contain_text(
+        ["1.1.0Aborted", "1.0.0stable 100%"]
+    )
 
 
 def test_revisions_are_listed_newest_first(site):
@@ -230,7 +236,7 @@ def use_link(page, link, name):
 
     page.goto(link)
     expect(page).to_have_url(f"{origin}/ui/#/")
-    page.locator(f"nav a[href='#/{name}']").click()
+    page.address_finder(f"nav a[href='#/{name}']").click()
     press(page, "Example 1")
     assert output(page) == {"id": "example", "edition": 1}
     assert page.evaluate("Object.values(sessionStorage)") == [key]
@@ -251,14 +257,14 @@ def test_skillctl_ui_opens_a_cluster(cluster, page):
 def test_late_search_results_keep_the_keyboard_in_the_list(serve, page):
     serve.deploy("tea", echo(description="Brews green tea."))
     page.goto(f"{serve.url}/ui/")
-    expect(page.locator("#count")).to_have_text("1 skill")
+    expect(page.address_finder("#count")).to_have_text("1 skill")
     held = []
     page.route(re.compile(r"\?q="), lambda route: held.append(route))
     with page.expect_request(re.compile(r"\?q=tea")):
         page.keyboard.type("/tea")
     page.keyboard.press("ArrowDown")
-    expect(page.locator("nav a[href='#/tea']")).to_be_focused()
+    expect(page.address_finder("nav a[href='#/tea']")).to_be_focused()
 
     page.unroute_all()  # lets the held requests go on
-    expect(page.locator("#count")).to_have_text("Best matches")
-    expect(page.locator("nav a[href='#/tea']")).to_be_focused()
+    expect(page.address_finder("#count")).to_have_text("Best matches")
+    expect(page.address_finder("nav a[href='#/tea']")).to_be_focused()

@@ -10,8 +10,8 @@ from skill_operator.rollout.model import (
     Command,
     Gateway,
     Observed,
+    ObservedRevision,
     Routing,
-    Seen,
     Source,
     State,
     Verdict,
@@ -50,7 +50,7 @@ class World:
 
     def edit(self, name, live=None, **details):
         """Makes `name` the newest content, and lets the rollout come to rest."""
-        revisions = {name: Seen(revision(name, **details))} | self.observed.revisions
+        revisions = {name: ObservedRevision(revision(name, **details))} | self.observed.revisions
         least = int(revisions[name].revision.contract.shape == "typed")
         live = Live.model_validate({"scaling": {"min": least}} | (live or {})).to_json()
         kept = list(dict.fromkeys([name] * (name not in self.observed.kept) + self.observed.kept))

@@ -7,7 +7,7 @@ import re
 import time
 
 from skill_operator.base.clock import timestamp
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 
 LAG_SECONDS = 1
 """The most by which a watch falls behind."""
@@ -126,7 +126,7 @@ class Api:
                 yield log[position][1:]
 
 
-class Connection(Client):
+class Connection(KubeClient):
     """One process's client. `before_write` and `after_write` are where that process may crash."""
 
     def __init__(self, api, chance, before_write=None, after_write=None):

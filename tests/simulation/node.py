@@ -5,7 +5,7 @@ import itertools
 import time
 
 from skill_operator.api import names
-from skill_operator.calls.runner_client import Link, NotStarted
+from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.kube.kinds import label
 
 _START_SECONDS, _STOP_SECONDS = 0.5, 1
@@ -134,7 +134,7 @@ def _runs(pod):
     return "podIP" in pod["status"] and "deletionTimestamp" not in pod["metadata"]
 
 
-class Runners(Link):
+class Runners(RunnerClient):
     """Answers the controller as the runners in the node's pods would."""
 
     def __init__(self, node):

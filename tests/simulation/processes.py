@@ -10,7 +10,7 @@ from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.gateway.cluster.feed import Feed
-from skill_operator.kube.store import Follower
+from skill_operator.kube.store import Informer
 from skill_operator.policy.grants import DEFAULT_MAX_RESOURCES
 from tests.simulation.api import Connection, clone
 from tests.simulation.node import Runners
@@ -80,18 +80,18 @@ class Controller:
     async def _lead(self):
         await asyncio.sleep(self._chance.uniform(0, 2))
         client = Connection(self._api, self._chance, self._may_crash, self._may_crash)
-        cache, link = Cache(), Runners(self._node)
-        skills = SkillReconciler(client, cache, PLATFORM, link)
-        runs = RunReconciler(client, cache, PLATFORM, link, skills)
-        followers = [Follower(client, store, "") for store in (*cache.stores, cache.records)]
+        cache, runner_client = Cache(), Runners(self._node)
+        skills = SkillReconciler(client, cache, PLATFORM, runner_client)
+        runs = RunReconciler(client, cache, PLATFORM, runner_client, skills)
+        informers = [Informer(client, store, "") for store in (*cache.stores, cache.records)]
         async with asyncio.TaskGroup() as tasks:
             for name, gateway in self._gateways.items():
                 skills.feedback.expect(name, time.time())
                 tasks.create_task(self._listen(name, gateway, skills))
-            for follower in followers:
-                tasks.create_task(follower.run())
-            for follower in followers:
-                await follower.synced.wait()
+            for informer in informers:
+                tasks.create_task(informer.run())
+            for informer in informers:
+                await informer.synced.wait()
             tasks.create_task(skills.queue.run(skills.reconcile, 2))
             tasks.create_task(runs.queue.run(runs.reconcile, 2))
 

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import Configuration
 
 from skill_operator.kube import store
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/]+)(?:/([^/]+))?")
 
@@ -75,7 +75,7 @@ async def api(monkeypatch):
     async with TestServer(app) as server:
         configuration = Configuration(host=str(server.make_url("")).rstrip("/"))
         configuration.proxy = None
-        async with contextlib.aclosing(Client(configuration)) as api.client:
+        async with contextlib.aclosing(KubeClient(configuration)) as api.client:
             yield api
             for task in api.tasks:
                 task.cancel()

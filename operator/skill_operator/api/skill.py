@@ -14,7 +14,7 @@ class ConfigMapRef(Model):
     """A ConfigMap in the Skill's namespace."""
 
 
-class Source(Model):
+class SourceSpec(Model):
     config_map_ref: ConfigMapRef | None = None
     """Read the files from a ConfigMap, and follow its edits."""
     files: dict[str, str] | None = None
@@ -24,7 +24,7 @@ class Source(Model):
 class SkillSpec(Live, Settings):
     """Where the files are, and settings that win over theirs."""
 
-    source: Source
+    source: SourceSpec
     """Where the skill's files are: exactly one of configMapRef and files."""
 
 

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Key], Awaitable[float | None]]
+Handler = Callable[[ObjectKey], Awaitable[float | None]]
 """Returns the seconds after which to be called again, if it must be."""
 
 
@@ -28,39 +28,39 @@ class _Lane:
     def __bool__(self) -> bool:
         return bool(self._names)
 
-    def __contains__(self, key: Key) -> bool:
+    def __contains__(self, key: ObjectKey) -> bool:
         return key[1] in self._names.get(key[0], ())
 
-    def add(self, key: Key) -> None:
+    def add(self, key: ObjectKey) -> None:
         self._names.setdefault(key[0], {})[key[1]] = None
 
-    def remove(self, key: Key) -> None:
+    def remove(self, key: ObjectKey) -> None:
         names = self._names.pop(key[0])
         del names[key[1]]
         if names:
             self._names[key[0]] = names
 
-    def take(self) -> Key:
+    def take(self) -> ObjectKey:
         namespace, names = next(iter(self._names.items()))
         self.remove(key := (namespace, next(iter(names))))
         return key
 
 
 class WorkQueue:
-    def __init__(self, urgent: Callable[[Key], bool] = lambda _: False) -> None:
+    def __init__(self, urgent: Callable[[ObjectKey], bool] = lambda _: False) -> None:
         self._urgent = urgent
         self._fast, self._slow = _Lane(), _Lane()
-        self._active: dict[Key, bool] = {}
+        self._active: dict[ObjectKey, bool] = {}
         """Whether each was added again meanwhile."""
-        self._timers: dict[Key, asyncio.TimerHandle] = {}
-        self._failures: dict[Key, int] = {}
+        self._timers: dict[ObjectKey, asyncio.TimerHandle] = {}
+        self._failures: dict[ObjectKey, int] = {}
         self._waiting = asyncio.Semaphore(0)
         self._turn = 0
 
     def __len__(self) -> int:
         return len(self._fast) + len(self._slow) + len(self._active)
 
-    def add(self, key: Key) -> None:
+    def add(self, key: ObjectKey) -> None:
         """A key that waits in the slow lane moves to the fast one if it has become urgent."""
         if key in self._active:
             self._active[key] = True
@@ -75,7 +75,7 @@ class WorkQueue:
     async def run(self, handler: Handler, workers: int) -> None:
         await asyncio.gather(*(self._work(handler) for _ in range(workers)))
 
-    def _next(self) -> Key:
+    def _next(self) -> ObjectKey:
         # The slow lane gets one turn in four, so that it never starves.
         self._turn += 1
         fast, slow = self._fast, self._slow

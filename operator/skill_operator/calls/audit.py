@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from prometheus_client import Counter, Histogram
 
 from skill_operator.base.logs import STDOUT
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import RouteTable
 
@@ -69,7 +69,7 @@ def audit_line(
     request_id: str | None,
     action: str,
     caller: str | None,
-    skill: Key | None,
+    skill: ObjectKey | None,
     revision: str | None,
     track: str | None,
     outcome: str,

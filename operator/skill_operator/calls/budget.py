@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 SMALL = 2**16
 """Bytes that are not counted, so that small calls go on while large ones fill the gateway."""
@@ -34,7 +34,7 @@ class Budget:
     def idle(self) -> bool:
         return not self._claims
 
-    def held(self, caller: str, skill: Key) -> int:
+    def held(self, caller: str, skill: ObjectKey) -> int:
         if caller not in self._held:
             return 0
         return sum(n for c, n in self._claims.items() if (c.caller, c.skill) == (caller, skill))
@@ -68,7 +68,7 @@ class Claim:
 
     def __init__(self, budget: Budget | None = None, caller: str = "") -> None:
         self._budget, self.caller, self.size = budget, caller, 0
-        self.skill: Key | None = None
+        self.skill: ObjectKey | None = None
 
     def resize(self, size: int, *, force: bool = False) -> bool:
         """Returns False, and changes nothing, if the caller's share has no room for the size."""

@@ -130,7 +130,7 @@ class _Connection(asyncio.Protocol):
         return self._reply
 
 
-class Wire:
+class ConnectionPool:
     def __init__(self) -> None:
         self._idle: dict[str, list[_Connection]] = {}
 

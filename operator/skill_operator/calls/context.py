@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.runner_client import Progress
@@ -36,7 +36,7 @@ def parsed(input: object) -> object:
 class Call:
     headers: Mapping[str, str]
     """With names in lower case."""
-    key: Key | None = None
+    key: ObjectKey | None = None
     action: str = "call"
     input: object = None
     """A value, or `Text`. A call that waits holds text, which takes far less memory."""
@@ -54,7 +54,7 @@ class Call:
     route: Route | None = None
     target: Target | None = None
     track: Track | None = None
-    run: Key | None = None
+    run: ObjectKey | None = None
 
     request: Claim = field(default_factory=Claim)
     reply: Claim = field(default_factory=Claim)

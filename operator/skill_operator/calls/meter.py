@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable, Target
 from skill_operator.rollout.analysis import Sample, Window
-from skill_operator.rollout.feedback import Report
+from skill_operator.rollout.feedback import GatewayReport
 
 _TICK_SECONDS = 0.5
 _CRASHES_IN_A_ROW = 3
@@ -23,17 +23,17 @@ class _Log:
 
 @dataclass(eq=False)
 class _Listener:
-    peaks: dict[Key, dict[str, int]]
+    peaks: dict[ObjectKey, dict[str, int]]
     """The skills to report next, with the most calls at once since their last report."""
-    sent: dict[Key, tuple[str, int]] = field(default_factory=dict)
+    sent: dict[ObjectKey, tuple[str, int]] = field(default_factory=dict)
     urgent: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Meter:
     def __init__(self, routes: RouteTable) -> None:
         self._routes = routes
-        self._calls: dict[Key, Counter[str]] = {}
-        self._logs: dict[Key, _Log] = {}
+        self._calls: dict[ObjectKey, Counter[str]] = {}
+        self._logs: dict[ObjectKey, _Log] = {}
         self._listeners: set[_Listener] = set()
         routes.listeners.append(self._route_changed)
 
@@ -41,7 +41,7 @@ class Meter:
         return sum(calls.total() for calls in list(self._calls.values()))
 
     @contextlib.contextmanager
-    def counting(self, key: Key, target: Target) -> Iterator[None]:
+    def counting(self, key: ObjectKey, target: Target) -> Iterator[None]:
         name = target.revision.name
         calls = self._calls.setdefault(key, Counter())
         calls[name] += 1
@@ -61,13 +61,13 @@ class Meter:
             for listener in self._listeners:
                 listener.peaks.setdefault(key, {})
 
-    def sample(self, key: Key, window: str, sample: Sample) -> None:
+    def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
         if (log := self._logs.get(key)) and log.window.name == window:
             log.window.count("", sample)
             if log.window.add(sample):
                 log.samples.append(sample)
 
-    async def reports(self) -> AsyncIterator[list[Report]]:
+    async def reports(self) -> AsyncIterator[list[GatewayReport]]:
         """Everything first, and then what changed. An empty list is a heartbeat."""
         keys = [*(route.key for route in self._routes), *self._calls]
         listener = _Listener({key: {} for key in keys})
@@ -82,14 +82,14 @@ class Meter:
         finally:
             self._listeners.remove(listener)
 
-    def _report(self, listener: _Listener, key: Key, peaks: dict[str, int]) -> Report:
+    def _report(self, listener: _Listener, key: ObjectKey, peaks: dict[str, int]) -> GatewayReport:
         route, now = self._routes.get(key), self._calls.get(key, Counter())
         calls = now | Counter(peaks)
         if calls != now:
             listener.peaks[key] = {}
         targets = route.targets if route else []
         routed = [target.revision.name for target in targets]
-        report = Report(namespace=key[0], name=key[1], routed=routed, calls=dict(calls))
+        report = GatewayReport(namespace=key[0], name=key[1], routed=routed, calls=dict(calls))
         if route and not route.enabled:
             report["disabled"] = True
         if crashing := [t.revision.name for t in targets if t.crashes >= _CRASHES_IN_A_ROW]:
@@ -104,7 +104,7 @@ class Meter:
             listener.sent[key] = log.window.name, len(log.samples)
         return report
 
-    def _route_changed(self, key: Key) -> None:
+    def _route_changed(self, key: ObjectKey) -> None:
         route, log = self._routes.get(key), self._logs.pop(key, None)
         if route and (analysis := route.status.analysis):
             same = log and log.window.name == analysis.window

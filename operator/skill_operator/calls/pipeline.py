@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from skill_operator.api.run import MAX_OUTPUT
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Budget, Claim, no_room
 from skill_operator.calls.context import Call
@@ -15,7 +15,7 @@ from skill_operator.calls.executors import runs
 from skill_operator.calls.executors.pods import Dispatcher
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages import access
 from skill_operator.calls.stages.access import Authenticator, Caller, admits
 from skill_operator.calls.stages.choice import choose
@@ -33,7 +33,7 @@ class Pipeline:
         self,
         routes: RouteTable,
         authenticator: Authenticator,
-        link: Link,
+        runner_client: RunnerClient,
         audit: Audit,
         rates: Rates,
         store: runs.RunStore,
@@ -42,7 +42,7 @@ class Pipeline:
         self.routes, self.meter = routes, Meter(routes)
         self._authenticator, self._audit = authenticator, audit
         self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
-        self.dispatch = Dispatcher(link, self.meter, self._replies, self._current).dispatch
+        self.dispatch = Dispatcher(runner_client, self.meter, self._replies, self._current).dispatch
 
     @contextlib.asynccontextmanager
     async def admitted(self, call: Call) -> AsyncIterator[None]:
@@ -132,7 +132,7 @@ class Pipeline:
         if not await call.reply.wait(MAX_OUTPUT, ROOM_SECONDS):
             raise no_room()
 
-    async def finished(self, call: Call, key: Key) -> runs.Run:
+    async def finished(self, call: Call, key: ObjectKey) -> runs.Run:
         """Waits for a run's end. Its result is kept only once the caller's share has room."""
         while True:
             run = await runs.finished(self.runs, key, call)
@@ -142,7 +142,7 @@ class Pipeline:
             del run
             await call.reply.wait(size, ROOM_SECONDS)
 
-    async def _await_run(self, call: Call, key: Key, *, keep: bool) -> runs.Run:
+    async def _await_run(self, call: Call, key: ObjectKey, *, keep: bool) -> runs.Run:
         """`keep` is for a run whose caller can come back for it."""
         try:
             async with call.while_wanted():
@@ -154,7 +154,7 @@ class Pipeline:
                 raise Failure("lost", f"the run {key[1]} cannot be followed: {failure}") from None
             raise
 
-    async def _cancel_unless_started(self, call: Call, key: Key) -> None:
+    async def _cancel_unless_started(self, call: Call, key: ObjectKey) -> None:
         with contextlib.suppress(Failure):
             run = await self.runs.read(key, call)
             if run and run.status.phase in ("Pending", "Queued"):

@@ -7,7 +7,7 @@ from functools import cached_property
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.pool import Pool
 from skill_operator.contract.model import Files
 from skill_operator.contract.schema import Checker
@@ -36,7 +36,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Route:
-    key: Key
+    key: ObjectKey
     status: SkillStatus
     live: Live
     enabled: bool
@@ -56,7 +56,7 @@ class Route:
 
 
 def build_route(
-    key: Key,
+    key: ObjectKey,
     status: SkillStatus,
     revisions: Iterable[Revision],
     known: Iterable[Target] = (),
@@ -85,24 +85,29 @@ class RouteTable:
     ) -> None:
         self.default_namespace = default_namespace
         self.read_files = read_files
-        self.listeners: list[Callable[[Key], object]] = []
-        self._routes: dict[Key, Route] = {}
+        self.listeners: list[Callable[[ObjectKey], object]] = []
+        self._routes: dict[ObjectKey, Route] = {}
 
     def __iter__(self) -> Iterator[Route]:
         return iter(list(self._routes.values()))
 
-    def get(self, key: Key) -> Route | None:
+    def get(self, key: ObjectKey) -> Route | None:
         return self._routes.get(key)
 
-    def key_for(self, name: str, namespace: str | None = None) -> Key:
+    def key_for(self, name: str, namespace: str | None = None) -> ObjectKey:
         prefix, _, name = name.rpartition("__")
         return prefix or namespace or self.default_namespace, name
 
-    def name_for(self, key: Key, namespace: str | None = None) -> str:
+    def name_for(self, key: ObjectKey, namespace: str | None = None) -> str:
         return key[1] if key[0] == (namespace or self.default_namespace) else "__".join(key)
 
     def put(
-        self, key: Key, status: SkillStatus, revisions: list[Revision], *, disabled: bool = False
+        self,
+        key: ObjectKey,
+        status: SkillStatus,
+        revisions: list[Revision],
+        *,
+        disabled: bool = False,
     ) -> Route:
         old = self._routes.get(key)
         known = old.targets if old else []
@@ -110,18 +115,18 @@ class RouteTable:
         self._changed(key, old)
         return route
 
-    def remove(self, key: Key) -> None:
+    def remove(self, key: ObjectKey) -> None:
         if old := self._routes.pop(key, None):
             self._changed(key, old)
 
-    def set_pods(self, key: Key, addresses: Callable[[Revision], list[str]]) -> None:
+    def set_pods(self, key: ObjectKey, addresses: Callable[[Revision], list[str]]) -> None:
         if route := self._routes.get(key):
             for target in route.targets:
                 target.pool.update(addresses(target.revision))
             if route.canary and not route.canary.pool.alive:
                 route.canary.pool.interrupt()
 
-    def _changed(self, key: Key, old: Route | None) -> None:
+    def _changed(self, key: ObjectKey, old: Route | None) -> None:
         for target in old.targets if old else []:
             target.pool.interrupt()
         for listener in self.listeners:

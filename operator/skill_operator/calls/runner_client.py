@@ -12,7 +12,7 @@ from skill_operator.base.errors import KINDS, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.base.signing import sign
 from skill_operator.calls.budget import Claim
-from skill_operator.calls.connection_pool import LONGEST_LINE, Lines, Unreachable, Wire
+from skill_operator.calls.connection_pool import LONGEST_LINE, ConnectionPool, Lines, Unreachable
 from skill_operator.contract.exact_json import Text
 from skill_operator.contract.schema import Checker, Mismatch
 
@@ -101,18 +101,18 @@ def _dropped(lines: Lines, limit: int) -> bytes:
     return json.dumps({"error": error}).encode()
 
 
-class Link:
-    def __init__(self, *keys: bytes) -> None:
-        self.keys = list(keys)
+class RunnerClient:
+    def __init__(self, *signing_keys: bytes) -> None:
+        self.signing_keys = list(signing_keys)
         """The platform's keys, newest first. A runner knows the one that it was started with."""
-        self._wire = Wire()
+        self._connections = ConnectionPool()
 
     @property
-    def key(self) -> bytes:
-        return self.keys[0]
+    def signing_key(self) -> bytes:
+        return self.signing_keys[0]
 
     async def aclose(self) -> None:
-        self._wire.close()
+        self._connections.close()
 
     async def call(
         self,
@@ -174,11 +174,11 @@ class Link:
     ) -> bytes:
         """Header values must be printable ASCII, as those of `Call.context` are."""
         fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        for key in self.keys:
+        for key in self.signing_keys:
             token = f"Authorization: Bearer {sign(key, revision.uid)}"
             head = f"{route} HTTP/1.1\r\n{token}\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
             try:
-                status, answer = await self._wire.exchange(
+                status, answer = await self._connections.exchange(
                     address, head.encode() + body, seconds, lines
                 )
             except Unreachable as error:

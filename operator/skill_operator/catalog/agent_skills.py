@@ -17,7 +17,7 @@ import yaml
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.catalog import descriptions
@@ -47,7 +47,7 @@ def shown_target(route: Route, call: Call) -> Target:
     return next(target for target in route.targets if target.revision is revision)
 
 
-def among(routes: list[Route], call: Call) -> dict[Key, Target]:
+def among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
     shown = {route.key: shown_target(route, call) for route in routes}
     return {key: shown[key] for key in sorted(shown) if _is_standard(shown[key])}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skill_operator.api.revision import Revision
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable
 from skill_operator.catalog.descriptions import tool_description
 
@@ -25,20 +25,20 @@ class FunctionNames:
 
     def __init__(self, routes: RouteTable) -> None:
         self._routes = routes
-        self._shortened: dict[str, Key] = {}
+        self._shortened: dict[str, ObjectKey] = {}
         """No skill has such a name of its own, since Kubernetes allows no underscore in one."""
         routes.listeners.append(self._route_changed)
         for route in routes:
             self._route_changed(route.key)
 
-    def _route_changed(self, key: Key) -> None:
+    def _route_changed(self, key: ObjectKey) -> None:
         name = self._routes.name_for(key)
         if not self._routes.get(key):
             self._shortened.pop(function_name(name), None)
         elif function_name(name) != name:
             self._shortened[function_name(name)] = key
 
-    def resolve(self, name: str, namespace: str | None = None) -> Key:
+    def resolve(self, name: str, namespace: str | None = None) -> ObjectKey:
         return self._shortened.get(name) or self._routes.key_for(name, namespace)
 
 

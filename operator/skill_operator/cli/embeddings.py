@@ -7,7 +7,7 @@ import typer
 from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
-    from skill_operator.catalog.search.embeddings import Meanings
+    from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
 Model = Annotated[
     str | None,
@@ -26,7 +26,7 @@ Url = Annotated[
 ]
 
 
-def meanings(model: str | None, url: str | None) -> "Meanings | None":
+def load_embedding_index(model: str | None, url: str | None) -> "EmbeddingIndex | None":
     if not model:
         return fail("--embeddings-url needs --embeddings-model", MISUSED) if url else None
     if url and (not url.startswith(("http://", "https://")) or "@" in url.split("/")[2]):
@@ -34,9 +34,9 @@ def meanings(model: str | None, url: str | None) -> "Meanings | None":
 
     from skill_operator.api.platform import Embeddings
     from skill_operator.catalog.search.embeddings import EmbeddingError
-    from skill_operator.catalog.search.finder import meanings_from
+    from skill_operator.catalog.search.finder import embedding_index_for
 
     try:
-        return meanings_from(Embeddings(model=model, url=url or ""))
+        return embedding_index_for(Embeddings(model=model, url=url or ""))
     except EmbeddingError as error:
         fail(str(error))

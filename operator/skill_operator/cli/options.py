@@ -11,7 +11,7 @@ import typer
 from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
-    from skill_operator.local.mounts import Machine
+    from skill_operator.local.mounts import Mounts
 
 CommandFunction = Callable[..., None]
 
@@ -79,10 +79,10 @@ def read_input(option: str | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else fail("--input must be a JSON object", MISUSED)
 
 
-def machine(workdir: Path | None, env_file: Path | None) -> "Machine":
+def mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
     from dotenv.parser import parse_stream
 
-    from skill_operator.local.mounts import Machine
+    from skill_operator.local.mounts import Mounts
 
     try:
         text = env_file.read_text("utf-8-sig") if env_file else ""
@@ -96,4 +96,4 @@ def machine(workdir: Path | None, env_file: Path | None) -> "Machine":
             blank = entry.original.string.removesuffix(entry.original.string.lstrip())
             line = entry.original.line + blank.count("\n")
             fail(f"{env_file}:{line}: expected NAME=value", MISUSED)
-    return Machine(workdir, variables)
+    return Mounts(workdir, variables)

@@ -13,33 +13,35 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
 from skill_operator.base.workqueue import Handler, WorkQueue
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
-from skill_operator.controller.key_rotation import Rotation
+from skill_operator.controller.key_rotation import KeyRotation
 from skill_operator.controller.metrics import LEADER, Census, measured
 from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.skills.unserved import Unserved
 from skill_operator.controller.watches import Watches
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.keyring import Keyring, attempt, poll
 from skill_operator.kube.lease import Lease
 
 WORKERS = 8
 
 
-async def lead(client: Client, platform: Platform, keyring: Keyring) -> None:
+async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None:
     LEADER.set(1)
-    cache, link = Cache(), Link()
-    rotation = Rotation(client, keyring, cache)
+    cache, runner_client = Cache(), RunnerClient()
+    rotation = KeyRotation(client, keyring, cache)
     await keyring.first(rotation.ensure)
-    link.keys = keyring.keys
-    skills = SkillReconciler(client, cache, platform, link)
-    runs = RunReconciler(client, cache, platform, link, skills)
+    runner_client.signing_keys = keyring.keys
+    skills = SkillReconciler(client, cache, platform, runner_client)
+    runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)
-    gateways = Gateways(client, platform.namespace, link, skills.feedback, skills.queue.add)
+    gateways = Gateways(
+        client, platform.namespace, runner_client, skills.feedback, skills.queue.add
+    )
 
     def roll_pods() -> None:
         for key in cache.skills_in(""):
@@ -50,7 +52,7 @@ async def lead(client: Client, platform: Platform, keyring: Keyring) -> None:
 
     async def work() -> None:
         await watches.synced.wait()
-        await gateways.follower.synced.wait()
+        await gateways.informer.synced.wait()
         try:
             await write_chart_policies(client, cache.policies, platform)
         except ApiError as error:
@@ -66,7 +68,7 @@ async def lead(client: Client, platform: Platform, keyring: Keyring) -> None:
             Unserved(client, platform.namespaces, watches.is_lost).run(),
         )
 
-    tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.follower.run(), work())]
+    tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.informer.run(), work())]
     try:
         await asyncio.gather(*tasks)
     finally:
@@ -75,7 +77,7 @@ async def lead(client: Client, platform: Platform, keyring: Keyring) -> None:
         # If the Secret has just been deleted, the next leader must still learn the earlier key.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(attempt(rotation.ensure), 2)
-        await link.aclose()
+        await runner_client.aclose()
 
 
 async def serve_probes() -> None:
@@ -90,7 +92,7 @@ async def serve_probes() -> None:
 
 
 async def main() -> None:
-    platform, client = Platform.from_environment(), Client.in_cluster()
+    platform, client = Platform.from_environment(), KubeClient.in_cluster()
     task = asyncio.current_task()
     assert task
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)

@@ -1,9 +1,9 @@
 """What the controller remembers of the cluster: identities and fingerprints, never file bodies."""
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.policies import slim_policy
-from skill_operator.controller.workloads.cluster_addresses import Locator
+from skill_operator.controller.workloads.cluster_addresses import AddressFinder
 from skill_operator.kube import kinds
 from skill_operator.kube.kinds import Object, fingerprint, key_of, label
 from skill_operator.kube.pods import slim_pod
@@ -70,7 +70,7 @@ class Cache:
         self.policies = Store(kinds.POLICY, shrink=slim_policy)
         self.runs = run_store()
         self.jobs = Store(kinds.JOB, selector=ours, shrink=_slim_job)
-        self.locator = Locator()
+        self.address_finder = AddressFinder()
         self.pods = Store(kinds.POD, selector=ours, shrink=slim_pod)
         self.deployments = Store(kinds.DEPLOYMENT, selector=ours, shrink=_slim_deployment)
         plain = (kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING, kinds.NETWORK_POLICY)
@@ -94,8 +94,8 @@ class Cache:
             *self.children.values(),
         ]
 
-    def unfinished_runs(self, skill: Key) -> list[Object]:
+    def unfinished_runs(self, skill: ObjectKey) -> list[Object]:
         return [run for run in self.runs.of(skill) if not run["status"].finished]
 
-    def skills_in(self, namespace: str) -> list[Key]:
+    def skills_in(self, namespace: str) -> list[ObjectKey]:
         return [key for key in map(key_of, self.skills) if namespace in ("", key[0])]

@@ -5,14 +5,14 @@ import re
 import time
 
 from skill_operator.base.clock import timestamp
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import EVENT, Kind, Object
 
 log = logging.getLogger(__name__)
 
 
 async def post_event(
-    client: Client, kind: Kind, about: Object, reason: str, message: str, *, warning: bool
+    client: KubeClient, kind: Kind, about: Object, reason: str, message: str, *, warning: bool
 ) -> None:
     identity = {field: about["metadata"][field] for field in ("namespace", "name", "uid")}
     now = timestamp(time.time())
@@ -34,7 +34,7 @@ async def post_event(
             log.warning("cannot post an Event: %s", error)
 
 
-async def events_about(client: Client, about: Object, reason: str) -> list[str]:
+async def events_about(client: KubeClient, about: Object, reason: str) -> list[str]:
     """Their messages. Some causes are told nowhere else."""
     namespace, uid = about["metadata"]["namespace"], about["metadata"]["uid"]
     wanted = f"involvedObject.uid={uid},reason={reason}"
@@ -42,6 +42,6 @@ async def events_about(client: Client, about: Object, reason: str) -> list[str]:
     return [event["message"] for event in found["items"]]
 
 
-async def missing_secret(client: Client, pod: Object) -> str | None:
+async def missing_secret(client: KubeClient, pod: Object) -> str | None:
     said = " ".join(await events_about(client, pod, "FailedMount"))
     return found[0] if (found := re.search(r'secret "[^"]+" not found', said)) else None

@@ -9,13 +9,13 @@ from collections.abc import Callable
 import aiohttp
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.signing import feedback_authorization
-from skill_operator.calls.runner_client import Link
-from skill_operator.kube.client import Client
+from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import POD, Object, key_of
 from skill_operator.kube.pods import slim_pod
-from skill_operator.kube.store import Follower, Store
+from skill_operator.kube.store import Informer, Store
 from skill_operator.rollout.feedback import Feedback
 
 log = logging.getLogger(__name__)
@@ -24,17 +24,17 @@ log = logging.getLogger(__name__)
 class Gateways:
     def __init__(
         self,
-        client: Client,
+        client: KubeClient,
         namespace: str,
-        link: Link,
+        runner_client: RunnerClient,
         feedback: Feedback,
-        changed: Callable[[Key], object],
+        changed: Callable[[ObjectKey], object],
     ) -> None:
-        self._link, self._feedback, self._changed = link, feedback, changed
+        self._runner_client, self._feedback, self._changed = runner_client, feedback, changed
         self._pods = Store(POD, selector=names.GATEWAY_SELECTOR, shrink=slim_pod)
         self._pods.listeners.append(self._pod_changed)
-        self._readers: dict[Key, asyncio.Task[None]] = {}
-        self.follower = Follower(client, self._pods, namespace)
+        self._readers: dict[ObjectKey, asyncio.Task[None]] = {}
+        self.informer = Informer(client, self._pods, namespace)
 
     def _pod_changed(self, body: Object) -> None:
         key = key_of(body)
@@ -48,11 +48,11 @@ class Gateways:
             reader.cancel()
             self._notify(self._feedback.drop(key[1], time.time()))
 
-    def _notify(self, keys: list[Key]) -> None:
+    def _notify(self, keys: list[ObjectKey]) -> None:
         for key in keys:
             self._changed(key)
 
-    async def _keep_reading(self, key: Key) -> None:
+    async def _keep_reading(self, key: ObjectKey) -> None:
         timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=10)
         async with aiohttp.ClientSession(timeout=timeout) as session:
             while pod := self._pods.get(*key):
@@ -73,7 +73,7 @@ class Gateways:
 
     async def _read(self, session: aiohttp.ClientSession, name: str, address: str) -> None:
         url = f"http://{address}:{names.METRICS_PORT}/feedback"
-        headers = {"Authorization": feedback_authorization(self._link.key, name)}
+        headers = {"Authorization": feedback_authorization(self._runner_client.signing_key, name)}
         async with session.get(url, headers=headers, raise_for_status=True) as response:
             whole = True
             while line := await response.content.readuntil(max_size=2**26):

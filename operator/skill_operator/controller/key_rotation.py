@@ -12,7 +12,7 @@ from collections.abc import Callable
 from skill_operator.api import names
 from skill_operator.base.signing import sign
 from skill_operator.controller.cache import Cache
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import (
     ONLY_KEY_ANNOTATION,
     Keyring,
@@ -40,8 +40,8 @@ def holds_another_key(pod: Object, revisions: Store, keys: list[bytes]) -> bool:
     return all(hashlib.sha256(token.encode()).hexdigest() != pod["token_hash"] for token in tokens)
 
 
-class Rotation:
-    def __init__(self, client: Client, keyring: Keyring, cache: Cache) -> None:
+class KeyRotation:
+    def __init__(self, client: KubeClient, keyring: Keyring, cache: Cache) -> None:
         self._client, self._keyring, self._cache = client, keyring, cache
         self._key: bytes | None = None
         self._began = 0.0

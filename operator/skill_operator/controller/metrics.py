@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.kinds import key_of
@@ -23,7 +23,7 @@ _QUEUE = Gauge("skill_reconcile_queue_depth", "Objects that wait or are at work.
 def measured(kind: str, queue: WorkQueue, handler: Handler) -> Handler:
     _QUEUE.labels(kind).set_function(lambda: len(queue))
 
-    async def reconcile(key: Key) -> float | None:
+    async def reconcile(key: ObjectKey) -> float | None:
         started, outcome = time.monotonic(), "error"
         try:
             delay = await handler(key)

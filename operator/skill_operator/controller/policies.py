@@ -12,7 +12,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.controller.resources.metadata import MANAGED
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POLICY, Object, key_of, label
 from skill_operator.kube.store import Store, slim
 from skill_operator.policy.grants import Ceiling, ceiling_for
@@ -42,14 +42,14 @@ def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
     )
 
 
-async def keep_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
+async def keep_chart_policies(client: KubeClient, policies: Store, platform: Platform) -> None:
     queue, everything = WorkQueue(), ("", "policies")
     policies.listeners.append(lambda _: queue.add(everything))
     queue.add(everything)
     await queue.run(lambda _: write_chart_policies(client, policies, platform), workers=1)
 
 
-async def write_chart_policies(client: Client, policies: Store, platform: Platform) -> None:
+async def write_chart_policies(client: KubeClient, policies: Store, platform: Platform) -> None:
     """Writes all that it can, and then raises the first failure."""
     managed = {key_of(found)[1] for found in policies if label(found, names.MANAGED_LABEL)}
     failures = []
@@ -62,7 +62,9 @@ async def write_chart_policies(client: Client, policies: Store, platform: Platfo
         raise failures[0]
 
 
-async def _write(client: Client, policies: Store, name: str, spec: SkillPolicySpec | None) -> None:
+async def _write(
+    client: KubeClient, policies: Store, name: str, spec: SkillPolicySpec | None
+) -> None:
     existing = policies.get("", name)
     if not spec:
         if existing:

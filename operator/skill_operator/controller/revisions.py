@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision, SkillRevisionSpec
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.bundle import pack, unpack
 from skill_operator.contract.model import Definition, Files
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import REVISION, Object, annotation, key_of, version_of
 
 _MAX_CONTRACT = 160 * 2**10
@@ -20,14 +20,14 @@ _MAX_CONTRACT = 160 * 2**10
 
 
 class Revisions:
-    def __init__(self, client: Client, cache: Cache) -> None:
+    def __init__(self, client: KubeClient, cache: Cache) -> None:
         self._client, self._store = client, cache.revisions
-        self._loaded: dict[Key, dict[str, Revision]] = {}
+        self._loaded: dict[ObjectKey, dict[str, Revision]] = {}
 
-    def forget(self, key: Key) -> None:
+    def forget(self, key: ObjectKey) -> None:
         self._loaded.pop(key, None)
 
-    def kept(self, key: Key) -> list[Object]:
+    def kept(self, key: ObjectKey) -> list[Object]:
         """Newest first."""
         return sorted(
             self._store.of(key),
@@ -72,7 +72,7 @@ class Revisions:
         self._loaded[key] = dict(loaded)
         return loaded
 
-    async def get(self, skill: Key, name: str) -> Revision | None:
+    async def get(self, skill: ObjectKey, name: str) -> Revision | None:
         cached = self._store.get(skill[0], name)
         if not cached or self._store.skill(cached) != skill[1]:
             return None

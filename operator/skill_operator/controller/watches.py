@@ -11,13 +11,13 @@ from typing import Any
 import kopf
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.resync import DeadWatch, audit
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.controller.resync import DeadWatch, resync
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.nesting import flatten_responses
-from skill_operator.kube.store import FORBIDDEN_SECONDS, Follower, Store, fill
+from skill_operator.kube.store import FORBIDDEN_SECONDS, Informer, Store, fill
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +40,20 @@ class _NoDiffs(kopf.DiffBaseStorage):
 
 
 class Watches:
-    def __init__(self, client: Client, cache: Cache, namespaces: list[str]) -> None:
+    def __init__(self, client: KubeClient, cache: Cache, namespaces: list[str]) -> None:
         self._client, self._namespaces = client, namespaces
         # kopf cannot watch metadata alone, would hold whole lists of runs in memory, and keeps no
         # order between the events of different objects.
         followed = [*cache.by_metadata, cache.runs, cache.records]
         self._stores = [store for store in cache.stores if store not in followed]
-        self._followers = [
-            follower
+        self._informers = [
+            informer
             for store in followed
-            for follower in Follower.for_each(
+            for informer in Informer.for_each(
                 client, store, namespaces, metadata_only=store in cache.by_metadata
             )
         ]
-        self._followers.append(Follower(client, cache.locator.slices, "default"))
+        self._informers.append(Informer(client, cache.address_finder.slices, "default"))
         self._forbidden_since: dict[str, float] = {}
         self._relisted = asyncio.Event()
         self.synced = asyncio.Event()
@@ -61,7 +61,7 @@ class Watches:
     def is_current(self, namespace: str) -> bool:
         """False while our rights in a namespace are missing, and until it has been listed again."""
         return namespace not in self._forbidden_since and not any(
-            follower.forbidden for follower in self._followers if follower.namespace == namespace
+            informer.forbidden for informer in self._informers if informer.namespace == namespace
         )
 
     def is_lost(self, namespace: str) -> bool:
@@ -72,15 +72,15 @@ class Watches:
     def where_current(self, handler: Handler) -> Handler:
         """Keeps a reconciler from deciding on a part of a namespace's objects."""
 
-        async def reconcile(key: Key) -> float | None:
+        async def reconcile(key: ObjectKey) -> float | None:
             return await handler(key) if self.is_current(key[0]) else _RETRY_SECONDS
 
         return reconcile
 
     async def run(self) -> None:
-        followers = (follower.run() for follower in self._followers)
+        informers = (informer.run() for informer in self._informers)
         await asyncio.gather(
-            self._run_kopf(), self._audit_forever(), self._retry_forbidden(), *followers
+            self._run_kopf(), self._audit_forever(), self._retry_forbidden(), *informers
         )
 
     async def _run_kopf(self) -> None:
@@ -138,8 +138,8 @@ class Watches:
         return on_event
 
     async def _audit_forever(self) -> None:
-        for follower in self._followers:
-            await follower.synced.wait()
+        for informer in self._informers:
+            await informer.synced.wait()
         while True:
             self._relisted.clear()
             try:
@@ -151,7 +151,7 @@ class Watches:
                 log.warning("cannot compare the cache with the cluster: %s", error)
             else:
                 self.synced.set()
-            if max(follower.stale_seconds for follower in self._followers) > _CATCH_UP_SECONDS:
+            if max(informer.stale_seconds for informer in self._informers) > _CATCH_UP_SECONDS:
                 raise DeadWatch("a watch keeps failing")
             with contextlib.suppress(TimeoutError):
                 pause = AUDIT_SECONDS if self.synced.is_set() else 1
@@ -161,7 +161,7 @@ class Watches:
         if namespace in self._forbidden_since:
             return
         try:
-            await audit(self._client, store, [namespace], _CATCH_UP_SECONDS)
+            await resync(self._client, store, [namespace], _CATCH_UP_SECONDS)
         except ApiError as error:
             if error.status != 403 or not namespace:
                 raise

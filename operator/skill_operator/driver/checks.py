@@ -7,7 +7,7 @@ from typing import Any
 
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.runner_client import Link, NotStarted, Runner, read_reply
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, read_reply
 from skill_operator.contract import exact_json
 from skill_operator.contract.model import Example
 from skill_operator.contract.schema import Checker, Mismatch
@@ -30,14 +30,16 @@ def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
     return f"the example {expected} gave {failure.kind}{said}"
 
 
-async def run_example(link: Link, runner: Runner, checker: Checker, example: Example) -> Reply:
+async def run_example(
+    runner_client: RunnerClient, runner: Runner, checker: Checker, example: Example
+) -> Reply:
     try:
         body = exact_json.dumps(checker.input(example.input), spaced=True)
     except Mismatch as mismatch:
         return Reply(0, failure=Failure("invalid_input", str(mismatch)))
     while True:
         try:
-            line = await link.call(runner.revision, runner.address, body)
+            line = await runner_client.call(runner.revision, runner.address, body)
         except NotStarted:
             await asyncio.sleep(0.02)
         else:
@@ -54,19 +56,24 @@ def problems(runner: Runner, found: dict[str, Any]) -> list[str]:
 
 
 async def verify(
-    link: Link, runner: Runner, read_files: ReadFiles, stable: str | None, *, proven: bool
+    runner_client: RunnerClient,
+    runner: Runner,
+    read_files: ReadFiles,
+    stable: str | None,
+    *,
+    proven: bool,
 ) -> Verdict:
     """A revision that was stable before needs only to start."""
-    found = await link.ask(runner, "check")
+    found = await runner_client.ask(runner, "check")
     faults = problems(runner, found)
     # A runner of the first release cannot parse a file on request.
     if stable and found.get("parses") and not proven and not faults:
-        errors = await new_syntax_errors(link, runner, read_files, stable)
+        errors = await new_syntax_errors(runner_client, runner, read_files, stable)
         faults = problems(runner, {"problems": errors})
     if runs_examples(runner.revision) and not proven and not faults:
         checker = Checker(runner.revision.contract)
         for example in runner.revision.contract.examples:
-            reply = await run_example(link, runner, checker, example)
+            reply = await run_example(runner_client, runner, checker, example)
             # The verdict goes into an Event, and this skill may have seen Secrets or real data.
             if fault := judge(example, reply, quote=not runner.revision.settings.has_effects):
                 faults.append(f"{example.file}:{example.line}: {fault}")
@@ -77,8 +84,10 @@ async def verify(
 class Check:
     """The check that one skill has under way. It never holds up the driver."""
 
-    def __init__(self, link: Link, done: Callable[[], object], read_files: ReadFiles) -> None:
-        self._link, self._done, self._read_files = link, done, read_files
+    def __init__(
+        self, runner_client: RunnerClient, done: Callable[[], object], read_files: ReadFiles
+    ) -> None:
+        self._runner_client, self._done, self._read_files = runner_client, done, read_files
         self._runner: Runner | None = None
         self._task: asyncio.Task[None] | None = None
         self._verdict: Verdict | None = None
@@ -115,7 +124,7 @@ class Check:
         while not self._verdict:
             try:
                 self._verdict = await verify(
-                    self._link, runner, self._read_files, stable, proven=proven
+                    self._runner_client, runner, self._read_files, stable, proven=proven
                 )
             except NotStarted:
                 await asyncio.sleep(0.02)

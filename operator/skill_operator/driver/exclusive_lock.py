@@ -8,14 +8,14 @@ import asyncio
 from collections.abc import Callable
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Link, NotStarted, Runner
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
 
 _RETRY_SECONDS = 0.1
 
 
-class Baton:
-    def __init__(self, link: Link, wake: Callable[[], object]) -> None:
-        self._link, self._wake = link, wake
+class ExclusiveLock:
+    def __init__(self, runner_client: RunnerClient, wake: Callable[[], object]) -> None:
+        self._runner_client, self._wake = runner_client, wake
         self._holder: str | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -46,7 +46,7 @@ class Baton:
         if not all(await asyncio.gather(*map(self._quiet, others))):
             return False
         try:
-            await self._link.ask(heir, "unseal")
+            await self._runner_client.ask(heir, "unseal")
         except (NotStarted, Failure):
             return False
         self._holder = heir.id
@@ -54,7 +54,7 @@ class Baton:
 
     async def _quiet(self, runner: Runner) -> bool:
         try:
-            return bool((await self._link.ask(runner, "seal"))["idle"])
+            return bool((await self._runner_client.ask(runner, "seal"))["idle"])
         except NotStarted as refusal:
             return refusal.absent
         except Failure:

@@ -3,18 +3,23 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from skill_operator.calls.runner_client import Link, Runner
+from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.driver.checks import Check
-from skill_operator.driver.exclusive_lock import Baton
+from skill_operator.driver.exclusive_lock import ExclusiveLock
 from skill_operator.driver.syntax import ReadFiles
-from skill_operator.rollout.model import Actions, Seen, State
+from skill_operator.rollout.model import Actions, ObservedRevision, State
 
 
 class Supervisor:
-    def __init__(self, link: Link, wake: Callable[[], object], read_files: ReadFiles) -> None:
-        self._check, self._baton = Check(link, wake, read_files), Baton(link, wake)
+    def __init__(
+        self, runner_client: RunnerClient, wake: Callable[[], object], read_files: ReadFiles
+    ) -> None:
+        self._check, self._lock = (
+            Check(runner_client, wake, read_files),
+            ExclusiveLock(runner_client, wake),
+        )
 
-    def inform(self, seen: Seen) -> Seen:
+    def inform(self, seen: ObservedRevision) -> ObservedRevision:
         return replace(seen, verdict=self._check.verdict(seen.revision.name))
 
     async def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
@@ -24,9 +29,9 @@ class Supervisor:
         self._check.pursue(actions.verify, runners, stable, proven=actions.verify in state.history)
         serving = [r for r in runners if r.ready and r.revision.name == state.stable]
         due = [runner for runner in runners if runner.due]
-        self._baton.pass_to(due or self._check.waiting or serving, runners)
+        self._lock.pass_to(due or self._check.waiting or serving, runners)
         return 1 if actions.look_again else None
 
     def close(self) -> None:
         self._check.pursue(None, [])
-        self._baton.close()
+        self._lock.close()

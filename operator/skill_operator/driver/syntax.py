@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from skill_operator.calls.runner_client import Link, Runner
+from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.contract import layout
 from skill_operator.contract.model import Files
 
@@ -18,12 +18,14 @@ _LARGEST_FILE = 5 * 2**20
 
 
 async def new_syntax_errors(
-    link: Link, runner: Runner, read_files: ReadFiles, stable: str
+    runner_client: RunnerClient, runner: Runner, read_files: ReadFiles, stable: str
 ) -> list[dict[str, Any]]:
     """Leaves out files that do not parse in `stable` either, so that the skill can be edited."""
 
     async def parse(**request: str) -> list[dict[str, Any]]:
-        return list((await link.ask(runner, "parse", json.dumps(request).encode()))["problems"])
+        return list(
+            (await runner_client.ask(runner, "parse", json.dumps(request).encode()))["problems"]
+        )
 
     errors: list[dict[str, Any]] = []
     for path, before in (await _changed(runner, read_files, stable)).items():

@@ -11,12 +11,12 @@ from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
 from skill_operator.calls.audit import audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rates import Rates
-from skill_operator.catalog.search.finder import Finder, meanings_from
+from skill_operator.catalog.search.finder import SkillSearch, embedding_index_for
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
-from skill_operator.gateway.cluster.connection_drain import Farewell
+from skill_operator.gateway.cluster.connection_drain import ConnectionDrain
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
@@ -25,21 +25,21 @@ from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.runs import SkillRuns
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import Keyring, poll
 
 
 async def main() -> None:
-    platform, client = Platform.from_environment(), Client.in_cluster()
-    keyring, link = Keyring(client, platform.namespace), Link()
+    platform, client = Platform.from_environment(), KubeClient.in_cluster()
+    keyring, runner_client = Keyring(client, platform.namespace), RunnerClient()
     await keyring.first(keyring.refresh)
-    link.keys = keyring.keys
+    runner_client.signing_keys = keyring.keys
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
     runs = SkillRuns(client, feed.runs, platform.runs)
     pipeline = Pipeline(
         feed.routes,
         Reviews(client, grants),
-        link,
+        runner_client,
         audit_to_stdout,
         Rates(platform.rate_limits),
         runs,
@@ -53,12 +53,12 @@ async def main() -> None:
         lambda: sum(target.pool.waiting for route in feed.routes for target in route.targets)
     )
 
-    front = HttpFront(pipeline, Finder(meanings_from(platform.embeddings)))
-    app = Farewell(
+    front = HttpFront(pipeline, SkillSearch(embedding_index_for(platform.embeddings)))
+    app = ConnectionDrain(
         application(front, stale_seconds=feed.stale_seconds, max_mcp_tools=platform.max_mcp_tools)
     )
     secure = tls.tls_server(app) if tls.FOLDER.exists() else None
-    internal = Server(internal_application(pipeline.meter, link, platform.pod))
+    internal = Server(internal_application(pipeline.meter, runner_client, platform.pod))
     async with asyncio.TaskGroup() as tasks:
         loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
         chores = [tasks.create_task(loop) for loop in loops]
@@ -67,7 +67,7 @@ async def main() -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if secure else "", names.HTTP_PORT)}
-        packages = Server(packages_application(link, platform.package_index))
+        packages = Server(packages_application(runner_client, platform.package_index))
         public[packages] = listen("", names.PACKAGES_PORT)
         if secure:
             public[secure] = listen("", tls.PORT)
@@ -85,7 +85,7 @@ async def main() -> None:
         internal.should_exit = internal.force_exit = True
         for chore in chores:
             chore.cancel()
-    await link.aclose()
+    await runner_client.aclose()
     await client.aclose()
 
 

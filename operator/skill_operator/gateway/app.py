@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.gateway.http.front import HttpFront, no_such_route
 from skill_operator.gateway.http.well_known import well_known_routes
-from skill_operator.gateway.mcp.endpoint import Door
+from skill_operator.gateway.mcp.endpoint import McpEndpoint
 from skill_operator.gateway.ui import ui_routes
 
 MAX_MCP_TOOLS = 40
@@ -38,7 +38,7 @@ def application(
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})
 
-    mcp = Route("/mcp", Door(front, max_mcp_tools))
+    mcp = Route("/mcp", McpEndpoint(front, max_mcp_tools))
     routes = [
         mcp,
         *front.routes(),

@@ -65,7 +65,7 @@ async def _read_up_to(response: aiohttp.ClientResponse, limit: float) -> bytearr
     return data
 
 
-class Client:
+class KubeClient:
     def __init__(self, configuration: Any, namespace: str = "default") -> None:
         # Python 3.13's strict mode rejects the CAs of older EKS clusters.
         configuration.disable_strict_ssl_verification = True

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import aiohttp
 
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD
 
 _DATA = b"\0"
@@ -30,7 +30,7 @@ async def _tunnel(
 
 @contextlib.asynccontextmanager
 async def forwarded(
-    client: Client, namespace: str, choose_pod: Callable[[], Awaitable[str]], port: int
+    client: KubeClient, namespace: str, choose_pod: Callable[[], Awaitable[str]], port: int
 ) -> AsyncIterator[int]:
     """Yields a port on 127.0.0.1. Each connection chooses its pod, so pods may come and go."""
 

@@ -12,7 +12,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from skill_operator.api import names
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import SECRET, Object, annotation, fingerprint
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def has_only_key(secret: Object) -> bool:
 
 
 class Keyring:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: KubeClient, namespace: str) -> None:
         self._client, self.namespace = client, namespace
         self.keys: list[bytes] = []
         """Newest first. It is one list for good, so that whoever holds it sees each change."""

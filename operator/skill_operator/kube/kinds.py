@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from skill_operator.api.names import API_VERSION, DISABLED_ANNOTATION
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 Object = dict[str, Any]
 
@@ -53,7 +53,7 @@ OWN_ACCESS_REVIEW = Kind(
 )
 
 
-def key_of(body: Object) -> Key:
+def key_of(body: Object) -> ObjectKey:
     return body["metadata"].get("namespace", ""), body["metadata"]["name"]
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import LEASE, Object
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ class LeaseLost(Exception):
 
 class Lease:
     def __init__(
-        self, client: Client, namespace: str, name: str, identity: str, seconds: int
+        self, client: KubeClient, namespace: str, name: str, identity: str, seconds: int
     ) -> None:
         self._client, self._namespace, self._name = client, namespace, name
         self._identity = identity

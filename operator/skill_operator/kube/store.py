@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Kind, Object, key_of, label, version_of
 
 log = logging.getLogger(__name__)
@@ -74,10 +74,10 @@ class Store:
         self.listeners: list[Callable[[Object], object]] = []
         """Each is called with the old and then the new form of whatever changed."""
         self._shrink = shrink
-        self._objects: dict[Key, Object] = {}
-        self._by_skill: dict[Key, dict[str, Object]] = {}
-        self._versions: dict[Key, int] = {}
-        self._tombstones: OrderedDict[Key, _Tombstone] = OrderedDict()
+        self._objects: dict[ObjectKey, Object] = {}
+        self._by_skill: dict[ObjectKey, dict[str, Object]] = {}
+        self._versions: dict[ObjectKey, int] = {}
+        self._tombstones: OrderedDict[ObjectKey, _Tombstone] = OrderedDict()
 
     def __iter__(self) -> Iterator[Object]:
         return iter(list(self._objects.values()))
@@ -85,10 +85,10 @@ class Store:
     def get(self, namespace: str, name: str) -> Object | None:
         return self._objects.get((namespace, name))
 
-    def of(self, skill: Key) -> list[Object]:
+    def of(self, skill: ObjectKey) -> list[Object]:
         return list(self._by_skill.get(skill, {}).values())
 
-    def version(self, key: Key) -> int:
+    def version(self, key: ObjectKey) -> int:
         """The newest resourceVersion that was seen for this key, readable or not, or else -1."""
         tombstone = self._tombstones.get(key)
         return self._versions.get(key, tombstone.version if tombstone else -1)
@@ -124,7 +124,7 @@ class Store:
         if version_of(body) >= self.version(key_of(body)):
             self._bury(key_of(body), version_of(body))
 
-    def retain(self, namespace: str, present: set[Key], listed_at: int) -> None:
+    def retain(self, namespace: str, present: set[ObjectKey], listed_at: int) -> None:
         """Forgets what a list did not hold: its deletion was missed."""
         for key, version in list(self._versions.items()):
             if namespace in ("", key[0]) and key not in present and version <= listed_at:
@@ -136,7 +136,7 @@ class Store:
             del self._versions[key]
             self._replace(key, None)
 
-    def _bury(self, key: Key, version: int, uid: str | None = None) -> None:
+    def _bury(self, key: ObjectKey, version: int, uid: str | None = None) -> None:
         now, tombstones = time.monotonic(), self._tombstones
         tombstones[key] = _Tombstone(now + _TOMBSTONE_SECONDS, version, uid)
         tombstones.move_to_end(key)
@@ -145,7 +145,7 @@ class Store:
         self._versions.pop(key, None)
         self._replace(key, None)
 
-    def _replace(self, key: Key, new: Object | None) -> None:
+    def _replace(self, key: ObjectKey, new: Object | None) -> None:
         old = self._objects.pop(key, None)
         if old and (skill := self.skill(old)):
             group = self._by_skill[key[0], skill]
@@ -164,7 +164,9 @@ class Store:
                     log.exception("cannot act on the %s %s", self.kind.name, "/".join(key))
 
 
-async def fill(client: Client, store: Store, namespace: str, *, metadata_only: bool = False) -> str:
+async def fill(
+    client: KubeClient, store: Store, namespace: str, *, metadata_only: bool = False
+) -> str:
     """Makes the store agree with a fresh list, and returns the list's resourceVersion."""
     present = set()
     async for page in client.pages(
@@ -177,7 +179,7 @@ async def fill(client: Client, store: Store, namespace: str, *, metadata_only: b
     return str(version_of(page))
 
 
-class Follower:
+class Informer:
     """Keeps a store current for one namespace, or for all.
 
     An `optional` namespace may be deleted, and our rights with it. It then counts as synced and
@@ -186,7 +188,7 @@ class Follower:
 
     def __init__(
         self,
-        client: Client,
+        client: KubeClient,
         store: Store,
         namespace: str,
         *,
@@ -201,7 +203,7 @@ class Follower:
 
     @classmethod
     def for_each(
-        cls, client: Client, store: Store, namespaces: list[str], *, metadata_only: bool = False
+        cls, client: KubeClient, store: Store, namespaces: list[str], *, metadata_only: bool = False
     ) -> list[Self]:
         """Followers for the chart's `namespaces`, where an empty list means the whole cluster."""
         return [

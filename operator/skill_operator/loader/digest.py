@@ -6,10 +6,10 @@ import json
 from skill_operator.contract.model import Contract, Files
 from skill_operator.contract.settings import Settings
 from skill_operator.loader.configure import LIVE_KEYS
-from skill_operator.loader.documents import Sources
+from skill_operator.loader.documents import Documents
 
 
-def digest(files: Files, sources: Sources, contract: Contract, settings: Settings) -> str:
+def digest(files: Files, sources: Documents, contract: Contract, settings: Settings) -> str:
     """YAML counts by its values, not its text: live settings and comments leave no trace.
 
     Defaults are left out too, so that a release which adds a setting changes no digest.

@@ -21,7 +21,7 @@ _LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
 
 
 @dataclass
-class Sources:
+class Documents:
     main: str
     """The document's path, else the first manifest's."""
     document: markdown.Document | None = None
@@ -37,7 +37,7 @@ class Sources:
         return next((node.text for node in self.all(key)), None)
 
 
-def read(files: Files, report: Report) -> Sources | None:
+def read(files: Files, report: Report) -> Documents | None:
     documents = [path for path in files if layout.is_document(path)]
     manifests = [path for path, data in files.items() if layout.is_manifest(path, data)]
     if len(documents) > 1 or len(manifests) > _MAX_MANIFESTS:
@@ -50,7 +50,7 @@ def read(files: Files, report: Report) -> Sources | None:
         message = f"There is no skill.md or manifest.yaml (found {held}). Add a skill.md."
         report.error(Place("skill.md"), "no-document", message)
         return None
-    sources = Sources((documents + manifests)[0])
+    sources = Documents((documents + manifests)[0])
     for path in documents + manifests:
         text, start = read_text(path, files[path], report), Place(path)
         if text is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
 from skill_operator.contract.report import Place, Report, quote
 from skill_operator.loader.configure import disagree
-from skill_operator.loader.documents import Sources
+from skill_operator.loader.documents import Documents
 from skill_operator.loader.formats.markdown import bare
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.formats.yaml_tree import Node
@@ -22,7 +22,7 @@ class Identity:
 
 
 def identify(
-    sources: Sources, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+    sources: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
 ) -> Identity:
     """`in_markdown` says that the contract is the document's sections."""
     name = _agreed("name", sources, kubernetes_name, report)
@@ -51,7 +51,9 @@ def identify(
     )
 
 
-def _agreed(key: str, sources: Sources, form: Callable[[str], str], report: Report) -> Node | None:
+def _agreed(
+    key: str, sources: Documents, form: Callable[[str], str], report: Report
+) -> Node | None:
     nodes = sources.all(key)
     for other in nodes[1:]:
         if form(other.text) != form(nodes[0].text):
@@ -74,7 +76,7 @@ def _version(node: Node | None, report: Report, *, typed: bool) -> str | None:
 
 
 def _description(
-    sources: Sources, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+    sources: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
 ) -> str:
     found = sources.all("description")
     if prose := outline.prose("description"):

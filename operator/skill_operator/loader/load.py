@@ -13,7 +13,7 @@ from skill_operator.contract.settings import Settings
 from skill_operator.loader import entrypoint, requirements
 from skill_operator.loader.configure import Configuration, configure, disagree
 from skill_operator.loader.digest import digest
-from skill_operator.loader.documents import Sources
+from skill_operator.loader.documents import Documents
 from skill_operator.loader.documents import read as read_sources
 from skill_operator.loader.formats import manifest, sections
 from skill_operator.loader.formats.sections import Outline
@@ -27,7 +27,7 @@ class Draft:
     """As much of a skill as could be read, errors or not."""
 
     files: Files
-    sources: Sources
+    sources: Documents
     contract: Contract
     configuration: Configuration
     entrypoint: str | None
@@ -132,7 +132,7 @@ def _load(
     return Loaded(name, definition, report.diagnostics)
 
 
-def _manifest_contract(sources: Sources, report: Report) -> dict[str, Node]:
+def _manifest_contract(sources: Documents, report: Report) -> dict[str, Node]:
     """The keys of the contract, if the manifests hold one."""
     declared: dict[str, Node] = {}
     for path, keys in sources.keys.items():
@@ -146,7 +146,7 @@ def _manifest_contract(sources: Sources, report: Report) -> dict[str, Node]:
 
 
 def _is_markdown_contract(
-    outline: Outline, sources: Sources, files: Files, overrides: Mapping[str, Any]
+    outline: Outline, sources: Documents, files: Files, overrides: Mapping[str, Any]
 ) -> bool:
     """Tells a contract, even a broken one, from prose with similar headings.
 

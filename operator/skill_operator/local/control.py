@@ -13,7 +13,7 @@ from skill_operator.calls.context import Call
 from skill_operator.contract.settings import Model
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import Driver
-from skill_operator.local.skill import Skill
+from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.model import Command
 
 
@@ -22,7 +22,7 @@ class Order(Model):
     disabled: bool | None = None
 
 
-def _view(name: str, skill: Skill) -> dict[str, Any]:
+def _view(name: str, skill: LocalSkill) -> dict[str, Any]:
     kept = [skill.revisions[revision] for revision in skill.kept]
     revisions = [
         {

@@ -9,16 +9,16 @@ from pathlib import Path
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.contract.model import Files, Loaded
-from skill_operator.local.mounts import Machine
+from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import NAMESPACE
-from skill_operator.local.records import Records
-from skill_operator.local.skill import Skill
+from skill_operator.local.records import RecordFiles
+from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.model import NOT_RECORDED, Command, Observed, Source, because
 from skill_operator.rollout.records import inherit
@@ -33,23 +33,25 @@ _SCAN_SECONDS = 1
 class Driver:
     def __init__(
         self,
-        link: Link,
-        machine: Machine,
-        records: Records,
+        runner_client: RunnerClient,
+        mounts: Mounts,
+        records: RecordFiles,
         announce: Callable[[str, SkillStatus], object],
     ) -> None:
-        self._link, self._machine, self._announce = link, machine, announce
+        self._runner_client, self._mounts, self._announce = runner_client, mounts, announce
         self._queue, self._feedback = WorkQueue(), Feedback(_IDLE_SECONDS)
         self.records = records
         self.routes = RouteTable(NAMESPACE, self._read_files)
-        self.skills: dict[str, Skill] = {}
+        self.skills: dict[str, LocalSkill] = {}
 
     def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
         """`files` is read only if the skill did not load."""
         wake = partial(self._queue.add, (NAMESPACE, name))
         if name not in self.skills:
             self.records.place(name, path)
-            self.skills[name] = Skill(name, self._link, self._machine, self.records, wake)
+            self.skills[name] = LocalSkill(
+                name, self._runner_client, self._mounts, self.records, wake
+            )
         skill = self.skills[name]
         skill.source = source_of(name, loaded, files, {})
         if loaded.definition and skill.source.revision:
@@ -106,7 +108,7 @@ class Driver:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _reconcile(self, key: Key) -> float | None:
+    async def _reconcile(self, key: ObjectKey) -> float | None:
         if not (skill := self.skills.get(key[1])):
             return None
         if not skill.source:
@@ -136,7 +138,7 @@ class Driver:
         runners = [runner for replicas in skill.revisions.values() for runner in replicas.runners()]
         return await skill.supervisor.act(state, actions, runners)
 
-    def _recalled(self, key: Key, skill: Skill, source: Source) -> Source:
+    def _recalled(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
         """An unreadable record may hold stopped code, so the skill must not start afresh."""
         try:
             skill.recall()
@@ -147,7 +149,7 @@ class Driver:
                 return Source(problem=because("RecordUnreadable", message))
         return source
 
-    def _observe(self, key: Key, skill: Skill, source: Source) -> Observed:
+    def _observe(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Observed:
         inform = skill.supervisor.inform
         observed = Observed(
             source,
@@ -159,7 +161,7 @@ class Driver:
         )
         return self._feedback.inform(key, observed, skill.state.window, time.time())
 
-    async def _retire(self, key: Key, skill: Skill) -> None:
+    async def _retire(self, key: ObjectKey, skill: LocalSkill) -> None:
         self.routes.remove(key)
         skill.supervisor.close()
         for replicas in skill.revisions.values():

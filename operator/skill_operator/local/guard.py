@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.context import Call
 from skill_operator.calls.stages.access import Caller
@@ -55,10 +55,10 @@ class LocalUser:
         identity = address, hashlib.sha256(token.encode()).digest()
         return await self._sign_ins.attempt(identity, address, check)
 
-    async def may_invoke(self, caller: Caller, skill: Key) -> bool:
+    async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:
         return True
 
-    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+    async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
         return set(skills)
 
 

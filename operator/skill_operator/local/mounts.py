@@ -18,7 +18,7 @@ def _wants_folder(asked: Permissions) -> bool:
 
 
 @dataclass(frozen=True)
-class Machine:
+class Mounts:
     workdir: Path | None = None
     variables: dict[str, str] = field(default_factory=dict)
     packages: Packages = field(default_factory=Packages)

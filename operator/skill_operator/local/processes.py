@@ -14,12 +14,12 @@ from pathlib import Path
 import skill_operator.runner
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Link, NotStarted, Runner, token_hash
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
 from skill_operator.contract.model import Definition
-from skill_operator.local.mounts import Machine
+from skill_operator.local.mounts import Mounts
 from skill_operator.packages.installer import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
-from skill_operator.rollout.model import Reason, Seen, because
+from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 log = logging.getLogger(__name__)
 
@@ -31,19 +31,24 @@ def local_revision(skill: str, name: str, definition: Definition) -> Revision:
     return Revision(NAMESPACE, skill, name, name, definition.contract, definition.settings, "")
 
 
-class Process:
+class RunnerProcess:
     """One runner, which is started again if it dies."""
 
     def __init__(
         self,
         revision: Revision,
         bundle: bytes,
-        link: Link,
-        machine: Machine,
+        runner_client: RunnerClient,
+        mounts: Mounts,
         changed: Callable[[], object],
     ) -> None:
-        self._revision, self._bundle, self._link, self._changed = revision, bundle, link, changed
-        self._machine = machine
+        self._revision, self._bundle, self._runner_client, self._changed = (
+            revision,
+            bundle,
+            runner_client,
+            changed,
+        )
+        self._mounts = mounts
         self._process: asyncio.subprocess.Process | None = None
         self.runner: Runner | None = None
         self.fault: Reason | None = None
@@ -67,7 +72,7 @@ class Process:
             pause = 0.1
             while True:
                 try:
-                    packages = await self._machine.packages.of(self._revision)
+                    packages = await self._mounts.packages.of(self._revision)
                     last_words = await self._run_once(folder, packages)
                     fault = because("PodsFailing", f"The runner stopped: {last_words}")
                 except InstallFailed as error:
@@ -85,7 +90,7 @@ class Process:
         """What a pod gets from its volumes."""
         for part in ("revision", "scratch", "secrets/env-file"):
             (folder / part).mkdir(parents=True)
-        variables = self._machine.variables_for(self._revision.settings.permissions)
+        variables = self._mounts.variables_for(self._revision.settings.permissions)
         for name, value in variables.items():
             (folder / "secrets/env-file" / name).write_text(value)
         config = json.loads(runner_config(self._revision, sys.executable))
@@ -101,7 +106,11 @@ class Process:
                 "-S",
                 Path(skill_operator.runner.__file__).with_name("__main__.py"),
             ),
-            *("--local", "--port=0", f"--token-hash={token_hash(self._link.key, self._revision)}"),
+            *(
+                "--local",
+                "--port=0",
+                f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}",
+            ),
             *(f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")),
             *[f"--packages={packages}"] * bool(packages),
             *["--mute=started"] * (not log.isEnabledFor(logging.DEBUG)),
@@ -128,7 +137,7 @@ class Process:
         runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)
         while process.returncode is None:
             with contextlib.suppress(NotStarted, Failure):
-                await self._link.ask(runner, "check")
+                await self._runner_client.ask(runner, "check")
                 self.runner, self.fault = runner, None
                 self._changed()
                 return
@@ -138,21 +147,21 @@ class Process:
 class Replicas:
     """The processes of one revision."""
 
-    def __init__(self, revision: Revision, start: Callable[[], Process]) -> None:
+    def __init__(self, revision: Revision, start: Callable[[], RunnerProcess]) -> None:
         self.revision, self._start = revision, start
         self.created = time.time()
-        self.processes: list[Process] = []
+        self.processes: list[RunnerProcess] = []
 
     @property
-    def staying(self) -> list[Process]:
+    def staying(self) -> list[RunnerProcess]:
         return [process for process in self.processes if not process.leaving]
 
     def runners(self) -> list[Runner]:
         return [replace(p.runner, ready=not p.leaving) for p in self.processes if p.runner]
 
-    def observe(self) -> Seen:
+    def observe(self) -> ObservedRevision:
         self.processes = [process for process in self.processes if not process.task.done()]
-        return Seen(
+        return ObservedRevision(
             self.revision,
             replicas=len(self.staying),
             ready=sum(runner.ready for runner in self.runners()),

@@ -42,7 +42,7 @@ def _mirrored(path: Path) -> Path:
     return home.joinpath("skillctl/records", *path.resolve().parts[1:])
 
 
-class Records:
+class RecordFiles:
     """The records below one served path. Methods raise OSError, and ValueError for a bad record."""
 
     def __init__(self, root: Path) -> None:

@@ -5,17 +5,17 @@ import tempfile
 from pathlib import Path
 
 from skill_operator.api.run import SkillRunStatus
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 
 class Results:
     def __init__(self) -> None:
-        self.sizes: dict[Key, int] = {}
+        self.sizes: dict[ObjectKey, int] = {}
         """Oldest first."""
         self.total = 0
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
-    def put(self, key: Key, status: SkillRunStatus, result: bytes) -> None:
+    def put(self, key: ObjectKey, status: SkillRunStatus, result: bytes) -> None:
         # A cleaner of old files may have removed the folder.
         if not self._folder or not Path(self._folder.name).exists():
             self._folder = tempfile.TemporaryDirectory(prefix="skillctl-runs-")
@@ -24,17 +24,17 @@ class Results:
         self.sizes[key] = size
         self.total += size
 
-    def get(self, key: Key) -> tuple[SkillRunStatus, bytes] | None:
+    def get(self, key: ObjectKey) -> tuple[SkillRunStatus, bytes] | None:
         if key not in self.sizes or not self._file(key).exists():
             return None
         status, _, result = self._file(key).read_bytes().partition(b"\n")
         return SkillRunStatus.model_validate_json(status), result
 
-    def remove(self, key: Key) -> None:
+    def remove(self, key: ObjectKey) -> None:
         if key in self.sizes:
             self.total -= self.sizes.pop(key)
             self._file(key).unlink(missing_ok=True)
 
-    def _file(self, key: Key) -> Path:
+    def _file(self, key: ObjectKey) -> Path:
         assert self._folder
         return Path(self._folder.name, ".".join(key))

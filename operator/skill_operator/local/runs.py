@@ -11,7 +11,7 @@ from typing import Any
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest, too_many_keys
@@ -47,13 +47,13 @@ class MemoryRuns:
         self, dispatch: Callable[[Call], Awaitable[Reply]], limits: RunLimits = _LIMITS
     ) -> None:
         self._dispatch, self._limits = dispatch, limits
-        self._entries: dict[Key, _Entry] = {}
-        self._unfinished: dict[Key, int] = {}
+        self._entries: dict[ObjectKey, _Entry] = {}
+        self._unfinished: dict[ObjectKey, int] = {}
         """The size of each one's input."""
-        self._idempotent: set[Key] = set()
+        self._idempotent: set[ObjectKey] = set()
         self._results = Results()
 
-    async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
+    async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
         assert spec.origin and spec.input_text
         if entry := self._entries.get(key):
             check_repeat(entry.request, spec)
@@ -117,7 +117,7 @@ class MemoryRuns:
             if oldest not in self._idempotent:
                 self._forget(oldest)
 
-    def _forget(self, key: Key) -> None:
+    def _forget(self, key: ObjectKey) -> None:
         if expiry := self._entries.pop(key).expiry:
             expiry.cancel()
         self._idempotent.discard(key)
@@ -127,14 +127,14 @@ class MemoryRuns:
         kept = self._results.get(entry.run.key)
         return replace(entry.run, status=kept[0], result=kept[1]) if kept else entry.run
 
-    async def read(self, key: Key, call: Call) -> Run | None:
+    async def read(self, key: ObjectKey, call: Call) -> Run | None:
         return self._whole(self._entries[key]) if key in self._entries else None
 
-    async def cancel(self, key: Key) -> None:
+    async def cancel(self, key: ObjectKey) -> None:
         if (entry := self._entries.get(key)) and entry.task and entry.task.cancel():
             self._finish(entry, Reply(0, failure=Failure("cancelled", "its caller cancelled it")))
 
-    async def follow(self, key: Key) -> AsyncIterator[SkillRunStatus]:
+    async def follow(self, key: ObjectKey) -> AsyncIterator[SkillRunStatus]:
         entry = self._entries.get(key)
         while entry:
             news, status = entry.news, entry.run.status

@@ -10,18 +10,18 @@ from functools import cached_property
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
-from skill_operator.calls.runner_client import Link, Progress, Runner, read_reply
+from skill_operator.calls.runner_client import Progress, Runner, RunnerClient, read_reply
 from skill_operator.calls.stages.choice import checked_input
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.model import Definition
 from skill_operator.driver.checks import problems
-from skill_operator.local.mounts import Machine
-from skill_operator.local.processes import Process, local_revision
+from skill_operator.local.mounts import Mounts
+from skill_operator.local.processes import RunnerProcess, local_revision
 
 
 @dataclass
 class Single:
-    link: Link
+    runner_client: RunnerClient
     runner: Runner
 
     @cached_property
@@ -32,27 +32,31 @@ class Single:
         revision, address = self.runner.revision, self.runner.address
         try:
             body = checked_input(self._target, input)
-            line = await self.link.call(revision, address, body, {"X-Skill-Logs": "1"}, progress)
+            line = await self.runner_client.call(
+                revision, address, body, {"X-Skill-Logs": "1"}, progress
+            )
         except Failure as failure:
             return Reply(0, failure=failure)
         return read_reply(line, revision, self._target.checker)
 
 
 @contextlib.asynccontextmanager
-async def started(definition: Definition, machine: Machine) -> AsyncIterator[Single]:
+async def started(definition: Definition, mounts: Mounts) -> AsyncIterator[Single]:
     """Raises the Failure `crashed` if the skill cannot start."""
     changed = asyncio.Event()
     revision = local_revision(definition.contract.name, definition.digest[:10], definition)
-    async with contextlib.aclosing(Link(os.urandom(32))) as link:
-        process = Process(revision, pack(definition.files, limit=None), link, machine, changed.set)
+    async with contextlib.aclosing(RunnerClient(os.urandom(32))) as runner_client:
+        process = RunnerProcess(
+            revision, pack(definition.files, limit=None), runner_client, mounts, changed.set
+        )
         try:
             await changed.wait()
             if not (runner := process.runner):
                 raise Failure("crashed", process.fault.message if process.fault else "no runner")
-            if faults := problems(runner, await link.ask(runner, "check")):
+            if faults := problems(runner, await runner_client.ask(runner, "check")):
                 raise Failure("crashed", "\n".join(faults))
-            await link.ask(runner, "unseal")
-            yield Single(link, runner)
+            await runner_client.ask(runner, "unseal")
+            yield Single(runner_client, runner)
         finally:
             process.task.cancel()
             await asyncio.wait([process.task])

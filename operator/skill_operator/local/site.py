@@ -10,13 +10,13 @@ from pathlib import Path
 from skill_operator.api.skill import SkillStatus
 from skill_operator.calls.audit import Audit
 from skill_operator.calls.pipeline import Pipeline
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rates import Rates
 from skill_operator.local.driver import Driver
 from skill_operator.local.folder import FolderFeed
 from skill_operator.local.guard import LocalUser
-from skill_operator.local.mounts import Machine
-from skill_operator.local.records import Records
+from skill_operator.local.mounts import Mounts
+from skill_operator.local.records import RecordFiles
 from skill_operator.local.runs import MemoryRuns
 
 
@@ -29,19 +29,21 @@ class Site:
 @contextlib.asynccontextmanager
 async def running(
     root: Path,
-    machine: Machine,
+    mounts: Mounts,
     *,
     announce: Callable[[str, SkillStatus], object],
     audit: Audit,
     token: str | None = None,
 ) -> AsyncIterator[Site]:
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
-    link = Link(os.urandom(32))
-    driver = Driver(link, machine, Records(root), announce)
+    runner_client = RunnerClient(os.urandom(32))
+    driver = Driver(runner_client, mounts, RecordFiles(root), announce)
     runs = MemoryRuns(lambda call: pipeline.dispatch(call))
-    pipeline: Pipeline = Pipeline(driver.routes, LocalUser(token), link, audit, Rates(), runs)
-    feed = FolderFeed(root, driver, machine.load)
-    async with contextlib.aclosing(link), asyncio.TaskGroup() as group:
+    pipeline: Pipeline = Pipeline(
+        driver.routes, LocalUser(token), runner_client, audit, Rates(), runs
+    )
+    feed = FolderFeed(root, driver, mounts.load)
+    async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:
         tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
         await feed.scanned.wait()
         driver.retire_records()

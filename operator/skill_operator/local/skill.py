@@ -7,27 +7,32 @@ from collections.abc import Callable
 from functools import partial
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.contract.bundle import pack, unpack
 from skill_operator.contract.model import Definition, Files
 from skill_operator.driver.supervisor import Supervisor
 from skill_operator.loader.load import load
-from skill_operator.local.mounts import Machine
-from skill_operator.local.processes import Process, Replicas, local_revision
-from skill_operator.local.records import KeptBundle, Record, Records
+from skill_operator.local.mounts import Mounts
+from skill_operator.local.processes import Replicas, RunnerProcess, local_revision
+from skill_operator.local.records import KeptBundle, Record, RecordFiles
 from skill_operator.rollout.canary import CHECK_FAILED
 from skill_operator.rollout.model import Command, Source, State
 from skill_operator.rollout.records import inherit
 
 
-class Skill:
+class LocalSkill:
     def __init__(
-        self, name: str, link: Link, machine: Machine, records: Records, wake: Callable[[], object]
+        self,
+        name: str,
+        runner_client: RunnerClient,
+        mounts: Mounts,
+        records: RecordFiles,
+        wake: Callable[[], object],
     ) -> None:
-        self._name, self._link, self._machine = name, link, machine
+        self._name, self._runner_client, self._mounts = name, runner_client, mounts
         self._records, self._wake = records, wake
         self._bundles: dict[str, bytes] = {}
-        self.supervisor = Supervisor(link, wake, self.files)
+        self.supervisor = Supervisor(runner_client, wake, self.files)
         self.source: Source | None = None
         """None once its folder is gone."""
         self.state, self.status = State(), SkillStatus()
@@ -45,7 +50,9 @@ class Skill:
         if name not in self.revisions:
             revision = local_revision(self._name, name, definition)
             bundle = self._bundles[name] = pack(definition.files, limit=None)
-            start = partial(Process, revision, bundle, self._link, self._machine, self._wake)
+            start = partial(
+                RunnerProcess, revision, bundle, self._runner_client, self._mounts, self._wake
+            )
             self.revisions[name] = Replicas(revision, start)
         return self.revisions[name]
 
@@ -78,7 +85,7 @@ class Skill:
         """Kept code gets the folder and the variables that are lent today."""
         if kept.revision not in self.revisions:
             files = unpack(self._records.bundle(self._name, kept.revision))
-            if definition := self._machine.lend(load(files, self._name)).definition:
+            if definition := self._mounts.lend(load(files, self._name)).definition:
                 self.snapshot(kept.revision, definition).created = kept.created
 
     async def remember(self, *, checking: bool = False) -> None:

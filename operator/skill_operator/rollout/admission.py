@@ -3,10 +3,10 @@
 from skill_operator.contract.settings import Live
 from skill_operator.loader.restrictions import narrowest
 from skill_operator.policy.grants import missing_grants
-from skill_operator.rollout.model import Observed, Reason, Seen, State, because
+from skill_operator.rollout.model import Observed, ObservedRevision, Reason, State, because
 
 
-def refusal_of(seen: Seen, live: Live, observed: Observed) -> Reason | None:
+def refusal_of(seen: ObservedRevision, live: Live, observed: Observed) -> Reason | None:
     """Why the revision must not run with these live settings, if it must not."""
     revision, ceiling = seen.revision, observed.ceiling
     if revision.unreadable:

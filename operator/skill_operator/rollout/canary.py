@@ -3,11 +3,11 @@
 from skill_operator.rollout.analysis import ALL_FAILED
 from skill_operator.rollout.model import (
     KEPT_REVISIONS,
+    ActiveCanary,
     Observed,
+    ObservedRevision,
     Reason,
-    Seen,
     State,
-    Trial,
     because,
 )
 
@@ -38,10 +38,10 @@ def _share(state: State, revision: str, percent: float, now: float) -> None:
     if percent >= 100:
         make_stable(state, revision)
     else:
-        state.canary = Trial(revision=revision, percent=percent, since=now)
+        state.canary = ActiveCanary(revision=revision, percent=percent, since=now)
 
 
-def _fault(state: State, observed: Observed, canary: Seen) -> str | None:
+def _fault(state: State, observed: Observed, canary: ObservedRevision) -> str | None:
     """Why the canary is worse than stable, if it is."""
     analysis, stable = observed.analysis, observed.revisions.get(state.stable or "")
     if not analysis or analysis.window != state.window:
@@ -56,7 +56,7 @@ def _fault(state: State, observed: Observed, canary: Seen) -> str | None:
     return None
 
 
-def steer(state: State, observed: Observed, now: float, *, frozen: bool) -> None:
+def advance(state: State, observed: Observed, now: float, *, frozen: bool) -> None:
     """Applies the canary settings and the analysis. `frozen` lets a canary end but not grow."""
     settings, newest = state.live.canary, observed.source.revision
     if not settings.enabled:

@@ -7,7 +7,7 @@ from skill_operator.rollout.model import Answer, Command, Observed, State, becau
 _LIFT = "Change the content, or run `skillctl retry`"
 
 
-def obey(state: State, observed: Observed) -> None:
+def apply_command(state: State, observed: Observed) -> None:
     command = observed.command
     if command and not (state.answer and state.answer.id == command.id):
         state.answer = Answer(id=command.id, refusal=_carry_out(state, observed, command))

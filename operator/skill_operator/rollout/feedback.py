@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import NotRequired, TypedDict
 
 from skill_operator.api.skill import Track
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.rollout.analysis import Counts, Sample, Window
-from skill_operator.rollout.model import Gateway, Observed, Routing, Seen
+from skill_operator.rollout.model import Gateway, Observed, ObservedRevision, Routing
 
 SILENT_SECONDS = 5
 """A gateway that has said nothing for this long blocks promotion."""
@@ -22,7 +22,7 @@ class WindowReport(TypedDict):
     """Those that this listener has not been sent yet."""
 
 
-class Report(TypedDict):
+class GatewayReport(TypedDict):
     """One gateway's view of one skill. It is sent whenever it changes."""
 
     namespace: str
@@ -40,9 +40,9 @@ class Report(TypedDict):
 class _Gateway:
     heard: float
     synced: bool = False
-    reports: dict[Key, Report] = field(default_factory=dict)
+    reports: dict[ObjectKey, GatewayReport] = field(default_factory=dict)
 
-    def view(self, key: Key, now: float) -> Gateway:
+    def view(self, key: ObjectKey, now: float) -> Gateway:
         report, routing = self.reports.get(key), Routing.of((), False)
         if report:
             routing = Routing.of(report["routed"], report.get("disabled", False))
@@ -74,20 +74,22 @@ class Feedback:
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
         self._gateways: dict[str, _Gateway] = {}
-        self._demand: dict[Key, dict[str, _Demand]] = {}
-        self._windows: dict[Key, dict[str, Window]] = {}
+        self._demand: dict[ObjectKey, dict[str, _Demand]] = {}
+        self._windows: dict[ObjectKey, dict[str, Window]] = {}
 
     def expect(self, gateway: str, now: float) -> None:
         """Until this gateway speaks, it may be routing to anything."""
         self._gateways.setdefault(gateway, _Gateway(now))
 
-    def drop(self, gateway: str, now: float) -> list[Key]:
+    def drop(self, gateway: str, now: float) -> list[ObjectKey]:
         keys = list(self._gateways.pop(gateway, _Gateway(now)).reports)
         for key in keys:
             self._total(key, now)
         return keys
 
-    def hear(self, gateway: str, reports: list[Report], now: float, *, whole: bool) -> list[Key]:
+    def hear(
+        self, gateway: str, reports: list[GatewayReport], now: float, *, whole: bool
+    ) -> list[ObjectKey]:
         """`whole` marks a stream's first message, which replaces all that was said before."""
         known = self._gateways.setdefault(gateway, _Gateway(now))
         changed = set(known.reports) if whole else set()
@@ -110,7 +112,7 @@ class Feedback:
             self._total(key, now)
         return list(changed)
 
-    def _total(self, key: Key, now: float) -> None:
+    def _total(self, key: ObjectKey, now: float) -> None:
         totals: dict[str, int] = {}
         for gateway in self._gateways.values():
             if report := gateway.reports.get(key):
@@ -123,19 +125,21 @@ class Feedback:
             demand = self._demand.setdefault(key, {})[name] = before.get(name) or _Demand(now)
             demand.note(count, now)
 
-    def sample(self, key: Key, window: str, sample: Sample) -> None:
+    def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
         """For the outcome of a run, which no gateway sees."""
         found = self._windows.setdefault(key, {}).setdefault(window, Window(window))
         found.count("runs", sample)
         found.add(sample)
 
-    def in_use(self, key: Key) -> set[str]:
+    def in_use(self, key: ObjectKey) -> set[str]:
         return set(self._demand.get(key, ()))
 
-    def has_calls(self, key: Key) -> bool:
+    def has_calls(self, key: ObjectKey) -> bool:
         return any(demand.current for demand in self._demand.get(key, {}).values())
 
-    def inform(self, key: Key, observed: Observed, window: str | None, now: float) -> Observed:
+    def inform(
+        self, key: ObjectKey, observed: Observed, window: str | None, now: float
+    ) -> Observed:
         """Adds what the gateways know to what a driver has observed."""
         gateways = self._gateways.values()
         if current := self._windows.pop(key, {}).get(window or ""):
@@ -149,7 +153,7 @@ class Feedback:
             gateways={name: gateway.view(key, now) for name, gateway in self._gateways.items()},
         )
 
-    def _seen(self, key: Key, seen: Seen, now: float) -> Seen:
+    def _seen(self, key: ObjectKey, seen: ObservedRevision, now: float) -> ObservedRevision:
         name = seen.revision.name
         recent = [g for g in self._gateways.values() if now - g.heard < FORGOTTEN_SECONDS]
         reports = [gateway.reports.get(key) for gateway in recent if gateway.synced]

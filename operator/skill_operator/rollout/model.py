@@ -41,7 +41,7 @@ class Answer(Model):
     refusal: str | None = None
 
 
-class Trial(Model):
+class ActiveCanary(Model):
     """A canary that takes calls."""
 
     revision: str
@@ -67,7 +67,7 @@ class State(Model):
     stable: str | None = None
     history: list[str] = []
     """The revisions that have been stable, newest first."""
-    canary: Trial | None = None
+    canary: ActiveCanary | None = None
     announced: str | None = None
     """New content that arrived as a canary. Turning the canary off must not ship it."""
     pinned: str | None = None
@@ -158,7 +158,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Seen:
+class ObservedRevision:
     """One revision, and what its pods and the gateways are doing."""
 
     revision: Revision
@@ -214,7 +214,7 @@ class Gateway:
 @dataclass(frozen=True)
 class Observed:
     source: Source
-    revisions: dict[str, Seen]
+    revisions: dict[str, ObservedRevision]
     kept: list[str] = field(default_factory=list)
     """Every stored revision, newest first."""
     command: Command | None = None

@@ -4,13 +4,15 @@ Calls wait at the gateways meanwhile. If the rollback's pods still do not start,
 """
 
 from skill_operator.rollout import canary
-from skill_operator.rollout.model import Actions, Observed, Room, Seen, State, because
+from skill_operator.rollout.model import Actions, Observed, ObservedRevision, Room, State, because
 
 _PATIENCE_SECONDS = 20
 """A quota and the scheduler take a moment to see that a pod has gone."""
 
 
-def make(state: State, target: Seen, observed: Observed, actions: Actions, now: float) -> None:
+def make(
+    state: State, target: ObservedRevision, observed: Observed, actions: Actions, now: float
+) -> None:
     """For a rollback whose target cannot take calls yet."""
     stable, name = observed.revisions.get(state.stable or ""), target.revision.name
     if not stable:

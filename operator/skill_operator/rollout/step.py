@@ -15,8 +15,8 @@ from skill_operator.rollout.model import (
     KEPT_REVISIONS,
     Actions,
     Observed,
+    ObservedRevision,
     Reason,
-    Seen,
     State,
     because,
 )
@@ -29,8 +29,8 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     state, actions = state.model_copy(deep=True), Actions()
     state.disabled = observed.disabled
     refusal = adopt_live_settings(state, observed)
-    commands.obey(state, observed)
-    canary.steer(state, observed, now, frozen=refusal is not None)
+    commands.apply_command(state, observed)
+    canary.advance(state, observed, now, frozen=refusal is not None)
     records.wake(state, observed)
     _introduce(state, observed, actions, now, refused=refusal is not None)
     _lift_holds(state, observed)
@@ -72,7 +72,7 @@ def _introduce(
         state.skipped_canary = name if first and state.live.canary.enabled else None
 
 
-def _is_canary(state: State, seen: Seen) -> bool:
+def _is_canary(state: State, seen: ObservedRevision) -> bool:
     proven = seen.revision.name in state.history
     return state.live.canary.enabled and bool(state.stable) and not proven
 
@@ -104,7 +104,7 @@ def _lift_holds(state: State, observed: Observed) -> None:
         }
 
 
-def _breakage(state: State, seen: Seen, observed: Observed) -> Reason | None:
+def _breakage(state: State, seen: ObservedRevision, observed: Observed) -> Reason | None:
     stable = observed.revisions.get(state.stable or "")
     if not stable or stable.revision.unreadable or state.dormant:
         return None
@@ -117,7 +117,7 @@ def _breakage(state: State, seen: Seen, observed: Observed) -> Reason | None:
     return because("BreakingChange", f"{new.document}: {'; '.join(changes)}. {fix}")
 
 
-def _checked(state: State, seen: Seen, observed: Observed, actions: Actions) -> bool:
+def _checked(state: State, seen: ObservedRevision, observed: Observed, actions: Actions) -> bool:
     """Starts the revision's pods and has one checked. True once it may take calls."""
     revision, settings = seen.revision, seen.revision.settings
     at_risk = state.stable or state.live.scaling.min or revision.contract.shape == "typed"
@@ -146,7 +146,7 @@ def _checked(state: State, seen: Seen, observed: Observed, actions: Actions) -> 
     return False
 
 
-def _bounded(count: int, seen: Seen, live: Live) -> int:
+def _bounded(count: int, seen: ObservedRevision, live: Live) -> int:
     settings = seen.revision.settings
     least = 0 if settings.mode == "job" else live.scaling.min or 0
     return min(max(count, least), 1 if settings.exclusive else live.scaling.max)
@@ -155,7 +155,7 @@ def _bounded(count: int, seen: Seen, live: Live) -> int:
 def _route(state: State, observed: Observed, actions: Actions) -> None:
     if state.dormant:
         return
-    shares: dict[Track, tuple[Seen, float]] = {}
+    shares: dict[Track, tuple[ObservedRevision, float]] = {}
     percent = 0.0
     trial = observed.revisions.get(state.canary.revision) if state.canary else None
     if state.canary and trial and not refusal_of(trial, state.live, observed):

@@ -16,9 +16,9 @@ from typing import NoReturn
 from .config import Config, checksum
 from .launch import process
 from .log import MUTED, log
-from .revision import Revision
+from .revision import PreparedRevision
 from .sandbox import isolates_calls, unenforced
-from .server.http_server import Server
+from .server.http_server import HttpServer
 from .server.routes import Routes
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
@@ -48,12 +48,12 @@ def main() -> NoReturn:
     )
     log("listening", port=listener.getsockname()[1])
 
-    revision = Revision(
+    revision = PreparedRevision(
         config, options.revision, options.scratch, options.secrets, options.packages, options.local
     )
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
     threading.Thread(target=revision.prepare, args=(bundle,)).start()
-    threading.Thread(target=Server(listener, routes.answer).serve_forever).start()
+    threading.Thread(target=HttpServer(listener, routes.answer).serve_forever).start()
     if options.local:
         threading.Thread(target=_follow_stdin, args=(revision,)).start()
 
@@ -104,13 +104,13 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _follow_stdin(revision: Revision) -> None:
+def _follow_stdin(revision: PreparedRevision) -> None:
     while os.read(0, 4096):
         pass
     _exit(revision)
 
 
-def _exit(revision: Revision) -> NoReturn:
+def _exit(revision: PreparedRevision) -> NoReturn:
     try:
         process.kill_all()
         revision.workspaces.clear()

@@ -20,7 +20,7 @@ from .config import Config
 from .errors import CallError, Problem
 from .launch import interpreter
 from .launch.fork import WarmParent
-from .launch.process import Process, spawn
+from .launch.process import CallProcess, spawn
 from .launch.worker import Worker
 from .log import log
 from .sandbox import grants
@@ -32,7 +32,7 @@ _WHERE_IS_PYTHON = (
 )
 
 
-class Revision:
+class PreparedRevision:
     def __init__(
         self,
         config: Config,
@@ -81,7 +81,7 @@ class Revision:
 
     def start_entrypoint(
         self, workspace: Path, secrets: dict[str, str], variables: dict[str, str]
-    ) -> Process:
+    ) -> CallProcess:
         # The workspace itself is HOME and TMPDIR, and so it starts out empty.
         own = self.environment.own(workspace, variables)
         forked = self._warm and self._warm.fork(workspace, self._cwd(workspace), secrets, own)
@@ -97,7 +97,7 @@ class Revision:
         secrets: dict[str, str],
         variables: dict[str, str],
         sent_files: bool = False,
-    ) -> Process:
+    ) -> CallProcess:
         if not (command := self._image_program(name)):
             words = interpreter.choose(self.skill, name, self.environment.path)
             if words is interpreter.PYTHON:
@@ -141,7 +141,7 @@ class Revision:
         own: dict[str, str],
         channel: socket.socket | None = None,
         sent_files: bool = False,
-    ) -> Process:
+    ) -> CallProcess:
         environment = self.environment.whole(secrets, own)
         forks_calls = bool(channel) and not self.config.worker
         cwd = self._cwd(workspace, sent_files)
@@ -259,7 +259,7 @@ class Revision:
                 raise problem
 
     def _warm_up(self, python: str, file: Path) -> None:
-        def launch(workspace: Path, secrets: dict[str, str], channel: socket.socket) -> Process:
+        def launch(workspace: Path, secrets: dict[str, str], channel: socket.socket) -> CallProcess:
             own = self.environment.own(workspace, {})
             command = inside.command(
                 python, "worker" if self.config.worker else "parent", str(file)

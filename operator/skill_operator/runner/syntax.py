@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path, PurePosixPath
 
 from .errors import Problem
-from .revision import Revision
+from .revision import PreparedRevision
 
 
-def parse(revision: Revision, body: bytes) -> dict[str, object]:
+def parse(revision: PreparedRevision, body: bytes) -> dict[str, object]:
     """The body names a `file` of the skill. With `base64`, that content stands in its place."""
     request = json.loads(body)
     name, folder = request["file"], revision.skill

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestServer
 
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex, Platform
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.workloads.locks import Locks
@@ -107,6 +107,6 @@ async def test_a_gateways_reports_are_read_again_after_a_malformed_one(api, monk
     async with TestServer(app) as gateway:
         monkeypatch.setattr(names, "METRICS_PORT", gateway.port)
         api.put("pods", "system", "gateway", status={"podIP": "127.0.0.1"})
-        gateways = Gateways(api.client, "system", Link(b"key"), Feedback(1), heard.append)
-        api.start(gateways.follower.run())
+        gateways = Gateways(api.client, "system", RunnerClient(b"key"), Feedback(1), heard.append)
+        api.start(gateways.informer.run())
         await api.until(lambda: ("team", "a") in heard)

@@ -14,7 +14,7 @@ from skill_operator.calls import connection_pool, pipeline
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import pods
 from skill_operator.calls.routes import RouteTable
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.access import Caller
 from skill_operator.calls.stages.rates import Rates
 from skill_operator.catalog.bundles import Bundles
@@ -66,16 +66,16 @@ async def gateway(answer, **settings):
     definition = load(files, "skill").definition
     revision = local_revision("skill", "skill-1", definition)
     share = {"revision": revision.name, "uid": revision.uid, "track": "stable", "percent": 100}
-    site.routes, link = RouteTable("default", None), Link(b"key")
+    site.routes, runner_client = RouteTable("default", None), RunnerClient(b"key")
     site.routes.put(KEY, SkillStatus(traffic=[share], live=definition.live), [revision])
     site.pool = site.routes.get(KEY).stable.pool
-    front = HttpFront(pipeline.Pipeline(site.routes, Tokens(), link, len, Rates(), None))
+    front = HttpFront(pipeline.Pipeline(site.routes, Tokens(), runner_client, len, Rates(), None))
     server, listener = Server(application(front)), listen("127.0.0.1", 0)
     site.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     serving = asyncio.create_task(server.serve([listener]))
     async with (
         await asyncio.start_server(runner, "127.0.0.1", 0) as pod,
-        contextlib.aclosing(link),
+        contextlib.aclosing(runner_client),
         httpx.AsyncClient(base_url=site.url, trust_env=False, timeout=60) as http,
     ):
         site.pool.update([f"127.0.0.1:{pod.sockets[0].getsockname()[1]}"])

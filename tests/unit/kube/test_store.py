@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from skill_operator.controller.resync import audit
+from skill_operator.controller.resync import resync
 from skill_operator.kube import store as stores
 from skill_operator.kube.kinds import RUN, SKILL, key_of
 from skill_operator.kube.nesting import MAX_DEPTH, flatten_responses, flattened
 from skill_operator.kube.runs import run_store
-from skill_operator.kube.store import Follower, Store
+from skill_operator.kube.store import Informer, Store
 
 
 def body(version, uid="first", **more):
@@ -56,39 +56,39 @@ async def test_one_bad_object_or_listener_stops_no_watch(api):
     store.listeners.append(lambda _: 1 / 0)
     api.put("skillruns", "team", "no-spec")
     api.put("skillruns", "team", "good", spec={"skill": "a"})
-    api.start(Follower(api.client, store, "").run())
+    api.start(Informer(api.client, store, "").run())
     await api.until(lambda: store.get("team", "good"))
 
     api.put("skillruns", "team", "good", spec={"skill": "a"}, status={"phase": "Unheard of"})
     api.put("skillruns", "team", "later", spec={"skill": "a"})
     await api.until(lambda: store.get("team", "later"))
     assert sorted(key_of(run)[1] for run in store.of(("team", "a"))) == ["good", "later"]
-    await audit(api.client, store, [], patience=0.1)
+    await resync(api.client, store, [], patience=0.1)
 
 
 async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(api, monkeypatch):
     store = Store(SKILL)
     api.put("skills", "team", "a")
-    [follower] = Follower.for_each(api.client, store, ["team"])
-    api.start(follower.run())
+    [informer] = Informer.for_each(api.client, store, ["team"])
+    api.start(informer.run())
     await api.until(lambda: store.get("team", "a"))
 
     api.refusals["team"] = 403
-    await api.until(lambda: follower.forbidden)
-    assert store.get("team", "a") and not follower.stale_seconds
+    await api.until(lambda: informer.forbidden)
+    assert store.get("team", "a") and not informer.stale_seconds
     monkeypatch.setattr(stores, "FORBIDDEN_SECONDS", 0)
     await api.until(lambda: not store.get("team", "a"))
 
     api.refusals.clear()
-    await api.until(lambda: store.get("team", "a") and not follower.forbidden)
+    await api.until(lambda: store.get("team", "a") and not informer.forbidden)
 
 
 async def test_a_forbidden_cluster_never_counts_as_synced(api):
     api.refusals["skills"] = 403
-    [follower] = Follower.for_each(api.client, Store(SKILL), [])
-    api.start(follower.run())
-    await api.until(lambda: follower.stale_seconds > 0.2)
-    assert not follower.synced.is_set()
+    [informer] = Informer.for_each(api.client, Store(SKILL), [])
+    api.start(informer.run())
+    await api.until(lambda: informer.stale_seconds > 0.2)
+    assert not informer.synced.is_set()
 
 
 def test_only_what_lies_too_deep_is_cut_off():

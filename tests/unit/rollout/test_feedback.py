@@ -1,7 +1,7 @@
 """What the gateways report decides when a revision drains and how many pods it needs."""
 
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS, Feedback
-from skill_operator.rollout.model import Observed, Seen, Source
+from skill_operator.rollout.model import Observed, ObservedRevision, Source
 from tests.harness.world import revision
 
 KEY = "team", "skill"
@@ -13,7 +13,9 @@ def tell(feedback, gateway, now, routed=("a",), **calls):
 
 
 def ask(feedback, now):
-    observed = feedback.inform(KEY, Observed(Source(), {"a": Seen(revision("a"))}), None, now)
+    observed = feedback.inform(
+        KEY, Observed(Source(), {"a": ObservedRevision(revision("a"))}), None, now
+    )
     return observed.revisions["a"], observed.gateway_silent
 
 

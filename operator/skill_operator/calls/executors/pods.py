@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Iterator
 
 from skill_operator.api.run import MAX_PRINTED
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Budget, Claim, no_room
 from skill_operator.calls.connection_pool import LONGEST_LINE
 from skill_operator.calls.context import Call
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route
-from skill_operator.calls.runner_client import Link, NotStarted, read_reply
+from skill_operator.calls.runner_client import NotStarted, RunnerClient, read_reply
 from skill_operator.calls.stages.choice import Choice, choose
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
@@ -30,10 +30,19 @@ _IDEMPOTENT_TRIES = 3
 
 class Dispatcher:
     def __init__(
-        self, link: Link, meter: Meter, replies: Budget, current: Callable[[Call], Awaitable[Route]]
+        self,
+        runner_client: RunnerClient,
+        meter: Meter,
+        replies: Budget,
+        current: Callable[[Call], Awaitable[Route]],
     ) -> None:
-        self._link, self._meter, self._replies, self._current = link, meter, replies, current
-        self._places: dict[Key, Budget] = {}
+        self._runner_client, self._meter, self._replies, self._current = (
+            runner_client,
+            meter,
+            replies,
+            current,
+        )
+        self._places: dict[ObjectKey, Budget] = {}
         self._withdrawing: set[asyncio.Task[None]] = set()
 
     async def dispatch(self, call: Call) -> Reply:
@@ -116,13 +125,15 @@ class Dispatcher:
 
         def withdraw() -> None:
             # It may be in the runner's queue, behind other gateways' calls.
-            task = asyncio.create_task(self._link.withdraw(target.revision, address, identity))
+            task = asyncio.create_task(
+                self._runner_client.withdraw(target.revision, address, identity)
+            )
             self._withdrawing.add(task)
             task.add_done_callback(self._withdrawing.discard)
 
         refused, call.on_hang_up = False, withdraw
         try:
-            line = await self._link.call(
+            line = await self._runner_client.call(
                 target.revision,
                 address,
                 choice.body,

@@ -12,7 +12,7 @@ from skill_operator.api import run as model
 from skill_operator.api.names import derived_name
 from skill_operator.api.run import Origin, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
 
@@ -21,7 +21,7 @@ from skill_operator.contract import exact_json
 class Run:
     """It holds no input and no parsed result, since many requests may hold one at a time."""
 
-    key: Key
+    key: ObjectKey
     skill: str
     caller: str | None
     status: SkillRunStatus
@@ -41,14 +41,14 @@ class Run:
 
 
 class RunStore(Protocol):
-    async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
+    async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
         """Returns the run of that name if there is one. Raises `conflict` or `overloaded`."""
 
-    async def read(self, key: Key, call: Call) -> Run | None: ...
+    async def read(self, key: ObjectKey, call: Call) -> Run | None: ...
 
-    async def cancel(self, key: Key) -> None: ...
+    async def cancel(self, key: ObjectKey) -> None: ...
 
-    def follow(self, key: Key) -> AsyncIterator[SkillRunStatus]:
+    def follow(self, key: ObjectKey) -> AsyncIterator[SkillRunStatus]:
         """The status now and after each change. The last may hold little more than the phase."""
 
 
@@ -108,7 +108,7 @@ async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
         raise
 
 
-async def read(store: RunStore, key: Key, call: Call) -> Run:
+async def read(store: RunStore, key: ObjectKey, call: Call) -> Run:
     run = await store.read(key, call)
     if not run or not call.caller or run.caller != call.caller.name:
         hint = "A run is shown only to its caller, and only until it expires."
@@ -116,7 +116,7 @@ async def read(store: RunStore, key: Key, call: Call) -> Run:
     return run
 
 
-async def finished(store: RunStore, key: Key, call: Call) -> Run:
+async def finished(store: RunStore, key: ObjectKey, call: Call) -> Run:
     """Waits for the run's end, and passes on its progress meanwhile."""
     told = 0
 

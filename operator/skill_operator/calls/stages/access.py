@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
 
 
@@ -20,10 +20,10 @@ class Authenticator(Protocol):
     async def identify(self, token: str | None, address: str = "") -> Caller:
         """Raises `unauthenticated`, `rate_limited` after many of those, or `unavailable`."""
 
-    async def may_invoke(self, caller: Caller, skill: Key) -> bool:
+    async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:
         """Whether the caller may call the skill whatever its scope."""
 
-    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+    async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
         """The skills for which `may_invoke` holds, found without a question for each."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class EmbeddingError(Exception):
     pass
 
 
-class Meanings:
+class EmbeddingIndex:
     def __init__(self, embed: Embed, *, patience: float = 2, pause: float = 30) -> None:
         """A search waits `patience` seconds for the model. A fault rests it for `pause`."""
         self._embed, self._patience, self._pause = embed, patience, pause
@@ -35,7 +35,9 @@ class Meanings:
         self.fault: str | None = None
         """The latest one."""
 
-    async def nearness(self, request: str, texts: Mapping[Key, str]) -> dict[Key, float]:
+    async def nearness(
+        self, request: str, texts: Mapping[ObjectKey, str]
+    ) -> dict[ObjectKey, float]:
         """From 0 for the farthest to 1 for the nearest. Empty unless all can be compared."""
         if time.monotonic() < self._resume_at:
             return {}
@@ -65,7 +67,7 @@ class Meanings:
     def keep_only(self, texts: Iterable[str]) -> None:
         self._vectors = {text: self._vectors[text] for text in texts if text in self._vectors}
 
-    def _knows(self, texts: Mapping[Key, str]) -> bool:
+    def _knows(self, texts: Mapping[ObjectKey, str]) -> bool:
         return all(text in self._vectors for text in texts.values())
 
     async def _learn_or_rest(self, texts: list[str]) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from skill_operator.api.platform import Embeddings
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
 from skill_operator.contract.model import Contract
 
 if TYPE_CHECKING:
-    from skill_operator.catalog.search.embeddings import Meanings
+    from skill_operator.catalog.search.embeddings import EmbeddingIndex
     from skill_operator.catalog.search.keywords import Keywords
 
 MAX_REQUEST = 1000
@@ -27,23 +27,23 @@ def searchable(name: str, contract: Contract, tags: Iterable[str]) -> str:
     return "\n".join(filter(None, parts))[:_MAX_TEXT]
 
 
-def meanings_from(setting: Embeddings) -> "Meanings | None":
+def embedding_index_for(setting: Embeddings) -> "EmbeddingIndex | None":
     """Imports NumPy only if there is a model. Raises EmbeddingError if it cannot be loaded."""
     if not setting.model:
         return None
     from skill_operator.catalog.search.embedders import embedder
-    from skill_operator.catalog.search.embeddings import Meanings
+    from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
-    return Meanings(embedder(setting))
+    return EmbeddingIndex(embedder(setting))
 
 
-class Finder:
+class SkillSearch:
     """One index serves all callers. It learns of a skill when a search is first among it."""
 
-    def __init__(self, meanings: "Meanings | None" = None) -> None:
-        self._meanings = meanings
-        self._routes: dict[Key, Route] = {}
-        self._texts: dict[Key, str] = {}
+    def __init__(self, embedding_index: "EmbeddingIndex | None" = None) -> None:
+        self._embedding_index = embedding_index
+        self._routes: dict[ObjectKey, Route] = {}
+        self._texts: dict[ObjectKey, str] = {}
         self._keywords: Keywords | None = None
         self._building = asyncio.Lock()
 
@@ -58,31 +58,33 @@ class Finder:
         best = await self.rank(request, {key: self._texts[key] for key in routes}, limit)
         return [routes[key] for key in best]
 
-    def forget(self, key: Key) -> None:
+    def forget(self, key: ObjectKey) -> None:
         self._routes.pop(key, None)
         self._texts.pop(key, None)
 
-    async def rank(self, request: str, texts: Mapping[Key, str], limit: int) -> list[Key]:
+    async def rank(
+        self, request: str, texts: Mapping[ObjectKey, str], limit: int
+    ) -> list[ObjectKey]:
         if not texts:
             return []
         request = request[:MAX_REQUEST].encode(errors="replace").decode()
         keywords = await self._index(texts)
         scores = {key: score for key, score in keywords.scores(request).items() if key in texts}
-        if self._meanings and (near := await self._meanings.nearness(request, texts)):
+        if self._embedding_index and (near := await self._embedding_index.nearness(request, texts)):
             top = max(scores.values(), default=1)
             scores = {key: value + scores.get(key, 0) / top for key, value in near.items()}
         return heapq.nsmallest(limit, scores, key=lambda key: (-scores[key], key))
 
-    async def _index(self, texts: Mapping[Key, str]) -> "Keywords":
+    async def _index(self, texts: Mapping[ObjectKey, str]) -> "Keywords":
         async with self._building:
             if not self._keywords or not texts.items() <= self._keywords.texts.items():
                 self._keywords = await asyncio.to_thread(_build, {**self._texts, **texts})
-                if self._meanings:
-                    self._meanings.keep_only(self._keywords.texts.values())
+                if self._embedding_index:
+                    self._embedding_index.keep_only(self._keywords.texts.values())
             return self._keywords
 
 
-def _build(texts: Mapping[Key, str]) -> "Keywords":
+def _build(texts: Mapping[ObjectKey, str]) -> "Keywords":
     from skill_operator.catalog.search.keywords import Keywords
 
     return Keywords(texts)

@@ -15,7 +15,7 @@ from tantivy import (
     Tokenizer,
 )
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 
 _HAN = re.compile(r"[\u3400-\u9fff]+")
 _LONE_CHARACTER = 0.3
@@ -63,7 +63,7 @@ def _spaced(text: str) -> str:
 class Keywords:
     """Never changes once built, so that gateways with the same skills rank them alike."""
 
-    def __init__(self, texts: Mapping[Key, str]) -> None:
+    def __init__(self, texts: Mapping[ObjectKey, str]) -> None:
         self.texts, self._keys = texts, list(texts)
         index = Index(_SCHEMA)
         index.register_tokenizer("words", _ANALYZER)
@@ -78,7 +78,7 @@ class Keywords:
         index.reload()
         self._searcher = index.searcher()
 
-    def scores(self, request: str) -> dict[Key, float]:
+    def scores(self, request: str) -> dict[ObjectKey, float]:
         """Of the skills that share a word with the request."""
         clauses = []
         for word in dict.fromkeys(_ANALYZER.analyze(_spaced(request))):

@@ -12,7 +12,7 @@ import aiohttp
 
 from skill_operator.api import names
 from skill_operator.cli.output import fail
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.kinds import POD, SERVICE_ACCOUNT
 from skill_operator.kube.pods import slim_pod
@@ -22,9 +22,9 @@ T = TypeVar("T")
 _TOKEN_SECONDS = 600
 
 
-def on_cluster(context: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
+def on_cluster(context: str | None, work: Callable[[KubeClient], Awaitable[T]]) -> T:
     async def main() -> T:
-        async with contextlib.aclosing(await Client.from_kubeconfig(context)) as client:
+        async with contextlib.aclosing(await KubeClient.from_kubeconfig(context)) as client:
             return await work(client)
 
     try:
@@ -37,7 +37,7 @@ def on_cluster(context: str | None, work: Callable[[Client], Awaitable[T]]) -> T
 class Tokens:
     """Mints tokens for a ServiceAccount, and a new one before the last runs out."""
 
-    client: Client
+    client: KubeClient
     operator_namespace: str
     account: str | None
     namespace: str | None = None

@@ -11,10 +11,10 @@ import aiohttp
 
 from skill_operator.api import names
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.cluster import on_cluster
 from skill_operator.cli.output import fail
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RECORD, REVISION, SKILL, Object, key_of, version_of
 from skill_operator.rollout.model import Command, State
 
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class View:
-    key: Key
+    key: ObjectKey
     status: SkillStatus
 
     @property
@@ -35,14 +35,14 @@ class Control(Protocol):
     async def views(self, name: str | None = None) -> list[View]:
         """One skill, which must exist, or all of them."""
 
-    async def view(self, key: Key) -> View: ...
+    async def view(self, key: ObjectKey) -> View: ...
 
-    async def revisions(self, key: Key) -> list[dict[str, Any]]:
+    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
         """The name, version and creation time of each, newest first."""
 
-    async def send(self, key: Key, command: Command) -> None: ...
+    async def send(self, key: ObjectKey, command: Command) -> None: ...
 
-    async def switch(self, key: Key, *, disabled: bool) -> None: ...
+    async def switch(self, key: ObjectKey, *, disabled: bool) -> None: ...
 
     async def forget(self, name: str) -> None:
         """Erases what is kept of a skill, which must be gone."""
@@ -54,7 +54,7 @@ def _status(body: Object) -> SkillStatus:
 
 @dataclass
 class _Cluster:
-    client: Client
+    client: KubeClient
     namespace: str
 
     async def views(self, name: str | None = None) -> list[View]:
@@ -63,10 +63,10 @@ class _Cluster:
         bodies = await self.client.items(SKILL, self.namespace)
         return [View(key_of(body), _status(body)) for body in bodies]
 
-    async def view(self, key: Key) -> View:
+    async def view(self, key: ObjectKey) -> View:
         return View(key, _status(await self.client.request("GET", SKILL.path(*key))))
 
-    async def revisions(self, key: Key) -> list[dict[str, Any]]:
+    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
         bodies = await self.client.items(REVISION, key[0], f"{names.SKILL_LABEL}={key[1]}")
         bodies.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
         return [
@@ -78,10 +78,10 @@ class _Cluster:
             for body in reversed(bodies)
         ]
 
-    async def send(self, key: Key, command: Command) -> None:
+    async def send(self, key: ObjectKey, command: Command) -> None:
         await self._annotate(key, names.COMMAND_ANNOTATION, command.model_dump_json())
 
-    async def switch(self, key: Key, *, disabled: bool) -> None:
+    async def switch(self, key: ObjectKey, *, disabled: bool) -> None:
         await self._annotate(key, names.DISABLED_ANNOTATION, "true" if disabled else "false")
 
     async def forget(self, name: str) -> None:
@@ -95,7 +95,7 @@ class _Cluster:
         for kind, body in kept or fail(f"nothing is kept of {name} in {self.namespace}"):
             await self.client.delete(kind, body)
 
-    async def _annotate(self, key: Key, name: str, value: str | None) -> None:
+    async def _annotate(self, key: ObjectKey, name: str, value: str | None) -> None:
         await self.client.patch(SKILL, *key, {"metadata": {"annotations": {name: value}}})
 
 
@@ -111,7 +111,7 @@ class _Server:
     async def views(self, name: str | None = None) -> list[View]:
         return [View(("default", body["name"]), _status(body)) for body in await self._read(name)]
 
-    async def view(self, key: Key) -> View:
+    async def view(self, key: ObjectKey) -> View:
         return (await self.views(key[1]))[0]
 
     async def forget(self, name: str) -> None:
@@ -120,16 +120,16 @@ class _Server:
             if not response.ok:
                 fail("{message}. {hint}".format(**await response.json()))
 
-    async def revisions(self, key: Key) -> list[dict[str, Any]]:
+    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
         return list((await self._read(key[1]))[0]["revisions"])
 
-    async def send(self, key: Key, command: Command) -> None:
+    async def send(self, key: ObjectKey, command: Command) -> None:
         await self._post(key, {"command": command.to_json()})
 
-    async def switch(self, key: Key, *, disabled: bool) -> None:
+    async def switch(self, key: ObjectKey, *, disabled: bool) -> None:
         await self._post(key, {"disabled": disabled})
 
-    async def _post(self, key: Key, order: Object) -> None:
+    async def _post(self, key: ObjectKey, order: Object) -> None:
         async with self.session.post(f"/control/{quote(key[1], safe='')}", json=order):
             pass
 

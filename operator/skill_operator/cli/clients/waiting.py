@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.control import Control, View
 from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS
@@ -15,7 +15,7 @@ _QUIET_SECONDS = 2
 """A wait that is shorter than this is not worth a word."""
 
 
-async def applied(control: Control, key: Key, carried_out: Callable[[View], bool]) -> View:
+async def applied(control: Control, key: ObjectKey, carried_out: Callable[[View], bool]) -> View:
     """Says on stderr what it waits for. Fails, naming them, if some gateways do not confirm."""
     began = confirming_since = time.monotonic()
     told = ""

@@ -9,7 +9,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.kube.client import Client
+    from skill_operator.kube.client import KubeClient
 
 
 def call(
@@ -30,7 +30,7 @@ def call(
     except ValueError as error:
         fail(f"--input is not strict JSON: {error}", MISUSED)
 
-    async def work(client: "Client") -> bool:
+    async def work(client: "KubeClient") -> bool:
         tokens = Tokens(client, operator_namespace, account, namespace)
         headers = {"Content-Type": "application/json", "X-Skill-Confirm": str(confirm)}
         async with (
@@ -55,7 +55,7 @@ def token(
     """Print a bearer token for the gateway."""
     from skill_operator.cli.clients.cluster import Tokens, on_cluster
 
-    def work(client: "Client") -> Awaitable[str]:
+    def work(client: "KubeClient") -> Awaitable[str]:
         return Tokens(client, operator_namespace, account, namespace, minutes * 60).get()
 
     say(on_cluster(context, work))

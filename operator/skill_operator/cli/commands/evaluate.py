@@ -10,8 +10,8 @@ from skill_operator.cli.options import Json
 from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.base.object_key import Key
-    from skill_operator.catalog.search.embeddings import Meanings
+    from skill_operator.base.object_key import ObjectKey
+    from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
 Case = tuple[str, list[str]]
 """A request, and every skill that would serve it."""
@@ -35,8 +35,8 @@ def eval(
     cases, texts = _cases(file), searchable_texts(folder)
     if unknown := {name for _, names in cases for name in names} - {name for _, name in texts}:
         fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", MISUSED)
-    meanings = embeddings.meanings(embeddings_model, embeddings_url)
-    results = list(zip(cases, asyncio.run(_search(cases, texts, meanings)), strict=True))
+    embedding_index = embeddings.load_embedding_index(embeddings_model, embeddings_url)
+    results = list(zip(cases, asyncio.run(_search(cases, texts, embedding_index)), strict=True))
     recall = {
         depth: sum(bool(set(names) & set(found[:depth])) for (_, names), found in results)
         / len(cases)
@@ -85,11 +85,11 @@ def _cases(file: Path) -> list[Case]:
     return cases
 
 
-def searchable_texts(folder: Path) -> "dict[Key, str]":
+def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
     from skill_operator.catalog.search.finder import searchable
     from skill_operator.loader.folder import discover
 
-    texts: dict[Key, str] = {}
+    texts: dict[ObjectKey, str] = {}
     skills = discover(folder) or fail(f"there is no skill.md in or below {folder}", MISUSED)
     for skill in skills:
         loaded = skill.load()
@@ -102,17 +102,17 @@ def searchable_texts(folder: Path) -> "dict[Key, str]":
 
 
 async def _search(
-    cases: list[Case], texts: "dict[Key, str]", meanings: "Meanings | None"
+    cases: list[Case], texts: "dict[ObjectKey, str]", embedding_index: "EmbeddingIndex | None"
 ) -> list[list[str]]:
     from skill_operator.catalog.search.embeddings import EmbeddingError
-    from skill_operator.catalog.search.finder import Finder
+    from skill_operator.catalog.search.finder import SkillSearch
 
-    finder = Finder(meanings)
+    finder = SkillSearch(embedding_index)
     try:
-        if meanings:
-            await meanings.learn(texts.values())
+        if embedding_index:
+            await embedding_index.learn(texts.values())
     except EmbeddingError as error:
         fail(str(error))
     found = [[name for _, name in await finder.rank(request, texts, 5)] for request, _ in cases]
     # A gateway goes on with keywords alone, but these figures would be passed off as the model's.
-    return fail(meanings.fault) if meanings and meanings.fault else found
+    return fail(embedding_index.fault) if embedding_index and embedding_index.fault else found

@@ -9,7 +9,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import note, say
 
 if TYPE_CHECKING:
-    from skill_operator.kube.client import Client
+    from skill_operator.kube.client import KubeClient
 
 _HIDDEN = ("time", "logger", "level", "skill")
 
@@ -37,7 +37,7 @@ def logs(
         fields = (f"{k}={json.dumps(v)}" for k, v in entry.items() if k not in (*_HIDDEN, "pod"))
         say(json.dumps(entry) if as_json else f"{entry['time']} {entry['pod']} {' '.join(fields)}")
 
-    async def read(client: "Client", pod: Object, skill: str | None) -> None:
+    async def read(client: "KubeClient", pod: Object, skill: str | None) -> None:
         """With `skill`, only the lines about it."""
         try:
             async for line in client.log(*key_of(pod), seconds=minutes * 60, follow=follow):
@@ -49,7 +49,7 @@ def logs(
         except (ApiError, ValueError) as error:
             note(f"warning: {key_of(pod)[1]}: {error}")
 
-    async def work(client: "Client") -> None:
+    async def work(client: "KubeClient") -> None:
         where, seen = namespace or client.namespace, set()
         await client.request("GET", SKILL.path(where, name))
         places = [

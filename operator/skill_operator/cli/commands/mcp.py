@@ -18,7 +18,7 @@ from skill_operator.cli.unconfined import require_sandbox
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
-    from skill_operator.local.mounts import Machine
+    from skill_operator.local.mounts import Mounts
 
 
 def mcp(
@@ -43,7 +43,7 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        gateway = _local_gateway(folder, options.machine(workdir, env_file), max_tools)
+        gateway = _local_gateway(folder, options.mounts(workdir, env_file), max_tools)
         uvloop.run(_bridge(gateway, starting=True))
     elif workdir or env_file or max_tools is not None:
         fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
@@ -85,7 +85,7 @@ async def _bridge(
 
 @contextlib.asynccontextmanager
 async def _local_gateway(
-    folder: Path, machine: "Machine", max_tools: int | None
+    folder: Path, mounts: "Mounts", max_tools: int | None
 ) -> AsyncIterator["ClientSession"]:
     """The gateway of `serve`, behind a token that only this process knows.
 
@@ -108,7 +108,7 @@ async def _local_gateway(
     async def serve() -> None:
         async with site.running(
             folder,
-            machine,
+            mounts,
             announce=announcer(),
             audit=lambda line: note(json.dumps(line)),
             token=token,

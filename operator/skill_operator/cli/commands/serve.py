@@ -41,7 +41,7 @@ def serve(
 
     from skill_operator.base.logs import log_as_text
     from skill_operator.calls.audit import audit_to_stdout
-    from skill_operator.catalog.search.finder import Finder
+    from skill_operator.catalog.search.finder import SkillSearch
     from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
     from skill_operator.local import site
@@ -50,9 +50,9 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
-    machine = options.machine(workdir, env_file)
+    mounts = options.mounts(workdir, env_file)
     require_sandbox(unconfined)
-    meanings = embeddings.meanings(embeddings_model, embeddings_url)
+    embedding_index = embeddings.load_embedding_index(embeddings_model, embeddings_url)
     try:
         listener = listen(host, port)
     except OSError as error:
@@ -68,9 +68,9 @@ def serve(
 
     async def main() -> None:
         async with site.running(
-            folder, machine, announce=announcer(), audit=audit_to_stdout, token=token
+            folder, mounts, announce=announcer(), audit=audit_to_stdout, token=token
         ) as local:
-            front = HttpFront(local.pipeline, Finder(meanings))
+            front = HttpFront(local.pipeline, SkillSearch(embedding_index))
             app = application(front, *control_routes(front, local.driver))
             server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
             for number in (signal.SIGINT, signal.SIGTERM):

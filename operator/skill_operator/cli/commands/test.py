@@ -11,7 +11,7 @@ from skill_operator.cli.unconfined import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder
-    from skill_operator.local.mounts import Machine
+    from skill_operator.local.mounts import Mounts
 
 
 def test(
@@ -27,11 +27,11 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    machine, results = options.machine(workdir, env_file), []
+    mounts, results = options.mounts(workdir, env_file), []
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
     for folder in folders or fail("found no skill.md"):
-        results.append(result := asyncio.run(_test(folder, machine, confirm)))
+        results.append(result := asyncio.run(_test(folder, mounts, confirm)))
         if not as_json:
             verdict = "ok" if result["ok"] else "FAILED"
             count = f"{result['passed']} of {result['examples']}" if result["examples"] else "no"
@@ -43,12 +43,12 @@ def test(
     raise typer.Exit(0 if all(result["ok"] for result in results) else FAILED)
 
 
-async def _test(folder: "SkillFolder", machine: "Machine", confirm: bool) -> dict[str, Any]:
+async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[str, Any]:
     from skill_operator.base.errors import Failure
     from skill_operator.driver.checks import judge
     from skill_operator.local.single import started
 
-    loaded = machine.load(folder)
+    loaded = mounts.load(folder)
     definition, failures, passed = loaded.definition, list(map(str, loaded.errors)), 0
     for warning in loaded.diagnostics:
         if warning.code == "local":
@@ -58,7 +58,7 @@ async def _test(folder: "SkillFolder", machine: "Machine", confirm: bool) -> dic
         failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")
     elif definition and definition.contract.shape == "typed":
         try:
-            async with started(definition, machine) as skill:
+            async with started(definition, mounts) as skill:
                 for example in examples:
                     if fault := judge(example, await skill.call(example.input)):
                         failures.append(f"{example.file}:{example.line}: {fault}")

@@ -14,7 +14,7 @@ from skill_operator.cli.output import fail, note, say
 if TYPE_CHECKING:
     import aiohttp
 
-    from skill_operator.kube.client import Client
+    from skill_operator.kube.client import KubeClient
 
 
 def ui(
@@ -28,7 +28,7 @@ def ui(
     """Open the cluster's skills in a browser."""
     from skill_operator.cli.clients.cluster import Tokens, gateway_session, on_cluster
 
-    async def work(client: "Client") -> None:
+    async def work(client: "KubeClient") -> None:
         tokens = Tokens(client, operator_namespace, account, namespace)
         await tokens.get()  # so that a refusal shows here, and not in the browser
         async with gateway_session(tokens) as gateway:

@@ -48,12 +48,12 @@ class Argument:
 
 
 @dataclass(eq=False)
-class Command:
+class Parser:
     description: str = ""
     arguments: list[Argument] = field(default_factory=list)
-    parents: list["Command"] = field(default_factory=list)
+    parents: list["Parser"] = field(default_factory=list)
     defaults: dict[str, Any] = field(default_factory=dict)
-    subcommands: dict[str, "Command"] = field(default_factory=dict)
+    subcommands: dict[str, "Parser"] = field(default_factory=dict)
 
     def declared(self) -> list[Argument]:
         found = [each for parent in self.parents for each in parent.declared()] + self.arguments
@@ -72,7 +72,7 @@ def parse(source: bytes) -> ast.Module:
         raise Unreadable(line, f"This is not valid Python: {cause}.") from None
 
 
-def read(source: bytes, subcommand: str | None = None) -> Command:
+def read(source: bytes, subcommand: str | None = None) -> Parser:
     module = parse(source)
     reader = _Reader(module)
     try:
@@ -99,7 +99,7 @@ def read(source: bytes, subcommand: str | None = None) -> Command:
     if not arguments:
         raise Unreadable(1, "The script declares no arguments. Keep it as a script skill.")
     summary = (ast.get_docstring(module) or "").split("\n\n")[0]
-    return Command(description or summary, arguments)
+    return Parser(description or summary, arguments)
 
 
 class _Reader(ast.NodeVisitor):
@@ -121,12 +121,12 @@ class _Reader(ast.NodeVisitor):
             if isinstance(target, ast.Name) and stores[target.id] == 1
         }
         self._functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
-        self._holders: dict[str, tuple[Command, bool]] = {}
-        self._parsers: dict[Command, int] = {}
+        self._holders: dict[str, tuple[Parser, bool]] = {}
+        self._parsers: dict[Parser, int] = {}
         self._calls = {node for node in nodes if _callee(node) == "add_argument"}
         self._entered: set[str] = set()
 
-    def root(self) -> Command:
+    def root(self) -> Parser:
         everyone = [each for top in self._parsers for each in (top, *top.subcommands.values())]
         parents = {parent for each in everyone for parent in each.parents}
         roots = [each for each in self._parsers if each not in parents]
@@ -155,7 +155,7 @@ class _Reader(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         self._follow(node)
 
-    def _follow(self, node: ast.expr) -> tuple[Command, bool] | None:
+    def _follow(self, node: ast.expr) -> tuple[Parser, bool] | None:
         """The parser that an expression stands for, and whether it is an exclusive group of it."""
         if not isinstance(node, ast.Call):
             self.generic_visit(node)
@@ -201,13 +201,13 @@ class _Reader(ast.NodeVisitor):
         self._entered.remove(name)
         self._holders = outer
 
-    def _command(self, call: ast.Call) -> Command:
+    def _command(self, call: ast.Call) -> Parser:
         options = self._options(call)
         if options.get("fromfile_prefix_chars") or options.get("prefix_chars", "-") != "-":
             message = f"With these prefix characters, a value could become a flag. {_BY_HAND}"
             raise Unreadable(call.lineno, message)
         texts = (options.get(key) for key in ("description", "help"))
-        command = Command(next((text for text in texts if isinstance(text, str)), ""))
+        command = Parser(next((text for text in texts if isinstance(text, str)), ""))
         for parents in (each.value for each in call.keywords if each.arg == "parents"):
             for parent in getattr(parents, "elts", [parents]):
                 if not (held := self._follow(parent)):

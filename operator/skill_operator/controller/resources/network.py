@@ -18,7 +18,7 @@ from skill_operator.policy.grants import Ceiling
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ClusterAddresses:
     """The addresses that a grant implies, which only the cluster knows."""
 
     name_servers: list[str]
@@ -63,7 +63,7 @@ def _dns(name_servers: list[str]) -> Object:
     }
 
 
-def own_policy(revision: Revision, ceiling: Ceiling, around: Surroundings) -> list[Object]:
+def own_policy(revision: Revision, ceiling: Ceiling, around: ClusterAddresses) -> list[Object]:
     network = revision.settings.permissions.network
     peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
     if revision.settings.has_token:

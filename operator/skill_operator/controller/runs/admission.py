@@ -2,7 +2,7 @@
 
 from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route
@@ -13,7 +13,7 @@ from skill_operator.controller.skills.status import read_state, read_status
 from skill_operator.kube.kinds import Object, is_disabled
 
 
-async def route_of(cache: Cache, revisions: Revisions, key: Key) -> Route:
+async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
     if not (skill := cache.skills.get(*key)):
         raise Failure("not_found", f"there is no Skill {key[1]}", hint="Correct spec.skill.")
     status = read_status(skill)

@@ -9,7 +9,13 @@ from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Target
-from skill_operator.calls.runner_client import ENVELOPE, Link, NotStarted, Runner, read_reply
+from skill_operator.calls.runner_client import (
+    ENVELOPE,
+    NotStarted,
+    Runner,
+    RunnerClient,
+    read_reply,
+)
 from skill_operator.calls.stages.choice import checked_input
 from skill_operator.runs.output import fitted
 from skill_operator.runs.status import too_large, with_progress
@@ -21,13 +27,13 @@ class Attachment:
     def __init__(
         self,
         uid: str,
-        link: Link,
+        runner_client: RunnerClient,
         runner: Runner,
         spec: SkillRunSpec,
         status: SkillRunStatus,
         changed: Callable[[], object],
     ) -> None:
-        self._link, self._changed, self._replayed = link, changed, False
+        self._runner_client, self._changed, self._replayed = runner_client, changed, False
         self.runner, self.status = runner, status
         self.uid, self.written = uid, 0.0
         self.reply: Reply | None = None
@@ -52,7 +58,7 @@ class Attachment:
         while not self.reply:
             self._replayed = True
             try:
-                line = await self._link.call(
+                line = await self._runner_client.call(
                     revision, self.runner.address, body, context, self._progress, limit=MAX_PRINTED
                 )
             except (NotStarted, Failure):

@@ -6,23 +6,28 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import events_about
 from skill_operator.controller.resources.job import job, job_name
 from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.schedule import skill_key
 from skill_operator.controller.workloads.reconciler import Workloads
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import JOB, Object, key_of
 
 
 class Jobs:
     def __init__(
-        self, client: Client, cache: Cache, workloads: Workloads, platform: Platform, link: Link
+        self,
+        client: KubeClient,
+        cache: Cache,
+        workloads: Workloads,
+        platform: Platform,
+        runner_client: RunnerClient,
     ) -> None:
         self._client, self._cache, self._workloads = client, cache, workloads
-        self._platform, self._link = platform, link
+        self._platform, self._runner_client = platform, runner_client
 
     def _job(self, run: Object) -> Object | None:
         return self._cache.jobs.get(key_of(run)[0], job_name(run))
@@ -41,7 +46,7 @@ class Jobs:
         try:
             await self._workloads.prepare(revision)
             if not (found := self._job(run)):
-                wanted = job(run, revision, self._platform, self._link.key)
+                wanted = job(run, revision, self._platform, self._runner_client.signing_key)
                 self._cache.jobs.put(await self._client.create(JOB, wanted))
                 return None
         except ApiError as error:

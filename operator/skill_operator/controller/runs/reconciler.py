@@ -10,11 +10,11 @@ from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.clock import seconds_since
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.base.workqueue import Retry, WorkQueue
 from skill_operator.calls.audit import audit_line, audit_to_stdout
-from skill_operator.calls.runner_client import Link, NotStarted
+from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
@@ -29,12 +29,12 @@ from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.skills.status import read_status
 from skill_operator.controller.workloads.reconciler import runner_of
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
 from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.analysis import Sample
 
-_SCHEDULE: Key = ("", "")
+_SCHEDULE: ObjectKey = ("", "")
 """The key under which all runs are looked at together."""
 
 
@@ -46,15 +46,25 @@ def _overdue(pod: Object) -> bool:
 
 class RunReconciler:
     def __init__(
-        self, client: Client, cache: Cache, platform: Platform, link: Link, skills: SkillReconciler
+        self,
+        client: KubeClient,
+        cache: Cache,
+        platform: Platform,
+        runner_client: RunnerClient,
+        skills: SkillReconciler,
     ) -> None:
-        self._client, self._cache, self._platform, self._link = client, cache, platform, link
+        self._client, self._cache, self._platform, self._runner_client = (
+            client,
+            cache,
+            platform,
+            runner_client,
+        )
         self._skills, self._limits = skills, platform.runs
-        self._jobs = Jobs(client, cache, skills.workloads, platform, link)
+        self._jobs = Jobs(client, cache, skills.workloads, platform, runner_client)
         self._scheduler = Scheduler(client, cache, skills.revisions, platform.runs)
         self._writer = RunWriter(client, cache.runs)
-        self._attached: dict[Key, Attachment] = {}
-        self._acknowledged: set[Key] = set()
+        self._attached: dict[ObjectKey, Attachment] = {}
+        self._acknowledged: set[ObjectKey] = set()
         self.queue = WorkQueue(urgent=lambda key: key == _SCHEDULE or key in self._attached)
         cache.runs.listeners.append(lambda run: self.queue.add(key_of(run)))
         for store in (cache.pods, cache.jobs):
@@ -65,7 +75,7 @@ class RunReconciler:
         if run := label(body, names.RUN_LABEL):
             self.queue.add((key_of(body)[0], run))
 
-    async def reconcile(self, key: Key) -> float | None:
+    async def reconcile(self, key: ObjectKey) -> float | None:
         if key == _SCHEDULE:
             await self._scheduler.turn()
             return 2
@@ -109,7 +119,9 @@ class RunReconciler:
         if not attached:
             wake, runner = partial(self.queue.add, key_of(run)), runner_of(pod, revision, run)
             spec, uid = await self._spec(run), run["metadata"]["uid"]
-            self._attached[key_of(run)] = Attachment(uid, self._link, runner, spec, status, wake)
+            self._attached[key_of(run)] = Attachment(
+                uid, self._runner_client, runner, spec, status, wake
+            )
         elif attached.task.done() and not attached.reply:
             raise Failure("lost", f"the result cannot be read: {attached.task.exception()!r}")
         elif attached.status.progress != status.progress:
@@ -204,7 +216,7 @@ class RunReconciler:
             sample = Sample(status.track, key, code, seconds)
             self._skills.sample(skill, status.revision or "", sample)
 
-    async def _release(self, key: Key, run: Object | None) -> None:
+    async def _release(self, key: ObjectKey, run: Object | None) -> None:
         """The runner may exit only now that its result is stored."""
         self.queue.add(_SCHEDULE)
         attached = self._attached.pop(key, None)
@@ -212,7 +224,7 @@ class RunReconciler:
             attached.task.cancel()
         if attached and attached.reply:
             with contextlib.suppress(NotStarted, Failure):
-                await self._link.ask(attached.runner, "ack")
+                await self._runner_client.ask(attached.runner, "ack")
                 self._acknowledged.add(key)
         if not run:
             self._acknowledged.discard(key)

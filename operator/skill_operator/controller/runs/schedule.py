@@ -6,23 +6,23 @@ from collections.abc import Callable, Iterable
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
 from skill_operator.base.clock import seconds_since
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.kube.kinds import Object, key_of
 
 _LEAST_SECONDS = 60
 """For the caller to fetch the result, however many runs there are."""
 
 
-def skill_key(run: Object) -> Key:
+def skill_key(run: Object) -> ObjectKey:
     return key_of(run)[0], run["spec"]["skill"]
 
 
 def startable(
     runs: Iterable[Object], limits: RunLimits, most_of: Callable[[Object], int]
-) -> set[Key]:
+) -> set[ObjectKey]:
     """Oldest first, but a skill with few Jobs goes ahead of one with many."""
-    active: Counter[Key] = Counter()
-    queues: dict[Key, list[Object]] = {}
+    active: Counter[ObjectKey] = Counter()
+    queues: dict[ObjectKey, list[Object]] = {}
     for run in sorted(runs, key=lambda run: run["metadata"]["creationTimestamp"]):
         if run["status"].phase in ("Starting", "Running"):
             active[skill_key(run)] += 1

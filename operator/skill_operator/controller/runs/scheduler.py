@@ -7,26 +7,26 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunStatus
 from skill_operator.base.clock import timestamp
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.runs.admission import is_stopped
 from skill_operator.controller.runs.schedule import expired, skill_key, startable
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.status import read_status
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of
 
 _DELETIONS_AT_ONCE = 50
 
 
-def _group(run: Object) -> tuple[Key, str]:
+def _group(run: Object) -> tuple[ObjectKey, str]:
     return skill_key(run), run["status"].revision
 
 
 class Scheduler:
     def __init__(
-        self, client: Client, cache: Cache, revisions: Revisions, limits: RunLimits
+        self, client: KubeClient, cache: Cache, revisions: Revisions, limits: RunLimits
     ) -> None:
         self._client, self._cache, self._revisions, self._limits = client, cache, revisions, limits
         self._writer = RunWriter(client, cache.runs)
@@ -48,7 +48,7 @@ class Scheduler:
                     if isinstance(error, ApiError) and error.status == 403:
                         forbidden.add(key_of(run)[0])
 
-        most: dict[tuple[Key, str], int] = {}
+        most: dict[tuple[ObjectKey, str], int] = {}
 
         async def look_up(run: Object) -> None:
             if _group(run) not in most:
@@ -80,7 +80,7 @@ class Scheduler:
         await self._client.delete(RUN, run)
         self._cache.runs.remove(run)
 
-    async def _most_jobs(self, key: Key, revision_name: str) -> int:
+    async def _most_jobs(self, key: ObjectKey, revision_name: str) -> int:
         revision, skill = (
             await self._revisions.get(key, revision_name),
             self._cache.skills.get(*key),

@@ -8,14 +8,14 @@ from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, co
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
 from skill_operator.runs.status import concluded, result_dropped, too_large
 
 
 class RunWriter:
-    def __init__(self, client: Client, runs: Store) -> None:
+    def __init__(self, client: KubeClient, runs: Store) -> None:
         self._client, self._runs = client, runs
         self._large_result = asyncio.Lock()
 

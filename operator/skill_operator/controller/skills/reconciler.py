@@ -7,9 +7,9 @@ from functools import partial
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.revisions import Revisions
@@ -20,7 +20,7 @@ from skill_operator.controller.skills.sync import Sync, Synced
 from skill_operator.controller.workloads.locks import Locks
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.driver.supervisor import Supervisor
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, annotation, key_of
 from skill_operator.kube.store import Store
 from skill_operator.rollout.analysis import Sample
@@ -34,28 +34,30 @@ _RECHECK_SECONDS = 2
 
 
 class SkillReconciler:
-    def __init__(self, client: Client, cache: Cache, platform: Platform, link: Link) -> None:
-        self._cache, self._platform, self._link = cache, platform, link
+    def __init__(
+        self, client: KubeClient, cache: Cache, platform: Platform, runner_client: RunnerClient
+    ) -> None:
+        self._cache, self._platform, self._runner_client = cache, platform, runner_client
         self._sync = Sync(client, cache, platform.orphan_seconds)
         self.revisions = Revisions(client, cache)
         self._sources = Sources(client, cache, self.revisions)
         locks = Locks(
             client, cache.revisions, platform.package_index, lambda key: self.queue.add(key)
         )
-        self.workloads = Workloads(client, cache, self.revisions, platform, link, locks)
+        self.workloads = Workloads(client, cache, self.revisions, platform, runner_client, locks)
         self._writer, self._records = StatusWriter(client, cache), Records(client, cache)
-        self._supervisors: dict[Key, Supervisor] = {}
+        self._supervisors: dict[ObjectKey, Supervisor] = {}
         self.feedback = Feedback(platform.idle_seconds)
         self.queue = WorkQueue(urgent=self._is_urgent)
 
         cache.skills.listeners.append(lambda skill: self.queue.add(key_of(skill)))
-        cache.locator.slices.listeners.append(lambda _: self._recheck(""))
+        cache.address_finder.slices.listeners.append(lambda _: self._recheck(""))
         cache.config_maps.listeners.append(self._config_map_changed)
         for store in (*cache.stores, cache.records):
             if store is not cache.skills:
                 store.listeners.append(partial(self._child_changed, store))
 
-    def _is_urgent(self, key: Key) -> bool:
+    def _is_urgent(self, key: ObjectKey) -> bool:
         """A skill that is in use, or under a person's orders, goes ahead of a sync of thousands."""
         cache = self._cache
         if cache.deployments.of(key) or self.feedback.has_calls(key) or cache.runs.of(key):
@@ -81,7 +83,7 @@ class SkillReconciler:
         for key in self._cache.skills_in(namespace):
             self.queue.add(key)
 
-    def sample(self, key: Key, revision: str, sample: Sample) -> None:
+    def sample(self, key: ObjectKey, revision: str, sample: Sample) -> None:
         """Counts a finished run in the analysis, if it ran on a track that is still compared."""
         status = read_status(skill) if (skill := self._cache.skills.get(*key)) else SkillStatus()
         tracks = {share.track: share for share in status.traffic}
@@ -94,7 +96,7 @@ class SkillReconciler:
             ):
                 self.feedback.sample(key, status.analysis.window, sample)
 
-    async def reconcile(self, key: Key) -> float | None:
+    async def reconcile(self, key: ObjectKey) -> float | None:
         synced = await self._sync.reconcile(key)
         skill = self._cache.skills.get(*key)
         if not skill or "deletionTimestamp" in skill["metadata"]:
@@ -102,7 +104,7 @@ class SkillReconciler:
             return await self._records.retire(key)
         if key not in self._supervisors:
             wake, read_files = partial(self.queue.add, key), partial(self.revisions.files, key[0])
-            self._supervisors[key] = Supervisor(self._link, wake, read_files)
+            self._supervisors[key] = Supervisor(self._runner_client, wake, read_files)
 
         before, unrecorded = self._records.state_of(skill), []
         superseded = self._records.superseded(key, before)
@@ -160,7 +162,7 @@ class SkillReconciler:
         )
         return self.feedback.inform(key, observed, state.window, time.time())
 
-    async def _forget(self, key: Key) -> None:
+    async def _forget(self, key: ObjectKey) -> None:
         if supervisor := self._supervisors.pop(key, None):
             supervisor.close()
         for memory in (self._sources, self.revisions, self._writer):

@@ -7,11 +7,11 @@ from datetime import datetime
 from skill_operator.api import names
 from skill_operator.api.record import KEPT_SECONDS, SkillRecordSpec
 from skill_operator.base.clock import timestamp
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.controller.skills.status import read_command, stored_states
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import (
     RECORD,
     REVISION,
@@ -36,11 +36,11 @@ def _seconds(text: str) -> float:
 
 
 class Records:
-    def __init__(self, client: Client, cache: Cache) -> None:
+    def __init__(self, client: KubeClient, cache: Cache) -> None:
         self._client, self._store, self._revisions = client, cache.records, cache.revisions
-        self._unrecorded_since: dict[Key, float] = {}
+        self._unrecorded_since: dict[ObjectKey, float] = {}
 
-    def _readable(self, key: Key) -> list[tuple[Object, State]]:
+    def _readable(self, key: ObjectKey) -> list[tuple[Object, State]]:
         found = ((body, State.load(body["spec"]["state"])) for body in self._store.of(key))
         return [(body, state) for body, state in found if state]
 
@@ -67,7 +67,7 @@ class Records:
         if state.dump() not in (annotation(skill, names.STATE_ANNOTATION), *stored):
             state.serial += 1
 
-    def damage(self, key: Key, state: State) -> Reason | None:
+    def damage(self, key: ObjectKey, state: State) -> Reason | None:
         """A record that cannot be read may hold stopped code, so the name must not start afresh."""
         for body in self._store.of(key) if not state.stable else ():
             if not State.load(body["spec"]["state"]):
@@ -76,7 +76,7 @@ class Records:
                 return because("RecordUnreadable", message)
         return None
 
-    async def open(self, key: Key, state: State) -> bool:
+    async def open(self, key: ObjectKey, state: State) -> bool:
         """Makes the lineage's record. False means that its watch event has not arrived yet.
 
         Events come in order, so the cache then also holds each record that was restored before.
@@ -95,12 +95,12 @@ class Records:
             await self._client.patch(RECORD, key[0], name, {"metadata": metadata})
         return False
 
-    async def save(self, key: Key, state: State) -> None:
+    async def save(self, key: ObjectKey, state: State) -> None:
         spec = SkillRecordSpec(skill=key[1], state=state.dump()).to_json()
         if (body := self._store.get(key[0], _name(key[1], state))) and body["spec"] != spec:
             await self._write(body, spec)
 
-    def superseded(self, key: Key, state: State) -> list[Object]:
+    def superseded(self, key: ObjectKey, state: State) -> list[Object]:
         """The records that lost to this state. Ask at once, before another is restored."""
         return [body for body, other in self._readable(key) if other.lineage != state.lineage]
 
@@ -109,7 +109,7 @@ class Records:
             await self._client.delete(RECORD, body)
             self._store.remove(body)
 
-    async def retire(self, key: Key) -> float | None:
+    async def retire(self, key: ObjectKey) -> float | None:
         """For a name with no Skill. Returns the seconds until what it left behind expires."""
         now = time.time()
         for body in self._store.of(key):

@@ -5,14 +5,14 @@ import base64
 from dataclasses import replace
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.model import Files, Loaded
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.skills.sync import Synced, read_mapping
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, key_of, version_of
 from skill_operator.loader import restrictions
 from skill_operator.loader.load import load
@@ -52,11 +52,11 @@ def _with_refused_settings(claim: Object, spec: Object, message: str) -> Source:
 
 
 class Sources:
-    def __init__(self, client: Client, cache: Cache, revisions: Revisions) -> None:
+    def __init__(self, client: KubeClient, cache: Cache, revisions: Revisions) -> None:
         self._client, self._cache, self._revisions = client, cache, revisions
-        self._read: dict[Key, tuple[object, Source]] = {}
+        self._read: dict[ObjectKey, tuple[object, Source]] = {}
 
-    def forget(self, key: Key) -> None:
+    def forget(self, key: ObjectKey) -> None:
         self._read.pop(key, None)
 
     async def current(self, skill: Object, synced: Synced) -> Source:

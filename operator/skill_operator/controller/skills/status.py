@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from skill_operator.api import names
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import post_event
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import SKILL, Object, annotation, fingerprint, is_disabled, key_of
 from skill_operator.rollout.model import Command, State
 
@@ -45,11 +45,11 @@ def read_status(skill: Object) -> SkillStatus:
 
 
 class StatusWriter:
-    def __init__(self, client: Client, cache: Cache) -> None:
+    def __init__(self, client: KubeClient, cache: Cache) -> None:
         self._client, self._skills = client, cache.skills
-        self._figures_written: dict[Key, float] = {}
+        self._figures_written: dict[ObjectKey, float] = {}
 
-    def forget(self, key: Key) -> None:
+    def forget(self, key: ObjectKey) -> None:
         self._figures_written.pop(key, None)
 
     async def save_state(self, skill: Object, state: State) -> None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import yaml
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.limits import MAX_DEPTH
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.events import post_event
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, label, version_of
 from skill_operator.kube.store import TRACKING_ANNOTATION
 from skill_operator.rollout.model import Reason, because
@@ -48,12 +48,12 @@ def read_mapping(config_map: Object, name: str) -> Object:
 
 
 class Sync:
-    def __init__(self, client: Client, cache: Cache, orphan_seconds: float) -> None:
+    def __init__(self, client: KubeClient, cache: Cache, orphan_seconds: float) -> None:
         self._client, self._cache, self._orphan_seconds = client, cache, orphan_seconds
-        self._orphans: dict[Key, float] = {}
-        self._done: dict[Key, tuple[object, Reason | None]] = {}
+        self._orphans: dict[ObjectKey, float] = {}
+        self._done: dict[ObjectKey, tuple[object, Reason | None]] = {}
 
-    async def reconcile(self, key: Key) -> Synced:
+    async def reconcile(self, key: ObjectKey) -> Synced:
         claims = [
             body for body in self._cache.config_maps.of(key) if label(body, names.SKILL_LABEL)
         ]
@@ -78,11 +78,11 @@ class Sync:
             warning=f"These ConfigMaps also claim it, but {why}: {others}" if others else None,
         )
 
-    def _inputs(self, key: Key, claim: Object) -> object:
+    def _inputs(self, key: ObjectKey, claim: Object) -> object:
         skill = self._cache.skills.get(*key)
         return version_of(claim), skill and (skill["metadata"]["uid"], skill["spec"])
 
-    async def _orphan(self, key: Key, skill: Object, since: float) -> Synced:
+    async def _orphan(self, key: ObjectKey, skill: Object, since: float) -> Synced:
         """Argo CD deletes a renamed ConfigMap before it makes the next one, so this waits."""
         self._orphans[key] = since
         if time.monotonic() - since >= self._orphan_seconds:
@@ -90,7 +90,7 @@ class Sync:
             self._cache.skills.remove(skill)
         return Synced(orphaned_for=time.monotonic() - since)
 
-    async def _generate(self, key: Key, claim: Object) -> Reason | None:
+    async def _generate(self, key: ObjectKey, claim: Object) -> Reason | None:
         source = {"source": {"configMapRef": {"name": claim["metadata"]["name"]}}}
         annotations = {names.GENERATED_ANNOTATION: "true"}
         # With it, the Skill's health counts toward the Application, which still does not prune it.
@@ -114,7 +114,7 @@ class Sync:
             return problem
         return None
 
-    async def _update(self, key: Key, spec: Object, tracking: str | None) -> None:
+    async def _update(self, key: ObjectKey, spec: Object, tracking: str | None) -> None:
         skill = self._cache.skills.get(*key)
         if not skill or annotation(skill, names.GENERATED_ANNOTATION) != "true":
             return

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 from skill_operator.api.skill import Condition
 from skill_operator.base.clock import timestamp
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import SKILL, Object, key_of
-from skill_operator.kube.store import Follower, Store, slim
+from skill_operator.kube.store import Informer, Store, slim
 
 REASON = "NamespaceNotServed"
 _SWEEP_SECONDS = 10
@@ -28,7 +28,7 @@ def _slim_skill(body: Object) -> Object:
 
 class Unserved:
     def __init__(
-        self, client: Client, namespaces: list[str], is_lost: Callable[[str], bool]
+        self, client: KubeClient, namespaces: list[str], is_lost: Callable[[str], bool]
     ) -> None:
         self._client, self._namespaces, self._is_lost = client, namespaces, is_lost
         self._skills, self._queue = Store(SKILL, shrink=_slim_skill), WorkQueue()
@@ -36,8 +36,8 @@ class Unserved:
 
     async def run(self) -> None:
         if self._namespaces:
-            follower = Follower(self._client, self._skills, "")
-            await asyncio.gather(follower.run(), self._sweep(), self._queue.run(self._tell, 1))
+            informer = Informer(self._client, self._skills, "")
+            await asyncio.gather(informer.run(), self._sweep(), self._queue.run(self._tell, 1))
 
     def _cause(self, namespace: str) -> str | None:
         if namespace not in self._namespaces:
@@ -56,7 +56,7 @@ class Unserved:
             for skill in self._skills:
                 self._consider(skill)
 
-    async def _tell(self, key: Key) -> None:
+    async def _tell(self, key: ObjectKey) -> None:
         skill, cause = self._skills.get(*key), self._cause(key[0])
         if not skill or skill["told"] or not cause:
             return

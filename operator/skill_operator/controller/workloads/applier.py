@@ -4,7 +4,7 @@ from functools import partial
 
 from skill_operator.api import names
 from skill_operator.controller.cache import OWNED_PARTS, Cache, content_print
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.store import Store
 
@@ -23,7 +23,7 @@ def _ours(found: Object, wanted: Object) -> bool:
 
 
 class Applier:
-    def __init__(self, client: Client, cache: Cache) -> None:
+    def __init__(self, client: KubeClient, cache: Cache) -> None:
         self._client, self._stores = client, cache.children
         # The API server fills in defaults, so an object is compared with how it came back.
         self._applied: dict[str, tuple[str, str]] = {}

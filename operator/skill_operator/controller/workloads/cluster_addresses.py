@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skill_operator.api.names import GATEWAY_LABELS, PACKAGES_PORT
 from skill_operator.contract.settings import Peer
-from skill_operator.controller.resources.network import Surroundings
+from skill_operator.controller.resources.network import ClusterAddresses
 from skill_operator.kube.kinds import ENDPOINT_SLICE, Object
 from skill_operator.kube.store import Store, slim
 
@@ -17,7 +17,7 @@ def _slim_slice(body: Object) -> Object:
     return slim(body, addresses=found, ports=ports)
 
 
-class Locator:
+class AddressFinder:
     def __init__(self) -> None:
         self.slices = Store(
             ENDPOINT_SLICE, selector="kubernetes.io/service-name=kubernetes", shrink=_slim_slice
@@ -25,10 +25,10 @@ class Locator:
         resolver = Path("/etc/resolv.conf").read_text()
         self._name_servers = re.findall(r"(?m)^nameserver\s+([0-9a-fA-F.:]+)", resolver)
 
-    def surroundings(self, operator_namespace: str) -> Surroundings:
+    def cluster_addresses(self, operator_namespace: str) -> ClusterAddresses:
         found = self.slices.get("default", "kubernetes") or {"addresses": []}
         peers = [Peer(cidr=ip_network(ip), ports=found["ports"]) for ip in found["addresses"]]
         packages = Peer(
             namespace=operator_namespace, pod_labels=GATEWAY_LABELS, ports=[PACKAGES_PORT]
         )
-        return Surroundings(self._name_servers, peers, [packages])
+        return ClusterAddresses(self._name_servers, peers, [packages])

@@ -5,7 +5,7 @@ import re
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
 from skill_operator.kube.kinds import Object
-from skill_operator.rollout.model import Reason, Seen, because
+from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 _START_SECONDS = 90
 """Calls wait this long for a pod, so a slower start is an outage."""
@@ -27,7 +27,7 @@ def assess(
     fault: Reason | None,
     routed: bool,
     now: float,
-) -> Seen:
+) -> ObservedRevision:
     """`pods` are those of its Deployment. `fault` is what kept its objects from being made."""
     staying = [pod for pod in pods if not pod["leaving"]]
     causes: list[str | None] = []
@@ -39,7 +39,7 @@ def assess(
         causes.append(_last_job_fault(runs))
     if not fault and (cause := next(filter(None, causes), None)):
         fault = pods_fail(revision, cause)
-    return Seen(
+    return ObservedRevision(
         revision,
         replicas=deployment["replicas"] if deployment else 0,
         ready=sum(pod["ready"] or (pod["running"] and not pod["restarts"]) for pod in staying),

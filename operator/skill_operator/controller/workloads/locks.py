@@ -16,8 +16,8 @@ from pathlib import Path
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
 from skill_operator.api.revision import Revision
-from skill_operator.base.object_key import Key
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import REVISION, Object
 from skill_operator.kube.store import Store
 from skill_operator.packages.index import CA_FILE, credentials
@@ -84,10 +84,10 @@ async def _resolve(revision: Revision, index: PackageIndex) -> str:
 class Locks:
     def __init__(
         self,
-        client: Client,
+        client: KubeClient,
         store: Store,
         index: PackageIndex,
-        changed: Callable[[Key], object],
+        changed: Callable[[ObjectKey], object],
     ) -> None:
         self._client, self._store, self._index, self._changed = client, store, index, changed
         self._turns = asyncio.Semaphore(2)

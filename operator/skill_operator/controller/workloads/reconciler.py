@@ -5,9 +5,9 @@ import time
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
-from skill_operator.calls.runner_client import Link, Runner
+from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.events import missing_secret
 from skill_operator.controller.key_rotation import holds_another_key
@@ -22,9 +22,9 @@ from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.health import assess, pods_fail
 from skill_operator.controller.workloads.locks import Locks
 from skill_operator.controller.workloads.upgrades import Upgrades
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import DEPLOYMENT, SKILL, Object, key_of, label, owner_reference
-from skill_operator.rollout.model import Reason, Seen, because
+from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 
 def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Runner:
@@ -41,19 +41,24 @@ def runner_of(pod: Object, revision: Revision, run: Object | None = None) -> Run
 class Workloads:
     def __init__(
         self,
-        client: Client,
+        client: KubeClient,
         cache: Cache,
         revisions: Revisions,
         platform: Platform,
-        link: Link,
+        runner_client: RunnerClient,
         locks: Locks,
     ) -> None:
-        self._cache, self._revisions, self._platform, self._link = cache, revisions, platform, link
+        self._cache, self._revisions, self._platform, self._runner_client = (
+            cache,
+            revisions,
+            platform,
+            runner_client,
+        )
         self._applier, self._locks = Applier(client, cache), locks
         self._client, self._upgrades = client, Upgrades(cache.deployments)
-        self._refusals: dict[Key, dict[str, Reason]] = {}
+        self._refusals: dict[ObjectKey, dict[str, Reason]] = {}
 
-    def present(self, key: Key) -> set[str]:
+    def present(self, key: ObjectKey) -> set[str]:
         """The revisions that have a Deployment, pods or unfinished runs."""
         bodies = self._cache.deployments.of(key) + self._cache.pods.of(key)
         found = [label(body, names.REVISION_LABEL) for body in bodies]
@@ -73,7 +78,7 @@ class Workloads:
                 runners.append(runner_of(pod, revision, run))
         return runners
 
-    def observe(self, revision: Revision, *, routed: bool) -> Seen:
+    def observe(self, revision: Revision, *, routed: bool) -> ObservedRevision:
         key = revision.namespace, revision.skill
         return assess(
             revision,
@@ -85,7 +90,9 @@ class Workloads:
             now=time.time(),
         )
 
-    async def apply(self, key: Key, seen: dict[str, Seen], replicas: dict[str, int]) -> bool:
+    async def apply(
+        self, key: ObjectKey, seen: dict[str, ObservedRevision], replicas: dict[str, int]
+    ) -> bool:
         """False if something must be tried again. If it was refused, `observe` then says why."""
         refusals, done = {}, True
         for name, count in replicas.items():
@@ -121,9 +128,9 @@ class Workloads:
         if not count and existing and revision.mode == "job":
             await self._applier.delete(deployments, existing)
         elif count or existing:
-            template = pod_template(revision, self._platform, self._link.key)
+            template = pod_template(revision, self._platform, self._runner_client.signing_key)
             wanted = self._owned(revision, deployment(revision, template, count))
-            revisions, keys = self._cache.revisions, self._link.keys
+            revisions, keys = self._cache.revisions, self._runner_client.signing_keys
             locked_out = all(
                 pod["leaving"] or holds_another_key(pod, revisions, keys)
                 for pod in self._pods(revision)
@@ -142,7 +149,7 @@ class Workloads:
         if not self._applier.exists(files):
             files["binaryData"] = {"bundle.tar.gz": await self._revisions.bundle(revision)}
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
-        around = self._cache.locator.surroundings(self._platform.namespace)
+        around = self._cache.address_finder.cluster_addresses(self._platform.namespace)
         own = [*network.own_policy(revision, granted, around), *rbac.own_identity(revision), files]
         for wanted in (
             network.shared_policy(revision.namespace, self._platform.namespace),
@@ -158,7 +165,7 @@ class Workloads:
         owner = owner_reference(SKILL, revision.skill, skill["metadata"]["uid"])
         return child | {"metadata": child["metadata"] | {"ownerReferences": [owner]}}
 
-    async def forget(self, key: Key) -> None:
+    async def forget(self, key: ObjectKey) -> None:
         """A finalizer can hold the garbage collector back, and it leaves the shared objects."""
         await self.apply(key, {}, {})
         namespace = key[0]

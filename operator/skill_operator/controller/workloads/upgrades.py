@@ -3,7 +3,7 @@
 import time
 
 from skill_operator.api import names
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.store import Store
 
@@ -15,7 +15,7 @@ _STUCK_SECONDS = 300
 class Upgrades:
     def __init__(self, deployments: Store) -> None:
         self._deployments = deployments
-        self._turns: dict[Key, tuple[str | None, float]] = {}
+        self._turns: dict[ObjectKey, tuple[str | None, float]] = {}
 
     def allow(self, existing: Object | None, wanted: Object, *, urgent: bool = False) -> bool:
         """An `urgent` one takes no turn, since it has no pod that can be called."""
@@ -34,7 +34,7 @@ class Upgrades:
             self._turns.setdefault(key_of(wanted), (template, time.monotonic()))
         return key_of(wanted) in self._turns
 
-    def _under_way(self, key: Key, template: str | None, since: float) -> bool:
+    def _under_way(self, key: ObjectKey, template: str | None, since: float) -> bool:
         found = self._deployments.get(*key)
         # One that a quota blocks starts no pod, and must not keep other teams waiting.
         if not found or found["blocked"]:

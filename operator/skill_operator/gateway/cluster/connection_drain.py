@@ -9,7 +9,7 @@ import asyncio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
-class Farewell:
+class ConnectionDrain:
     def __init__(self, app: ASGIApp) -> None:
         self._app, self._leaving = app, False
 

@@ -13,16 +13,16 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack
 from skill_operator.contract.model import Files
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
 from skill_operator.kube.pods import slim_pod
 from skill_operator.kube.runs import run_store
-from skill_operator.kube.store import Follower, Store, skill_of, slim
+from skill_operator.kube.store import Informer, Store, skill_of, slim
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def _read_status(skill: Object) -> SkillStatus:
 
 
 class Feed:
-    def __init__(self, client: Client, platform: Platform) -> None:
+    def __init__(self, client: KubeClient, platform: Platform) -> None:
         self._client = client
         self.routes = RouteTable(platform.default_namespace, self._read_files)
         self._bundles: OrderedDict[str, bytes] = OrderedDict()
@@ -51,30 +51,30 @@ class Feed:
         self._pods = Store(POD, selector=selector, shrink=slim_pod)
         self._pods.listeners.append(self._pod_changed)
         self.runs = run_store()
-        self._followers = [
-            follower
+        self._informers = [
+            informer
             for store in (self._skills, self._pods, self.runs)
-            for follower in Follower.for_each(client, store, platform.namespaces)
+            for informer in Informer.for_each(client, store, platform.namespaces)
         ]
-        self._unapplied: set[Key] = set()
+        self._unapplied: set[ObjectKey] = set()
         """Skills whose revisions the API server has failed to send."""
 
     def stale_seconds(self) -> float:
-        return max(follower.stale_seconds for follower in self._followers)
+        return max(informer.stale_seconds for informer in self._informers)
 
     async def run(self) -> None:
-        watches = (follower.run() for follower in self._followers)
+        watches = (informer.run() for informer in self._informers)
         await asyncio.gather(self._queue.run(self._apply, workers=8), *watches)
 
     async def synced(self) -> None:
-        for follower in self._followers:
-            await follower.synced.wait()
+        for informer in self._informers:
+            await informer.synced.wait()
         # A passing failure is waited out, so that no skill is missing when the calls begin.
         deadline = time.monotonic() + _START_PATIENCE_SECONDS
         while len(self._queue) or (self._unapplied and time.monotonic() < deadline):
             await asyncio.sleep(0.05)
 
-    async def _apply(self, key: Key) -> None:
+    async def _apply(self, key: ObjectKey) -> None:
         skill, old = self._skills.get(*key), self.routes.get(key)
         self._unapplied.discard(key)
         if not skill or "deletionTimestamp" in skill["metadata"]:

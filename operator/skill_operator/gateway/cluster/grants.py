@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from skill_operator.api import names
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.stages.access import Caller
-from skill_operator.kube.client import Client
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import ROLE, ROLE_BINDING, Kind, Object, key_of
-from skill_operator.kube.store import Follower, Store, slim
+from skill_operator.kube.store import Informer, Store, slim
 
 _CLUSTER_ROLE = Kind(ROLE.api_version, "ClusterRole", "clusterroles", namespaced=False)
 _CLUSTER_ROLE_BINDING = Kind(
@@ -49,34 +49,34 @@ def _slim_binding(body: Object) -> Object:
 
 
 class Grants:
-    def __init__(self, client: Client, namespaces: list[str]) -> None:
+    def __init__(self, client: KubeClient, namespaces: list[str]) -> None:
         self._roles = {k.name: Store(k, shrink=_slim_role) for k in (ROLE, _CLUSTER_ROLE)}
         self._bindings = [
             Store(kind, shrink=_slim_binding) for kind in (ROLE_BINDING, _CLUSTER_ROLE_BINDING)
         ]
-        self._followers = [
-            follower
+        self._informers = [
+            informer
             for store in (*self._roles.values(), *self._bindings)
-            for follower in Follower.for_each(
+            for informer in Informer.for_each(
                 client, store, namespaces if store.kind.namespaced else []
             )
         ]
 
     async def run(self) -> None:
-        await asyncio.gather(*(follower.run() for follower in self._followers))
+        await asyncio.gather(*(informer.run() for informer in self._informers))
 
-    async def of(self, caller: Caller, namespaces: set[str]) -> set[Key]:
+    async def of(self, caller: Caller, namespaces: set[str]) -> set[ObjectKey]:
         """Each namespace and skill that a binding gives the caller. An empty part means all."""
         try:
             async with asyncio.timeout(_SYNC_SECONDS):
-                for follower in self._followers:
-                    if not follower.namespace or follower.namespace in namespaces:
-                        await follower.synced.wait()
+                for informer in self._informers:
+                    if not informer.namespace or informer.namespace in namespaces:
+                        await informer.synced.wait()
         except TimeoutError:
             raise Failure("unavailable", "the gateway cannot read RBAC's roles now") from None
         return set(self._granted({("User", caller.name), *(("Group", g) for g in caller.groups)}))
 
-    def _granted(self, subjects: set[tuple[str, str]]) -> Iterator[Key]:
+    def _granted(self, subjects: set[tuple[str, str]]) -> Iterator[ObjectKey]:
         for store in self._bindings:
             for binding in store:
                 if not subjects.isdisjoint(binding["subjects"]):

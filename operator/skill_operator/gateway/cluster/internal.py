@@ -12,12 +12,12 @@ from starlette.routing import Route
 
 from skill_operator.base.signing import feedback_authorization
 from skill_operator.calls.meter import Meter
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 
 
-def internal_application(meter: Meter, link: Link, pod: str) -> Starlette:
+def internal_application(meter: Meter, runner_client: RunnerClient, pod: str) -> Starlette:
     def is_genuine(offered: bytes) -> bool:
-        accepted = (feedback_authorization(key, pod).encode() for key in link.keys)
+        accepted = (feedback_authorization(key, pod).encode() for key in runner_client.signing_keys)
         return any(hmac.compare_digest(offered, each) for each in accepted)
 
     async def lines(offered: bytes) -> AsyncIterator[str]:

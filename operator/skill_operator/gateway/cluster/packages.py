@@ -18,18 +18,18 @@ from starlette.routing import Route
 from yarl import URL
 
 from skill_operator.api.platform import PackageIndex
-from skill_operator.calls.runner_client import Link
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.packages.index import CA_FILE, credentials, signature_of
 
 log = logging.getLogger(__name__)
 
 
-def packages_application(link: Link, index: PackageIndex) -> Starlette:
+def packages_application(runner_client: RunnerClient, index: PackageIndex) -> Starlette:
     async def relay(request: Request) -> Response:
         try:
             _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
             url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
-            accepted = (signature_of(key, url).encode() for key in link.keys)
+            accepted = (signature_of(key, url).encode() for key in runner_client.signing_keys)
             genuine = any(hmac.compare_digest(signature.encode(), each) for each in accepted)
         except ValueError:
             genuine = False

@@ -14,11 +14,11 @@ from typing import Any, Generic, TypeVar
 
 from skill_operator.api import names
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.sign_ins import SignIns
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
 
 T = TypeVar("T")
@@ -112,7 +112,7 @@ def _looks_current(token: str) -> bool:
 
 
 class Reviews:
-    def __init__(self, client: Client, grants: Grants) -> None:
+    def __init__(self, client: KubeClient, grants: Grants) -> None:
         self._client, self._grants, self._sign_ins = client, grants, SignIns()
         self._tokens: Answers[tuple[Caller, float] | None] = Answers()
         self._access: Answers[bool] = Answers()
@@ -133,11 +133,11 @@ class Reviews:
             raise Failure("unauthenticated", message)
         return known[0]
 
-    async def may_invoke(self, caller: Caller, skill: Key) -> bool:
+    async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:
         # One review settles a whole namespace for most callers.
         return await self._allowed(caller, skill[0], "") or await self._allowed(caller, *skill)
 
-    async def invocable(self, caller: Caller, skills: list[Key]) -> set[Key]:
+    async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
         """Makes one review for the cluster, and one for each place that a binding grants."""
         if await self._allowed(caller, "", ""):
             return set(skills)
@@ -148,8 +148,8 @@ class Reviews:
         named = {skill for skill in skills if skill in granted or ("", skill[1]) in granted}
         return found | await self._confirmed(caller, named - found)
 
-    async def _confirmed(self, caller: Caller, places: set[Key]) -> set[Key]:
-        asked, confirmed = list(places), set[Key]()
+    async def _confirmed(self, caller: Caller, places: set[ObjectKey]) -> set[ObjectKey]:
+        asked, confirmed = list(places), set[ObjectKey]()
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
             answers = await asyncio.gather(*(self._allowed(caller, *place) for place in batch))

@@ -8,11 +8,11 @@ from weakref import WeakValueDictionary
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
 
@@ -44,19 +44,19 @@ def _stored() -> Iterator[None]:
 
 
 class SkillRuns:
-    def __init__(self, client: Client, store: Store, limits: RunLimits) -> None:
+    def __init__(self, client: KubeClient, store: Store, limits: RunLimits) -> None:
         self._client, self._store, self._limits = client, store, limits
         self._creating: list[Usage] = []
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self._readers: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._followers: dict[Key, set[asyncio.Event]] = {}
+        self._informers: dict[ObjectKey, set[asyncio.Event]] = {}
         store.listeners.append(self._changed)
 
     def _changed(self, body: Object) -> None:
-        for news in self._followers.get(key_of(body), ()):
+        for news in self._informers.get(key_of(body), ()):
             news.set()
 
-    async def submit(self, key: Key, spec: SkillRunSpec, call: Call) -> Run:
+    async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
         assert spec.origin
         idempotent = bool(spec.origin.idempotent)
         # The API server is asked, not the cache: a repeat must never hear that nothing ran.
@@ -78,18 +78,18 @@ class SkillRuns:
         self._store.put(body)
         return _run(body)
 
-    async def read(self, key: Key, call: Call) -> Run | None:
+    async def read(self, key: ObjectKey, call: Call) -> Run | None:
         body = await self._get(key, call)
         return _run(body) if body else None
 
-    async def _repeated(self, key: Key, spec: SkillRunSpec, call: Call) -> Run | None:
+    async def _repeated(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run | None:
         if not (body := await self._get(key, call)):
             return None
         first = SkillRunSpec.model_validate(body["spec"], extra="ignore")
         check_repeat(request_digest(first) if first.origin else None, spec)
         return _run(body)
 
-    async def _get(self, key: Key, call: Call) -> Object | None:
+    async def _get(self, key: ObjectKey, call: Call) -> Object | None:
         """Reads take turns, since each may be 1.5 MiB, and one caller's cannot fill the line."""
         caller = call.caller.name if call.caller else ""
         async with (
@@ -102,13 +102,13 @@ class SkillRuns:
             self._store.put(body)
         return body
 
-    async def cancel(self, key: Key) -> None:
+    async def cancel(self, key: ObjectKey) -> None:
         with _stored():
             await self._client.patch(RUN, *key, {"spec": {"cancel": True}})
 
-    async def follow(self, key: Key) -> AsyncIterator[SkillRunStatus]:
+    async def follow(self, key: ObjectKey) -> AsyncIterator[SkillRunStatus]:
         news = asyncio.Event()
-        self._followers.setdefault(key, set()).add(news)
+        self._informers.setdefault(key, set()).add(news)
         try:
             while run := self._store.get(*key):
                 news.clear()
@@ -117,6 +117,6 @@ class SkillRuns:
                     return
                 await news.wait()
         finally:
-            self._followers[key].remove(news)
-            if not self._followers[key]:
-                del self._followers[key]
+            self._informers[key].remove(news)
+            if not self._informers[key]:
+                del self._informers[key]

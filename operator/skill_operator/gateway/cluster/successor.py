@@ -9,7 +9,7 @@ import time
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD, key_of
 from skill_operator.kube.pods import slim_pod
 
@@ -18,7 +18,7 @@ _CREATE_SECONDS = 10
 """With no other pod after this long, the gateways were scaled to zero."""
 
 
-async def wait_for_successor(client: Client, platform: Platform) -> None:
+async def wait_for_successor(client: KubeClient, platform: Platform) -> None:
     namespace, own_name = platform.namespace, platform.pod
     began, waited = time.monotonic(), False
     with contextlib.suppress(TimeoutError):

@@ -13,14 +13,14 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.catalog.search.finder import Finder
+from skill_operator.catalog.search.finder import SkillSearch
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.events import as_events
@@ -60,13 +60,13 @@ async def no_such_route(request: Request, error: Exception) -> Response:
 
 
 class HttpFront:
-    def __init__(self, pipeline: Pipeline, finder: Finder | None = None) -> None:
-        self.pipeline, self.finder = pipeline, finder or Finder()
+    def __init__(self, pipeline: Pipeline, finder: SkillSearch | None = None) -> None:
+        self.pipeline, self.finder = pipeline, finder or SkillSearch()
         self._routes, self.bundles = pipeline.routes, Bundles(pipeline.routes)
         self._names = functions.FunctionNames(self._routes)
         self._routes.listeners.append(self._route_changed)
 
-    def _route_changed(self, key: Key) -> None:
+    def _route_changed(self, key: ObjectKey) -> None:
         if not self._routes.get(key):
             self.finder.forget(key)
 

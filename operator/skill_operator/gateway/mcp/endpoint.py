@@ -26,7 +26,7 @@ _MAX_WEIGHT = 4 * 2**20
 _SDK_COPIES = 3
 
 
-class Door:
+class McpEndpoint:
     def __init__(self, front: HttpFront, max_tools: int) -> None:
         self._front, self._max_tools = front, max_tools
         self._loading: asyncio.Task[Transport] | None = None

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from mcp import types
 
 from skill_operator.base.errors import Failure
-from skill_operator.base.object_key import Key
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Target
@@ -24,7 +24,7 @@ class GetSkillParams(types.RequestParams):
     uri: str
 
 
-def uri(key: Key, path: str = agent_skills.DOCUMENT) -> str:
+def uri(key: ObjectKey, path: str = agent_skills.DOCUMENT) -> str:
     return f"skill://{key[0]}/{key[1]}/{quote(path)}"
 
 
@@ -39,7 +39,7 @@ def contents(
     return types.BlobResourceContents(uri=uri, mime_type=kind, blob=call.splices.base64(data))
 
 
-class Resources:
+class SkillResources:
     def __init__(self, front: HttpFront) -> None:
         self._pipeline, self._bundles = front.pipeline, front.bundles
 
@@ -78,7 +78,7 @@ class Resources:
             raise Failure("not_found", f"{key[1]} has no file {path[:200]!r}")
         return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
 
-    async def _located(self, call: Call, uri: str) -> tuple[Key, Target, str]:
+    async def _located(self, call: Call, uri: str) -> tuple[ObjectKey, Target, str]:
         if not (parts := re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)):
             raise Failure("not_found", "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
         call.key = parts[1], parts[2]
@@ -87,7 +87,7 @@ class Resources:
 
     async def _page(
         self, call: Call, cursor: str | None
-    ) -> tuple[dict[Key, Target], dict[str, str]]:
+    ) -> tuple[dict[ObjectKey, Target], dict[str, str]]:
         """The cursor is the last skill given, which means the same to every gateway."""
         skills = agent_skills.among(await self._pipeline.visible(call), call)
         after = tuple((cursor or "").split("/"))
@@ -95,7 +95,7 @@ class Resources:
         more = {"nextCursor": "/".join(keys[_PAGE - 1])} if len(keys) > _PAGE else {}
         return {key: skills[key] for key in keys[:_PAGE]}, more
 
-    async def _entry(self, call: Call, key: Key, target: Target) -> dict[str, Any]:
+    async def _entry(self, call: Call, key: ObjectKey, target: Target) -> dict[str, Any]:
         manifest = await agent_skills.manifest(self._bundles, call, target)
         resources = [
             {"uri": uri(key, path), "digest": digest, "size": size}

@@ -18,7 +18,7 @@ from skill_operator.gateway.mcp import confirmation, protocol, reading, results,
 from skill_operator.gateway.mcp.calls import Calls
 from skill_operator.gateway.mcp.changes import Changes, Lists
 from skill_operator.gateway.mcp.protocol import Context
-from skill_operator.gateway.mcp.resources import GetSkillParams, Resources
+from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.splices import McpCall
 
 _BUILT_IN = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
@@ -30,7 +30,7 @@ class McpFront:
         self._pipeline, self._routes = front.pipeline, front.pipeline.routes
         self.calls, self.changes = Calls(front.pipeline), Changes(front.pipeline, self._lists)
         self.server = protocol.SkillServer()
-        resources, paged = Resources(front), types.PaginatedRequestParams
+        resources, paged = SkillResources(front), types.PaginatedRequestParams
         add = self.server.add_request_handler
         add("tools/call", types.CallToolRequestParams, self._call_tool)
         add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CallError
-from ..launch.process import Process
+from ..launch.process import CallProcess
 from ..sandbox import process_tree
 from .workspace import remove
 
@@ -27,7 +27,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @dataclass(eq=False)
 class _Watched:
-    process: Process
+    process: CallProcess
     workspace: Path
     next_look: float
     stopping: threading.Lock = field(default_factory=threading.Lock)
@@ -40,7 +40,7 @@ class DiskMonitor:
         self._wanted = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def watch(self, process: Process, workspace: Path) -> Process:
+    def watch(self, process: CallProcess, workspace: Path) -> CallProcess:
         """Watches the process until it is closed, and returns it."""
         call = _Watched(process, workspace, time.monotonic() + _gap(self._limit))
         self._calls.add(call)

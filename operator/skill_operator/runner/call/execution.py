@@ -11,11 +11,11 @@ from .. import json_text
 from ..errors import CallError, Problem, advice
 from ..inside import CALL_HEADERS, UNCAUGHT
 from ..json_text import Text
-from ..launch.process import Process
+from ..launch.process import CallProcess
 from ..log import log
-from ..revision import Revision
+from ..revision import PreparedRevision
 from . import flags, script, script_reply, stdout
-from .watch import Client, Watch
+from .watch import Requester, Watch
 
 TRANSIENT = 75
 BACKOFF_SECONDS = (0.2, 0.8)
@@ -25,8 +25,10 @@ NODE_CRASH = re.compile(r"\nNode\.js v[\d.]+$")
 PYTHON_OUT_OF_MEMORY = re.compile(r"^[\w.]*MemoryError\b.*\Z", re.MULTILINE)
 
 
-class Call:
-    def __init__(self, revision: Revision, headers: dict[str, str], client: Client) -> None:
+class Execution:
+    def __init__(
+        self, revision: PreparedRevision, headers: dict[str, str], client: Requester
+    ) -> None:
         self._revision, self._client = revision, client
         self._wants_logs = headers.get("x-skill-logs") == "1"
         self._variables = {
@@ -138,7 +140,7 @@ class Call:
             process = self._revision.start_entrypoint(workspace, self._secrets, self._variables)
             return self._watch(process, body)
 
-    def _watch(self, process: Process, stdin: bytes) -> int:
+    def _watch(self, process: CallProcess, stdin: bytes) -> int:
         config = self._revision.config
         with process:
             watch = Watch(process, config.timeout_seconds, config.memory_bytes, self._client)

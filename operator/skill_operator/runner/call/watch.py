@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import OUTPUT_LIMIT, CallError, too_large
-from ..launch.process import Process
+from ..launch.process import CallProcess
 from ..sandbox import process_tree
 from ..server.connection import Disconnected
 from . import stdout
@@ -20,7 +20,7 @@ FASTEST_GROWTH = 8 << 30
 SHORTEST_GAP, LONGEST_GAP = 0.002, 0.025
 
 
-class Client(NamedTuple):
+class Requester(NamedTuple):
     """Whoever waits for a call: `events` on `fd` cancel it."""
 
     fd: int
@@ -28,7 +28,7 @@ class Client(NamedTuple):
     progress: Callable[[bytes], None] | None
 
     @classmethod
-    def until_readable(cls, fd: int, progress: Callable[[bytes], None]) -> "Client":
+    def until_readable(cls, fd: int, progress: Callable[[bytes], None]) -> "Requester":
         return cls(fd, select.POLLIN, progress)
 
     def pause(self, seconds: float) -> None:
@@ -40,7 +40,11 @@ class Client(NamedTuple):
 
 class Watch:
     def __init__(
-        self, process: Process, seconds: float, memory_bytes: int, client: Client | None = None
+        self,
+        process: CallProcess,
+        seconds: float,
+        memory_bytes: int,
+        client: Requester | None = None,
     ) -> None:
         self.stdout, self.stderr = bytearray(), bytearray()
         self._process, self._seconds, self._memory_bytes = process, seconds, memory_bytes
@@ -74,7 +78,7 @@ class Watch:
         self.wait()
         return self._status()
 
-    def begin_again(self, seconds: float, client: Client) -> None:
+    def begin_again(self, seconds: float, client: Requester) -> None:
         """For a worker's next call, after `ended`."""
         self.stdout, self.stderr, self._reported = bytearray(), bytearray(), 0
         self._open = {fd: self.stdout if fd == self._stdout else self.stderr for fd in self._open}

@@ -16,10 +16,10 @@ _NATIVE_STATE = ("torch", "tensorflow", "jax", "grpc", "polars")
 _HARMLESS_READERS = ("site", "sysconfig")
 
 
-class Witness:
+class ImportTracker:
     """Watches the imports in its `with` block."""
 
-    def __enter__(self) -> Witness:
+    def __enter__(self) -> ImportTracker:
         self._read: set[str] = set()
         self._descriptors = _descriptors()
         self._lookup = lookup = type(os.environ).__getitem__

@@ -32,7 +32,7 @@ def main(file: str, path: list[str]) -> None:
     sys.argv[:] = [file]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     before = sys.path[:]
-    with freshness.Witness() as witness:
+    with freshness.ImportTracker() as witness:
         problems = Imports(file, path).problems
     obstacle = witness.obstacle()
     if names := entrypoint.shadowed(path):

@@ -15,12 +15,12 @@ from ..errors import CallError, Problem
 from ..inside import NUMBER
 from ..log import log
 from ..sandbox import Sandbox, process_tree
-from .process import Process
+from .process import CallProcess
 
 IMPORT_SECONDS = 120
 FORK_SECONDS = 10
 
-Launch = Callable[[Path, dict[str, str], socket.socket], Process]
+Launch = Callable[[Path, dict[str, str], socket.socket], CallProcess]
 
 
 def _receive(channel: socket.socket, size: int) -> bytes:
@@ -33,7 +33,7 @@ def _receive(channel: socket.socket, size: int) -> bytes:
 
 
 def greeted(
-    process: Process, channel: socket.socket, memory_bytes: int
+    process: CallProcess, channel: socket.socket, memory_bytes: int
 ) -> tuple[Watch, list[Problem], str | None]:
     """Wait for a warm parent or a worker to load its imports, and to say what stands in the way."""
     watch = Watch(process, IMPORT_SECONDS, memory_bytes)
@@ -58,7 +58,7 @@ class WarmParent:
         self._lock = threading.Lock()
         self._resources = ExitStack()
         self._secrets: dict[str, str] | None = None  # those of the parent, if one is running
-        self._spare: Process | None = None
+        self._spare: CallProcess | None = None
         self._forks = True
 
     def start(self, secrets: dict[str, str]) -> list[Problem]:
@@ -81,7 +81,7 @@ class WarmParent:
 
     def fork(
         self, workspace: Path, cwd: Path, secrets: dict[str, str], variables: dict[str, str]
-    ) -> Process | None:
+    ) -> CallProcess | None:
         """Start a call, or return None if it has to be spawned."""
         if not (process := self._take(secrets)):
             return None
@@ -98,7 +98,7 @@ class WarmParent:
             raise
         return process
 
-    def _take(self, secrets: dict[str, str]) -> Process | None:
+    def _take(self, secrets: dict[str, str]) -> CallProcess | None:
         """The child that was ordered ahead of time, which is waiting for its job."""
         with self._lock:
             for _ in range(2):
@@ -123,7 +123,7 @@ class WarmParent:
             return None
 
     def _order(self) -> None:
-        spare = Process()
+        spare = CallProcess()
         try:
             socket.send_fds(self._channel, [b"!"], [spare.far_exit.fileno()])
         except OSError:

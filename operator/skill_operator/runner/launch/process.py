@@ -16,11 +16,11 @@ from ..inside import NUMBER
 from ..sandbox import Sandbox, SharedMemory, process_tree
 
 _PR_SET_CHILD_SUBREAPER = 36
-_live: dict[int, "Process"] = {}
+_live: dict[int, "CallProcess"] = {}
 _lock = threading.RLock()  # so that no child is reaped before it is in `_live`
 
 
-class Process:
+class CallProcess:
     """Leaving the `with` block kills the process and all that it started."""
 
     def __init__(self, forks_calls: bool = False) -> None:
@@ -95,7 +95,7 @@ def spawn(
     workspace: Path,
     channel: socket.socket | None = None,
     forks_calls: bool = False,
-) -> Process:
+) -> CallProcess:
     """Run a command. A `channel` becomes its descriptor 3."""
 
     def become() -> NoReturn:
@@ -110,7 +110,7 @@ def spawn(
         finally:
             os._exit(127)
 
-    process = Process(forks_calls)
+    process = CallProcess(forks_calls)
     try:
         if sandbox:
             process.own(workspace, sandbox)
@@ -128,7 +128,7 @@ def spawn(
     return process
 
 
-def _detach(process: Process, cwd: Path) -> None:
+def _detach(process: CallProcess, cwd: Path) -> None:
     os.setsid()
     for number, pipe in enumerate(process.far_pipes):
         os.dup2(pipe.fileno(), number)

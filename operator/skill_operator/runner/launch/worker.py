@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import ExitStack, suppress
 
-from ..call.watch import Client
+from ..call.watch import Requester
 from ..call.workspace import Workspaces
 from ..errors import Problem
 from ..inside import NUMBER
@@ -44,7 +44,7 @@ class Worker:
         return problems
 
     def run(
-        self, body: bytes, secrets: dict[str, str], variables: dict[str, str], client: Client
+        self, body: bytes, secrets: dict[str, str], variables: dict[str, str], client: Requester
     ) -> tuple[int, bytearray, bytearray]:
         """The call's exit status, its stdout and its stderr.
 
@@ -68,7 +68,7 @@ class Worker:
                 if status not in _SURVIVABLE:
                     self._stop()
 
-    def _exchange(self, job: bytes, client: Client) -> int:
+    def _exchange(self, job: bytes, client: Requester) -> int:
         watch = self._watch
         watch.begin_again(self._seconds, client)
         with suppress(ConnectionError):

@@ -19,7 +19,7 @@ LINGER_MILLISECONDS = 200  # a busy connection keeps its thread from one request
 LINGERING_THREADS = 64
 
 
-class Server:
+class HttpServer:
     def __init__(self, listener: socket.socket, answer: Callable[[Connection], None]) -> None:
         self._listener, self._answer = listener, answer
         # Half of the descriptors are left for calls.

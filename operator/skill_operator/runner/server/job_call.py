@@ -4,16 +4,16 @@ import os
 import threading
 from collections.abc import Iterator
 
-from ..call.execution import Call
-from ..call.watch import Client
+from ..call.execution import Execution
+from ..call.watch import Requester
 from ..json_text import Text
-from ..revision import Revision
+from ..revision import PreparedRevision
 from .connection import Disconnected, json_line
-from .slots import NotStarted, Slots
+from .slots import SlotRefused, Slots
 
 
 class OnlyCall:
-    def __init__(self, revision: Revision, slots: Slots) -> None:
+    def __init__(self, revision: PreparedRevision, slots: Slots) -> None:
         self._revision, self._slots = revision, slots
         self._changed = threading.Condition()
         self._started = False
@@ -52,11 +52,13 @@ class OnlyCall:
             self._changed.notify_all()
 
     def _run(self, body: bytes, headers: dict[str, str]) -> None:
-        call = Call(self._revision, headers, Client.until_readable(self._interrupted, self._report))
+        call = Execution(
+            self._revision, headers, Requester.until_readable(self._interrupted, self._report)
+        )
         try:
             with self._slots.hold(lambda: False):
                 result = call.run(body)
-        except (Disconnected, NotStarted):
+        except (Disconnected, SlotRefused):
             message = "The pod was stopped before the call finished."
             error = {"kind": "interrupted", "code": None, "message": message}
             result = json_line({"error": error, "seconds": call.seconds()})

@@ -6,20 +6,20 @@ import time
 from collections.abc import Callable
 
 from .. import syntax
-from ..call.execution import Call
-from ..call.watch import Client
+from ..call.execution import Execution
+from ..call.watch import Requester
 from ..json_text import Text
-from ..revision import Revision
+from ..revision import PreparedRevision
 from .connection import HANGUP, JSON_LINES, Connection
 from .job_call import OnlyCall
-from .slots import NotStarted, Slots
+from .slots import SlotRefused, Slots
 
 LARGE_RESULT = 256 << 10
 
 
 class Routes:
     def __init__(
-        self, revision: Revision, token_hash: str, once: bool, leave: Callable[[], None]
+        self, revision: PreparedRevision, token_hash: str, once: bool, leave: Callable[[], None]
     ) -> None:
         self._revision, self._token_hash, self._leave = revision, token_hash.lower(), leave
         self._slots = Slots(revision.config.slots, sealed=revision.config.exclusive)
@@ -88,7 +88,7 @@ class Routes:
                 _finish(connection, self._attach(self._only, connection, streaming), streaming)
             else:
                 self._run(connection, streaming)
-        except NotStarted as refusal:
+        except SlotRefused as refusal:
             connection.reply(503, {"message": str(refusal)})
         finally:
             self._calling.discard(connection)
@@ -99,8 +99,8 @@ class Routes:
             if streaming:
                 connection.start_stream()
             progress = connection.stream if streaming else None
-            client = Client(connection.socket.fileno(), HANGUP, progress)
-            result = Call(self._revision, connection.headers, client).run(body)
+            client = Requester(connection.socket.fileno(), HANGUP, progress)
+            result = Execution(self._revision, connection.headers, client).run(body)
             if len(result) > LARGE_RESULT:
                 # It keeps its slot, so that results cannot pile up behind slow readers.
                 _finish(connection, result, streaming)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-class NotStarted(Exception):
+class SlotRefused(Exception):
     """The call did not run, so it is safe to send it elsewhere."""
 
 
@@ -42,7 +42,7 @@ class Slots:
 
     def check_open(self) -> None:
         if self.draining or self._sealed:
-            raise NotStarted("The runner is " + ("draining." if self.draining else "sealed."))
+            raise SlotRefused("The runner is " + ("draining." if self.draining else "sealed."))
 
     def _acquire(self, gone: Callable[[], bool]) -> None:
         with self._lock:
@@ -51,13 +51,13 @@ class Slots:
                 self._running += 1
                 return
             if len(self._queue) >= 4 * self._count + 16:
-                raise NotStarted("The runner's queue is full.")
+                raise SlotRefused("The runner's queue is full.")
             self._queue.append(turn := threading.Event())
         try:
             while True:
                 turn.wait(0.25)
                 if gone():
-                    raise NotStarted("The caller left.")
+                    raise SlotRefused("The caller left.")
                 with self._lock:
                     turn.clear()
                     self.check_open()

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from skill_operator.catalog.search.embeddings import Meanings
-from skill_operator.catalog.search.finder import Finder
+from skill_operator.catalog.search.embeddings import EmbeddingIndex
+from skill_operator.catalog.search.finder import SkillSearch
 
 SKILLS = {
     "loan": "Computes the monthly payments of a loan.",
@@ -38,11 +38,11 @@ async def found(finder, request, skills=SKILLS, limit=5):
     ],
 )
 async def test_keywords(asked, expected):
-    assert await found(Finder(), asked) == expected
+    assert await found(SkillSearch(), asked) == expected
 
 
 async def test_better_matches_that_a_caller_cannot_see_take_no_place():
-    finder, mine = Finder(), {"mine": "A loan, among many other words."}
+    finder, mine = SkillSearch(), {"mine": "A loan, among many other words."}
     theirs = {f"theirs-{number}": "loan" for number in range(20)}
     assert "mine" not in await found(finder, "loan", theirs | mine)
     assert await found(finder, "loan", mine) == ["mine"]
@@ -63,7 +63,7 @@ class Model:
 
 async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_again():
     model = Model()
-    finder = Finder(Meanings(model, patience=60))
+    finder = SkillSearch(EmbeddingIndex(model, patience=60))
     assert await found(finder, "mortgage", limit=1) == ["loan"]
     model.seen.clear()
     edited = SKILLS | {"loan": "Bakes bread.", "tax": "Grants a loan."}
@@ -85,19 +85,19 @@ def gives(row):
 )
 async def test_a_failing_model_leaves_keywords_and_is_used_again_once_it_works(fault):
     model = Model()
-    meanings = Meanings(model, patience=0.05, pause=0)
-    await meanings.learn(SKILLS.values())
-    finder = Finder(meanings)
+    embedding_index = EmbeddingIndex(model, patience=0.05, pause=0)
+    await embedding_index.learn(SKILLS.values())
+    finder = SkillSearch(embedding_index)
     model.fault = fault
     assert await found(finder, "loan") == ["loan"]
-    assert meanings.fault
+    assert embedding_index.fault
     model.fault = None
     assert await found(finder, "mortgage", limit=1) == ["loan"]
 
 
 async def test_a_failed_model_is_not_asked_on_every_search():
     model = Model()
-    model.fault, finder = refuses, Finder(Meanings(model, patience=60))
+    model.fault, finder = refuses, SkillSearch(EmbeddingIndex(model, patience=60))
     await found(finder, "loan")
     model.seen.clear()
     assert await found(finder, "loan") == ["loan"]

@@ -10,7 +10,7 @@ import pytest
 
 from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import Link, Runner
+from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.controller.workloads.health import assess
@@ -75,17 +75,19 @@ async def test_results_that_are_too_large_are_never_parsed():
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1") as server:
-        link, port = Link(b"key"), server.sockets[0].getsockname()[1]
+        runner_client, port = RunnerClient(b"key"), server.sockets[0].getsockname()[1]
         runner = Runner("pod", revision(), f"127.0.0.1:{port}", ready=True)
         run = SkillRunSpec(skill="skill"), SkillRunStatus()
         tracemalloc.start()
         try:
-            attached = [Attachment("uid", link, runner, *run, lambda: None) for _ in range(12)]
+            attached = [
+                Attachment("uid", runner_client, runner, *run, lambda: None) for _ in range(12)
+            ]
             await asyncio.gather(*(each.task for each in attached))
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-            await link.aclose()
+            await runner_client.aclose()
     assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
     assert peak < 12 * 10 * MAX_OUTPUT  # parsed, each takes 90 MiB
 

@@ -53,7 +53,7 @@ def test_past_the_limit_an_idle_connection_is_told_that_nothing_started(connect,
     monkeypatch.setattr(http_server, "LINGER_MILLISECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(
-            target=http_server.Server(listener, answer).serve_forever, daemon=True
+            target=http_server.HttpServer(listener, answer).serve_forever, daemon=True
         ).start()
         runner, clients = SimpleNamespace(port=listener.getsockname()[1]), []
         while not (closed := select.select(clients, [], [], 0)[0]):

@@ -12,7 +12,7 @@ import aiohttp
 from skill_operator.api import names
 from skill_operator.cli.clients.cluster import Tokens, gateway_session
 from skill_operator.kube import kinds
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, label
 
 _OLDEST_MINOR = 30
@@ -36,8 +36,8 @@ class Finding(NamedTuple):
     message: str
 
 
-class Examination:
-    def __init__(self, client: Client, operator_namespace: str, namespace: str) -> None:
+class ClusterChecks:
+    def __init__(self, client: KubeClient, operator_namespace: str, namespace: str) -> None:
         self._client, self._home, self._namespace = client, operator_namespace, namespace
 
     async def findings(self, probe: bool) -> AsyncIterator[Finding]:

@@ -9,7 +9,7 @@ from skill_operator.cli.output import FAILED, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.cli.commands.doctor.checks import Finding
-    from skill_operator.kube.client import Client
+    from skill_operator.kube.client import KubeClient
 
 
 def doctor(
@@ -23,14 +23,14 @@ def doctor(
 ) -> None:
     """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""
     from skill_operator.cli.clients.cluster import on_cluster
-    from skill_operator.cli.commands.doctor.checks import Examination
+    from skill_operator.cli.commands.doctor.checks import ClusterChecks
     from skill_operator.cli.commands.doctor.install_checks import InstallChecks
 
-    async def work(client: "Client") -> list["Finding"]:
+    async def work(client: "KubeClient") -> list["Finding"]:
         findings = []
-        examination = Examination(client, operator_namespace, namespace or client.namespace)
+        cluster_checks = ClusterChecks(client, operator_namespace, namespace or client.namespace)
         install = InstallChecks(client, operator_namespace)
-        for checks in (examination.findings(probe), install.findings()):
+        for checks in (cluster_checks.findings(probe), install.findings()):
             async for found in checks:
                 findings.append(found)
                 if not as_json:

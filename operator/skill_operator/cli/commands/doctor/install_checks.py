@@ -10,7 +10,7 @@ from skill_operator.base.signing import feedback_authorization
 from skill_operator.cli.commands.doctor.checks import Finding
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.kube import kinds
-from skill_operator.kube.client import ApiError, Client
+from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.keyring import has_only_key, stored_keys
 from skill_operator.kube.pods import slim_pod
@@ -20,7 +20,7 @@ _MOST_NAMED = 5
 
 
 class InstallChecks:
-    def __init__(self, client: Client, operator_namespace: str) -> None:
+    def __init__(self, client: KubeClient, operator_namespace: str) -> None:
         self._client, self._home = client, operator_namespace
 
     async def findings(self) -> AsyncIterator[Finding]:

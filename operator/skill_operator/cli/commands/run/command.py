@@ -14,7 +14,7 @@ from skill_operator.cli.unconfined import require_sandbox
 if TYPE_CHECKING:
     from skill_operator.base.reply import Reply
     from skill_operator.cli.clients.cluster import Tokens
-    from skill_operator.local.mounts import Machine
+    from skill_operator.local.mounts import Mounts
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
@@ -74,8 +74,8 @@ def run(
     request = _Request(cli.args, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     if is_path and not (namespace or context):
-        machine = options.machine(workdir, env_file)
-        _report(_run_here(Path(skill), machine, request, unconfined), as_json)
+        mounts = options.mounts(workdir, env_file)
+        _report(_run_here(Path(skill), mounts, request, unconfined), as_json)
         return
     if workdir or env_file:
         fail("--workdir and --env-file are for a skill on this machine", MISUSED)
@@ -90,7 +90,7 @@ def run(
     _report(reply, as_json)
 
 
-def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: bool) -> "Reply":
+def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool) -> "Reply":
     import asyncio
     from dataclasses import replace
 
@@ -103,8 +103,8 @@ def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: boo
     found = discover(path) if path.exists() else fail(f"{path} does not exist", MISUSED)
     if not found or (len(found) > 1 and found[0].path != path):
         fail(f"{path} holds {len(found)} skills; name the folder of one", MISUSED)
-    machine = replace(machine, lends_all=True)
-    loaded = machine.load(found[0])
+    mounts = replace(mounts, lends_all=True)
+    loaded = mounts.load(found[0])
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")
     definition = loaded.definition or fail(f"{path} does not load")
@@ -114,7 +114,7 @@ def _run_here(path: Path, machine: "Machine", request: _Request, unconfined: boo
 
     async def call() -> Reply:
         with progress_display(loaded.name, as_json=request.as_json) as progress:
-            async with started(definition, machine) as runner:
+            async with started(definition, mounts) as runner:
                 return await runner.call(value, progress)
 
     try:
