@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from skill_operator.base.errors import KINDS
+from skill_operator.base.errors import ErrorKind
 from skill_operator.loader.load import load
 from tests.harness.commands import ROOT
 
@@ -27,7 +27,7 @@ def test_links(page):
 def test_every_error_is_listed_with_its_status_and_code():
     text = (ROOT / "docs/http.md").read_text("utf-8")
     listed = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|[^|]*`(E_SKILL_\d+)`", text)
-    assert set(listed) == {(name, str(kind.status), kind.code) for name, kind in KINDS.items()}
+    assert set(listed) == {(kind, str(kind.status), kind.code) for kind in ErrorKind}
 
 
 def test_the_readmes_skill_loads_cleanly():

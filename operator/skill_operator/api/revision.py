@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from skill_operator.contract.model import Contract, Definition
+from skill_operator.contract.model import Contract, Definition, Shape
 from skill_operator.contract.settings import Model, Settings
 
 
@@ -78,7 +78,7 @@ class Revision:
             settings = Settings.model_validate(spec["settings"])
         except ValueError as error:
             bundle, settings, unreadable = b"", Settings(), _cause(error)
-            contract = Contract(name=spec["skill"], description="", shape="typed", document="")
+            contract = Contract(name=spec["skill"], description="", shape=Shape.TYPED, document="")
         return cls(
             namespace=metadata["namespace"],
             skill=spec["skill"],
@@ -97,7 +97,7 @@ class Revision:
 
     @property
     def runs(self) -> bool:
-        return self.contract.shape != "instructions"
+        return self.contract.shape != Shape.INSTRUCTIONS
 
     @property
     def mode(self) -> str:

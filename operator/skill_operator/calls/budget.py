@@ -5,7 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 
 SMALL = 2**16
@@ -15,7 +15,9 @@ ROOM_SECONDS = 30
 
 
 def no_room() -> Failure:
-    return Failure("overloaded", "this caller's large requests and unread replies fill its share")
+    return Failure(
+        ErrorKind.OVERLOADED, "this caller's large requests and unread replies fill its share"
+    )
 
 
 class Budget:

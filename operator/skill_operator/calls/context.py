@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
 from skill_operator.api.skill import Track
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.routes import Route, Target
@@ -22,14 +22,14 @@ _TRACESTATE = re.compile(r"[ -~]{1,512}")
 
 
 def hung_up() -> Failure:
-    return Failure("cancelled", "the caller hung up")
+    return Failure(ErrorKind.CANCELLED, "the caller hung up")
 
 
 def parsed(input: object) -> object:
     try:
         return exact_json.loads(input.json) if isinstance(input, exact_json.Text) else input
     except ValueError as error:
-        raise Failure("malformed_json", f"the body is not JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
 
 
 @dataclass

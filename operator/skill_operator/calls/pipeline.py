@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 
 from skill_operator.api.run import MAX_OUTPUT
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Budget, Claim, no_room
@@ -68,7 +68,9 @@ class Pipeline:
         except Exception as error:
             outcome = "internal"
             log.exception("a request failed", extra={"request_id": call.id})
-            raise Failure("internal", f"request {call.id} met a fault in the gateway") from error
+            raise Failure(
+                ErrorKind.INTERNAL, f"request {call.id} met a fault in the gateway"
+            ) from error
         finally:
             if call.action in _AUDITED or outcome != "ok":
                 record(call, outcome, time.monotonic() - started, self._audit)
@@ -92,7 +94,9 @@ class Pipeline:
         route = self.routes.get(call.key)
         if not route or not await admits(self._authenticator, call.caller, route):
             name = self.routes.name_for(call.key)[:128]
-            raise Failure("not_found", f"there is no skill {name} that {call.caller.name} may call")
+            raise Failure(
+                ErrorKind.NOT_FOUND, f"there is no skill {name} that {call.caller.name} may call"
+            )
         return route
 
     async def invoke(self, call: Call) -> bytes:
@@ -151,7 +155,9 @@ class Pipeline:
             if call.abandoned and not keep:
                 await self._cancel_unless_started(call, key)
             if failure.retryable:
-                raise Failure("lost", f"the run {key[1]} cannot be followed: {failure}") from None
+                raise Failure(
+                    ErrorKind.LOST, f"the run {key[1]} cannot be followed: {failure}"
+                ) from None
             raise
 
     async def _cancel_unless_started(self, call: Call, key: ObjectKey) -> None:

@@ -6,14 +6,14 @@ from functools import cached_property
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.pool import Pool
 from skill_operator.contract.model import Files
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
 
-_CRASHES = ("crashed", "invalid_output", "out_of_memory", "timeout")
+_CRASHES = (ErrorKind.CRASHED, ErrorKind.INVALID_OUTPUT, ErrorKind.OUT_OF_MEMORY, ErrorKind.TIMEOUT)
 
 
 class Target:

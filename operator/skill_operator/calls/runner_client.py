@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skill_operator.api.revision import Revision
-from skill_operator.base.errors import KINDS, Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.base.signing import sign
 from skill_operator.calls.budget import Claim
@@ -65,7 +65,7 @@ def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
         checker.output_text(text)
     except Mismatch as mismatch:
         message = f"the output breaks the contract: {mismatch}"
-        failure = Failure("invalid_output", message, details=mismatch.problems)
+        failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)
         return Reply(seconds, failure=failure, logs=logs)
     return Reply(seconds, text, logs=logs)
 
@@ -85,10 +85,12 @@ def _one_line(text: bytes) -> bytes:
 def _failure(error: dict[str, Any], revision: Revision) -> Failure:
     listed = revision.contract.errors.get(error["code"])
     hint = listed.hint or listed.meaning if listed else None
-    kind = "evicted" if error["kind"] == "interrupted" else error["kind"]
-    # A newer runner may know more kinds. The call ran, so only the skill may ask for a retry.
-    if kind not in KINDS or (KINDS[kind].retryable and kind != "transient"):
-        kind = "crashed"
+    kind = ErrorKind.parse(error["kind"], default=ErrorKind.CRASHED)
+    if error["kind"] == "interrupted":
+        kind = ErrorKind.EVICTED
+    # The call ran, so only the skill itself may ask for a retry.
+    if kind.retryable and kind != ErrorKind.TRANSIENT:
+        kind = ErrorKind.CRASHED
     return Failure(kind, error["message"], code=error["code"], hint=hint)
 
 
@@ -97,7 +99,7 @@ def _dropped(lines: Lines, limit: int) -> bytes:
     message = f"the result is over the limit of {limit / 2**20:g} MiB"
     if lines.crowded_out:
         message = "the call ran, but unread replies left no room in the gateway for its result"
-    error = {"kind": "output_too_large", "code": None, "message": message}
+    error = {"kind": ErrorKind.OUTPUT_TOO_LARGE, "code": None, "message": message}
     return json.dumps({"error": error}).encode()
 
 
@@ -185,12 +187,17 @@ class RunnerClient:
                 absent = isinstance(error.__cause__, ConnectionRefusedError)
                 raise NotStarted(absent=absent) from error
             except ConnectionError as error:
-                raise Failure("lost", "the skill's runner went away before it answered") from error
+                raise Failure(
+                    ErrorKind.LOST, "the skill's runner went away before it answered"
+                ) from error
             if status != 401:
                 break
         if status in (401, 503):
             # A runner that refuses our keys may hold a lost one, and still be running calls.
             raise NotStarted(absent=False)
         if status != 200:
-            raise Failure("too_large" if status == 413 else "lost", f"the runner answered {status}")
+            raise Failure(
+                ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST,
+                f"the runner answered {status}",
+            )
         return answer

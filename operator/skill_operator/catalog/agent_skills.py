@@ -16,13 +16,13 @@ from weakref import WeakKeyDictionary
 import yaml
 
 from skill_operator.api.revision import Revision
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.catalog import descriptions
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.contract.model import Files
+from skill_operator.contract.model import Files, Shape
 
 T = TypeVar("T")
 
@@ -54,7 +54,9 @@ def among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
 
 def served(route: Route, call: Call) -> Target:
     if not _is_standard(target := shown_target(route, call)):
-        raise Failure("not_found", f"{route.key[1]} is a typed skill: it is called, not read")
+        raise Failure(
+            ErrorKind.NOT_FOUND, f"{route.key[1]} is a typed skill: it is called, not read"
+        )
     return target
 
 
@@ -88,7 +90,7 @@ def artifact(files: Files) -> bytes:
 
 
 def _is_standard(target: Target) -> bool:
-    return target.revision.contract.shape != "typed"
+    return target.revision.contract.shape != Shape.TYPED
 
 
 def _digest(data: bytes) -> str:

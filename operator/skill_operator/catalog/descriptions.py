@@ -3,11 +3,12 @@
 from typing import Any
 
 from skill_operator.api.revision import Revision
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route
 from skill_operator.calls.stages.choice import assign
 from skill_operator.catalog.bundles import Bundles
+from skill_operator.contract.model import Shape
 
 
 def shown(route: Route, call: Call) -> Revision:
@@ -15,9 +16,11 @@ def shown(route: Route, call: Call) -> Revision:
     track, _ = assign(route, call)
     target = route.canary if track == "canary" else route.stable or route.canary
     if not route.enabled:
-        raise Failure("disabled", f"{route.key[1]} is disabled")
+        raise Failure(ErrorKind.DISABLED, f"{route.key[1]} is disabled")
     if not target:
-        raise Failure("unavailable", f"no revision of {route.key[1]} serves: {route.trouble}")
+        raise Failure(
+            ErrorKind.UNAVAILABLE, f"no revision of {route.key[1]} serves: {route.trouble}"
+        )
     return target.revision
 
 
@@ -60,7 +63,7 @@ async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
 
 def readable_files(revision: Revision, paths: list[str]) -> list[str]:
     """A typed skill offers its contract. Its code and its data are not its callers' business."""
-    return [] if revision.contract.shape == "typed" else sorted(paths)
+    return [] if revision.contract.shape == Shape.TYPED else sorted(paths)
 
 
 async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
@@ -69,7 +72,9 @@ async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
     content = await bundles.read(call, revision, lambda files: files.get(path))
     if content is None or not readable_files(revision, [path]):
         hint = "The skill's description lists its files."
-        raise Failure("not_found", f"{revision.skill} has no file {path[:200]!r}", hint=hint)
+        raise Failure(
+            ErrorKind.NOT_FOUND, f"{revision.skill} has no file {path[:200]!r}", hint=hint
+        )
     return content
 
 
@@ -94,7 +99,7 @@ def tool_description(revision: Revision) -> str:
         parts.append(f"When to use: {contract.when_to_use}")
     if contract.when_not_to_use:
         parts.append(f"When not to use: {contract.when_not_to_use}")
-    if contract.shape == "script":
+    if contract.shape == Shape.SCRIPT:
         volumes = ", ".join(volume.path for volume in settings.permissions.volumes) or "none"
         parts.append(
             "The script sees only the files it is sent in `files`, its own folder, "

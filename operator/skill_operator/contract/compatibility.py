@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from skill_operator.contract.model import Contract
+from skill_operator.contract.model import Contract, Shape
 from skill_operator.contract.names import major
 from skill_operator.contract.schema import Schema, types_of
 
 
 def breaking_changes(old: Contract, new: Contract) -> list[str]:
-    if old.shape == "instructions":
+    if old.shape == Shape.INSTRUCTIONS:
         return []
     if old.shape != new.shape:
         return [f"the shape changed from {old.shape} to {new.shape}"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
@@ -11,7 +12,13 @@ from skill_operator.contract.settings import Live, Model, Settings
 Files = Mapping[str, bytes]
 """A skill's folder, by relative POSIX path."""
 
-Shape = Literal["typed", "script", "instructions"]
+
+class Shape(StrEnum):
+    # A skill is called with typed inputs, by the name of one of its scripts, or not at all.
+    TYPED = "typed"
+    SCRIPT = "script"
+    INSTRUCTIONS = "instructions"
+
 
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _OPTIONAL_SCRIPT_OUTPUTS = {
@@ -96,7 +103,7 @@ class Contract(Model):
 
         They stay out of `output_schema`, which is stored with each revision and is in its digest.
         """
-        if not self.output_schema or not (self.shape == "script" or self.flags):
+        if not self.output_schema or not (self.shape == Shape.SCRIPT or self.flags):
             return self.output_schema
         properties = self.output_schema["properties"] | _OPTIONAL_SCRIPT_OUTPUTS
         return self.output_schema | {"properties": properties}

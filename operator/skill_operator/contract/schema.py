@@ -14,7 +14,7 @@ from jsonschema_rs import ValidationErrorKind as Kind
 
 from skill_operator.contract import exact_json
 from skill_operator.contract.layout import is_safe
-from skill_operator.contract.model import Contract
+from skill_operator.contract.model import Contract, Shape
 
 Schema = dict[str, Any]
 _Convert = Callable[[Any], Any]
@@ -54,7 +54,7 @@ class Checker:
         self._output_text = jsonschema_rs.JsonTextValidator(
             contract.output_schema or {}, draft=jsonschema_rs.Draft202012, **_OPTIONS
         )
-        self._sends_files = contract.shape == "script"
+        self._sends_files = contract.shape == Shape.SCRIPT
 
     def input(self, value: object) -> dict[str, Any]:
         """The input as the skill receives it: defaults filled in, and `"7"` made `7`."""

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, read_reply
 from skill_operator.contract import exact_json
@@ -23,7 +23,7 @@ def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
     failure = reply.failure
     if not failure:
         return example.error and f"the example must fail with {example.error}, but it succeeded"
-    if example.error and (failure.code == example.error or failure.kind == "invalid_input"):
+    if example.error and (failure.code == example.error or failure.kind == ErrorKind.INVALID_INPUT):
         return None
     expected = f"must fail with {example.error}, but" if example.error else "must succeed, but"
     said = f" ({failure.code}): {failure.message}" if quote else "; `skillctl test` shows why"
@@ -36,7 +36,7 @@ async def run_example(
     try:
         body = exact_json.dumps(checker.input(example.input), spaced=True)
     except Mismatch as mismatch:
-        return Reply(0, failure=Failure("invalid_input", str(mismatch)))
+        return Reply(0, failure=Failure(ErrorKind.INVALID_INPUT, str(mismatch)))
     while True:
         try:
             line = await runner_client.call(runner.revision, runner.address, body)

@@ -7,7 +7,7 @@ import pydantic_core
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Send
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Claim, no_room
 from skill_operator.contract import exact_json
 
@@ -24,28 +24,30 @@ async def read_json(request: Request, claim: Claim) -> bytes:
     too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
     expected = int(request.headers.get("content-length", MAX_BODY))
     if expected > MAX_BODY:
-        raise Failure("too_large", too_large)
+        raise Failure(ErrorKind.TOO_LARGE, too_large)
     body = bytearray()
     try:
         async with asyncio.timeout(_READ_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > MAX_BODY:
-                    raise Failure("too_large", too_large)
+                    raise Failure(ErrorKind.TOO_LARGE, too_large)
                 large = _COPIES * len(body) > SMALL
                 if large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
                     raise no_room()
     except (ClientDisconnect, TimeoutError):
-        raise Failure("malformed_json", "the body was cut off, or came too slowly") from None
+        raise Failure(
+            ErrorKind.MALFORMED_JSON, "the body was cut off, or came too slowly"
+        ) from None
     text = bytes(body).removeprefix(codecs.BOM_UTF8) or b"{}"
     claim.resize(_COPIES * len(text))
     if exact_json.weight(text) > _MAX_WEIGHT:
-        raise Failure("too_large", "the body holds too many objects and lists")
+        raise Failure(ErrorKind.TOO_LARGE, "the body holds too many objects and lists")
     try:
         # Unlike `json`, it refuses NaN, lone surrogates and deep nesting.
         pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:
-        raise Failure("malformed_json", f"the body is not JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
     return text
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from weakref import WeakValueDictionary
 
 from skill_operator.api.platform import RateLimit
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.stages.access import Caller
 from skill_operator.calls.stages.rates import Buckets
 
@@ -41,7 +41,7 @@ class SignIns:
                 self._refuse_if_spent(identity, address)
                 caller = await self._checked(identity, address, check)
         except TimeoutError:
-            raise Failure("unavailable", "too many new tokens wait to be checked") from None
+            raise Failure(ErrorKind.UNAVAILABLE, "too many new tokens wait to be checked") from None
         self._known[identity] = None
         if len(self._known) > _MAX_KNOWN:
             self._known.popitem(last=False)
@@ -53,7 +53,7 @@ class SignIns:
         if wait and identity not in self._known:
             message = "too many sign-ins from this address have failed"
             hint = "Check the token, and wait for Retry-After."
-            raise Failure("rate_limited", message, hint=hint, retry_after=wait)
+            raise Failure(ErrorKind.RATE_LIMITED, message, hint=hint, retry_after=wait)
 
     async def _checked(
         self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
@@ -61,7 +61,7 @@ class SignIns:
         try:
             return await check()
         except Failure as failure:
-            if failure.kind == "unauthenticated":
+            if failure.kind == ErrorKind.UNAUTHENTICATED:
                 self._known.pop(identity, None)
                 self._addresses.take(address, self._clock())
                 self._tokens.take((address, identity), self._clock())

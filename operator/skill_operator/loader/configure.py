@@ -66,11 +66,11 @@ def configure(
     tree = _merge(tree, _canonical(Node.of(overrides, Place("spec")), ()), (), None, report)
 
     values = tree.plain()
-    if shape == "script":
+    if shape == Shape.SCRIPT:
         values.setdefault("timeout_seconds", 30)
     live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
     if isinstance(scaling := live_values.setdefault("scaling", {}), dict):
-        scaling.setdefault("min", int(shape == "typed"))
+        scaling.setdefault("min", int(shape == Shape.TYPED))
     live = _validate(Live, live_values, tree, report)
     settings = _validate(Settings, values, tree, report)
     return Configuration(settings, None if conflicts & LIVE_KEYS else live, tree)
@@ -83,7 +83,9 @@ def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
     setting = _canonical(_nest(_SHORTHANDS.get(key, (key,)), node), ())
     if key == "dependencies" and not isinstance(node.value, dict):
         fix = "To install packages, write 'dependencies: {python: [...]}'."
-    elif shape == "typed" or (key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()):
+    elif shape == Shape.TYPED or (
+        key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()
+    ):
         return setting
     elif key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
         fix = "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."

@@ -69,7 +69,7 @@ def _load(
     in_markdown = not declared and _is_markdown_contract(outline, sources, files, overrides)
     typed = bool(declared) or in_markdown
     scripts = [] if typed else layout.scripts(files)
-    shape: Shape = "typed" if typed else "script" if scripts else "instructions"
+    shape: Shape = Shape.TYPED if typed else Shape.SCRIPT if scripts else Shape.INSTRUCTIONS
     identity = identify(sources, outline, report, typed=typed, in_markdown=in_markdown)
     name = identity.name or fallback
 
@@ -117,7 +117,7 @@ def _load(
     ):
         message = "A worker needs a Python entrypoint that reads JSON. Remove 'isolation'."
         report.error(configuration.place("isolation"), "isolation", message)
-    if settings and shape != "instructions":
+    if settings and shape != Shape.INSTRUCTIONS:
         at, wanted = configuration.place("dependencies"), settings.dependencies
         python = requirements.gather(files, [program or "", *scripts], wanted.python, at, report)
         dependencies = wanted.model_copy(update={"python": python})

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from skill_operator.base.clock import timestamp
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.contract.settings import Model
 from skill_operator.gateway.http.front import HttpFront
@@ -44,16 +44,20 @@ def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
         try:
             order = Order.model_validate_json(await request.body())
         except ValidationError as error:
-            raise Failure("invalid_input", str(error)) from None
+            raise Failure(ErrorKind.INVALID_INPUT, str(error)) from None
         driver.order(call.key[1], order.command, order.disabled)
         return JSONResponse({})
 
     async def forget(request: Request, _: Call) -> Response:
         name = request.path_params["record"]
         if name in driver.skills:
-            raise Failure("conflict", f"{name} is still in the folder", hint="Remove it first.")
+            raise Failure(
+                ErrorKind.CONFLICT, f"{name} is still in the folder", hint="Remove it first."
+            )
         if name not in driver.records.scan():
-            raise Failure("not_found", f"nothing is kept of {name[:128]}", hint="Check the name.")
+            raise Failure(
+                ErrorKind.NOT_FOUND, f"nothing is kept of {name[:128]}", hint="Check the name."
+            )
         driver.records.forget(name)
         return JSONResponse({})
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.context import Call
@@ -29,7 +29,7 @@ def is_loopback(host: str) -> bool:
 
 def _refusal() -> Failure:
     hint = "Send the token that the server was started with, as a bearer token."
-    return Failure("unauthenticated", "the token is missing or wrong", hint=hint)
+    return Failure(ErrorKind.UNAUTHENTICATED, "the token is missing or wrong", hint=hint)
 
 
 class LocalUser:
@@ -83,5 +83,5 @@ class SameOrigin:
         asked = headers.get("host", ""), headers.get("origin")
         if scope["type"] == "http" and (objection := _objection(*asked, self._any_host)):
             record(Call(headers, action="request"), "forbidden", 0, self._audit)
-            app = error_response(Failure("forbidden", objection))
+            app = error_response(Failure(ErrorKind.FORBIDDEN, objection))
         await app(scope, receive, send)

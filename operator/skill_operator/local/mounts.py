@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from os import devnull
 from pathlib import Path
 
-from skill_operator.contract.model import Diagnostic, Loaded
+from skill_operator.contract.model import Diagnostic, Loaded, Shape
 from skill_operator.contract.settings import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.packages import Packages
@@ -37,7 +37,7 @@ class Mounts:
 
     def lend(self, loaded: Loaded) -> Loaded:
         """No path that a skill names is opened to it: only `workdir` is."""
-        if not (definition := loaded.definition) or definition.contract.shape == "instructions":
+        if not (definition := loaded.definition) or definition.contract.shape == Shape.INSTRUCTIONS:
             return loaded
         asked = definition.settings.permissions
         lacking = [name for use in asked.secrets for name in use.env if name not in self.variables]

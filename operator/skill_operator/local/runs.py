@@ -10,7 +10,7 @@ from typing import Any
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
@@ -60,7 +60,7 @@ class MemoryRuns:
             return self._whole(entry)
         waiting = len(self._unfinished)
         if waiting >= self._limits.max_queued or sum(self._unfinished.values()) > _INPUT_BUDGET:
-            raise Failure("overloaded", f"{waiting} runs have not finished")
+            raise Failure(ErrorKind.OVERLOADED, f"{waiting} runs have not finished")
         if spec.origin.idempotent and len(self._idempotent) >= self._limits.max_finished:
             raise too_many_keys()
         run = Run(key, spec.skill, spec.origin.caller, SkillRunStatus(phase="Running"))
@@ -92,7 +92,7 @@ class MemoryRuns:
         except Exception:
             log.exception("a run failed", extra={"request_id": call.id})
             message = f"request {call.id} met a fault in the server, and may have run"
-            self._finish(entry, Reply(0, failure=Failure("internal", message)))
+            self._finish(entry, Reply(0, failure=Failure(ErrorKind.INTERNAL, message)))
 
     def _finish(self, entry: _Entry, reply: Reply) -> None:
         key, now = entry.run.key, time.time()
@@ -107,7 +107,9 @@ class MemoryRuns:
         try:
             self._results.put(key, status, b"null" if status.error else reply.text)
         except OSError as error:
-            failure = Failure("lost", f"the run is over, but its result cannot be kept: {error}")
+            failure = Failure(
+                ErrorKind.LOST, f"the run is over, but its result cannot be kept: {error}"
+            )
             status = concluded(entry.run.status, Reply(0, failure=failure), now)
         entry.update(_outline(status))
         results = self._results
@@ -132,7 +134,9 @@ class MemoryRuns:
 
     async def cancel(self, key: ObjectKey) -> None:
         if (entry := self._entries.get(key)) and entry.task and entry.task.cancel():
-            self._finish(entry, Reply(0, failure=Failure("cancelled", "its caller cancelled it")))
+            self._finish(
+                entry, Reply(0, failure=Failure(ErrorKind.CANCELLED, "its caller cancelled it"))
+            )
 
     async def follow(self, key: ObjectKey) -> AsyncIterator[SkillRunStatus]:
         entry = self._entries.get(key)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import Progress, Runner, RunnerClient, read_reply
@@ -52,9 +52,11 @@ async def started(definition: Definition, mounts: Mounts) -> AsyncIterator[Singl
         try:
             await changed.wait()
             if not (runner := process.runner):
-                raise Failure("crashed", process.fault.message if process.fault else "no runner")
+                raise Failure(
+                    ErrorKind.CRASHED, process.fault.message if process.fault else "no runner"
+                )
             if faults := problems(runner, await runner_client.ask(runner, "check")):
-                raise Failure("crashed", "\n".join(faults))
+                raise Failure(ErrorKind.CRASHED, "\n".join(faults))
             await runner_client.ask(runner, "unseal")
             yield Single(runner_client, runner)
         finally:

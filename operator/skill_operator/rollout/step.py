@@ -8,6 +8,7 @@ import math
 
 from skill_operator.api.skill import Track, Traffic
 from skill_operator.contract.compatibility import breaking_changes, major_rose
+from skill_operator.contract.model import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
 from skill_operator.rollout.admission import adopt_live_settings, refusal_of
@@ -120,7 +121,7 @@ def _breakage(state: State, seen: ObservedRevision, observed: Observed) -> Reaso
 def _checked(state: State, seen: ObservedRevision, observed: Observed, actions: Actions) -> bool:
     """Starts the revision's pods and has one checked. True once it may take calls."""
     revision, settings = seen.revision, seen.revision.settings
-    at_risk = state.stable or state.live.scaling.min or revision.contract.shape == "typed"
+    at_risk = state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED
     unknowns = settings.has_effects or settings.image or settings.dependencies.python
     if not revision.runs or not (at_risk or unknowns or settings.dependencies.apt):
         return True

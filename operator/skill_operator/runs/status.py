@@ -14,7 +14,7 @@ from skill_operator.api.run import (
 )
 from skill_operator.api.skill import Condition
 from skill_operator.base.clock import timestamp
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 
 _KEPT_EVENTS, _MAX_EVENT = 20, 2048
@@ -33,13 +33,15 @@ def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatu
 
 
 def too_large() -> Failure:
-    return Failure("output_too_large", f"the result of a run may be {MAX_OUTPUT // 2**20} MiB")
+    return Failure(
+        ErrorKind.OUTPUT_TOO_LARGE, f"the result of a run may be {MAX_OUTPUT // 2**20} MiB"
+    )
 
 
 def result_dropped() -> RunError:
     """What stands for the result of a run that is kept only for its Idempotency-Key."""
     message = "the run succeeded, but its result was dropped early to make room for newer ones"
-    failure = Failure("lost", message, hint="It ran. Do not repeat it with a new key.")
+    failure = Failure(ErrorKind.LOST, message, hint="It ran. Do not repeat it with a new key.")
     return RunError.model_validate(failure.to_json())
 
 
@@ -50,7 +52,7 @@ def concluded(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunStatu
     if reply.seconds:
         changes["duration"] = f"{reply.seconds:.3f}s"
     if failure:
-        changes["phase"] = "Cancelled" if failure.kind == "cancelled" else "Failed"
+        changes["phase"] = "Cancelled" if failure.kind == ErrorKind.CANCELLED else "Failed"
         changes["error"] = RunError.model_validate(json.loads(_utf8(compact(failure.to_json()))))
     else:
         changes["phase"] = "Succeeded"

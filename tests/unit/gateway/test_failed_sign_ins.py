@@ -6,7 +6,7 @@ import json
 import time
 from collections import Counter
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignIns
@@ -33,7 +33,7 @@ class Gateway:
             self.checks += 1
             await asyncio.sleep(0)
             if not token.startswith("good"):
-                raise Failure("unauthenticated", "no")
+                raise Failure(ErrorKind.UNAUTHENTICATED, "no")
             return Caller(token)
 
         attempts = (self.sign_ins.attempt(t, address, lambda t=t: check(t)) for t in tokens)

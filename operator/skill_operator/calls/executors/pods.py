@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Iterator
 
 from skill_operator.api.run import MAX_PRINTED
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Budget, Claim, no_room
@@ -51,7 +51,7 @@ class Dispatcher:
         with self._place(call):
             reply = await self._run(call, began)
             for _ in range(_IDEMPOTENT_TRIES - 1):
-                lost = reply.failure and reply.failure.kind == "lost"
+                lost = reply.failure and reply.failure.kind == ErrorKind.LOST
                 if not (lost and call.target and call.target.revision.settings.idempotent):
                     break
                 try:
@@ -67,7 +67,7 @@ class Dispatcher:
             places = self._places[call.key] = Budget(PLACES_PER_SKILL)
         place = Claim(places, call.caller.name)
         if not place.resize(1):
-            raise Failure("overloaded", "this caller's share of the skill's queue is full")
+            raise Failure(ErrorKind.OVERLOADED, "this caller's share of the skill's queue is full")
         try:
             yield
         finally:
@@ -112,8 +112,8 @@ class Dispatcher:
                     address = await pool.acquire(call.caller.name)
         except TimeoutError:
             if pool.alive:
-                raise Failure("overloaded", "every pod stayed busy") from None
-            raise Failure("unavailable", f"no pod became ready: {route.trouble}") from None
+                raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
+            raise Failure(ErrorKind.UNAVAILABLE, f"no pod became ready: {route.trouble}") from None
         if address and (call.abandoned or not self._keeps_up(call)):
             pool.release(address)
             return None
@@ -158,7 +158,7 @@ class Dispatcher:
         failure, analysis = reply.failure, route.status.analysis
         if choice.key is None or not analysis or not is_compared(choice.key, route.percent):
             return
-        if not (failure and failure.kind == "invalid_input"):
+        if not (failure and failure.kind == ErrorKind.INVALID_INPUT):
             code = failure.code[:64] if failure else None
             sample = Sample(choice.track, choice.key, code, reply.seconds)
             self._meter.sample(route.key, analysis.window, sample)

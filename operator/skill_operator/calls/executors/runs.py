@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from skill_operator.api import run as model
 from skill_operator.api.names import derived_name
 from skill_operator.api.run import Origin, SkillRunSpec, SkillRunStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
@@ -54,7 +54,9 @@ class RunStore(Protocol):
 
 def sized(value: object) -> bytes:
     if len(text := exact_json.dumps(value)) > model.MAX_INPUT:
-        raise Failure("too_large", f"the input of a run may be {model.MAX_INPUT // 2**10} KiB")
+        raise Failure(
+            ErrorKind.TOO_LARGE, f"the input of a run may be {model.MAX_INPUT // 2**10} KiB"
+        )
     return text
 
 
@@ -73,13 +75,13 @@ def request_digest(spec: SkillRunSpec) -> bytes:
 def check_repeat(first: bytes | None, spec: SkillRunSpec) -> None:
     """Raises `conflict` unless the spec repeats the request whose digest is `first`."""
     if first != request_digest(spec):
-        raise Failure("conflict", "this Idempotency-Key was used with another input")
+        raise Failure(ErrorKind.CONFLICT, "this Idempotency-Key was used with another input")
 
 
 def too_many_keys() -> Failure:
     message = "this caller has as many runs with an Idempotency-Key as can be remembered"
     hint = "Nothing ran. Wait for earlier runs to expire, or have runs.maxFinished raised."
-    return Failure("overloaded", message, hint=hint, retry_after=60)
+    return Failure(ErrorKind.OVERLOADED, message, hint=hint, retry_after=60)
 
 
 async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
@@ -102,9 +104,11 @@ async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
     try:
         return await store.submit((namespace, name), spec, call)
     except Failure as failure:
-        if failure.kind == "unavailable" and not given:
+        if failure.kind == ErrorKind.UNAVAILABLE and not given:
             call.run = namespace, name
-            raise Failure("lost", f"the run {name} may have been made: {failure}") from failure
+            raise Failure(
+                ErrorKind.LOST, f"the run {name} may have been made: {failure}"
+            ) from failure
         raise
 
 
@@ -112,7 +116,7 @@ async def read(store: RunStore, key: ObjectKey, call: Call) -> Run:
     run = await store.read(key, call)
     if not run or not call.caller or run.caller != call.caller.name:
         hint = "A run is shown only to its caller, and only until it expires."
-        raise Failure("not_found", f"there is no run {key[1][:128]}", hint=hint)
+        raise Failure(ErrorKind.NOT_FOUND, f"there is no run {key[1][:128]}", hint=hint)
     return run
 
 
@@ -137,7 +141,7 @@ async def finished(store: RunStore, key: ObjectKey, call: Call) -> Run:
             await asyncio.sleep(1)
             continue
         if not run or not run.status.finished:
-            raise Failure("cancelled", "the run was deleted before it finished")
+            raise Failure(ErrorKind.CANCELLED, "the run was deleted before it finished")
         tell(run.status)
         return run
-    raise Failure("lost", f"the run {key[1]} is over, but its result cannot be read now")
+    raise Failure(ErrorKind.LOST, f"the run {key[1]} is over, but its result cannot be read now")

@@ -5,7 +5,7 @@ import traceback
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call, parsed
 from skill_operator.calls.routes import Route, Target
 from skill_operator.contract import exact_json
@@ -41,7 +41,7 @@ def assign(route: Route, call: Call) -> tuple[Track, int | None]:
 def choose(route: Route, call: Call) -> Choice:
     name = route.key[1]
     if not route.enabled:
-        raise Failure("disabled", f"{name} is disabled")
+        raise Failure(ErrorKind.DISABLED, f"{name} is disabled")
     assigned, key = assign(route, call)
     options: list[tuple[Track, Target | None]] = [("stable", route.stable)]
     if assigned == "canary" and route.canary:
@@ -60,14 +60,20 @@ def choose(route: Route, call: Call) -> Choice:
             refusal = failure
             continue
         if target.revision.settings.needs_confirmation and not call.confirmed:
-            raise Failure("confirmation_required", f"{name} runs only once a person has confirmed")
+            raise Failure(
+                ErrorKind.CONFIRMATION_REQUIRED, f"{name} runs only once a person has confirmed"
+            )
         return Choice(target, track, body, key if track == assigned else None)
-    raise refusal or Failure("unavailable", f"no revision of {name} serves: {route.trouble}")
+    raise refusal or Failure(
+        ErrorKind.UNAVAILABLE, f"no revision of {name} serves: {route.trouble}"
+    )
 
 
 def checked_input(target: Target, value: object) -> bytes:
     if not target.revision.runs:
-        raise Failure("not_callable", f"{target.revision.skill} holds instructions; nothing runs")
+        raise Failure(
+            ErrorKind.NOT_CALLABLE, f"{target.revision.skill} holds instructions; nothing runs"
+        )
     return checked(target.checker, value)
 
 
@@ -79,5 +85,5 @@ def checked(checker: Checker, value: object) -> bytes:
         # Its frames would keep the parsed value until the next collection of cycles.
         traceback.clear_frames(error.__traceback__)
         if isinstance(error, Mismatch):
-            raise Failure("invalid_input", str(error), details=error.problems) from None
-        raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None
+            raise Failure(ErrorKind.INVALID_INPUT, str(error), details=error.problems) from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None

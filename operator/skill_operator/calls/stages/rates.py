@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
 
 from skill_operator.api.platform import RateLimit
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 
 _MAX_BUCKETS = 50_000
 
@@ -46,5 +46,5 @@ class Rates:
         if wait := buckets.wait(caller, now):
             rate = buckets.limit.per_second
             message = f"{caller} is over its limit of {rate:g} requests a second"
-            raise Failure("rate_limited", message, retry_after=wait)
+            raise Failure(ErrorKind.RATE_LIMITED, message, retry_after=wait)
         buckets.take(caller, now)

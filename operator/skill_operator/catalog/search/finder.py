@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from skill_operator.api.platform import Embeddings
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
-from skill_operator.contract.model import Contract
+from skill_operator.contract.model import Contract, Shape
 
 if TYPE_CHECKING:
     from skill_operator.catalog.search.embeddings import EmbeddingIndex
@@ -21,7 +21,7 @@ _MAX_TEXT = 4000
 def searchable(name: str, contract: Contract, tags: Iterable[str]) -> str:
     """Leaves out `when_not_to_use`, whose words would draw the very requests that it warns of."""
     parts = [name.replace("-", " "), contract.description, contract.when_to_use or "", *tags]
-    if contract.shape == "typed":
+    if contract.shape == Shape.TYPED:
         for field, schema in (contract.input_schema or {}).get("properties", {}).items():
             parts += [field, schema.get("description", "")]
     return "\n".join(filter(None, parts))[:_MAX_TEXT]

@@ -8,6 +8,7 @@ import typer
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, fail, note, say, say_json
 from skill_operator.cli.unconfined import require_sandbox
+from skill_operator.contract.model import Shape
 
 if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder
@@ -56,7 +57,7 @@ async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[
     examples = definition.contract.examples if definition else []
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")
-    elif definition and definition.contract.shape == "typed":
+    elif definition and definition.contract.shape == Shape.TYPED:
         try:
             async with started(definition, mounts) as skill:
                 for example in examples:

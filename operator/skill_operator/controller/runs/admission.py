@@ -1,7 +1,7 @@
 """Decides which revision runs a SkillRun, by the gateway's own rules, before any pod exists."""
 
 from skill_operator.api.run import SkillRunSpec
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import sized
@@ -15,7 +15,9 @@ from skill_operator.kube.kinds import Object, is_disabled
 
 async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
     if not (skill := cache.skills.get(*key)):
-        raise Failure("not_found", f"there is no Skill {key[1]}", hint="Correct spec.skill.")
+        raise Failure(
+            ErrorKind.NOT_FOUND, f"there is no Skill {key[1]}", hint="Correct spec.skill."
+        )
     status = read_status(skill)
     routed = [await revisions.get(key, share.revision) for share in status.traffic]
     return build_route(key, status, filter(None, routed), disabled=is_disabled(skill))
@@ -25,7 +27,7 @@ def admit(route: Route, spec: SkillRunSpec) -> Choice:
     try:
         sized(value := spec.value)
     except (ValueError, RecursionError) as error:
-        raise Failure("malformed_json", f"spec.inputText is not JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"spec.inputText is not JSON: {error}") from None
     call = Call({}, route.key, input=value, confirmed=spec.confirm, background=True)
     call.hashed_key = spec.origin.key if spec.origin else None
     return choose(route, call)

@@ -9,7 +9,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.clock import seconds_since
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.base.workqueue import Retry, WorkQueue
@@ -99,7 +99,7 @@ class RunReconciler:
             await self._conclude(run, attached.reply)
             return None
         if run["spec"].get("cancel"):
-            raise Failure("cancelled", "the run was cancelled")
+            raise Failure(ErrorKind.CANCELLED, "the run was cancelled")
         if status.phase == "Pending":
             return await self._admit(run)
         if status.phase == "Queued":
@@ -113,7 +113,9 @@ class RunReconciler:
     async def _attend(self, run: Object, revision: Revision, attached: Attachment | None) -> float:
         pod, status = self._jobs.pod(run), run["status"]
         if seconds_since(status.start_time, time.time()) > deadline(revision):
-            raise Failure("timeout", f"the Job passed its deadline of {deadline(revision)} s")
+            raise Failure(
+                ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline(revision)} s"
+            )
         if not pod or pod["ended"] or _overdue(pod):
             raise faults.ending(pod, was_sent=True)
         if not attached:
@@ -123,7 +125,9 @@ class RunReconciler:
                 uid, self._runner_client, runner, spec, status, wake
             )
         elif attached.task.done() and not attached.reply:
-            raise Failure("lost", f"the result cannot be read: {attached.task.exception()!r}")
+            raise Failure(
+                ErrorKind.LOST, f"the result cannot be read: {attached.task.exception()!r}"
+            )
         elif attached.status.progress != status.progress:
             # Each write stores the whole run again, input and all.
             due = attached.written + 0.25 + run["size"] / 2**16 - time.monotonic()
@@ -142,14 +146,16 @@ class RunReconciler:
             route = await route_of(self._cache, self._skills.revisions, skill_key(run))
             choice = admit(route, await self._spec(run))
         except Failure as failure:
-            if failure.kind not in ("not_found", "unavailable"):
+            if failure.kind not in (ErrorKind.NOT_FOUND, ErrorKind.UNAVAILABLE):
                 raise
             # It may have been applied together with its Skill.
             return await self._endure(run, failure, run["metadata"]["creationTimestamp"])
         namespace = key_of(run)[0]
         queued = [r for r in self._cache.runs if r["status"].phase == "Queued"]
         if sum(key_of(other)[0] == namespace for other in queued) >= self._limits.max_queued:
-            raise Failure("overloaded", f"{self._limits.max_queued} runs are queued in {namespace}")
+            raise Failure(
+                ErrorKind.OVERLOADED, f"{self._limits.max_queued} runs are queued in {namespace}"
+            )
         revision = choice.target.revision
         where = {"revision": revision.name, "version": revision.contract.version}
         await self._writer.update(run, phase="Queued", track=choice.track, message=None, **where)
@@ -162,16 +168,22 @@ class RunReconciler:
         if not skill or not revision or not (live := read_status(skill).live):
             if skill and revision:
                 raise Retry("the Skill has no status yet")
-            raise Failure("not_found", "the skill was deleted", hint="Deploy it again.")
+            raise Failure(ErrorKind.NOT_FOUND, "the skill was deleted", hint="Deploy it again.")
         if run["status"].phase == "Starting" and (is_disabled(skill) or not live.enabled):
-            raise Failure("disabled", f"{revision.skill} is disabled")
+            raise Failure(ErrorKind.DISABLED, f"{revision.skill} is disabled")
         if run["status"].phase == "Starting" and is_stopped(skill, run):
-            raise Failure("unavailable", f"{revision.name} was stopped before the run began")
+            raise Failure(
+                ErrorKind.UNAVAILABLE, f"{revision.name} was stopped before the run began"
+            )
         if revision.unreadable:
-            raise Failure("cannot_start", f"{revision.name} cannot be read: {revision.unreadable}")
+            raise Failure(
+                ErrorKind.CANNOT_START, f"{revision.name} cannot be read: {revision.unreadable}"
+            )
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
         if missing := missing_grants(revision.settings, live, granted):
-            raise Failure("cannot_start", f"{revision.name} is not granted: {'; '.join(missing)}")
+            raise Failure(
+                ErrorKind.CANNOT_START, f"{revision.name} is not granted: {'; '.join(missing)}"
+            )
         return revision
 
     async def _start(self, run: Object, revision: Revision) -> float | None:
@@ -182,10 +194,10 @@ class RunReconciler:
                 run, phase="Running", pod=pod["metadata"]["uid"], message=None
             )
             return None
-        if obstacle and obstacle.kind != "cannot_start":
+        if obstacle and obstacle.kind != ErrorKind.CANNOT_START:
             return await self._endure(run, obstacle, since)
         # A node may be on its way, or a large image.
-        waiting = obstacle or Failure("cannot_start", "the pod has not started")
+        waiting = obstacle or Failure(ErrorKind.CANNOT_START, "the pod has not started")
         if seconds_since(since, time.time()) > LONGEST_START:
             raise waiting
         if obstacle:
@@ -211,7 +223,7 @@ class RunReconciler:
         line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
         audit_to_stdout(line | {"run": key_of(run)[1]})
         key = origin.get("key")
-        if status.track and status.pod and key is not None and outcome != "cancelled":
+        if status.track and status.pod and key is not None and outcome != ErrorKind.CANCELLED:
             code = status.error.error[:64] if status.error else None
             sample = Sample(status.track, key, code, seconds)
             self._skills.sample(skill, status.revision or "", sample)

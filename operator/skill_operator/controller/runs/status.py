@@ -5,7 +5,7 @@ import contextlib
 import time
 
 from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.kube.client import ApiError, KubeClient
@@ -47,7 +47,11 @@ class RunWriter:
                 large = error.status == 413 or "large" in str(error)
                 if not large and error.status not in (400, 422):
                     raise
-                failure = too_large() if large else Failure("invalid_output", "it cannot be stored")
+                failure = (
+                    too_large()
+                    if large
+                    else Failure(ErrorKind.INVALID_OUTPUT, "it cannot be stored")
+                )
             else:
                 return None
         return failure

@@ -12,7 +12,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
@@ -119,7 +119,9 @@ class Feed:
                 path = REVISION.path(revision.namespace, revision.name)
                 body = await self._client.request("GET", path, timeout=5)
             except ApiError as error:
-                raise Failure("unavailable", "the skill's files cannot be read now") from error
+                raise Failure(
+                    ErrorKind.UNAVAILABLE, "the skill's files cannot be read now"
+                ) from error
             bundle = base64.b64decode(body["spec"]["bundle"])
         self._bundles[revision.uid] = bundle
         if len(self._bundles) > _CACHED_BUNDLES:

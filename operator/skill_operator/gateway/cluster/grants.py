@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Iterator
 
 from skill_operator.api import names
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.stages.access import Caller
 from skill_operator.kube.client import KubeClient
@@ -73,7 +73,9 @@ class Grants:
                     if not informer.namespace or informer.namespace in namespaces:
                         await informer.synced.wait()
         except TimeoutError:
-            raise Failure("unavailable", "the gateway cannot read RBAC's roles now") from None
+            raise Failure(
+                ErrorKind.UNAVAILABLE, "the gateway cannot read RBAC's roles now"
+            ) from None
         return set(self._granted({("User", caller.name), *(("Group", g) for g in caller.groups)}))
 
     def _granted(self, subjects: set[tuple[str, str]]) -> Iterator[ObjectKey]:

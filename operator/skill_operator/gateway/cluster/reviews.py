@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from skill_operator.api import names
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.grants import Grants
@@ -62,7 +62,9 @@ class Answers(Generic[T]):
             await asyncio.shield(self._pending[question])
             entry = self._usable(question, self._clock())
         if not entry:
-            raise Failure("unavailable", "the API server cannot be asked about this caller now")
+            raise Failure(
+                ErrorKind.UNAVAILABLE, "the API server cannot be asked about this caller now"
+            )
         return entry.answer
 
     def _usable(self, question: Hashable, now: float) -> _Entry[T] | None:
@@ -119,7 +121,7 @@ class Reviews:
 
     async def identify(self, token: str | None, address: str = "") -> Caller:
         if not token:
-            raise Failure("unauthenticated", "the request has no bearer token")
+            raise Failure(ErrorKind.UNAUTHENTICATED, "the request has no bearer token")
         digest = hashlib.sha256(token.encode()).digest()
         # Callers behind a proxy share an address, which stale tokens must not use up for all.
         if not self._sign_ins.knows(digest) and _looks_current(token):
@@ -130,7 +132,7 @@ class Reviews:
         known = await self._tokens.get(digest, lambda: self._review_token(token))
         if not known or known[1] <= time.time():
             message = f"the token is expired, revoked or not for the audience {names.AUDIENCE}"
-            raise Failure("unauthenticated", message)
+            raise Failure(ErrorKind.UNAUTHENTICATED, message)
         return known[0]
 
     async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:

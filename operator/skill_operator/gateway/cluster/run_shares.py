@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.executors.runs import too_many_keys
 from skill_operator.kube.kinds import Object, key_of
 
@@ -43,7 +43,7 @@ def check_room(new: Usage, usages: Iterable[Usage], limits: RunLimits) -> None:
     if not _has_room(new.caller, queue, limits.max_queued):
         own = queue.count((new.caller, 1))
         message = f"{len(queue)} runs are queued in {new.namespace}, {own} of them this caller's"
-        raise Failure("overloaded", message, retry_after=5)
+        raise Failure(ErrorKind.OVERLOADED, message, retry_after=5)
     if new.idempotent:
         sizes = [(usage.caller, usage.size) for usage in usages if usage.idempotent]
         counts = [(caller, 1) for caller, _ in sizes]

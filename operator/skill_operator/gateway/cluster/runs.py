@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
@@ -38,9 +38,11 @@ def _stored() -> Iterator[None]:
         yield
     except ApiError as error:
         if "exceeded quota" in str(error):
-            raise Failure("quota_exceeded", str(error)) from error
+            raise Failure(ErrorKind.QUOTA_EXCEEDED, str(error)) from error
         hint = "The run may exist. Repeat the request, with the same Idempotency-Key."
-        raise Failure("unavailable", f"runs cannot be kept now: {error}", hint=hint) from error
+        raise Failure(
+            ErrorKind.UNAVAILABLE, f"runs cannot be kept now: {error}", hint=hint
+        ) from error
 
 
 class SkillRuns:

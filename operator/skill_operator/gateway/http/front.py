@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
@@ -46,14 +46,14 @@ def json_response(
 
 def error_response(failure: Failure) -> Response:
     headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
-    if failure.kind == "unauthenticated":
+    if failure.kind == ErrorKind.UNAUTHENTICATED:
         headers["WWW-Authenticate"] = "Bearer"
     return json_response(exact_json.dumps(failure.to_json()), failure.status, headers)
 
 
 async def no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    kind = "method_not_allowed" if error.status_code == 405 else "not_found"
+    kind = ErrorKind.METHOD_NOT_ALLOWED if error.status_code == 405 else ErrorKind.NOT_FOUND
     response = error_response(Failure(kind, f"there is no {request.method} route at this path"))
     response.headers.update(error.headers or {})
     return response

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.catalog.functions import FORMATS
 from skill_operator.catalog.search.finder import MAX_REQUEST
 
@@ -31,4 +31,4 @@ class Listing:
 
 def _refusal(field: str, message: str) -> Failure:
     details = [{"field": field, "message": message, "problem": "invalid"}]
-    return Failure("invalid_input", f"{field}: {message}", details=details)
+    return Failure(ErrorKind.INVALID_INPUT, f"{field}: {message}", details=details)

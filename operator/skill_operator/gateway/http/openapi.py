@@ -6,12 +6,12 @@ from importlib.metadata import version
 from typing import Any
 
 from skill_operator.api.revision import Revision
-from skill_operator.base.errors import KINDS
+from skill_operator.base.errors import ErrorKind
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS, function_name
 from skill_operator.catalog.search.finder import MAX_REQUEST
 from skill_operator.contract.limits import MAX_PATH
-from skill_operator.contract.model import Contract
+from skill_operator.contract.model import Contract, Shape
 from skill_operator.gateway.http.listing import MAX_RESULTS
 
 Json = dict[str, Any]
@@ -74,7 +74,7 @@ def _path(name: str, revision: Revision) -> Json:
 def _input(contract: Contract) -> Json:
     """A script's input is checked beyond its schema, and a client should know how."""
     schema = contract.input_schema or {}
-    if contract.shape == "script":
+    if contract.shape == Shape.SCRIPT:
         schema = copy.deepcopy(schema)
         schema["properties"]["args"]["items"]["pattern"] = r"^[^\x00]*$"
         files = schema["properties"]["files"]
@@ -107,7 +107,7 @@ def _listing() -> Json:
 def _error() -> Json:
     return _record(
         error=_TEXT,
-        kind=_TEXT | {"enum": list(KINDS)},
+        kind=_TEXT | {"enum": list(ErrorKind)},
         message=_TEXT,
         hint=_TEXT,
         retryable={"type": "boolean"},

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.catalog import agent_skills
 from skill_operator.contract.model import Files
@@ -50,7 +50,7 @@ def well_known_routes(front: HttpFront) -> list[Route]:
         name, target = request.path_params["file"], agent_skills.served(call.route, call)
         if (content := await agent_skills.read(bundles, call, target, pick)) is None:
             hint = f"{_ROOT}/index.json gives the address of each skill."
-            raise Failure("not_found", "there is no such download", hint=hint)
+            raise Failure(ErrorKind.NOT_FOUND, "there is no such download", hint=hint)
         kind = "text/markdown" if name == agent_skills.DOCUMENT else "application/zip"
         return Response(content, 200, _HEADERS, kind)
 

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from typing import Any
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.contract import exact_json
@@ -44,7 +44,7 @@ class Calls:
                 if text := message.decode(errors="ignore"):
                     await context.session.report_progress(next(steps), message=text)
             if task.cancelled():
-                raise Failure("cancelled", "the client cancelled the call")
+                raise Failure(ErrorKind.CANCELLED, "the client cancelled the call")
             return task.result()
         finally:
             self._running.pop(address, None)

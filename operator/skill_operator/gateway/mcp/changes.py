@@ -5,7 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 
@@ -52,7 +52,9 @@ class Changes:
                     yield [method for method in known if known[method] != before[method]]
 
         if self._streams[call.caller.name] >= MAX_STREAMS_PER_CALLER:
-            raise Failure("overloaded", f"this caller has {MAX_STREAMS_PER_CALLER} streams open")
+            raise Failure(
+                ErrorKind.OVERLOADED, f"this caller has {MAX_STREAMS_PER_CALLER} streams open"
+            )
         self._streams += stream
         self._alarms.add(alarm)
         stopping.add_done_callback(wake)

@@ -5,7 +5,7 @@ import json
 
 from mcp import types
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
 
@@ -37,7 +37,7 @@ def is_given(call: Call, params: types.CallToolRequestParams) -> bool:
         return False
     if answer.action != "accept" or (answer.content or {}).get("confirm") is not True:
         hint = "Nothing ran. Do not repeat the call unless the user asks you to."
-        raise Failure("cancelled", "the user did not confirm the call", hint=hint)
+        raise Failure(ErrorKind.CANCELLED, "the user did not confirm the call", hint=hint)
     return True
 
 

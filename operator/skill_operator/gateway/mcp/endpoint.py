@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call, parsed
 from skill_operator.contract import exact_json
@@ -82,12 +82,14 @@ def _without_arguments(text: bytes, call: Call) -> bytes:
                 arguments = exact_json.dumps(params.pop("arguments"))
                 text = exact_json.dumps(message)
     except ValueError as error:
-        raise Failure("malformed_json", f"the input is not strict JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None
     finally:
         message = params = {}  # a failure's traceback would keep them
     call.input, weight = exact_json.Text(arguments), exact_json.weight(text)
     if weight > _MAX_WEIGHT:
-        raise Failure("too_large", "apart from a tool's arguments, the message is too large")
+        raise Failure(
+            ErrorKind.TOO_LARGE, "apart from a tool's arguments, the message is too large"
+        )
     if not call.request.resize(max(call.request.size, _SDK_COPIES * weight)):
         raise no_room()
     return text

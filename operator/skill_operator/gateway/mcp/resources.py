@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from mcp import types
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
@@ -68,19 +68,19 @@ class SkillResources:
     async def get_skill(self, call: Call, params: GetSkillParams) -> object:
         key, target, path = await self._located(call, params.uri)
         if path != agent_skills.DOCUMENT:
-            raise Failure("not_found", f"the URI of this skill is {uri(key)}")
+            raise Failure(ErrorKind.NOT_FOUND, f"the URI of this skill is {uri(key)}")
         return {"skill": await self._entry(call, key, target), **_ENVELOPE}
 
     async def read(self, call: McpCall, params: types.ReadResourceRequestParams) -> object:
         key, target, path = await self._located(call, params.uri)
         data = await agent_skills.read(self._bundles, call, target, lambda files: files.get(path))
         if data is None:
-            raise Failure("not_found", f"{key[1]} has no file {path[:200]!r}")
+            raise Failure(ErrorKind.NOT_FOUND, f"{key[1]} has no file {path[:200]!r}")
         return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
 
     async def _located(self, call: Call, uri: str) -> tuple[ObjectKey, Target, str]:
         if not (parts := re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)):
-            raise Failure("not_found", "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
+            raise Failure(ErrorKind.NOT_FOUND, "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
         call.key = parts[1], parts[2]
         call.route = await self._pipeline.authorised(call)
         return call.key, agent_skills.served(call.route, call), unquote(parts[3])

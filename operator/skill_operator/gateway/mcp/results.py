@@ -2,15 +2,15 @@
 
 from mcp import types
 
-from skill_operator.base.errors import KINDS, Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp.splices import McpCall
 
 _HINTS = {
-    "not_found": "search_skills finds the skills that you may use.",
-    "not_callable": "Read its instructions with read_skill, and follow them yourself.",
-    "rate_limited": "Nothing ran. Try again shortly.",
-    "confirmation_required": (
+    ErrorKind.NOT_FOUND: "search_skills finds the skills that you may use.",
+    ErrorKind.NOT_CALLABLE: "Read its instructions with read_skill, and follow them yourself.",
+    ErrorKind.RATE_LIMITED: "Nothing ran. Try again shortly.",
+    ErrorKind.CONFIRMATION_REQUIRED: (
         "Nothing ran. This client cannot ask the user, and no argument can confirm for them. Tell "
         "the user to run it themselves with `skillctl call --confirm`, to use a client with "
         "elicitation, or to have their application send the header `X-Skill-Confirm: true`."
@@ -35,7 +35,7 @@ def output(call: McpCall, output: bytes) -> types.CallToolResult:
         return result
     # Clients would refuse the whole message, and leave their user with no reason.
     message = "the call ran, but its output holds a lone surrogate; it follows as JSON text"
-    refusal = error(Failure("invalid_output", message))
+    refusal = error(Failure(ErrorKind.INVALID_OUTPUT, message))
     refusal.content += result.content
     return refusal
 
@@ -43,7 +43,7 @@ def output(call: McpCall, output: bytes) -> types.CallToolResult:
 def error(failure: Failure) -> types.CallToolResult:
     """As text alone: clients check structured content against the output schema."""
     body = failure.to_json()
-    if failure.hint == KINDS[failure.kind].hint:
+    if failure.hint == failure.kind.hint:
         body["hint"] = _HINTS.get(failure.kind, failure.hint)
     if any(detail.get("problem") == "missing" for detail in failure.details):
         body["hint"] += f" {_MISSING}"

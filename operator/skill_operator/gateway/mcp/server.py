@@ -7,7 +7,7 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
-from skill_operator.base.errors import KINDS, Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.stages.choice import checked
 from skill_operator.catalog import agent_skills
@@ -97,7 +97,7 @@ class McpFront:
             async with self._pipeline.admitted(call):
                 return await self._use(context, params, call)
         except Failure as failure:
-            if failure.kind == "confirmation_required" and protocol.can_elicit(context):
+            if failure.kind == ErrorKind.CONFIRMATION_REQUIRED and protocol.can_elicit(context):
                 assert call.key
                 return confirmation.question(self._routes.name_for(call.key), call)
             return results.error(failure)
@@ -140,6 +140,6 @@ def _scope(context: Context, key: str) -> Any:
 
 
 def _protocol_error(failure: Failure) -> MCPError:
-    callers_fault = KINDS[failure.kind].status < 500 and not failure.retryable
+    callers_fault = failure.kind.status < 500 and not failure.retryable
     code = types.INVALID_PARAMS if callers_fault else types.INTERNAL_ERROR
     return MCPError(code, failure.message, failure.to_json())

@@ -13,7 +13,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
 from skill_operator.catalog.agent_skills import shown_target
 from skill_operator.catalog.descriptions import tool_description
-from skill_operator.contract.model import Contract
+from skill_operator.contract.model import Contract, Shape
 
 MAX_NAME = 48
 """Clients allow 64 characters, and put a prefix such as `mcp__skills__` among them."""
@@ -27,7 +27,7 @@ def _built_in(name: str, description: str, required: str, /, **inputs: dict[str,
     schema = {"type": "object", "properties": inputs, "required": [required]}
     schema_only = {**schema, "additionalProperties": False}
     return Contract(
-        name=name, description=description, shape="typed", document="", input_schema=schema_only
+        name=name, description=description, shape=Shape.TYPED, document="", input_schema=schema_only
     )
 
 
@@ -112,7 +112,7 @@ def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> 
 def _definition(name: str, revision: Revision) -> types.Tool:
     contract = revision.contract
     description = tool_description(revision)
-    if contract.shape == "script":
+    if contract.shape == Shape.SCRIPT:
         description += f"\n\nFirst read its instructions with read_skill ({name})."
     outputs = contract.reply_schema or {}
     return types.Tool(

@@ -15,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from yarl import URL
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.gateway.http.front import error_response, no_such_route
 from skill_operator.gateway.ui.page import page_routes
 from skill_operator.kube.client import ApiError
@@ -30,7 +30,7 @@ def relay(gateway: aiohttp.ClientSession, key: str) -> Starlette:
         if not hmac.compare_digest(offered.encode(), f"Bearer {key}".encode()):
             hint = "Open the whole link that `skillctl ui` printed."
             return error_response(
-                Failure("unauthenticated", "the link's key is missing", hint=hint)
+                Failure(ErrorKind.UNAUTHENTICATED, "the link's key is missing", hint=hint)
             )
         try:
             reply = await gateway.request(
@@ -45,7 +45,7 @@ def relay(gateway: aiohttp.ClientSession, key: str) -> Starlette:
                 allow_redirects=False,
             )
         except (ApiError, aiohttp.ClientError) as error:
-            kind = "lost" if request.method == "POST" else "unavailable"
+            kind = ErrorKind.LOST if request.method == "POST" else ErrorKind.UNAVAILABLE
             return error_response(Failure(kind, f"the gateway did not answer: {error}"))
 
         async def body() -> AsyncIterator[bytes]:

@@ -2,6 +2,7 @@
 
 import re
 
+from skill_operator.contract.model import Shape
 from skill_operator.contract.report import Place, Report, quote
 from skill_operator.loader.lint import error_codes, programs
 from skill_operator.loader.load import Draft
@@ -26,7 +27,7 @@ _SCHEDULE = re.compile(
 def review(draft: Draft, report: Report) -> None:
     _check_keys(draft, report)
     programs.check(draft, report)
-    if draft.contract.shape == "typed":
+    if draft.contract.shape == Shape.TYPED:
         _check_schedule(draft, report)
         error_codes.check(draft, report)
 

@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 
 from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
@@ -93,7 +93,7 @@ async def test_results_that_are_too_large_are_never_parsed():
 
 
 def test_the_cache_keeps_why_a_job_could_not_start():
-    error, store = Failure("quota_exceeded", "no room" + "!" * 9000).to_json(), run_store()
+    error, store = Failure(ErrorKind.QUOTA_EXCEEDED, "no room" + "!" * 9000).to_json(), run_store()
     status = {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error}
     metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
     store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})

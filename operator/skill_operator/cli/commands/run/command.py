@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from skill_operator.base.errors import ErrorKind
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 from skill_operator.cli.unconfined import require_sandbox
@@ -157,4 +158,4 @@ def _report(reply: "Reply", as_json: bool) -> None:
         say_json(failure.to_json())
     else:
         note(f"error: {failure.kind} ({failure.code}): {failure.message}\nhint: {failure.hint}")
-    raise typer.Exit(MISUSED if failure.kind == "invalid_input" else FAILED)
+    raise typer.Exit(MISUSED if failure.kind == ErrorKind.INVALID_INPUT else FAILED)

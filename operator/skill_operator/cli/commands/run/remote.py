@@ -5,7 +5,7 @@ from typing import Any
 
 import aiohttp
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.runner_client import Progress
 from skill_operator.cli.output import note
@@ -44,4 +44,6 @@ async def run_as_job(
                 run = exact_json.loads(data)
                 text = exact_json.dumps(run["output"])
                 return Reply(0, text, run["error"] and Failure.from_json(run["error"]))
-    raise Failure("lost", "the gateway went away", hint="The run goes on: `kubectl get skillruns`.")
+    raise Failure(
+        ErrorKind.LOST, "the gateway went away", hint="The run goes on: `kubectl get skillruns`."
+    )
