@@ -36,6 +36,11 @@ class Ceiling:
     def with_internet(self) -> list[Peer]:
         return [peer for policy in self.policies for peer in policy.network.with_internet]
 
+    def violations(self, settings: Settings, live: Live) -> list[str]:
+        """Lists the missing grants, and then the unreadable policies that may have given them."""
+        missing = missing_grants(settings, live, self)
+        return [*missing, *self.faults] if missing else []
+
 
 def ceiling_for(
     namespace: str,

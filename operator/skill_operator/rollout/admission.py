@@ -2,20 +2,21 @@
 
 from skill_operator.contract.settings import Live
 from skill_operator.loader.restrictions import narrowest
-from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.model import Observed, ObservedRevision, Reason, State, because
 
 
 def refusal_of(seen: ObservedRevision, live: Live, observed: Observed) -> Reason | None:
     """Why the revision must not run with these live settings, if it must not."""
-    revision, ceiling = seen.revision, observed.ceiling
+    revision = seen.revision
     if revision.unreadable:
         fix = "Use the release that stored it, or edit the skill"
         message = f"This release cannot read {revision.name} ({revision.unreadable}). {fix}"
         return because("RevisionUnreadable", message)
-    if ceiling and (missing := missing_grants(revision.settings, live, ceiling)):
-        causes = "; ".join([*missing, *ceiling.faults])
-        return because("NotPermitted", f"{revision.name} is not granted: {causes}")
+    if observed.policy_violations:
+        violations = observed.policy_violations(revision.settings, live)
+        if violations:
+            causes = "; ".join(violations)
+            return because("NotPermitted", f"{revision.name} is not granted: {causes}")
     return None
 
 

@@ -1,6 +1,6 @@
 """What goes into a rollout step and what comes out of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -8,9 +8,8 @@ from pydantic import ConfigDict, ValidationError
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
-from skill_operator.contract.settings import Live, Model
+from skill_operator.contract.settings import Live, Model, Settings
 from skill_operator.loader.restrictions import Restrictions
-from skill_operator.policy.grants import Ceiling
 
 KEPT_REVISIONS = 10
 NOT_RECORDED = "Its canary, holds and `disable` cannot be recorded, and may be lost"
@@ -219,8 +218,8 @@ class Observed:
     """Every stored revision, newest first."""
     command: Command | None = None
     disabled: bool = False
-    ceiling: Ceiling | None = None
-    """None where no policy applies: on the author's own machine."""
+    policy_violations: Callable[[Settings, Live], list[str]] | None = None
+    """Says why the namespace's policies refuse these settings. No policy applies under `serve`."""
     analysis: Analysis | None = None
     window_full: bool = False
     gateway_silent: bool = False

@@ -44,7 +44,7 @@ def test_a_steady_state_changes_nothing(world):
     ],
 )
 def test_a_bad_edit_leaves_the_serving_revision_alone(world, spoil, details, reason, pods):
-    world.see(ceiling=ceiling_for("team"))
+    world.see(policy_violations=ceiling_for("team").violations)
     if spoil:
         setattr(world, spoil, {"b"})
     world.edit("b", **details)

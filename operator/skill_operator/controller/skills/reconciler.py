@@ -158,7 +158,7 @@ class SkillReconciler:
             command=command,
             disabled=state.disabled,
             status=read_status(skill),
-            ceiling=ceiling(self._cache.policies, self._platform, key[0]),
+            policy_violations=ceiling(self._cache.policies, self._platform, key[0]).violations,
         )
         return self.feedback.inform(key, observed, state.window, time.time())
 
