@@ -1,4 +1,9 @@
-"""The key by which a Kubernetes object, or its counterpart under `serve`, is known."""
+"""Defines the key by which a Kubernetes object, or its counterpart under `serve`, is known."""
 
-ObjectKey = tuple[str, str]
-"""Namespace and name."""
+from typing import NamedTuple
+
+
+class ObjectKey(NamedTuple):
+    namespace: str
+    """It is empty for an object that belongs to the whole cluster."""
+    name: str

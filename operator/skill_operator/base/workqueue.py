@@ -29,20 +29,20 @@ class _Lane:
         return bool(self._names)
 
     def __contains__(self, key: ObjectKey) -> bool:
-        return key[1] in self._names.get(key[0], ())
+        return key.name in self._names.get(key.namespace, ())
 
     def add(self, key: ObjectKey) -> None:
-        self._names.setdefault(key[0], {})[key[1]] = None
+        self._names.setdefault(key.namespace, {})[key.name] = None
 
     def remove(self, key: ObjectKey) -> None:
-        names = self._names.pop(key[0])
-        del names[key[1]]
+        names = self._names.pop(key.namespace)
+        del names[key.name]
         if names:
-            self._names[key[0]] = names
+            self._names[key.namespace] = names
 
     def take(self) -> ObjectKey:
         namespace, names = next(iter(self._names.items()))
-        self.remove(key := (namespace, next(iter(names))))
+        self.remove(key := ObjectKey(namespace, next(iter(names))))
         return key
 
 

@@ -62,7 +62,7 @@ def record(call: Call, outcome: str, seconds: float, audit: Audit) -> None:
         duration.observe(seconds)
     caller, name = call.caller.name if call.caller else None, revision.name if revision else None
     line = audit_line(call.id, call.action, caller, call.key, name, call.track, outcome, seconds)
-    audit(line | {"run": call.run[1]} if call.run else line)
+    audit(line | {"run": call.run.name} if call.run else line)
 
 
 def audit_line(

@@ -89,7 +89,9 @@ class Meter:
             listener.peaks[key] = {}
         targets = route.targets if route else []
         routed = [target.revision.name for target in targets]
-        report = GatewayReport(namespace=key[0], name=key[1], routed=routed, calls=dict(calls))
+        report = GatewayReport(
+            namespace=key.namespace, name=key.name, routed=routed, calls=dict(calls)
+        )
         if route and not route.enabled:
             report["disabled"] = True
         if crashing := [t.revision.name for t in targets if t.crashes >= _CRASHES_IN_A_ROW]:

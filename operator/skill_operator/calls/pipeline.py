@@ -85,7 +85,7 @@ class Pipeline:
         serving = (
             route
             for route in self.routes
-            if namespace in (None, route.key[0]) and route.enabled and route.targets
+            if namespace in (None, route.key.namespace) and route.enabled and route.targets
         )
         return await access.admitted(self._authenticator, call.caller, serving)
 
@@ -156,7 +156,7 @@ class Pipeline:
                 await self._cancel_unless_started(call, key)
             if failure.retryable:
                 raise Failure(
-                    ErrorKind.LOST, f"the run {key[1]} cannot be followed: {failure}"
+                    ErrorKind.LOST, f"the run {key.name} cannot be followed: {failure}"
                 ) from None
             raise
 

@@ -96,10 +96,12 @@ class RouteTable:
 
     def key_for(self, name: str, namespace: str | None = None) -> ObjectKey:
         prefix, _, name = name.rpartition("__")
-        return prefix or namespace or self.default_namespace, name
+        return ObjectKey(prefix or namespace or self.default_namespace, name)
 
     def name_for(self, key: ObjectKey, namespace: str | None = None) -> str:
-        return key[1] if key[0] == (namespace or self.default_namespace) else "__".join(key)
+        return (
+            key.name if key.namespace == (namespace or self.default_namespace) else "__".join(key)
+        )
 
     def put(
         self,

@@ -55,7 +55,7 @@ def among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
 def served(route: Route, call: Call) -> Target:
     if not _is_standard(target := shown_target(route, call)):
         raise Failure(
-            ErrorKind.NOT_FOUND, f"{route.key[1]} is a typed skill: it is called, not read"
+            ErrorKind.NOT_FOUND, f"{route.key.name} is a typed skill: it is called, not read"
         )
     return target
 

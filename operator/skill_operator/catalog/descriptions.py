@@ -16,10 +16,10 @@ def shown(route: Route, call: Call) -> Revision:
     track, _ = assign(route, call)
     target = route.canary if track == "canary" else route.stable or route.canary
     if not route.enabled:
-        raise Failure(ErrorKind.DISABLED, f"{route.key[1]} is disabled")
+        raise Failure(ErrorKind.DISABLED, f"{route.key.name} is disabled")
     if not target:
         raise Failure(
-            ErrorKind.UNAVAILABLE, f"no revision of {route.key[1]} serves: {route.trouble}"
+            ErrorKind.UNAVAILABLE, f"no revision of {route.key.name} serves: {route.trouble}"
         )
     return target.revision
 
@@ -28,7 +28,7 @@ def summary(name: str, route: Route, revision: Revision) -> dict[str, Any]:
     contract = revision.contract
     return {
         "name": name,
-        "namespace": route.key[0],
+        "namespace": route.key.namespace,
         "version": contract.version,
         "description": contract.description,
         "shape": contract.shape,

@@ -98,4 +98,4 @@ class Cache:
         return [run for run in self.runs.of(skill) if not run["status"].finished]
 
     def skills_in(self, namespace: str) -> list[ObjectKey]:
-        return [key for key in map(key_of, self.skills) if namespace in ("", key[0])]
+        return [key for key in map(key_of, self.skills) if namespace in ("", key.namespace)]

@@ -40,13 +40,13 @@ class Gateways:
         key = key_of(body)
         pod = self._pods.get(*key)
         if pod and pod["ready"]:
-            self._feedback.expect(key[1], time.time())
+            self._feedback.expect(key.name, time.time())
         if pod and pod["address"]:
             if key not in self._readers:
                 self._readers[key] = asyncio.create_task(self._keep_reading(key))
         elif reader := self._readers.pop(key, None):
             reader.cancel()
-            self._notify(self._feedback.drop(key[1], time.time()))
+            self._notify(self._feedback.drop(key.name, time.time()))
 
     def _notify(self, keys: list[ObjectKey]) -> None:
         for key in keys:
@@ -57,17 +57,17 @@ class Gateways:
         async with aiohttp.ClientSession(timeout=timeout) as session:
             while pod := self._pods.get(*key):
                 try:
-                    await self._read(session, key[1], pod["address"])
+                    await self._read(session, key.name, pod["address"])
                 except (aiohttp.ClientError, TimeoutError, ValueError) as error:
                     if isinstance(error.__cause__, ConnectionRefusedError):
                         # It has stopped or not yet started, so it routes nothing.
-                        self._notify(self._feedback.drop(key[1], time.time()))
+                        self._notify(self._feedback.drop(key.name, time.time()))
                     elif pod["ready"]:
                         # Its repr would show the request's token.
                         cause = str(error) or type(error).__name__
-                        log.warning("no feedback from %s: %s", key[1], cause)
+                        log.warning("no feedback from %s: %s", key.name, cause)
                 except Exception:
-                    log.exception("cannot read the feedback from %s", key[1])
+                    log.exception("cannot read the feedback from %s", key.name)
                     await asyncio.sleep(1)
                 await asyncio.sleep(0.25)
 

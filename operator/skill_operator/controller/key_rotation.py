@@ -33,7 +33,7 @@ _SETTLE_SECONDS = 5
 
 def holds_another_key(pod: Object, revisions: Store, keys: list[bytes]) -> bool:
     """True for a Deployment's pod that accepts a token from none of these keys."""
-    revision = revisions.get(key_of(pod)[0], label(pod, names.REVISION_LABEL) or "")
+    revision = revisions.get(key_of(pod).namespace, label(pod, names.REVISION_LABEL) or "")
     if not revision or not pod["token_hash"] or pod["ended"] or label(pod, names.RUN_LABEL):
         return False
     tokens = (sign(key, revision["metadata"]["uid"]) for key in keys)

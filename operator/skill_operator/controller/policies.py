@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.policy import SkillPolicySpec
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.kube.client import ApiError, KubeClient
@@ -26,7 +27,7 @@ def slim_policy(body: Object) -> Object:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        fault = f"the SkillPolicy {key_of(body)[1]} is invalid and grants nothing ({cause})"
+        fault = f"the SkillPolicy {key_of(body).name} is invalid and grants nothing ({cause})"
         log.error("%s", fault)
         return slim(body, spec=None, invalid=(body["spec"].get("namespaces", []), fault))
 
@@ -43,7 +44,7 @@ def ceiling(policies: Store, platform: Platform, namespace: str) -> Ceiling:
 
 
 async def keep_chart_policies(client: KubeClient, policies: Store, platform: Platform) -> None:
-    queue, everything = WorkQueue(), ("", "policies")
+    queue, everything = WorkQueue(), ObjectKey("", "policies")
     policies.listeners.append(lambda _: queue.add(everything))
     queue.add(everything)
     await queue.run(lambda _: write_chart_policies(client, policies, platform), workers=1)
@@ -51,7 +52,7 @@ async def keep_chart_policies(client: KubeClient, policies: Store, platform: Pla
 
 async def write_chart_policies(client: KubeClient, policies: Store, platform: Platform) -> None:
     """Writes all that it can, and then raises the first failure."""
-    managed = {key_of(found)[1] for found in policies if label(found, names.MANAGED_LABEL)}
+    managed = {key_of(found).name for found in policies if label(found, names.MANAGED_LABEL)}
     failures = []
     for name in sorted(managed | platform.policies.keys()):
         try:

@@ -38,23 +38,23 @@ class Revisions:
     async def store(self, skill: Object, name: str, definition: Definition) -> None:
         """Raises ValueError for a skill that is too large."""
         key = key_of(skill)
-        if self._store.get(key[0], name):
+        if self._store.get(key.namespace, name):
             return
         bundle = await asyncio.to_thread(pack, definition.files)
-        spec = SkillRevisionSpec.of(key[1], definition, bundle)
+        spec = SkillRevisionSpec.of(key.name, definition, bundle)
         if len(spec.contract.encode()) > _MAX_CONTRACT:
             raise ValueError(f"The contract is over {_MAX_CONTRACT // 2**10} KiB; shorten it")
         metadata = {
-            "namespace": key[0],
+            "namespace": key.namespace,
             "name": name,
-            "labels": MANAGED | {names.SKILL_LABEL: key[1]},
+            "labels": MANAGED | {names.SKILL_LABEL: key.name},
         }
         try:
             body = await self._client.create(REVISION, REVISION.new(metadata, spec=spec.to_json()))
         except ApiError as error:
             if error.status != 409:
                 raise
-            body = await self._client.patch(REVISION, key[0], name, {"metadata": metadata})
+            body = await self._client.patch(REVISION, key.namespace, name, {"metadata": metadata})
         self._store.put(body)
         self._loaded.setdefault(key, {})[name] = Revision.from_object(body)
 
@@ -66,19 +66,19 @@ class Revisions:
             name = metadata["name"]
             if metadata.get("ownerReferences"):
                 release = {"metadata": {"ownerReferences": None}}
-                self._store.put(await self._client.patch(REVISION, key[0], name, release))
+                self._store.put(await self._client.patch(REVISION, key.namespace, name, release))
             if name in wanted and (revision := await self.get(key, name)):
                 loaded[name] = revision
         self._loaded[key] = dict(loaded)
         return loaded
 
     async def get(self, skill: ObjectKey, name: str) -> Revision | None:
-        cached = self._store.get(skill[0], name)
-        if not cached or self._store.skill(cached) != skill[1]:
+        cached = self._store.get(skill.namespace, name)
+        if not cached or self._store.skill(cached) != skill.name:
             return None
         known = self._loaded.get(skill, {}).get(name)
         if not known or known.uid != cached["metadata"]["uid"]:
-            if not (body := await self._client.get(REVISION, skill[0], name)):
+            if not (body := await self._client.get(REVISION, skill.namespace, name)):
                 return None
             known = Revision.from_object(body)
         if known.awaits_lock and (packed := annotation(cached, names.LOCK_ANNOTATION)):

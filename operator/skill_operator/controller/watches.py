@@ -73,7 +73,7 @@ class Watches:
         """Keeps a reconciler from deciding on a part of a namespace's objects."""
 
         async def reconcile(key: ObjectKey) -> float | None:
-            return await handler(key) if self.is_current(key[0]) else _RETRY_SECONDS
+            return await handler(key) if self.is_current(key.namespace) else _RETRY_SECONDS
 
         return reconcile
 

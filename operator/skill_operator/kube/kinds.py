@@ -54,7 +54,7 @@ OWN_ACCESS_REVIEW = Kind(
 
 
 def key_of(body: Object) -> ObjectKey:
-    return body["metadata"].get("namespace", ""), body["metadata"]["name"]
+    return ObjectKey(body["metadata"].get("namespace", ""), body["metadata"]["name"])
 
 
 def label(body: Object, name: str) -> str | None:

@@ -83,7 +83,7 @@ class Store:
         return iter(list(self._objects.values()))
 
     def get(self, namespace: str, name: str) -> Object | None:
-        return self._objects.get((namespace, name))
+        return self._objects.get(ObjectKey(namespace, name))
 
     def of(self, skill: ObjectKey) -> list[Object]:
         return list(self._by_skill.get(skill, {}).values())
@@ -127,12 +127,12 @@ class Store:
     def retain(self, namespace: str, present: set[ObjectKey], listed_at: int) -> None:
         """Forgets what a list did not hold: its deletion was missed."""
         for key, version in list(self._versions.items()):
-            if namespace in ("", key[0]) and key not in present and version <= listed_at:
+            if namespace in ("", key.namespace) and key not in present and version <= listed_at:
                 self._bury(key, listed_at)
 
     def clear(self, namespace: str) -> None:
         """Forgets a namespace whose objects may still exist."""
-        for key in [key for key in self._versions if key[0] == namespace]:
+        for key in [key for key in self._versions if key.namespace == namespace]:
             del self._versions[key]
             self._replace(key, None)
 
@@ -148,14 +148,14 @@ class Store:
     def _replace(self, key: ObjectKey, new: Object | None) -> None:
         old = self._objects.pop(key, None)
         if old and (skill := self.skill(old)):
-            group = self._by_skill[key[0], skill]
-            del group[key[1]]
+            group = self._by_skill[ObjectKey(key.namespace, skill)]
+            del group[key.name]
             if not group:
-                del self._by_skill[key[0], skill]
+                del self._by_skill[ObjectKey(key.namespace, skill)]
         if new:
             self._objects[key] = new
             if skill := self.skill(new):
-                self._by_skill.setdefault((key[0], skill), {})[key[1]] = new
+                self._by_skill.setdefault(ObjectKey(key.namespace, skill), {})[key.name] = new
         for body in filter(None, (old, new)):
             for listener in self.listeners:
                 try:

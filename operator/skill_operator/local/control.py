@@ -45,7 +45,7 @@ def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
             order = Order.model_validate_json(await request.body())
         except ValidationError as error:
             raise Failure(ErrorKind.INVALID_INPUT, str(error)) from None
-        driver.order(call.key[1], order.command, order.disabled)
+        driver.order(call.key.name, order.command, order.disabled)
         return JSONResponse({})
 
     async def forget(request: Request, _: Call) -> Response:

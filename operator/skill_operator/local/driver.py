@@ -46,7 +46,7 @@ class Driver:
 
     def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
         """`files` is read only if the skill did not load."""
-        wake = partial(self._queue.add, (NAMESPACE, name))
+        wake = partial(self._queue.add, ObjectKey(NAMESPACE, name))
         if name not in self.skills:
             self.records.place(name, path)
             self.skills[name] = LocalSkill(
@@ -62,13 +62,13 @@ class Driver:
         skill = self.skills[name]
         skill.command = command or skill.command
         skill.disable = skill.disable if disabled is None else disabled
-        self._queue.add((NAMESPACE, name))
+        self._queue.add(ObjectKey(NAMESPACE, name))
 
     def remove(self, name: str) -> None:
         skill = self.skills[name]
         skill.source = None
         inherit(skill.state, None)
-        self._queue.add((NAMESPACE, name))
+        self._queue.add(ObjectKey(NAMESPACE, name))
 
     def retire_records(self) -> None:
         """Ages the records of skills that left the folder while nothing served it."""
@@ -95,7 +95,7 @@ class Driver:
                 await asyncio.sleep(_SCAN_SECONDS)
                 with contextlib.suppress(OSError):
                     for name in self.records.scan():
-                        self._queue.add((NAMESPACE, name))
+                        self._queue.add(ObjectKey(NAMESPACE, name))
 
         try:
             await asyncio.gather(
@@ -109,7 +109,7 @@ class Driver:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _reconcile(self, key: ObjectKey) -> float | None:
-        if not (skill := self.skills.get(key[1])):
+        if not (skill := self.skills.get(key.name)):
             return None
         if not skill.source:
             await self._retire(key, skill)
@@ -129,7 +129,7 @@ class Driver:
             revisions = [found.revision for found in observed.revisions.values()]
             self.routes.put(key, status, revisions, disabled=state.disabled)
         if (status.conditions, status.warnings) != (before.conditions, before.warnings):
-            self._announce(key[1], status)
+            self._announce(key.name, status)
         for name, replicas in skill.revisions.items():
             replicas.scale(actions.replicas.get(name, 0))
         self.routes.set_pods(key, self._addresses)
@@ -145,7 +145,7 @@ class Driver:
         except (OSError, ValueError):
             if not skill.state.stable:
                 fix = "Deleting it lifts every hold, and lets the newest files take all calls"
-                message = f"The record in {self.records.folders[key[1]]} cannot be read. {fix}"
+                message = f"The record in {self.records.folders[key.name]} cannot be read. {fix}"
                 return Source(problem=because("RecordUnreadable", message))
         return source
 
@@ -170,8 +170,8 @@ class Driver:
         with contextlib.suppress(OSError):
             await skill.remember()
         if not (skill.source or any(replicas.processes for replicas in skill.revisions.values())):
-            self.records.close(key[1])
-            del self.skills[key[1]]
+            self.records.close(key.name)
+            del self.skills[key.name]
 
     def _addresses(self, revision: Revision) -> list[str]:
         runners = self.skills[revision.skill].revisions[revision.name].runners()

@@ -97,7 +97,7 @@ class Feedback:
         if whole:
             known.reports = {}
         for report in reports:
-            key = report["namespace"], report["name"]
+            key = ObjectKey(report["namespace"], report["name"])
             changed.add(key)
             known.reports[key] = report
             if not report["routed"] and not report["calls"]:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 
 
@@ -23,8 +24,8 @@ async def test_a_waiting_skill_goes_ahead_once_it_is_called():
     called = set()
     queue = WorkQueue(urgent=called.__contains__)
     for number in range(3000):
-        queue.add(("team", f"skill-{number}"))
-    called.add(last := ("team", "skill-2999"))
+        queue.add(ObjectKey("team", f"skill-{number}"))
+    called.add(last := ObjectKey("team", "skill-2999"))
     queue.add(last)
     done = await order_of(queue)
     assert (done[0], len(set(done))) == (last, 3000)
@@ -33,6 +34,6 @@ async def test_a_waiting_skill_goes_ahead_once_it_is_called():
 async def test_one_teams_sync_does_not_hold_up_another():
     queue = WorkQueue()
     for number in range(100):
-        queue.add(("big", f"skill-{number}"))
-    queue.add(("small", "skill"))
-    assert (await order_of(queue))[1] == ("small", "skill")
+        queue.add(ObjectKey("big", f"skill-{number}"))
+    queue.add(ObjectKey("small", "skill"))
+    assert (await order_of(queue))[1] == ObjectKey("small", "skill")

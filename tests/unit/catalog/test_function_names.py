@@ -3,6 +3,7 @@
 import re
 
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable
 from skill_operator.catalog.functions import FunctionNames, function_name
 
@@ -12,7 +13,7 @@ def test_function_names_lead_back_to_their_skills():
     known = FunctionNames(routes)
     namespaces = ["default", "team", *("n" * length for length in (44, 45, 46, 47, 63))]
     names = ["a.b", "a-b", "0123456789abcdef", "x" * 62 + "a", "x" * 62 + "b"]
-    keys = [(namespace, name) for namespace in namespaces for name in names]
+    keys = [ObjectKey(namespace, name) for namespace in namespaces for name in names]
     for key in keys:
         routes.put(key, SkillStatus(), [])
     for key in keys:

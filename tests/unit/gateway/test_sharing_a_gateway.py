@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls import connection_pool, pipeline
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import pods
@@ -27,7 +28,7 @@ from tests.harness import sockets
 from tests.harness.site import refusal
 from tests.harness.skills import as_bytes, typed
 
-KEY = "default", "skill"
+KEY = ObjectKey("default", "skill")
 MIB = 2**20
 LARGE = b'{"output":{"text":"%b"},"seconds":1}\n' % (b"x" * MIB)
 

@@ -159,7 +159,7 @@ def test_lint_assumes_the_charts_ceiling():
 
 def test_tightening_unroutes_at_once_and_a_rollback_is_checked_too():
     world = (
-        World().see(policy_violations=ceiling({"images": ["*"]})).edit("a", image="x".violations)
+        World().see(policy_violations=ceiling({"images": ["*"]}).violations).edit("a", image="x")
     )
     world.touch("a", in_use=True).see(policy_violations=ceiling().violations)
     assert (world.traffic, world.actions.replicas, world.reason) == ({}, {}, "NotPermitted")
@@ -171,8 +171,8 @@ def test_tightening_unroutes_at_once_and_a_rollback_is_checked_too():
 def test_a_refused_scope_leaves_the_old_one_serving():
     world = (
         World()
-        .see(policy_violations=ceiling({"scopes": ["team-a"]}))
-        .edit("a", {"scope": "team-a"}.violations)
+        .see(policy_violations=ceiling({"scopes": ["team-a"]}).violations)
+        .edit("a", {"scope": "team-a"})
     )
     world.edit("a", {"scope": "public"})
     assert (world.traffic, world.status.live.scope) == ({"a": 100}, "team-a")
@@ -189,7 +189,7 @@ def test_the_internet_holds_private_addresses_only_where_a_policy_adds_them():
 
 
 def test_a_refused_setting_does_not_keep_a_scope_open():
-    world = World().see(policy_violations=ceiling()).edit("a", {"scope": "public"}.violations)
+    world = World().see(policy_violations=ceiling().violations).edit("a", {"scope": "public"})
     world.edit("a", {"scope": "private", "scaling": {"max": 50}})
     assert (world.status.live.scope, world.reason) == ("private", "NotPermitted")
 
@@ -198,8 +198,8 @@ def test_a_refused_setting_does_not_keep_a_scope_open():
 def test_a_refused_scope_still_shuts_out_those_whom_it_leaves_out(before):
     world = (
         World()
-        .see(policy_violations=ceiling({"scopes": [before]}))
-        .edit("a", {"scope": before}.violations)
+        .see(policy_violations=ceiling({"scopes": [before]}).violations)
+        .edit("a", {"scope": before})
     )
     world.edit("a", {"scope": "team-b"})
     assert (world.traffic, world.status.live.scope) == ({"a": 100}, "private")
@@ -207,8 +207,10 @@ def test_a_refused_scope_still_shuts_out_those_whom_it_leaves_out(before):
 
 def test_the_canary_of_a_refused_revision_keeps_to_its_share_and_names_promote():
     world = (
-        World().see(policy_violations=ceiling({"images": ["*"]})).edit("a", image="x".violations)
+        World().see(policy_violations=ceiling({"images": ["*"]}).violations).edit("a", image="x")
     )
-    assert world.see(ceiling=ceiling()).edit("b", {"canary": CANARY}).traffic == {"b": 5}
+    assert world.see(policy_violations=ceiling().violations).edit(
+        "b", {"canary": CANARY}
+    ).traffic == {"b": 5}
     assert "`skillctl promote`" in world.status.condition("Ready").message
     assert (world.order("promote", "b"), world.traffic) == (None, {"b": 100})

@@ -102,10 +102,10 @@ async def submit(store: RunStore, call: Call, hashed_key: int | None) -> Run:
         origin=origin,
     )
     try:
-        return await store.submit((namespace, name), spec, call)
+        return await store.submit(ObjectKey(namespace, name), spec, call)
     except Failure as failure:
         if failure.kind == ErrorKind.UNAVAILABLE and not given:
-            call.run = namespace, name
+            call.run = ObjectKey(namespace, name)
             raise Failure(
                 ErrorKind.LOST, f"the run {name} may have been made: {failure}"
             ) from failure
@@ -116,7 +116,7 @@ async def read(store: RunStore, key: ObjectKey, call: Call) -> Run:
     run = await store.read(key, call)
     if not run or not call.caller or run.caller != call.caller.name:
         hint = "A run is shown only to its caller, and only until it expires."
-        raise Failure(ErrorKind.NOT_FOUND, f"there is no run {key[1][:128]}", hint=hint)
+        raise Failure(ErrorKind.NOT_FOUND, f"there is no run {key.name[:128]}", hint=hint)
     return run
 
 
@@ -144,4 +144,4 @@ async def finished(store: RunStore, key: ObjectKey, call: Call) -> Run:
             raise Failure(ErrorKind.CANCELLED, "the run was deleted before it finished")
         tell(run.status)
         return run
-    raise Failure(ErrorKind.LOST, f"the run {key[1]} is over, but its result cannot be read now")
+    raise Failure(ErrorKind.LOST, f"the run {key.name} is over, but its result cannot be read now")

@@ -34,12 +34,12 @@ def assign(route: Route, call: Call) -> tuple[Track, int | None]:
         # A key's numbers are hashed as floats, so that 1.5 and 1.50 are one key.
         text = call.input.json if isinstance(call.input, exact_json.Text) else None
         rounded = json.loads(text or json.dumps(call.input, default=float))
-        key = hashed_key(route.key[1], field, rounded, call.headers, caller)
+        key = hashed_key(route.key.name, field, rounded, call.headers, caller)
     return "canary" if in_canary(key, route.percent) else "stable", key
 
 
 def choose(route: Route, call: Call) -> Choice:
-    name = route.key[1]
+    name = route.key.name
     if not route.enabled:
         raise Failure(ErrorKind.DISABLED, f"{name} is disabled")
     assigned, key = assign(route, call)

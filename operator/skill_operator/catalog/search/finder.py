@@ -54,7 +54,7 @@ class SkillSearch:
             if self._routes.get(key) is not route:
                 contract = route.targets[0].revision.contract
                 self._routes[key] = route
-                self._texts[key] = searchable(key[1], contract, route.live.tags)
+                self._texts[key] = searchable(key.name, contract, route.live.tags)
         best = await self.rank(request, {key: self._texts[key] for key in routes}, limit)
         return [routes[key] for key in best]
 

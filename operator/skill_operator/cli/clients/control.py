@@ -59,7 +59,7 @@ class _Cluster:
 
     async def views(self, name: str | None = None) -> list[View]:
         if name:
-            return [await self.view((self.namespace, name))]
+            return [await self.view(ObjectKey(self.namespace, name))]
         bodies = await self.client.items(SKILL, self.namespace)
         return [View(key_of(body), _status(body)) for body in bodies]
 
@@ -67,7 +67,7 @@ class _Cluster:
         return View(key, _status(await self.client.request("GET", SKILL.path(*key))))
 
     async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
-        bodies = await self.client.items(REVISION, key[0], f"{names.SKILL_LABEL}={key[1]}")
+        bodies = await self.client.items(REVISION, key.namespace, f"{names.SKILL_LABEL}={key.name}")
         bodies.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
         return [
             {
@@ -109,10 +109,13 @@ class _Server:
         return found if found or not name else fail(f"the server has no skill {name}")
 
     async def views(self, name: str | None = None) -> list[View]:
-        return [View(("default", body["name"]), _status(body)) for body in await self._read(name)]
+        return [
+            View(ObjectKey("default", body["name"]), _status(body))
+            for body in await self._read(name)
+        ]
 
     async def view(self, key: ObjectKey) -> View:
-        return (await self.views(key[1]))[0]
+        return (await self.views(key.name))[0]
 
     async def forget(self, name: str) -> None:
         path = f"/control/records/{quote(name, safe='')}"
@@ -121,7 +124,7 @@ class _Server:
                 fail("{message}. {hint}".format(**await response.json()))
 
     async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
-        return list((await self._read(key[1]))[0]["revisions"])
+        return list((await self._read(key.name))[0]["revisions"])
 
     async def send(self, key: ObjectKey, command: Command) -> None:
         await self._post(key, {"command": command.to_json()})
@@ -130,7 +133,7 @@ class _Server:
         await self._post(key, {"disabled": disabled})
 
     async def _post(self, key: ObjectKey, order: Object) -> None:
-        async with self.session.post(f"/control/{quote(key[1], safe='')}", json=order):
+        async with self.session.post(f"/control/{quote(key.name, safe='')}", json=order):
             pass
 
 

@@ -25,21 +25,21 @@ async def applied(control: Control, key: ObjectKey, carried_out: Callable[[View]
         if not carried_out(view):
             confirming_since, cause = now, _obstacle(view)
             if now - began > _PATIENCE_SECONDS:
-                fail(f"the order for {key[1]} stands, but has not taken effect yet: {cause}")
+                fail(f"the order for {key.name} stands, but has not taken effect yet: {cause}")
         elif not gateways:
             for warning in view.status.warnings:
                 if warning.startswith(NOT_RECORDED):
-                    fail(f"the order for {key[1]} is in force for now. {warning}")
+                    fail(f"the order for {key.name} is in force for now. {warning}")
             return view
         elif now - confirming_since > FORGOTTEN_SECONDS:
             fail(
-                f"the order for {key[1]} stands, but these gateways have not applied it and may "
+                f"the order for {key.name} stands, but these gateways have not applied it and may "
                 f"serve as before: {gateways}. Delete their pods, or see their logs"
             )
         else:
             cause = f"waiting for the gateways {gateways}"
         if cause != told and now - began > _QUIET_SECONDS:
-            note(f"{key[1]}: {(told := cause)}")
+            note(f"{key.name}: {(told := cause)}")
         await asyncio.sleep(0.05)
 
 

@@ -39,7 +39,9 @@ def _command(verb: str, about: str) -> options.CommandFunction:
             for view in chosen:
                 await applied(control, view.key, lambda now: now.state.disabled == disabled)
                 if not disabled and view.status.live and not view.status.live.enabled:
-                    note(f"warning: {view.key[1]} stays off, since its source says enabled: false")
+                    note(
+                        f"warning: {view.key.name} stays off, since its source says enabled: false"
+                    )
             return ["/".join(view.key) for view in chosen]
 
         done = with_control(

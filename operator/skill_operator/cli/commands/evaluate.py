@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import embeddings
 from skill_operator.cli.options import Json
 from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.base.object_key import ObjectKey
     from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
 Case = tuple[str, list[str]]
@@ -95,7 +95,7 @@ def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
         loaded = skill.load()
         if (found := loaded.definition) and found.live.enabled:
             text = searchable(loaded.name, found.contract, found.live.tags)
-            texts.setdefault(("", loaded.name), text)
+            texts.setdefault(ObjectKey("", loaded.name), text)
     if left_out := len(skills) - len(texts):
         note(f"warning: {left_out} left out for an error, a repeated name or `enabled: false`")
     return texts

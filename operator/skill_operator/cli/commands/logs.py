@@ -44,10 +44,10 @@ def logs(
                 time, _, text = line.partition(" ")
                 entry = json.loads(text) if text.startswith('{"') else {"message": text}
                 if skill in (None, entry.get("skill")):
-                    entry |= {"time": time[:23] + "Z", "pod": key_of(pod)[1]}
+                    entry |= {"time": time[:23] + "Z", "pod": key_of(pod).name}
                     show(entry) if follow else backlog.append(entry)
         except (ApiError, ValueError) as error:
-            note(f"warning: {key_of(pod)[1]}: {error}")
+            note(f"warning: {key_of(pod).name}: {error}")
 
     async def work(client: "KubeClient") -> None:
         where, seen = namespace or client.namespace, set()

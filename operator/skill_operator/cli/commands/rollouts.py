@@ -14,7 +14,7 @@ Verb = Literal["promote", "abort", "rollback", "retry"]
 
 
 async def _target(control: "Control", view: "View", verb: Verb, to: str | None) -> str:
-    state, name = view.state, view.key[1]
+    state, name = view.state, view.key.name
     running = state.canary.revision if state.canary else state.announced
     if verb == "retry":
         newest = view.status.latest_revision

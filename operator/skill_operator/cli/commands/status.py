@@ -22,7 +22,7 @@ def _table(rows: list[list[str]]) -> str:
 def _describe(view: "View") -> str:
     status, analysis = view.status, view.status.analysis
     ready = status.condition("Ready")
-    lines = [f"{view.key[1]}: {f'{ready.reason}: {ready.message}' if ready else 'Pending'}"]
+    lines = [f"{view.key.name}: {f'{ready.reason}: {ready.message}' if ready else 'Pending'}"]
     serving = status.condition("Serving")
     if ready and serving and serving.status == "False" and serving.reason != ready.reason:
         lines.append(f"Not serving: {serving.reason}: {serving.message}")
@@ -62,7 +62,7 @@ def status(
         while True:
             views = await control.views(name)
             if views != shown and as_json:
-                say_json([{"name": view.key[1], **view.status.to_json()} for view in views])
+                say_json([{"name": view.key.name, **view.status.to_json()} for view in views])
             elif views != shown:
                 sys.stdout.write(_CLEAR if watch and sys.stdout.isatty() else "")
                 say(("\n\n".join(map(_describe, views)) or "There are no skills.") + "\n" * watch)

@@ -16,7 +16,7 @@ from skill_operator.kube.kinds import Object, is_disabled
 async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
     if not (skill := cache.skills.get(*key)):
         raise Failure(
-            ErrorKind.NOT_FOUND, f"there is no Skill {key[1]}", hint="Correct spec.skill."
+            ErrorKind.NOT_FOUND, f"there is no Skill {key.name}", hint="Correct spec.skill."
         )
     status = read_status(skill)
     routed = [await revisions.get(key, share.revision) for share in status.traffic]

@@ -30,7 +30,7 @@ class Jobs:
         self._platform, self._runner_client = platform, runner_client
 
     def _job(self, run: Object) -> Object | None:
-        return self._cache.jobs.get(key_of(run)[0], job_name(run))
+        return self._cache.jobs.get(key_of(run).namespace, job_name(run))
 
     def pod(self, run: Object) -> Object | None:
         """Once one is recorded, no other will do."""

@@ -34,7 +34,7 @@ from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
 from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.analysis import Sample
 
-_SCHEDULE: ObjectKey = ("", "")
+_SCHEDULE: ObjectKey = ObjectKey("", "")
 """The key under which all runs are looked at together."""
 
 
@@ -73,7 +73,7 @@ class RunReconciler:
 
     def _child_changed(self, body: Object) -> None:
         if run := label(body, names.RUN_LABEL):
-            self.queue.add((key_of(body)[0], run))
+            self.queue.add(ObjectKey(key_of(body).namespace, run))
 
     async def reconcile(self, key: ObjectKey) -> float | None:
         if key == _SCHEDULE:
@@ -150,9 +150,9 @@ class RunReconciler:
                 raise
             # It may have been applied together with its Skill.
             return await self._endure(run, failure, run["metadata"]["creationTimestamp"])
-        namespace = key_of(run)[0]
+        namespace = key_of(run).namespace
         queued = [r for r in self._cache.runs if r["status"].phase == "Queued"]
-        if sum(key_of(other)[0] == namespace for other in queued) >= self._limits.max_queued:
+        if sum(key_of(other).namespace == namespace for other in queued) >= self._limits.max_queued:
             raise Failure(
                 ErrorKind.OVERLOADED, f"{self._limits.max_queued} runs are queued in {namespace}"
             )
@@ -221,7 +221,7 @@ class RunReconciler:
         metrics.RUNS.labels(outcome).inc()
         who = origin.get("headers", {}).get("X-Request-Id"), "run", origin.get("caller")
         line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
-        audit_to_stdout(line | {"run": key_of(run)[1]})
+        audit_to_stdout(line | {"run": key_of(run).name})
         key = origin.get("key")
         if status.track and status.pod and key is not None and outcome != ErrorKind.CANCELLED:
             code = status.error.error[:64] if status.error else None

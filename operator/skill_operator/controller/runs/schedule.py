@@ -14,7 +14,7 @@ _LEAST_SECONDS = 60
 
 
 def skill_key(run: Object) -> ObjectKey:
-    return key_of(run)[0], run["spec"]["skill"]
+    return ObjectKey(key_of(run).namespace, run["spec"]["skill"])
 
 
 def startable(
@@ -32,7 +32,9 @@ def startable(
     while queues and active.total() < limits.max_running:
         skill = min(queues, key=active.__getitem__)
         # No namespace may take every slot, since its runs may last for days.
-        neighbours = sum(count for other, count in active.items() if other[0] == skill[0])
+        neighbours = sum(
+            count for other, count in active.items() if other.namespace == skill.namespace
+        )
         if queues[skill] and active[skill] < most_of(queues[skill][0]) and neighbours < share:
             chosen.add(key_of(queues[skill].pop(0)))
             active[skill] += 1

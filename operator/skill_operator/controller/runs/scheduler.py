@@ -37,7 +37,7 @@ class Scheduler:
         forbidden: set[str] = set()
 
         def allowed(runs: Iterable[Object]) -> Iterator[Object]:
-            return (run for run in runs if key_of(run)[0] not in forbidden)
+            return (run for run in runs if key_of(run).namespace not in forbidden)
 
         async def each(runs: Iterable[Object], step: Callable[[Object], Awaitable[None]]) -> None:
             for run in allowed(runs):
@@ -46,7 +46,7 @@ class Scheduler:
                 except Exception as error:
                     errors.append(error)
                     if isinstance(error, ApiError) and error.status == 403:
-                        forbidden.add(key_of(run)[0])
+                        forbidden.add(key_of(run).namespace)
 
         most: dict[tuple[ObjectKey, str], int] = {}
 

@@ -75,7 +75,7 @@ class SkillReconciler:
     def _child_changed(self, store: Store, body: Object) -> None:
         namespace, name = key_of(body)
         if skill := store.skill(body):
-            self.queue.add((namespace, skill))
+            self.queue.add(ObjectKey(namespace, skill))
         elif name == names.SHARED_NAME or store is self._cache.policies:
             self._recheck(namespace)
 
@@ -103,7 +103,10 @@ class SkillReconciler:
             await self._forget(key)
             return await self._records.retire(key)
         if key not in self._supervisors:
-            wake, read_files = partial(self.queue.add, key), partial(self.revisions.files, key[0])
+            wake, read_files = (
+                partial(self.queue.add, key),
+                partial(self.revisions.files, key.namespace),
+            )
             self._supervisors[key] = Supervisor(self._runner_client, wake, read_files)
 
         before, unrecorded = self._records.state_of(skill), []
@@ -129,7 +132,7 @@ class SkillReconciler:
         await self._writer.save_status(skill, observed.status, status)
         await self._records.drop(superseded)
         applied = await self.workloads.apply(key, observed.revisions, actions.replicas)
-        await self.revisions.prune(key[0], actions.prune)
+        await self.revisions.prune(key.namespace, actions.prune)
         runners = [
             r for s in observed.revisions.values() for r in self.workloads.runners(s.revision)
         ]
@@ -158,7 +161,9 @@ class SkillReconciler:
             command=command,
             disabled=state.disabled,
             status=read_status(skill),
-            policy_violations=ceiling(self._cache.policies, self._platform, key[0]).violations,
+            policy_violations=ceiling(
+                self._cache.policies, self._platform, key.namespace
+            ).violations,
         )
         return self.feedback.inform(key, observed, state.window, time.time())
 

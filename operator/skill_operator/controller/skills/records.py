@@ -72,7 +72,7 @@ class Records:
         for body in self._store.of(key) if not state.stable else ():
             if not State.load(body["spec"]["state"]):
                 fix = "Restore it. Deleting it lifts every hold, and lets the source take all calls"
-                message = f"The SkillRecord {key_of(body)[1]} cannot be read. {fix}"
+                message = f"The SkillRecord {key_of(body).name} cannot be read. {fix}"
                 return because("RecordUnreadable", message)
         return None
 
@@ -82,22 +82,24 @@ class Records:
         Events come in order, so the cache then also holds each record that was restored before.
         """
         self._unrecorded_since.pop(key, None)
-        if self._store.get(key[0], name := _name(key[1], state)):
+        if self._store.get(key.namespace, name := _name(key.name, state)):
             return True
-        labels = MANAGED | {names.SKILL_LABEL: key[1]}
-        metadata = {"namespace": key[0], "name": name, "labels": labels}
-        spec = SkillRecordSpec(skill=key[1], state=state.dump())
+        labels = MANAGED | {names.SKILL_LABEL: key.name}
+        metadata = {"namespace": key.namespace, "name": name, "labels": labels}
+        spec = SkillRecordSpec(skill=key.name, state=state.dump())
         try:
             await self._client.create(RECORD, RECORD.new(metadata, spec=spec.to_json()))
         except ApiError as error:
             if error.status != 409:
                 raise
-            await self._client.patch(RECORD, key[0], name, {"metadata": metadata})
+            await self._client.patch(RECORD, key.namespace, name, {"metadata": metadata})
         return False
 
     async def save(self, key: ObjectKey, state: State) -> None:
-        spec = SkillRecordSpec(skill=key[1], state=state.dump()).to_json()
-        if (body := self._store.get(key[0], _name(key[1], state))) and body["spec"] != spec:
+        spec = SkillRecordSpec(skill=key.name, state=state.dump()).to_json()
+        if (body := self._store.get(key.namespace, _name(key.name, state))) and body[
+            "spec"
+        ] != spec:
             await self._write(body, spec)
 
     def superseded(self, key: ObjectKey, state: State) -> list[Object]:

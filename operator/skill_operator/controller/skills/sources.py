@@ -61,8 +61,8 @@ class Sources:
 
     async def current(self, skill: Object, synced: Synced) -> Source:
         key, spec, reference = key_of(skill), skill["spec"], referenced_config_map(skill)
-        holder = self._cache.config_maps.get(key[0], reference) if reference else skill
-        if synced.claim and (synced.problem or key_of(synced.claim)[1] == reference):
+        holder = self._cache.config_maps.get(key.namespace, reference) if reference else skill
+        if synced.claim and (synced.problem or key_of(synced.claim).name == reference):
             holder = synced.claim
         if synced.orphaned_for is not None:
             message = "No ConfigMap claims this Skill, so it will be deleted"
@@ -74,7 +74,7 @@ class Sources:
         version = reference and version_of(holder)
         inputs = metadata["uid"], metadata["generation"], version, synced.problem
         known, source = self._read.get(key, (None, Source()))
-        lost = source.revision and not self._cache.revisions.get(key[0], source.revision)
+        lost = source.revision and not self._cache.revisions.get(key.namespace, source.revision)
         if known != inputs or lost:
             body = await self._fetch(holder, bool(reference))
             if problem := synced.problem:
@@ -98,7 +98,7 @@ class Sources:
         raise Retry("the source changed while it was read")
 
     async def _snapshot(self, skill: Object, holder: Object) -> Source:
-        name = key_of(skill)[1]
+        name = key_of(skill).name
         overrides = {field: value for field, value in skill["spec"].items() if field != "source"}
 
         def read() -> tuple[Loaded, Source]:

@@ -98,7 +98,11 @@ class Sync:
             annotations[TRACKING_ANNOTATION] = tracking
         try:
             if not self._cache.skills.get(*key):
-                metadata = {"namespace": key[0], "name": key[1], "annotations": annotations}
+                metadata = {
+                    "namespace": key.namespace,
+                    "name": key.name,
+                    "annotations": annotations,
+                }
                 created = await self._client.create(SKILL, SKILL.new(metadata, spec=source))
                 self._cache.skills.put(created)
             settings = await asyncio.to_thread(read_mapping, claim, names.SETTINGS_ANNOTATION)

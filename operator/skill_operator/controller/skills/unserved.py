@@ -47,7 +47,7 @@ class Unserved:
         return None
 
     def _consider(self, skill: Object) -> None:
-        if not skill["told"] and self._cause(key_of(skill)[0]):
+        if not skill["told"] and self._cause(key_of(skill).namespace):
             self._queue.add(key_of(skill))
 
     async def _sweep(self) -> None:
@@ -57,7 +57,7 @@ class Unserved:
                 self._consider(skill)
 
     async def _tell(self, key: ObjectKey) -> None:
-        skill, cause = self._skills.get(*key), self._cause(key[0])
+        skill, cause = self._skills.get(*key), self._cause(key.namespace)
         if not skill or skill["told"] or not cause:
             return
         conditions = [

@@ -122,4 +122,4 @@ class Locks:
             self._failures[revision.uid] = time.monotonic(), failed_install(revision, error)
         finally:
             del self._resolving[revision.uid]
-            self._changed((revision.namespace, revision.skill))
+            self._changed(ObjectKey(revision.namespace, revision.skill))

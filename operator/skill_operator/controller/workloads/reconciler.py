@@ -66,7 +66,7 @@ class Workloads:
         return set(filter(None, found))
 
     def _pods(self, revision: Revision) -> list[Object]:
-        pods = self._cache.pods.of((revision.namespace, revision.skill))
+        pods = self._cache.pods.of(ObjectKey(revision.namespace, revision.skill))
         return [pod for pod in pods if label(pod, names.REVISION_LABEL) == revision.name]
 
     def runners(self, revision: Revision) -> list[Runner]:
@@ -79,7 +79,7 @@ class Workloads:
         return runners
 
     def observe(self, revision: Revision, *, routed: bool) -> ObservedRevision:
-        key = revision.namespace, revision.skill
+        key = ObjectKey(revision.namespace, revision.skill)
         return assess(
             revision,
             self._cache.deployments.get(revision.namespace, revision.name),
@@ -168,7 +168,7 @@ class Workloads:
     async def forget(self, key: ObjectKey) -> None:
         """A finalizer can hold the garbage collector back, and it leaves the shared objects."""
         await self.apply(key, {}, {})
-        namespace = key[0]
+        namespace = key.namespace
         for store in self._cache.children.values():
             shared = store.get(namespace, names.SHARED_NAME)
             if shared and label(shared, names.MANAGED_LABEL) and not self._inhabited(namespace):

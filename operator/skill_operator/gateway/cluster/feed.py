@@ -90,7 +90,7 @@ class Feed:
                 Revision.from_object(body)
                 for share in status.traffic
                 if share.uid not in known
-                if (body := await self._client.get(REVISION, key[0], share.revision))
+                if (body := await self._client.get(REVISION, key.namespace, share.revision))
             ]
         except ApiError as error:
             if not error.refused:
@@ -100,13 +100,13 @@ class Feed:
         self.routes.set_pods(key, self._addresses)
 
     def _pod_changed(self, pod: Object) -> None:
-        self.routes.set_pods((key_of(pod)[0], skill_of(pod) or ""), self._addresses)
+        self.routes.set_pods(ObjectKey(key_of(pod).namespace, skill_of(pod) or ""), self._addresses)
 
     def _addresses(self, revision: Revision) -> list[str]:
         """A pod that is not ready yet is tried only if no other is: its probe lags by a second."""
         pods = [
             pod
-            for pod in self._pods.of((revision.namespace, revision.skill))
+            for pod in self._pods.of(ObjectKey(revision.namespace, revision.skill))
             if label(pod, names.REVISION_LABEL) == revision.name
             if pod["address"] and pod["running"] and not pod["leaving"]
         ]

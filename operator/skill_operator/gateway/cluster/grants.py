@@ -41,7 +41,7 @@ def _slim_binding(body: Object) -> Object:
     def subject(entry: Object) -> tuple[str, str]:
         if entry["kind"] != "ServiceAccount":
             return entry["kind"], entry["name"]
-        namespace = entry.get("namespace") or key_of(body)[0]
+        namespace = entry.get("namespace") or key_of(body).namespace
         return "User", f"system:serviceaccount:{namespace}:{entry['name']}"
 
     role = body["roleRef"]["kind"], body["roleRef"]["name"]
@@ -82,6 +82,8 @@ class Grants:
         for store in self._bindings:
             for binding in store:
                 if not subjects.isdisjoint(binding["subjects"]):
-                    namespace, (kind, name) = key_of(binding)[0], binding["role"]
+                    namespace, (kind, name) = key_of(binding).namespace, binding["role"]
                     role = self._roles[kind].get(namespace if kind == ROLE.name else "", name)
-                    yield from ((namespace, skill) for skill in (role["skills"] if role else ()))
+                    yield from (
+                        ObjectKey(namespace, skill) for skill in (role["skills"] if role else ())
+                    )

@@ -137,7 +137,9 @@ class Reviews:
 
     async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:
         # One review settles a whole namespace for most callers.
-        return await self._allowed(caller, skill[0], "") or await self._allowed(caller, *skill)
+        return await self._allowed(caller, skill.namespace, "") or await self._allowed(
+            caller, *skill
+        )
 
     async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
         """Makes one review for the cluster, and one for each place that a binding grants."""
@@ -146,8 +148,8 @@ class Reviews:
         namespaces = {namespace for namespace, _ in skills}
         granted = await self._grants.of(caller, namespaces)
         whole = await self._confirmed(caller, granted & {(each, "") for each in namespaces})
-        found = {skill for skill in skills if (skill[0], "") in whole}
-        named = {skill for skill in skills if skill in granted or ("", skill[1]) in granted}
+        found = {skill for skill in skills if (skill.namespace, "") in whole}
+        named = {skill for skill in skills if skill in granted or ("", skill.name) in granted}
         return found | await self._confirmed(caller, named - found)
 
     async def _confirmed(self, caller: Caller, places: set[ObjectKey]) -> set[ObjectKey]:

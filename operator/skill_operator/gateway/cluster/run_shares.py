@@ -27,7 +27,7 @@ class Usage(NamedTuple):
             run["status"].phase in ("Pending", "Queued"),
         )
         idempotent, size = bool(origin.get("idempotent")), run["size"] - run["result_size"]
-        return cls(key_of(run)[0], origin.get("caller"), waiting, idempotent, size)
+        return cls(key_of(run).namespace, origin.get("caller"), waiting, idempotent, size)
 
 
 def _has_room(caller: str | None, amounts: list[tuple[str | None, int]], limit: int) -> bool:

@@ -64,12 +64,14 @@ class SkillRuns:
         # The API server is asked, not the cache: a repeat must never hear that nothing ran.
         if idempotent and (known := await self._repeated(key, spec, call)):
             return known
-        usage = Usage(key[0], spec.origin.caller, True, idempotent, len(spec.input_text or ""))
+        usage = Usage(
+            key.namespace, spec.origin.caller, True, idempotent, len(spec.input_text or "")
+        )
         check_room(usage, [*self._creating, *map(Usage.of, self._store)], self._limits)
         self._creating.append(usage)
         with _stored():
             try:
-                body = RUN.new({"namespace": key[0], "name": key[1]}, spec=spec.to_json())
+                body = RUN.new({"namespace": key.namespace, "name": key.name}, spec=spec.to_json())
                 body = await self._client.create(RUN, body)
             except ApiError as error:
                 if error.status == 409 and (known := await self._repeated(key, spec, call)):

@@ -30,7 +30,7 @@ async def wait_for_successor(client: KubeClient, platform: Platform) -> None:
                     if error.status in (401, 403):  # the chart was uninstalled
                         return
                 else:
-                    others = [p for p in pods if key_of(p)[1] != own_name and not p["leaving"]]
+                    others = [p for p in pods if key_of(p).name != own_name and not p["leaving"]]
                     if any(pod["ready"] for pod in others):
                         break
                     if not others and time.monotonic() - began > _CREATE_SECONDS:

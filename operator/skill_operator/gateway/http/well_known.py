@@ -25,7 +25,8 @@ def well_known_routes(front: HttpFront) -> list[Route]:
     async def index(_: Request, call: Call) -> Response:
         skills = agent_skills.among(await front.pipeline.visible(call), call)
         namesakes, entries = Counter(name for _, name in skills), []
-        for (namespace, name), target in skills.items():
+        for key, target in skills.items():
+            namespace, name = key
             manifest = await agent_skills.manifest(bundles, call, target)
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
             unique = namesakes[name] == 1 or namespace == routes.default_namespace
@@ -34,7 +35,7 @@ def well_known_routes(front: HttpFront) -> list[Route]:
                     "name": kubernetes_name(name if unique else f"{namespace}-{name}"),
                     "type": kind,
                     "description": manifest.front_matter["description"],
-                    "url": f"{_ROOT}/{routes.name_for((namespace, name))}/{_ARTIFACTS[kind]}",
+                    "url": f"{_ROOT}/{routes.name_for(key)}/{_ARTIFACTS[kind]}",
                     "digest": manifest.artifact_digest,
                 }
             )

@@ -25,7 +25,7 @@ class GetSkillParams(types.RequestParams):
 
 
 def uri(key: ObjectKey, path: str = agent_skills.DOCUMENT) -> str:
-    return f"skill://{key[0]}/{key[1]}/{quote(path)}"
+    return f"skill://{key.namespace}/{key.name}/{quote(path)}"
 
 
 def contents(
@@ -48,7 +48,7 @@ class SkillResources:
         resources = [
             {
                 "uri": uri(key),
-                "name": key[1],
+                "name": key.name,
                 "description": target.revision.contract.description,
                 "mimeType": "text/markdown",
             }
@@ -75,13 +75,13 @@ class SkillResources:
         key, target, path = await self._located(call, params.uri)
         data = await agent_skills.read(self._bundles, call, target, lambda files: files.get(path))
         if data is None:
-            raise Failure(ErrorKind.NOT_FOUND, f"{key[1]} has no file {path[:200]!r}")
+            raise Failure(ErrorKind.NOT_FOUND, f"{key.name} has no file {path[:200]!r}")
         return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
 
     async def _located(self, call: Call, uri: str) -> tuple[ObjectKey, Target, str]:
         if not (parts := re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)):
             raise Failure(ErrorKind.NOT_FOUND, "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
-        call.key = parts[1], parts[2]
+        call.key = ObjectKey(parts[1], parts[2])
         call.route = await self._pipeline.authorised(call)
         return call.key, agent_skills.served(call.route, call), unquote(parts[3])
 

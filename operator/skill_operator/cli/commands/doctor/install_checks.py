@@ -72,7 +72,7 @@ class InstallChecks:
 
         def skills_without(keys: list[bytes]) -> set[str]:
             found = (pod for pod in pods if holds_another_key(pod, revisions, keys))
-            return {f"{kinds.key_of(pod)[0]}/{skill_of(pod)}" for pod in found}
+            return {f"{kinds.key_of(pod).namespace}/{skill_of(pod)}" for pod in found}
 
         if lost := skills_without(keys):
             effect = "a gateway that starts now cannot call them until they have rolled"
@@ -86,7 +86,7 @@ class InstallChecks:
 
     async def _gateways_without(self, key: bytes) -> set[str]:
         pods = await self._client.items(kinds.POD, self._home, names.GATEWAY_SELECTOR)
-        ready = (kinds.key_of(pod)[1] for pod in pods if slim_pod(pod)["ready"])
+        ready = (kinds.key_of(pod).name for pod in pods if slim_pod(pod)["ready"])
         return {name for name in ready if not await self._accepts(name, key)}
 
     async def _accepts(self, gateway: str, key: bytes) -> bool:
