@@ -15,7 +15,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skill_operator.gateway.http.front import HttpFront, no_such_route
+from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.http.responses import no_such_route
 from skill_operator.gateway.http.well_known import well_known_routes
 from skill_operator.gateway.mcp.endpoint import McpEndpoint
 from skill_operator.gateway.ui import ui_routes

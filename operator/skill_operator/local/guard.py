@@ -14,7 +14,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.context import Call
 from skill_operator.calls.stages.access import Caller
-from skill_operator.gateway.http.front import error_response
+from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.sign_ins import SignIns
 
 _USER = Caller("local")

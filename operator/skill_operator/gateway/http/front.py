@@ -6,26 +6,23 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from urllib.parse import quote
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.base.object_key import ObjectKey
+from skill_operator.base.errors import Failure
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
 from skill_operator.calls.pipeline import Pipeline
-from skill_operator.catalog import descriptions, functions
-from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.search.finder import SkillSearch
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.events import as_events
-from skill_operator.gateway.http import openapi
-from skill_operator.gateway.http.listing import Listing
+from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
+from skill_operator.gateway.http.responses import error_response, json_response
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -38,50 +35,24 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
-def json_response(
-    text: bytes, status: int = 200, headers: dict[str, str] | None = None
-) -> Response:
-    return Response(text, status, headers, "application/json")
-
-
-def error_response(failure: Failure) -> Response:
-    headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
-    if failure.kind == ErrorKind.UNAUTHENTICATED:
-        headers["WWW-Authenticate"] = "Bearer"
-    return json_response(exact_json.dumps(failure.to_json()), failure.status, headers)
-
-
-async def no_such_route(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    kind = ErrorKind.METHOD_NOT_ALLOWED if error.status_code == 405 else ErrorKind.NOT_FOUND
-    response = error_response(Failure(kind, f"there is no {request.method} route at this path"))
-    response.headers.update(error.headers or {})
-    return response
-
-
 class HttpFront:
-    def __init__(self, pipeline: Pipeline, finder: SkillSearch | None = None) -> None:
-        self.pipeline, self.finder = pipeline, finder or SkillSearch()
-        self._routes, self.bundles = pipeline.routes, Bundles(pipeline.routes)
-        self._names = functions.FunctionNames(self._routes)
-        self._routes.listeners.append(self._route_changed)
-
-    def _route_changed(self, key: ObjectKey) -> None:
-        if not self._routes.get(key):
-            self.finder.forget(key)
+    def __init__(self, pipeline: Pipeline, search: SkillSearch | None = None) -> None:
+        self.pipeline, self._routes = pipeline, pipeline.routes
+        self.catalog = Catalog(pipeline.routes, search)
 
     def routes(self) -> list[Route]:
+        catalog = CatalogHandlers(self.pipeline, self.catalog)
         table: list[tuple[str, str, str, Handler]] = [
             ("POST", "skills/{name}", "call", self._call),
-            ("GET", "skills", "list", self._list),
-            ("GET", "skills/{name}", "read", self._describe),
-            ("GET", "skills/{name}/health", "read", self._health),
-            ("GET", "skills/{name}/files/{path:path}", "read", self._file),
+            ("GET", "skills", "list", catalog.list_skills),
+            ("GET", "skills/{name}", "read", catalog.describe),
+            ("GET", "skills/{name}/health", "read", catalog.health),
+            ("GET", "skills/{name}/files/{path:path}", "read", catalog.file),
             ("GET", "runs/{id}", "follow", self._run),
             ("DELETE", "runs/{id}", "cancel", self._cancel),
         ]
         paths: dict[str, dict[str, Endpoint]] = {
-            "/openapi.json": {"GET": self.endpoint("list", self._openapi)}
+            "/openapi.json": {"GET": self.endpoint("list", catalog.openapi)}
         }
         for method, path, action, handler in table:
             for prefix in ("/v1/", "/v1/namespaces/{namespace}/"):
@@ -96,7 +67,7 @@ class HttpFront:
 
     async def _exchange(self, request: Request, action: str, handler: Handler, send: Send) -> None:
         name, namespace = map(request.path_params.get, ("name", "namespace"))
-        key = self._names.resolve(name, namespace) if name else None
+        key = self.catalog.function_names.resolve(name, namespace) if name else None
         call = Call(dict(request.headers.items()), key, action, address=address_of(request))
         with contextlib.closing(call):
             responding = self._respond(request, call, handler)
@@ -169,45 +140,6 @@ class HttpFront:
         if not run.status.finished:
             await self.pipeline.runs.cancel(run.key)
         return self._shown(await self._own_run(request, call), 202)
-
-    async def _list(self, request: Request, call: Call) -> Response:
-        asked = Listing.from_query(request.query_params)
-        namespace = request.path_params.get("namespace")
-        found = sorted(await self.pipeline.visible(call, namespace), key=lambda route: route.key)
-        if asked.format:
-            found = [route for route in found if descriptions.shown(route, call).runs]
-        if asked.request:
-            found = await self.finder.find(asked.request, found, asked.limit)
-        name_for = self._routes.name_for
-        shown = [(route, descriptions.shown(route, call)) for route in found]
-        if asked.format:
-            define = functions.FORMATS[asked.format]
-            return JSONResponse({"tools": [define(name_for(r.key), each) for r, each in shown]})
-        skills = [descriptions.summary(name_for(r.key, namespace), r, each) for r, each in shown]
-        return JSONResponse({"skills": skills})
-
-    async def _openapi(self, _: Request, call: Call) -> Response:
-        skills = {
-            self._routes.name_for(route.key): revision
-            for route in sorted(await self.pipeline.visible(call), key=lambda route: route.key)
-            if (revision := descriptions.shown(route, call)).runs
-        }
-        return JSONResponse(openapi.document(skills))
-
-    async def _describe(self, request: Request, call: Call) -> Response:
-        return JSONResponse(
-            await descriptions.details(self.bundles, call, request.path_params["name"])
-        )
-
-    async def _health(self, _: Request, call: Call) -> Response:
-        assert call.route
-        health = descriptions.health(call.route)
-        return JSONResponse(health, 200 if health["serving"] else 503)
-
-    async def _file(self, request: Request, call: Call) -> Response:
-        content = await descriptions.read_file(self.bundles, call, request.path_params["path"])
-        # Never a type that a browser would run.
-        return Response(content, media_type="application/octet-stream")
 
 
 class _Exchange(Response):

@@ -20,7 +20,7 @@ _ARTIFACTS = {"skill-md": agent_skills.DOCUMENT, "archive": "skill.zip"}
 
 
 def well_known_routes(front: HttpFront) -> list[Route]:
-    routes, bundles = front.pipeline.routes, front.bundles
+    routes, bundles = front.pipeline.routes, front.catalog.bundles
 
     async def index(_: Request, call: Call) -> Response:
         skills = agent_skills.among(await front.pipeline.visible(call), call)

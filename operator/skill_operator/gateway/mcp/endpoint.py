@@ -15,7 +15,8 @@ from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call, parsed
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
-from skill_operator.gateway.http.front import HttpFront, address_of, error_response
+from skill_operator.gateway.http.front import HttpFront, address_of
+from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.mcp import declaration
 from skill_operator.gateway.mcp.splices import McpCall
 

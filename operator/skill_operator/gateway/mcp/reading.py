@@ -19,7 +19,9 @@ _FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "con
 
 async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolResult:
     found = []
-    for route in await front.finder.find(query, await front.pipeline.visible(call), limit=5):
+    for route in await front.catalog.search.find(
+        query, await front.pipeline.visible(call), limit=5
+    ):
         about = descriptions.shown(route, call).contract.model_dump(
             include={"description", "shape", *_FOR_USE}, exclude_none=True
         )
@@ -31,13 +33,13 @@ async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolR
 async def read(front: HttpFront, call: McpCall, path: str, offset: int) -> types.CallToolResult:
     assert call.key
     if path := path.removeprefix("./"):
-        data = await descriptions.read_file(front.bundles, call, path)
+        data = await descriptions.read_file(front.catalog.bundles, call, path)
         if is_utf8(data):
             return results.text(_page(data.decode(), offset))
         file = contents(call, uri(call.key, path), data)
         return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
     details = await descriptions.details(
-        front.bundles, call, front.pipeline.routes.name_for(call.key)
+        front.catalog.bundles, call, front.pipeline.routes.name_for(call.key)
     )
     result = results.text(_page(details["instructions"], offset))
     if not offset:

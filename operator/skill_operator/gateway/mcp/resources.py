@@ -41,7 +41,7 @@ def contents(
 
 class SkillResources:
     def __init__(self, front: HttpFront) -> None:
-        self._pipeline, self._bundles = front.pipeline, front.bundles
+        self._pipeline, self._bundles = front.pipeline, front.catalog.bundles
 
     async def list_resources(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)

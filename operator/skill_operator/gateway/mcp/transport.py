@@ -15,7 +15,8 @@ from skill_operator.base.errors import Failure
 from skill_operator.calls.budget import SMALL, no_room
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
-from skill_operator.gateway.http.front import HttpFront, error_response
+from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.mcp.declaration import MODERN
 from skill_operator.gateway.mcp.server import McpFront
 from skill_operator.gateway.mcp.splices import McpCall

@@ -16,7 +16,7 @@ from starlette.routing import Route
 from yarl import URL
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.gateway.http.front import error_response, no_such_route
+from skill_operator.gateway.http.responses import error_response, no_such_route
 from skill_operator.gateway.ui.page import page_routes
 from skill_operator.kube.client import ApiError
 

@@ -1,0 +1,20 @@
+"""Holds what the fronts share in order to describe skills: their names, files and search index."""
+
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.calls.routes import RouteTable
+from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.functions import FunctionNames
+from skill_operator.catalog.search.finder import SkillSearch
+
+
+class Catalog:
+    def __init__(self, routes: RouteTable, search: SkillSearch | None = None) -> None:
+        self._routes = routes
+        self.search = search or SkillSearch()
+        self.bundles = Bundles(routes)
+        self.function_names = FunctionNames(routes)
+        routes.listeners.append(self._route_changed)
+
+    def _route_changed(self, key: ObjectKey) -> None:
+        if not self._routes.get(key):
+            self.search.forget(key)
