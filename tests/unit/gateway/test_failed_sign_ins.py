@@ -10,7 +10,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.stages.access import Caller
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignIns
-from skill_operator.local.guard import LocalUser
+from skill_operator.local.access import LocalUser
 
 
 async def outcome(attempt):

@@ -97,7 +97,7 @@ async def _local_gateway(
 
     from skill_operator.gateway.app import MAX_MCP_TOOLS, Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
-    from skill_operator.local import site
+    from skill_operator.local.server import serve_folder
 
     token, listener = secrets.token_urlsafe(), listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -106,7 +106,7 @@ async def _local_gateway(
     started, leaving = asyncio.Event(), asyncio.Event()
 
     async def serve() -> None:
-        async with site.running(
+        async with serve_folder(
             folder,
             mounts,
             announce=announcer(),

@@ -44,9 +44,9 @@ def serve(
     from skill_operator.catalog.search.finder import SkillSearch
     from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
-    from skill_operator.local import site
-    from skill_operator.local.control import control_routes
-    from skill_operator.local.guard import SameOrigin, is_loopback
+    from skill_operator.local.access import SameOrigin, is_loopback
+    from skill_operator.local.control_routes import control_routes
+    from skill_operator.local.server import serve_folder
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
@@ -67,7 +67,7 @@ def serve(
     log_as_text(verbose=verbose)
 
     async def main() -> None:
-        async with site.running(
+        async with serve_folder(
             folder, mounts, announce=announcer(), audit=audit_to_stdout, token=token
         ) as local:
             front = HttpFront(local.pipeline, SkillSearch(embedding_index))

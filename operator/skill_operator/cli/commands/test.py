@@ -47,7 +47,7 @@ def test(
 async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[str, Any]:
     from skill_operator.base.errors import Failure
     from skill_operator.driver.checks import judge
-    from skill_operator.local.single import started
+    from skill_operator.local.standalone_runner import start_standalone
 
     loaded = mounts.load(folder)
     definition, failures, passed = loaded.definition, list(map(str, loaded.errors)), 0
@@ -59,7 +59,7 @@ async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[
         failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")
     elif definition and definition.contract.shape == Shape.TYPED:
         try:
-            async with started(definition, mounts) as skill:
+            async with start_standalone(definition, mounts) as skill:
                 for example in examples:
                     if fault := judge(example, await skill.call(example.input)):
                         failures.append(f"{example.file}:{example.line}: {fault}")

@@ -99,7 +99,7 @@ def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool)
     from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
     from skill_operator.loader.folder import discover
-    from skill_operator.local.single import started
+    from skill_operator.local.standalone_runner import start_standalone
 
     found = discover(path) if path.exists() else fail(f"{path} does not exist", MISUSED)
     if not found or (len(found) > 1 and found[0].path != path):
@@ -115,7 +115,7 @@ def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool)
 
     async def call() -> Reply:
         with progress_display(loaded.name, as_json=request.as_json) as progress:
-            async with started(definition, mounts) as runner:
+            async with start_standalone(definition, mounts) as runner:
                 return await runner.call(value, progress)
 
     try:

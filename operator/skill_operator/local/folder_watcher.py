@@ -33,7 +33,7 @@ def _describing_files(path: Path) -> Files:
     return files
 
 
-class FolderFeed:
+class FolderWatcher:
     def __init__(self, root: Path, driver: Driver, load: Callable[[SkillFolder], Loaded]) -> None:
         self._root, self._driver, self._load = root.resolve(), driver, load
         self._loaded: dict[Path, Loaded] = {}

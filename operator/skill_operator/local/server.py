@@ -12,29 +12,29 @@ from skill_operator.calls.audit import Audit
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rates import Rates
+from skill_operator.local.access import LocalUser
 from skill_operator.local.driver import Driver
-from skill_operator.local.folder import FolderFeed
-from skill_operator.local.guard import LocalUser
+from skill_operator.local.folder_watcher import FolderWatcher
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.runs import MemoryRuns
 
 
 @dataclass(frozen=True)
-class Site:
+class LocalServer:
     pipeline: Pipeline
     driver: Driver
 
 
 @contextlib.asynccontextmanager
-async def running(
+async def serve_folder(
     root: Path,
     mounts: Mounts,
     *,
     announce: Callable[[str, SkillStatus], object],
     audit: Audit,
     token: str | None = None,
-) -> AsyncIterator[Site]:
+) -> AsyncIterator[LocalServer]:
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
     runner_client = RunnerClient(os.urandom(32))
     driver = Driver(runner_client, mounts, RecordFiles(root), announce)
@@ -42,12 +42,12 @@ async def running(
     pipeline: Pipeline = Pipeline(
         driver.routes, LocalUser(token), runner_client, audit, Rates(), runs
     )
-    feed = FolderFeed(root, driver, mounts.load)
+    feed = FolderWatcher(root, driver, mounts.load)
     async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:
         tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
         await feed.scanned.wait()
         driver.retire_records()
         await driver.settled()
-        yield Site(pipeline, driver)
+        yield LocalServer(pipeline, driver)
         for task in tasks:
             task.cancel()

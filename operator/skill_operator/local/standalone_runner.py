@@ -20,7 +20,7 @@ from skill_operator.local.processes import RunnerProcess, local_revision
 
 
 @dataclass
-class Single:
+class StandaloneRunner:
     runner_client: RunnerClient
     runner: Runner
 
@@ -41,7 +41,9 @@ class Single:
 
 
 @contextlib.asynccontextmanager
-async def started(definition: Definition, mounts: Mounts) -> AsyncIterator[Single]:
+async def start_standalone(
+    definition: Definition, mounts: Mounts
+) -> AsyncIterator[StandaloneRunner]:
     """Raises the Failure `crashed` if the skill cannot start."""
     changed = asyncio.Event()
     revision = local_revision(definition.contract.name, definition.digest[:10], definition)
@@ -58,7 +60,7 @@ async def started(definition: Definition, mounts: Mounts) -> AsyncIterator[Singl
             if faults := problems(runner, await runner_client.ask(runner, "check")):
                 raise Failure(ErrorKind.CRASHED, "\n".join(faults))
             await runner_client.ask(runner, "unseal")
-            yield Single(runner_client, runner)
+            yield StandaloneRunner(runner_client, runner)
         finally:
             process.task.cancel()
             await asyncio.wait([process.task])

@@ -17,7 +17,7 @@ from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.model import Command
 
 
-class Order(Model):
+class ControlRequest(Model):
     command: Command | None = None
     disabled: bool | None = None
 
@@ -42,7 +42,7 @@ def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
     async def write(request: Request, call: Call) -> Response:
         assert call.key
         try:
-            order = Order.model_validate_json(await request.body())
+            order = ControlRequest.model_validate_json(await request.body())
         except ValidationError as error:
             raise Failure(ErrorKind.INVALID_INPUT, str(error)) from None
         driver.order(call.key.name, order.command, order.disabled)
