@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
@@ -36,8 +36,17 @@ _BORROWED = {
 _BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
 """Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
-_MODELS = [model for model in Model.__subclasses__() if model.__module__ == Model.__module__]
-_NESTED_KEYS = {name for model in _MODELS for name in model.model_fields}
+
+
+def _field_names(annotation: Any) -> set[str]:
+    """Returns the names of the fields of every model that can be reached from a type."""
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        fields = annotation.model_fields
+        return set(fields).union(*(_field_names(field.annotation) for field in fields.values()))
+    return set().union(*map(_field_names, get_args(annotation)))
+
+
+_NESTED_KEYS = _field_names(Live) | _field_names(Settings)
 
 
 @dataclass(frozen=True)
