@@ -10,7 +10,7 @@ import pytest
 
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.contract.model import Contract
+from skill_operator.contract.definition import Contract
 from skill_operator.contract.settings import Settings
 from skill_operator.controller.resources.pod import pod_template
 from tests.harness.commands import ROOT, SKILLCTL

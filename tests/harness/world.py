@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus
-from skill_operator.contract.model import Contract
+from skill_operator.contract.definition import Contract
 from skill_operator.contract.settings import Live, Settings
 from skill_operator.rollout.model import (
     Command,

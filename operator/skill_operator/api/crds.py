@@ -16,7 +16,8 @@ from skill_operator.api.record import SkillRecordSpec
 from skill_operator.api.revision import SkillRevisionSpec
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.api.skill import SkillSpec, SkillStatus
-from skill_operator.contract.settings import QUANTITY, Model
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import QUANTITY
 
 Schema = dict[str, Any]
 

@@ -7,7 +7,8 @@ from typing import Any, Self
 from pydantic import Field, IPvAnyNetwork
 
 from skill_operator.api.policy import SkillPolicySpec
-from skill_operator.contract.settings import Model, Quantity
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import Quantity
 
 
 class RateLimit(Model):

@@ -2,7 +2,9 @@
 
 from pydantic import Field
 
-from skill_operator.contract.settings import Model, Peer, Quantity, Rule
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import Quantity
+from skill_operator.contract.permissions import Peer, Rule
 
 
 class VolumeGrant(Model):

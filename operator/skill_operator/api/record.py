@@ -1,6 +1,6 @@
 """The SkillRecord kind: a skill's rollout state, which outlives its Skill."""
 
-from skill_operator.contract.settings import Model
+from skill_operator.contract.base_model import Model
 
 KEPT_SECONDS = 7 * 86400
 """How long a record and its revisions are kept once their skill is gone."""

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from skill_operator.contract.model import Contract, Definition, Shape
-from skill_operator.contract.settings import Model, Settings
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.definition import Contract, Definition, Shape
+from skill_operator.contract.settings import Settings
 
 
 class SkillRevisionSpec(Model):

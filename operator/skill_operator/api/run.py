@@ -11,7 +11,8 @@ from pydantic import Field
 
 from skill_operator.api.skill import Condition, Track
 from skill_operator.contract import exact_json
-from skill_operator.contract.settings import Model, ObjectName
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import ObjectName
 
 MAX_INPUT = 256 * 2**10
 MAX_OUTPUT = 2**20

@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from skill_operator.contract.settings import Live, Model, ObjectName, Settings
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import ObjectName
+from skill_operator.contract.settings import Live, Settings
 
 Track = Literal["stable", "canary"]
 

@@ -9,7 +9,7 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.pool import Pool
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
 

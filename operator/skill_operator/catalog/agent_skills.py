@@ -22,7 +22,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.catalog import descriptions
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.contract.model import Files, Shape
+from skill_operator.contract.definition import Files, Shape
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ def _digest(data: bytes) -> str:
 
 def _conforming(revision: Revision, stored: Files) -> tuple[dict[str, Any], Files]:
     # The Markdown parser is slow to import, and a gateway has no other use for it.
-    from skill_operator.contract.report import Report
+    from skill_operator.contract.diagnostics import Report
     from skill_operator.loader.formats import markdown
 
     contract, others = revision.contract, dict(stored)

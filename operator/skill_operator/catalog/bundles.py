@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from skill_operator.api.revision import Revision
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import RouteTable
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 
 T = TypeVar("T")
 

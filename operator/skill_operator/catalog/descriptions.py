@@ -8,7 +8,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route
 from skill_operator.calls.stages.choice import assign
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.contract.model import Shape
+from skill_operator.contract.definition import Shape
 
 
 def shown(route: Route, call: Call) -> Revision:

@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Iterator, Mapping
 
 from skill_operator.contract import layout
+from skill_operator.contract.definition import Files
+from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.layout import BundleError
 from skill_operator.contract.limits import MAX_FILES, MAX_UNPACKED
-from skill_operator.contract.model import Files
-from skill_operator.contract.report import quote
 
 __all__ = ["BUNDLE_KEY", "MAX_PACKED", "BundleError", "assemble", "pack", "unpack"]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from skill_operator.contract.model import Contract, Shape
+from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.names import major
 from skill_operator.contract.schema import Schema, types_of
 

@@ -4,9 +4,9 @@ import codecs
 import re
 from pathlib import PurePosixPath
 
+from skill_operator.contract.definition import Files
+from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.limits import MAX_FILES, MAX_PATH, MAX_UNPACKED
-from skill_operator.contract.model import Files
-from skill_operator.contract.report import quote
 
 SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1")
 ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")

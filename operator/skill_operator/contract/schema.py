@@ -13,8 +13,8 @@ import jsonschema_rs
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from skill_operator.contract import exact_json
+from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.layout import is_safe
-from skill_operator.contract.model import Contract, Shape
 
 Schema = dict[str, Any]
 _Convert = Callable[[Any], Any]

@@ -4,76 +4,24 @@ Files spell them in snake_case and `Skill.spec` in camelCase. The field descript
 `kubectl explain` prints.
 """
 
-import re
-from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    IPvAnyNetwork,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
 
-
-class Model(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-    )
-
-    def to_json(self) -> dict[str, Any]:
-        """The form stored in Kubernetes."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
-
-
-MIB = 2**20
-_UNITS: dict[str, int | Decimal] = {
-    "": 1,
-    "m": Decimal("0.001"),
-    "k": 10**3,
-    "M": 10**6,
-    "G": 10**9,
-    "T": 10**12,
-}
-_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
-QUANTITY = r"([0-9]{1,18}(?:\.[0-9]{1,9})?)(" + "|".join(_UNITS) + ")"
-
-
-def amount(quantity: str) -> Decimal:
-    """The number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
-    match = re.fullmatch(QUANTITY, quantity)
-    if not match:
-        raise ValueError(f"{quantity!r} is not a quantity such as 500m, 2 or 256Mi")
-    return Decimal(match[1]) * _UNITS[match[2]]
-
-
-def _quantity(value: object) -> str:
-    amount(str(value))
-    return str(value)
-
-
-def _memory(value: object) -> str:
-    """A bare number is MiB, and so is what people write as `MB`."""
-    text = re.sub(r"(?i)\s*([kmg])i?b$", lambda unit: unit[1].upper() + "i", str(value))
-    text = text + "Mi" if text.isdecimal() else text.replace(" ", "")
-    if amount(text) < 16 * MIB:
-        raise ValueError(f"{value!r} is under the 16Mi that a process needs to start")
-    return text
-
-
-def _seconds(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("expected seconds, or a duration such as 30s, 5m or 1h")
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h)", str(value))
-    return float(match[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[match[2]] if match else value
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import (
+    EnvName,
+    Memory,
+    ObjectName,
+    Percent,
+    Quantity,
+    Seconds,
+)
+from skill_operator.contract.permissions import Permissions
 
 
 def _concurrency(value: object) -> object:
@@ -81,23 +29,6 @@ def _concurrency(value: object) -> object:
     if value is True or (value == 0 and value is not False):
         raise ValueError("expected false, or a number from 1 to 256")
     return value
-
-
-def _absolute(path: str) -> str:
-    if not re.fullmatch(r"(/[^/\0:]+)+/?", path) or {".", ".."} & set(path.split("/")):
-        raise ValueError(f"{path!r} must be an absolute path below /, with no . or ..")
-    return path.rstrip("/")
-
-
-Quantity = Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]
-Memory = Annotated[str, BeforeValidator(_memory, json_schema_input_type=str | int)]
-Seconds = Annotated[
-    float, Field(gt=0, le=7 * 86400), BeforeValidator(_seconds, json_schema_input_type=str | float)
-]
-AbsolutePath = Annotated[str, AfterValidator(_absolute)]
-ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
-EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class Canary(Model):
@@ -154,79 +85,6 @@ class Resources(Model):
     """Container requests. Default: 10m of CPU and 64Mi."""
     limits: dict[str, Quantity] = {}
     """Container limits. Default: 2 CPUs, and concurrency x memoryLimit plus the runner."""
-
-
-class Peer(Model):
-    cidr: IPvAnyNetwork | None = None
-    """An address range."""
-    namespace: ObjectName | None = None
-    """A namespace of this cluster."""
-    pod_labels: dict[str, str] = {}
-    """Only the pods of that namespace that have these labels."""
-    ports: list[Annotated[int, Field(ge=1, le=65535)]] = []
-    """TCP ports. None means all ports."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.cidr is None) == (self.namespace is None) or (self.cidr and self.pod_labels):
-            raise ValueError("a peer has either cidr, or namespace with optional pod_labels")
-        return self
-
-
-class Filesystem(Model):
-    write: bool = False
-    """May create and change files on its volumes and allowed paths."""
-    delete: bool = False
-    """May remove and rename files there."""
-
-
-class Volume(Model):
-    claim: ObjectName
-    """A PersistentVolumeClaim in the skill's namespace."""
-    path: AbsolutePath
-    """Where it is mounted."""
-    read_only: bool = False
-    """Mount it read-only, whatever `filesystem` allows."""
-
-
-class Rule(Model):
-    api_groups: list[str] = Field([""], min_length=1, max_length=16)
-    """API groups. Default: the core group."""
-    resources: list[str] = Field(min_length=1, max_length=64)
-    """Resources, such as `pods` or `pods/log`."""
-    verbs: list[str] = Field(min_length=1, max_length=16)
-    """Verbs, such as `get` and `list`."""
-    resource_names: list[str] = []
-    """Only the objects with these names."""
-
-
-class SecretUse(Model):
-    name: ObjectName
-    """A Secret in the skill's namespace. With no `env` or `path`, each key becomes a variable."""
-    env: dict[EnvName, str] = {}
-    """Environment variables, each naming a key of the Secret."""
-    path: AbsolutePath | None = None
-    """A folder in which each key appears as a file."""
-
-
-class Permissions(Model):
-    network: bool | list[Peer] = False
-    """False: no network. True: the public internet. A list: those peers. DNS is implied."""
-    filesystem: Filesystem = Filesystem()
-    """What it may do beyond its own workspace."""
-    allowed_paths: list[AbsolutePath] = []
-    """Narrows access to these paths of its volumes."""
-    volumes: list[Volume] = []
-    """PersistentVolumeClaims to mount."""
-    workdir: AbsolutePath | None = None
-    """The folder that a call starts in. Default: its empty workspace."""
-    kubernetes: list[Rule] = Field([], max_length=32)
-    """RBAC rules, in the skill's namespace."""
-    secrets: list[SecretUse] = []
-    """Secrets that it reads."""
-
-    def changes(self, volume: Volume) -> bool:
-        return not volume.read_only and (self.filesystem.write or self.filesystem.delete)
 
 
 class Dependencies(Model):

@@ -9,7 +9,7 @@ from skill_operator.api import names
 from skill_operator.api.revision import Revision, SkillRevisionSpec
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.bundle import pack, unpack
-from skill_operator.contract.model import Definition, Files
+from skill_operator.contract.definition import Definition, Files
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.kube.client import ApiError, KubeClient

@@ -9,7 +9,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, read_reply
 from skill_operator.contract import exact_json
-from skill_operator.contract.model import Example
+from skill_operator.contract.definition import Example
 from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.driver.syntax import ReadFiles, new_syntax_errors
 from skill_operator.rollout.model import Verdict

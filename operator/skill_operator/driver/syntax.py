@@ -7,7 +7,7 @@ from typing import Any
 
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.contract import layout
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 
 ReadFiles = Callable[[str], Awaitable[Files | None]]
 """Gives the files of the skill's revision with this name, or None if that revision is gone."""

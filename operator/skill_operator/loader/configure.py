@@ -8,9 +8,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
-from skill_operator.contract.model import Shape
-from skill_operator.contract.report import Place, Report, quote, suggestion
-from skill_operator.contract.settings import Live, Model, Permissions, Settings
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.definition import Shape
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
+from skill_operator.contract.permissions import Permissions
+from skill_operator.contract.settings import Live, Settings
 from skill_operator.loader.formats.yaml_tree import Node
 from skill_operator.loader.vocabulary import BOOLEANS
 

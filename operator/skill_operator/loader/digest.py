@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from skill_operator.contract.model import Contract, Files
+from skill_operator.contract.definition import Contract, Files
 from skill_operator.contract.settings import Settings
 from skill_operator.loader.configure import LIVE_KEYS
 from skill_operator.loader.documents import Documents

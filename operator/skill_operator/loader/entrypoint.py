@@ -2,10 +2,10 @@
 
 import warnings
 
+from skill_operator.contract.definition import Files
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.layout import ENTRYPOINTS, is_safe
 from skill_operator.contract.limits import MAX_DOCUMENT
-from skill_operator.contract.model import Files
-from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.settings import Settings
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skill_operator.contract import layout
+from skill_operator.contract.definition import Files, Loaded
+from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.layout import BundleError
 from skill_operator.contract.limits import MAX_DOCUMENT
-from skill_operator.contract.model import Diagnostic, Files, Loaded
 from skill_operator.contract.names import kubernetes_name, split_title
 from skill_operator.loader.load import Review, load
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
-from skill_operator.contract.report import Place, Report, quote
 from skill_operator.loader.configure import disagree
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.formats.markdown import bare

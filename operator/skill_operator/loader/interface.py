@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from skill_operator.contract.definition import Contract, ErrorCode, Example, Flag
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
-from skill_operator.contract.model import Contract, ErrorCode, Example, Flag
-from skill_operator.contract.report import Place, Report, quote
 from skill_operator.contract.schema import Checker, Mismatch, Schema, validator
 
 _CODE = re.compile(r"[A-Za-z0-9](?:[-.:\w]{0,62}[A-Za-z0-9])?", re.A)

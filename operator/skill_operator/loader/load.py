@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from skill_operator.contract import layout
-from skill_operator.contract.model import Contract, Definition, Files, Loaded, Shape
+from skill_operator.contract.definition import Contract, Definition, Files, Loaded, Shape
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.names import kubernetes_name
-from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.settings import Settings
 from skill_operator.loader import entrypoint, requirements

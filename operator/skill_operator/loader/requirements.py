@@ -4,8 +4,8 @@ import re
 import tomllib
 from collections.abc import Iterator
 
-from skill_operator.contract.model import Files
-from skill_operator.contract.report import Place, Report, quote
+from skill_operator.contract.definition import Files
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.loader.documents import read_text
 
 MAX_REQUIREMENTS = 300

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from skill_operator.contract import layout
-from skill_operator.contract.model import Files
-from skill_operator.contract.report import Report
+from skill_operator.contract.definition import Files
+from skill_operator.contract.diagnostics import Report
 from skill_operator.contract.settings import Live
 from skill_operator.loader import documents
 from skill_operator.loader.vocabulary import BOOLEANS

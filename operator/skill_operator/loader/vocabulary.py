@@ -2,7 +2,7 @@
 
 import re
 
-from skill_operator.contract.report import Place, Report, quote, suggestion
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.schema import Schema
 
 

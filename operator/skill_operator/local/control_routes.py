@@ -10,7 +10,7 @@ from starlette.routing import Route
 from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
-from skill_operator.contract.settings import Model
+from skill_operator.contract.base_model import Model
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import Driver
 from skill_operator.local.skill import LocalSkill

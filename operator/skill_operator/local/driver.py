@@ -14,7 +14,7 @@ from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.contract.model import Files, Loaded
+from skill_operator.contract.definition import Files, Loaded
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import NAMESPACE
 from skill_operator.local.records import RecordFiles

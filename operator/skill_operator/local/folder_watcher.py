@@ -9,8 +9,9 @@ from pathlib import Path
 
 from watchfiles import awatch
 
+from skill_operator.contract.definition import Files, Loaded
+from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.limits import MAX_DOCUMENT
-from skill_operator.contract.model import Diagnostic, Files, Loaded
 from skill_operator.loader import restrictions
 from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.local.driver import Driver

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from os import devnull
 from pathlib import Path
 
-from skill_operator.contract.model import Diagnostic, Loaded, Shape
-from skill_operator.contract.settings import Permissions, Volume
+from skill_operator.contract.definition import Loaded, Shape
+from skill_operator.contract.diagnostics import Diagnostic
+from skill_operator.contract.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.packages import Packages
 from skill_operator.policy.confinement import inside

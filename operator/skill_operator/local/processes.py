@@ -15,7 +15,7 @@ import skill_operator.runner
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
-from skill_operator.contract.model import Definition
+from skill_operator.contract.definition import Definition
 from skill_operator.local.mounts import Mounts
 from skill_operator.packages.installer import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from skill_operator.api.record import KEPT_SECONDS
-from skill_operator.contract.settings import Model
+from skill_operator.contract.base_model import Model
 from skill_operator.rollout.model import State
 
 _RECORD = "record.json"

@@ -9,7 +9,7 @@ from functools import partial
 from skill_operator.api.skill import SkillStatus
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.contract.bundle import pack, unpack
-from skill_operator.contract.model import Definition, Files
+from skill_operator.contract.definition import Definition, Files
 from skill_operator.driver.supervisor import Supervisor
 from skill_operator.loader.load import load
 from skill_operator.local.mounts import Mounts

@@ -13,7 +13,7 @@ from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import Progress, Runner, RunnerClient, read_reply
 from skill_operator.calls.stages.choice import checked_input
 from skill_operator.contract.bundle import pack
-from skill_operator.contract.model import Definition
+from skill_operator.contract.definition import Definition
 from skill_operator.driver.checks import problems
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import RunnerProcess, local_revision

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from skill_operator.contract.settings import Peer
+from skill_operator.contract.permissions import Peer
 
 Network = IPv4Network | IPv6Network
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from skill_operator.api.policy import SkillPolicySpec
-from skill_operator.contract.settings import Live, Peer, Permissions, Rule, Settings, amount
+from skill_operator.contract.field_types import amount
+from skill_operator.contract.permissions import Peer, Permissions, Rule
+from skill_operator.contract.settings import Live, Settings
 from skill_operator.policy import addresses
 from skill_operator.policy.confinement import inside
 from skill_operator.policy.resources import container_resources

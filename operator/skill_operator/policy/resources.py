@@ -1,6 +1,7 @@
 """The requests, limits and disk space of a revision's container, with the defaults filled in."""
 
-from skill_operator.contract.settings import MIB, Settings, amount
+from skill_operator.contract.field_types import MIB, amount
+from skill_operator.contract.settings import Settings
 from skill_operator.runner.config import DISK_BYTES
 
 RUNNER_MEMORY = 64 * MIB

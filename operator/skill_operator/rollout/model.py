@@ -8,7 +8,8 @@ from pydantic import ConfigDict, ValidationError
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
-from skill_operator.contract.settings import Live, Model, Settings
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.settings import Live, Settings
 from skill_operator.loader.restrictions import Restrictions
 
 KEPT_REVISIONS = 10

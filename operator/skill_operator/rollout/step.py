@@ -8,7 +8,7 @@ import math
 
 from skill_operator.api.skill import Track, Traffic
 from skill_operator.contract.compatibility import breaking_changes, major_rose
-from skill_operator.contract.model import Shape
+from skill_operator.contract.definition import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
 from skill_operator.rollout.admission import adopt_live_settings, refusal_of

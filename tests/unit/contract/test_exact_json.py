@@ -6,7 +6,7 @@ import random
 import pytest
 
 from skill_operator.contract import exact_json
-from skill_operator.contract.model import Contract
+from skill_operator.contract.definition import Contract
 from skill_operator.contract.schema import Checker, Mismatch
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skill_operator.contract.model import Contract
+from skill_operator.contract.definition import Contract
 from skill_operator.contract.schema import Checker
 from skill_operator.loader.folder import discover
 from tests.unit.loader.samples import ROOT

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from skill_operator.api.platform import Embeddings
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
-from skill_operator.contract.model import Contract, Shape
+from skill_operator.contract.definition import Contract, Shape
 
 if TYPE_CHECKING:
     from skill_operator.catalog.search.embeddings import EmbeddingIndex

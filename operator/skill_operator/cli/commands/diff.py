@@ -10,7 +10,7 @@ from skill_operator.cli.options import Json
 from skill_operator.cli.output import FAILED, MISUSED, fail, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.contract.model import Loaded
+    from skill_operator.contract.definition import Loaded
 
 
 @dataclass

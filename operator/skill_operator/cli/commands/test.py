@@ -8,7 +8,7 @@ import typer
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, fail, note, say, say_json
 from skill_operator.cli.unconfined import require_sandbox
-from skill_operator.contract.model import Shape
+from skill_operator.contract.definition import Shape
 
 if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder

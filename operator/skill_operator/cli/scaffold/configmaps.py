@@ -9,7 +9,7 @@ import yaml
 
 from skill_operator.api import names
 from skill_operator.contract.bundle import pack
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 
 CLIENT_SIDE_LIMIT = 250 * 2**10
 """`kubectl apply` copies the whole object into an annotation, and those hold 256 KiB."""

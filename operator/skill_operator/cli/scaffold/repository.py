@@ -4,8 +4,9 @@ import re
 from functools import cache
 from pathlib import Path
 
+from skill_operator.contract.definition import Loaded
+from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.layout import is_document
-from skill_operator.contract.model import Diagnostic, Loaded
 from skill_operator.loader.folder import SkillFolder
 
 _MARK = "skill-operator.dev/repository"

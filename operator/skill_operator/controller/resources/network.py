@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
-from skill_operator.contract.settings import Peer
+from skill_operator.contract.permissions import Peer
 from skill_operator.controller.resources.metadata import (
     MANAGED,
     child_metadata,

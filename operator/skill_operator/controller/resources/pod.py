@@ -6,7 +6,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.calls.runner_client import token_hash
-from skill_operator.contract.settings import Permissions
+from skill_operator.contract.permissions import Permissions
 from skill_operator.controller.resources import runtime
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels

@@ -8,7 +8,7 @@ from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
-from skill_operator.contract.model import Files, Loaded
+from skill_operator.contract.definition import Files, Loaded
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.skills.sync import Synced, read_mapping

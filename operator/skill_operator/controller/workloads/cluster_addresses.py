@@ -5,7 +5,7 @@ from ipaddress import ip_network
 from pathlib import Path
 
 from skill_operator.api.names import GATEWAY_LABELS, PACKAGES_PORT
-from skill_operator.contract.settings import Peer
+from skill_operator.contract.permissions import Peer
 from skill_operator.controller.resources.network import ClusterAddresses
 from skill_operator.kube.kinds import ENDPOINT_SLICE, Object
 from skill_operator.kube.store import Store, slim

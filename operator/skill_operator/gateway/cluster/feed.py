@@ -17,7 +17,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
 from skill_operator.kube.pods import slim_pod

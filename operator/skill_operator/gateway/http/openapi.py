@@ -10,8 +10,8 @@ from skill_operator.base.errors import ErrorKind
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS, function_name
 from skill_operator.catalog.search.finder import MAX_REQUEST
+from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
-from skill_operator.contract.model import Contract, Shape
 from skill_operator.gateway.http.listing import MAX_RESULTS
 
 Json = dict[str, Any]

@@ -9,7 +9,7 @@ from starlette.routing import Route
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.catalog import agent_skills
-from skill_operator.contract.model import Files
+from skill_operator.contract.definition import Files
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.gateway.http.front import HttpFront
 

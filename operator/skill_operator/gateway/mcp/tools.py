@@ -13,7 +13,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
 from skill_operator.catalog.agent_skills import shown_target
 from skill_operator.catalog.descriptions import tool_description
-from skill_operator.contract.model import Contract, Shape
+from skill_operator.contract.definition import Contract, Shape
 
 MAX_NAME = 48
 """Clients allow 64 characters, and put a prefix such as `mcp__skills__` among them."""

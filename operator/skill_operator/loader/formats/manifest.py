@@ -7,8 +7,8 @@ from typing import Any
 import jsonschema_rs
 from pydantic.alias_generators import to_camel, to_snake
 
+from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.limits import MAX_FIELDS
-from skill_operator.contract.report import Report, quote, suggestion
 from skill_operator.contract.schema import Schema, types_of, validator
 from skill_operator.loader import vocabulary
 from skill_operator.loader.formats import flags

@@ -7,7 +7,7 @@ from typing import Any
 
 from mistune import BlockParser, BlockState, InlineParser
 
-from skill_operator.contract.report import Place, Report
+from skill_operator.contract.diagnostics import Place, Report
 
 _PREAMBLE = re.compile(r"(?:\n|[ \t]*<!--.*?-->|# *(?:\w+: *)?[^\s]+\.(?i:md)$)*+", re.S | re.M)
 _FRONT_MATTER = re.compile(

@@ -2,8 +2,8 @@
 
 import re
 
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
-from skill_operator.contract.report import Place, Report, quote, suggestion
 from skill_operator.contract.schema import Schema
 from skill_operator.loader import vocabulary
 from skill_operator.loader.formats.markdown import Row, bare

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.contract.names import split_title
-from skill_operator.contract.report import Place, Report
 from skill_operator.contract.schema import Schema
 from skill_operator.loader import vocabulary
 from skill_operator.loader.formats.markdown import Block, Row, bare, tables

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.limits import MAX_DEPTH, MAX_YAML
-from skill_operator.contract.report import Place, Report, quote
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ENTRY = re.compile(r"( *(?:- +)?)([\w-]+):(?: +(.*))?")

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from skill_operator.contract.report import Place, Report, quote
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.loader.lint.source_code import Program, programs_of
 from skill_operator.loader.load import Draft

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from skill_operator.contract.report import Place, Report, quote
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.loader.lint.source_code import Program, programs_of
 from skill_operator.loader.load import Draft
 

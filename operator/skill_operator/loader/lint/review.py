@@ -2,8 +2,8 @@
 
 import re
 
-from skill_operator.contract.model import Shape
-from skill_operator.contract.report import Place, Report, quote
+from skill_operator.contract.definition import Shape
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.loader.lint import error_codes, programs
 from skill_operator.loader.load import Draft
 

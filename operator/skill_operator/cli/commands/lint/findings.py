@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from skill_operator.cli.scaffold.repository import differences
-from skill_operator.contract.model import Contract, Diagnostic
-from skill_operator.contract.report import Report
+from skill_operator.contract.definition import Contract
+from skill_operator.contract.diagnostics import Diagnostic, Report
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Draft, Review
 

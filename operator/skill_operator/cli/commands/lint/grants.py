@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.cli.output import MISUSED, fail
-from skill_operator.contract.report import Report
+from skill_operator.contract.diagnostics import Report
 from skill_operator.loader.load import Draft, Review
 from skill_operator.policy.grants import ceiling_for, missing_grants
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from skill_operator.contract import layout
-from skill_operator.contract.report import Place, Report
+from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.loader.entrypoint import check_syntax
 from skill_operator.loader.lint.source_code import Program
 from skill_operator.loader.load import Draft

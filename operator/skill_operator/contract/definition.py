@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from skill_operator.contract.settings import Live, Model, Settings
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.diagnostics import Diagnostic
+from skill_operator.contract.settings import Live, Settings
 
 Files = Mapping[str, bytes]
 """A skill's folder, by relative POSIX path."""
@@ -37,19 +39,6 @@ _OPTIONAL_SCRIPT_OUTPUTS = {
     },
     "warnings": _TEXTS | {"description": "What may have misled the script, if anything."},
 }
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    severity: Literal["error", "warning"]
-    code: str
-    file: str
-    line: int
-    message: str
-    """The cause, then the fix."""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.message}"
 
 
 class Example(Model):

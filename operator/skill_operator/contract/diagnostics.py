@@ -7,7 +7,19 @@ from difflib import get_close_matches
 from typing import Literal
 
 from skill_operator.contract.limits import MAX_DIAGNOSTICS
-from skill_operator.contract.model import Diagnostic
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    code: str
+    file: str
+    line: int
+    message: str
+    """The cause, then the fix."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
 
 
 @dataclass(frozen=True)

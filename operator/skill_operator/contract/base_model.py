@@ -1,0 +1,23 @@
+"""The base class of the models that are stored in Kubernetes or read from a skill's files."""
+
+from typing import Any
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+)
+from pydantic.alias_generators import to_camel
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+    )
+
+    def to_json(self) -> dict[str, Any]:
+        """The form stored in Kubernetes."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,69 @@
+"""The types that several settings share: quantities, durations, paths and names."""
+
+import re
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+)
+
+MIB = 2**20
+_UNITS: dict[str, int | Decimal] = {
+    "": 1,
+    "m": Decimal("0.001"),
+    "k": 10**3,
+    "M": 10**6,
+    "G": 10**9,
+    "T": 10**12,
+}
+_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+QUANTITY = r"([0-9]{1,18}(?:\.[0-9]{1,9})?)(" + "|".join(_UNITS) + ")"
+
+
+def amount(quantity: str) -> Decimal:
+    """The number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
+    match = re.fullmatch(QUANTITY, quantity)
+    if not match:
+        raise ValueError(f"{quantity!r} is not a quantity such as 500m, 2 or 256Mi")
+    return Decimal(match[1]) * _UNITS[match[2]]
+
+
+def _quantity(value: object) -> str:
+    amount(str(value))
+    return str(value)
+
+
+def _memory(value: object) -> str:
+    """A bare number is MiB, and so is what people write as `MB`."""
+    text = re.sub(r"(?i)\s*([kmg])i?b$", lambda unit: unit[1].upper() + "i", str(value))
+    text = text + "Mi" if text.isdecimal() else text.replace(" ", "")
+    if amount(text) < 16 * MIB:
+        raise ValueError(f"{value!r} is under the 16Mi that a process needs to start")
+    return text
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected seconds, or a duration such as 30s, 5m or 1h")
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h)", str(value))
+    return float(match[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[match[2]] if match else value
+
+
+def _absolute(path: str) -> str:
+    if not re.fullmatch(r"(/[^/\0:]+)+/?", path) or {".", ".."} & set(path.split("/")):
+        raise ValueError(f"{path!r} must be an absolute path below /, with no . or ..")
+    return path.rstrip("/")
+
+
+Quantity = Annotated[str, BeforeValidator(_quantity, json_schema_input_type=str | float)]
+Memory = Annotated[str, BeforeValidator(_memory, json_schema_input_type=str | int)]
+Seconds = Annotated[
+    float, Field(gt=0, le=7 * 86400), BeforeValidator(_seconds, json_schema_input_type=str | float)
+]
+AbsolutePath = Annotated[str, AfterValidator(_absolute)]
+ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
+EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Percent = Annotated[float, Field(ge=0, le=100)]

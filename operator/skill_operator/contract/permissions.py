@@ -1,0 +1,85 @@
+"""The `permissions` setting, which says what a skill asks to reach."""
+
+from typing import Annotated, Self
+
+from pydantic import (
+    Field,
+    IPvAnyNetwork,
+    model_validator,
+)
+
+from skill_operator.contract.base_model import Model
+from skill_operator.contract.field_types import AbsolutePath, EnvName, ObjectName
+
+
+class Peer(Model):
+    cidr: IPvAnyNetwork | None = None
+    """An address range."""
+    namespace: ObjectName | None = None
+    """A namespace of this cluster."""
+    pod_labels: dict[str, str] = {}
+    """Only the pods of that namespace that have these labels."""
+    ports: list[Annotated[int, Field(ge=1, le=65535)]] = []
+    """TCP ports. None means all ports."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.cidr is None) == (self.namespace is None) or (self.cidr and self.pod_labels):
+            raise ValueError("a peer has either cidr, or namespace with optional pod_labels")
+        return self
+
+
+class Filesystem(Model):
+    write: bool = False
+    """May create and change files on its volumes and allowed paths."""
+    delete: bool = False
+    """May remove and rename files there."""
+
+
+class Volume(Model):
+    claim: ObjectName
+    """A PersistentVolumeClaim in the skill's namespace."""
+    path: AbsolutePath
+    """Where it is mounted."""
+    read_only: bool = False
+    """Mount it read-only, whatever `filesystem` allows."""
+
+
+class Rule(Model):
+    api_groups: list[str] = Field([""], min_length=1, max_length=16)
+    """API groups. Default: the core group."""
+    resources: list[str] = Field(min_length=1, max_length=64)
+    """Resources, such as `pods` or `pods/log`."""
+    verbs: list[str] = Field(min_length=1, max_length=16)
+    """Verbs, such as `get` and `list`."""
+    resource_names: list[str] = []
+    """Only the objects with these names."""
+
+
+class SecretUse(Model):
+    name: ObjectName
+    """A Secret in the skill's namespace. With no `env` or `path`, each key becomes a variable."""
+    env: dict[EnvName, str] = {}
+    """Environment variables, each naming a key of the Secret."""
+    path: AbsolutePath | None = None
+    """A folder in which each key appears as a file."""
+
+
+class Permissions(Model):
+    network: bool | list[Peer] = False
+    """False: no network. True: the public internet. A list: those peers. DNS is implied."""
+    filesystem: Filesystem = Filesystem()
+    """What it may do beyond its own workspace."""
+    allowed_paths: list[AbsolutePath] = []
+    """Narrows access to these paths of its volumes."""
+    volumes: list[Volume] = []
+    """PersistentVolumeClaims to mount."""
+    workdir: AbsolutePath | None = None
+    """The folder that a call starts in. Default: its empty workspace."""
+    kubernetes: list[Rule] = Field([], max_length=32)
+    """RBAC rules, in the skill's namespace."""
+    secrets: list[SecretUse] = []
+    """Secrets that it reads."""
+
+    def changes(self, volume: Volume) -> bool:
+        return not volume.read_only and (self.filesystem.write or self.filesystem.delete)
