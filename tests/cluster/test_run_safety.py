@@ -5,9 +5,9 @@ import json
 import pytest
 
 from skill_operator.controller.runs.status import RunWriter
+from skill_operator.kube.cached.run import run_store
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RUN
-from skill_operator.kube.runs import run_store
 from tests.harness.cluster import API_VERSION
 from tests.harness.site import refusal
 from tests.harness.skills import echo

@@ -10,7 +10,7 @@ from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.gateway.cluster.feed import Feed
-from skill_operator.kube.store import Informer
+from skill_operator.kube.informer import Informer
 from skill_operator.policy.grants import DEFAULT_MAX_RESOURCES
 from tests.simulation.api import Connection, clone
 from tests.simulation.node import Runners

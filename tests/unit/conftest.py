@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import Configuration
 
-from skill_operator.kube import store
+from skill_operator.kube import informer
 from skill_operator.kube.client import KubeClient
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/]+)(?:/([^/]+))?")
@@ -68,8 +68,8 @@ class Api:
 
 @pytest.fixture
 async def api(monkeypatch):
-    monkeypatch.setattr(store, "_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(store, "_FORBIDDEN_AT_START_SECONDS", 0.05)
+    monkeypatch.setattr(informer, "_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(informer, "_FORBIDDEN_AT_START_SECONDS", 0.05)
     api, app = Api(), web.Application()
     app.router.add_get("/{path:.*}", api.handle)
     async with TestServer(app) as server:

@@ -15,11 +15,11 @@ from skill_operator.base.logs import log_as_json
 from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.gateways import Gateways
 from skill_operator.controller.key_rotation import KeyRotation
 from skill_operator.controller.metrics import LEADER, Census, measured
 from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
 from skill_operator.controller.runs.reconciler import RunReconciler
+from skill_operator.controller.skills.feedback_streams import Gateways
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.skills.unserved import Unserved
 from skill_operator.controller.watches import Watches

@@ -5,9 +5,9 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.policies import slim_policy
 from skill_operator.controller.workloads.cluster_addresses import AddressFinder
 from skill_operator.kube import kinds
+from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.run import run_store
 from skill_operator.kube.kinds import Object, fingerprint, key_of, label
-from skill_operator.kube.pods import slim_pod
-from skill_operator.kube.runs import run_store
 from skill_operator.kube.store import Store, skill_of, slim
 
 OWNED_PARTS = ("spec", "rules", "subjects", "roleRef", "automountServiceAccountToken")

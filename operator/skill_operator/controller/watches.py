@@ -16,8 +16,9 @@ from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resync import DeadWatch, resync
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.informer import FORBIDDEN_SECONDS, Informer, fill
 from skill_operator.kube.nesting import flatten_responses
-from skill_operator.kube.store import FORBIDDEN_SECONDS, Informer, Store, fill
+from skill_operator.kube.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex, Platform
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.gateways import Gateways
+from skill_operator.controller.skills.feedback_streams import Gateways
 from skill_operator.controller.workloads.locks import Locks
 from skill_operator.controller.workloads.upgrades import Upgrades
 from skill_operator.gateway.cluster.feed import Feed

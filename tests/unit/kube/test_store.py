@@ -5,11 +5,12 @@ import json
 import pytest
 
 from skill_operator.controller.resync import resync
-from skill_operator.kube import store as stores
+from skill_operator.kube import informer as informers
+from skill_operator.kube.cached.run import run_store
+from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import RUN, SKILL, key_of
 from skill_operator.kube.nesting import MAX_DEPTH, flatten_responses, flattened
-from skill_operator.kube.runs import run_store
-from skill_operator.kube.store import Informer, Store
+from skill_operator.kube.store import Store
 
 
 def body(version, uid="first", **more):
@@ -76,7 +77,7 @@ async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(ap
     api.refusals["team"] = 403
     await api.until(lambda: informer.forbidden)
     assert store.get("team", "a") and not informer.stale_seconds
-    monkeypatch.setattr(stores, "FORBIDDEN_SECONDS", 0)
+    monkeypatch.setattr(informers, "FORBIDDEN_SECONDS", 0)
     await api.until(lambda: not store.get("team", "a"))
 
     api.refusals.clear()

@@ -12,10 +12,10 @@ import aiohttp
 
 from skill_operator.api import names
 from skill_operator.cli.output import fail
+from skill_operator.kube.cached.pod import slim_pod
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.kinds import POD, SERVICE_ACCOUNT
-from skill_operator.kube.pods import slim_pod
 
 T = TypeVar("T")
 

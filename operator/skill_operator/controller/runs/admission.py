@@ -8,7 +8,7 @@ from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route
 from skill_operator.calls.stages.choice import Choice, choose
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.status import read_state, read_status
 from skill_operator.kube.kinds import Object, is_disabled
 

@@ -8,12 +8,12 @@ from skill_operator.base.clock import seconds_since
 from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.events import events_about
 from skill_operator.controller.resources.job import job, job_name
 from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.schedule import skill_key
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.events import events_about
 from skill_operator.kube.kinds import JOB, Object, key_of
 
 

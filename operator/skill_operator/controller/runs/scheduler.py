@@ -9,10 +9,10 @@ from skill_operator.api.run import SkillRunStatus
 from skill_operator.base.clock import timestamp
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.revisions import Revisions
 from skill_operator.controller.runs.admission import is_stopped
 from skill_operator.controller.runs.schedule import expired, skill_key, startable
 from skill_operator.controller.runs.status import RunWriter
+from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.status import read_status
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of

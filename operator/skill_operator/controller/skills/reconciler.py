@@ -12,11 +12,11 @@ from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
-from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.skills.generator import Sync, Synced
 from skill_operator.controller.skills.records import Records
+from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.sources import Sources
 from skill_operator.controller.skills.status import StatusWriter, read_command, read_status
-from skill_operator.controller.skills.sync import Sync, Synced
 from skill_operator.controller.workloads.locks import Locks
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.driver.supervisor import Supervisor

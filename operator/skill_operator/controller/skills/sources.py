@@ -10,8 +10,8 @@ from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.controller.cache import Cache, referenced_config_map
-from skill_operator.controller.revisions import Revisions
-from skill_operator.controller.skills.sync import Synced, read_mapping
+from skill_operator.controller.skills.generator import Synced, read_mapping
+from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, key_of, version_of
 from skill_operator.loader import restrictions

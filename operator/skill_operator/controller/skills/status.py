@@ -11,8 +11,8 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.events import post_event
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.events import post_event
 from skill_operator.kube.kinds import SKILL, Object, annotation, fingerprint, is_disabled, key_of
 from skill_operator.rollout.model import Command, State
 

@@ -12,8 +12,9 @@ from skill_operator.base.clock import timestamp
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.kube.client import KubeClient
+from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import SKILL, Object, key_of
-from skill_operator.kube.store import Informer, Store, slim
+from skill_operator.kube.store import Store, slim
 
 REASON = "NamespaceNotServed"
 _SWEEP_SECONDS = 10

@@ -9,7 +9,6 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.events import missing_secret
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
@@ -17,12 +16,13 @@ from skill_operator.controller.resources.code import code
 from skill_operator.controller.resources.deployment import deployment
 from skill_operator.controller.resources.job import for_job
 from skill_operator.controller.resources.pod import pod_template
-from skill_operator.controller.revisions import Revisions
+from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.health import assess, pods_fail
 from skill_operator.controller.workloads.locks import Locks
 from skill_operator.controller.workloads.upgrades import Upgrades
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.events import missing_secret
 from skill_operator.kube.kinds import DEPLOYMENT, SKILL, Object, key_of, label, owner_reference
 from skill_operator.rollout.model import ObservedRevision, Reason, because
 

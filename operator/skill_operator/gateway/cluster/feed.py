@@ -18,11 +18,12 @@ from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack
 from skill_operator.contract.definition import Files
+from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.run import run_store
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
-from skill_operator.kube.pods import slim_pod
-from skill_operator.kube.runs import run_store
-from skill_operator.kube.store import Informer, Store, skill_of, slim
+from skill_operator.kube.store import Store, skill_of, slim
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,9 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.stages.access import Caller
 from skill_operator.kube.client import KubeClient
+from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import ROLE, ROLE_BINDING, Kind, Object, key_of
-from skill_operator.kube.store import Informer, Store, slim
+from skill_operator.kube.store import Store, slim
 
 _CLUSTER_ROLE = Kind(ROLE.api_version, "ClusterRole", "clusterroles", namespaced=False)
 _CLUSTER_ROLE_BINDING = Kind(

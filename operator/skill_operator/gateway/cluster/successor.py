@@ -9,9 +9,9 @@ import time
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.kube.cached.pod import slim_pod
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD, key_of
-from skill_operator.kube.pods import slim_pod
 
 _START_SECONDS = 120
 _CREATE_SECONDS = 10

@@ -14,7 +14,7 @@ from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.controller.workloads.health import assess
-from skill_operator.kube.runs import run_store
+from skill_operator.kube.cached.run import run_store
 from skill_operator.runs.output import fitted
 from tests.harness.world import revision
 

@@ -10,11 +10,12 @@ from skill_operator.base.signing import feedback_authorization
 from skill_operator.cli.commands.doctor.checks import Finding
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.kube import kinds
+from skill_operator.kube.cached.pod import slim_pod
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.forward import forwarded
+from skill_operator.kube.informer import fill
 from skill_operator.kube.keyring import has_only_key, stored_keys
-from skill_operator.kube.pods import slim_pod
-from skill_operator.kube.store import Store, fill, skill_of
+from skill_operator.kube.store import Store, skill_of
 
 _MOST_NAMED = 5
 

@@ -11,8 +11,8 @@ from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.limits import MAX_DEPTH
 from skill_operator.controller.cache import Cache, referenced_config_map
-from skill_operator.controller.events import post_event
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.events import post_event
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, label, version_of
 from skill_operator.kube.store import TRACKING_ANNOTATION
 from skill_operator.rollout.model import Reason, because

@@ -12,10 +12,11 @@ from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.signing import feedback_authorization
 from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.kube.cached.pod import slim_pod
 from skill_operator.kube.client import KubeClient
+from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import POD, Object, key_of
-from skill_operator.kube.pods import slim_pod
-from skill_operator.kube.store import Informer, Store
+from skill_operator.kube.store import Store
 from skill_operator.rollout.feedback import Feedback
 
 log = logging.getLogger(__name__)
