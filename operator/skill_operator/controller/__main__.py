@@ -16,15 +16,15 @@ from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.key_rotation import KeyRotation
-from skill_operator.controller.metrics import LEADER, Census, measured
+from skill_operator.controller.metrics import LEADER, CacheCollector, measured
 from skill_operator.controller.policies import keep_chart_policies, write_chart_policies
 from skill_operator.controller.runs.reconciler import RunReconciler
-from skill_operator.controller.skills.feedback_streams import Gateways
+from skill_operator.controller.skills.feedback_streams import FeedbackStreams
 from skill_operator.controller.skills.reconciler import SkillReconciler
-from skill_operator.controller.skills.unserved import Unserved
+from skill_operator.controller.skills.unserved import UnservedReporter
 from skill_operator.controller.watches import Watches
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.keyring import Keyring, attempt, poll
+from skill_operator.kube.keyring import Keyring, poll, try_once
 from skill_operator.kube.lease import Lease
 
 WORKERS = 8
@@ -34,12 +34,12 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     LEADER.set(1)
     cache, runner_client = Cache(), RunnerClient()
     rotation = KeyRotation(client, keyring, cache)
-    await keyring.first(rotation.ensure)
+    await keyring.wait_for_key(rotation.ensure)
     runner_client.signing_keys = keyring.keys
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)
-    gateways = Gateways(
+    gateways = FeedbackStreams(
         client, platform.namespace, runner_client, skills.feedback, skills.queue.add
     )
 
@@ -59,13 +59,13 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
             # A policy that the API server refuses must not keep every skill waiting.
             if not error.refused:
                 raise
-        REGISTRY.register(Census(cache))
+        REGISTRY.register(CacheCollector(cache))
         await asyncio.gather(
             keep_chart_policies(client, cache.policies, platform),
             reconcile("Skill", skills.queue, skills.reconcile),
             reconcile("SkillRun", runs.queue, runs.reconcile),
             poll(lambda: rotation.step(roll_pods)),
-            Unserved(client, platform.namespaces, watches.is_lost).run(),
+            UnservedReporter(client, platform.namespaces, watches.is_lost).run(),
         )
 
     tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.informer.run(), work())]
@@ -76,7 +76,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
             task.cancel()
         # If the Secret has just been deleted, the next leader must still learn the earlier key.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(attempt(rotation.ensure), 2)
+            await asyncio.wait_for(try_once(rotation.ensure), 2)
         await runner_client.aclose()
 
 

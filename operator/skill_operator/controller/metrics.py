@@ -35,7 +35,7 @@ def measured(kind: str, queue: WorkQueue, handler: Handler) -> Handler:
     return reconcile
 
 
-class Census(Collector):
+class CacheCollector(Collector):
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 

@@ -17,7 +17,7 @@ from skill_operator.controller.cache import Cache
 from skill_operator.controller.resync import DeadWatch, resync
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.informer import FORBIDDEN_SECONDS, Informer, fill
-from skill_operator.kube.nesting import flatten_responses
+from skill_operator.kube.nesting import cut_deep_responses
 from skill_operator.kube.store import Store
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class Watches:
 
         @kopf.on.login(registry=registry)
         async def login(**_: Any) -> kopf.AiohttpSession:
-            session = self._client.session(flatten_responses)
+            session = self._client.session(cut_deep_responses)
             return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
 
         for store in self._stores:

@@ -32,7 +32,7 @@ from skill_operator.kube.keyring import Keyring, poll
 async def main() -> None:
     platform, client = Platform.from_environment(), KubeClient.in_cluster()
     keyring, runner_client = Keyring(client, platform.namespace), RunnerClient()
-    await keyring.first(keyring.refresh)
+    await keyring.wait_for_key(keyring.refresh)
     runner_client.signing_keys = keyring.keys
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
     runs = SkillRuns(client, feed.runs, platform.runs)

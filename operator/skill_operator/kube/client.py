@@ -15,7 +15,7 @@ from yaml import YAMLError
 
 from skill_operator.base.workqueue import Retry
 from skill_operator.kube.kinds import POD, Kind, Object
-from skill_operator.kube.nesting import flattened
+from skill_operator.kube.nesting import cut_deep_values
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WATCH_SECONDS = 50
@@ -52,7 +52,7 @@ def _parse(data: bytes | bytearray) -> Any:
     try:
         return json.loads(data)
     except RecursionError:
-        return json.loads(flattened(bytes(data)))
+        return json.loads(cut_deep_values(bytes(data)))
 
 
 async def _read_up_to(response: aiohttp.ClientResponse, limit: float) -> bytearray | None:

@@ -66,21 +66,21 @@ class Keyring:
         stored = stored_keys(secret)
         self.keys[:] = stored[:1] if has_only_key(secret) else dict.fromkeys(stored + self.keys)
 
-    async def first(self, step: Callable[[], Awaitable[object]]) -> None:
+    async def wait_for_key(self, step: Callable[[], Awaitable[object]]) -> None:
         """Repeats `step`, which must refresh the keys, until there is a key."""
-        await attempt(step)
+        await try_once(step)
         while not self.keys:
             await asyncio.sleep(0.5)
-            await attempt(step)
+            await try_once(step)
 
 
 async def poll(step: Callable[[], Awaitable[object]]) -> None:
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        await attempt(step)
+        await try_once(step)
 
 
-async def attempt(step: Callable[[], Awaitable[object]]) -> None:
+async def try_once(step: Callable[[], Awaitable[object]]) -> None:
     try:
         await step()
     except (ApiError, ValueError) as error:

@@ -13,7 +13,7 @@ MAX_DEPTH = 500
 _TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
 
 
-def flattened(data: bytes) -> bytes:
+def cut_deep_values(data: bytes) -> bytes:
     """Returns the JSON with NaN in place of each value that lies deeper than MAX_DEPTH.
 
     Python parses NaN and no contract accepts it, so what is left never passes for a run's input.
@@ -33,7 +33,7 @@ def flattened(data: bytes) -> bytes:
     return b"".join([*parts, data[start:]])
 
 
-class _FlattenedStream:
+class _CutStream:
     """Stands in for a response's body, where a library parses it."""
 
     def __init__(self, stream: aiohttp.StreamReader) -> None:
@@ -43,17 +43,17 @@ class _FlattenedStream:
         return getattr(self._stream, name)
 
     async def read(self) -> bytes:
-        return flattened(await self._stream.read())
+        return cut_deep_values(await self._stream.read())
 
     async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
         while line := await self._stream.readuntil(max_size=2**26):
-            yield flattened(line)
+            yield cut_deep_values(line)
 
 
-async def flatten_responses(
+async def cut_deep_responses(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
     """An aiohttp middleware for lists and watches."""
     response = await send(request)
-    response.content = _FlattenedStream(response.content)  # type: ignore[assignment]
+    response.content = _CutStream(response.content)  # type: ignore[assignment]
     return response

@@ -10,9 +10,9 @@ from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex, Platform
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.skills.feedback_streams import Gateways
-from skill_operator.controller.workloads.locks import Locks
-from skill_operator.controller.workloads.upgrades import Upgrades
+from skill_operator.controller.skills.feedback_streams import FeedbackStreams
+from skill_operator.controller.workloads.locks import LockResolver
+from skill_operator.controller.workloads.upgrades import UpgradeLimiter
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.kube.kinds import REVISION
 from skill_operator.kube.store import Store
@@ -76,7 +76,7 @@ def test_a_deployment_that_a_quota_blocks_gives_up_its_turn_to_roll(api):
         deployments.put(put(name, "old"))
         return upgrades.allow(deployments.get("team", name), put(name, "new"))
 
-    upgrades = Upgrades(deployments)
+    upgrades = UpgradeLimiter(deployments)
     assert [roll(name) for name in "abcd"] == [True, True, True, False]
     deployments.put(put("a", "new", conditions=[{"type": "ReplicaFailure", "message": "quota"}]))
     assert roll("d")
@@ -85,14 +85,14 @@ def test_a_deployment_that_a_quota_blocks_gives_up_its_turn_to_roll(api):
 async def test_an_os_error_while_locking_is_reported_and_not_repeated_at_once(api, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "/nonexistent")
     wanting, changes = revision(dependencies={"python": ["six"]}), []
-    locks = Locks(api.client, Store(REVISION), PackageIndex(), changes.append)
-    locks.pursue(wanting)
+    locks = LockResolver(api.client, Store(REVISION), PackageIndex(), changes.append)
+    locks.start(wanting)
     await api.until(lambda: changes)
 
     failure = locks.failure(wanting)
     assert failure.reason == "InstallFailed" and "No such file" in failure.message
     running = asyncio.all_tasks()
-    locks.pursue(wanting)
+    locks.start(wanting)
     assert asyncio.all_tasks() == running
 
 
@@ -107,6 +107,8 @@ async def test_a_gateways_reports_are_read_again_after_a_malformed_one(api, monk
     async with TestServer(app) as gateway:
         monkeypatch.setattr(names, "METRICS_PORT", gateway.port)
         api.put("pods", "system", "gateway", status={"podIP": "127.0.0.1"})
-        gateways = Gateways(api.client, "system", RunnerClient(b"key"), Feedback(1), heard.append)
+        gateways = FeedbackStreams(
+            api.client, "system", RunnerClient(b"key"), Feedback(1), heard.append
+        )
         api.start(gateways.informer.run())
         await api.until(lambda: ("team", "a") in heard)

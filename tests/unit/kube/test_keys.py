@@ -9,10 +9,10 @@ from skill_operator.controller.resources.pod import pod_template
 from skill_operator.kube.keyring import (
     ONLY_KEY_ANNOTATION,
     Keyring,
-    attempt,
     encode,
     encode_previous,
     only_key_mark,
+    try_once,
 )
 from tests.harness.world import revision
 
@@ -29,7 +29,7 @@ async def test_a_key_is_remembered_until_the_controller_retires_it(api):
     keyring = Keyring(api.client, "system")
 
     async def keys():
-        await attempt(keyring.refresh)
+        await try_once(keyring.refresh)
         return keyring.keys
 
     secret = put_secret(api, b"first", only=True)

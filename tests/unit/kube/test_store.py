@@ -9,7 +9,7 @@ from skill_operator.kube import informer as informers
 from skill_operator.kube.cached.run import run_store
 from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import RUN, SKILL, key_of
-from skill_operator.kube.nesting import MAX_DEPTH, flatten_responses, flattened
+from skill_operator.kube.nesting import MAX_DEPTH, cut_deep_responses, cut_deep_values
 from skill_operator.kube.store import Store
 
 
@@ -95,7 +95,9 @@ async def test_a_forbidden_cluster_never_counts_as_synced(api):
 def test_only_what_lies_too_deep_is_cut_off():
     text = '["\\"[{' * MAX_DEPTH
     deep = "[" * 10_000 + "]" * 10_000
-    parsed = json.loads(flattened(f'[{deep}, {json.dumps(text)}, {deep}, {{"a": [1]}}]'.encode()))
+    parsed = json.loads(
+        cut_deep_values(f'[{deep}, {json.dumps(text)}, {deep}, {{"a": [1]}}]'.encode())
+    )
     assert (parsed[1], parsed[3]) == (text, {"a": [1]})
     cut = "[" * (MAX_DEPTH - 1) + "NaN" + "]" * (MAX_DEPTH - 1)
     assert json.dumps(parsed[0]) == json.dumps(parsed[2]) == cut
@@ -115,7 +117,7 @@ async def test_the_session_for_kopf_flattens_lists_and_watches(api):
     deep = json.loads("[" * (MAX_DEPTH + 9) + "]" * (MAX_DEPTH + 9))
     api.put("skills", "team", "a", spec=deep)
     url = api.client.server + SKILL.path()
-    async with api.client.session(flatten_responses) as session:
+    async with api.client.session(cut_deep_responses) as session:
         async with session.get(url, params={"limit": 1}) as listed:
             [skill] = (await listed.json())["items"]
         async with session.get(url, params={"watch": 1, "resourceVersion": 0}) as watch:

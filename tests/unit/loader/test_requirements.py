@@ -3,7 +3,7 @@
 import pytest
 
 from skill_operator.api.platform import Platform
-from skill_operator.controller.resources.runtime import foreign_image
+from skill_operator.controller.resources.runtime import custom_image
 from skill_operator.loader.load import load
 from tests.harness.skills import as_bytes, typed
 from tests.harness.world import revision
@@ -64,4 +64,4 @@ def test_urls_paths_and_options_are_refused(line):
 def test_the_image_that_a_skill_runs_in(settings, image):
     where = {"namespace": "n", "pod": "p", "image": "own"}
     platform = Platform(**where, node_image="node:22", registry_override="mirror.test")
-    assert foreign_image(revision(**settings), platform) == image
+    assert custom_image(revision(**settings), platform) == image

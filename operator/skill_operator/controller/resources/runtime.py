@@ -29,7 +29,7 @@ def mirrored(image: str, registry: str) -> str:
     return f"{registry}/{rest if has_host else image if slash else f'library/{image}'}"
 
 
-def foreign_image(revision: Revision, platform: Platform) -> str | None:
+def custom_image(revision: Revision, platform: Platform) -> str | None:
     """None where the platform's own image will do."""
     settings = revision.settings
     programs = [settings.entrypoint] if settings.entrypoint else revision.contract.scripts
@@ -40,7 +40,7 @@ def foreign_image(revision: Revision, platform: Platform) -> str | None:
 
 
 def image_fields(revision: Revision, platform: Platform) -> Object:
-    image = foreign_image(revision, platform)
+    image = custom_image(revision, platform)
     return {"image": image} if image else _own_image(platform)
 
 
@@ -49,7 +49,7 @@ def _own_image(platform: Platform) -> Object:
 
 
 def runner_command(revision: Revision, platform: Platform) -> list[str]:
-    if not foreign_image(revision, platform):
+    if not custom_image(revision, platform):
         return [f"{_HOME}/bin/python", "-I", "-S", f"{_HOME}/runner/__main__.py"]
     python = [f"{_COPY}/lib/loader", "--library-path", f"{_COPY}/lib", f"{_COPY}/bin/python"]
     return [*python, "-I", "-S", f"{_COPY}/runner/__main__.py"]
@@ -57,7 +57,7 @@ def runner_command(revision: Revision, platform: Platform) -> list[str]:
 
 def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[Object]:
     containers, uv = [], f"{_HOME}/bin/uv"
-    if foreign_image(revision, platform):
+    if custom_image(revision, platform):
         wanted = [f"{_HOME}/portable", *[uv] * bool(revision.lock)]
         command = ["cp", "-R", *wanted, f"{ROOT}/tools"]
         containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})

@@ -22,7 +22,7 @@ from skill_operator.rollout.feedback import Feedback
 log = logging.getLogger(__name__)
 
 
-class Gateways:
+class FeedbackStreams:
     def __init__(
         self,
         client: KubeClient,

@@ -19,7 +19,7 @@ from skill_operator.rollout.model import Reason, because
 
 
 @dataclass(frozen=True)
-class Synced:
+class Claim:
     problem: Reason | None = None
     """Why the Skill's spec is not what its ConfigMap asks for."""
     claim: Object | None = None
@@ -47,13 +47,13 @@ def read_mapping(config_map: Object, name: str) -> Object:
     return value
 
 
-class Sync:
+class SkillGenerator:
     def __init__(self, client: KubeClient, cache: Cache, orphan_seconds: float) -> None:
         self._client, self._cache, self._orphan_seconds = client, cache, orphan_seconds
         self._orphans: dict[ObjectKey, float] = {}
         self._done: dict[ObjectKey, tuple[object, Reason | None]] = {}
 
-    async def reconcile(self, key: ObjectKey) -> Synced:
+    async def reconcile(self, key: ObjectKey) -> Claim:
         claims = [
             body for body in self._cache.config_maps.of(key) if label(body, names.SKILL_LABEL)
         ]
@@ -63,7 +63,7 @@ class Sync:
         orphaned_at = self._orphans.pop(key, time.monotonic())
         if not claims:
             self._done.pop(key, None)
-            return await self._orphan(key, skill, orphaned_at) if skill and generated else Synced()
+            return await self._orphan(key, skill, orphaned_at) if skill and generated else Claim()
 
         if generated and self._done.get(key, [None])[0] != self._inputs(key, claims[-1]):
             problem = await self._generate(key, claims[-1])
@@ -72,7 +72,7 @@ class Sync:
         used = referenced_config_map(skill) if skill else None
         others = ", ".join(n for body in claims if (n := body["metadata"]["name"]) != used)
         why = f"{used} is newer" if generated else "this Skill was not made from a ConfigMap"
-        return Synced(
+        return Claim(
             problem=self._done[key][1] if generated else None,
             claim=claims[-1],
             warning=f"These ConfigMaps also claim it, but {why}: {others}" if others else None,
@@ -82,13 +82,13 @@ class Sync:
         skill = self._cache.skills.get(*key)
         return version_of(claim), skill and (skill["metadata"]["uid"], skill["spec"])
 
-    async def _orphan(self, key: ObjectKey, skill: Object, since: float) -> Synced:
+    async def _orphan(self, key: ObjectKey, skill: Object, since: float) -> Claim:
         """Argo CD deletes a renamed ConfigMap before it makes the next one, so this waits."""
         self._orphans[key] = since
         if time.monotonic() - since >= self._orphan_seconds:
             await self._client.delete(SKILL, skill)
             self._cache.skills.remove(skill)
-        return Synced(orphaned_for=time.monotonic() - since)
+        return Claim(orphaned_for=time.monotonic() - since)
 
     async def _generate(self, key: ObjectKey, claim: Object) -> Reason | None:
         source = {"source": {"configMapRef": {"name": claim["metadata"]["name"]}}}

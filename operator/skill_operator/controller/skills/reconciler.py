@@ -12,12 +12,12 @@ from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
-from skill_operator.controller.skills.generator import Sync, Synced
+from skill_operator.controller.skills.generator import Claim, SkillGenerator
 from skill_operator.controller.skills.records import Records
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.sources import Sources
 from skill_operator.controller.skills.status import StatusWriter, read_command, read_status
-from skill_operator.controller.workloads.locks import Locks
+from skill_operator.controller.workloads.locks import LockResolver
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.driver.supervisor import Supervisor
 from skill_operator.kube.client import ApiError, KubeClient
@@ -38,10 +38,10 @@ class SkillReconciler:
         self, client: KubeClient, cache: Cache, platform: Platform, runner_client: RunnerClient
     ) -> None:
         self._cache, self._platform, self._runner_client = cache, platform, runner_client
-        self._sync = Sync(client, cache, platform.orphan_seconds)
+        self._sync = SkillGenerator(client, cache, platform.orphan_seconds)
         self.revisions = Revisions(client, cache)
         self._sources = Sources(client, cache, self.revisions)
-        locks = Locks(
+        locks = LockResolver(
             client, cache.revisions, platform.package_index, lambda key: self.queue.add(key)
         )
         self.workloads = Workloads(client, cache, self.revisions, platform, runner_client, locks)
@@ -140,7 +140,7 @@ class SkillReconciler:
         settled = applied and synced.orphaned_for is None and not unrecorded
         return delay or (None if settled else _RECHECK_SECONDS)
 
-    async def _source(self, skill: Object, state: State, synced: Synced) -> Source:
+    async def _source(self, skill: Object, state: State, synced: Claim) -> Source:
         if damage := self._records.damage(key_of(skill), state):
             return Source(problem=damage)
         return await self._sources.current(skill, synced)

@@ -10,7 +10,7 @@ from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.controller.cache import Cache, referenced_config_map
-from skill_operator.controller.skills.generator import Synced, read_mapping
+from skill_operator.controller.skills.generator import Claim, read_mapping
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, key_of, version_of
@@ -59,7 +59,7 @@ class Sources:
     def forget(self, key: ObjectKey) -> None:
         self._read.pop(key, None)
 
-    async def current(self, skill: Object, synced: Synced) -> Source:
+    async def current(self, skill: Object, synced: Claim) -> Source:
         key, spec, reference = key_of(skill), skill["spec"], referenced_config_map(skill)
         holder = self._cache.config_maps.get(key.namespace, reference) if reference else skill
         if synced.claim and (synced.problem or key_of(synced.claim).name == reference):

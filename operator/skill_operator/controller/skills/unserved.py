@@ -27,7 +27,7 @@ def _slim_skill(body: Object) -> Object:
     return slim(body, told=current and reasons == {REASON})
 
 
-class Unserved:
+class UnservedReporter:
     def __init__(
         self, client: KubeClient, namespaces: list[str], is_lost: Callable[[str], bool]
     ) -> None:

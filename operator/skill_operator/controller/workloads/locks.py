@@ -81,7 +81,7 @@ async def _resolve(revision: Revision, index: PackageIndex) -> str:
     return lock
 
 
-class Locks:
+class LockResolver:
     def __init__(
         self,
         client: KubeClient,
@@ -101,7 +101,7 @@ class Locks:
     def failure(self, revision: Revision) -> Reason | None:
         return self._failures.get(revision.uid, (0, None))[1]
 
-    def pursue(self, revision: Revision) -> None:
+    def start(self, revision: Revision) -> None:
         """An index may be down for a while, so a failure is tried again."""
         failed_at = self._failures.get(revision.uid, (-_RETRY_SECONDS, None))[0]
         if revision.uid not in self._resolving and time.monotonic() - failed_at >= _RETRY_SECONDS:

@@ -19,8 +19,8 @@ from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.health import assess, pods_fail
-from skill_operator.controller.workloads.locks import Locks
-from skill_operator.controller.workloads.upgrades import Upgrades
+from skill_operator.controller.workloads.locks import LockResolver
+from skill_operator.controller.workloads.upgrades import UpgradeLimiter
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import missing_secret
 from skill_operator.kube.kinds import DEPLOYMENT, SKILL, Object, key_of, label, owner_reference
@@ -46,7 +46,7 @@ class Workloads:
         revisions: Revisions,
         platform: Platform,
         runner_client: RunnerClient,
-        locks: Locks,
+        locks: LockResolver,
     ) -> None:
         self._cache, self._revisions, self._platform, self._runner_client = (
             cache,
@@ -55,7 +55,7 @@ class Workloads:
             runner_client,
         )
         self._applier, self._locks = Applier(client, cache), locks
-        self._client, self._upgrades = client, Upgrades(cache.deployments)
+        self._client, self._upgrades = client, UpgradeLimiter(cache.deployments)
         self._refusals: dict[ObjectKey, dict[str, Reason]] = {}
 
     def present(self, key: ObjectKey) -> set[str]:
@@ -121,7 +121,7 @@ class Workloads:
         deployments = self._cache.deployments
         existing = deployments.get(revision.namespace, revision.name)
         if revision.awaits_lock:
-            self._locks.pursue(revision)
+            self._locks.start(revision)
             return False
         if count or existing or self._applier.exists(code(revision)):
             await self.prepare(revision)

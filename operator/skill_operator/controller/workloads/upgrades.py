@@ -12,7 +12,7 @@ _STUCK_SECONDS = 300
 """After this long a Deployment gives up its turn. Its old pods serve on."""
 
 
-class Upgrades:
+class UpgradeLimiter:
     def __init__(self, deployments: Store) -> None:
         self._deployments = deployments
         self._turns: dict[ObjectKey, tuple[str | None, float]] = {}
