@@ -1,7 +1,7 @@
 """Merges the settings of a skill's files and its `Skill.spec` into their canonical form."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
 
@@ -40,15 +40,19 @@ _BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
 
 
-def _field_names(annotation: Any) -> set[str]:
-    """Returns the names of the fields of every model that can be reached from a type."""
+def _models_in(annotation: Any) -> Iterator[type[Model]]:
+    """Yields every model that can be reached from a type, through its arguments and fields."""
     if isinstance(annotation, type) and issubclass(annotation, Model):
-        fields = annotation.model_fields
-        return set(fields).union(*(_field_names(field.annotation) for field in fields.values()))
-    return set().union(*map(_field_names, get_args(annotation)))
+        yield annotation
+        inner = [field.annotation for field in annotation.model_fields.values()]
+    else:
+        inner = list(get_args(annotation))
+    for each in inner:
+        yield from _models_in(each)
 
 
-_NESTED_KEYS = _field_names(Live) | _field_names(Settings)
+_MODELS = {model.__name__: model for model in _models_in(Live | Settings)}
+_NESTED_KEYS = {name for model in _MODELS.values() for name in model.model_fields}
 
 
 @dataclass(frozen=True)
@@ -220,7 +224,7 @@ def _expected(path: _Path, error: Mapping[str, Any]) -> str:
     if form := next((forms[step] for step in path if step in forms), None):
         return form
     if error["type"] == "model_type":
-        model = next(each for each in _MODELS if each.__name__ == error["ctx"]["class_name"])
+        model = _MODELS[error["ctx"]["class_name"]]
         return f"Use a mapping with the keys {', '.join(model.model_fields)}"
     return str(error["msg"]).replace("Input should", "It should")
 
