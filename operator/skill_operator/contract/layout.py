@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.limits import MAX_FILES, MAX_PATH, MAX_UNPACKED
+from skill_operator.runner.languages import SCRIPT_SUFFIXES
 
-SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".ps1")
 ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
 _NOT_FOR_RUNNING = {"assets", "templates", "references", "tests"}
 

@@ -7,13 +7,13 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.kube.kinds import Object
 from skill_operator.packages.index import relayed
+from skill_operator.runner.languages import language_name
 
 ROOT = "/var/lib/skill"
 PACKAGES = f"{ROOT}/tools/packages"
 
 _HOME = "/opt/skill-operator"
 _COPY = f"{ROOT}/tools/portable"
-_NODE = {".js", ".mjs", ".cjs", ".ts", ".mts", ".cts"}
 _INSTALL = (
     'cd "$1" && printenv SKILL_LOCK >pylock.toml && TMPDIR="$1" exec "$0" pip install '
     "--requirements pylock.toml --target packages --only-binary :all: --compile-bytecode "
@@ -33,8 +33,8 @@ def custom_image(revision: Revision, platform: Platform) -> str | None:
     """None where the platform's own image will do."""
     settings = revision.settings
     programs = [settings.entrypoint] if settings.entrypoint else revision.contract.scripts
-    suffixes = {PurePosixPath(program).suffix for program in programs}
-    node = suffixes & _NODE and ".py" not in suffixes
+    languages = {language_name(PurePosixPath(program).suffix) for program in programs}
+    node = "node" in languages and "python" not in languages
     image = settings.image or (platform.node_image if node else None)
     return image and mirrored(image, platform.registry_override)
 

@@ -10,9 +10,7 @@ from pathlib import PurePosixPath
 from skill_operator.contract import layout
 from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.loader.load import Draft
-
-_BY_SUFFIX = {".sh": "bash", ".bash": "bash", ".rb": "ruby", ".pl": "perl", ".ps1": "pwsh"}
-_BY_SUFFIX |= dict.fromkeys((".js", ".mjs", ".cjs", ".ts"), "node")
+from skill_operator.runner.languages import language_name
 
 
 @dataclass
@@ -28,9 +26,9 @@ class Program:
         words = first[2:].split() if first.startswith("#!") else []
         names = (PurePosixPath(word).name for word in words if not word.startswith("-"))
         name = next((name for name in names if name != "env"), "")
-        if self.path.endswith(".py") or name.startswith("python") or name == "uv":
+        if name.startswith("python") or name == "uv":
             return "python"
-        return _BY_SUFFIX.get(PurePosixPath(self.path).suffix, name or None)
+        return language_name(PurePosixPath(self.path).suffix) or name or None
 
     @cached_property
     def tree(self) -> ast.Module:

@@ -5,22 +5,9 @@ import shutil
 from pathlib import Path
 
 from ..errors import Problem
+from ..languages import BY_SUFFIX, language_name
 
 PYTHON = ["python"]
-_BY_EXTENSION = {
-    ".sh": ["bash", "sh"],
-    ".bash": ["bash"],
-    ".zsh": ["zsh"],
-    ".rb": ["ruby"],
-    ".pl": ["perl"],
-    ".php": ["php"],
-    ".ps1": ["pwsh"],
-    ".r": ["Rscript"],
-    **dict.fromkeys((".js", ".mjs", ".cjs"), ["node", "bun"]),  # noqa: RUF024
-    **dict.fromkeys(  # noqa: RUF024
-        (".ts", ".mts", ".cts"), ["tsx", "bun", "deno run -A", "node --experimental-strip-types"]
-    ),
-}
 _SYNTAX_CHECK = {"sh": "-n", "bash": "-n", "dash": "-n", "zsh": "-n", "node": "--check"}
 _COMPILE = """\
 import sys
@@ -54,11 +41,12 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
     if words and Path(words[0]).name == "env":
         words = [word for word in words[1:] if word != "-S"]
     program = Path(words[0]).name if words else ""
-    if file.suffix == ".py" or re.fullmatch(r"python[\d.]*|uv", program):
+    if language_name(file.suffix) == "python" or re.fullmatch(r"python[\d.]*|uv", program):
         return PYTHON
     if first.startswith(b"\x7fELF"):
         return []
-    choices = [text.split() for text in _BY_EXTENSION.get(file.suffix.lower(), [])]
+    language = BY_SUFFIX.get(file.suffix.lower())
+    choices = [command.split() for command in language.commands] if language else []
     if words and program != "npx":  # which would need the network
         choices = [words, [program, *words[1:]], *choices]
     if not choices:
