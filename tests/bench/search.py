@@ -21,7 +21,7 @@ import httpx
 import yaml
 
 from skill_operator.catalog.search.finder import SkillSearch
-from skill_operator.cli.commands.evaluate import searchable_texts
+from skill_operator.cli.commands.eval import searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
 

@@ -10,8 +10,7 @@ from skill_operator.cli.commands import (
     call,
     diff,
     disable,
-    evaluate,
-    forget,
+    eval,
     init,
     logs,
     mcp,
@@ -51,9 +50,9 @@ def _add(panel: str, *commands: CommandFunction) -> None:
         app.command(rich_help_panel=panel, context_settings=settings)(command)
 
 
-_add("Write", init.init, lint.lint, test.test, run.run, diff.diff, evaluate.eval)
+_add("Write", init.init, lint.lint, test.test, run.run, diff.diff, eval.eval)
 _add("Serve and deploy", serve.serve, mcp.mcp, render.render)
 _add("On a cluster", call.call, call.token, ui.ui, logs.logs, doctor.doctor)
 _STEER = "On a cluster, or with --server"
 _add(_STEER, status.status, status.history, disable.disable, disable.enable)
-_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry, forget.forget)
+_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry, rollouts.forget)

@@ -79,7 +79,7 @@ def read_input(option: str | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else fail("--input must be a JSON object", MISUSED)
 
 
-def mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
+def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
     from dotenv.parser import parse_stream
 
     from skill_operator.local.mounts import Mounts

@@ -34,7 +34,7 @@ def on_cluster(context: str | None, work: Callable[[KubeClient], Awaitable[T]]) 
 
 
 @dataclass
-class Tokens:
+class TokenSource:
     """Mints tokens for a ServiceAccount, and a new one before the last runs out."""
 
     client: KubeClient
@@ -61,13 +61,13 @@ class Tokens:
         return self._current[0]
 
 
-def skill_path(tokens: Tokens, name: str) -> str:
+def skill_path(tokens: TokenSource, name: str) -> str:
     namespace = tokens.namespace or tokens.client.namespace
     return f"/v1/namespaces/{quote(namespace, safe='')}/skills/{quote(name, safe='')}"
 
 
 @contextlib.asynccontextmanager
-async def gateway_session(tokens: Tokens) -> AsyncIterator[aiohttp.ClientSession]:
+async def gateway_session(tokens: TokenSource) -> AsyncIterator[aiohttp.ClientSession]:
     """A session whose paths lead to a gateway, as the tokens' ServiceAccount."""
     client, namespace = tokens.client, tokens.operator_namespace
 

@@ -72,7 +72,7 @@ class _Stdout:
         await asyncio.to_thread(sys.stdout.buffer.flush)
 
 
-class Bridge:
+class McpBridge:
     def __init__(self, gateway: aiohttp.ClientSession) -> None:
         self._gateway = gateway
         self._bus = InMemorySubscriptionBus()

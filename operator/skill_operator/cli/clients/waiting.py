@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.cli.clients.control import Control, View
+from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
 from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS
 from skill_operator.rollout.model import NOT_RECORDED
@@ -15,7 +15,9 @@ _QUIET_SECONDS = 2
 """A wait that is shorter than this is not worth a word."""
 
 
-async def applied(control: Control, key: ObjectKey, carried_out: Callable[[View], bool]) -> View:
+async def wait_until_applied(
+    control: RolloutClient, key: ObjectKey, carried_out: Callable[[SkillSnapshot], bool]
+) -> SkillSnapshot:
     """Says on stderr what it waits for. Fails, naming them, if some gateways do not confirm."""
     began = confirming_since = time.monotonic()
     told = ""
@@ -43,7 +45,7 @@ async def applied(control: Control, key: ObjectKey, carried_out: Callable[[View]
         await asyncio.sleep(0.05)
 
 
-def _obstacle(view: View) -> str:
+def _obstacle(view: SkillSnapshot) -> str:
     ready = view.status.condition("Ready")
     if ready and view.state.pinned:
         return f"waiting for {view.state.pinned} ({ready.reason}): {ready.message}"

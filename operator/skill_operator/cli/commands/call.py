@@ -22,7 +22,12 @@ def call(
     operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
-    from skill_operator.cli.clients.cluster import Tokens, gateway_session, on_cluster, skill_path
+    from skill_operator.cli.clients.cluster import (
+        TokenSource,
+        gateway_session,
+        on_cluster,
+        skill_path,
+    )
     from skill_operator.contract import exact_json
 
     try:
@@ -31,7 +36,7 @@ def call(
         fail(f"--input is not strict JSON: {error}", MISUSED)
 
     async def work(client: "KubeClient") -> bool:
-        tokens = Tokens(client, operator_namespace, account, namespace)
+        tokens = TokenSource(client, operator_namespace, account, namespace)
         headers = {"Content-Type": "application/json", "X-Skill-Confirm": str(confirm)}
         async with (
             gateway_session(tokens) as gateway,
@@ -53,9 +58,9 @@ def token(
     operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
 ) -> None:
     """Print a bearer token for the gateway."""
-    from skill_operator.cli.clients.cluster import Tokens, on_cluster
+    from skill_operator.cli.clients.cluster import TokenSource, on_cluster
 
     def work(client: "KubeClient") -> Awaitable[str]:
-        return Tokens(client, operator_namespace, account, namespace, minutes * 60).get()
+        return TokenSource(client, operator_namespace, account, namespace, minutes * 60).get()
 
     say(on_cluster(context, work))

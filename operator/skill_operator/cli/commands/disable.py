@@ -8,7 +8,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.cli.clients.control import Control
+    from skill_operator.cli.clients.rollouts import RolloutClient
 
 
 def _command(verb: str, about: str) -> options.CommandFunction:
@@ -23,13 +23,13 @@ def _command(verb: str, about: str) -> options.CommandFunction:
     ) -> None:
         import asyncio
 
-        from skill_operator.cli.clients.control import with_control
-        from skill_operator.cli.clients.waiting import applied
+        from skill_operator.cli.clients.rollouts import with_rollout_client
+        from skill_operator.cli.clients.waiting import wait_until_applied
 
         if bool(skills) == bool(tag) or (skills and everywhere):
             fail("give either names, or --tag with or without --all-namespaces", MISUSED)
 
-        async def work(control: "Control") -> list[str]:
+        async def work(control: "RolloutClient") -> list[str]:
             chosen = [view for name in skills or [] for view in await control.views(name)]
             if tag:
                 views = await control.views()
@@ -37,14 +37,16 @@ def _command(verb: str, about: str) -> options.CommandFunction:
             disabled = verb == "disable"
             await asyncio.gather(*(control.switch(v.key, disabled=disabled) for v in chosen))
             for view in chosen:
-                await applied(control, view.key, lambda now: now.state.disabled == disabled)
+                await wait_until_applied(
+                    control, view.key, lambda now: now.state.disabled == disabled
+                )
                 if not disabled and view.status.live and not view.status.live.enabled:
                     note(
                         f"warning: {view.key.name} stays off, since its source says enabled: false"
                     )
             return ["/".join(view.key) for view in chosen]
 
-        done = with_control(
+        done = with_rollout_client(
             work, server=server, context=context, namespace=namespace, everywhere=everywhere
         ) or fail(f"no skill has the tag {tag}")
         say_json(done) if as_json else say("\n".join(f"{name} {verb}d" for name in done))

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skill_operator.cli import options
-from skill_operator.cli.commands.serve import announcer
 from skill_operator.cli.output import MISUSED, fail, note
-from skill_operator.cli.unconfined import require_sandbox
+from skill_operator.cli.sandbox_consent import require_sandbox
+from skill_operator.cli.status_printer import status_printer
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -43,17 +43,17 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        gateway = _local_gateway(folder, options.mounts(workdir, env_file), max_tools)
+        gateway = _local_gateway(folder, options.read_mounts(workdir, env_file), max_tools)
         uvloop.run(_bridge(gateway, starting=True))
     elif workdir or env_file or max_tools is not None:
         fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
     else:
-        from skill_operator.cli.clients.cluster import Tokens, gateway_session, on_cluster
+        from skill_operator.cli.clients.cluster import TokenSource, gateway_session, on_cluster
 
         on_cluster(
             context,
             lambda client: _bridge(
-                gateway_session(Tokens(client, operator_namespace, account, namespace))
+                gateway_session(TokenSource(client, operator_namespace, account, namespace))
             ),
         )
 
@@ -66,10 +66,10 @@ async def _bridge(
 
     from mcp import MCPError
 
-    from skill_operator.cli.clients.mcp_bridge import Bridge
+    from skill_operator.cli.clients.mcp_bridge import McpBridge
 
     async with gateway as session:
-        serving = asyncio.create_task(Bridge(session).serve(starting=starting))
+        serving = asyncio.create_task(McpBridge(session).serve(starting=starting))
         over = asyncio.Event()
         serving.add_done_callback(lambda _: over.set())
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -109,7 +109,7 @@ async def _local_gateway(
         async with serve_folder(
             folder,
             mounts,
-            announce=announcer(),
+            announce=status_printer(),
             audit=lambda line: note(json.dumps(line)),
             token=token,
         ) as local:

@@ -1,4 +1,4 @@
-"""`skillctl promote`, `abort`, `rollback` and `retry`."""
+"""`skillctl promote`, `abort`, `rollback`, `retry` and `forget`."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,12 +8,14 @@ from skill_operator.cli import options
 from skill_operator.cli.output import fail, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.cli.clients.control import Control, View
+    from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
 
 Verb = Literal["promote", "abort", "rollback", "retry"]
 
 
-async def _target(control: "Control", view: "View", verb: Verb, to: str | None) -> str:
+async def _target(
+    control: "RolloutClient", view: "SkillSnapshot", verb: Verb, to: str | None
+) -> str:
     state, name = view.state, view.key.name
     running = state.canary.revision if state.canary else state.announced
     if verb == "retry":
@@ -32,10 +34,12 @@ async def _target(control: "Control", view: "View", verb: Verb, to: str | None) 
     return to if to in versions else matches[0]
 
 
-async def _order(control: "Control", name: str, verb: Verb, to: str | None) -> "View":
+async def _order(
+    control: "RolloutClient", name: str, verb: Verb, to: str | None
+) -> "SkillSnapshot":
     import secrets
 
-    from skill_operator.cli.clients.waiting import applied
+    from skill_operator.cli.clients.waiting import wait_until_applied
     from skill_operator.rollout.model import Command
 
     [view] = await control.views(name)
@@ -43,7 +47,7 @@ async def _order(control: "Control", name: str, verb: Verb, to: str | None) -> "
     command = Command(id=secrets.token_hex(6), verb=verb, revision=revision)
     await control.send(view.key, command)
 
-    def carried_out(view: "View") -> bool:
+    def carried_out(view: "SkillSnapshot") -> bool:
         state = view.state
         if not (state.answer and state.answer.id == command.id):
             return False
@@ -56,7 +60,7 @@ async def _order(control: "Control", name: str, verb: Verb, to: str | None) -> "
             fail(f"{revision} did not come back: {why.message if why else 'it was overtaken'}")
         return True
 
-    return await applied(control, view.key, carried_out)
+    return await wait_until_applied(control, view.key, carried_out)
 
 
 def _run(
@@ -68,9 +72,9 @@ def _run(
     as_json: bool,
     to: str | None = None,
 ) -> None:
-    from skill_operator.cli.clients.control import with_control
+    from skill_operator.cli.clients.rollouts import with_rollout_client
 
-    view = with_control(
+    view = with_rollout_client(
         lambda control: _order(control, name, verb, to),
         server=server,
         context=context,
@@ -115,3 +119,22 @@ def rollback(
 ) -> None:
     """Return to an earlier revision: its code, its contract and its permissions."""
     _run("rollback", name, namespace, context, server, as_json, to)
+
+
+def forget(
+    name: options.SkillName,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    server: options.Server = None,
+    as_json: options.Json = False,
+) -> None:
+    """Erase the revisions, holds and `disable` that a deleted skill has left behind."""
+    from skill_operator.cli.clients.rollouts import with_rollout_client
+
+    with_rollout_client(
+        lambda control: control.forget(name), server=server, context=context, namespace=namespace
+    )
+    if as_json:
+        say_json({"forgotten": name})
+    else:
+        say(f"{name} is forgotten. The next skill of that name starts with no history.")

@@ -1,17 +1,14 @@
 """`skillctl serve`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from skill_operator.cli import embeddings, options
-from skill_operator.cli.output import MISUSED, fail, note, say
-from skill_operator.cli.unconfined import require_sandbox
-
-if TYPE_CHECKING:
-    from skill_operator.api.skill import SkillStatus
+from skill_operator.cli import embedding_options, options
+from skill_operator.cli.output import MISUSED, fail, say
+from skill_operator.cli.sandbox_consent import require_sandbox
+from skill_operator.cli.status_printer import status_printer
 
 
 def serve(
@@ -25,8 +22,8 @@ def serve(
     ] = None,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
-    embeddings_model: embeddings.Model = None,
-    embeddings_url: embeddings.Url = None,
+    embeddings_model: embedding_options.Model = None,
+    embeddings_url: embedding_options.Url = None,
     metrics_port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Serve /metrics there, on 127.0.0.1.")
     ] = None,
@@ -50,9 +47,9 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
-    mounts = options.mounts(workdir, env_file)
+    mounts = options.read_mounts(workdir, env_file)
     require_sandbox(unconfined)
-    embedding_index = embeddings.load_embedding_index(embeddings_model, embeddings_url)
+    embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     try:
         listener = listen(host, port)
     except OSError as error:
@@ -68,7 +65,7 @@ def serve(
 
     async def main() -> None:
         async with serve_folder(
-            folder, mounts, announce=announcer(), audit=audit_to_stdout, token=token
+            folder, mounts, announce=status_printer(), audit=audit_to_stdout, token=token
         ) as local:
             front = HttpFront(local.pipeline, SkillSearch(embedding_index))
             app = application(front, *control_routes(front, local.driver))
@@ -84,26 +81,3 @@ def serve(
             await server.serve([listener])
 
     uvloop.run(main())
-
-
-def announcer() -> Callable[[str, "SkillStatus"], None]:
-    """Tells the author each outcome and each warning once."""
-    told: dict[str, list[str]] = {}
-
-    def announce(name: str, status: "SkillStatus") -> None:
-        ready = status.condition("Ready")
-        if not ready or status.condition("Reconciling"):
-            return
-        lines = [f"warning: {warning}" for warning in status.warnings]
-        if ready.status == "True":
-            lines.append(ready.message)
-        else:
-            serving = status.condition("Serving")
-            kept = f"\n{serving.message}" if serving else ""
-            lines.append(f"error ({ready.reason}): {ready.message}{kept}")
-        for line in lines:
-            if line not in told.get(name, []):
-                note(f"{name}: " + line.replace("\n", "\n    "))
-        told[name] = lines
-
-    return announce

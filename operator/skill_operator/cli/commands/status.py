@@ -9,7 +9,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.cli.clients.control import Control, View
+    from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
 
 _CLEAR = "\x1b[H\x1b[J"
 
@@ -19,7 +19,7 @@ def _table(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _describe(view: "View") -> str:
+def _describe(view: "SkillSnapshot") -> str:
     status, analysis = view.status, view.status.analysis
     ready = status.condition("Ready")
     lines = [f"{view.key.name}: {f'{ready.reason}: {ready.message}' if ready else 'Pending'}"]
@@ -55,9 +55,9 @@ def status(
     """Show what serves and why, and how a canary compares with stable."""
     import asyncio
 
-    from skill_operator.cli.clients.control import with_control
+    from skill_operator.cli.clients.rollouts import with_rollout_client
 
-    async def work(control: "Control") -> None:
+    async def work(control: "RolloutClient") -> None:
         shown = None
         while True:
             views = await control.views(name)
@@ -71,10 +71,10 @@ def status(
             shown = views
             await asyncio.sleep(0.5)
 
-    with_control(work, server=server, context=context, namespace=namespace)
+    with_rollout_client(work, server=server, context=context, namespace=namespace)
 
 
-def _role(view: "View", revision: str) -> str:
+def _role(view: "SkillSnapshot", revision: str) -> str:
     for share in view.status.traffic:
         if share.revision == revision:
             return share.track
@@ -91,14 +91,14 @@ def history(
     as_json: options.Json = False,
 ) -> None:
     """List a skill's kept revisions, newest first."""
-    from skill_operator.cli.clients.control import with_control
+    from skill_operator.cli.clients.rollouts import with_rollout_client
 
-    async def work(control: "Control") -> list[dict[str, Any]]:
+    async def work(control: "RolloutClient") -> list[dict[str, Any]]:
         [view] = await control.views(name)
         revisions = await control.revisions(view.key)
         return [found | {"state": _role(view, found["name"])} for found in revisions]
 
-    revisions = with_control(work, server=server, context=context, namespace=namespace)
+    revisions = with_rollout_client(work, server=server, context=context, namespace=namespace)
     rows = [[value or "-" for value in found.values()] for found in revisions]
     if as_json:
         say_json(revisions)

@@ -7,7 +7,7 @@ import typer
 
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, fail, note, say, say_json
-from skill_operator.cli.unconfined import require_sandbox
+from skill_operator.cli.sandbox_consent import require_sandbox
 from skill_operator.contract.definition import Shape
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    mounts, results = options.mounts(workdir, env_file), []
+    mounts, results = options.read_mounts(workdir, env_file), []
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
     for folder in folders or fail("found no skill.md"):

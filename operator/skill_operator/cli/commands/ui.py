@@ -26,10 +26,10 @@ def ui(
     operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
 ) -> None:
     """Open the cluster's skills in a browser."""
-    from skill_operator.cli.clients.cluster import Tokens, gateway_session, on_cluster
+    from skill_operator.cli.clients.cluster import TokenSource, gateway_session, on_cluster
 
     async def work(client: "KubeClient") -> None:
-        tokens = Tokens(client, operator_namespace, account, namespace)
+        tokens = TokenSource(client, operator_namespace, account, namespace)
         await tokens.get()  # so that a refusal shows here, and not in the browser
         async with gateway_session(tokens) as gateway:
             await show_page(gateway, port, browser=browser)
@@ -44,8 +44,8 @@ async def show_page(gateway: "aiohttp.ClientSession", port: int, *, browser: boo
     import tempfile
     import webbrowser
 
+    from skill_operator.cli.clients.ui_relay import relay
     from skill_operator.gateway.app import Server, listen
-    from skill_operator.gateway.ui.relay import relay
 
     try:
         socket = listen("127.0.0.1", port)

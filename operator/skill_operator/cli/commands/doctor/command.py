@@ -8,7 +8,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.cli.commands.doctor.checks import Finding
+    from skill_operator.cli.commands.doctor.cluster_checks import Finding
     from skill_operator.kube.client import KubeClient
 
 
@@ -23,7 +23,7 @@ def doctor(
 ) -> None:
     """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""
     from skill_operator.cli.clients.cluster import on_cluster
-    from skill_operator.cli.commands.doctor.checks import ClusterChecks
+    from skill_operator.cli.commands.doctor.cluster_checks import ClusterChecks
     from skill_operator.cli.commands.doctor.install_checks import InstallChecks
 
     async def work(client: "KubeClient") -> list["Finding"]:

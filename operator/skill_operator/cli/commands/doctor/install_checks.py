@@ -7,7 +7,7 @@ import aiohttp
 
 from skill_operator.api import names
 from skill_operator.base.signing import feedback_authorization
-from skill_operator.cli.commands.doctor.checks import Finding
+from skill_operator.cli.commands.doctor.cluster_checks import Finding
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.kube import kinds
 from skill_operator.kube.cached.pod import slim_pod

@@ -10,11 +10,11 @@ import typer
 from skill_operator.base.errors import ErrorKind
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
-from skill_operator.cli.unconfined import require_sandbox
+from skill_operator.cli.sandbox_consent import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.base.reply import Reply
-    from skill_operator.cli.clients.cluster import Tokens
+    from skill_operator.cli.clients.cluster import TokenSource
     from skill_operator.local.mounts import Mounts
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
@@ -75,17 +75,17 @@ def run(
     request = _Request(cli.args, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     if is_path and not (namespace or context):
-        mounts = options.mounts(workdir, env_file)
+        mounts = options.read_mounts(workdir, env_file)
         _report(_run_here(Path(skill), mounts, request, unconfined), as_json)
         return
     if workdir or env_file:
         fail("--workdir and --env-file are for a skill on this machine", MISUSED)
-    from skill_operator.cli.clients.cluster import Tokens, on_cluster
+    from skill_operator.cli.clients.cluster import TokenSource, on_cluster
 
     reply = on_cluster(
         context,
         lambda client: _run_there(
-            skill, Tokens(client, operator_namespace, account, namespace), request
+            skill, TokenSource(client, operator_namespace, account, namespace), request
         ),
     )
     _report(reply, as_json)
@@ -126,7 +126,7 @@ def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool)
     return replace(reply, logs="") if contract.scripts or contract.flags else reply
 
 
-async def _run_there(name: str, tokens: "Tokens", request: _Request) -> "Reply":
+async def _run_there(name: str, tokens: "TokenSource", request: _Request) -> "Reply":
     from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.clients.cluster import gateway_session, skill_path

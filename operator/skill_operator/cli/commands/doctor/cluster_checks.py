@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import aiohttp
 
 from skill_operator.api import names
-from skill_operator.cli.clients.cluster import Tokens, gateway_session
+from skill_operator.cli.clients.cluster import TokenSource, gateway_session
 from skill_operator.kube import kinds
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, label
@@ -137,7 +137,7 @@ class ClusterChecks:
                 yield Finding("warning", "rights", f"to {action}, you need to {verb} {resource}")
 
     async def _gateway(self) -> AsyncIterator[Finding]:
-        async with gateway_session(Tokens(self._client, self._home, None)) as gateway:
+        async with gateway_session(TokenSource(self._client, self._home, None)) as gateway:
             response = await gateway.get("/v1/skills", raise_for_status=True)
             count = len((await response.json())["skills"])
         yield Finding("ok", "calls", f"the gateway accepts your token and serves {count} skills")

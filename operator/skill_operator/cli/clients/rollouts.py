@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class View:
+class SkillSnapshot:
     key: ObjectKey
     status: SkillStatus
 
@@ -31,11 +31,11 @@ class View:
         return State.load(self.status.rollout) or State()
 
 
-class Control(Protocol):
-    async def views(self, name: str | None = None) -> list[View]:
+class RolloutClient(Protocol):
+    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
         """One skill, which must exist, or all of them."""
 
-    async def view(self, key: ObjectKey) -> View: ...
+    async def view(self, key: ObjectKey) -> SkillSnapshot: ...
 
     async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
         """The name, version and creation time of each, newest first."""
@@ -53,18 +53,18 @@ def _status(body: Object) -> SkillStatus:
 
 
 @dataclass
-class _Cluster:
+class _ClusterRollouts:
     client: KubeClient
     namespace: str
 
-    async def views(self, name: str | None = None) -> list[View]:
+    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
         if name:
             return [await self.view(ObjectKey(self.namespace, name))]
         bodies = await self.client.items(SKILL, self.namespace)
-        return [View(key_of(body), _status(body)) for body in bodies]
+        return [SkillSnapshot(key_of(body), _status(body)) for body in bodies]
 
-    async def view(self, key: ObjectKey) -> View:
-        return View(key, _status(await self.client.request("GET", SKILL.path(*key))))
+    async def view(self, key: ObjectKey) -> SkillSnapshot:
+        return SkillSnapshot(key, _status(await self.client.request("GET", SKILL.path(*key))))
 
     async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
         bodies = await self.client.items(REVISION, key.namespace, f"{names.SKILL_LABEL}={key.name}")
@@ -100,7 +100,7 @@ class _Cluster:
 
 
 @dataclass
-class _Server:
+class _ServeRollouts:
     session: aiohttp.ClientSession
 
     async def _read(self, name: str | None) -> list[Object]:
@@ -108,13 +108,13 @@ class _Server:
             found = [skill for skill in await response.json() if name in (None, skill["name"])]
         return found if found or not name else fail(f"the server has no skill {name}")
 
-    async def views(self, name: str | None = None) -> list[View]:
+    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
         return [
-            View(ObjectKey("default", body["name"]), _status(body))
+            SkillSnapshot(ObjectKey("default", body["name"]), _status(body))
             for body in await self._read(name)
         ]
 
-    async def view(self, key: ObjectKey) -> View:
+    async def view(self, key: ObjectKey) -> SkillSnapshot:
         return (await self.views(key.name))[0]
 
     async def forget(self, name: str) -> None:
@@ -137,8 +137,8 @@ class _Server:
             pass
 
 
-def with_control(
-    work: Callable[[Control], Awaitable[T]],
+def with_rollout_client(
+    work: Callable[[RolloutClient], Awaitable[T]],
     *,
     server: str | None,
     context: str | None,
@@ -149,7 +149,7 @@ def with_control(
         return on_cluster(
             context,
             lambda client: work(
-                _Cluster(client, "" if everywhere else namespace or client.namespace)
+                _ClusterRollouts(client, "" if everywhere else namespace or client.namespace)
             ),
         )
 
@@ -158,7 +158,7 @@ def with_control(
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         url = server if "://" in server else f"http://{server}"
         async with aiohttp.ClientSession(url, headers=headers, raise_for_status=True) as session:
-            return await work(_Server(session))
+            return await work(_ServeRollouts(session))
 
     try:
         return asyncio.run(main())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.cli import embeddings
+from skill_operator.cli import embedding_options
 from skill_operator.cli.options import Json
 from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 
@@ -25,8 +25,8 @@ def eval(
         ),
     ],
     folder: Annotated[Path, typer.Argument(exists=True, help="The skills to search.")] = Path(),
-    embeddings_model: embeddings.Model = None,
-    embeddings_url: embeddings.Url = None,
+    embeddings_model: embedding_options.Model = None,
+    embeddings_url: embedding_options.Url = None,
     as_json: Json = False,
 ) -> None:
     """Report how often search puts a right skill first, and among the first five."""
@@ -35,7 +35,7 @@ def eval(
     cases, texts = _cases(file), searchable_texts(folder)
     if unknown := {name for _, names in cases for name in names} - {name for _, name in texts}:
         fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", MISUSED)
-    embedding_index = embeddings.load_embedding_index(embeddings_model, embeddings_url)
+    embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     results = list(zip(cases, asyncio.run(_search(cases, texts, embedding_index)), strict=True))
     recall = {
         depth: sum(bool(set(names) & set(found[:depth])) for (_, names), found in results)
