@@ -3,8 +3,8 @@
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.catalog.functions import FunctionNames
 from skill_operator.catalog.search.finder import SkillSearch
+from skill_operator.catalog.tool_names import FunctionNames
 
 
 class Catalog:

@@ -8,8 +8,9 @@ from typing import Any
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind
 from skill_operator.catalog.descriptions import tool_description
-from skill_operator.catalog.functions import FORMATS, function_name
+from skill_operator.catalog.functions import FORMATS
 from skill_operator.catalog.search.finder import MAX_REQUEST
+from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
 from skill_operator.gateway.http.listing import MAX_RESULTS
@@ -57,14 +58,14 @@ def _path(name: str, revision: Revision) -> Json:
     about = _record(name=_TEXT, description=_TEXT, instructions=_TEXT)
     return {
         "post": {
-            "operationId": function_name(name),
+            "operationId": FUNCTION_NAME.shorten(name),
             "description": tool_description(revision),
             "parameters": [_CONFIRM] if revision.settings.needs_confirmation else [],
             "requestBody": {"required": required, "content": {"application/json": content}},
             "responses": {"200": _body("The output.", contract.reply_schema or {})} | _FAILURES,
         },
         "get": {
-            "operationId": function_name(f"read_{name}"),
+            "operationId": FUNCTION_NAME.shorten(f"read_{name}"),
             "description": f"Reads the contract and the instructions of {name}.",
             "responses": {"200": _body("The skill.", about)} | _FAILURES,
         },

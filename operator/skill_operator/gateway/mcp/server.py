@@ -11,6 +11,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.stages.choice import checked
 from skill_operator.catalog import agent_skills
+from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
 from skill_operator.contract.schema import Checker
 from skill_operator.gateway.http.front import HttpFront
@@ -117,10 +118,10 @@ class McpFront:
 
     async def _address(self, call: Call, name: str) -> None:
         call.key = self._routes.key_for(name)
-        if tools.is_stand_in(name):
+        if MCP_TOOL_NAME.is_shortened(name):
             # Among the caller's own, or the refusal would spell out the name of a hidden skill.
             for route in await self._pipeline.visible(call):
-                if tools.tool_name(self._routes.name_for(route.key)) == name:
+                if MCP_TOOL_NAME.shorten(self._routes.name_for(route.key)) == name:
                     call.key = route.key
         call.route = await self._pipeline.authorised(call)
 

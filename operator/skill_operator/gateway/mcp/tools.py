@@ -1,8 +1,5 @@
 """The tool list: a tool for each skill that runs, and three that reach any skill by name."""
 
-import functools
-import hashlib
-import re
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,10 +10,8 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
 from skill_operator.catalog.agent_skills import shown_target
 from skill_operator.catalog.descriptions import tool_description
+from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract.definition import Contract, Shape
-
-MAX_NAME = 48
-"""Clients allow 64 characters, and put a prefix such as `mcp__skills__` among them."""
 
 SCRIPT_ADVICE = (
     "A script sees only the files that you send in `files`, its own folder and its volumes."
@@ -75,21 +70,6 @@ _BUILT_IN = _tool(SEARCH, read_only=True), _tool(READ, read_only=True), _tool(CA
 _definitions: WeakKeyDictionary[Target, types.Tool] = WeakKeyDictionary()
 
 
-@functools.lru_cache(4096)
-def tool_name(name: str) -> str:
-    """The skill's name, or a stand-in that clients accept and that no skill can be named."""
-    safe = re.sub(r"[^\w-]", "-", name, flags=re.ASCII)
-    if safe == name and len(name) <= MAX_NAME:
-        return name
-    # The end says more than the start, which is the namespace.
-    stem = safe[9 - MAX_NAME :].lstrip("-_")
-    return f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-def is_stand_in(name: str) -> bool:
-    return bool(re.search(r"(?<!_)_[0-9a-f]{8}$", name))
-
-
 def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> list[types.Tool]:
     if len(visible) > limit:
         return list(_BUILT_IN)
@@ -116,7 +96,7 @@ def _definition(name: str, revision: Revision) -> types.Tool:
         description += f"\n\nFirst read its instructions with read_skill ({name})."
     outputs = contract.reply_schema or {}
     return types.Tool(
-        name=tool_name(name),
+        name=MCP_TOOL_NAME.shorten(name),
         title=name,
         description=description,
         input_schema={**(contract.input_schema or {}), "type": "object"},

@@ -1,0 +1,51 @@
+"""Every skill has a function name that models accept and that leads back to it alone."""
+
+import re
+
+import pytest
+
+from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.calls.routes import RouteTable
+from skill_operator.catalog.tool_names import FUNCTION_NAME, MCP_TOOL_NAME, FunctionNames
+
+
+def test_function_names_lead_back_to_their_skills():
+    routes = RouteTable("default", None)
+    known = FunctionNames(routes)
+    namespaces = ["default", "team", *("n" * length for length in (44, 45, 46, 47, 63))]
+    names = ["a.b", "a-b", "0123456789abcdef", "x" * 62 + "a", "x" * 62 + "b"]
+    keys = [ObjectKey(namespace, name) for namespace in namespaces for name in names]
+    for key in keys:
+        routes.put(key, SkillStatus(), [])
+    for key in keys:
+        name = FUNCTION_NAME.shorten(routes.name_for(key))
+        assert re.fullmatch(r"[-a-zA-Z0-9_]{1,64}", name)
+        assert known.resolve(name) == key
+    for key in keys:
+        routes.remove(key)
+        name = FUNCTION_NAME.shorten(routes.name_for(key))
+        assert known.resolve(name) == routes.key_for(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "function_name", "mcp_name"),
+    [
+        ("team__loan-v1", "team__loan-v1", "team__loan-v1"),
+        ("a.b", "a-b_2e7336dc8eba87ef", "a-b_2e7336dc"),
+        (
+            "n" * 20 + "__" + "x" * 27,
+            "nnnnnnnnnnnnnnnnnnnn__xxxxxxxxxxxxxxxxxxxxxxxxxxx",
+            "nnnnnnnnnn__xxxxxxxxxxxxxxxxxxxxxxxxxxx_79caf555",
+        ),
+        (
+            "n" * 46 + "__" + "x" * 38,
+            "nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn_a718ec7b3e342305",
+            "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_a718ec7b",
+        ),
+    ],
+)
+def test_tool_names_are_those_that_the_first_release_gave(name, function_name, mcp_name):
+    assert FUNCTION_NAME.shorten(name) == function_name
+    assert MCP_TOOL_NAME.shorten(name) == mcp_name
+    assert MCP_TOOL_NAME.is_shortened(mcp_name) == (mcp_name != name)
