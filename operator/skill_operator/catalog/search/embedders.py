@@ -1,4 +1,4 @@
-"""Where embeddings come from: an OpenAI-compatible endpoint, or an ONNX model in this process."""
+"""Gets embeddings from an OpenAI-compatible endpoint, or from an ONNX model in this process."""
 
 import asyncio
 import os
@@ -6,23 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import aiohttp
-import numpy as np
 
 from skill_operator.api.platform import Embeddings
-from skill_operator.catalog.search.embeddings import Embed, EmbeddingError
+from skill_operator.catalog.search.embeddings import Embedder, EmbeddingError
 
-KEY_VARIABLE = "SKILL_EMBEDDINGS_API_KEY"
+API_KEY_VARIABLE = "SKILL_EMBEDDINGS_API_KEY"
 _MAX_TOKENS = 256
 
 
-def embedder(setting: Embeddings) -> Embed:
+def embedder(setting: Embeddings) -> Embedder:
     return _endpoint(setting) if setting.url else _onnx(setting.model)
 
 
-def _endpoint(setting: Embeddings) -> Embed:
+def _endpoint(setting: Embeddings) -> Embedder:
     url = setting.url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    api_key = os.environ.get(API_KEY_VARIABLE, "").strip()
+    headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
 
     async def embed(texts: list[str]) -> list[list[float]]:
         body = {"model": setting.model, "input": texts}
@@ -39,8 +38,9 @@ def _endpoint(setting: Embeddings) -> Embed:
     return embed
 
 
-def _onnx(model: str) -> Embed:
+def _onnx(model: str) -> Embedder:
     try:
+        import numpy as np
         from huggingface_hub import hf_hub_download
         from onnxruntime import InferenceSession, SessionOptions  # type: ignore[import-untyped]
         from tokenizers import Tokenizer, Truncation
@@ -50,7 +50,7 @@ def _onnx(model: str) -> Embed:
     def file(name: str) -> str:
         return str(Path(model, name)) if Path(model).is_dir() else hf_hub_download(model, name)
 
-    # By default it spins on every core, which calls need.
+    # By default ONNX Runtime keeps every core busy, and calls need those cores.
     options = SessionOptions()
     options.intra_op_num_threads = 1
     try:
@@ -64,9 +64,14 @@ def _onnx(model: str) -> Embed:
 
     def mean_of_tokens(text: str) -> Any:
         ids = np.array([encoder.encode(text).ids], np.int64)
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
-        wanted = {each.name: given[each.name] for each in session.get_inputs()}
-        return session.run(None, wanted)[0][0].mean(axis=0)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        used_inputs = {each.name: inputs[each.name] for each in session.get_inputs()}
+        [token_vectors] = session.run(None, used_inputs)[0]
+        return token_vectors.mean(axis=0).tolist()
 
     async def embed(texts: list[str]) -> list[Any]:
         return await asyncio.to_thread(lambda: [mean_of_tokens(text) for text in texts])

@@ -1,4 +1,4 @@
-"""Finds skills for a request in plain words."""
+"""Ranks skills for a query, by keywords and, if a model is set, by embeddings too."""
 
 import asyncio
 import heapq
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from skill_operator.api.platform import Embeddings
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
+from skill_operator.catalog.search.embeddings import EmbeddingIndex
 from skill_operator.contract.definition import Contract, Shape
 
 if TYPE_CHECKING:
-    from skill_operator.catalog.search.embeddings import EmbeddingIndex
     from skill_operator.catalog.search.keywords import Keywords
 
 MAX_REQUEST = 1000
@@ -19,7 +19,10 @@ _MAX_TEXT = 4000
 
 
 def searchable(name: str, contract: Contract, tags: Iterable[str]) -> str:
-    """Leaves out `when_not_to_use`, whose words would draw the very requests that it warns of."""
+    """Returns the text in which a skill is searched.
+
+    It leaves out `when_not_to_use`, whose words would draw the very queries that it warns of.
+    """
     parts = [name.replace("-", " "), contract.description, contract.when_to_use or "", *tags]
     if contract.shape == Shape.TYPED:
         for field, schema in (contract.input_schema or {}).get("properties", {}).items():
@@ -27,52 +30,48 @@ def searchable(name: str, contract: Contract, tags: Iterable[str]) -> str:
     return "\n".join(filter(None, parts))[:_MAX_TEXT]
 
 
-def embedding_index_for(setting: Embeddings) -> "EmbeddingIndex | None":
-    """Imports NumPy only if there is a model. Raises EmbeddingError if it cannot be loaded."""
+def embedding_index_for(setting: Embeddings) -> EmbeddingIndex | None:
+    """Returns None if no model is set. Raises EmbeddingError if the model cannot be loaded."""
     if not setting.model:
         return None
     from skill_operator.catalog.search.embedders import embedder
-    from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
     return EmbeddingIndex(embedder(setting))
 
 
 class SkillSearch:
-    """One index serves all callers. It learns of a skill when a search is first among it."""
+    """Searches skills for all callers. A skill is indexed when a search first includes it."""
 
-    def __init__(self, embedding_index: "EmbeddingIndex | None" = None) -> None:
+    def __init__(self, embedding_index: EmbeddingIndex | None = None) -> None:
         self._embedding_index = embedding_index
         self._routes: dict[ObjectKey, Route] = {}
         self._texts: dict[ObjectKey, str] = {}
         self._keywords: Keywords | None = None
         self._building = asyncio.Lock()
 
-    async def find(self, request: str, among: list[Route], limit: int = 5) -> list[Route]:
-        """Best first. Without embeddings, only skills that share a word with the request."""
+    async def find(self, query: str, among: list[Route], limit: int = 5) -> list[Route]:
+        """Returns the best first. Without embeddings, a skill must share a word with the query."""
         routes = {route.key: route for route in among if route.targets}
         for key, route in routes.items():
             if self._routes.get(key) is not route:
                 contract = route.targets[0].revision.contract
                 self._routes[key] = route
                 self._texts[key] = searchable(key.name, contract, route.live.tags)
-        best = await self.rank(request, {key: self._texts[key] for key in routes}, limit)
+        best = await self.rank(query, {key: self._texts[key] for key in routes}, limit)
         return [routes[key] for key in best]
 
     def forget(self, key: ObjectKey) -> None:
         self._routes.pop(key, None)
         self._texts.pop(key, None)
 
-    async def rank(
-        self, request: str, texts: Mapping[ObjectKey, str], limit: int
-    ) -> list[ObjectKey]:
+    async def rank(self, query: str, texts: Mapping[ObjectKey, str], limit: int) -> list[ObjectKey]:
         if not texts:
             return []
-        request = request[:MAX_REQUEST].encode(errors="replace").decode()
+        query = query[:MAX_REQUEST].encode(errors="replace").decode()
         keywords = await self._index(texts)
-        scores = {key: score for key, score in keywords.scores(request).items() if key in texts}
-        if self._embedding_index and (near := await self._embedding_index.nearness(request, texts)):
-            top = max(scores.values(), default=1)
-            scores = {key: value + scores.get(key, 0) / top for key, value in near.items()}
+        scores = {key: score for key, score in keywords.scores(query).items() if key in texts}
+        if self._embedding_index:
+            scores = _combined(scores, await self._embedding_index.scores(query, texts))
         return heapq.nsmallest(limit, scores, key=lambda key: (-scores[key], key))
 
     async def _index(self, texts: Mapping[ObjectKey, str]) -> "Keywords":
@@ -84,7 +83,18 @@ class SkillSearch:
             return self._keywords
 
 
+def _combined(
+    by_keywords: dict[ObjectKey, float], by_embeddings: dict[ObjectKey, float]
+) -> dict[ObjectKey, float]:
+    """Gives the two kinds of score equal weight."""
+    if not by_embeddings:
+        return by_keywords
+    best = max(by_keywords.values(), default=1)
+    return {key: score + by_keywords.get(key, 0) / best for key, score in by_embeddings.items()}
+
+
 def _build(texts: Mapping[ObjectKey, str]) -> "Keywords":
+    # Tantivy is imported at the first search, so that a gateway starts sooner.
     from skill_operator.catalog.search.keywords import Keywords
 
     return Keywords(texts)

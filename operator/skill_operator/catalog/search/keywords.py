@@ -1,4 +1,4 @@
-"""BM25 over English and Chinese, by Tantivy."""
+"""Scores English and Chinese text by BM25, with Tantivy."""
 
 import re
 import unicodedata
@@ -18,11 +18,11 @@ from tantivy import (
 from skill_operator.base.object_key import ObjectKey
 
 _HAN = re.compile(r"[\u3400-\u9fff]+")
-_LONE_CHARACTER = 0.3
-"""The weight of one Chinese character: it may be a word, but is more often half of one."""
+_SINGLE_CHARACTER_WEIGHT = 0.3
+"""One Chinese character may be a word, but is more often half of one."""
 
-# Requests are full of these and descriptions are not, so BM25 would take them for rare and telling.
-_CHATTER = (
+# Queries are full of these words and descriptions are not, so BM25 would give them much weight.
+_STOP_WORDS = (
     "i me my we us our you your he she his her its them someone am were been being do does did "
     "doing have has had can could should would may might must what which who whom whose why how "
     "when where here those so than too very just really also any some each either about from up "
@@ -35,7 +35,7 @@ _ANALYZER = (
     TextAnalyzerBuilder(Tokenizer.simple())
     .filter(Filter.lowercase())
     .filter(Filter.stopword("english"))
-    .filter(Filter.custom_stopword(_CHATTER.split()))
+    .filter(Filter.custom_stopword(_STOP_WORDS.split()))
     .filter(Filter.stemmer("english"))
     .build()
 )
@@ -48,7 +48,7 @@ _SCHEMA = (
 
 
 def _spaced(text: str) -> str:
-    """Chinese has no spaces. Characters and their pairs stand for words, with no dictionary."""
+    """Splits Chinese, which has no spaces, into single characters and their pairs."""
 
     def words(run: re.Match[str]) -> str:
         pairs = (run[0][at : at + 2] for at in range(len(run[0]) - 1))
@@ -61,7 +61,7 @@ def _spaced(text: str) -> str:
 
 
 class Keywords:
-    """Never changes once built, so that gateways with the same skills rank them alike."""
+    """A keyword index. It never changes, so that gateways with the same skills rank them alike."""
 
     def __init__(self, texts: Mapping[ObjectKey, str]) -> None:
         self.texts, self._keys = texts, list(texts)
@@ -78,11 +78,11 @@ class Keywords:
         index.reload()
         self._searcher = index.searcher()
 
-    def scores(self, request: str) -> dict[ObjectKey, float]:
-        """Of the skills that share a word with the request."""
+    def scores(self, query: str) -> dict[ObjectKey, float]:
+        """Returns the score of each skill that shares a word with the query."""
         clauses = []
-        for word in dict.fromkeys(_ANALYZER.analyze(_spaced(request))):
-            weight = _LONE_CHARACTER if len(word) == 1 and _HAN.match(word) else 1
+        for word in dict.fromkeys(_ANALYZER.analyze(_spaced(query))):
+            weight = _SINGLE_CHARACTER_WEIGHT if len(word) == 1 and _HAN.match(word) else 1
             term = Query.term_query(_SCHEMA, "text", word, index_option="freq")
             clauses.append((Occur.Should, Query.boost_query(term, weight)))
         hits = self._searcher.search(Query.boolean_query(clauses), len(self._keys) + 1).hits

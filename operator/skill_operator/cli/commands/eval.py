@@ -110,9 +110,13 @@ async def _search(
     finder = SkillSearch(embedding_index)
     try:
         if embedding_index:
-            await embedding_index.learn(texts.values())
+            await embedding_index.add(texts.values())
     except EmbeddingError as error:
         fail(str(error))
     found = [[name for _, name in await finder.rank(request, texts, 5)] for request, _ in cases]
     # A gateway goes on with keywords alone, but these figures would be passed off as the model's.
-    return fail(embedding_index.fault) if embedding_index and embedding_index.fault else found
+    return (
+        fail(embedding_index.last_error)
+        if embedding_index and embedding_index.last_error
+        else found
+    )

@@ -63,7 +63,7 @@ class Model:
 
 async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_again():
     model = Model()
-    finder = SkillSearch(EmbeddingIndex(model, patience=60))
+    finder = SkillSearch(EmbeddingIndex(model, timeout=60))
     assert await found(finder, "mortgage", limit=1) == ["loan"]
     model.seen.clear()
     edited = SKILLS | {"loan": "Bakes bread.", "tax": "Grants a loan."}
@@ -85,19 +85,19 @@ def gives(row):
 )
 async def test_a_failing_model_leaves_keywords_and_is_used_again_once_it_works(fault):
     model = Model()
-    embedding_index = EmbeddingIndex(model, patience=0.05, pause=0)
-    await embedding_index.learn(SKILLS.values())
+    embedding_index = EmbeddingIndex(model, timeout=0.05, backoff=0)
+    await embedding_index.add(SKILLS.values())
     finder = SkillSearch(embedding_index)
     model.fault = fault
     assert await found(finder, "loan") == ["loan"]
-    assert embedding_index.fault
+    assert embedding_index.last_error
     model.fault = None
     assert await found(finder, "mortgage", limit=1) == ["loan"]
 
 
 async def test_a_failed_model_is_not_asked_on_every_search():
     model = Model()
-    model.fault, finder = refuses, SkillSearch(EmbeddingIndex(model, patience=60))
+    model.fault, finder = refuses, SkillSearch(EmbeddingIndex(model, timeout=60))
     await found(finder, "loan")
     model.seen.clear()
     assert await found(finder, "loan") == ["loan"]
