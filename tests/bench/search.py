@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from skill_operator.catalog.search.finder import SkillSearch
+from skill_operator.catalog.search.ranking import SkillSearch
 from skill_operator.cli.commands.eval import searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())

@@ -3,7 +3,7 @@
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.catalog.search.finder import SkillSearch
+from skill_operator.catalog.search.ranking import SkillSearch
 from skill_operator.catalog.tool_names import FunctionNames
 
 

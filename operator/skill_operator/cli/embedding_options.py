@@ -34,7 +34,7 @@ def load_embedding_index(model: str | None, url: str | None) -> "EmbeddingIndex 
 
     from skill_operator.api.platform import Embeddings
     from skill_operator.catalog.search.embeddings import EmbeddingError
-    from skill_operator.catalog.search.finder import embedding_index_for
+    from skill_operator.catalog.search.ranking import embedding_index_for
 
     try:
         return embedding_index_for(Embeddings(model=model, url=url or ""))

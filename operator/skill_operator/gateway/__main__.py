@@ -13,7 +13,7 @@ from skill_operator.calls.audit import audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rates import Rates
-from skill_operator.catalog.search.finder import SkillSearch, embedding_index_for
+from skill_operator.catalog.search.ranking import SkillSearch, embedding_index_for
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
 from skill_operator.gateway.cluster.connection_drain import ConnectionDrain

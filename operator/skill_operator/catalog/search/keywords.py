@@ -60,7 +60,7 @@ def _spaced(text: str) -> str:
     return _HAN.sub(words, text)
 
 
-class Keywords:
+class KeywordIndex:
     """A keyword index. It never changes, so that gateways with the same skills rank them alike."""
 
     def __init__(self, texts: Mapping[ObjectKey, str]) -> None:

@@ -61,7 +61,7 @@ def eval(
 def _cases(file: Path) -> list[Case]:
     import yaml
 
-    from skill_operator.catalog.search.finder import MAX_REQUEST
+    from skill_operator.catalog.search.ranking import MAX_QUERY
 
     try:
         # This loader keeps `no` and `1.10` as the text that they are.
@@ -74,7 +74,7 @@ def _cases(file: Path) -> list[Case]:
     cases = []
     for number, entry in enumerate(entries, 1):
         match entry:
-            case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_REQUEST:
+            case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_QUERY:
                 fail(f"{file}: request {number} must have 1 to {MAX_REQUEST} characters", MISUSED)
             case {"request": str(request), "skills": str(name)} if name:
                 cases.append((request, [name]))
@@ -86,7 +86,7 @@ def _cases(file: Path) -> list[Case]:
 
 
 def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
-    from skill_operator.catalog.search.finder import searchable
+    from skill_operator.catalog.search.ranking import searchable_text
     from skill_operator.loader.folder import discover
 
     texts: dict[ObjectKey, str] = {}
@@ -94,7 +94,7 @@ def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
     for skill in skills:
         loaded = skill.load()
         if (found := loaded.definition) and found.live.enabled:
-            text = searchable(loaded.name, found.contract, found.live.tags)
+            text = searchable_text(loaded.name, found.contract, found.live.tags)
             texts.setdefault(ObjectKey("", loaded.name), text)
     if left_out := len(skills) - len(texts):
         note(f"warning: {left_out} left out for an error, a repeated name or `enabled: false`")
@@ -105,7 +105,7 @@ async def _search(
     cases: list[Case], texts: "dict[ObjectKey, str]", embedding_index: "EmbeddingIndex | None"
 ) -> list[list[str]]:
     from skill_operator.catalog.search.embeddings import EmbeddingError
-    from skill_operator.catalog.search.finder import SkillSearch
+    from skill_operator.catalog.search.ranking import SkillSearch
 
     finder = SkillSearch(embedding_index)
     try:

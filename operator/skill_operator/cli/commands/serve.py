@@ -38,7 +38,7 @@ def serve(
 
     from skill_operator.base.logs import log_as_text
     from skill_operator.calls.audit import audit_to_stdout
-    from skill_operator.catalog.search.finder import SkillSearch
+    from skill_operator.catalog.search.ranking import SkillSearch
     from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
     from skill_operator.local.access import SameOrigin, is_loopback

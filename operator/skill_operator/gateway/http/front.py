@@ -17,7 +17,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog.catalog import Catalog
-from skill_operator.catalog.search.finder import SkillSearch
+from skill_operator.catalog.search.ranking import SkillSearch
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.events import as_events

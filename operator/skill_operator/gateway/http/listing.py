@@ -6,7 +6,7 @@ from typing import Self
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.catalog.functions import FORMATS
-from skill_operator.catalog.search.finder import MAX_REQUEST
+from skill_operator.catalog.search.ranking import MAX_QUERY
 
 MAX_RESULTS = 100
 
@@ -20,8 +20,8 @@ class Listing:
     @classmethod
     def from_query(cls, query: Mapping[str, str]) -> Self:
         request, limit, format = query.get("q", ""), query.get("limit", "5"), query.get("format")
-        if len(request) > MAX_REQUEST:
-            raise _refusal("q", f"may have {MAX_REQUEST} characters at most")
+        if len(request) > MAX_QUERY:
+            raise _refusal("q", f"may have {MAX_QUERY} characters at most")
         if limit not in map(str, range(1, MAX_RESULTS + 1)):
             raise _refusal("limit", f"must be a whole number from 1 to {MAX_RESULTS}")
         if format is not None and format not in FORMATS:

@@ -9,7 +9,7 @@ from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS
-from skill_operator.catalog.search.finder import MAX_REQUEST
+from skill_operator.catalog.search.ranking import MAX_QUERY
 from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
@@ -88,7 +88,7 @@ def _input(contract: Contract) -> Json:
 def _listing() -> Json:
     limit = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": 5}
     parameters = [
-        ("q", "A request in plain words.", _TEXT | {"maxLength": MAX_REQUEST}),
+        ("q", "A request in plain words.", _TEXT | {"maxLength": MAX_QUERY}),
         ("limit", "How many skills a search gives.", limit),
         ("format", "Give function-calling definitions.", _TEXT | {"enum": list(FORMATS)}),
     ]

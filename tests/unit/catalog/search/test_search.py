@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from skill_operator.catalog.search.embeddings import EmbeddingIndex
-from skill_operator.catalog.search.finder import SkillSearch
+from skill_operator.catalog.search.ranking import SkillSearch
 
 SKILLS = {
     "loan": "Computes the monthly payments of a loan.",

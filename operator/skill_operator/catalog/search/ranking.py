@@ -12,13 +12,13 @@ from skill_operator.catalog.search.embeddings import EmbeddingIndex
 from skill_operator.contract.definition import Contract, Shape
 
 if TYPE_CHECKING:
-    from skill_operator.catalog.search.keywords import Keywords
+    from skill_operator.catalog.search.keywords import KeywordIndex
 
-MAX_REQUEST = 1000
+MAX_QUERY = 1000
 _MAX_TEXT = 4000
 
 
-def searchable(name: str, contract: Contract, tags: Iterable[str]) -> str:
+def searchable_text(name: str, contract: Contract, tags: Iterable[str]) -> str:
     """Returns the text in which a skill is searched.
 
     It leaves out `when_not_to_use`, whose words would draw the very queries that it warns of.
@@ -46,7 +46,7 @@ class SkillSearch:
         self._embedding_index = embedding_index
         self._routes: dict[ObjectKey, Route] = {}
         self._texts: dict[ObjectKey, str] = {}
-        self._keywords: Keywords | None = None
+        self._keywords: KeywordIndex | None = None
         self._building = asyncio.Lock()
 
     async def find(self, query: str, among: list[Route], limit: int = 5) -> list[Route]:
@@ -56,7 +56,7 @@ class SkillSearch:
             if self._routes.get(key) is not route:
                 contract = route.targets[0].revision.contract
                 self._routes[key] = route
-                self._texts[key] = searchable(key.name, contract, route.live.tags)
+                self._texts[key] = searchable_text(key.name, contract, route.live.tags)
         best = await self.rank(query, {key: self._texts[key] for key in routes}, limit)
         return [routes[key] for key in best]
 
@@ -67,14 +67,14 @@ class SkillSearch:
     async def rank(self, query: str, texts: Mapping[ObjectKey, str], limit: int) -> list[ObjectKey]:
         if not texts:
             return []
-        query = query[:MAX_REQUEST].encode(errors="replace").decode()
+        query = query[:MAX_QUERY].encode(errors="replace").decode()
         keywords = await self._index(texts)
         scores = {key: score for key, score in keywords.scores(query).items() if key in texts}
         if self._embedding_index:
             scores = _combined(scores, await self._embedding_index.scores(query, texts))
         return heapq.nsmallest(limit, scores, key=lambda key: (-scores[key], key))
 
-    async def _index(self, texts: Mapping[ObjectKey, str]) -> "Keywords":
+    async def _index(self, texts: Mapping[ObjectKey, str]) -> "KeywordIndex":
         async with self._building:
             if not self._keywords or not texts.items() <= self._keywords.texts.items():
                 self._keywords = await asyncio.to_thread(_build, {**self._texts, **texts})
@@ -93,8 +93,8 @@ def _combined(
     return {key: score + by_keywords.get(key, 0) / best for key, score in by_embeddings.items()}
 
 
-def _build(texts: Mapping[ObjectKey, str]) -> "Keywords":
+def _build(texts: Mapping[ObjectKey, str]) -> "KeywordIndex":
     # Tantivy is imported at the first search, so that a gateway starts sooner.
-    from skill_operator.catalog.search.keywords import Keywords
+    from skill_operator.catalog.search.keywords import KeywordIndex
 
-    return Keywords(texts)
+    return KeywordIndex(texts)
