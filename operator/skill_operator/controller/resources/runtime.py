@@ -1,7 +1,10 @@
 """Which image a revision runs in, and the init containers that make it fit to."""
 
 import re
+import tomllib
 from pathlib import PurePosixPath
+
+import tomli_w
 
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
@@ -55,6 +58,15 @@ def runner_command(revision: Revision, platform: Platform) -> list[str]:
     return [*python, "-I", "-S", f"{_COPY}/runner/__main__.py"]
 
 
+def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str) -> str:
+    """Points each wheel of a lock at the gateway's relay, since a pod cannot reach the index."""
+    lock = tomllib.loads(pylock)
+    for package in lock.get("packages", []):
+        for wheel in package.get("wheels", []):
+            wheel["url"] = relayed(wheel["url"], signing_key, operator_namespace)
+    return tomli_w.dumps(lock)
+
+
 def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[Object]:
     containers, uv = [], f"{_HOME}/bin/uv"
     if custom_image(revision, platform):
@@ -63,11 +75,7 @@ def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[
         containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})
         uv = f"{ROOT}/tools/uv"
     if revision.lock:
-        lock = re.sub(
-            r'(?m)^url = "(.*)"$',
-            lambda line: f'url = "{relayed(line[1], key, platform.namespace)}"',
-            revision.lock,
-        )
+        lock = _with_relayed_urls(revision.lock, key, platform.namespace)
         install = {
             "name": "install",
             "command": ["sh", "-c", _INSTALL, uv, f"{ROOT}/tools"],

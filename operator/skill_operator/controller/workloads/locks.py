@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import logging
 import re
 import sys
@@ -12,6 +11,8 @@ import tomllib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+
+import tomli_w
 
 from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
@@ -27,7 +28,7 @@ from skill_operator.rollout.model import Reason
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
-_MAX_LOCK = 60_000
+_MAX_LOCK = 65_000
 """With longer URLs it must still fit one environment variable."""
 _SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 _OLDEST_PYTHON = "3.10"
@@ -37,23 +38,21 @@ _SYSTEMS = r"(any|[\w.]*linux[\w.]*_(x86_64|aarch64))"
 def _for_pods(pylock: str, python: str) -> str:
     """Drops the wheels that no pod can use. `python` is a pattern for the digits of its version."""
     usable = re.compile(rf"-(none|abi3|cp{python})-(?!musl){_SYSTEMS}\.whl$")
-    lines = ['lock-version = "1.0"', 'created-by = "skill-operator"']
+    packages = []
     for package in tomllib.loads(pylock).get("packages", []):
-        wheels = [wheel for wheel in package.get("wheels", []) if usable.search(wheel["url"])]
+        wheels = [
+            {"url": wheel["url"], "hashes": wheel["hashes"]}
+            for wheel in package.get("wheels", [])
+            if usable.search(wheel["url"])
+        ]
         if not wheels and "marker" in package:  # it is for another system
             continue
-        lines.append("[[packages]]")
-        lines += [
-            f"{k} = {json.dumps(package[k])}" for k in ("name", "version", "marker") if k in package
-        ]
-        for wheel in wheels:
-            hashes = ", ".join(f"{k} = {json.dumps(v)}" for k, v in wheel["hashes"].items())
-            lines += [
-                "[[packages.wheels]]",
-                f"url = {json.dumps(wheel['url'])}",
-                f"hashes = {{{hashes}}}",
-            ]
-    return "\n".join(lines) + "\n"
+        kept = {name: package[name] for name in ("name", "version", "marker") if name in package}
+        if wheels:
+            kept["wheels"] = wheels
+        packages.append(kept)
+    lock = {"lock-version": "1.0", "created-by": "skill-operator", "packages": packages}
+    return tomli_w.dumps(lock)
 
 
 async def _resolve(revision: Revision, index: PackageIndex) -> str:
