@@ -75,7 +75,7 @@ def _cases(file: Path) -> list[Case]:
     for number, entry in enumerate(entries, 1):
         match entry:
             case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_QUERY:
-                fail(f"{file}: request {number} must have 1 to {MAX_REQUEST} characters", MISUSED)
+                fail(f"{file}: request {number} must have 1 to {MAX_QUERY} characters", MISUSED)
             case {"request": str(request), "skills": str(name)} if name:
                 cases.append((request, [name]))
             case {"request": str(request), "skills": [_, *_] as names}:
