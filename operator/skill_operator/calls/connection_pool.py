@@ -17,7 +17,7 @@ _USUAL_LINE = 4 * 2**20 + SMALL
 LONGEST_LINE = 64 * 2**20
 
 
-class Lines:
+class LineReader:
     """Splits a body into lines as it arrives.
 
     A long line is read only once its claim has room. One that is too long, or that finds no room
@@ -75,7 +75,7 @@ class _Connection(asyncio.Protocol):
         self._forget = forget
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[tuple[int, bytes]] | None = None
-        self._lines: Lines | None = None
+        self._lines: LineReader | None = None
         self._body, self._body_length = bytearray(), 0
         self._paused: asyncio.Task[None] | None = None
 
@@ -101,7 +101,7 @@ class _Connection(asyncio.Protocol):
             self.transport.pause_reading()
             self._paused = asyncio.create_task(self._resume(self._lines, size))
 
-    async def _resume(self, lines: Lines, size: int) -> None:
+    async def _resume(self, lines: LineReader, size: int) -> None:
         await lines.make_room(size)
         self.transport.resume_reading()
 
@@ -124,7 +124,7 @@ class _Connection(asyncio.Protocol):
         self._body.clear()
         self._reply, self._lines, self._body_length = None, None, 0
 
-    def ask(self, request: bytes, lines: Lines | None) -> asyncio.Future[tuple[int, bytes]]:
+    def ask(self, request: bytes, lines: LineReader | None) -> asyncio.Future[tuple[int, bytes]]:
         self._reply, self._lines = asyncio.get_running_loop().create_future(), lines
         self.transport.write(request)
         return self._reply
@@ -139,7 +139,7 @@ class ConnectionPool:
             connection.transport.abort()
 
     async def exchange(
-        self, address: str, request: bytes, seconds: float, lines: Lines | None = None
+        self, address: str, request: bytes, seconds: float, lines: LineReader | None = None
     ) -> tuple[int, bytes]:
         """The status, and the body unless `lines` took it. Raises ConnectionError once sent."""
         connection = self._reuse(address) or await self._connect(address)

@@ -13,7 +13,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.runner_client import Progress
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.contract import exact_json
 
 _REQUEST_ID = re.compile(r"[-\w.:]{1,128}", re.ASCII)

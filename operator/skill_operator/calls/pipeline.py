@@ -12,14 +12,14 @@ from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Budget, Claim, no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
-from skill_operator.calls.executors.pods import Dispatcher
+from skill_operator.calls.executors.pods import PodExecutor
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages import access
-from skill_operator.calls.stages.access import Authenticator, Caller, admits
-from skill_operator.calls.stages.choice import choose
-from skill_operator.calls.stages.rates import Rates
+from skill_operator.calls.stages import authorise
+from skill_operator.calls.stages.authorise import Authenticator, Caller, admits
+from skill_operator.calls.stages.choose import choose
+from skill_operator.calls.stages.rate_limit import RateLimiter
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +35,16 @@ class Pipeline:
         authenticator: Authenticator,
         runner_client: RunnerClient,
         audit: Audit,
-        rates: Rates,
+        rates: RateLimiter,
         store: runs.RunStore,
     ) -> None:
         self._rates, self.runs = rates, store
         self.routes, self.meter = routes, Meter(routes)
         self._authenticator, self._audit = authenticator, audit
         self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
-        self.dispatch = Dispatcher(runner_client, self.meter, self._replies, self._current).dispatch
+        self.dispatch = PodExecutor(
+            runner_client, self.meter, self._replies, self._current
+        ).dispatch
 
     @contextlib.asynccontextmanager
     async def admitted(self, call: Call) -> AsyncIterator[None]:
@@ -87,7 +89,7 @@ class Pipeline:
             for route in self.routes
             if namespace in (None, route.key.namespace) and route.enabled and route.targets
         )
-        return await access.admitted(self._authenticator, call.caller, serving)
+        return await authorise.admitted(self._authenticator, call.caller, serving)
 
     async def authorised(self, call: Call) -> Route:
         assert call.key and call.caller

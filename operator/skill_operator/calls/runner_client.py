@@ -12,7 +12,12 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.base.signing import sign
 from skill_operator.calls.budget import Claim
-from skill_operator.calls.connection_pool import LONGEST_LINE, ConnectionPool, Lines, Unreachable
+from skill_operator.calls.connection_pool import (
+    LONGEST_LINE,
+    ConnectionPool,
+    LineReader,
+    Unreachable,
+)
 from skill_operator.contract.exact_json import Text
 from skill_operator.contract.schema import Checker, Mismatch
 
@@ -94,7 +99,7 @@ def _failure(error: dict[str, Any], revision: Revision) -> Failure:
     return Failure(kind, error["message"], code=error["code"], hint=hint)
 
 
-def _dropped(lines: Lines, limit: int) -> bytes:
+def _dropped(lines: LineReader, limit: int) -> bytes:
     """The last line that stands for one that was dropped."""
     message = f"the result is over the limit of {limit / 2**20:g} MiB"
     if lines.crowded_out:
@@ -147,7 +152,10 @@ class RunnerClient:
 
         headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        seconds, lines = 4 * revision.longest_call + 30, Lines(on_line, limit + ENVELOPE, claim)
+        seconds, lines = (
+            4 * revision.longest_call + 30,
+            LineReader(on_line, limit + ENVELOPE, claim),
+        )
         await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
         return last or _dropped(lines, limit)
 
@@ -172,7 +180,7 @@ class RunnerClient:
         headers: Mapping[str, str],
         body: bytes,
         seconds: float,
-        lines: Lines | None = None,
+        lines: LineReader | None = None,
     ) -> bytes:
         """Header values must be printable ASCII, as those of `Call.context` are."""
         fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())

@@ -6,7 +6,7 @@ from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route
-from skill_operator.calls.stages.choice import assign
+from skill_operator.calls.stages.choose import assign
 from skill_operator.catalog.bundles import Bundles
 from skill_operator.contract.definition import Shape
 

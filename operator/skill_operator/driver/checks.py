@@ -18,7 +18,7 @@ from skill_operator.rollout.status import runs_examples
 log = logging.getLogger(__name__)
 
 
-def judge(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
+def example_problem(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
     """Why the example failed, if it did. Without `quote`, nothing that the skill said is told."""
     failure = reply.failure
     if not failure:
@@ -75,13 +75,15 @@ async def verify(
         for example in runner.revision.contract.examples:
             reply = await run_example(runner_client, runner, checker, example)
             # The verdict goes into an Event, and this skill may have seen Secrets or real data.
-            if fault := judge(example, reply, quote=not runner.revision.settings.has_effects):
+            if fault := example_problem(
+                example, reply, quote=not runner.revision.settings.has_effects
+            ):
                 faults.append(f"{example.file}:{example.line}: {fault}")
                 break
     return Verdict("\n".join(faults) or None, found["unenforced"])
 
 
-class Check:
+class BackgroundCheck:
     """The check that one skill has under way. It never holds up the driver."""
 
     def __init__(

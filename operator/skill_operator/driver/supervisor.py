@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skill_operator.calls.runner_client import Runner, RunnerClient
-from skill_operator.driver.checks import Check
+from skill_operator.driver.checks import BackgroundCheck
 from skill_operator.driver.exclusive_lock import ExclusiveLock
 from skill_operator.driver.syntax import ReadFiles
 from skill_operator.rollout.model import Actions, ObservedRevision, State
@@ -15,7 +15,7 @@ class Supervisor:
         self, runner_client: RunnerClient, wake: Callable[[], object], read_files: ReadFiles
     ) -> None:
         self._check, self._lock = (
-            Check(runner_client, wake, read_files),
+            BackgroundCheck(runner_client, wake, read_files),
             ExclusiveLock(runner_client, wake),
         )
 

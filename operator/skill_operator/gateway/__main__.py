@@ -12,7 +12,7 @@ from skill_operator.base.logs import log_as_json
 from skill_operator.calls.audit import audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages.rates import Rates
+from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.search.ranking import SkillSearch, embedding_index_for
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
@@ -41,7 +41,7 @@ async def main() -> None:
         Reviews(client, grants),
         runner_client,
         audit_to_stdout,
-        Rates(platform.rate_limits),
+        RateLimiter(platform.rate_limits),
         runs,
     )
     stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")

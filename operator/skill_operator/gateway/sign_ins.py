@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 
 from skill_operator.api.platform import RateLimit
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.stages.access import Caller
-from skill_operator.calls.stages.rates import Buckets
+from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.stages.rate_limit import TokenBuckets
 
 PER_ADDRESS = RateLimit(per_second=5, burst=100)
 PER_TOKEN = RateLimit(per_second=1, burst=20)
@@ -17,11 +17,11 @@ PER_TOKEN = RateLimit(per_second=1, burst=20)
 _MAX_KNOWN, _CHECKS_AT_ONCE, _QUEUE_SECONDS = 50_000, 8, 10
 
 
-class SignIns:
+class SignInLimiter:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._known: OrderedDict[Hashable, None] = OrderedDict()
-        self._addresses, self._tokens = Buckets(PER_ADDRESS), Buckets(PER_TOKEN)
+        self._addresses, self._tokens = TokenBuckets(PER_ADDRESS), TokenBuckets(PER_TOKEN)
         self._checking: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def knows(self, identity: Hashable) -> bool:

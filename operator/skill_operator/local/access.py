@@ -13,9 +13,9 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, record
 from skill_operator.calls.context import Call
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.gateway.http.responses import error_response
-from skill_operator.gateway.sign_ins import SignIns
+from skill_operator.gateway.sign_ins import SignInLimiter
 
 _USER = Caller("local")
 
@@ -36,7 +36,7 @@ class LocalUser:
     """The one caller under `serve`, who may call everything."""
 
     def __init__(self, token: str | None) -> None:
-        self._token, self._sign_ins = token, SignIns()
+        self._token, self._sign_ins = token, SignInLimiter()
 
     async def identify(self, token: str | None, address: str = "") -> Caller:
         if not self._token:

@@ -11,7 +11,7 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.calls.audit import Audit
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages.rates import Rates
+from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.local.access import LocalUser
 from skill_operator.local.driver import Driver
 from skill_operator.local.folder_watcher import FolderWatcher
@@ -40,7 +40,7 @@ async def serve_folder(
     driver = Driver(runner_client, mounts, RecordFiles(root), announce)
     runs = MemoryRuns(lambda call: pipeline.dispatch(call))
     pipeline: Pipeline = Pipeline(
-        driver.routes, LocalUser(token), runner_client, audit, Rates(), runs
+        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), runs
     )
     feed = FolderWatcher(root, driver, mounts.load)
     async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:

@@ -11,7 +11,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import Progress, Runner, RunnerClient, read_reply
-from skill_operator.calls.stages.choice import checked_input
+from skill_operator.calls.stages.choose import checked_input
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.definition import Definition
 from skill_operator.driver.checks import problems

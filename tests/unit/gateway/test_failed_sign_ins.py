@@ -7,9 +7,9 @@ import time
 from collections import Counter
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.gateway.cluster.reviews import Reviews
-from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignIns
+from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignInLimiter
 from skill_operator.local.access import LocalUser
 
 
@@ -26,7 +26,7 @@ class Gateway:
 
     def __init__(self):
         self.now, self.checks = 0, 0
-        self.sign_ins = SignIns(lambda: self.now)
+        self.sign_ins = SignInLimiter(lambda: self.now)
 
     async def send(self, address, *tokens):
         async def check(token):

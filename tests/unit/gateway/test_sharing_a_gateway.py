@@ -16,8 +16,8 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.executors import pods
 from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages.access import Caller
-from skill_operator.calls.stages.rates import Rates
+from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.bundles import Bundles
 from skill_operator.gateway import bodies
 from skill_operator.gateway.app import Server, application, listen
@@ -70,7 +70,9 @@ async def gateway(answer, **settings):
     site.routes, runner_client = RouteTable("default", None), RunnerClient(b"key")
     site.routes.put(KEY, SkillStatus(traffic=[share], live=definition.live), [revision])
     site.pool = site.routes.get(KEY).stable.pool
-    front = HttpFront(pipeline.Pipeline(site.routes, Tokens(), runner_client, len, Rates(), None))
+    front = HttpFront(
+        pipeline.Pipeline(site.routes, Tokens(), runner_client, len, RateLimiter(), None)
+    )
     server, listener = Server(application(front)), listen("127.0.0.1", 0)
     site.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     serving = asyncio.create_task(server.serve([listener]))

@@ -7,7 +7,7 @@ from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors import runs
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.local.runs import MemoryRuns
 

@@ -15,7 +15,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route
 from skill_operator.calls.runner_client import NotStarted, RunnerClient, read_reply
-from skill_operator.calls.stages.choice import Choice, choose
+from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
 
@@ -28,7 +28,7 @@ _RUN_HOLD_SECONDS = 3600
 _IDEMPOTENT_TRIES = 3
 
 
-class Dispatcher:
+class PodExecutor:
     def __init__(
         self,
         runner_client: RunnerClient,

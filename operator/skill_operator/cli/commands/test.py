@@ -46,7 +46,7 @@ def test(
 
 async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[str, Any]:
     from skill_operator.base.errors import Failure
-    from skill_operator.driver.checks import judge
+    from skill_operator.driver.checks import example_problem
     from skill_operator.local.standalone_runner import start_standalone
 
     loaded = mounts.load(folder)
@@ -61,7 +61,7 @@ async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[
         try:
             async with start_standalone(definition, mounts) as skill:
                 for example in examples:
-                    if fault := judge(example, await skill.call(example.input)):
+                    if fault := example_problem(example, await skill.call(example.input)):
                         failures.append(f"{example.file}:{example.line}: {fault}")
                     passed += not fault
         except Failure as failure:

@@ -6,7 +6,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route
-from skill_operator.calls.stages.choice import Choice, choose
+from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.status import read_state, read_status

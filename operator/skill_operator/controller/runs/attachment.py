@@ -16,7 +16,7 @@ from skill_operator.calls.runner_client import (
     RunnerClient,
     read_reply,
 )
-from skill_operator.calls.stages.choice import checked_input
+from skill_operator.calls.stages.choose import checked_input
 from skill_operator.runs.output import fitted
 from skill_operator.runs.status import too_large, with_progress
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from skill_operator.api import names
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import ROLE, ROLE_BINDING, Kind, Object, key_of

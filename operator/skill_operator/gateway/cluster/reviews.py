@@ -15,9 +15,9 @@ from typing import Any, Generic, TypeVar
 from skill_operator.api import names
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.stages.access import Caller
+from skill_operator.calls.stages.authorise import Caller
 from skill_operator.gateway.cluster.grants import Grants
-from skill_operator.gateway.sign_ins import SignIns
+from skill_operator.gateway.sign_ins import SignInLimiter
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
 
@@ -41,7 +41,7 @@ class _Entry(Generic[T]):
     unreachable_at: float = -math.inf
 
 
-class Answers(Generic[T]):
+class ReviewCache(Generic[T]):
     """A cache in which a false answer is a denial."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -115,9 +115,9 @@ def _looks_current(token: str) -> bool:
 
 class Reviews:
     def __init__(self, client: KubeClient, grants: Grants) -> None:
-        self._client, self._grants, self._sign_ins = client, grants, SignIns()
-        self._tokens: Answers[tuple[Caller, float] | None] = Answers()
-        self._access: Answers[bool] = Answers()
+        self._client, self._grants, self._sign_ins = client, grants, SignInLimiter()
+        self._tokens: ReviewCache[tuple[Caller, float] | None] = ReviewCache()
+        self._access: ReviewCache[bool] = ReviewCache()
 
     async def identify(self, token: str | None, address: str = "") -> Caller:
         if not token:

@@ -9,17 +9,17 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
-from skill_operator.calls.stages.choice import checked
+from skill_operator.calls.stages.choose import checked
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
 from skill_operator.contract.schema import Checker
 from skill_operator.gateway.http.front import HttpFront
-from skill_operator.gateway.mcp import confirmation, protocol, reading, results, tools
-from skill_operator.gateway.mcp.calls import Calls
-from skill_operator.gateway.mcp.changes import Changes, Lists
+from skill_operator.gateway.mcp import catalog_tools, confirmation, protocol, results, tools
+from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
+from skill_operator.gateway.mcp.running_calls import RunningCalls
 from skill_operator.gateway.mcp.splices import McpCall
 
 _BUILT_IN = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
@@ -29,7 +29,10 @@ class McpFront:
     def __init__(self, front: HttpFront, max_tools: int) -> None:
         self._front, self._max_tools = front, max_tools
         self._pipeline, self._routes = front.pipeline, front.pipeline.routes
-        self.calls, self.changes = Calls(front.pipeline), Changes(front.pipeline, self._lists)
+        self.calls, self.changes = (
+            RunningCalls(front.pipeline),
+            ListChanges(front.pipeline, self._lists),
+        )
         self.server = protocol.SkillServer()
         resources, paged = SkillResources(front), types.PaginatedRequestParams
         add = self.server.add_request_handler
@@ -108,10 +111,10 @@ class McpFront:
     ) -> types.CallToolResult:
         given = _arguments(params.name, call)
         if params.name == tools.SEARCH.name:
-            return await reading.search(self._front, call, given["query"])
+            return await catalog_tools.search(self._front, call, given["query"])
         await self._address(call, given["name"])
         if params.name == tools.READ.name:
-            return await reading.read(self._front, call, given["path"], int(given["offset"]))
+            return await catalog_tools.read(self._front, call, given["path"], int(given["offset"]))
         if protocol.can_elicit(context):
             call.confirmed = confirmation.is_given(call, params)
         return results.output(call, await self.calls.run(context, call))

@@ -6,8 +6,8 @@ import pytest
 
 from skill_operator.api.platform import RateLimit
 from skill_operator.base.errors import Failure
-from skill_operator.calls.stages.rates import Rates
-from skill_operator.gateway.cluster.reviews import Answers
+from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.gateway.cluster.reviews import ReviewCache
 from skill_operator.kube.client import ApiError
 
 
@@ -27,7 +27,7 @@ from skill_operator.kube.client import ApiError
 )
 async def test_answers_over_time(timeline):
     moment, asked = {}, []
-    answers = Answers(clock=lambda: moment["now"])
+    answers = ReviewCache(clock=lambda: moment["now"])
 
     async def ask():
         asked.append(1)
@@ -45,7 +45,7 @@ async def test_answers_over_time(timeline):
 
 
 def test_each_caller_has_its_own_budget():
-    rates = Rates([RateLimit(callers="slow-*", per_second=0.5, burst=2)])
+    rates = RateLimiter([RateLimit(callers="slow-*", per_second=0.5, burst=2)])
     for caller in ("slow-a", "slow-a", "slow-b", *["other"] * 5):
         rates.spend(caller, 0)
     with pytest.raises(Failure) as refusal:

@@ -15,7 +15,7 @@ _MAX_MESSAGE = 2**14
 """Bytes of a progress message. It is for a person to read, and the SDK copies it several times."""
 
 
-class Calls:
+class RunningCalls:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._running: dict[object, tuple[asyncio.Task[bytes], Call]] = {}

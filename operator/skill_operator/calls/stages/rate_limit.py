@@ -11,7 +11,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 _MAX_BUCKETS = 50_000
 
 
-class Buckets:
+class TokenBuckets:
     """One token bucket for each key. The one unused for longest is forgotten first."""
 
     def __init__(self, limit: RateLimit) -> None:
@@ -33,11 +33,11 @@ class Buckets:
         return min(self.limit.burst, tokens + (now - then) * self.limit.per_second)
 
 
-class Rates:
+class RateLimiter:
     """Limits each caller's requests, by the first limit whose pattern matches its name."""
 
     def __init__(self, limits: Sequence[RateLimit] = ()) -> None:
-        self._buckets = [Buckets(limit) for limit in limits]
+        self._buckets = [TokenBuckets(limit) for limit in limits]
 
     def spend(self, caller: str, now: float) -> None:
         buckets = next((b for b in self._buckets if fnmatchcase(caller, b.limit.callers)), None)

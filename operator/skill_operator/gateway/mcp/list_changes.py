@@ -18,7 +18,7 @@ _RECHECK_SECONDS = 20
 """A token runs out, or RBAC changes, without a change to any route."""
 
 
-class Changes:
+class ListChanges:
     def __init__(self, pipeline: Pipeline, lists: Callable[[Call], Awaitable[Lists]]) -> None:
         self._pipeline, self._lists = pipeline, lists
         self._streams: Counter[str] = Counter()
