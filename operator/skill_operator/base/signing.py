@@ -5,9 +5,9 @@ from functools import lru_cache
 
 
 @lru_cache(maxsize=4096)
-def sign(key: bytes, subject: str) -> str:
-    return hmac.digest(key, subject.encode(), "sha256").hex()
+def sign(signing_key: bytes, subject: str) -> str:
+    return hmac.digest(signing_key, subject.encode(), "sha256").hex()
 
 
-def feedback_authorization(key: bytes, pod: str) -> str:
+def feedback_authorization(signing_key: bytes, pod: str) -> str:
     return f"Bearer {sign(key, f'feedback/{pod}')}"

@@ -48,9 +48,9 @@ class _Lane:
 
 class WorkQueue:
     def __init__(self, urgent: Callable[[ObjectKey], bool] = lambda _: False) -> None:
-        self._urgent = urgent
-        self._fast, self._slow = _Lane(), _Lane()
-        self._active: dict[ObjectKey, bool] = {}
+        self._is_urgent = urgent
+        self._urgent_lane, self._normal_lane = _Lane(), _Lane()
+        self._in_progress: dict[ObjectKey, bool] = {}
         """Whether each was added again meanwhile."""
         self._timers: dict[ObjectKey, asyncio.TimerHandle] = {}
         self._failures: dict[ObjectKey, int] = {}
@@ -58,18 +58,18 @@ class WorkQueue:
         self._turn = 0
 
     def __len__(self) -> int:
-        return len(self._fast) + len(self._slow) + len(self._active)
+        return len(self._urgent_lane) + len(self._normal_lane) + len(self._in_progress)
 
     def add(self, key: ObjectKey) -> None:
         """A key that waits in the slow lane moves to the fast one if it has become urgent."""
-        if key in self._active:
-            self._active[key] = True
-        elif key in self._slow:
-            if self._urgent(key):
-                self._slow.remove(key)
-                self._fast.add(key)
-        elif key not in self._fast:
-            (self._fast if self._urgent(key) else self._slow).add(key)
+        if key in self._in_progress:
+            self._in_progress[key] = True
+        elif key in self._normal_lane:
+            if self._is_urgent(key):
+                self._normal_lane.remove(key)
+                self._urgent_lane.add(key)
+        elif key not in self._urgent_lane:
+            (self._urgent_lane if self._is_urgent(key) else self._normal_lane).add(key)
             self._waiting.release()
 
     async def run(self, handler: Handler, workers: int) -> None:
@@ -78,14 +78,14 @@ class WorkQueue:
     def _next(self) -> ObjectKey:
         # The slow lane gets one turn in four, so that it never starves.
         self._turn += 1
-        fast, slow = self._fast, self._slow
+        fast, slow = self._urgent_lane, self._normal_lane
         return ((fast or slow) if self._turn % 4 else (slow or fast)).take()
 
     async def _work(self, handler: Handler) -> None:
         while True:
             await self._waiting.acquire()
             key = self._next()
-            self._active[key] = False
+            self._in_progress[key] = False
             if timer := self._timers.pop(key, None):
                 timer.cancel()
             try:
@@ -98,7 +98,7 @@ class WorkQueue:
                     log.exception("cannot reconcile", extra={"skill": "/".join(key)})
                 elif failures > 1:
                     log.warning("must wait: %s", error, extra={"skill": "/".join(key)})
-            if self._active.pop(key):
+            if self._in_progress.pop(key):
                 self.add(key)
             elif delay is not None:
                 self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)

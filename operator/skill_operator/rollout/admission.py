@@ -5,9 +5,9 @@ from skill_operator.loader.restrictions import narrowest
 from skill_operator.rollout.model import Observed, ObservedRevision, Reason, State, because
 
 
-def refusal_of(seen: ObservedRevision, live: Live, observed: Observed) -> Reason | None:
+def refusal_of(found: ObservedRevision, live: Live, observed: Observed) -> Reason | None:
     """Why the revision must not run with these live settings, if it must not."""
-    revision = seen.revision
+    revision = found.revision
     if revision.unreadable:
         fix = "Use the release that stored it, or edit the skill"
         message = f"This release cannot read {revision.name} ({revision.unreadable}). {fix}"
@@ -27,7 +27,7 @@ def adopt_live_settings(state: State, observed: Observed) -> Reason | None:
     newest = observed.revisions.get(source.revision or "")
     stable = observed.revisions.get(state.stable or "")
     previous, state.live = state.live, live
-    if stable and (harm := refusal_of(stable, live, observed)):
+    if stable and (refusal := refusal_of(stable, live, observed)):
         # A refused setting must not take down the revision that serves, nor hold back the others.
         # A refused scope still shuts out those whom it was meant to shut out.
         earlier = {"scaling": previous.scaling, "scope": narrowest(previous.scope, live.scope)}
@@ -37,5 +37,5 @@ def adopt_live_settings(state: State, observed: Observed) -> Reason | None:
             kept = live.model_copy(update={field: earlier[field] for field in fields})
             if not refusal_of(stable, kept, observed):
                 state.live = kept
-                return harm
+                return refusal
     return refusal_of(newest, live, observed) if newest else None

@@ -18,14 +18,14 @@ MAX_KEYS = 20_000
 ALL_FAILED = 10
 """A track that has failed so many calls, and passed none, fails every call."""
 _ABORT = math.log(1000)
-_DOUBT = math.log(10)
+_SUSPICIOUS = math.log(10)
 _RATIOS = (1.5, 3, 10)
 _ENOUGH_ON_STABLE = 5
 _MAX_CODES = 32
-_BUCKET = 1.1
+_BUCKET_RATIO = 1.1
 
 
-Outcome = tuple[Literal["wait", "pass", "abort"], str]
+_Verdict = tuple[Literal["wait", "pass", "abort"], str]
 
 
 class Sample(NamedTuple):
@@ -44,7 +44,7 @@ class Counts(TypedDict):
 
 
 def _bucket(seconds: float) -> int:
-    return math.ceil(math.log(max(seconds, 1e-4), _BUCKET))
+    return math.ceil(math.log(max(seconds, 1e-4), _BUCKET_RATIO))
 
 
 def _quantile(latency: Counter[int], share: float) -> float:
@@ -52,11 +52,11 @@ def _quantile(latency: Counter[int], share: float) -> float:
     for bucket in sorted(latency):
         remaining -= latency[bucket]
         if remaining <= 0:
-            return _BUCKET**bucket
+            return _BUCKET_RATIO**bucket
     return 0
 
 
-def _slow(usual: float) -> float:
+def _slow_threshold(usual: float) -> float:
     """A few milliseconds matter to nobody."""
     return max(2 * usual, usual + 0.025)
 
@@ -69,7 +69,9 @@ class _Tally:
     latency: Counter[int] = field(default_factory=Counter)
 
     def slower_than(self, seconds: float) -> int:
-        return sum(count for bucket, count in self.latency.items() if _BUCKET**bucket > seconds)
+        return sum(
+            count for bucket, count in self.latency.items() if _BUCKET_RATIO**bucket > seconds
+        )
 
 
 @dataclass
@@ -97,19 +99,19 @@ class Window:
     def add(self, sample: Sample) -> bool:
         """False if the sample says nothing new, so that it need not be passed on."""
         tally = self.tallies[sample.track]
-        news = sample.key not in tally.keys
-        if news and self.full:
+        is_new = sample.key not in tally.keys
+        if is_new and self.full:
             return False
-        if news:
+        if is_new:
             tally.keys.add(sample.key)
             tally.latency[_bucket(sample.seconds)] += 1
         if (code := sample.failure) is not None:
             known = code in tally.failed_by_code or len(tally.failed_by_code) < _MAX_CODES
             keys = tally.failed_by_code.setdefault(code if known else "other", set())
-            news |= sample.key not in keys
+            is_new |= sample.key not in keys
             keys.add(sample.key)
             tally.failed.add(sample.key)
-        return news
+        return is_new
 
     def analysis(self) -> Analysis:
         verdict, message = self.judge()
@@ -118,7 +120,7 @@ class Window:
             window=self.name, verdict=verdict, message=message, stable=stable, canary=canary
         )
 
-    def judge(self) -> Outcome:
+    def judge(self) -> _Verdict:
         stable, canary = self.tallies["stable"], self.tallies["canary"]
         tests = [("failed", len(canary.failed), len(stable.failed), 0.0)]
         # Each code is one more chance of a false alarm, so each needs more evidence.
@@ -127,7 +129,7 @@ class Window:
             theirs = len(stable.failed_by_code.get(code, ()))
             tests.insert(0, (f"failed with {code}", len(keys), theirs, penalty))
         if usual := _quantile(stable.latency, 0.9):
-            limit = _slow(usual)
+            limit = _slow_threshold(usual)
             slow = canary.slower_than(limit)
             if slow >= max(10, len(canary.keys) / 4):  # a new pod's first calls are slow
                 tests.append(
@@ -142,9 +144,11 @@ class Window:
                 against = f"against {theirs} of {sizes[1]} on stable"
                 return "abort", f"{ours} of {sizes[0]} keys {what}, {against}"
 
-        return self._by_call(doubtful=worst >= _DOUBT, few_keys=sizes[0] < 2 * MIN_CALLS)
+        return self._judge_by_calls(
+            suspicious=worst >= _SUSPICIOUS, few_keys=sizes[0] < 2 * MIN_CALLS
+        )
 
-    def _by_call(self, *, doubtful: bool, few_keys: bool) -> Outcome:
+    def _judge_by_calls(self, *, suspicious: bool, few_keys: bool) -> _Verdict:
         """Calls of the same keys can keep a canary from passing, and abort it only if all fail."""
         (failures, ours), (stable_failures, theirs) = self._totals("canary"), self._totals("stable")
         calls, stable_calls = ours.total(), theirs.total()
@@ -157,7 +161,7 @@ class Window:
         if stable_calls < MIN_CALLS / 10:
             return "wait", "too few calls on stable to compare with"
         failing = few_keys and _evidence(failures, stable_failures, calls, stable_calls) >= _ABORT
-        if doubtful or failing or _quantile(ours, 0.75) > _slow(_quantile(theirs, 0.9)):
+        if suspicious or failing or _quantile(ours, 0.75) > _slow_threshold(_quantile(theirs, 0.9)):
             return "wait", "the canary looks worse, but not yet beyond chance"
         return "pass", "the canary is no worse than stable"
 

@@ -31,17 +31,19 @@ def stop(state: State, revision: str, why: Reason) -> None:
 
 def begin(state: State, revision: str, now: float) -> None:
     settings = state.live.canary
-    _share(state, revision, settings.steps[0] if settings.steps else settings.traffic_percent, now)
+    _set_percent(
+        state, revision, settings.steps[0] if settings.steps else settings.traffic_percent, now
+    )
 
 
-def _share(state: State, revision: str, percent: float, now: float) -> None:
+def _set_percent(state: State, revision: str, percent: float, now: float) -> None:
     if percent >= 100:
         make_stable(state, revision)
     else:
         state.canary = ActiveCanary(revision=revision, percent=percent, since=now)
 
 
-def _fault(state: State, observed: Observed, canary: ObservedRevision) -> str | None:
+def _abort_cause(state: State, observed: Observed, canary: ObservedRevision) -> str | None:
     """Why the canary is worse than stable, if it is."""
     analysis, stable = observed.analysis, observed.revisions.get(state.stable or "")
     if not analysis or analysis.window != state.window:
@@ -69,32 +71,32 @@ def advance(state: State, observed: Observed, now: float, *, frozen: bool) -> No
     state.holds = {name: why for name, why in state.holds.items() if why.reason != WITHDRAWN}
     if newest and state.stable:
         state.announced = None if newest in state.history else newest
-    trial = state.canary
-    if not trial:
+    active = state.canary
+    if not active:
         return
     if newest == state.stable:
         state.canary = None
         return
-    if not (seen := observed.revisions.get(trial.revision)):
+    if not (found := observed.revisions.get(active.revision)):
         return  # A restore may yet bring it, and it then goes on at its share.
 
     analysis = observed.analysis
     verdict = analysis.verdict if analysis and analysis.window == state.window else "wait"
-    if (fault := _fault(state, observed, seen)) is not None:
+    if (fault := _abort_cause(state, observed, found)) is not None:
         fix = "Change it, or run `skillctl retry`"
-        message = f"The canary {trial.revision} was aborted: {fault}. {fix}"
-        stop(state, trial.revision, because("Aborted", message))
+        message = f"The canary {active.revision} was aborted: {fault}. {fix}"
+        stop(state, active.revision, because("Aborted", message))
         return
     # Settings that came with other content are meant for that content.
-    if newest == trial.revision and not frozen:
+    if newest == active.revision and not frozen:
         percent = settings.traffic_percent
         if steps := settings.steps:
-            percent = max((step for step in steps if step <= trial.percent), default=steps[0])
-            due = now - trial.since >= settings.interval
+            percent = max((step for step in steps if step <= active.percent), default=steps[0])
+            due = now - active.since >= settings.interval
             if verdict == "pass" and due and not observed.gateway_silent:
-                percent = min((step for step in steps if step > trial.percent), default=100)
-        if percent < trial.percent or (percent > trial.percent and seen.can_run):
-            _share(state, trial.revision, percent, now)
+                percent = min((step for step in steps if step > active.percent), default=100)
+        if percent < active.percent or (percent > active.percent and found.can_run):
+            _set_percent(state, active.revision, percent, now)
             return
     if observed.window_full:
-        state.canary = trial.model_copy(update={"round": trial.round + 1})
+        state.canary = active.model_copy(update={"round": active.round + 1})

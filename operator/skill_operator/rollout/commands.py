@@ -4,33 +4,33 @@ from skill_operator.rollout import canary
 from skill_operator.rollout.admission import refusal_of
 from skill_operator.rollout.model import Answer, Command, Observed, State, because
 
-_LIFT = "Change the content, or run `skillctl retry`"
+_FIX = "Change the content, or run `skillctl retry`"
 
 
 def apply_command(state: State, observed: Observed) -> None:
     command = observed.command
     if command and not (state.answer and state.answer.id == command.id):
-        state.answer = Answer(id=command.id, refusal=_carry_out(state, observed, command))
+        state.answer = Answer(id=command.id, refusal=_apply(state, observed, command))
 
 
-def _carry_out(state: State, observed: Observed, command: Command) -> str | None:
+def _apply(state: State, observed: Observed, command: Command) -> str | None:
     name = command.revision
     running = state.canary and state.canary.revision
-    seen = observed.revisions.get(name)
+    found = observed.revisions.get(name)
     if command.verb in ("promote", "rollback"):
-        if not seen:
+        if not found:
             return f"there is no revision {name}"
-        if refusal := refusal_of(seen, state.live, observed):
+        if refusal := refusal_of(found, state.live, observed):
             return refusal.message
 
     match command.verb:
-        case "promote" if name == running and seen and not seen.can_run:
-            cause = f": {seen.fault.message}" if seen.fault else " yet"
+        case "promote" if name == running and found and not found.can_run:
+            cause = f": {found.fault.message}" if found.fault else " yet"
             return f"nothing was promoted, since {name} has no running pod{cause}"
         case "promote" if name == running:
             canary.make_stable(state, name)
         case "abort" if name in (running, state.announced):
-            canary.stop(state, name, because("Aborted", f"{name} was aborted by hand. {_LIFT}"))
+            canary.stop(state, name, because("Aborted", f"{name} was aborted by hand. {_FIX}"))
         case "promote" | "abort":
             return f"{name} is not a running canary"
         case "rollback" if name not in state.history:
@@ -38,19 +38,19 @@ def _carry_out(state: State, observed: Observed, command: Command) -> str | None
         case "rollback":
             for other in (state.stable, running, observed.source.revision):
                 if isinstance(other, str) and other != name:
-                    message = f"{other} was rolled back to {name}. {_LIFT}"
+                    message = f"{other} was rolled back to {name}. {_FIX}"
                     canary.stop(state, other, because("RolledBack", message))
             state.holds.pop(name, None)
             state.pinned, state.room = name, None
             state.dormant &= name != state.stable
         case "retry" if name not in state.holds:
             return f"nothing holds {name} back"
-        case "retry" if not state.live.canary.enabled and _stopped_canary(state, name):
+        case "retry" if not state.live.canary.enabled and _is_stopped_canary(state, name):
             return f"{name} is a stopped canary and would take all calls; turn the canary on first"
         case "retry":
             del state.holds[name]
     return None
 
 
-def _stopped_canary(state: State, name: str) -> bool:
+def _is_stopped_canary(state: State, name: str) -> bool:
     return state.holds[name].reason != canary.CHECK_FAILED and name not in state.history

@@ -5,7 +5,7 @@ from skill_operator.rollout.analysis import ALL_FAILED
 from skill_operator.rollout.model import Actions, Observed, Reason, Routing, State, because
 
 
-def source_trouble(
+def report_source(
     state: State, observed: Observed, actions: Actions, refusal: Reason | None
 ) -> None:
     source = observed.source
@@ -19,15 +19,15 @@ def source_trouble(
         state.refused = source.identity if actions.stalled else None
 
 
-def serving_trouble(state: State, observed: Observed, actions: Actions) -> None:
+def report_serving(state: State, observed: Observed, actions: Actions) -> None:
     if state.dormant or not state.stable:
         return
     stable = observed.revisions.get(state.stable)
     tracks = {share.track: observed.revisions[share.revision] for share in actions.traffic}
-    trial = tracks.get("canary")
+    canary = tracks.get("canary")
     promote = ""
-    if trial and trial.can_run and not trial.crashing:
-        promote = f". `skillctl promote` gives all calls to the canary {trial.revision.name}"
+    if canary and canary.can_run and not canary.crashing:
+        promote = f". `skillctl promote` gives all calls to the canary {canary.revision.name}"
     if not stable:
         actions.outage = _lost(state.stable, promote, None)
         if actions.stalled or not actions.progress:
@@ -41,15 +41,15 @@ def serving_trouble(state: State, observed: Observed, actions: Actions) -> None:
         return
     if cause := actions.outage:
         actions.stalled = because(cause.reason, cause.message[:1800].rstrip(".") + promote)
-    elif trial and trial.fault and not trial.ready:
-        actions.stalled = trial.fault
+    elif canary and canary.fault and not canary.ready:
+        actions.stalled = canary.fault
     elif promote and (stable.crashing or _fails_every_call(state, observed)):
         actions.stalled = because("StableFailing", f"{state.stable} fails its calls{promote}")
 
 
-def _lost(name: str, promote: str, beside: Reason | None) -> Reason:
+def _lost(name: str, promote: str, other_cause: Reason | None) -> Reason:
     fix = f"Restore it from a backup, or deploy content with the canary off{promote}"
-    more = f"\n{beside.message}" if beside else ""
+    more = f"\n{other_cause.message}" if other_cause else ""
     return because("RevisionLost", f"{name} was stable and is gone. {fix}{more}")
 
 
@@ -60,15 +60,15 @@ def _fails_every_call(state: State, observed: Observed) -> bool:
     return analysis.stable.failures == analysis.stable.calls >= ALL_FAILED
 
 
-def pending_gateways(state: State, observed: Observed, actions: Actions) -> None:
+def report_gateways(state: State, observed: Observed, actions: Actions) -> None:
     """Also for a stalled skill: an abort or a `disable` is not over while a gateway lags."""
     wanted = Routing.of([share.revision for share in actions.traffic], state.switched_off)
     # A gateway that has not reported yet matters only if there is something new for it.
-    news = wanted != observed.published or bool(observed.status.pending_gateways)
+    changed = wanted != observed.published or bool(observed.status.pending_gateways)
     pending = {
         name: gateway
         for name, gateway in sorted(observed.gateways.items())
-        if (gateway.routing != wanted if gateway.routing else news)
+        if (gateway.routing != wanted if gateway.routing else changed)
     }
     actions.pending_gateways = list(pending)
     actions.look_again |= bool(pending)

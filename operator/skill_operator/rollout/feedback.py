@@ -37,8 +37,8 @@ class GatewayReport(TypedDict):
 
 
 @dataclass
-class _Gateway:
-    heard: float
+class _GatewayState:
+    reported_at: float
     synced: bool = False
     reports: dict[ObjectKey, GatewayReport] = field(default_factory=dict)
 
@@ -46,7 +46,7 @@ class _Gateway:
         report, routing = self.reports.get(key), Routing.of((), False)
         if report:
             routing = Routing.of(report["routed"], report.get("disabled", False))
-        return Gateway(routing if self.synced else None, now - self.heard < FORGOTTEN_SECONDS)
+        return Gateway(routing if self.synced else None, now - self.reported_at < FORGOTTEN_SECONDS)
 
 
 @dataclass
@@ -57,7 +57,7 @@ class _Demand:
     current: int = 0
     past: deque[tuple[float, int]] = field(default_factory=deque)
 
-    def note(self, count: int, now: float) -> None:
+    def record(self, count: int, now: float) -> None:
         if count < self.current:
             while self.past and self.past[-1][1] <= self.current:
                 self.past.pop()
@@ -73,27 +73,27 @@ class _Demand:
 class Feedback:
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
-        self._gateways: dict[str, _Gateway] = {}
+        self._gateways: dict[str, _GatewayState] = {}
         self._demand: dict[ObjectKey, dict[str, _Demand]] = {}
         self._windows: dict[ObjectKey, dict[str, Window]] = {}
 
     def expect(self, gateway: str, now: float) -> None:
         """Until this gateway speaks, it may be routing to anything."""
-        self._gateways.setdefault(gateway, _Gateway(now))
+        self._gateways.setdefault(gateway, _GatewayState(now))
 
     def drop(self, gateway: str, now: float) -> list[ObjectKey]:
-        keys = list(self._gateways.pop(gateway, _Gateway(now)).reports)
+        keys = list(self._gateways.pop(gateway, _GatewayState(now)).reports)
         for key in keys:
-            self._total(key, now)
+            self._update_demand(key, now)
         return keys
 
     def hear(
         self, gateway: str, reports: list[GatewayReport], now: float, *, whole: bool
     ) -> list[ObjectKey]:
         """`whole` marks a stream's first message, which replaces all that was said before."""
-        known = self._gateways.setdefault(gateway, _Gateway(now))
+        known = self._gateways.setdefault(gateway, _GatewayState(now))
         changed = set(known.reports) if whole else set()
-        known.heard, known.synced = now, True
+        known.reported_at, known.synced = now, True
         if whole:
             known.reports = {}
         for report in reports:
@@ -109,10 +109,10 @@ class Feedback:
                 for sample in sent["samples"]:
                     window.add(Sample(*sample))
         for key in changed:
-            self._total(key, now)
+            self._update_demand(key, now)
         return list(changed)
 
-    def _total(self, key: ObjectKey, now: float) -> None:
+    def _update_demand(self, key: ObjectKey, now: float) -> None:
         totals: dict[str, int] = {}
         for gateway in self._gateways.values():
             if report := gateway.reports.get(key):
@@ -123,7 +123,7 @@ class Feedback:
             self._windows.pop(key, None)
         for name, count in totals.items():
             demand = self._demand.setdefault(key, {})[name] = before.get(name) or _Demand(now)
-            demand.note(count, now)
+            demand.record(count, now)
 
     def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
         """For the outcome of a run, which no gateway sees."""
@@ -146,22 +146,32 @@ class Feedback:
             self._windows[key] = {current.name: current}
         return replace(
             observed,
-            revisions={name: self._seen(key, s, now) for name, s in observed.revisions.items()},
+            revisions={
+                name: self._with_usage(key, found, now)
+                for name, found in observed.revisions.items()
+            },
             analysis=current.analysis() if current else None,
             window_full=bool(current and current.full),
-            gateway_silent=any(not g.synced or now - g.heard > SILENT_SECONDS for g in gateways),
+            gateway_silent=any(
+                not gateway.synced or now - gateway.reported_at > SILENT_SECONDS
+                for gateway in gateways
+            ),
             gateways={name: gateway.view(key, now) for name, gateway in self._gateways.items()},
         )
 
-    def _seen(self, key: ObjectKey, seen: ObservedRevision, now: float) -> ObservedRevision:
-        name = seen.revision.name
-        recent = [g for g in self._gateways.values() if now - g.heard < FORGOTTEN_SECONDS]
+    def _with_usage(self, key: ObjectKey, found: ObservedRevision, now: float) -> ObservedRevision:
+        name = found.revision.name
+        recent = [
+            gateway
+            for gateway in self._gateways.values()
+            if now - gateway.reported_at < FORGOTTEN_SECONDS
+        ]
         reports = [gateway.reports.get(key) for gateway in recent if gateway.synced]
         routed = any(report and name in report["routed"] for report in reports)
         busy = any(report and name in report["calls"] for report in reports)
         demand = self._demand.get(key, {}).get(name)
         return replace(
-            seen,
+            found,
             demand=demand.peak(now - self._idle_seconds) if demand else 0,
             settled=bool(demand and now - demand.since >= self._idle_seconds),
             in_use=busy or routed or len(reports) < len(recent),

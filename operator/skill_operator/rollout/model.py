@@ -106,9 +106,9 @@ class State(Model):
 
     @property
     def window(self) -> str | None:
-        if trial := self.canary:
+        if canary := self.canary:
             field = self.live.canary.hash_field
-            return f"{trial.revision}/{field}/{trial.percent:g}/{trial.since:.0f}/{trial.round}"
+            return f"{canary.revision}/{field}/{canary.percent:g}/{canary.since:.0f}/{canary.round}"
         return None
 
     @property

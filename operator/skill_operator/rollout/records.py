@@ -39,7 +39,7 @@ def inherit(state: State, command: Command | None) -> None:
         state.answer = Answer(id=command.id, refusal="the skill was restored meanwhile; try again")
 
 
-def wake(state: State, observed: Observed) -> None:
+def resume_if_wanted(state: State, observed: Observed) -> None:
     """Lets kept code take calls again, but only if the source asks for it or cannot replace it."""
     source = observed.source
     hold = state.holds.get(source.revision or "")

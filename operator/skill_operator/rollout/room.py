@@ -6,11 +6,11 @@ Calls wait at the gateways meanwhile. If the rollback's pods still do not start,
 from skill_operator.rollout import canary
 from skill_operator.rollout.model import Actions, Observed, ObservedRevision, Room, State, because
 
-_PATIENCE_SECONDS = 20
+_GRACE_SECONDS = 20
 """A quota and the scheduler take a moment to see that a pod has gone."""
 
 
-def make(
+def make_room(
     state: State, target: ObservedRevision, observed: Observed, actions: Actions, now: float
 ) -> None:
     """For a rollback whose target cannot take calls yet."""
@@ -18,8 +18,8 @@ def make(
     if not stable:
         return
     if not state.room:
-        others = [seen for seen in observed.revisions.values() if seen is not stable]
-        draining = any(seen.pods > (seen.replicas if seen is target else 0) for seen in others)
+        others = [found for found in observed.revisions.values() if found is not stable]
+        draining = any(found.pods > (found.replicas if found is target else 0) for found in others)
         if not (target.lacks_room and stable.pods) or target.ready or draining:
             return
         state.room = Room()
@@ -33,7 +33,7 @@ def make(
         return
     freed_at = now if state.room.freed_at is None else state.room.freed_at
     state.room = Room(freed_at=freed_at)
-    patient = target.lacks_room and now - freed_at < _PATIENCE_SECONDS
-    if target.fault and not target.ready and not patient:
+    in_grace_period = target.lacks_room and now - freed_at < _GRACE_SECONDS
+    if target.fault and not target.ready and not in_grace_period:
         state.holds[name] = because(canary.CHECK_FAILED, target.fault.message)
         state.pinned = state.room = None

@@ -72,7 +72,9 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
 def _kept(previous: SkillStatus, observed: Observed, actions: Actions) -> list[KeptRevision]:
     # A step sees only the revisions that it may need, so the others' versions are carried over.
     versions = {kept.name: kept.version for kept in previous.revisions}
-    versions |= {name: seen.revision.contract.version for name, seen in observed.revisions.items()}
+    versions |= {
+        name: found.revision.contract.version for name, found in observed.revisions.items()
+    }
     return [
         KeptRevision(name=name, version=versions.get(name))
         for name in observed.kept
