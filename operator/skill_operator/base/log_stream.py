@@ -1,4 +1,4 @@
-"""A stream for log lines that never makes its writer wait, even if nobody reads the other end."""
+"""Writes log lines without making the caller wait, even if nobody reads the other end."""
 
 import atexit
 import contextlib
@@ -62,7 +62,7 @@ class LogStream(io.TextIOBase):
 
     def _start(self) -> None:
         self._started = True
-        # A file waits for no reader, and written at once it loses nothing in a crash.
+        # A write to a file never blocks, so it is made at once and a crash loses nothing.
         with contextlib.suppress(OSError):
             self._is_file = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
         if not self._is_file:
@@ -86,12 +86,17 @@ class LogStream(io.TextIOBase):
         """Writes the lines, and then says how many others were dropped meanwhile."""
         if rest := self._write(lines):
             self._drop(rest)
-        elif (dropped := self._dropped) and not self._write(f"{self._notice(dropped)}\n".encode()):
+            return
+        dropped = self._dropped
+        if not dropped:
+            return
+        unwritten = self._write(f"{self._notice(dropped)}\n".encode())
+        if not unwritten:
             with self._changed:
                 self._dropped -= dropped
 
     def _write(self, data: bytes) -> bytes:
-        """Returns what could not be written."""
+        """Writes the data, and returns the part that could not be written."""
         while data:
             try:
                 data = data[os.write(self._descriptor, data) :]
@@ -102,6 +107,7 @@ class LogStream(io.TextIOBase):
         return data
 
     def _drop(self, lines: bytes) -> None:
+        count = lines.count(b"\n")
         with self._changed:
-            self._dropped += (count := lines.count(b"\n"))
+            self._dropped += count
         _DROPPED.inc(count)

@@ -1,4 +1,4 @@
-"""One JSON object per log line, so that no user's text can forge a line or a field."""
+"""Sets up logging. A line on a cluster is JSON, so that users' text cannot forge a field."""
 
 import json
 import logging
@@ -33,11 +33,11 @@ def _gap_as_json(count: int) -> str:
 
 
 STDOUT = LogStream(1, _gap_as_json)
-"""Takes audit lines, and on a cluster all other lines too."""
+"""The stream for audit lines, and on a cluster for all other lines too."""
 
 
 def log_as_text(*, verbose: bool) -> None:
-    """For a local server. Whatever else it prints to stderr also stops waiting for a reader."""
+    """Sets up a local server's log. Nothing that it prints to stderr then waits for a reader."""
     sys.stderr = LogStream(2, lambda count: f"warning: {_GAP % count}")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("skill_operator").setLevel(logging.DEBUG if verbose else logging.INFO)

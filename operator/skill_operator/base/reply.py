@@ -1,4 +1,4 @@
-"""The outcome of one call that reached a runner."""
+"""Defines the outcome of a call that reached a runner."""
 
 import json
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from skill_operator.base.errors import Failure
 @dataclass(frozen=True)
 class Reply:
     seconds: float
+    """How long the skill ran."""
     text: bytes = b"null"
     """The output as JSON, exactly as the runner sent it."""
     failure: Failure | None = None

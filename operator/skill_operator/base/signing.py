@@ -10,4 +10,4 @@ def sign(signing_key: bytes, subject: str) -> str:
 
 
 def feedback_authorization(signing_key: bytes, pod: str) -> str:
-    return f"Bearer {sign(key, f'feedback/{pod}')}"
+    return f"Bearer {sign(signing_key, f'feedback/{pod}')}"

@@ -1,4 +1,7 @@
-"""A queue of skills to reconcile: each at most once at a time, and again after a failure."""
+"""Queues the keys of objects to reconcile, as client-go's work queue does.
+
+No key is handled by two workers at once, and a failed one is retried with backoff.
+"""
 
 import asyncio
 import logging
@@ -9,7 +12,7 @@ from skill_operator.base.object_key import ObjectKey
 log = logging.getLogger(__name__)
 
 Handler = Callable[[ObjectKey], Awaitable[float | None]]
-"""Returns the seconds after which to be called again, if it must be."""
+"""Reconciles one object. It returns the seconds after which to be called again, or None."""
 
 
 class Retry(Exception):
@@ -17,7 +20,7 @@ class Retry(Exception):
 
 
 class _Lane:
-    """Keys that wait. Namespaces take turns, so that one team's sync holds up no other."""
+    """Holds waiting keys. Namespaces take turns, so that one team's sync holds up no other."""
 
     def __init__(self) -> None:
         self._names: dict[str, dict[str, None]] = {}
@@ -42,7 +45,8 @@ class _Lane:
 
     def take(self) -> ObjectKey:
         namespace, names = next(iter(self._names.items()))
-        self.remove(key := ObjectKey(namespace, next(iter(names))))
+        key = ObjectKey(namespace, next(iter(names)))
+        self.remove(key)
         return key
 
 
@@ -51,7 +55,7 @@ class WorkQueue:
         self._is_urgent = urgent
         self._urgent_lane, self._normal_lane = _Lane(), _Lane()
         self._in_progress: dict[ObjectKey, bool] = {}
-        """Whether each was added again meanwhile."""
+        """The keys that are being handled, and whether each has been added again meanwhile."""
         self._timers: dict[ObjectKey, asyncio.TimerHandle] = {}
         self._failures: dict[ObjectKey, int] = {}
         self._waiting = asyncio.Semaphore(0)
@@ -61,7 +65,7 @@ class WorkQueue:
         return len(self._urgent_lane) + len(self._normal_lane) + len(self._in_progress)
 
     def add(self, key: ObjectKey) -> None:
-        """A key that waits in the slow lane moves to the fast one if it has become urgent."""
+        """Queues a key. One that is already waiting moves ahead if it has become urgent."""
         if key in self._in_progress:
             self._in_progress[key] = True
         elif key in self._normal_lane:
@@ -69,17 +73,20 @@ class WorkQueue:
                 self._normal_lane.remove(key)
                 self._urgent_lane.add(key)
         elif key not in self._urgent_lane:
-            (self._urgent_lane if self._is_urgent(key) else self._normal_lane).add(key)
+            lane = self._urgent_lane if self._is_urgent(key) else self._normal_lane
+            lane.add(key)
             self._waiting.release()
 
     async def run(self, handler: Handler, workers: int) -> None:
         await asyncio.gather(*(self._work(handler) for _ in range(workers)))
 
     def _next(self) -> ObjectKey:
-        # The slow lane gets one turn in four, so that it never starves.
+        # The normal lane gets one turn in four, so that it never starves.
         self._turn += 1
-        fast, slow = self._urgent_lane, self._normal_lane
-        return ((fast or slow) if self._turn % 4 else (slow or fast)).take()
+        normal_lanes_turn = self._turn % 4 == 0
+        if self._normal_lane and (normal_lanes_turn or not self._urgent_lane):
+            return self._normal_lane.take()
+        return self._urgent_lane.take()
 
     async def _work(self, handler: Handler) -> None:
         while True:
@@ -92,7 +99,8 @@ class WorkQueue:
                 delay = await handler(key)
                 self._failures.pop(key, None)
             except Exception as error:
-                failures = self._failures[key] = self._failures.get(key, 0) + 1
+                failures = self._failures.get(key, 0) + 1
+                self._failures[key] = failures
                 delay = min(0.05 * 2 ** min(failures, 10), 10)
                 if not isinstance(error, Retry):
                     log.exception("cannot reconcile", extra={"skill": "/".join(key)})

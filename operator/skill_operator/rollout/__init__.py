@@ -1,1 +1,4 @@
-"""What should serve, decided from what is observed. Pure: drivers do the work."""
+"""Decides which revisions of a skill should serve, from its stored state and what is observed.
+
+The package is pure. Its two drivers, the controller and `skillctl serve`, do the work.
+"""

@@ -6,7 +6,7 @@ from skill_operator.rollout.model import Observed, ObservedRevision, Reason, Sta
 
 
 def refusal_of(found: ObservedRevision, live: Live, observed: Observed) -> Reason | None:
-    """Why the revision must not run with these live settings, if it must not."""
+    """Returns why the revision must not run with these live settings, or None if it may."""
     revision = found.revision
     if revision.unreadable:
         fix = "Use the release that stored it, or edit the skill"
@@ -24,18 +24,27 @@ def adopt_live_settings(state: State, observed: Observed) -> Reason | None:
     """Puts the source's live settings in force. Returns why the source is refused, if it is."""
     source = observed.source
     live = source.restrictions.applied_to(Live.model_validate(state.live.to_json() | source.live))
-    newest = observed.revisions.get(source.revision or "")
-    stable = observed.revisions.get(state.stable or "")
-    previous, state.live = state.live, live
+    newest = observed.revision(source.revision)
+    stable = observed.revision(state.stable)
+    previous = state.live
+    state.live = live
+    # A refused setting must not take down the revision that serves, nor hold back the others.
     if stable and (refusal := refusal_of(stable, live, observed)):
-        # A refused setting must not take down the revision that serves, nor hold back the others.
-        # A refused scope still shuts out those whom it was meant to shut out.
-        earlier = {"scaling": previous.scaling, "scope": narrowest(previous.scope, live.scope)}
-        if previous.scope != live.scope == earlier["scope"]:
-            earlier["scope"] = "private"
-        for fields in (["scaling"], ["scope"], ["scaling", "scope"]):
-            kept = live.model_copy(update={field: earlier[field] for field in fields})
-            if not refusal_of(stable, kept, observed):
-                state.live = kept
+        for fallback in _fallbacks(live, previous):
+            if not refusal_of(stable, fallback, observed):
+                state.live = fallback
                 return refusal
     return refusal_of(newest, live, observed) if newest else None
+
+
+def _fallbacks(refused: Live, previous: Live) -> list[Live]:
+    """Lists the refused settings with their scaling, their scope, or both taken back."""
+    # A refused scope still shuts out those whom it was meant to shut out.
+    scope = narrowest(previous.scope, refused.scope)
+    if scope == refused.scope and scope != previous.scope:
+        scope = "private"
+    return [
+        refused.model_copy(update={"scaling": previous.scaling}),
+        refused.model_copy(update={"scope": scope}),
+        refused.model_copy(update={"scaling": previous.scaling, "scope": scope}),
+    ]

@@ -8,6 +8,7 @@ because a sticky key that always fails is one fact and not many.
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypedDict
 
@@ -16,10 +17,11 @@ from skill_operator.api.skill import Analysis, Track, TrackFigures
 MIN_CALLS = 100
 MAX_KEYS = 20_000
 ALL_FAILED = 10
-"""A track that has failed so many calls, and passed none, fails every call."""
+"""A track counts as broken once it has failed this many calls and passed none."""
 _ABORT = math.log(1000)
 _SUSPICIOUS = math.log(10)
 _RATIOS = (1.5, 3, 10)
+"""The test asks whether the canary fails this many times as often as stable."""
 _ENOUGH_ON_STABLE = 5
 _MAX_CODES = 32
 _BUCKET_RATIO = 1.1
@@ -29,6 +31,8 @@ _Verdict = tuple[Literal["wait", "pass", "abort"], str]
 
 
 class Sample(NamedTuple):
+    """The outcome of one call. Gateways send it as a list, so the fields must keep their order."""
+
     track: Track
     key: int
     failure: str | None
@@ -36,11 +40,20 @@ class Sample(NamedTuple):
 
 
 class Counts(TypedDict):
-    """Of every call, where the rest of a window knows each key once."""
+    """Counts every call of a track, whereas the rest of a window counts each key once."""
 
     failures: int
     latency: dict[str, int]
-    """Calls by bucket. The keys are text, as in JSON."""
+    """The number of calls in each bucket. A bucket's number is text, as JSON requires."""
+
+
+class _Comparison(NamedTuple):
+    """Says how many keys showed one symptom on each track."""
+
+    symptom: str
+    on_canary: int
+    on_stable: int
+    penalty: float = 0
 
 
 def _bucket(seconds: float) -> int:
@@ -57,12 +70,14 @@ def _quantile(latency: Counter[int], share: float) -> float:
 
 
 def _slow_threshold(usual: float) -> float:
-    """A few milliseconds matter to nobody."""
+    """Returns the seconds above which a call is slow. A few milliseconds more never count."""
     return max(2 * usual, usual + 0.025)
 
 
 @dataclass
 class _Tally:
+    """Holds the split hashes that one track has served, and which of them failed."""
+
     keys: set[int] = field(default_factory=set)
     failed: set[int] = field(default_factory=set)
     failed_by_code: dict[str, set[int]] = field(default_factory=dict)
@@ -76,14 +91,17 @@ class _Tally:
 
 @dataclass
 class Window:
-    """Gateways fill one each, and the controller merges their samples into its own."""
+    """Collects the calls over which the two tracks are compared.
+
+    Each gateway fills a window, and the controller merges their samples into its own.
+    """
 
     name: str
     tallies: dict[Track, _Tally] = field(
         default_factory=lambda: {"stable": _Tally(), "canary": _Tally()}
     )
     counts: dict[str, dict[Track, Counts]] = field(default_factory=dict)
-    """By gateway and track."""
+    """The counts of each gateway, by track."""
 
     @property
     def full(self) -> bool:
@@ -92,12 +110,13 @@ class Window:
     def count(self, gateway: str, sample: Sample) -> None:
         tracks = self.counts.setdefault(gateway, {})
         counts = tracks.setdefault(sample.track, {"failures": 0, "latency": {}})
-        counts["failures"] += sample.failure is not None
+        if sample.failure is not None:
+            counts["failures"] += 1
         bucket = str(_bucket(sample.seconds))
         counts["latency"][bucket] = counts["latency"].get(bucket, 0) + 1
 
     def add(self, sample: Sample) -> bool:
-        """False if the sample says nothing new, so that it need not be passed on."""
+        """Adds a sample. Returns False if it says nothing new, and so need not be passed on."""
         tally = self.tallies[sample.track]
         is_new = sample.key not in tally.keys
         if is_new and self.full:
@@ -108,7 +127,7 @@ class Window:
         if (code := sample.failure) is not None:
             known = code in tally.failed_by_code or len(tally.failed_by_code) < _MAX_CODES
             keys = tally.failed_by_code.setdefault(code if known else "other", set())
-            is_new |= sample.key not in keys
+            is_new = is_new or sample.key not in keys
             keys.add(sample.key)
             tally.failed.add(sample.key)
         return is_new
@@ -121,37 +140,40 @@ class Window:
         )
 
     def judge(self) -> _Verdict:
+        canary_keys = len(self.tallies["canary"].keys)
+        stable_keys = len(self.tallies["stable"].keys)
+        strongest = 0.0
+        for test in self._comparisons():
+            evidence = _evidence(test.on_canary, test.on_stable, canary_keys, stable_keys)
+            strongest = max(strongest, evidence - test.penalty)
+            if strongest >= _ABORT:
+                against = f"against {test.on_stable} of {stable_keys} on stable"
+                return "abort", f"{test.on_canary} of {canary_keys} keys {test.symptom}, {against}"
+        return self._judge_by_calls(
+            suspicious=strongest >= _SUSPICIOUS, few_keys=canary_keys < 2 * MIN_CALLS
+        )
+
+    def _comparisons(self) -> Iterator[_Comparison]:
+        """Yields the most specific first, since that one makes the best message."""
         stable, canary = self.tallies["stable"], self.tallies["canary"]
-        tests = [("failed", len(canary.failed), len(stable.failed), 0.0)]
         # Each code is one more chance of a false alarm, so each needs more evidence.
         penalty = math.log(len(canary.failed_by_code) or 1)
-        for code, keys in canary.failed_by_code.items():
-            theirs = len(stable.failed_by_code.get(code, ()))
-            tests.insert(0, (f"failed with {code}", len(keys), theirs, penalty))
+        for code, keys in reversed(canary.failed_by_code.items()):
+            on_stable = len(stable.failed_by_code.get(code, ()))
+            yield _Comparison(f"failed with {code}", len(keys), on_stable, penalty)
+        yield _Comparison("failed", len(canary.failed), len(stable.failed))
         if usual := _quantile(stable.latency, 0.9):
             limit = _slow_threshold(usual)
             slow = canary.slower_than(limit)
-            if slow >= max(10, len(canary.keys) / 4):  # a new pod's first calls are slow
-                tests.append(
-                    (f"took over {limit * 1000:.0f} ms", slow, stable.slower_than(limit), 0)
-                )
-
-        sizes = len(canary.keys), len(stable.keys)
-        worst = 0.0
-        for what, ours, theirs, penalty in tests:
-            worst = max(worst, _evidence(ours, theirs, *sizes) - penalty)
-            if worst >= _ABORT:
-                against = f"against {theirs} of {sizes[1]} on stable"
-                return "abort", f"{ours} of {sizes[0]} keys {what}, {against}"
-
-        return self._judge_by_calls(
-            suspicious=worst >= _SUSPICIOUS, few_keys=sizes[0] < 2 * MIN_CALLS
-        )
+            if slow >= max(10, len(canary.keys) / 4):  # A new pod's first calls are slow.
+                symptom = f"took over {limit * 1000:.0f} ms"
+                yield _Comparison(symptom, slow, stable.slower_than(limit))
 
     def _judge_by_calls(self, *, suspicious: bool, few_keys: bool) -> _Verdict:
-        """Calls of the same keys can keep a canary from passing, and abort it only if all fail."""
-        (failures, ours), (stable_failures, theirs) = self._totals("canary"), self._totals("stable")
-        calls, stable_calls = ours.total(), theirs.total()
+        """Counts repeated keys too. They can hold a canary back, but abort it only if all fail."""
+        failures, latency = self._totals("canary")
+        stable_failures, stable_latency = self._totals("stable")
+        calls, stable_calls = latency.total(), stable_latency.total()
         stable_works = stable_calls >= _ENOUGH_ON_STABLE and stable_failures < stable_calls / 2
         if failures == calls >= ALL_FAILED and stable_works:
             against = f"against {stable_failures} of {stable_calls} on stable"
@@ -161,7 +183,8 @@ class Window:
         if stable_calls < MIN_CALLS / 10:
             return "wait", "too few calls on stable to compare with"
         failing = few_keys and _evidence(failures, stable_failures, calls, stable_calls) >= _ABORT
-        if suspicious or failing or _quantile(ours, 0.75) > _slow_threshold(_quantile(theirs, 0.9)):
+        slow = _quantile(latency, 0.75) > _slow_threshold(_quantile(stable_latency, 0.9))
+        if suspicious or failing or slow:
             return "wait", "the canary looks worse, but not yet beyond chance"
         return "pass", "the canary is no worse than stable"
 
@@ -178,10 +201,14 @@ class Window:
         return TrackFigures(calls=latency.total(), failures=failures, p50_ms=p50, p90_ms=p90)
 
 
-def _evidence(ours: int, theirs: int, our_size: int, their_size: int) -> float:
-    if not ours:
+def _evidence(on_canary: int, on_stable: int, canary_size: int, stable_size: int) -> float:
+    """Returns the log of the likelihood ratio, averaged over `_RATIOS`."""
+    if not on_canary:
         return 0.0
-    share = our_size / (our_size + their_size)
-    logs = [ours * math.log(r) - (ours + theirs) * math.log(1 + (r - 1) * share) for r in _RATIOS]
-    top = max(logs)
-    return top + math.log(sum(math.exp(log - top) for log in logs) / len(logs))
+    share = canary_size / (canary_size + stable_size)
+    logs = [
+        on_canary * math.log(ratio) - (on_canary + on_stable) * math.log(1 + (ratio - 1) * share)
+        for ratio in _RATIOS
+    ]
+    largest = max(logs)  # It is taken out first, so that `exp` cannot overflow.
+    return largest + math.log(sum(math.exp(log - largest) for log in logs) / len(logs))

@@ -1,4 +1,7 @@
-"""Orders from `skillctl`. Each is carried out once, and answered in the state."""
+"""Applies `skillctl promote`, `abort`, `rollback` and `retry`.
+
+Each command is applied once, and its answer is stored in the state.
+"""
 
 from skill_operator.rollout import canary
 from skill_operator.rollout.admission import refusal_of
@@ -14,8 +17,9 @@ def apply_command(state: State, observed: Observed) -> None:
 
 
 def _apply(state: State, observed: Observed, command: Command) -> str | None:
+    """Returns why the command is refused, or None once it has been applied."""
     name = command.revision
-    running = state.canary and state.canary.revision
+    running = state.canary_revision
     found = observed.revisions.get(name)
     if command.verb in ("promote", "rollback"):
         if not found:
@@ -37,12 +41,13 @@ def _apply(state: State, observed: Observed, command: Command) -> str | None:
             return f"{name} has never been stable, so it is not proven"
         case "rollback":
             for other in (state.stable, running, observed.source.revision):
-                if isinstance(other, str) and other != name:
+                if other and other != name:
                     message = f"{other} was rolled back to {name}. {_FIX}"
                     canary.stop(state, other, because("RolledBack", message))
             state.holds.pop(name, None)
             state.pinned, state.room = name, None
-            state.dormant &= name != state.stable
+            if name == state.stable:
+                state.dormant = False
         case "retry" if name not in state.holds:
             return f"nothing holds {name} back"
         case "retry" if not state.live.canary.enabled and _is_stopped_canary(state, name):

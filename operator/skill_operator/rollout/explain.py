@@ -1,4 +1,4 @@
-"""Says what a rollout waits for, or what it needs a person for."""
+"""Fills in what a rollout is waiting for, or why it needs a person, for the Skill's status."""
 
 from skill_operator.rollout.admission import refusal_of
 from skill_operator.rollout.analysis import ALL_FAILED
@@ -8,6 +8,7 @@ from skill_operator.rollout.model import Actions, Observed, Reason, Routing, Sta
 def report_source(
     state: State, observed: Observed, actions: Actions, refusal: Reason | None
 ) -> None:
+    """Says why the newest source does not serve, if it does not."""
     source = observed.source
     if state.pinned:
         return
@@ -20,6 +21,7 @@ def report_source(
 
 
 def report_serving(state: State, observed: Observed, actions: Actions) -> None:
+    """Says what is wrong with the revisions that should be serving."""
     if state.dormant or not state.stable:
         return
     stable = observed.revisions.get(state.stable)
@@ -35,8 +37,10 @@ def report_serving(state: State, observed: Observed, actions: Actions) -> None:
         return
     if "stable" not in tracks:
         actions.outage = refusal_of(stable, state.live, observed)
+    elif not stable.ready and state.room:
+        actions.outage = actions.stalled or actions.progress
     elif not stable.ready:
-        actions.outage = (actions.stalled or actions.progress) if state.room else stable.fault
+        actions.outage = stable.fault
     if actions.stalled or actions.progress:
         return
     if cause := actions.outage:
@@ -54,23 +58,27 @@ def _lost(name: str, promote: str, other_cause: Reason | None) -> Reason:
 
 
 def _fails_every_call(state: State, observed: Observed) -> bool:
-    analysis = observed.analysis
-    if not analysis or analysis.window != state.window:
+    analysis = observed.analysis_of(state.window)
+    if not analysis:
         return False
     return analysis.stable.failures == analysis.stable.calls >= ALL_FAILED
 
 
 def report_gateways(state: State, observed: Observed, actions: Actions) -> None:
-    """Also for a stalled skill: an abort or a `disable` is not over while a gateway lags."""
+    """Lists the gateways that have not applied the routing yet.
+
+    It does so for a stalled skill too, since an abort or a `disable` is not over while one lags.
+    """
     wanted = Routing.of([share.revision for share in actions.traffic], state.switched_off)
     # A gateway that has not reported yet matters only if there is something new for it.
     changed = wanted != observed.published or bool(observed.status.pending_gateways)
     pending = {
         name: gateway
         for name, gateway in sorted(observed.gateways.items())
-        if (gateway.routing != wanted if gateway.routing else changed)
+        if gateway.routing != wanted and (gateway.routing or changed)
     }
     actions.pending_gateways = list(pending)
-    actions.look_again |= bool(pending)
+    if pending:
+        actions.look_again = True
     if not actions.progress and any(gateway.awaited for gateway in pending.values()):
         actions.progress = because("Routing", "Waiting for the gateways to apply the change")

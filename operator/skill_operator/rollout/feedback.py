@@ -1,4 +1,4 @@
-"""What the gateways tell the driver: routes applied, calls in flight, and canary samples."""
+"""Collects what the gateways report: routes applied, calls in flight, and canary samples."""
 
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -12,18 +12,21 @@ from skill_operator.rollout.model import Gateway, Observed, ObservedRevision, Ro
 SILENT_SECONDS = 5
 """A gateway that has said nothing for this long blocks promotion."""
 FORGOTTEN_SECONDS = 30
-"""After this long it no longer delays a drain."""
+"""A gateway that has said nothing for this long no longer delays a drain."""
 
 
 class WindowReport(TypedDict):
     name: str
     counts: dict[Track, Counts]
     samples: list[Sample]
-    """Those that this listener has not been sent yet."""
+    """The samples that have not been sent on this stream yet."""
 
 
 class GatewayReport(TypedDict):
-    """One gateway's view of one skill. It is sent whenever it changes."""
+    """One gateway's view of one skill. It is sent whenever it changes.
+
+    Gateways and controllers of different releases exchange it, so no field may be renamed.
+    """
 
     namespace: str
     name: str
@@ -51,7 +54,7 @@ class _GatewayState:
 
 @dataclass
 class _Demand:
-    """The highest count of the idle period."""
+    """Tracks the most calls that a revision has had at once during the idle period."""
 
     since: float
     current: int = 0
@@ -71,6 +74,8 @@ class _Demand:
 
 
 class Feedback:
+    """Adds up the reports of all gateways, for the steps of all skills."""
+
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
         self._gateways: dict[str, _GatewayState] = {}
@@ -78,10 +83,11 @@ class Feedback:
         self._windows: dict[ObjectKey, dict[str, Window]] = {}
 
     def expect(self, gateway: str, now: float) -> None:
-        """Until this gateway speaks, it may be routing to anything."""
+        """Notes a new gateway. Until its first report, it may be routing to any revision."""
         self._gateways.setdefault(gateway, _GatewayState(now))
 
     def drop(self, gateway: str, now: float) -> list[ObjectKey]:
+        """Forgets a gateway that has gone, and returns the skills that it reported on."""
         keys = list(self._gateways.pop(gateway, _GatewayState(now)).reports)
         for key in keys:
             self._update_demand(key, now)
@@ -90,7 +96,10 @@ class Feedback:
     def hear(
         self, gateway: str, reports: list[GatewayReport], now: float, *, whole: bool
     ) -> list[ObjectKey]:
-        """`whole` marks a stream's first message, which replaces all that was said before."""
+        """Takes one message from a gateway, and returns the skills that it concerns.
+
+        `whole` marks a stream's first message, which replaces all that was reported before.
+        """
         known = self._gateways.setdefault(gateway, _GatewayState(now))
         changed = set(known.reports) if whole else set()
         known.reported_at, known.synced = now, True
@@ -126,7 +135,7 @@ class Feedback:
             demand.record(count, now)
 
     def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
-        """For the outcome of a run, which no gateway sees."""
+        """Adds the outcome of a run, which no gateway sees, to the analysis."""
         found = self._windows.setdefault(key, {}).setdefault(window, Window(window))
         found.count("runs", sample)
         found.add(sample)

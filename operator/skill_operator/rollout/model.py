@@ -1,4 +1,4 @@
-"""What goes into a rollout step and what comes out of it."""
+"""Defines what goes into a rollout step and what comes out of it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,22 +14,23 @@ from skill_operator.loader.restrictions import Restrictions
 
 KEPT_REVISIONS = 10
 NOT_RECORDED = "Its canary, holds and `disable` cannot be recorded, and may be lost"
-"""Begins a warning in the status."""
+"""This begins a warning in the status."""
 
 
 class Reason(Model):
-    """A word to switch on and a sentence for people, as in a condition."""
+    """A cause, as in a condition: one word for programs, and a sentence for people."""
 
     reason: str
     message: str
 
 
 def because(reason: str, message: str) -> Reason:
+    """Makes a Reason whose message is short enough for a status."""
     return Reason(reason=reason, message=message if len(message) < 2000 else message[:2000] + "…")
 
 
 class Command(Model):
-    """An order from `skillctl`. It names its revision, so it cannot hit a later one."""
+    """A command from `skillctl`. It names its revision, so it cannot hit a later one."""
 
     id: str
     verb: Literal["promote", "abort", "rollback", "retry"]
@@ -37,6 +38,8 @@ class Command(Model):
 
 
 class Answer(Model):
+    """Says that the command with this id was applied, or why it was refused."""
+
     id: str
     refusal: str | None = None
 
@@ -47,7 +50,7 @@ class ActiveCanary(Model):
     revision: str
     percent: float
     since: float
-    """When this percentage began."""
+    """The time at which this percentage began."""
     round: int = 0
     """Counts the analysis windows that filled up at this percentage."""
 
@@ -56,30 +59,38 @@ class Room(Model):
     """A rollback has stopped the stable revision's pods, since its own did not fit beside them."""
 
     freed_at: float | None = None
-    """When the last of them had gone."""
+    """The time at which the last of those pods had gone."""
 
 
 class State(Model):
-    """All that a rollout must remember. It is stored in a record, and copied to the Skill."""
+    """All that a rollout must remember. It is stored in a record, and copied to the Skill.
+
+    Later releases read what this one stores, so no field may be renamed.
+    """
 
     model_config = ConfigDict(frozen=False, extra="ignore")
 
     stable: str | None = None
+    """The revision that takes all calls but the canary's."""
     history: list[str] = []
     """The revisions that have been stable, newest first."""
     canary: ActiveCanary | None = None
     announced: str | None = None
-    """New content that arrived as a canary. Turning the canary off must not ship it."""
+    """A new revision that arrived while the canary was on. Turning it off must not ship that."""
     pinned: str | None = None
     """The target of a rollback that is under way."""
     holds: dict[str, Reason] = {}
     """Revisions that failed or were stopped, and must not be tried again unasked."""
     live: Live = Live()
+    """The live settings in force."""
     answer: Answer | None = None
+    """The answer to the last command."""
     unenforced: list[str] = []
+    """What the sandbox of the last checked pod could not enforce."""
     disabled: bool = False
-    """`skillctl disable` is in force."""
+    """True while `skillctl disable` is in force."""
     room: Room | None = None
+    """It is set while a rollback takes the place of the stable revision's pods."""
     latest: str | None = None
     """The last revision that the source gave."""
     refused: str | None = None
@@ -87,7 +98,7 @@ class State(Model):
     skipped_canary: str | None = None
     """A first revision that asked for a canary, and took all calls for want of a stable one."""
     dormant: bool = False
-    """The state comes from an earlier Skill, and the source has not called for its code yet."""
+    """True while `stable` comes from an earlier Skill, and the source has not asked for it."""
     lineage: str = ""
     """Names this history of the skill. Of two names, the smaller began earlier."""
     serial: int = 0
@@ -105,7 +116,12 @@ class State(Model):
         return self.disabled or not self.live.enabled
 
     @property
+    def canary_revision(self) -> str | None:
+        return self.canary.revision if self.canary else None
+
+    @property
     def window(self) -> str | None:
+        """Names the stretch of calls that the analysis compares now."""
         if canary := self.canary:
             field = self.live.canary.hash_field
             return f"{canary.revision}/{field}/{canary.percent:g}/{canary.since:.0f}/{canary.round}"
@@ -113,7 +129,7 @@ class State(Model):
 
     @property
     def serving(self) -> set[str]:
-        return set(filter(None, (self.stable, self.canary.revision if self.canary else None)))
+        return {name for name in (self.stable, self.canary_revision) if name}
 
     @property
     def named(self) -> set[str]:
@@ -122,7 +138,7 @@ class State(Model):
 
     @classmethod
     def load(cls, text: str | None) -> Self | None:
-        """None for text that is missing or unreadable."""
+        """Parses a stored state. Returns None for text that is missing or unreadable."""
         try:
             return cls.model_validate_json(text or "", extra="ignore")
         except ValidationError:
@@ -139,12 +155,12 @@ class Source:
     revision: str | None = None
     problem: Reason | None = None
     live: dict[str, Any] = field(default_factory=dict)
-    """Live settings to lay over those in force. All of them, if the files could be read."""
+    """The live settings that replace those in force. If the files load, it holds them all."""
     warnings: list[str] = field(default_factory=list)
     transient: bool = False
-    """The problem is expected to pass by itself."""
+    """True if the problem is expected to pass by itself."""
     identity: str | None = None
-    """The same for the same revision or the same error. None if there are no files to read."""
+    """A value that is equal for the same revision or error. It is None if there are no files."""
     restrictions: Restrictions = field(default_factory=Restrictions)
     """What files that do not load still take away from the live settings."""
 
@@ -168,18 +184,18 @@ class ObservedRevision:
     fault: Reason | None = None
     """Why its pods cannot start."""
     lacks_room: bool = False
-    """The fault is a full quota or full nodes."""
+    """True if the fault is a full quota or full nodes."""
     pods: int = 0
     """The pods that take up room, those that are stopping included."""
     verdict: Verdict | None = None
     demand: int = 0
     """The most calls at once during the idle period."""
     settled: bool = True
-    """`demand` covers a whole idle period, so it can justify fewer pods."""
+    """True once `demand` covers a whole idle period, so that it can justify fewer pods."""
     in_use: bool = False
-    """A gateway still routes to it or has calls on it."""
+    """True while a gateway routes to it or has calls on it."""
     crashing: bool = False
-    """Its latest calls at some gateway have all crashed."""
+    """True if its latest calls at some gateway have all crashed."""
     has_runs: bool = False
 
     @property
@@ -213,6 +229,8 @@ class Gateway:
 
 @dataclass(frozen=True)
 class Observed:
+    """All that a driver has found out about one skill, just before a step."""
+
     source: Source
     revisions: dict[str, ObservedRevision]
     kept: list[str] = field(default_factory=list)
@@ -224,9 +242,17 @@ class Observed:
     analysis: Analysis | None = None
     window_full: bool = False
     gateway_silent: bool = False
+    """True if some gateway has stopped reporting, so that the analysis may miss calls."""
     gateways: dict[str, Gateway] = field(default_factory=dict)
     status: SkillStatus = field(default_factory=SkillStatus)
     """The status that the last step published."""
+
+    def revision(self, name: str | None) -> ObservedRevision | None:
+        return self.revisions.get(name) if name else None
+
+    def analysis_of(self, window: str | None) -> Analysis | None:
+        """Returns the analysis, unless it is of another window."""
+        return self.analysis if self.analysis and self.analysis.window == window else None
 
     @property
     def published(self) -> Routing:
@@ -241,11 +267,15 @@ class Actions:
     replicas: dict[str, int] = field(default_factory=dict)
     """Revisions that are left out lose their pods and their permissions."""
     verify: str | None = None
+    """The revision to check on one of its pods."""
     prune: list[str] = field(default_factory=list)
+    """The revisions to delete."""
     stalled: Reason | None = None
+    """Why the rollout cannot go on without a person."""
     progress: Reason | None = None
+    """What the rollout is waiting for."""
     outage: Reason | None = None
     """Why the stable revision cannot take its calls."""
     pending_gateways: list[str] = field(default_factory=list)
     look_again: bool = False
-    """Time alone may change the outcome."""
+    """True if time alone may change the outcome, so that the driver must step again soon."""

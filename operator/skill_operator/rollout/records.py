@@ -10,13 +10,13 @@ from skill_operator.rollout import canary
 from skill_operator.rollout.model import Answer, Command, Observed, State
 
 _NOT_RECORDED_YET = "~"
-"""Sorts after every timestamp."""
+"""This sorts after every timestamp."""
 
 
 def latest(copies: Sequence[State], created: Mapping[str, str]) -> State:
-    """The state to go on from. `created` says when each lineage's record appeared here.
+    """Picks the state to go on from. `created` says when each lineage's record appeared here.
 
-    The lineage that appeared last was restored, so it wins. What was stopped in another stays so.
+    The lineage that appeared last was restored, so it wins. The others add their holds to it.
     """
     # Of two that appeared in the same second, the one that began earlier is the restored one.
     ordered = sorted(copies, key=lambda copy: (copy.lineage, -copy.serial))
@@ -24,7 +24,7 @@ def latest(copies: Sequence[State], created: Mapping[str, str]) -> State:
         ordered, key=lambda copy: (bool(copy.stable), created.get(copy.lineage, _NOT_RECORDED_YET))
     ).model_copy(deep=True)
     for other in (copy for copy in copies if copy.lineage != state.lineage):
-        state.disabled |= other.disabled
+        state.disabled = state.disabled or other.disabled
         for name, why in other.holds.items():
             if why.reason in canary.STOPPED and name != state.stable:
                 canary.stop(state, name, why)
@@ -32,7 +32,7 @@ def latest(copies: Sequence[State], created: Mapping[str, str]) -> State:
 
 
 def inherit(state: State, command: Command | None) -> None:
-    """Readies the state of an earlier Skill, or of an earlier `serve`, for the present one."""
+    """Prepares the state of an earlier Skill, or of an earlier `serve`, for the present one."""
     state.dormant, state.room = bool(state.stable), None
     # A restored Skill brings its last command along, which must not be carried out again.
     if state.stable and command and not (state.answer and state.answer.id == command.id):
@@ -40,7 +40,7 @@ def inherit(state: State, command: Command | None) -> None:
 
 
 def resume_if_wanted(state: State, observed: Observed) -> None:
-    """Lets kept code take calls again, but only if the source asks for it or cannot replace it."""
+    """Lets a dormant revision serve again, if the source asks for it or cannot replace it."""
     source = observed.source
     hold = state.holds.get(source.revision or "")
     wanted = (

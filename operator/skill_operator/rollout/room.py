@@ -1,6 +1,6 @@
 """Lets a rollback take the place of the revision that it replaces, where no more pods fit.
 
-Calls wait at the gateways meanwhile. If the rollback's pods still do not start, the room goes back.
+Calls wait at the gateways meanwhile. If its pods still do not start, the rollback is undone.
 """
 
 from skill_operator.rollout import canary
@@ -13,19 +13,22 @@ _GRACE_SECONDS = 20
 def make_room(
     state: State, target: ObservedRevision, observed: Observed, actions: Actions, now: float
 ) -> None:
-    """For a rollback whose target cannot take calls yet."""
-    stable, name = observed.revisions.get(state.stable or ""), target.revision.name
+    """Stops the stable revision's pods, if only they keep a rollback's target from starting."""
+    stable, name = observed.revision(state.stable), target.revision.name
     if not stable:
         return
     if not state.room:
-        others = [found for found in observed.revisions.values() if found is not stable]
-        draining = any(found.pods > (found.replicas if found is target else 0) for found in others)
+        draining = any(
+            other.pods > (target.replicas if other is target else 0)
+            for other in observed.revisions.values()
+            if other is not stable
+        )
         if not (target.lacks_room and stable.pods) or target.ready or draining:
             return
         state.room = Room()
     actions.look_again = True
     if state.room.freed_at is None and stable.pods:
-        # Its Deployment is made anew afterwards, since a refused one waits ever longer to retry.
+        # Its Deployment is made anew afterwards, since a refused one is slow to try again.
         del actions.replicas[name]
         actions.verify = actions.stalled = None
         message = f"There is no room for {name}, so the pods of {state.stable} are stopping first"

@@ -14,7 +14,7 @@ from skill_operator.rollout.model import Source, because
 
 
 def source_of(name: str, loaded: Loaded, files: Files, spec: Mapping[str, Any]) -> Source:
-    """`files` is read only if the skill did not load."""
+    """Describes a skill that has been read. `files` is used only if the skill did not load."""
     warnings = [str(found) for found in loaded.diagnostics if found.severity == "warning"]
     if not (definition := loaded.definition):
         return invalid("\n".join(map(str, loaded.errors)), files, spec)
@@ -25,7 +25,7 @@ def source_of(name: str, loaded: Loaded, files: Files, spec: Mapping[str, Any]) 
 
 
 def invalid(message: str, files: Files, spec: Mapping[str, Any]) -> Source:
-    """A source that gives no revision. It can still disable the skill or narrow its scope."""
+    """Describes files that do not load. They can still disable the skill or narrow its scope."""
     return Source(
         problem=because("InvalidSource", message),
         identity=hashlib.sha256(message.encode(errors="replace")).hexdigest()[:16],
@@ -35,12 +35,12 @@ def invalid(message: str, files: Files, spec: Mapping[str, Any]) -> Source:
 
 
 def absent(reason: str, message: str, spec: Mapping[str, Any]) -> Source:
-    """A source whose ConfigMap is not there."""
+    """Describes a source whose ConfigMap does not exist."""
     return Source(problem=because(reason, message), live=_access_in(spec))
 
 
 def _access_in(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """A Skill's own `enabled` and `scope` apply even when its files do not load."""
+    """Returns `enabled` and `scope` from the spec, which apply even when the files do not load."""
     live = {name: spec[name] for name in ("scope", "enabled") if name in spec}
     try:
         Live.model_validate(live)

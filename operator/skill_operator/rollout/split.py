@@ -1,16 +1,16 @@
-"""Which track a call belongs to. Every gateway must agree, in every release."""
+"""Decides which track a call belongs to. Every gateway of every release must agree on this."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 
-KEYS = 2**48
+_HASHES = 2**48
 
 
 def hashed_key(
     skill: str, hash_field: str, body: object, headers: Mapping[str, str], caller: str
 ) -> int | None:
-    """A number below KEYS for the call's key, or None if the call carries none."""
+    """Hashes the value that the canary splits on. Returns None if the call has no such value."""
     value: object = body
     if hash_field == "caller":
         value = caller
@@ -29,9 +29,12 @@ def hashed_key(
 
 
 def in_canary(key: int | None, percent: float) -> bool:
-    return key is not None and key < KEYS * percent / 100
+    return key is not None and key < _HASHES * percent / 100
 
 
 def is_compared(key: int, percent: float) -> bool:
-    """A small canary is held against 19 times its keys, or stable's would fill every window."""
+    """Says whether a call counts in the analysis.
+
+    A canary is compared with at most 19 times its share, or stable's calls would fill each window.
+    """
     return in_canary(key, 20 * percent)

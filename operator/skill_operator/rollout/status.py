@@ -1,5 +1,7 @@
 """Turns the outcome of a step into a Skill's status."""
 
+from typing import Literal
+
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, Condition, KeptRevision, SkillStatus
 from skill_operator.base.clock import timestamp
@@ -7,23 +9,46 @@ from skill_operator.rollout.model import Actions, Observed, Reason, State, becau
 
 
 def runs_examples(revision: Revision) -> bool:
+    """Says whether the revision's examples run before it takes calls."""
     settings = revision.settings
     wanted = not settings.has_effects if settings.smoke_test is None else settings.smoke_test
     return wanted and not settings.needs_confirmation
 
 
 def describe(state: State, observed: Observed, actions: Actions, now: float) -> SkillStatus:
-    previous = observed.status
+    newest = observed.revision(observed.source.revision)
+    stable = None if state.dormant else observed.revision(state.stable)
+    shown = stable or newest
+    return SkillStatus(
+        conditions=_conditions(state, observed.status, actions, now),
+        version=shown.revision.contract.version if shown else None,
+        mode=shown.revision.mode if shown else None,
+        latest_revision=observed.source.revision,
+        traffic=actions.traffic,
+        pending_gateways=actions.pending_gateways,
+        revisions=_kept(observed.status, observed, actions),
+        live=state.live,
+        analysis=_analysis(state, observed),
+        warnings=_warnings(state, observed)[:20],
+        rollout=state.dump(),
+    )
 
+
+def _conditions(
+    state: State, previous: SkillStatus, actions: Actions, now: float
+) -> list[Condition]:
     def condition(kind: str, holds: bool, why: Reason) -> Condition:
         before = previous.condition(kind)
-        same = before and before.status == str(holds)
+        status: Literal["True", "False"] = "True" if holds else "False"
+        since = timestamp(now)
+        if before and before.status == status:
+            since = before.last_transition_time
         return Condition(
             type=kind,
-            status="True" if holds else "False",
+            status=status,
             reason=why.reason,
             message=why.message,
-            last_transition_time=before.last_transition_time if before and same else timestamp(now),
+            last_transition_time=since,
         )
 
     serving = _serving(state, actions)
@@ -39,9 +64,11 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
     if state.unenforced:
         gaps = because("OldKernel", " ".join(state.unenforced))
         conditions.append(condition("Sandboxed", False, gaps))
+    return conditions
 
-    newest = observed.revisions.get(observed.source.revision or "")
-    shown = newest if state.dormant else observed.revisions.get(state.stable or "") or newest
+
+def _warnings(state: State, observed: Observed) -> list[str]:
+    newest = observed.revision(observed.source.revision)
     warnings = list(observed.source.warnings)
     if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
         confirms = newest.revision.settings.needs_confirmation
@@ -50,23 +77,17 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
     if state.skipped_canary and state.skipped_canary == observed.source.revision:
         why = "no earlier revision of this name is on record"
         warnings.insert(0, f"The canary was skipped: {state.stable} takes all calls, since {why}")
-    analysis = None
-    if not state.dormant and (window := state.window):
-        known = (observed.analysis, previous.analysis, Analysis(window=window))
-        analysis = next(found for found in known if found and found.window == window)
-    return SkillStatus(
-        conditions=conditions,
-        version=shown.revision.contract.version if shown else None,
-        mode=shown.revision.mode if shown else None,
-        latest_revision=observed.source.revision,
-        traffic=actions.traffic,
-        pending_gateways=actions.pending_gateways,
-        revisions=_kept(previous, observed, actions),
-        live=state.live,
-        analysis=analysis,
-        warnings=warnings[:20],
-        rollout=state.dump(),
-    )
+    return warnings
+
+
+def _analysis(state: State, observed: Observed) -> Analysis | None:
+    """Returns the newest analysis of the present window, or an empty one if there is none yet."""
+    if state.dormant or not state.window:
+        return None
+    for analysis in (observed.analysis, observed.status.analysis):
+        if analysis and analysis.window == state.window:
+            return analysis
+    return Analysis(window=state.window)
 
 
 def _kept(previous: SkillStatus, observed: Observed, actions: Actions) -> list[KeptRevision]:

@@ -1,4 +1,4 @@
-"""The rollout state machine, shared by the controller and `skillctl serve`.
+"""Takes one step of a skill's rollout, for the controller and for `skillctl serve`.
 
 `step` reads as a list of phases. It may be called at any time and any number of times, and a
 driver may die between any two of its writes: all that must survive is in `State`.
@@ -6,6 +6,7 @@ driver may die between any two of its writes: all that must survive is in `State
 
 import math
 
+from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track, Traffic
 from skill_operator.contract.compatibility import breaking_changes, major_rose
 from skill_operator.contract.definition import Shape
@@ -27,6 +28,7 @@ _KEPT_HOLDS = 100
 
 
 def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
+    """Returns the new state, and what the driver must bring about."""
     state, actions = state.model_copy(deep=True), Actions()
     state.disabled = observed.disabled
     refusal = adopt_live_settings(state, observed)
@@ -36,6 +38,7 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     _roll_out(state, observed, actions, now, refused=refusal is not None)
     _clear_holds(state, observed)
     _route(state, observed, actions)
+    _scale(state, observed, actions)
     _drain(state, observed, actions)
     _prune(state, observed, actions)
     explain.report_source(state, observed, actions, refusal)
@@ -50,11 +53,13 @@ def _roll_out(
     """Takes the revision that should serve, and does not yet, one stage further."""
     if state.pinned == state.stable:
         state.pinned = None
-    newest = observed.revisions.get(observed.source.revision or "")
+    newest = observed.revision(observed.source.revision)
     if newest and (refused or newest.revision.name in state.holds.keys() | state.serving):
         newest = None
     if newest and (broken := _breaking_change(state, newest, observed)):
-        actions.stalled, newest = None if state.pinned else broken, None
+        newest = None
+        if not state.pinned:
+            actions.stalled = broken
     # An edit overtakes a rollback that is still under way, unless it would take only a share.
     if state.pinned and (
         not newest or newest.revision.name == state.pinned or _is_canary(state, newest)
@@ -79,12 +84,14 @@ def _is_canary(state: State, found: ObservedRevision) -> bool:
 
 
 def _roll_back(state: State, name: str, observed: Observed, actions: Actions, now: float) -> None:
-    """The rollback stands while its revision or a grant is missing, as during a restore."""
+    """Takes a rollback one stage further. It waits for a missing revision or grant to return."""
     if not (target := observed.revisions.get(name)):
         message = f"{name}, to which it is rolling back, is gone. Restore it, or roll back anew"
-        actions.stalled, state.room = because("RevisionLost", message), None
+        actions.stalled = because("RevisionLost", message)
+        state.room = None
     elif refusal := refusal_of(target, state.live, observed):
-        actions.stalled, state.room = refusal, None
+        actions.stalled = refusal
+        state.room = None
     elif _start_and_check(state, target, observed, actions):
         canary.make_stable(state, name)
     elif name in state.holds:
@@ -94,9 +101,9 @@ def _roll_back(state: State, name: str, observed: Observed, actions: Actions, no
 
 
 def _clear_holds(state: State, observed: Observed) -> None:
-    """What a person or the analysis has stopped stays stopped. The rest is soon forgotten."""
+    """Clears the holds that no longer matter. Those of a person or the analysis stay."""
     if state.stable and not state.pinned:
-        state.holds.pop(state.stable, None)  # a rollback away from it has failed
+        state.holds.pop(state.stable, None)  # A rollback away from it has failed.
     if observed.source.revision in state.serving:
         state.holds = {
             name: why
@@ -106,7 +113,8 @@ def _clear_holds(state: State, observed: Observed) -> None:
 
 
 def _breaking_change(state: State, found: ObservedRevision, observed: Observed) -> Reason | None:
-    stable = observed.revisions.get(state.stable or "")
+    """Returns how the revision would break the stable one's callers, or None."""
+    stable = observed.revision(state.stable)
     if not stable or stable.revision.unreadable or state.dormant:
         return None
     if found.revision.name in state.history:
@@ -121,11 +129,9 @@ def _breaking_change(state: State, found: ObservedRevision, observed: Observed) 
 def _start_and_check(
     state: State, found: ObservedRevision, observed: Observed, actions: Actions
 ) -> bool:
-    """Starts the revision's pods and has one checked. True once it may take calls."""
-    revision, settings = found.revision, found.revision.settings
-    at_risk = state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED
-    unknowns = settings.has_effects or settings.image or settings.dependencies.python
-    if not revision.runs or not (at_risk or unknowns or settings.dependencies.apt):
+    """Starts the revision's pods and has one checked. Returns True once it may take calls."""
+    revision = found.revision
+    if not _needs_check(state, revision):
         return True
     if state.dormant and revision.name in observed.published.revisions and found.can_run:
         return True  # It was serving when a restored record took over.
@@ -137,7 +143,7 @@ def _start_and_check(
     if found.verdict and found.ready:
         state.unenforced = found.verdict.unenforced
         return True
-    stable = observed.revisions.get(state.stable or "")
+    stable = observed.revision(state.stable)
     takes_all = revision.name in state.history or not state.live.canary.enabled
     inherited = stable.replicas if stable and takes_all else 0
     actions.replicas[revision.name] = max(1, _within_scaling(inherited, found, state.live))
@@ -149,6 +155,17 @@ def _start_and_check(
     return False
 
 
+def _needs_check(state: State, revision: Revision) -> bool:
+    """Only the first revision of a plain script skill, which starts with no pod, goes unchecked."""
+    if not revision.runs:
+        return False
+    if state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED:
+        return True
+    settings = revision.settings
+    dependencies = settings.dependencies
+    return bool(settings.has_effects or settings.image or dependencies.python or dependencies.apt)
+
+
 def _within_scaling(count: int, found: ObservedRevision, live: Live) -> int:
     settings = found.revision.settings
     least = 0 if settings.mode == "job" else live.scaling.min or 0
@@ -156,48 +173,60 @@ def _within_scaling(count: int, found: ObservedRevision, live: Live) -> int:
 
 
 def _route(state: State, observed: Observed, actions: Actions) -> None:
+    """Splits the calls between the stable revision and the canary, where policy admits them."""
     if state.dormant:
         return
-    shares: dict[Track, tuple[ObservedRevision, float]] = {}
-    percent = 0.0
-    canary_revision = observed.revisions.get(state.canary.revision) if state.canary else None
-    if state.canary and canary_revision and not refusal_of(canary_revision, state.live, observed):
-        shares["canary"] = canary_revision, (percent := state.canary.percent)
-    stable = observed.revisions.get(state.stable or "")
-    if stable and not refusal_of(stable, state.live, observed):
-        shares = {"stable": (stable, 100 - percent), **shares}
 
-    for track, (found, share) in shares.items():
-        revision = found.revision
-        actions.traffic.append(
-            Traffic(
-                revision=revision.name,
-                uid=revision.uid,
-                version=revision.contract.version,
-                track=track,
-                percent=share,
-            )
-        )
+    def admitted(name: str | None) -> Revision | None:
+        found = observed.revision(name)
+        return found.revision if found and not refusal_of(found, state.live, observed) else None
+
+    stable, candidate = admitted(state.stable), admitted(state.canary_revision)
+    percent = state.canary.percent if state.canary and candidate else 0
+    if stable:
+        actions.traffic.append(_share(stable, "stable", 100 - percent))
+    if candidate:
+        actions.traffic.append(_share(candidate, "canary", percent))
+
+
+def _share(revision: Revision, track: Track, percent: float) -> Traffic:
+    return Traffic(
+        revision=revision.name,
+        uid=revision.uid,
+        version=revision.contract.version,
+        track=track,
+        percent=percent,
+    )
+
+
+def _scale(state: State, observed: Observed, actions: Actions) -> None:
+    """Gives each routed revision the pods that its calls need."""
+    for share in actions.traffic:
+        found = observed.revisions[share.revision]
+        revision, is_canary = found.revision, share.track == "canary"
         if not revision.runs:
             continue
-        if state.room and track == "stable":
+        if state.room and not is_canary:
             if found.pods:
                 actions.replicas[revision.name] = 0
             continue
         count = math.ceil(found.demand / revision.settings.slots)
         if revision.mode == "deployment":
+            if not found.settled:
+                count = max(count, found.replicas)
             # With a pod that keeps trying, a broken revision is never taken for a sleeping one.
-            awake = track == "canary" or bool(found.fault and not found.ready)
-            count = max(count, 0 if found.settled else found.replicas, int(awake))
-        count = actions.replicas[revision.name] = _within_scaling(count, found, state.live)
+            if is_canary or (found.fault and not found.ready):
+                count = max(count, 1)
+        count = _within_scaling(count, found, state.live)
+        actions.replicas[revision.name] = count
         starting = count > 0 and not (found.ready or found.fault)
-        actions.look_again |= (
-            count > _within_scaling(0, found, state.live) or track == "canary" or starting
-        )
+        may_shrink = count > _within_scaling(0, found, state.live)
+        if is_canary or starting or may_shrink:
+            actions.look_again = True
 
 
 def _drain(state: State, observed: Observed, actions: Actions) -> None:
-    """An unrouted revision keeps its pods until the gateways have let go of it."""
+    """Keeps the pods of a revision that is no longer routed, until its last call has ended."""
     for name, found in observed.revisions.items():
         needed = (found.in_use and found.replicas) or found.has_runs
         if name not in actions.replicas and needed and not refusal_of(found, state.live, observed):
@@ -206,7 +235,10 @@ def _drain(state: State, observed: Observed, actions: Actions) -> None:
 
 
 def _prune(state: State, observed: Observed, actions: Actions) -> None:
-    """Only an edit prunes, so that a restore loses no revision that arrives before its record."""
+    """Lists the old revisions to delete.
+
+    Only an edit prunes, so that a restore loses no revision that arrives before its record.
+    """
     newest = observed.source.revision
     if newest and state.latest not in (None, newest):
         busy = {
