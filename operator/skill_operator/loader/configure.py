@@ -13,7 +13,7 @@ from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.permissions import Permissions
 from skill_operator.contract.settings import Live, Settings
-from skill_operator.loader.formats.yaml_tree import Node
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.vocabulary import BOOLEANS
 
 _Path = tuple[str, ...]
@@ -80,7 +80,7 @@ def configure(
                 tree = _merge(tree, setting, (), conflicts, report)
     tree = _merge(tree, _canonical(Node.of(overrides, Place("spec")), ()), (), None, report)
 
-    values = tree.plain()
+    values = tree.as_written()
     if shape == Shape.SCRIPT:
         values.setdefault("timeout_seconds", 30)
     live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
@@ -162,7 +162,7 @@ def _merge(base: Node, top: Node, path: _Path, conflicts: set[str] | None, repor
                 node = _merge(merged[key], node, (*path, key), conflicts, report)
             merged[key] = node
         return Node(merged, top.at if path else base.at)
-    if conflicts is not None and base.plain() != top.plain():
+    if conflicts is not None and base.as_written() != top.as_written():
         first, second = (_validated(_nest(path, node)) for node in (base, top))
         if first is None or first != second:
             conflicts.add(path[0])
@@ -182,7 +182,7 @@ def disagree(key: str, first: Node, second: Node, report: Report) -> None:
 def _validated(setting: Node) -> Model | None:
     model = Live if LIVE_KEYS & setting.entries.keys() else Settings
     try:
-        return model.model_validate(setting.plain())
+        return model.model_validate(setting.as_written())
     except ValidationError:
         return None
 

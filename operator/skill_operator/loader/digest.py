@@ -20,7 +20,7 @@ def digest(files: Files, sources: Documents, contract: Contract, settings: Setti
     content = {
         "files": {path: hashlib.sha256(data).hexdigest() for path, data in bodies.items()},
         "keys": {
-            f"{path}/{key}": node.plain()
+            f"{path}/{key}": node.as_written()
             for path, keys in sources.keys.items()
             for key, node in keys.items()
             if key not in LIVE_KEYS

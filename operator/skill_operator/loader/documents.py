@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from pydantic.alias_generators import to_snake
 
-from skill_operator.contract import layout
+from skill_operator.contract import layout, yaml_tree
 from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.configure import SETTING_KEYS
-from skill_operator.loader.formats import manifest, markdown, yaml_tree
-from skill_operator.loader.formats.yaml_tree import Node
+from skill_operator.loader.formats import manifest, markdown
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}

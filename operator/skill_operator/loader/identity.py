@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.configure import disagree
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.formats.markdown import bare
 from skill_operator.loader.formats.sections import Outline
-from skill_operator.loader.formats.yaml_tree import Node
 from skill_operator.loader.vocabulary import refuse_placeholder
 
 

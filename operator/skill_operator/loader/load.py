@@ -10,6 +10,7 @@ from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.settings import Settings
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import entrypoint, requirements
 from skill_operator.loader.configure import Configuration, configure, disagree
 from skill_operator.loader.digest import digest
@@ -17,7 +18,6 @@ from skill_operator.loader.documents import Documents
 from skill_operator.loader.documents import read as read_sources
 from skill_operator.loader.formats import manifest, sections
 from skill_operator.loader.formats.sections import Outline
-from skill_operator.loader.formats.yaml_tree import Node
 from skill_operator.loader.identity import identify
 from skill_operator.loader.interface import Interface, check_examples, script_interface
 
@@ -140,7 +140,7 @@ def _manifest_contract(sources: Documents, report: Report) -> dict[str, Node]:
             if layout.is_document(path):
                 message = f"{key!r} is not read in front matter. For a contract, use manifest.yaml."
                 report.warning(keys[key].at, "foreign-key", message)
-            elif declared.setdefault(key, keys[key]).plain() != keys[key].plain():
+            elif declared.setdefault(key, keys[key]).as_written() != keys[key].as_written():
                 disagree(key, declared[key], keys[key], report)
     return declared if declared.keys() & {"inputs", "outputs"} else {}
 

@@ -5,7 +5,7 @@ import re
 from skill_operator.contract.definition import Flag
 from skill_operator.contract.diagnostics import Report, quote
 from skill_operator.contract.schema import Schema, types_of
-from skill_operator.loader.formats.yaml_tree import Node
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.interface import Interface, script_interface
 
 RESERVED = ("stdin", "files")

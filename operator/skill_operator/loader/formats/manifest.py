@@ -10,9 +10,9 @@ from pydantic.alias_generators import to_camel, to_snake
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema import Schema, types_of, validator
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import vocabulary
 from skill_operator.loader.formats import flags
-from skill_operator.loader.formats.yaml_tree import Node
 from skill_operator.loader.interface import Interface, check_default, json_values
 
 KEYS = ("inputs", "outputs", "examples", "errors")

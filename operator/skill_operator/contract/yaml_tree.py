@@ -50,10 +50,14 @@ class Node:
             return "[" + ", ".join(each.text for each in self.value) + "]"
         return "" if self.value is None else str(self.value).strip()
 
-    def plain(self) -> Any:
+    def as_written(self) -> Any:
         if isinstance(self.value, dict):
-            return {key: each.plain() for key, each in self.value.items()}
-        return [each.plain() for each in self.value] if isinstance(self.value, list) else self.value
+            return {key: each.as_written() for key, each in self.value.items()}
+        return (
+            [each.as_written() for each in self.value]
+            if isinstance(self.value, list)
+            else self.value
+        )
 
 
 class _Refused(Exception):
@@ -87,11 +91,11 @@ def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Rep
                 report.warning(Place(start.file, start.line + index), "unquoted-text", message)
             return root
     index = min(_lines_of(first), default=0)
-    report.error(Place(start.file, start.line + index), "yaml", _explain(first, lines[index:]))
+    report.error(Place(start.file, start.line + index), "yaml", _exas_written(first, lines[index:]))
     return None
 
 
-def _explain(error: yaml.YAMLError | None, rest: list[str]) -> str:
+def _exas_written(error: yaml.YAMLError | None, rest: list[str]) -> str:
     if rest and rest[0].lstrip(" ").startswith("\t"):
         return "YAML cannot be indented with tabs. Use spaces."
     if rest and rest[0].startswith("```"):
