@@ -6,7 +6,6 @@ served as written where it conforms, and with its front matter mended where it d
 
 import hashlib
 import io
-import json
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +21,10 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.catalog import descriptions
 from skill_operator.catalog.bundles import Bundles
+from skill_operator.contract import yaml_tree
 from skill_operator.contract.definition import Files, Shape
+from skill_operator.contract.diagnostics import Place, Report
+from skill_operator.contract.text import TextError
 
 T = TypeVar("T")
 
@@ -99,7 +101,6 @@ def _digest(data: bytes) -> str:
 
 def _conforming(revision: Revision, stored: Files) -> tuple[dict[str, Any], Files]:
     # The Markdown parser is slow to import, and a gateway has no other use for it.
-    from skill_operator.contract.diagnostics import Report
     from skill_operator.loader.formats import markdown
 
     contract, others = revision.contract, dict(stored)
@@ -117,19 +118,10 @@ def _conforming(revision: Revision, stored: Files) -> tuple[dict[str, Any], File
     return fields, {DOCUMENT: data, **others}
 
 
-class _JsonLoader(yaml.SafeLoader):
-    """Reads a date as the text that it is in JSON."""
-
-
-_JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
 def _fields(front_matter: str) -> dict[str, Any]:
-    """Empty unless it is a mapping that JSON can hold. Aliases could grow without bound there."""
+    """Reads front matter as a client would. It is empty unless it is a mapping that JSON holds."""
     try:
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(front_matter)):
-            return {}
-        fields = json.loads(json.dumps(yaml.load(front_matter, _JsonLoader), allow_nan=False))
-    except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+        fields: dict[str, Any] = yaml_tree.read_mapping(front_matter, Place(DOCUMENT)).as_json()
+    except TextError:
         return {}
-    return fields if isinstance(fields, dict) else {}
+    return fields

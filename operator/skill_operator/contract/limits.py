@@ -8,7 +8,9 @@ MAX_PATH = 512
 MAX_DOCUMENT = 2**20
 """Bytes in skill.md, a manifest or a Python entrypoint."""
 MAX_YAML = 256 * 2**10
-"""Characters in front matter or a manifest, with its aliases expanded."""
+"""Characters in front matter, a manifest or an annotation, with its aliases expanded."""
+MAX_YAML_FILE = 16 * 2**20
+"""The same for a file on the command line, which may be the whole output of Helm or kubectl."""
 MAX_LINES = 20_000
 """In skill.md or a manifest."""
 MAX_LINE = 20_000

@@ -1,234 +1,264 @@
-"""Reads YAML into a tree that knows its lines and keeps every scalar as it was typed.
+"""The one YAML reader: for skills, annotations, policy files and evaluation cases.
 
-`safe_load` would make `no` false and `1.10` 1.1, and would keep the last of two equal keys.
+It gives a tree that knows its lines and keeps every scalar as it was written. `yaml.safe_load`
+would make `no` false and `1.10` 1.1, keep the last of two equal keys, and expand aliases without
+limit. Every function here raises TextError.
 """
 
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.contract.limits import MAX_DEPTH, MAX_YAML
+from skill_operator.contract.diagnostics import Place, quote
+from skill_operator.contract.limits import MAX_DEPTH, MAX_YAML, MAX_YAML_FILE
+from skill_operator.contract.text import TextError, decode
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_ENTRY = re.compile(r"( *(?:- +)?)([\w-]+):(?: +(.*))?")
-_PROSE_KEYS = {"description", "meaning", "hint", "message"}
-_MAX_REPAIRS = 20
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TYPING: Any = yaml.SafeLoader("")
+"""Knows which type YAML gives to a scalar, and converts it. It is never given a document."""
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_COLLECTION_TAGS = (None, f"{_TAG_PREFIX}map", f"{_TAG_PREFIX}seq")
 
 
 @dataclass(frozen=True)
 class Node:
+    """A YAML value with its place. The place of a mapping's entry is that of its key."""
+
     value: "dict[str, Node] | list[Node] | str | float | bool | None"
-    """From a file, a scalar is text or None. Numbers and booleans come only from `Skill.spec`."""
+    """From YAML, a scalar is text or None. Numbers and booleans come only from `Node.of`."""
     at: Place
     quoted: bool = False
+    tag: str | None = None
+    """The tag that the author wrote, such as `!!str`, in its long form."""
+    has_complex_key: bool = False
+    """True for a mapping with a key that is a list or a mapping, as `{{name}}` is."""
 
     @classmethod
     def of(cls, value: Any, at: Place) -> "Node":
+        """Builds a tree from JSON data, without the entries that are null."""
         if isinstance(value, Mapping):
             return cls({str(k): cls.of(v, at) for k, v in value.items() if v is not None}, at)
-        return cls([cls.of(each, at) for each in value] if isinstance(value, list) else value, at)
+        if isinstance(value, list):
+            return cls([cls.of(each, at) for each in value], at)
+        return cls(value, at)
 
     @property
     def entries(self) -> "dict[str, Node]":
+        """The entries of a mapping, and none for any other value."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
     def items(self) -> "list[Node]":
+        """The items of a list, and none for any other value."""
         return self.value if isinstance(self.value, list) else []
 
     @property
     def text(self) -> str:
-        """Gives back the brackets of a `[value]` that was meant as text."""
+        """The value as text. A `[value]` that was meant as text gets its brackets back."""
         if isinstance(self.value, dict):
             return "{" + ", ".join(f"{k}: {v.text}" for k, v in self.value.items()) + "}"
         if isinstance(self.value, list):
             return "[" + ", ".join(each.text for each in self.value) + "]"
         return "" if self.value is None else str(self.value).strip()
 
+    def child(self, key: str) -> "Node":
+        """Returns an entry of a mapping, or a null at this place if there is no such entry."""
+        return self.entries.get(key, Node(None, self.at))
+
+    def find(self, path: Iterable[str | int]) -> "Node":
+        """Follows keys and indexes as far as they exist, and returns the node that it reaches."""
+        node = self
+        for step in path:
+            if isinstance(step, str):
+                node = node.entries.get(step, node)
+            elif step < len(node.items):
+                node = node.items[step]
+        return node
+
     def as_written(self) -> Any:
+        """Returns dicts and lists whose scalars are still text, for a schema to give them types."""
         if isinstance(self.value, dict):
             return {key: each.as_written() for key, each in self.value.items()}
-        return (
-            [each.as_written() for each in self.value]
-            if isinstance(self.value, list)
-            else self.value
-        )
+        if isinstance(self.value, list):
+            return [each.as_written() for each in self.value]
+        return self.value
 
+    def as_json(self) -> Any:
+        """Returns JSON data in which YAML has given each scalar its type. A date stays text."""
+        if self.has_complex_key:
+            raise self._not_json()
+        if isinstance(self.value, dict | list) and self.tag not in _COLLECTION_TAGS:
+            raise self._not_json()
+        if isinstance(self.value, dict):
+            return {key: each.as_json() for key, each in self.value.items()}
+        if isinstance(self.value, list):
+            return [each.as_json() for each in self.value]
+        return self._typed_scalar(self.value) if isinstance(self.value, str) else self.value
 
-class _Refused(Exception):
-    def __init__(self, at: Place, message: str) -> None:
-        super().__init__(message)
-        self.at = at
-
-
-def parse(text: str, start: Place, is_strict: Callable[[str], bool], report: Report) -> Node | None:
-    """A mapping, or None after an error.
-
-    Prose that breaks YAML is read as text, with a warning, unless `is_strict` claims its key.
-    """
-    lines = text.split("\n")
-    repaired: dict[int, list[str]] = {}
-    first: yaml.YAMLError | None = None
-    for _ in range(_MAX_REPAIRS):
+    def _typed_scalar(self, text: str) -> Any:
+        tag = self.tag or _TYPING.resolve(yaml.ScalarNode, text, (not self.quoted, self.quoted))
+        kind = tag.removeprefix(_TAG_PREFIX)
+        if kind in ("str", "timestamp"):
+            return text
+        if kind not in ("null", "bool", "int", "float"):
+            raise self._not_json()
         try:
-            root = _Builder(_patched(lines, repaired), start).root()
-        except _Refused as refusal:
-            report.error(refusal.at, "yaml", str(refusal))
-            return None
-        except yaml.YAMLError as error:
-            first = first if first and _lines_of(first) == _lines_of(error) else error
-            if not any(_repair(lines, n, is_strict, repaired) for n in _lines_of(error)):
-                break
-        else:
-            for index in repaired:
-                key = lines[index].partition(":")[0].lstrip("- ")
-                message = f"The value of {key!r} is not valid YAML and was read as text. Quote it."
-                report.warning(Place(start.file, start.line + index), "unquoted-text", message)
-            return root
-    index = min(_lines_of(first), default=0)
-    report.error(Place(start.file, start.line + index), "yaml", _exas_written(first, lines[index:]))
-    return None
+            value = _TYPING.yaml_constructors[tag](_TYPING, yaml.ScalarNode(tag, text))
+            json.dumps(value, allow_nan=False)  # Refuses `.inf`, and thousands of digits.
+        except (ValueError, LookupError, OverflowError):
+            raise self._not_json() from None
+        return value
+
+    def _not_json(self) -> TextError:
+        return TextError(self.at, f"{quote(self.text)} has no meaning in JSON. Quote it.")
 
 
-def _exas_written(error: yaml.YAMLError | None, rest: list[str]) -> str:
-    if rest and rest[0].lstrip(" ").startswith("\t"):
+class YamlSyntaxError(TextError):
+    """Text that is not YAML at all, as opposed to YAML that breaks one of our rules."""
+
+    def __init__(self, error: yaml.YAMLError, text: str, start: Place) -> None:
+        self.suspects = _suspect_lines(error)
+        """The lines that may be at fault, counted from 0 within the text."""
+        index = min(self.suspects, default=0)
+        if isinstance(error, yaml.reader.ReaderError):  # a control character
+            index = text.count("\n", 0, max(text.find(chr(error.character)), 0))
+        lines = text.split("\n")
+        message = _explain(error, lines[index] if index < len(lines) else "")
+        super().__init__(Place(start.file, start.line + index), message)
+
+
+def read_mapping(text: str, start: Place) -> Node:
+    """Reads a text that holds one mapping. A text with no values is an empty mapping."""
+    documents = _read_documents(text, start, MAX_YAML)
+    if not documents:
+        return Node({}, start)
+    if len(documents) > 1:
+        raise TextError(documents[1].at, "A second YAML document starts here. Remove the '---'.")
+    if not isinstance(documents[0].value, dict):
+        raise TextError(documents[0].at, "Expected lines of the form 'key: value'.")
+    return documents[0]
+
+
+def read_file(path: Path) -> list[Node]:
+    """Reads the documents of a file that was named on the command line. May raise OSError."""
+    data = path.read_bytes()
+    # YAML tells its encoding as JSON does. PowerShell's `>` writes UTF-16.
+    text = decode(data, str(path), json.detect_encoding(data))
+    return _read_documents(text, Place(str(path)), MAX_YAML_FILE)
+
+
+def _read_documents(text: str, start: Place, max_size: int) -> list[Node]:
+    """Returns the documents that are not empty."""
+    if len(text) > max_size:
+        raise TextError(start, f"The YAML is over {max_size} characters. Shorten it.")
+    try:
+        return [each for each in _TreeBuilder(text, start, max_size).documents() if each.value]
+    except yaml.YAMLError as error:
+        raise YamlSyntaxError(error, text, start) from None
+
+
+def _suspect_lines(error: yaml.YAMLError) -> list[int]:
+    """Returns the line where the parser stopped, then where the open bracket or quote began."""
+    if not isinstance(error, yaml.MarkedYAMLError):
+        return []
+    marks = [error.problem_mark]
+    if "block" not in (error.context or ""):
+        marks.append(error.context_mark)
+    return [mark.line for mark in marks if mark]
+
+
+def _explain(error: yaml.YAMLError, line: str) -> str:
+    if line.lstrip(" ").startswith("\t"):
         return "YAML cannot be indented with tabs. Use spaces."
-    if rest and rest[0].startswith("```"):
+    if line.startswith("```"):
         return "A Markdown code fence is not YAML. Remove both fence lines."
     problem = getattr(error, "problem", None) or getattr(error, "reason", "")
     return f"Invalid YAML: {problem}. Check indents and brackets, and quote text that holds ': '."
 
 
-def _patched(lines: list[str], repaired: dict[int, list[str]]) -> str:
-    patched = list(lines)
-    for index, replacement in repaired.items():
-        patched[index : index + len(replacement)] = replacement
-    return "\n".join(patched)
+class _TreeBuilder:
+    """Builds nodes from the parser's events, so that it can refuse an alias before expanding it."""
 
-
-def _lines_of(error: yaml.YAMLError | None) -> list[int]:
-    """Where the parser stopped, then where the unclosed bracket or quote began."""
-    if not isinstance(error, yaml.MarkedYAMLError):
-        return []
-    marks = [error.problem_mark, None if "block" in (error.context or "") else error.context_mark]
-    return [mark.line for mark in marks if mark]
-
-
-def _repair(
-    lines: list[str], fault: int, is_strict: Callable[[str], bool], repaired: dict[int, list[str]]
-) -> bool:
-    """Quotes the innermost entry around a faulty line, if that entry can only be prose."""
-    owners = list(_owners(lines, fault))
-    for index, entry in owners:
-        lead, key, value = entry[1], entry[2], entry[3] or ""
-        if index in repaired or not (key in _PROSE_KEYS or not is_strict(owners[-1][1][2])):
-            continue
-        end = index + 1
-        while end < len(lines) and (not lines[end] or _indent(lines[end]) > len(lead)):
-            end += 1
-        # A setting that was indented by mistake must not vanish into the text above it.
-        entries = filter(None, map(_ENTRY.fullmatch, lines[index:end]))
-        if any(is_strict(each[2]) and each[2] not in _PROSE_KEYS for each in entries):
-            return False
-        whole = " ".join(filter(None, [value, *map(str.strip, lines[index + 1 : end])]))
-        if len(whole) > 1 and whole[0] == whole[-1] and whole[0] in "'\"":
-            whole = whole[1:-1]
-        quoted = f"{lead}{key}: {json.dumps(whole, ensure_ascii=False)}"
-        for inner in range(index, end):
-            repaired.pop(inner, None)
-        repaired[index] = [quoted] + [""] * (end - index - 1)
-        return True
-    return False
-
-
-def _owners(lines: list[str], fault: int) -> Iterator[tuple[int, re.Match[str]]]:
-    """The `key:` lines that enclose a line, innermost first."""
-    depth = len(lines[fault]) + 1 if fault < len(lines) else 0
-    for index in range(min(fault, len(lines) - 1), -1, -1):
-        entry = _ENTRY.fullmatch(lines[index])
-        if entry and len(entry[1]) < depth:
-            depth = len(entry[1])
-            yield index, entry
-        elif index == fault:
-            depth = _indent(lines[index])
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip(" "))
-
-
-class _Builder:
-    """Works on the event stream, so that a bomb is refused before it is expanded."""
-
-    def __init__(self, text: str, start: Place) -> None:
-        if len(text) > MAX_YAML:
-            raise _Refused(start, f"The YAML is over {MAX_YAML} characters. Shorten it.")
-        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+    def __init__(self, text: str, start: Place, max_size: int) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, _PARSER)
         self._start = start
-        self._anchors: dict[str, tuple[Node, int]] = {}
+        self._max_size = max_size
         self._size = 0
+        """The characters so far, with aliases expanded."""
+        self._anchors: dict[str, tuple[Node, int]] = {}
+        """The node that each anchor names, and its size."""
 
-    def root(self) -> Node:
-        documents = [
-            self._node(next(self._events), 0)
-            for event in self._events
-            if isinstance(event, yaml.DocumentStartEvent)
-        ]
-        root, *more = [each for each in documents if each.value] or [Node({}, self._start)]
-        if more:
-            raise _Refused(more[0].at, "A second YAML document starts here. Remove the '---'.")
-        if not isinstance(root.value, dict):
-            raise _Refused(root.at, "Expected lines of the form 'key: value'.")
-        return root
+    def documents(self) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                yield self._node(next(self._events), 0)
 
     def _node(self, event: Any, depth: int) -> Node:
         at = Place(self._start.file, self._start.line + event.start_mark.line)
-        before = self._size
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise _Refused(at, f"{quote(f'*{event.anchor}')} names no anchor. Quote it.")
-            node, size = self._anchors[event.anchor]
-            self._grow(size, depth, at)
-            self._grow(0, depth + _height(node), at)
-            return node
-        self._grow(len(getattr(event, "value", "")) or 1, depth, at)
+            return self._alias(event, depth, at)
+        size_before = self._size
+        self._grow(len(getattr(event, "value", "")) or 1, at)
+        _check_depth(depth, at)
         if isinstance(event, yaml.ScalarEvent):
             is_null = not event.style and event.value in ("", "~", "null")
-            node = Node(None if is_null else event.value, at, bool(event.style))
+            node = Node(None if is_null else event.value, at, bool(event.style), event.tag)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Node(self._children(depth + 1), at, tag=event.tag)
         else:
-            children = []
-            while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
-                children.append(self._node(child, depth + 1))
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = Node(children if is_list else _mapping(children), at)
+            children = self._children(depth + 1)
+            keys, values = children[::2], children[1::2]
+            is_complex = any(isinstance(key.value, dict | list) for key in keys)
+            node = Node(_entries(keys, values), at, tag=event.tag, has_complex_key=is_complex)
         if event.anchor:
-            self._anchors[event.anchor] = node, self._size - before
+            self._anchors[event.anchor] = node, self._size - size_before
         return node
 
-    def _grow(self, size: int, depth: int, at: Place) -> None:
+    def _children(self, depth: int) -> list[Node]:
+        children = []
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                break
+            children.append(self._node(event, depth))
+        return children
+
+    def _alias(self, event: yaml.AliasEvent, depth: int, at: Place) -> Node:
+        if event.anchor not in self._anchors:
+            raise TextError(at, f"{quote(f'*{event.anchor}')} names no anchor. Quote it.")
+        node, size = self._anchors[event.anchor]
+        self._grow(size, at)  # First, since measuring the height walks the expanded node.
+        _check_depth(depth + _height(node), at)
+        return node
+
+    def _grow(self, size: int, at: Place) -> None:
         self._size += size
-        if self._size > MAX_YAML:
-            raise _Refused(at, f"Aliases expand the YAML past {MAX_YAML} characters. Use fewer.")
-        if depth > MAX_DEPTH:
-            raise _Refused(at, f"The YAML is nested over {MAX_DEPTH} levels deep. Flatten it.")
+        if self._size > self._max_size:
+            message = f"Aliases expand the YAML past {self._max_size} characters. Use fewer."
+            raise TextError(at, message)
+
+
+def _check_depth(depth: int, at: Place) -> None:
+    if depth > MAX_DEPTH:
+        raise TextError(at, f"The YAML is nested over {MAX_DEPTH} levels deep. Flatten it.")
 
 
 def _height(node: Node) -> int:
-    return max((1 + _height(each) for each in node.items or node.entries.values()), default=0)
+    children = [*node.items, *node.entries.values()]
+    return max((1 + _height(child) for child in children), default=0)
 
 
-def _mapping(children: list[Node]) -> dict[str, Node]:
+def _entries(keys: list[Node], values: list[Node]) -> dict[str, Node]:
+    """Pairs keys with values, refuses a repeated key, and applies the merge key `<<`."""
     entries: dict[str, Node] = {}
-    for key, value in zip(children[::2], children[1::2], strict=True):
+    for key, value in zip(keys, values, strict=True):
         if key.text in entries:
             lines = f"lines {entries[key.text].at.line} and {key.at.line}"
-            raise _Refused(key.at, f"The key {quote(key.text)} is on {lines}. Keep one.")
-        entries[key.text] = Node(value.value, key.at, value.quoted)
+            raise TextError(key.at, f"The key {quote(key.text)} is on {lines}. Keep one.")
+        entries[key.text] = replace(value, at=key.at)
     if merged := entries.pop("<<", None):
         for base in merged.items or [merged]:
             entries = base.entries | entries

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from pydantic.alias_generators import to_snake
 
-from skill_operator.contract import layout, yaml_tree
+from skill_operator.contract import layout
 from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
+from skill_operator.contract.text import TextError, decode
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.configure import SETTING_KEYS
-from skill_operator.loader.formats import manifest, markdown
+from skill_operator.loader.formats import lenient_yaml, manifest, markdown
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
@@ -58,7 +59,7 @@ def read(files: Files, report: Report) -> Documents | None:
         if path in documents:
             sources.document = markdown.parse(text, path, report)
             text, start = sources.document.front_matter, sources.document.front_matter_at
-        root = None if text is None else yaml_tree.parse(text, start, _is_strict, report)
+        root = None if text is None else lenient_yaml.parse(text, start, _is_strict, report)
         if root is None:
             sources.complete = False
         else:
@@ -76,10 +77,9 @@ def read_text(path: str, data: bytes, report: Report) -> str | None:
         report.error(Place(path), "limit", message)
         return None
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        at = Place(path, data.count(b"\n", 0, error.start) + 1)
-        report.error(at, "encoding", "The file is not UTF-8. Save it as UTF-8.")
+        text = decode(data, path)
+    except TextError as error:
+        report.error(error.at, "encoding", error.message)
         return None
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     if len(lines) > MAX_LINES:

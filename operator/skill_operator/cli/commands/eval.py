@@ -59,29 +59,30 @@ def eval(
 
 
 def _cases(file: Path) -> list[Case]:
-    import yaml
-
     from skill_operator.catalog.search.ranking import MAX_QUERY
+    from skill_operator.contract import yaml_tree
+    from skill_operator.contract.text import TextError
 
     try:
-        # This loader keeps `no` and `1.10` as the text that they are.
-        with file.open("rb") as stream:
-            entries = yaml.load(stream, yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
+        documents = yaml_tree.read_file(file)
+    except OSError as error:
         fail(f"cannot read {file}: {error}", MISUSED)
-    if not entries or not isinstance(entries, list):
+    except TextError as error:
+        fail(f"cannot read {error}", MISUSED)
+    if len(documents) != 1 or not documents[0].items:
         fail(f"{file} must be a list of {{request: TEXT, skills: [NAME, ...]}}", MISUSED)
     cases = []
-    for number, entry in enumerate(entries, 1):
-        match entry:
+    for number, entry in enumerate(documents[0].items, 1):
+        where = f"{file}, line {entry.at.line}"
+        match entry.as_written():
             case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_QUERY:
-                fail(f"{file}: request {number} must have 1 to {MAX_QUERY} characters", MISUSED)
+                fail(f"{where}: request {number} must have 1 to {MAX_QUERY} characters", MISUSED)
             case {"request": str(request), "skills": str(name)} if name:
                 cases.append((request, [name]))
             case {"request": str(request), "skills": [_, *_] as names}:
                 cases.append((request, [str(name) for name in names]))
             case _:
-                fail(f"{file}: entry {number} needs a `request` and its `skills`", MISUSED)
+                fail(f"{where}: entry {number} needs a `request` and its `skills`", MISUSED)
     return cases
 
 

@@ -1,15 +1,13 @@
 """Makes a Skill for each labelled ConfigMap. It never writes to a ConfigMap or a user's Skill."""
 
 import asyncio
-import json
 import time
 from dataclasses import dataclass
 
-import yaml
-
 from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.contract.limits import MAX_DEPTH
+from skill_operator.contract import yaml_tree
+from skill_operator.contract.diagnostics import Place
 from skill_operator.controller.cache import Cache, referenced_config_map
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
@@ -31,20 +29,9 @@ class Claim:
 def read_mapping(config_map: Object, name: str) -> Object:
     """An annotation that holds a YAML or JSON mapping. Raises ValueError."""
     text = annotation(config_map, name) or "{}"
-    try:
-        depth = 0
-        for event in yaml.parse(text, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-                raise ValueError(f"it may hold no aliases, and nest {MAX_DEPTH} deep")
-        value = json.loads(json.dumps(yaml.load(text, yaml.CSafeLoader), default=str))
-        if not isinstance(value, dict):
-            raise ValueError("expected a mapping")
-    except (yaml.YAMLError, ValueError, TypeError) as error:
-        where = f"the annotation {name} of ConfigMap {config_map['metadata']['name']}"
-        raise ValueError(f"{where}: {error}") from None
-    return value
+    start = Place(f"the annotation {name} of ConfigMap {config_map['metadata']['name']}")
+    mapping: Object = yaml_tree.read_mapping(text, start).as_json()
+    return mapping
 
 
 class SkillGenerator:

@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.cli.output import MISUSED, fail
+from skill_operator.contract import yaml_tree
 from skill_operator.contract.diagnostics import Report
+from skill_operator.contract.text import TextError
+from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.load import Draft, Review
 from skill_operator.policy.grants import ceiling_for, missing_grants
 
@@ -45,20 +47,29 @@ def policy_review(files: list[Path], namespaces: list[str], operator_namespace: 
 
 
 def _policies(file: Path) -> list[SkillPolicySpec]:
-    """Other kinds are passed over, so that the output of Helm or kubectl can be given whole."""
+    """Reads a file's SkillPolicies. It skips other kinds, so Helm's output can be given whole."""
     try:
-        documents = [
-            each for each in yaml.safe_load_all(file.read_bytes()) if isinstance(each, dict)
-        ]
-        objects = [item for each in documents for item in each.get("items") or [each]]
         policies = [
-            SkillPolicySpec.model_validate(each.get("spec"))
-            for each in objects
-            if isinstance(each, dict) and each.get("kind") == "SkillPolicy"
+            _policy(each.child("spec"))
+            for document in yaml_tree.read_file(file)
+            for each in document.child("items").items or [document]
+            if each.child("kind").text == "SkillPolicy"
         ]
-    except ValidationError as error:
-        faults = (".".join(map(str, ("spec", *e["loc"]))) + f": {e['msg']}" for e in error.errors())
-        fail(f"{file} has an invalid SkillPolicy: {'; '.join(faults)}", MISUSED)
-    except (OSError, yaml.YAMLError) as error:
+    except OSError as error:
         fail(f"cannot read {file}: {error}", MISUSED)
-    return policies or fail(f"{file} holds no object of kind SkillPolicy", MISUSED)
+    except TextError as error:
+        fail(f"cannot read {error}", MISUSED)
+    if not policies:
+        fail(f"{file} holds no object of kind SkillPolicy", MISUSED)
+    return policies
+
+
+def _policy(spec: Node) -> SkillPolicySpec:
+    try:
+        return SkillPolicySpec.model_validate(spec.as_json())
+    except ValidationError as failure:
+        faults = []
+        for error in failure.errors():
+            field = ".".join(map(str, ("spec", *error["loc"])))
+            faults.append(f"{field}: {error['msg']} (line {spec.find(error['loc']).at.line})")
+        fail(f"{spec.at.file} has an invalid SkillPolicy: {'; '.join(faults)}", MISUSED)
