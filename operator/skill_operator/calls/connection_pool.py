@@ -28,7 +28,7 @@ class LineReader:
         self._on_line, self._longest, self._claim = on_line, longest, claim
         self._pieces: list[bytes] = []
         self._length, self._dropping = 0, False
-        self.crowded_out = False
+        self.found_no_room = False
         """The last line that was dropped found no room."""
 
     def feed(self, chunk: bytes) -> None:
@@ -45,13 +45,13 @@ class LineReader:
     def _add(self, piece: bytes) -> None:
         self._length += len(piece)
         if self._length > self._longest:
-            self._drop(crowded_out=False)
+            self._drop(found_no_room=False)
         elif not self._dropping:
             self._pieces.append(piece)
 
-    def _drop(self, *, crowded_out: bool) -> None:
+    def _drop(self, *, found_no_room: bool) -> None:
         self._pieces.clear()
-        self._dropping, self.crowded_out = True, crowded_out
+        self._dropping, self.found_no_room = True, found_no_room
 
     def wanted(self, body_length: int) -> int:
         """The size that the claim must have before reading goes on, or 0 if it has enough."""
@@ -63,7 +63,7 @@ class LineReader:
 
     async def make_room(self, size: int) -> None:
         if not await self._claim.wait(size, _PAUSE_SECONDS):
-            self._drop(crowded_out=True)
+            self._drop(found_no_room=True)
 
 
 class Unreachable(Exception):

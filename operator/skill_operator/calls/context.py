@@ -14,7 +14,7 @@ from skill_operator.calls.budget import Claim
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.runner_client import Progress
 from skill_operator.calls.stages.authorise import Caller
-from skill_operator.contract import exact_json
+from skill_operator.calls.validation import parsed
 
 _REQUEST_ID = re.compile(r"[-\w.:]{1,128}", re.ASCII)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
@@ -23,13 +23,6 @@ _TRACESTATE = re.compile(r"[ -~]{1,512}")
 
 def hung_up() -> Failure:
     return Failure(ErrorKind.CANCELLED, "the caller hung up")
-
-
-def parsed(input: object) -> object:
-    try:
-        return exact_json.loads(input.json) if isinstance(input, exact_json.Text) else input
-    except ValueError as error:
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
 
 
 @dataclass

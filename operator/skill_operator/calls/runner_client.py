@@ -1,5 +1,10 @@
-"""Speaks to runners. It tells a call that never started from one whose result is lost."""
+"""Sends calls and commands to runners. The gateway, both drivers and the CLI all use this client.
 
+It tells a request that never started (`NotStarted`) from one whose result is `lost`, because only
+the first is safe to send again.
+"""
+
+import base64
 import contextlib
 import hashlib
 import json
@@ -8,9 +13,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from skill_operator.api.revision import Revision
+from skill_operator.api.run import MAX_PRINTED
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.base.signing import sign
+from skill_operator.calls import runner_replies
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.connection_pool import (
     LONGEST_LINE,
@@ -18,20 +25,23 @@ from skill_operator.calls.connection_pool import (
     LineReader,
     Unreachable,
 )
-from skill_operator.contract.exact_json import Text
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.calls.routes import Target
+from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
+from skill_operator.calls.validation import ValidInput, validate
+from skill_operator.runs.output import fitted
+from skill_operator.runs.status import too_large
 
-_OUTPUT, _ERROR = b'{"output":', b'{"error":'
-ENVELOPE = 64
-"""Bytes of a last line that are not its output."""
+_COMMAND_SECONDS = 5
+_PREPARE_SECONDS = 150
+"""The time limit of a command that waits until the runner has imported the skill's libraries."""
 
 Progress = Callable[[str, Any], object]
-"""Takes an event's name and data."""
+"""Receives the name and the data of each progress event."""
 
 
-def token_hash(key: bytes, revision: Revision) -> str:
-    """All that a pod holds, so that no skill can learn the token."""
-    return hashlib.sha256(sign(key, revision.uid).encode()).hexdigest()
+def token_hash(signing_key: bytes, revision: Revision) -> str:
+    """Hashes a revision's token. A pod holds only this hash, so no skill can learn the token."""
+    return hashlib.sha256(sign(signing_key, revision.uid).encode()).hexdigest()
 
 
 class NotStarted(Exception):
@@ -39,73 +49,21 @@ class NotStarted(Exception):
 
     def __init__(self, *, absent: bool) -> None:
         self.absent = absent
-        """Nothing listens there."""
+        """True if nothing listens at the runner's address."""
 
 
 @dataclass(frozen=True)
 class Runner:
-    """One pod, or one local process."""
+    """The runner in one pod, or in one local process."""
 
     id: str
-    """Changes when it restarts."""
+    """Identifies the process, so it changes when the runner restarts."""
     revision: Revision
     address: str
     ready: bool
-    """Its process runs. It may not listen yet: a readiness probe would say so only later."""
+    """True once its process runs. It may not listen yet: a readiness probe would say so later."""
     due: bool = False
-    """It is a Job's, and its one call is to run now."""
-
-
-def read_reply(line: bytes, revision: Revision, checker: Checker) -> Reply:
-    """Splits a runner's last line, and checks the output against the contract."""
-    if not line.startswith(_OUTPUT):
-        fields = json.loads(line)
-        failure = _failure(fields["error"], revision)
-        return Reply(fields.get("seconds", 0), failure=failure, logs=fields.get("logs", ""))
-    # Only the logs follow the seconds, and a quote inside a string is always escaped.
-    end = line.rindex(b',"seconds":')
-    text, fields = _one_line(line[len(_OUTPUT) : end]), json.loads(b"{" + line[end + 1 :])
-    seconds, logs = fields["seconds"], fields.get("logs", "")
-    try:
-        checker.output_text(text)
-    except Mismatch as mismatch:
-        message = f"the output breaks the contract: {mismatch}"
-        failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)
-        return Reply(seconds, failure=failure, logs=logs)
-    return Reply(seconds, text, logs=logs)
-
-
-def _event(line: bytes, exact: bool) -> tuple[str, Any]:
-    event = json.loads(line)
-    if not exact:
-        return event["event"], event["data"]
-    return event["event"], Text(_one_line(line[line.index(b',"data":') + 8 : -1]))
-
-
-def _one_line(text: bytes) -> bytes:
-    """A carriage return is only a space in JSON, but it ends a line of server-sent events."""
-    return text.replace(b"\r", b" ")
-
-
-def _failure(error: dict[str, Any], revision: Revision) -> Failure:
-    listed = revision.contract.errors.get(error["code"])
-    hint = listed.hint or listed.meaning if listed else None
-    kind = ErrorKind.parse(error["kind"], default=ErrorKind.CRASHED)
-    if error["kind"] == "interrupted":
-        kind = ErrorKind.EVICTED
-    # The call ran, so only the skill itself may ask for a retry.
-    if kind.retryable and kind != ErrorKind.TRANSIENT:
-        kind = ErrorKind.CRASHED
-    return Failure(kind, error["message"], code=error["code"], hint=hint)
-
-
-def _dropped(lines: LineReader, limit: int) -> bytes:
-    """The last line that stands for one that was dropped."""
-    message = f"the result is over the limit of {limit / 2**20:g} MiB"
-    if lines.crowded_out:
-        message = "the call ran, but unread replies left no room in the gateway for its result"
-    error = {"kind": ErrorKind.OUTPUT_TOO_LARGE, "code": None, "message": message}
-    return json.dumps({"error": error}).encode()
+    """True for a Job's runner whose call should start."""
 
 
 class RunnerClient:
@@ -123,56 +81,102 @@ class RunnerClient:
 
     async def call(
         self,
-        revision: Revision,
+        target: Target,
         address: str,
-        body: bytes,
+        input: object,
         headers: Mapping[str, str] | None = None,
         progress: Progress | None = None,
         *,
-        limit: int = LONGEST_LINE,
+        for_run: bool = False,
+        exact_progress: bool = False,
         claim: Claim | None = None,
-        exact: bool = False,
-    ) -> bytes:
-        """Returns the runner's last line, for `read_reply`. Cancelling this kills the call.
+    ) -> Reply:
+        """Validates the input, calls the runner and reads its reply. Cancelling kills the call.
 
-        An output of more than about `limit` bytes is dropped as it arrives, and the line then
-        says `output_too_large`. So is one for which `claim` finds no room. With `exact`, an
-        event's data is passed on as `Text`.
+        The input is a value, its `Text`, or a `ValidInput`, which is not checked again. A bad
+        input or output is reported in the reply. NotStarted and Failure are raised only if the
+        runner did not take the call or did not answer it.
+
+        An output is dropped as it arrives if it is too large, or if `claim` finds no room for it.
+        With `for_run`, it must fit a run's smaller limit. With `exact_progress`, an event's data
+        is passed on as `Text`.
         """
-        last, claim = b"", claim or Claim()
+        if not isinstance(input, ValidInput):
+            try:
+                input = validate(target, input)
+            except Failure as refusal:
+                return Reply(0, failure=refusal)
+
+        last_line, claim = b"", claim or Claim()
 
         def on_line(line: bytes) -> None:
-            nonlocal last
-            if line.startswith((_OUTPUT, _ERROR)):
-                last = line
+            nonlocal last_line
+            if runner_replies.is_last_line(line):
+                last_line = line
                 return
             claim.resize(0)
             if progress:
-                progress(*_event(line, exact))
+                progress(*runner_replies.read_event(line, exact=exact_progress))
 
-        headers = {**(headers or {}), **({"X-Skill-Progress": "1"} if progress else {})}
+        headers = dict(headers or {})
+        if progress:
+            headers["X-Skill-Progress"] = "1"
+        limit = MAX_PRINTED if for_run else LONGEST_LINE
+        lines = LineReader(on_line, limit + ENVELOPE_BYTES, claim)
+        revision = target.revision
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        seconds, lines = (
-            4 * revision.longest_call + 30,
-            LineReader(on_line, limit + ENVELOPE, claim),
-        )
-        await self._exchange(revision, address, "POST /call", headers, body, seconds, lines)
-        return last or _dropped(lines, limit)
+        seconds = 4 * revision.longest_call + 30
+        await self._request(revision, address, "POST /call", headers, input.json, seconds, lines)
+
+        if not last_line:
+            return Reply(0, failure=_dropped_result(lines, limit))
+        line = fitted(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
+        if line is None:
+            return Reply(0, failure=too_large())
+        return runner_replies.read_reply(line, target)
 
     async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:
-        """Has the runner refuse the call with this `X-Skill-Call`, unless it has started."""
-        with contextlib.suppress(NotStarted, Failure):  # an older runner has no such route
-            await self._exchange(revision, address, "POST /withdraw", headers, b"", 5)
+        """Makes the runner refuse the call with this `X-Skill-Call`, unless it has started."""
+        with contextlib.suppress(NotStarted, Failure):  # An older runner has no such route.
+            await self._request(revision, address, "POST /withdraw", headers, b"", _COMMAND_SECONDS)
 
-    async def ask(self, runner: Runner, what: str, body: bytes = b"") -> dict[str, Any]:
-        """`what` is check, parse, seal, unseal or ack. The first two wait for the imports."""
-        route = "GET /check" if what == "check" else f"POST /{what}"
-        seconds = 150 if what in ("check", "parse") else 5
-        text = await self._exchange(runner.revision, runner.address, route, {}, body, seconds)
+    async def check(self, runner: Runner) -> RunnerCheck:
+        """Waits until the runner has prepared its revision, and returns what it found."""
+        answer = await self._command(runner, "GET /check", seconds=_PREPARE_SECONDS)
+        return runner_replies.read_check(answer)
+
+    async def parse(
+        self, runner: Runner, file: str, content: bytes | None = None
+    ) -> list[RunnerProblem]:
+        """Returns the syntax errors of one of the skill's files, or of `content` in its place."""
+        question = {"file": file}
+        if content is not None:
+            question["base64"] = base64.b64encode(content).decode()
+        body = json.dumps(question).encode()
+        answer = await self._command(runner, "POST /parse", body, _PREPARE_SECONDS)
+        return runner_replies.read_problems(answer)
+
+    async def seal(self, runner: Runner) -> bool:
+        """Stops the runner from starting calls. Returns True if none is running either."""
+        answer = await self._command(runner, "POST /seal")
+        return bool(answer["idle"])
+
+    async def unseal(self, runner: Runner) -> None:
+        """Lets a sealed runner start calls."""
+        await self._command(runner, "POST /unseal")
+
+    async def acknowledge(self, runner: Runner) -> None:
+        """Tells a Job's runner that its result is stored, so that it may exit."""
+        await self._command(runner, "POST /ack")
+
+    async def _command(
+        self, runner: Runner, route: str, body: bytes = b"", seconds: float = _COMMAND_SECONDS
+    ) -> dict[str, Any]:
+        text = await self._request(runner.revision, runner.address, route, {}, body, seconds)
         answer: dict[str, Any] = json.loads(text)
         return answer
 
-    async def _exchange(
+    async def _request(
         self,
         revision: Revision,
         address: str,
@@ -182,10 +186,13 @@ class RunnerClient:
         seconds: float,
         lines: LineReader | None = None,
     ) -> bytes:
-        """Header values must be printable ASCII, as those of `Call.context` are."""
+        """Sends a request with each signing key in turn, until the runner accepts one.
+
+        The headers are not escaped, so their values must be printable ASCII.
+        """
         fields = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        for key in self.signing_keys:
-            token = f"Authorization: Bearer {sign(key, revision.uid)}"
+        for signing_key in self.signing_keys:
+            token = f"Authorization: Bearer {sign(signing_key, revision.uid)}"
             head = f"{route} HTTP/1.1\r\n{token}\r\n{fields}Content-Length: {len(body)}\r\n\r\n"
             try:
                 status, answer = await self._connections.exchange(
@@ -195,17 +202,21 @@ class RunnerClient:
                 absent = isinstance(error.__cause__, ConnectionRefusedError)
                 raise NotStarted(absent=absent) from error
             except ConnectionError as error:
-                raise Failure(
-                    ErrorKind.LOST, "the skill's runner went away before it answered"
-                ) from error
+                message = "the skill's runner went away before it answered"
+                raise Failure(ErrorKind.LOST, message) from error
             if status != 401:
                 break
         if status in (401, 503):
             # A runner that refuses our keys may hold a lost one, and still be running calls.
             raise NotStarted(absent=False)
         if status != 200:
-            raise Failure(
-                ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST,
-                f"the runner answered {status}",
-            )
+            kind = ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST
+            raise Failure(kind, f"the runner answered {status}")
         return answer
+
+
+def _dropped_result(lines: LineReader, limit: int) -> Failure:
+    message = f"the result is over the limit of {limit / 2**20:g} MiB"
+    if lines.found_no_room:
+        message = "the call ran, but unread replies left no room in the gateway for its result"
+    return Failure(ErrorKind.OUTPUT_TOO_LARGE, message)

@@ -1,58 +1,26 @@
-"""Checks a revision on one of its own runners, before it takes calls. Both drivers use this."""
+"""Checks a new revision on one of its own runners, before the revision takes calls."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, read_reply
-from skill_operator.contract import exact_json
+from skill_operator.calls.routes import Target
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
+from skill_operator.calls.runner_replies import RunnerProblem
 from skill_operator.contract.definition import Example
-from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.driver.syntax import ReadFiles, new_syntax_errors
 from skill_operator.rollout.model import Verdict
 from skill_operator.rollout.status import runs_examples
 
 log = logging.getLogger(__name__)
 
-
-def example_problem(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
-    """Why the example failed, if it did. Without `quote`, nothing that the skill said is told."""
-    failure = reply.failure
-    if not failure:
-        return example.error and f"the example must fail with {example.error}, but it succeeded"
-    if example.error and (failure.code == example.error or failure.kind == ErrorKind.INVALID_INPUT):
-        return None
-    expected = f"must fail with {example.error}, but" if example.error else "must succeed, but"
-    said = f" ({failure.code}): {failure.message}" if quote else "; `skillctl test` shows why"
-    return f"the example {expected} gave {failure.kind}{said}"
-
-
-async def run_example(
-    runner_client: RunnerClient, runner: Runner, checker: Checker, example: Example
-) -> Reply:
-    try:
-        body = exact_json.dumps(checker.input(example.input), spaced=True)
-    except Mismatch as mismatch:
-        return Reply(0, failure=Failure(ErrorKind.INVALID_INPUT, str(mismatch)))
-    while True:
-        try:
-            line = await runner_client.call(runner.revision, runner.address, body)
-        except NotStarted:
-            await asyncio.sleep(0.02)
-        else:
-            return read_reply(line, runner.revision, checker)
-
-
-def problems(runner: Runner, found: dict[str, Any]) -> list[str]:
-    """What a runner's answer to `check` holds against its revision."""
-    document = runner.revision.contract.document
-    return [
-        f"{fault['file'] or document}:{fault['line'] or 1}: {fault['message']}"
-        for fault in found["problems"]
-    ]
+_NOT_STARTED_SECONDS = 0.02
+"""The pause before another try, when a runner does not listen yet or is still sealed."""
+_RETRY_SECONDS = 2
+_MAX_LOSSES = 2
+"""A revision fails its check once its runner has gone away this many times."""
 
 
 async def verify(
@@ -61,83 +29,121 @@ async def verify(
     read_files: ReadFiles,
     stable: str | None,
     *,
-    proven: bool,
+    was_stable: bool,
 ) -> Verdict:
-    """A revision that was stable before needs only to start."""
-    found = await runner_client.ask(runner, "check")
-    faults = problems(runner, found)
-    # A runner of the first release cannot parse a file on request.
-    if stable and found.get("parses") and not proven and not faults:
+    """Checks that the revision starts, that its changed scripts parse and that its examples pass.
+
+    A revision that was stable before needs only to start.
+    """
+    check = await runner_client.check(runner)
+    problem = describe_problems(runner, check.problems)
+    if problem or was_stable:
+        return Verdict(problem, check.unenforced)
+    if stable and check.can_parse:
         errors = await new_syntax_errors(runner_client, runner, read_files, stable)
-        faults = problems(runner, {"problems": errors})
-    if runs_examples(runner.revision) and not proven and not faults:
-        checker = Checker(runner.revision.contract)
-        for example in runner.revision.contract.examples:
-            reply = await run_example(runner_client, runner, checker, example)
-            # The verdict goes into an Event, and this skill may have seen Secrets or real data.
-            if fault := example_problem(
-                example, reply, quote=not runner.revision.settings.has_effects
-            ):
-                faults.append(f"{example.file}:{example.line}: {fault}")
-                break
-    return Verdict("\n".join(faults) or None, found["unenforced"])
+        problem = describe_problems(runner, errors)
+    if not problem and runs_examples(runner.revision):
+        problem = await _first_failed_example(runner_client, runner)
+    return Verdict(problem, check.unenforced)
+
+
+def describe_problems(runner: Runner, problems: list[RunnerProblem]) -> str | None:
+    """Returns a line of the form `file:line: message` for each problem, or None for no problem."""
+    if not problems:
+        return None
+    document = runner.revision.contract.document
+    return "\n".join(f"{p.file or document}:{p.line or 1}: {p.message}" for p in problems)
+
+
+def example_problem(example: Example, reply: Reply, *, quote: bool = True) -> str | None:
+    """Says why an example failed, or returns None. Only with `quote` is the skill's text shown."""
+    failure = reply.failure
+    if not failure:
+        if example.error:
+            return f"the example must fail with {example.error}, but it succeeded"
+        return None
+    if example.error and (failure.code == example.error or failure.kind == ErrorKind.INVALID_INPUT):
+        return None
+    expected = f"must fail with {example.error}, but" if example.error else "must succeed, but"
+    reason = f" ({failure.code}): {failure.message}" if quote else "; `skillctl test` shows why"
+    return f"the example {expected} gave {failure.kind}{reason}"
+
+
+async def _first_failed_example(runner_client: RunnerClient, runner: Runner) -> str | None:
+    target = Target(runner.revision)
+
+    async def call_when_ready(input: object) -> Reply:
+        while True:
+            try:
+                return await runner_client.call(target, runner.address, input)
+            except NotStarted:
+                await asyncio.sleep(_NOT_STARTED_SECONDS)
+
+    # The verdict goes into an Event, and a skill with effects may have seen Secrets or real data.
+    quote = not runner.revision.settings.has_effects
+    for example in runner.revision.contract.examples:
+        reply = await call_when_ready(example.input)
+        if problem := example_problem(example, reply, quote=quote):
+            return f"{example.file}:{example.line}: {problem}"
+    return None
 
 
 class BackgroundCheck:
-    """The check that one skill has under way. It never holds up the driver."""
+    """Runs one skill's current check in a task, so that the driver never waits for it."""
 
     def __init__(
-        self, runner_client: RunnerClient, done: Callable[[], object], read_files: ReadFiles
+        self, runner_client: RunnerClient, on_done: Callable[[], object], read_files: ReadFiles
     ) -> None:
-        self._runner_client, self._done, self._read_files = runner_client, done, read_files
+        self._runner_client, self._on_done, self._read_files = runner_client, on_done, read_files
         self._runner: Runner | None = None
         self._task: asyncio.Task[None] | None = None
         self._verdict: Verdict | None = None
 
     def verdict(self, revision: str) -> Verdict | None:
-        return self._verdict if self._runner and self._runner.revision.name == revision else None
+        """Returns the result of this revision's check, or None if it has none yet."""
+        if self._runner and self._runner.revision.name == revision:
+            return self._verdict
+        return None
 
     @property
-    def waiting(self) -> list[Runner]:
-        """The runner that is being checked, if one is."""
-        return [self._runner] if self._runner and not self._verdict else []
+    def runner_in_use(self) -> Runner | None:
+        """The runner on which a check is under way."""
+        return None if self._verdict else self._runner
 
-    def pursue(
-        self,
-        revision: str | None,
-        runners: list[Runner],
-        stable: str | None = None,
-        *,
-        proven: bool = False,
+    def ensure(
+        self, revision: str | None, runners: list[Runner], stable: str | None, *, was_stable: bool
     ) -> None:
         """Checks this revision as soon as it has a ready runner, and drops any other check."""
         ready = [runner for runner in runners if runner.ready and runner.revision.name == revision]
         if self._runner in ready or (revision and self.verdict(revision)):
             return
+        self.cancel()
+        if ready:
+            self._runner = ready[0]
+            self._task = asyncio.create_task(self._run(ready[0], stable, was_stable))
+
+    def cancel(self) -> None:
         if self._task:
             self._task.cancel()
         self._runner, self._task, self._verdict = None, None, None
-        if ready:
-            self._runner = runner = ready[0]
-            self._task = asyncio.create_task(self._run(runner, stable, proven))
 
-    async def _run(self, runner: Runner, stable: str | None, proven: bool) -> None:
+    async def _run(self, runner: Runner, stable: str | None, was_stable: bool) -> None:
         losses = 0
         while not self._verdict:
             try:
                 self._verdict = await verify(
-                    self._runner_client, runner, self._read_files, stable, proven=proven
+                    self._runner_client, runner, self._read_files, stable, was_stable=was_stable
                 )
             except NotStarted:
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(_NOT_STARTED_SECONDS)
             except Failure as lost:
-                # If the pod was deleted, the driver moves the check to another meanwhile.
-                await asyncio.sleep(2)
-                if (losses := losses + 1) == 2:
-                    self._verdict = Verdict(
-                        f"{runner.revision.contract.document}:1: {lost.message}"
-                    )
-            except Exception:  # such as an API server that cannot give the files just now
+                # If the pod was deleted, the driver moves the check to another during this pause.
+                await asyncio.sleep(_RETRY_SECONDS)
+                losses += 1
+                if losses == _MAX_LOSSES:
+                    document = runner.revision.contract.document
+                    self._verdict = Verdict(f"{document}:1: {lost.message}")
+            except Exception:  # The API server may be unable to give the files just now.
                 log.exception("the check of %s failed, and starts again", runner.revision.name)
-                await asyncio.sleep(2)
-        self._done()
+                await asyncio.sleep(_RETRY_SECONDS)
+        self._on_done()

@@ -1,4 +1,4 @@
-"""The right to run, for a skill with `concurrency: false`. Both drivers use this.
+"""Lets only one runner at a time start calls, for a skill with `concurrency: false`.
 
 Such runners start sealed. One is unsealed only after all others are sealed and idle, or gone, so
 nothing has to be remembered across a restart of the driver.
@@ -20,7 +20,7 @@ class ExclusiveLock:
         self._task: asyncio.Task[None] | None = None
 
     def pass_to(self, wanted: list[Runner], runners: list[Runner]) -> None:
-        """Starts one attempt to give one of `wanted` the right, and calls `wake` when it is over.
+        """Starts one attempt to give one of `wanted` the lock, and calls `wake` when it is over.
 
         It runs in the background, because a runner may take seconds to answer. Attempts never
         overlap, or two runners could be unsealed at once.
@@ -36,25 +36,26 @@ class ExclusiveLock:
         if self._task:
             self._task.cancel()
 
-    async def _attempt(self, heir: Runner, runners: list[Runner]) -> None:
-        if not await self._hand_over(heir, runners):
+    async def _attempt(self, chosen: Runner, runners: list[Runner]) -> None:
+        if not await self._hand_over(chosen, runners):
             await asyncio.sleep(_RETRY_SECONDS)
         self._wake()
 
-    async def _hand_over(self, heir: Runner, runners: list[Runner]) -> bool:
-        others = [r for r in runners if r.revision.settings.exclusive and r.id != heir.id]
-        if not all(await asyncio.gather(*map(self._quiet, others))):
+    async def _hand_over(self, chosen: Runner, runners: list[Runner]) -> bool:
+        others = [r for r in runners if r.revision.settings.exclusive and r.id != chosen.id]
+        if not all(await asyncio.gather(*map(self._seal, others))):
             return False
         try:
-            await self._runner_client.ask(heir, "unseal")
+            await self._runner_client.unseal(chosen)
         except (NotStarted, Failure):
             return False
-        self._holder = heir.id
+        self._holder = chosen.id
         return True
 
-    async def _quiet(self, runner: Runner) -> bool:
+    async def _seal(self, runner: Runner) -> bool:
+        """Seals a runner. Returns True if it is known to run no call."""
         try:
-            return bool((await self._runner_client.ask(runner, "seal"))["idle"])
+            return await self._runner_client.seal(runner)
         except NotStarted as refusal:
             return refusal.absent
         except Failure:

@@ -1,4 +1,7 @@
-"""The part of driving one skill's rollout that talks to its runners. Both drivers use this."""
+"""Does the part of one skill's rollout that talks to its runners: checks and the exclusive lock.
+
+The controller and `serve` each keep one Supervisor for each skill.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,24 +17,31 @@ class Supervisor:
     def __init__(
         self, runner_client: RunnerClient, wake: Callable[[], object], read_files: ReadFiles
     ) -> None:
-        self._check, self._lock = (
-            BackgroundCheck(runner_client, wake, read_files),
-            ExclusiveLock(runner_client, wake),
-        )
+        """`wake` is called when background work has ended, and the skill needs another step."""
+        self._check = BackgroundCheck(runner_client, wake, read_files)
+        self._lock = ExclusiveLock(runner_client, wake)
 
-    def inform(self, seen: ObservedRevision) -> ObservedRevision:
-        return replace(seen, verdict=self._check.verdict(seen.revision.name))
+    def with_verdict(self, observed: ObservedRevision) -> ObservedRevision:
+        """Adds the result of the revision's check to what the driver has observed."""
+        return replace(observed, verdict=self._check.verdict(observed.revision.name))
 
-    async def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
-        """Returns the seconds after which the skill needs another step, and waits for no runner."""
+    def act(self, state: State, actions: Actions, runners: list[Runner]) -> float | None:
+        """Starts the work that a step asks for. Returns the seconds until the next step, if any."""
         # A dormant revision belongs to a deleted Skill, so new content is a first revision.
         stable = None if state.dormant else state.stable
-        self._check.pursue(actions.verify, runners, stable, proven=actions.verify in state.history)
-        serving = [r for r in runners if r.ready and r.revision.name == state.stable]
-        due = [runner for runner in runners if runner.due]
-        self._lock.pass_to(due or self._check.waiting or serving, runners)
+        was_stable = actions.verify in state.history
+        self._check.ensure(actions.verify, runners, stable, was_stable=was_stable)
+        self._lock.pass_to(self._next_to_run(state, runners), runners)
         return 1 if actions.look_again else None
 
     def close(self) -> None:
-        self._check.pursue(None, [])
+        self._check.cancel()
         self._lock.close()
+
+    def _next_to_run(self, state: State, runners: list[Runner]) -> list[Runner]:
+        """Returns the runners that need the exclusive lock most: a Job's, a check's or stable's."""
+        if due := [runner for runner in runners if runner.due]:
+            return due
+        if self._check.runner_in_use:
+            return [self._check.runner_in_use]
+        return [r for r in runners if r.ready and r.revision.name == state.stable]

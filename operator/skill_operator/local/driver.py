@@ -136,7 +136,7 @@ class Driver:
         for name in actions.prune:
             skill.prune(name)
         runners = [runner for replicas in skill.revisions.values() for runner in replicas.runners()]
-        return await skill.supervisor.act(state, actions, runners)
+        return skill.supervisor.act(state, actions, runners)
 
     def _recalled(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
         """An unreadable record may hold stopped code, so the skill must not start afresh."""
@@ -150,10 +150,10 @@ class Driver:
         return source
 
     def _observe(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Observed:
-        inform = skill.supervisor.inform
+        with_verdict = skill.supervisor.with_verdict
         observed = Observed(
             source,
-            {name: inform(replicas.observe()) for name, replicas in skill.revisions.items()},
+            {name: with_verdict(replicas.observe()) for name, replicas in skill.revisions.items()},
             kept=skill.kept,
             command=skill.command,
             disabled=skill.state.disabled if skill.disable is None else skill.disable,

@@ -137,7 +137,7 @@ class RunnerProcess:
         runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)
         while process.returncode is None:
             with contextlib.suppress(NotStarted, Failure):
-                await self._runner_client.ask(runner, "check")
+                await self._runner_client.check(runner)
                 self.runner, self.fault = runner, None
                 self._changed()
                 return

@@ -13,37 +13,40 @@ def runner(name):
     return Runner(name, SimpleNamespace(name=name, settings=Settings(concurrency=False)), "", True)
 
 
-class SlowLink:
+class SlowRunners:
     def __init__(self):
         self.asked, self.answers = asyncio.Queue(), asyncio.Queue()
 
-    async def ask(self, runner, what):
-        self.asked.put_nowait((what, runner.id))
+    async def seal(self, runner):
+        self.asked.put_nowait(("seal", runner.id))
         return await self.answers.get()
+
+    async def unseal(self, runner):
+        self.asked.put_nowait(("unseal", runner.id))
+        await self.answers.get()
 
 
 async def test_a_step_ends_while_a_runner_has_not_answered():
-    link, woken = SlowLink(), asyncio.Queue()
-    supervisor = Supervisor(link, lambda: woken.put_nowait(True), None)
+    runners, woken = SlowRunners(), asyncio.Queue()
+    supervisor = Supervisor(runners, lambda: woken.put_nowait(True), None)
 
-    async def step(stable):
-        act = supervisor.act(State(stable=stable), Actions(), [runner("old"), runner("new")])
-        await asyncio.wait_for(act, 10)
+    def step(stable):
+        supervisor.act(State(stable=stable), Actions(), [runner("old"), runner("new")])
 
-    async def answer(expected, **fields):
-        assert await link.asked.get() == expected
-        await step("old")  # asks for the opposite, which has to wait its turn
-        link.answers.put_nowait(fields)
+    async def answer(expected, idle=None):
+        assert await runners.asked.get() == expected
+        step("old")  # asks for the opposite, which has to wait its turn
+        runners.answers.put_nowait(idle)
 
-    await step("new")
+    step("new")
     await answer(("seal", "old"), idle=False)
     await woken.get()
-    await step("new")
+    step("new")
     await answer(("seal", "old"), idle=True)
     await answer(("unseal", "new"))
     await woken.get()
-    assert link.asked.empty()
+    assert runners.asked.empty()
 
-    await step("old")
-    assert await link.asked.get() == ("seal", "new")
+    step("old")
+    assert await runners.asked.get() == ("seal", "new")
     supervisor.close()

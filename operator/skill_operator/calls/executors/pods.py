@@ -5,16 +5,14 @@ import contextlib
 import random
 from collections.abc import Awaitable, Callable, Iterator
 
-from skill_operator.api.run import MAX_PRINTED
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Budget, Claim, no_room
-from skill_operator.calls.connection_pool import LONGEST_LINE
 from skill_operator.calls.context import Call
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route
-from skill_operator.calls.runner_client import NotStarted, RunnerClient, read_reply
+from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
@@ -133,15 +131,15 @@ class PodExecutor:
 
         refused, call.on_hang_up = False, withdraw
         try:
-            line = await self._runner_client.call(
-                target.revision,
+            return await self._runner_client.call(
+                target,
                 address,
-                choice.body,
+                choice.input,
                 call.context | identity,
                 call.progress,
-                limit=MAX_PRINTED if call.background else LONGEST_LINE,
+                for_run=call.background,
                 claim=call.reply,
-                exact=not call.background,
+                exact_progress=not call.background,
             )
         except NotStarted:
             refused = not call.abandoned
@@ -152,7 +150,6 @@ class PodExecutor:
         finally:
             call.on_hang_up = None
             target.pool.release(address, refused=refused)
-        return read_reply(line, target.revision, target.checker)
 
     def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
         failure, analysis = reply.failure, route.status.analysis

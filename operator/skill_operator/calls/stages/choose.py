@@ -1,15 +1,14 @@
 """Chooses the revision that will run a call, and checks the call against that one."""
 
 import json
-import traceback
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.context import Call, parsed
+from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
+from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import Checker, Mismatch
 from skill_operator.rollout.split import hashed_key, in_canary
 
 
@@ -17,8 +16,7 @@ from skill_operator.rollout.split import hashed_key, in_canary
 class Choice:
     target: Target
     track: Track
-    body: bytes
-    """The input, with its defaults filled in."""
+    input: ValidInput
     key: int | None
     """Set if the call is evidence in the canary's analysis."""
 
@@ -55,7 +53,7 @@ def choose(route: Route, call: Call) -> Choice:
             continue
         call.target, call.track = target, track
         try:
-            body = checked_input(target, call.input)
+            body = validate(target, call.input)
         except Failure as failure:
             refusal = failure
             continue
@@ -67,23 +65,3 @@ def choose(route: Route, call: Call) -> Choice:
     raise refusal or Failure(
         ErrorKind.UNAVAILABLE, f"no revision of {name} serves: {route.trouble}"
     )
-
-
-def checked_input(target: Target, value: object) -> bytes:
-    if not target.revision.runs:
-        raise Failure(
-            ErrorKind.NOT_CALLABLE, f"{target.revision.skill} holds instructions; nothing runs"
-        )
-    return checked(target.checker, value)
-
-
-def checked(checker: Checker, value: object) -> bytes:
-    """Takes a value or its `Text`, and returns it as JSON with its defaults filled in."""
-    try:
-        return exact_json.dumps(checker.input(parsed(value)), spaced=True)
-    except (Mismatch, ValueError) as error:
-        # Its frames would keep the parsed value until the next collection of cycles.
-        traceback.clear_frames(error.__traceback__)
-        if isinstance(error, Mismatch):
-            raise Failure(ErrorKind.INVALID_INPUT, str(error), details=error.problems) from None
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None

@@ -4,21 +4,18 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from skill_operator.api.run import MAX_PRINTED, SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import (
-    ENVELOPE,
     NotStarted,
     Runner,
     RunnerClient,
-    read_reply,
 )
-from skill_operator.calls.stages.choose import checked_input
-from skill_operator.runs.output import fitted
-from skill_operator.runs.status import too_large, with_progress
+from skill_operator.calls.validation import validate
+from skill_operator.runs.status import with_progress
 
 
 class Attachment:
@@ -37,14 +34,14 @@ class Attachment:
         self.runner, self.status = runner, status
         self.uid, self.written = uid, 0.0
         self.reply: Reply | None = None
-        self._target, body = Target(runner.revision), b""
+        self._target, input = Target(runner.revision), None
         try:
-            body = checked_input(self._target, spec.value)
+            input = validate(self._target, spec.value)  # Once, since the call is asked for often.
         except Failure as failure:
             self.reply = Reply(0, failure=failure)
         headers = spec.origin.headers if spec.origin else {}
         context = Call({name.lower(): value for name, value in headers.items()}).context
-        self.task = asyncio.create_task(self._await_reply(body, context))
+        self.task = asyncio.create_task(self._await_reply(input, context))
         self.task.add_done_callback(lambda _: changed())
 
     def _progress(self, name: str, data: Any) -> None:
@@ -53,21 +50,13 @@ class Attachment:
             self.status = with_progress(self.status, name, data)
             self._changed()
 
-    async def _await_reply(self, body: bytes, context: dict[str, str]) -> None:
-        revision = self.runner.revision
+    async def _await_reply(self, input: object, context: dict[str, str]) -> None:
         while not self.reply:
             self._replayed = True
             try:
-                line = await self._runner_client.call(
-                    revision, self.runner.address, body, context, self._progress, limit=MAX_PRINTED
+                self.reply = await self._runner_client.call(
+                    self._target, self.runner.address, input, context, self._progress, for_run=True
                 )
             except (NotStarted, Failure):
                 # Only the pod's status can say that this is the end.
                 await asyncio.sleep(0.03)
-            else:
-                self.reply = self._read(line)
-
-    def _read(self, line: bytes) -> Reply:
-        if fitting := fitted(line, slack=ENVELOPE):
-            return read_reply(fitting, self.runner.revision, self._target.checker)
-        return Reply(0, failure=too_large())

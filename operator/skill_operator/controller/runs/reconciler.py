@@ -236,7 +236,7 @@ class RunReconciler:
             attached.task.cancel()
         if attached and attached.reply:
             with contextlib.suppress(NotStarted, Failure):
-                await self._runner_client.ask(attached.runner, "ack")
+                await self._runner_client.acknowledge(attached.runner)
                 self._acknowledged.add(key)
         if not run:
             self._acknowledged.discard(key)

@@ -136,7 +136,7 @@ class SkillReconciler:
         runners = [
             r for s in observed.revisions.values() for r in self.workloads.runners(s.revision)
         ]
-        delay = await self._supervisors[key].act(state, actions, runners)
+        delay = self._supervisors[key].act(state, actions, runners)
         settled = applied and synced.orphaned_for is None and not unrecorded
         return delay or (None if settled else _RECHECK_SECONDS)
 
@@ -150,11 +150,11 @@ class SkillReconciler:
         wanted = state.named | self.workloads.present(key) | self.feedback.in_use(key)
         wanted |= {source.revision or "", command.revision if command else ""}
         revisions = await self.revisions.load(skill, wanted)
-        inform, observe = self._supervisors[key].inform, self.workloads.observe
+        with_verdict, observe = self._supervisors[key].with_verdict, self.workloads.observe
         observed = Observed(
             source,
             {
-                n: inform(observe(found, routed=n in state.serving))
+                n: with_verdict(observe(found, routed=n in state.serving))
                 for n, found in revisions.items()
             },
             kept=[body["metadata"]["name"] for body in self.revisions.kept(key)],

@@ -12,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import no_room
-from skill_operator.calls.context import Call, parsed
+from skill_operator.calls.context import Call
+from skill_operator.calls.validation import parsed
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.http.front import HttpFront, address_of

@@ -9,7 +9,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
-from skill_operator.calls.stages.choose import checked
+from skill_operator.calls.validation import checked_json
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
@@ -133,7 +133,7 @@ def _arguments(tool: str, call: Call) -> dict[str, Any]:
     """Returns a tool's own arguments, and leaves in `call.input` what is for the skill."""
     if tool not in _BUILT_IN:
         return {"name": tool}
-    given: dict[str, Any] = exact_json.loads(checked(_BUILT_IN[tool], call.input))
+    given: dict[str, Any] = exact_json.loads(checked_json(_BUILT_IN[tool], call.input))
     call.input = exact_json.Text(exact_json.dumps(given.pop("input", None)))
     return given
 

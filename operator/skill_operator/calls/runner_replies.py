@@ -1,0 +1,98 @@
+"""Reads what a runner sends: a call's progress and result, and the findings of its checks.
+
+A runner answers a call with lines of JSON. Each line is a progress event but the last, which
+holds the output or the error.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.reply import Reply
+from skill_operator.calls.routes import Target
+from skill_operator.contract.exact_json import Text
+from skill_operator.contract.schema import Mismatch
+
+_OUTPUT, _ERROR, _DATA = b'{"output":', b'{"error":', b',"data":'
+ENVELOPE_BYTES = 64
+"""The most that a last line holds beside its output."""
+
+
+@dataclass(frozen=True)
+class RunnerProblem:
+    """A fault that a runner found in a revision's files. It may not know the place."""
+
+    file: str | None
+    line: int | None
+    message: str
+
+
+@dataclass(frozen=True)
+class RunnerCheck:
+    """What a runner found when it prepared its revision."""
+
+    problems: list[RunnerProblem]
+    unenforced: list[str]
+    """The limits that the sandbox cannot enforce on this machine."""
+    can_parse: bool
+    """False for a runner of the first release, which cannot parse a file on request."""
+
+
+def read_problems(answer: dict[str, Any]) -> list[RunnerProblem]:
+    return [RunnerProblem(p["file"], p["line"], p["message"]) for p in answer["problems"]]
+
+
+def read_check(answer: dict[str, Any]) -> RunnerCheck:
+    return RunnerCheck(read_problems(answer), answer["unenforced"], answer.get("parses", False))
+
+
+def is_last_line(line: bytes) -> bool:
+    return line.startswith((_OUTPUT, _ERROR))
+
+
+def read_event(line: bytes, *, exact: bool) -> tuple[str, Any]:
+    """Returns a progress event's name and data. With `exact`, the data stays `Text`."""
+    event = json.loads(line)
+    if not exact:
+        return event["event"], event["data"]
+    data = line[line.index(_DATA) + len(_DATA) : -1]
+    return event["event"], Text(_one_line(data))
+
+
+def read_reply(line: bytes, target: Target) -> Reply:
+    """Splits a call's last line, and checks the output against the revision's contract."""
+    if not line.startswith(_OUTPUT):
+        fields = json.loads(line)
+        failure = _read_failure(fields["error"], target)
+        return Reply(fields.get("seconds", 0), failure=failure, logs=fields.get("logs", ""))
+    # Only the logs follow the seconds, and a quote inside a string is always escaped.
+    end = line.rindex(b',"seconds":')
+    output = _one_line(line[len(_OUTPUT) : end])
+    fields = json.loads(b"{" + line[end + 1 :])
+    seconds, logs = fields["seconds"], fields.get("logs", "")
+    try:
+        target.checker.output_text(output)
+    except Mismatch as mismatch:
+        message = f"the output breaks the contract: {mismatch}"
+        failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)
+        return Reply(seconds, failure=failure, logs=logs)
+    return Reply(seconds, output, logs=logs)
+
+
+def _read_failure(error: dict[str, Any], target: Target) -> Failure:
+    hint = None
+    if documented := target.revision.contract.errors.get(error["code"]):
+        hint = documented.hint or documented.meaning
+    kind = ErrorKind.parse(error["kind"], default=ErrorKind.CRASHED)
+    if error["kind"] == "interrupted":
+        kind = ErrorKind.EVICTED
+    # The call ran, so only the skill itself may ask for a retry.
+    if kind.retryable and kind != ErrorKind.TRANSIENT:
+        kind = ErrorKind.CRASHED
+    return Failure(kind, error["message"], code=error["code"], hint=hint)
+
+
+def _one_line(text: bytes) -> bytes:
+    """Replaces carriage returns, which are white space in JSON but end a server-sent event."""
+    return text.replace(b"\r", b" ")
