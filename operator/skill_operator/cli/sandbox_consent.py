@@ -10,12 +10,12 @@ from skill_operator.cli.output import MISUSED, fail, note
 
 def require_sandbox(unconfined: bool) -> None:
     """Warns of each gap in the sandbox, and exits if there is none and the user has not agreed."""
-    from skill_operator.runner import sandbox
+    from skill_operator.runner.sandbox import support
 
-    for gap in sandbox.unenforced():
+    for gap in support.unenforced():
         note(f"warning: {gap}")
     consent = Path(typer.get_app_dir("skillctl"), "allow-unconfined")
-    if unconfined or sandbox.isolates_calls() or consent.exists():
+    if unconfined or support.isolates_calls() or consent.exists():
         return
     # Under an MCP client or in a pipe, stdin holds data and nobody would see a question.
     in_terminal = sys.stdin.isatty() and sys.stderr.isatty()

@@ -16,6 +16,10 @@ class Problem(Exception):
         self.message, self.file, self.line = message, file, line
 
 
+class Disconnected(Exception):
+    """The client has gone, and nobody is left to answer."""
+
+
 def too_large(what: str) -> CallError:
     return CallError("output_too_large", f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB.")
 

@@ -17,7 +17,7 @@ from .config import Config, checksum
 from .launch import process
 from .log import MUTED, log
 from .revision import PreparedRevision
-from .sandbox import isolates_calls, unenforced
+from .sandbox.support import isolates_calls, unenforced
 from .server.http_server import HttpServer
 from .server.routes import Routes
 

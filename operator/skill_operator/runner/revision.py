@@ -11,19 +11,20 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from . import inside, sandbox
-from .call.disk import DiskMonitor
-from .call.environment import Environment
-from .call.watch import Watch
-from .call.workspace import TEMP, Workspaces, remove
+from . import inside
 from .config import Config
 from .errors import CallError, Problem
 from .launch import interpreter
+from .launch.disk import DiskMonitor
+from .launch.environment import Environment
 from .launch.fork import WarmParent
+from .launch.monitor import Watch
 from .launch.process import CallProcess, spawn
 from .launch.worker import Worker
 from .log import log
-from .sandbox import grants
+from .sandbox import grants, seccomp, support
+from .sandbox.sandbox import Sandbox
+from .sandbox.workspace import TEMP, Workspaces, remove
 
 CHECK_SECONDS = 30
 MOST_WARNINGS = 10
@@ -174,7 +175,7 @@ class PreparedRevision:
                 file.chmod(0o755)  # scripts call one another, and a ConfigMap keeps no modes
 
     def _build_sandbox(self) -> None:
-        if not self._local and not sandbox.seccomp.available():
+        if not self._local and not seccomp.available():
             raise Problem("This node has no seccomp, so the skill cannot be confined.")
         readable = [Path(inside.__file__).parent, *self._find_python()]
         if self._packages:
@@ -189,10 +190,8 @@ class PreparedRevision:
         elif program:
             readable += [Path(word) for word in program if word.startswith("/")]
             readable.append(Path(program[0]).resolve().parent)
-        self._sandbox = sandbox.Sandbox(
-            self.config, self.skill, readable, self._private, self._local
-        )
-        self._unenforced = sandbox.unenforced()
+        self._sandbox = Sandbox(self.config, self.skill, readable, self._private, self._local)
+        self._unenforced = support.unenforced()
         for name in grants.exposing(self.config.writable, self._private):
             message = f"The writable path {name} holds the runner's own files and all workspaces."
             if not self._local:

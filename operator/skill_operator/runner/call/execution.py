@@ -11,11 +11,11 @@ from .. import json_text
 from ..errors import CallError, Problem, advice
 from ..inside import CALL_HEADERS, UNCAUGHT
 from ..json_text import Text
+from ..launch.monitor import Requester, Watch
 from ..launch.process import CallProcess
 from ..log import log
 from ..revision import PreparedRevision
 from . import flags, script, script_reply, stdout
-from .watch import Requester, Watch
 
 TRANSIENT = 75
 BACKOFF_SECONDS = (0.2, 0.8)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..config import Config
 from ..errors import CallError
+from ..sandbox.workspace import TEMP
 from . import flags
-from .workspace import TEMP
 
 ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
 ARGUMENTS_LIMIT = 512 << 10

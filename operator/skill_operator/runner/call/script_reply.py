@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import json_text
 from ..errors import OUTPUT_LIMIT, too_large
 from ..json_text import Text
-from .workspace import TEMP, walk
+from ..sandbox.workspace import TEMP, walk
 
 
 def write(

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..call.watch import Watch
-from ..call.workspace import Workspaces
 from ..errors import CallError, Problem
 from ..inside import NUMBER
 from ..log import log
-from ..sandbox import Sandbox, process_tree
+from ..sandbox import process_tree
+from ..sandbox.sandbox import Sandbox
+from ..sandbox.workspace import Workspaces
+from .monitor import Watch
 from .process import CallProcess
 
 IMPORT_SECONDS = 120

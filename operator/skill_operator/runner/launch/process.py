@@ -13,7 +13,9 @@ from typing import NoReturn, Self
 
 from ..errors import CallError
 from ..inside import NUMBER
-from ..sandbox import Sandbox, SharedMemory, process_tree
+from ..sandbox import process_tree
+from ..sandbox.sandbox import Sandbox
+from ..sandbox.shared_memory import SharedMemory
 
 _PR_SET_CHILD_SUBREAPER = 36
 _live: dict[int, "CallProcess"] = {}

@@ -6,12 +6,12 @@ import socket
 import threading
 from contextlib import ExitStack, suppress
 
-from ..call.watch import Requester
-from ..call.workspace import Workspaces
 from ..errors import Problem
 from ..inside import NUMBER
 from ..inside.streams import OWN_END, OWN_START
+from ..sandbox.workspace import Workspaces
 from .fork import Launch, greeted
+from .monitor import Requester
 
 _SURVIVABLE = (0, 1, 75)
 _OWN = re.compile(re.escape(OWN_START) + b"(.*?)" + re.escape(OWN_END), re.DOTALL)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from .. import json_text
+from ..errors import Disconnected
 from ..json_text import Text
 
 BODY_LIMIT = 8 << 20
@@ -18,10 +19,6 @@ HEAD_LIMIT = 32 << 10
 PATIENCE_SECONDS = 30
 HANGUP: int = getattr(select, "POLLRDHUP", select.POLLHUP)
 JSON_LINES = "application/x-ndjson"
-
-
-class Disconnected(Exception):
-    """The client has gone, and nobody is left to answer."""
 
 
 def json_line(value: object) -> bytes:

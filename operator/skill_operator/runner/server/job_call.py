@@ -5,10 +5,11 @@ import threading
 from collections.abc import Iterator
 
 from ..call.execution import Execution
-from ..call.watch import Requester
+from ..errors import Disconnected
 from ..json_text import Text
+from ..launch.monitor import Requester
 from ..revision import PreparedRevision
-from .connection import Disconnected, json_line
+from .connection import json_line
 from .slots import SlotRefused, Slots
 
 

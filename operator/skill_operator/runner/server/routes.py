@@ -5,11 +5,11 @@ import hmac
 import time
 from collections.abc import Callable
 
-from .. import syntax
 from ..call.execution import Execution
-from ..call.watch import Requester
 from ..json_text import Text
+from ..launch.monitor import Requester
 from ..revision import PreparedRevision
+from . import syntax
 from .connection import HANGUP, JSON_LINES, Connection
 from .job_call import OnlyCall
 from .slots import SlotRefused, Slots

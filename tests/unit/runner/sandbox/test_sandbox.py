@@ -6,9 +6,9 @@ import socket
 
 import pytest
 
-from skill_operator.runner import sandbox
+from skill_operator.runner.sandbox import support
 
-pytestmark = pytest.mark.skipif(bool(sandbox.unenforced()), reason="needs seccomp and Landlock")
+pytestmark = pytest.mark.skipif(bool(support.unenforced()), reason="needs seccomp and Landlock")
 
 # Reports which of the statements that it is sent were refused.
 PROBE = """

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from skill_operator.runner import sandbox
+from skill_operator.runner.sandbox import support
 
-pytestmark = pytest.mark.skipif(bool(sandbox.unenforced()), reason="needs seccomp and Landlock")
+pytestmark = pytest.mark.skipif(bool(support.unenforced()), reason="needs seccomp and Landlock")
 
 RUN = """
 import json, os, subprocess, sys, time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import Problem
-from .mask import Mask
+from ..mask import Mask
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CallError
-from ..launch.process import CallProcess
 from ..sandbox import process_tree
-from .workspace import remove
+from ..sandbox.workspace import remove
+from .process import CallProcess
 
 BLOCK = 4096  # the least that a file counts for, which also bounds the number of files
 # The next look comes before a call could use up its room at this many bytes a second.

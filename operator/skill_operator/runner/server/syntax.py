@@ -5,8 +5,8 @@ import json
 import shutil
 from pathlib import Path, PurePosixPath
 
-from .errors import Problem
-from .revision import PreparedRevision
+from ..errors import Problem
+from ..revision import PreparedRevision
 
 
 def parse(revision: PreparedRevision, body: bytes) -> dict[str, object]:

@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..errors import OUTPUT_LIMIT, CallError, too_large
-from ..launch.process import CallProcess
+from ..call import stdout
+from ..errors import OUTPUT_LIMIT, CallError, Disconnected, too_large
 from ..sandbox import process_tree
-from ..server.connection import Disconnected
-from . import stdout
+from .process import CallProcess
 
 PROCESS_LIMIT = 256
 THREAD_LIMIT = 2048

@@ -5,7 +5,7 @@ import re
 import threading
 from urllib.parse import quote, quote_plus
 
-from .. import json_text
+from . import json_text
 
 _SHORT = 8
 _VERSIONS = 4

@@ -1,0 +1,93 @@
+"""Confines the calls of one revision with Landlock and seccomp."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ..config import Config
+from . import grants, landlock, seccomp, shared_memory, syscall_handler
+from .kernel import SUPPORTED, drop_capabilities, syscall
+from .notification import PATH_MAX
+from .shared_memory import SharedMemory
+from .support import NO_NEW_PRIVILEGES, has_notifications
+
+
+def _rules(granted: dict[Path, int]) -> list[landlock.Rule]:
+    rules = []
+    for path, rights in granted.items():
+        with suppress(OSError):  # most systems lack some of them
+            rules.append(landlock.rule(path, rights))
+    return rules
+
+
+class Sandbox:
+    def __init__(
+        self, config: Config, skill: Path, needed: list[Path], private: list[Path], local: bool
+    ) -> None:
+        self._filter = b""
+        if seccomp.available():
+            by_path = grants.mentions(config, skill, shared_memory.FOLDER)
+            self._filter = seccomp.build(config.network, has_notifications(), by_path)
+        self._calls: dict[int, syscall_handler.Owned] = {}
+        self._changeable = [Path(name).resolve() for name in config.writable if config.write]
+        shared = grants.shared(config, [skill, *needed], private, local) if landlock.abi() else {}
+        self._lent_memory = [path for path in shared if path.is_relative_to(shared_memory.FOLDER)]
+        if landlock.abi() and not has_notifications():
+            shared.setdefault(shared_memory.FOLDER, grants.SHARED_MEMORY)
+        self._granted = set(shared)
+        self._rules, self._coarse = _rules(shared), _rules(grants.coarse(shared, private))
+
+    def hides(self, path: Path, workspace: Path) -> bool:
+        """Whether a call is kept from `path`. Text such as `/v1/users` is not taken for a path."""
+        top = Path(*path.parts[:2])
+        if not self._granted or top.name in ("dev", "proc") or len(str(path)) > PATH_MAX:
+            return False
+        real = Path(os.path.realpath(path))
+        reached = real.is_relative_to(workspace) or self._granted & {real, *real.parents}
+        return not reached and os.path.lexists(top)
+
+    def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
+        """Confine this process for good. Returns the descriptor to pass to `referee`, if any."""
+        if not SUPPORTED:
+            return []
+        syscall("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+        # A domain can only narrow, so the warm parent's has to cover every call's.
+        scope = (workspace.parent, None) if forks_calls else (workspace, os.getpid())
+        with self.ruleset(*scope) as rulesets:
+            for fd in rulesets:
+                syscall("landlock_restrict_self", fd, 0)
+        drop_capabilities()
+        return seccomp.install(self._filter, has_notifications()) if self._filter else []
+
+    @contextmanager
+    def ruleset(
+        self, workspace: Path, pid: int | None, narrowing: bool = False
+    ) -> Iterator[list[int]]:
+        """The Landlock ruleset of one call, in a list that is empty where there is no Landlock."""
+        if not landlock.abi():
+            yield []
+            return
+        with ExitStack() as opened:
+            rules = (self._coarse if narrowing else self._rules).copy()
+            for path, rights in ((workspace, landlock.OWN), (f"/proc/{pid or ''}", landlock.READ)):
+                rules.append(landlock.rule(path, rights))
+                opened.callback(os.close, rules[-1][0])
+            fd = landlock.ruleset(rules)
+            opened.callback(os.close, fd)
+            yield [fd]
+
+    @contextmanager
+    def owning(self, mark: int, workspace: Path) -> Iterator[SharedMemory]:
+        """Tells the referee which files are a call's own. Its shared memory ends with the block."""
+        memory = SharedMemory(mark, self._lent_memory)
+        self._calls[mark] = syscall_handler.Owned([workspace, *self._changeable], memory)
+        try:
+            yield memory
+        finally:
+            del self._calls[mark]
+            memory.close()
+
+    def referee(self, listener: int) -> None:
+        threading.Thread(target=syscall_handler.serve, args=(listener, self._calls)).start()
