@@ -19,8 +19,8 @@ PRIVATE = [
 
 
 def within(inner: Network, outer: Network) -> bool:
-    same_family = inner.version == outer.version
-    return same_family and inner.prefixlen >= outer.prefixlen and inner.network_address in outer
+    same_version = inner.version == outer.version
+    return same_version and inner.prefixlen >= outer.prefixlen and inner.network_address in outer
 
 
 def excepted(cidr: Network, private: Iterable[Network]) -> list[Network]:

@@ -15,7 +15,7 @@ def inside(path: str, folder: str) -> bool:
     return PurePosixPath(path).is_relative_to(folder)
 
 
-def _reach(permissions: Permissions) -> dict[str, bool]:
+def _usable_paths(permissions: Permissions) -> dict[str, bool]:
     """Each path that calls may use, and whether it is writable. None lies outside a volume."""
     return {
         max(path, volume.path, key=len): not volume.read_only
@@ -27,8 +27,8 @@ def _reach(permissions: Permissions) -> dict[str, bool]:
 
 def runner_config(revision: Revision, python: str) -> str:
     settings, permissions = revision.settings, revision.settings.permissions
-    reach, flags = _reach(permissions), revision.contract.flags
-    readable = [path for path, writable in reach.items() if not writable]
+    usable, flags = _usable_paths(permissions), revision.contract.flags
+    readable = [path for path, writable in usable.items() if not writable]
     secret_paths = [secret.path for secret in permissions.secrets if secret.path]
     readable += secret_paths
     if settings.has_token:
@@ -50,7 +50,7 @@ def runner_config(revision: Revision, python: str) -> str:
         write=permissions.filesystem.write,
         delete=permissions.filesystem.delete,
         readable=readable,
-        writable=[path for path, writable in reach.items() if writable],
+        writable=[path for path, writable in usable.items() if writable],
         workdir=permissions.workdir,
         env=settings.env,
         secrets={use.name: use.env for use in permissions.secrets if use.env or not use.path},

@@ -16,7 +16,7 @@ from skill_operator.policy.resources import container_resources
 DEFAULT_MAX_RESOURCES = {"cpu": "4", "memory": "4Gi", "pods": "20"}
 """As in the chart's values."""
 
-_MOST_SHOWN = 20
+_SHOWN_LIMIT = 20
 # A mount here could replace the runner, or show one call the files of another.
 _SYSTEM_PATHS = {"/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"}
 _SYSTEM_PATHS |= {"/opt/skill-operator", "/var/lib/skill", "/var/run"}
@@ -68,22 +68,24 @@ def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str
     if ceiling.reserved:
         return [f"no skill may run in the namespace {ceiling.namespace}"]
     missing = itertools.chain(
-        _names(settings, live, ceiling.policies),
-        _mounts(settings.permissions, ceiling.policies),
-        _network(settings.permissions, ceiling),
-        _resources(settings, live, ceiling),
-        _rules(
+        _missing_names(settings, live, ceiling.policies),
+        _missing_mounts(settings.permissions, ceiling.policies),
+        _missing_network(settings.permissions, ceiling),
+        _missing_resources(settings, live, ceiling),
+        _missing_rules(
             settings.permissions.kubernetes, [r for p in ceiling.policies for r in p.kubernetes]
         ),
     )
-    return list(itertools.islice(missing, _MOST_SHOWN))
+    return list(itertools.islice(missing, _SHOWN_LIMIT))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _names(settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
+def _missing_names(
+    settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]
+) -> Iterator[str]:
     limited = live.scope != "private" and any(policy.scopes is not None for policy in policies)
     secrets = [use.name for use in settings.permissions.secrets]
     for field, asked, granted in (
@@ -98,7 +100,7 @@ def _names(settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]) 
                 yield f"{field}: {name}"
 
 
-def _mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
+def _missing_mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
     grants = [grant for policy in policies for grant in policy.volumes]
     for volume in permissions.volumes:
         writes = permissions.changes(volume)
@@ -111,7 +113,7 @@ def _mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> It
             yield f"no policy can grant a mount at {path}; choose a path such as /data"
 
 
-def _network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str]:
+def _missing_network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str]:
     internet = any(policy.network.internet for policy in ceiling.policies)
     if permissions.network is True and not internet:
         yield "network.internet"
@@ -122,7 +124,7 @@ def _network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str]:
             yield f"network.peers: {peer.model_dump_json(by_alias=True, exclude_defaults=True)}"
 
 
-def _resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str]:
+def _missing_resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str]:
     asked = container_resources(settings)["limits"]
     pods = 1 if settings.exclusive else live.scaling.max
     for name, quantity in (*asked.items(), ("pods", str(pods))):
@@ -131,7 +133,7 @@ def _resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str
             yield f"maxResources: {name} {quantity}, where the most is {most}"
 
 
-def _rules(asked: list[Rule], granted: list[Rule]) -> Iterator[str]:
+def _missing_rules(asked: list[Rule], granted: list[Rule]) -> Iterator[str]:
     """As Kubernetes prevents escalation: each single right needs one rule that covers it."""
     for rule in asked:
         for group, resource, verb in itertools.product(rule.api_groups, rule.resources, rule.verbs):

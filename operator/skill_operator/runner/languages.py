@@ -7,30 +7,30 @@ a revision's image by it.
 from typing import NamedTuple
 
 
-class Language(NamedTuple):
+class FileType(NamedTuple):
     name: str
     """The usual interpreter, as messages name it."""
     commands: tuple[str, ...]
     """The commands that can run such a file. The runner takes the first that is installed."""
 
 
-_PYTHON = Language("python", ())  # a revision names its own Python
-_JAVASCRIPT = Language("node", ("node", "bun"))
-_TYPESCRIPT = Language("node", ("tsx", "bun", "deno run -A", "node --experimental-strip-types"))
+_PYTHON = FileType("python", ())  # a revision names its own Python
+_JAVASCRIPT = FileType("node", ("node", "bun"))
+_TYPESCRIPT = FileType("node", ("tsx", "bun", "deno run -A", "node --experimental-strip-types"))
 
 # Files with these suffixes count as scripts. That enters each revision's digest, so a new suffix
 # belongs in the table below, where it changes no existing revision.
 _SCRIPTS = {
     ".py": _PYTHON,
-    ".sh": Language("bash", ("bash", "sh")),
-    ".bash": Language("bash", ("bash",)),
+    ".sh": FileType("bash", ("bash", "sh")),
+    ".bash": FileType("bash", ("bash",)),
     ".js": _JAVASCRIPT,
     ".mjs": _JAVASCRIPT,
     ".cjs": _JAVASCRIPT,
     ".ts": _TYPESCRIPT,
-    ".rb": Language("ruby", ("ruby",)),
-    ".pl": Language("perl", ("perl",)),
-    ".ps1": Language("pwsh", ("pwsh",)),
+    ".rb": FileType("ruby", ("ruby",)),
+    ".pl": FileType("perl", ("perl",)),
+    ".ps1": FileType("pwsh", ("pwsh",)),
 }
 SCRIPT_SUFFIXES = tuple(_SCRIPTS)
 
@@ -39,9 +39,9 @@ BY_SUFFIX = {
     **_SCRIPTS,
     ".mts": _TYPESCRIPT,
     ".cts": _TYPESCRIPT,
-    ".zsh": Language("zsh", ("zsh",)),
-    ".php": Language("php", ("php",)),
-    ".r": Language("Rscript", ("Rscript",)),
+    ".zsh": FileType("zsh", ("zsh",)),
+    ".php": FileType("php", ("php",)),
+    ".r": FileType("Rscript", ("Rscript",)),
 }
 
 

@@ -39,10 +39,10 @@ def main() -> NoReturn:
     MUTED.update(options.mute)
 
     config, bundle = _read_revision(options.revision, options.checksum)
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    address_family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     listener = socket.create_server(
         (options.host, options.port),
-        family=family,
+        family=address_family,
         backlog=1024,
         dualstack_ipv6=options.host == "::",
     )
@@ -55,7 +55,7 @@ def main() -> NoReturn:
     threading.Thread(target=revision.prepare, args=(bundle,)).start()
     threading.Thread(target=HttpServer(listener, routes.answer).serve_forever).start()
     if options.local:
-        threading.Thread(target=_follow_stdin, args=(revision,)).start()
+        threading.Thread(target=_exit_when_stdin_closes, args=(revision,)).start()
 
     def drain() -> None:
         log("draining")
@@ -104,7 +104,7 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _follow_stdin(revision: PreparedRevision) -> None:
+def _exit_when_stdin_closes(revision: PreparedRevision) -> None:
     while os.read(0, 4096):
         pass
     _exit(revision)

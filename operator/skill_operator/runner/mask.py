@@ -24,10 +24,10 @@ class Mask:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._versions: dict[str, dict[str, set[str]]] = {}
-        self._spellings: list[str] = []
+        self._encodings: list[str] = []
 
     def __bool__(self) -> bool:
-        return bool(self._spellings)
+        return bool(self._encodings)
 
     def learn(self, source: str, content: bytes, *, in_parts: bool = False) -> None:
         """With `in_parts` it also hides each line and field, as a skill parses a file."""
@@ -37,19 +37,19 @@ class Mask:
             if value in versions:
                 versions[value] = versions.pop(value)
                 return
-            versions[value] = _spellings(content) | (_parts(value) if in_parts else set())
+            versions[value] = _encodings(content) | (_parts(value) if in_parts else set())
             if len(versions) > _VERSIONS:
                 del versions[next(iter(versions))]
             known = {s for each in self._versions.values() for v in each.values() for s in v}
-            self._spellings = sorted(known, key=len, reverse=True)
+            self._encodings = sorted(known, key=len, reverse=True)
 
     def text(self, text: str) -> str:
-        for spelling in self._spellings:
-            if len(spelling) >= _SHORT:
-                text = text.replace(spelling, "***")
-            elif spelling in text:
+        for encoded in self._encodings:
+            if len(encoded) >= _SHORT:
+                text = text.replace(encoded, "***")
+            elif encoded in text:
                 # A Secret also holds values such as `1` and `us`, which are part of many words.
-                text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
+                text = re.sub(rf"(?<!\w){re.escape(encoded)}(?!\w)", "***", text)
         return text
 
     def json(self, text: bytes) -> bytes:
@@ -63,7 +63,7 @@ class Mask:
         return _STRING.sub(hide, text)
 
 
-def _spellings(content: bytes) -> set[str]:
+def _encodings(content: bytes) -> set[str]:
     """The ways in which a program commonly prints a value."""
     if not (bare := content.strip()):
         return set()
@@ -77,4 +77,4 @@ def _parts(value: str) -> set[str]:
     parts = [line.strip() for line in value.splitlines()]
     parts += [part for field in _FIELDS for part, is_key in field.findall(value) if not is_key]
     parts += [line for part in parts for line in part.split("\\n")]  # a PEM key inside JSON
-    return {each for part in parts if len(part) >= _SHORT for each in _spellings(part.encode())}
+    return {each for part in parts if len(part) >= _SHORT for each in _encodings(part.encode())}

@@ -18,7 +18,7 @@ from .launch import interpreter
 from .launch.disk import DiskMonitor
 from .launch.environment import Environment
 from .launch.fork import WarmParent
-from .launch.monitor import Watch
+from .launch.monitor import ProcessMonitor
 from .launch.process import CallProcess, spawn
 from .launch.worker import Worker
 from .log import log
@@ -27,7 +27,7 @@ from .sandbox.sandbox import Sandbox
 from .sandbox.workspace import TEMP, Workspaces, remove
 
 CHECK_SECONDS = 30
-MOST_WARNINGS = 10
+WARNING_LIMIT = 10
 _WHERE_IS_PYTHON = (
     "import json, sys; print(json.dumps([sys.executable, sys.base_prefix, sys.path]))"
 )
@@ -118,7 +118,7 @@ class PreparedRevision:
         return [
             f"The path {path} is outside the sandbox, so the script could not read or write it. "
             f"Send the files in `files`, or {remedy}."
-            for path in islice(hidden, MOST_WARNINGS)
+            for path in islice(hidden, WARNING_LIMIT)
         ]
 
     def check_syntax(self, folder: Path, name: str, workspace: Path) -> Problem | None:
@@ -129,7 +129,7 @@ class PreparedRevision:
         if check := interpreter.syntax_check(words, folder / name):
             own = self.environment.own(workspace, {})
             with suppress(CallError), self._spawn(check, workspace, {}, own) as process:
-                watch = Watch(process, CHECK_SECONDS, self.config.memory_bytes)
+                watch = ProcessMonitor(process, CHECK_SECONDS, self.config.memory_bytes)
                 if watch.until_exit(b""):
                     return interpreter.syntax_problem(name, watch.stderr.decode(errors="replace"))
         return None
@@ -183,7 +183,7 @@ class PreparedRevision:
             self.environment.prepend("PATH", self._packages / "bin")
         # On a user's machine, a skill's own PATH or arguments must not open a folder to it.
         path = self.environment.inherited["PATH"] if self._local else self.environment.path
-        readable += grants.programs(path)
+        readable += grants.for_programs(path)
         program = self.config.entrypoint and self._image_program(self.config.entrypoint)
         if program and self._local:
             readable.append(Path(program[0]))
@@ -192,7 +192,7 @@ class PreparedRevision:
             readable.append(Path(program[0]).resolve().parent)
         self._sandbox = Sandbox(self.config, self.skill, readable, self._private, self._local)
         self._unenforced = support.unenforced()
-        for name in grants.exposing(self.config.writable, self._private):
+        for name in grants.exposing_private(self.config.writable, self._private):
             message = f"The writable path {name} holds the runner's own files and all workspaces."
             if not self._local:
                 raise Problem(message)
@@ -212,14 +212,14 @@ class PreparedRevision:
             command = [self._python, "-I", "-c", _WHERE_IS_PYTHON]
             variables = self.environment.inherited
             with spawn(command, variables, Path("/"), None, self.skill) as process:
-                watch = Watch(process, CHECK_SECONDS, 1 << 30)
+                watch = ProcessMonitor(process, CHECK_SECONDS, 1 << 30)
                 if watch.until_exit(b""):
                     self._python = None
                     return []
             executable, prefix, paths = json.loads(watch.stdout.splitlines()[-1])
             self._python = executable
-            folders = [*grants.installation(Path(prefix)), *Path(prefix).glob("lib/libpython*")]
-            folders += [*map(Path, paths), *grants.programs(str(Path(executable).parent))]
+            folders = [*grants.for_installation(Path(prefix)), *Path(prefix).glob("lib/libpython*")]
+            folders += [*map(Path, paths), *grants.for_programs(str(Path(executable).parent))]
             self.environment.prepend("PATH", Path(executable).parent)
         return folders
 

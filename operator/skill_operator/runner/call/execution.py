@@ -11,7 +11,7 @@ from .. import json_text
 from ..errors import CallError, Problem, advice
 from ..inside import CALL_HEADERS, UNCAUGHT
 from ..json_text import Text
-from ..launch.monitor import Requester, Watch
+from ..launch.monitor import ProcessMonitor, Requester
 from ..launch.process import CallProcess
 from ..log import log
 from ..revision import PreparedRevision
@@ -143,7 +143,9 @@ class Execution:
     def _watch(self, process: CallProcess, stdin: bytes) -> int:
         config = self._revision.config
         with process:
-            watch = Watch(process, config.timeout_seconds, config.memory_bytes, self._client)
+            watch = ProcessMonitor(
+                process, config.timeout_seconds, config.memory_bytes, self._client
+            )
             self._stdout, self._stderr = watch.stdout, watch.stderr
             return watch.until_exit(stdin)
 

@@ -15,14 +15,14 @@ ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
 ARGUMENTS_LIMIT = 512 << 10
 
 
-class Request(NamedTuple):
+class ScriptRequest(NamedTuple):
     script: str
     args: list[str]
     stdin: bytes
     files: dict[str, bytes]
 
 
-def parse(body: bytes, config: Config) -> Request:
+def parse(body: bytes, config: Config) -> ScriptRequest:
     try:
         fields = json.loads(body, parse_float=Decimal)
         script, args = fields.get("script"), fields.get("args") or []
@@ -39,7 +39,7 @@ def parse(body: bytes, config: Config) -> Request:
         files = {_path(name): _content(name, content) for name, content in sent.items()}
         if len(files) < len(sent):
             raise ValueError("files names one path twice")
-        return Request(script, args, (fields.get("stdin") or "").encode(), files)
+        return ScriptRequest(script, args, (fields.get("stdin") or "").encode(), files)
     except UnicodeEncodeError:
         message = "Not a valid script call: a text holds half of a surrogate pair."
         raise CallError("invalid_input", f"{message} Send bytes in files, as base64.") from None

@@ -18,13 +18,13 @@ _EVENT = re.compile(rb"^\[event\] +(\S+)(.*)$", re.M)
 _EVENT_LINE = re.compile(rb"^\[event\] .*\n?", re.M)
 
 
-class Found(NamedTuple):
+class ResultSpan(NamedTuple):
     start: int
     end: int
     portable: bool = True
 
 
-def result(text: Text) -> Found | None:
+def result(text: Text) -> ResultSpan | None:
     """The last object or array with lines to itself, or if there is none, the last scalar.
 
     So a count printed after the result is a log. A broken result yields nothing, rather than one
@@ -37,7 +37,7 @@ def result(text: Text) -> Found | None:
         if whole:
             inside_broken = broken and opening.group()
             if _ENDING.match(text, end) and not inside_broken:
-                found, broken = Found(start, end, portable), False
+                found, broken = ResultSpan(start, end, portable), False
             position = _line_end(text, end)
         else:
             if text.startswith(b"{", start) or text.find(b"\n", start, end) >= 0:
@@ -46,7 +46,7 @@ def result(text: Text) -> Found | None:
     if found or broken:
         return found
     last = deque(_SCALAR.finditer(text), maxlen=1)
-    return Found(*last[0].span()) if last else None
+    return ResultSpan(*last[0].span()) if last else None
 
 
 def _line_end(text: Text, position: int) -> int:
@@ -54,7 +54,7 @@ def _line_end(text: Text, position: int) -> int:
     return len(text) if end < 0 else end
 
 
-def output(text: Text, found: Found) -> Iterator[bytes]:
+def output(text: Text, found: ResultSpan) -> Iterator[bytes]:
     """The result as the skill wrote it, on one line."""
     value = memoryview(text)[found.start : found.end]
     if not found.portable:

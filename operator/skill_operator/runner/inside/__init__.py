@@ -38,12 +38,12 @@ def command(python: str, module: str, entrypoint: str) -> list[str]:
     return [python, "-c", _BOOTSTRAP, __file__, module, entrypoint]
 
 
-def greeting(problems: list[tuple[str, str, int | None]], obstacle: str | None) -> bytes:
+def startup_report(problems: list[tuple[str, str, int | None]], spawn_reason: str | None) -> bytes:
     """JSON, since the runner must not unmarshal what a skill's imports could have forged."""
     from _json import encode_basestring_ascii as quoted
 
     listed = ",".join(
         f"[{quoted(why)},{quoted(file)},{line or 'null'}]" for why, file, line in problems
     )
-    report = f"[[{listed}],{quoted(obstacle) if obstacle else 'null'}]".encode()
+    report = f"[[{listed}],{quoted(spawn_reason) if spawn_reason else 'null'}]".encode()
     return NUMBER.pack(len(report)) + report

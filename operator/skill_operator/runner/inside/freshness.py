@@ -24,18 +24,18 @@ class ImportTracker:
         self._descriptors = _descriptors()
         self._lookup = lookup = type(os.environ).__getitem__
 
-        def noting(environ: os._Environ[str], name: str) -> str:
+        def recording_lookup(environ: os._Environ[str], name: str) -> str:
             if name in _PER_CALL and not _called_from(_HARMLESS_READERS):
                 self._read.add(name)
             return lookup(environ, name)
 
-        type(os.environ).__getitem__ = noting  # type: ignore[method-assign]
+        type(os.environ).__getitem__ = recording_lookup  # type: ignore[method-assign]
         return self
 
     def __exit__(self, *_: object) -> None:
         type(os.environ).__getitem__ = self._lookup  # type: ignore[method-assign]
 
-    def obstacle(self) -> str | None:
+    def spawn_reason(self) -> str | None:
         if sys.platform != "linux":
             return "forking is safe only on Linux"
         gc.collect()

@@ -17,7 +17,7 @@ import select
 import sys
 from types import CodeType
 
-from . import NUMBER, entrypoint, freshness, greeting
+from . import NUMBER, entrypoint, freshness, startup_report
 from .imports import Imports
 
 _LANDLOCK_RESTRICT_SELF = 446
@@ -32,15 +32,15 @@ def main(file: str, path: list[str]) -> None:
     sys.argv[:] = [file]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     before = sys.path[:]
-    with freshness.ImportTracker() as witness:
+    with freshness.ImportTracker() as tracker:
         problems = Imports(file, path).problems
-    obstacle = witness.obstacle()
+    spawn_reason = tracker.spawn_reason()
     if names := entrypoint.shadowed(path):
-        obstacle = f"the skill has a module named {names[0]}, as Python has"
+        spawn_reason = f"the skill has a module named {names[0]}, as Python has"
     sys.stdout.flush()
     _fflush(None)
-    channel.sendall(greeting(problems, obstacle))
-    if problems or obstacle:
+    channel.sendall(startup_report(problems, spawn_reason))
+    if problems or spawn_reason:
         os._exit(0)
 
     sys.path[:] = path + [folder for folder in sys.path if folder not in before]
@@ -102,7 +102,7 @@ def _receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]
 
 
-def _rehearse(file: str) -> None:
+def _prefault(file: str) -> None:
     """Changes nothing, but takes a call's page faults while the fork is still idle."""
     os.environ["HOME"] = os.environ["HOME"]
     entrypoint.run(file, marshal.loads(marshal.dumps(_NOTHING)))
@@ -115,11 +115,11 @@ def _run_call(fd: int, file: str, code: CodeType, inherited: set[str]) -> None:
     status = 127
     try:
         freshness.reseed()
-        _rehearse(file)
+        _prefault(file)
         control = _socket.socket(fileno=fd)
-        job, fds = _receive(control, 1 << 16)
+        request, fds = _receive(control, 1 << 16)
         control.close()
-        cwd, variables = marshal.loads(job)
+        cwd, variables = marshal.loads(request)
         for number, pipe in enumerate(fds[:3]):
             os.dup2(pipe, number)
         for ruleset in fds[3:]:

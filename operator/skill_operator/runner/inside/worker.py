@@ -10,7 +10,7 @@ import marshal
 import os
 import sys
 
-from . import CALL_HEADERS, NUMBER, entrypoint, greeting, streams
+from . import CALL_HEADERS, NUMBER, entrypoint, startup_report, streams
 from .imports import Imports
 
 
@@ -28,7 +28,7 @@ def main(file: str, path: list[str]) -> None:
     if not problems:
         _import_ahead(file)
     streams.install(stdout, stderr)
-    os.write(3, greeting(problems, None))
+    os.write(3, startup_report(problems, None))
 
     code = entrypoint.load(file)
     gc.freeze()

@@ -21,61 +21,61 @@ from .process import CallProcess
 BLOCK = 4096  # the least that a file counts for, which also bounds the number of files
 # The next look comes before a call could use up its room at this many bytes a second.
 FASTEST_WRITE = 8 << 30
-SHORTEST_GAP, LONGEST_GAP = 0.01, 0.25
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.01, 0.25
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @dataclass(eq=False)
-class _Watched:
+class _MeasuredCall:
     process: CallProcess
     workspace: Path
-    next_look: float
+    next_check: float
     stopping: threading.Lock = field(default_factory=threading.Lock)
 
 
 class DiskMonitor:
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._calls: set[_Watched] = set()
-        self._wanted = threading.Event()
+        self._calls: set[_MeasuredCall] = set()
+        self._has_calls = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
     def watch(self, process: CallProcess, workspace: Path) -> CallProcess:
         """Watches the process until it is closed, and returns it."""
-        call = _Watched(process, workspace, time.monotonic() + _gap(self._limit))
+        call = _MeasuredCall(process, workspace, time.monotonic() + _interval(self._limit))
         self._calls.add(call)
         process.resources.callback(self._forget, call)
-        if not self._wanted.is_set():
-            self._wanted.set()
+        if not self._has_calls.is_set():
+            self._has_calls.set()
         return process
 
-    def _forget(self, call: _Watched) -> None:
+    def _forget(self, call: _MeasuredCall) -> None:
         with call.stopping:
             self._calls.discard(call)
 
     def _run(self) -> None:
-        while self._wanted.wait():
-            soonest = min((call.next_look for call in self._calls.copy()), default=float("inf"))
-            time.sleep(min(max(soonest - time.monotonic(), 0), _gap(self._limit)))
+        while self._has_calls.wait():
+            soonest = min((call.next_check for call in self._calls.copy()), default=float("inf"))
+            time.sleep(min(max(soonest - time.monotonic(), 0), _interval(self._limit)))
             for call in self._calls.copy():
-                if call.next_look <= time.monotonic():
-                    self._look(call)
-            self._wanted.clear()
+                if call.next_check <= time.monotonic():
+                    self._measure(call)
+            self._has_calls.clear()
             if self._calls:
-                self._wanted.set()
+                self._has_calls.set()
 
-    def _look(self, call: _Watched) -> None:
+    def _measure(self, call: _MeasuredCall) -> None:
         began, used = time.monotonic(), 0
         with suppress(OSError):  # such as a lack of descriptors, which must not end this thread
-            for size in _sizes(call.workspace, process_tree.members(call.process.mark)):
+            for size in _sizes(call.workspace, process_tree.members(call.process.tree_id)):
                 if (used := used + size) > self._limit:
                     self._stop(call)
                     break
         # A workspace of many files is slow to measure, and must not take the runner's CPU.
         now = time.monotonic()
-        call.next_look = now + max(_gap(self._limit - used), 3 * (now - began))
+        call.next_check = now + max(_interval(self._limit - used), 3 * (now - began))
 
-    def _stop(self, call: _Watched) -> None:
+    def _stop(self, call: _MeasuredCall) -> None:
         message = f"The skill passed its disk limit of {self._limit / (1 << 20):g} MiB."
         with call.stopping:
             if call.process.kill(CallError("disk_full", message)):
@@ -83,8 +83,8 @@ class DiskMonitor:
             self._calls.discard(call)
 
 
-def _gap(room: int) -> float:
-    return min(max(room / FASTEST_WRITE, SHORTEST_GAP), LONGEST_GAP)
+def _interval(headroom: int) -> float:
+    return min(max(headroom / FASTEST_WRITE, SHORTEST_INTERVAL), LONGEST_INTERVAL)
 
 
 def _sizes(workspace: Path, pids: list[int]) -> Iterator[int]:

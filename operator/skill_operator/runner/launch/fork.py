@@ -15,7 +15,7 @@ from ..log import log
 from ..sandbox import process_tree
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.workspace import Workspaces
-from .monitor import Watch
+from .monitor import ProcessMonitor
 from .process import CallProcess
 
 IMPORT_SECONDS = 120
@@ -35,19 +35,19 @@ def _receive(channel: socket.socket, size: int) -> bytes:
 
 def greeted(
     process: CallProcess, channel: socket.socket, memory_bytes: int
-) -> tuple[Watch, list[Problem], str | None]:
+) -> tuple[ProcessMonitor, list[Problem], str | None]:
     """Wait for a warm parent or a worker to load its imports, and to say what stands in the way."""
-    watch = Watch(process, IMPORT_SECONDS, memory_bytes)
+    watch = ProcessMonitor(process, IMPORT_SECONDS, memory_bytes)
     try:
         watch.until_ready(b"", also=channel.fileno())
         channel.settimeout(FORK_SECONDS)
         size = NUMBER.unpack(_receive(channel, NUMBER.size))[0]
-        problems, obstacle = json.loads(_receive(channel, min(size, 1 << 20)))
+        problems, spawn_reason = json.loads(_receive(channel, min(size, 1 << 20)))
     except (CallError, OSError, ValueError) as error:
         said = watch.stderr.decode(errors="replace").strip()[-1000:]
         cause = process.failure or said or error
         return watch, [Problem(f"Python stopped while it loaded the imports: {cause}")], None
-    return watch, [Problem(*problem) for problem in problems], obstacle
+    return watch, [Problem(*problem) for problem in problems], spawn_reason
 
 
 class WarmParent:
@@ -66,18 +66,18 @@ class WarmParent:
         """Have a new parent check the entrypoint and import what it needs."""
         self._stop()
         keep = self._resources.enter_context
-        self._channel, far = map(keep, socket.socketpair())
-        with far:
-            parent = keep(self._launch(keep(self._workspaces.fresh()), secrets, far))
-        _, problems, obstacle = greeted(parent, self._channel, self._memory_bytes)
-        if problems or obstacle:
+        self._channel, child_end = map(keep, socket.socketpair())
+        with child_end:
+            parent = keep(self._launch(keep(self._workspaces.fresh()), secrets, child_end))
+        _, problems, spawn_reason = greeted(parent, self._channel, self._memory_bytes)
+        if problems or spawn_reason:
             self._stop()
         else:
             self._secrets = secrets
             self._order()
-        if obstacle and not problems:
+        if spawn_reason and not problems:
             self._forks = False
-            log("spawning", reason=obstacle)
+            log("spawning", reason=spawn_reason)
         return problems
 
     def fork(
@@ -87,13 +87,13 @@ class WarmParent:
         if not (process := self._take(secrets)):
             return None
         try:
-            process.birth = process_tree.birth(process.pid)
-            process.own(workspace, self._sandbox)
-            with self._sandbox.ruleset(workspace, process.pid, narrowing=True) as ruleset:
+            process.pid_snapshot = process_tree.snapshot_pids(process.pid)
+            process.register(workspace, self._sandbox)
+            with self._sandbox.ruleset(workspace, process.pid, for_a_fork=True) as ruleset:
                 job = marshal.dumps((str(cwd), variables))
-                fds = [pipe.fileno() for pipe in process.far_pipes] + ruleset
+                fds = [pipe.fileno() for pipe in process.child_pipes] + ruleset
                 socket.send_fds(process.exit, [job], fds)
-            process.handed_over()
+            process.close_child_pipes()
         except BaseException:
             process.close()
             raise
@@ -110,7 +110,7 @@ class WarmParent:
                     return None
                 try:
                     process.started(NUMBER.unpack(_receive(self._channel, NUMBER.size))[0])
-                    process_tree.set_mark(process.pid, process.mark)
+                    process_tree.set_tree_id(process.pid, process.tree_id)
                     poll = select.poll()
                     poll.register(process.exit, select.POLLIN)
                     if poll.poll(0):
@@ -126,7 +126,7 @@ class WarmParent:
     def _order(self) -> None:
         spare = CallProcess()
         try:
-            socket.send_fds(self._channel, [b"!"], [spare.far_exit.fileno()])
+            socket.send_fds(self._channel, [b"!"], [spare.child_exit.fileno()])
         except OSError:
             spare.close()
             raise

@@ -16,7 +16,7 @@ THREAD_LIMIT = 2048
 # Memory is measured rather than capped, since Node, OpenBLAS and threads reserve far more than
 # they use. The next look comes before a call could use up its room at this many bytes a second.
 FASTEST_GROWTH = 8 << 30
-SHORTEST_GAP, LONGEST_GAP = 0.002, 0.025
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.002, 0.025
 
 
 class Requester(NamedTuple):
@@ -37,7 +37,7 @@ class Requester(NamedTuple):
             raise Disconnected
 
 
-class Watch:
+class ProcessMonitor:
     def __init__(
         self,
         process: CallProcess,
@@ -50,8 +50,8 @@ class Watch:
         self._client = client
         self._open = {process.stdout.fileno(): self.stdout, process.stderr.fileno(): self.stderr}
         self._stdin, self._stdout = process.stdin.fileno(), process.stdout.fileno()
-        self._unsent, self._reported = memoryview(b""), 0
-        self._next_look = time.monotonic() + _gap(memory_bytes)
+        self._unsent, self._forwarded = memoryview(b""), 0
+        self._next_check = time.monotonic() + _interval(memory_bytes)
         self._poll = select.poll()
         for fd in (*self._open, process.exit.fileno()):
             self._poll.register(fd, select.POLLIN)
@@ -79,7 +79,7 @@ class Watch:
 
     def begin_again(self, seconds: float, client: Requester) -> None:
         """For a worker's next call, after `ended`."""
-        self.stdout, self.stderr, self._reported = bytearray(), bytearray(), 0
+        self.stdout, self.stderr, self._forwarded = bytearray(), bytearray(), 0
         self._open = {fd: self.stdout if fd == self._stdout else self.stderr for fd in self._open}
         self._seconds, self._client = seconds, client
         self._poll.register(client.fd, client.events)
@@ -96,9 +96,9 @@ class Watch:
         now = time.monotonic()
         deadline = now + self._seconds
         while True:
-            if now >= self._next_look:
-                self._next_look = now + _gap(self._room())
-            for fd, _ in self._poll.poll(max(min(deadline, self._next_look) - now, 0) * 1000):
+            if now >= self._next_check:
+                self._next_check = now + _interval(self._check_limits())
+            for fd, _ in self._poll.poll(max(min(deadline, self._next_check) - now, 0) * 1000):
                 if fd in self._open:
                     self._read(fd)
                 elif self._client and fd == self._client.fd:
@@ -111,16 +111,16 @@ class Watch:
             if now >= deadline:
                 raise CallError("timeout", f"The skill did not finish in {self._seconds:g} s.")
 
-    def gather(self) -> None:
+    def drain(self) -> None:
         """Read what is left in the pipes."""
         while self._open and (ready := self._open.keys() & dict(self._poll.poll(0))):
             self._read(ready.pop())
-        self._report(len(self.stdout))
+        self._forward_lines(len(self.stdout))
 
     def _status(self) -> int:
         status = self._process.status()
         self._process.kill()
-        self.gather()
+        self.drain()
         if self._process.failure:
             raise self._process.failure
         return status
@@ -145,16 +145,16 @@ class Watch:
         elif len(printed) > OUTPUT_LIMIT:
             raise too_large("stdout" if printed is self.stdout else "stderr")
         elif printed is self.stdout and b"\n" in piece:
-            self._report(printed.rfind(b"\n") + 1)
+            self._forward_lines(printed.rfind(b"\n") + 1)
 
-    def _report(self, end: int) -> None:
+    def _forward_lines(self, end: int) -> None:
         if self._client and self._client.progress:
-            lines, self._reported = self.stdout[self._reported : end], end
+            lines, self._forwarded = self.stdout[self._forwarded : end], end
             if events := stdout.events(bytes(lines)):
                 self._client.progress(events)
 
-    def _room(self) -> int:
-        members = process_tree.members(self._process.mark)
+    def _check_limits(self) -> int:
+        members = process_tree.members(self._process.tree_id)
         if len(members) > PROCESS_LIMIT:
             raise CallError("crashed", f"The skill started more than {PROCESS_LIMIT} processes.")
         shared = self._process.shared_memory
@@ -168,5 +168,5 @@ class Watch:
         return self._memory_bytes - used
 
 
-def _gap(room: int) -> float:
-    return min(max(room / FASTEST_GROWTH, SHORTEST_GAP), LONGEST_GAP)
+def _interval(headroom: int) -> float:
+    return min(max(headroom / FASTEST_GROWTH, SHORTEST_INTERVAL), LONGEST_INTERVAL)

@@ -27,19 +27,19 @@ class CallProcess:
 
     def __init__(self, forks_calls: bool = False) -> None:
         self.pid = 0
-        self.mark = process_tree.new_mark(forks_calls)
-        self.birth: process_tree.Birth | None = None
+        self.tree_id = process_tree.new_tree_id(forks_calls)
+        self.pid_snapshot: process_tree.PidSnapshot | None = None
         self.shared_memory: SharedMemory | None = None
         self.failure: CallError | None = None  # why it was killed, if it broke a limit
         self._killed = False
         self._killing = threading.Lock()
         with ExitStack() as self.resources:
             # Whoever reaps the process, the runner or the warm parent, reports through this pair.
-            self.exit, self.far_exit = map(self.resources.enter_context, socket.socketpair())
-            far_stdin, self.stdin = self._pipe()
-            self.stdout, far_stdout = self._pipe()
-            self.stderr, far_stderr = self._pipe()
-            self.far_pipes = [far_stdin, far_stdout, far_stderr]
+            self.exit, self.child_exit = map(self.resources.enter_context, socket.socketpair())
+            child_stdin, self.stdin = self._pipe()
+            self.stdout, child_stdout = self._pipe()
+            self.stderr, child_stderr = self._pipe()
+            self.child_pipes = [child_stdin, child_stdout, child_stderr]
             self.resources = self.resources.pop_all()
 
     def _pipe(self) -> tuple[FileIO, FileIO]:
@@ -55,11 +55,13 @@ class CallProcess:
             with suppress(OSError):
                 self.resources.callback(os.close, os.open(f"/proc/{pid}", os.O_PATH))
 
-    def own(self, workspace: Path, sandbox: Sandbox) -> None:
-        self.shared_memory = self.resources.enter_context(sandbox.owning(self.mark, workspace))
+    def register(self, workspace: Path, sandbox: Sandbox) -> None:
+        self.shared_memory = self.resources.enter_context(
+            sandbox.register_call(self.tree_id, workspace)
+        )
 
-    def handed_over(self) -> None:
-        for pipe in self.far_pipes:
+    def close_child_pipes(self) -> None:
+        for pipe in self.child_pipes:
             pipe.close()
 
     def status(self) -> int:
@@ -71,7 +73,7 @@ class CallProcess:
             if self._killed or not self.pid:
                 return False
             self.failure = failure
-            process_tree.kill(self.pid, self.mark, self.birth)
+            process_tree.kill(self.pid, self.tree_id, self.pid_snapshot)
             self._killed = True
             return True
 
@@ -100,12 +102,12 @@ def spawn(
 ) -> CallProcess:
     """Run a command. A `channel` becomes its descriptor 3."""
 
-    def become() -> NoReturn:
+    def run_child() -> NoReturn:
         try:
             _detach(process, cwd)
             if sandbox:
                 listeners = sandbox.confine(workspace, forks_calls)
-                socket.send_fds(far, [b"!"], listeners)
+                socket.send_fds(child_end, [b"!"], listeners)
             _execute(command, environment, channel)
         except BaseException as error:
             os.write(2, f"cannot start {command[0]}: {error}\n".encode(errors="replace"))
@@ -115,15 +117,15 @@ def spawn(
     process = CallProcess(forks_calls)
     try:
         if sandbox:
-            process.own(workspace, sandbox)
-        near, far = socket.socketpair()
-        with near:
-            with far, _lock:
-                process.started(os.fork() or become())
-            process.handed_over()
-            listeners = socket.recv_fds(near, 1, 1)[1]
+            process.register(workspace, sandbox)
+        runner_end, child_end = socket.socketpair()
+        with runner_end:
+            with child_end, _lock:
+                process.started(os.fork() or run_child())
+            process.close_child_pipes()
+            listeners = socket.recv_fds(runner_end, 1, 1)[1]
         if sandbox and listeners:
-            sandbox.referee(listeners[0])
+            sandbox.handle_syscalls(listeners[0])
     except BaseException:
         process.close()
         raise
@@ -132,10 +134,10 @@ def spawn(
 
 def _detach(process: CallProcess, cwd: Path) -> None:
     os.setsid()
-    for number, pipe in enumerate(process.far_pipes):
+    for number, pipe in enumerate(process.child_pipes):
         os.dup2(pipe.fileno(), number)
     os.chdir(cwd)
-    process_tree.set_mark(0, process.mark)
+    process_tree.set_tree_id(0, process.tree_id)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):  # if memory does run out, the kernel should spare the runner
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -166,7 +168,7 @@ def reap() -> None:
     with _lock, suppress(ChildProcessError):
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if process := _live.get(child[0]):
-                process.far_exit.send(NUMBER.pack(os.waitstatus_to_exitcode(child[1])))
+                process.child_exit.send(NUMBER.pack(os.waitstatus_to_exitcode(child[1])))
 
 
 def kill_all() -> None:

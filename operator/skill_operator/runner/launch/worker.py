@@ -31,16 +31,16 @@ class Worker:
     def start(self, secrets: dict[str, str]) -> list[Problem]:
         self._stop()
         keep = self._resources.enter_context
-        self._channel, far = map(keep, socket.socketpair())
-        with far:
-            process = keep(self._launch(keep(self._workspaces.fresh()), secrets, far))
+        self._channel, child_end = map(keep, socket.socketpair())
+        with child_end:
+            process = keep(self._launch(keep(self._workspaces.fresh()), secrets, child_end))
         self._watch, problems, _ = greeted(process, self._channel, self._memory_bytes)
         if problems:
             self._stop()
         else:
             self._secrets, self._used = secrets, False
             self._channel.settimeout(self._seconds)
-            self._watch.gather()
+            self._watch.drain()
         return problems
 
     def run(
@@ -74,7 +74,7 @@ class Worker:
         with suppress(ConnectionError):
             self._channel.sendall(job)
             if watch.wait() == self._channel.fileno() and (said := self._channel.recv(NUMBER.size)):
-                watch.gather()
+                watch.drain()
                 return int(NUMBER.unpack(said.ljust(NUMBER.size))[0])
         self._secrets = None
         return watch.until_gone(self._channel.fileno())

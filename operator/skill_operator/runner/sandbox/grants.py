@@ -16,7 +16,7 @@ _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /var/cache/fontc
     /proc/filesystems /proc/driver /sys/devices /sys/fs/cgroup /sys/kernel/mm /sys/module"""
 _IMAGE = "/etc /app /var/lib"
 # A laptop's /etc is not an image's: it may hold keys, above all when `serve` runs as root.
-_LAPTOP_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host.conf resolv.conf
+_LOCAL_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host.conf resolv.conf
     gai.conf services protocols localtime timezone os-release mime.types magic fonts locale.alias
     ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust
     ca-certificates crypto-policies gitconfig python3* java* perl ImageMagick* matplotlibrc"""
@@ -35,16 +35,16 @@ SHARED_MEMORY = (
 )
 
 
-def installation(prefix: Path) -> list[Path]:
+def for_installation(prefix: Path) -> list[Path]:
     """Lists a language's folders under `prefix`. In a home folder only `bin` holds programs."""
     return [prefix / name for name in (["bin"] if _holds_home(prefix) else _INSTALLED.split())]
 
 
-def programs(path: str) -> list[Path]:
+def for_programs(path: str) -> list[Path]:
     """What the programs on PATH need."""
     folders = [Path(name) for name in path.split(":") if name.startswith("/")]
     folders = [folder for folder in folders if not _holds_home(folder)]
-    return folders + [p for f in folders if f.name == "bin" for p in installation(f.parent)]
+    return folders + [p for f in folders if f.name == "bin" for p in for_installation(f.parent)]
 
 
 def _holds_home(folder: Path) -> bool:
@@ -61,7 +61,7 @@ def mentions(config: Config, skill: Path, path: Path) -> bool:
     return str(path) in str(config.env) or any(bytes(path) in text for text in texts)
 
 
-def exposing(writable: list[str], private: list[Path]) -> list[str]:
+def exposing_private(writable: list[str], private: list[Path]) -> list[str]:
     return [
         name
         for name in writable
@@ -69,10 +69,12 @@ def exposing(writable: list[str], private: list[Path]) -> list[str]:
     ]
 
 
-def shared(config: Config, needed: list[Path], private: list[Path], local: bool) -> dict[Path, int]:
+def for_every_call(
+    config: Config, needed: list[Path], private: list[Path], local: bool
+) -> dict[Path, int]:
     readable = [*map(Path, _SYSTEM.split()), *needed, *map(Path, config.readable)]
-    readable += _matching("/etc", _LAPTOP_ETC) if local else map(Path, _IMAGE.split())
-    folders = {part for path in readable for part in _around(path.resolve(), private)}
+    readable += _matching("/etc", _LOCAL_ETC) if local else map(Path, _IMAGE.split())
+    folders = {part for path in readable for part in _without_private(path.resolve(), private)}
     granted = {path: READ for path in folders if folders.isdisjoint(path.parents)}
     granted |= dict.fromkeys(_matching("/dev", _DEVICES), DEVICE)
     rights = READ | landlock.WRITE * config.write | landlock.DELETE * config.delete
@@ -80,7 +82,7 @@ def shared(config: Config, needed: list[Path], private: list[Path], local: bool)
     return granted | {Path(name).resolve(): rights for name in config.writable}
 
 
-def coarse(granted: dict[Path, int], private: list[Path]) -> dict[Path, int]:
+def for_a_fork(granted: dict[Path, int], private: list[Path]) -> dict[Path, int]:
     """Fewer and wider grants, for a fork: its parent's domain already holds it to the exact ones.
 
     They still leave out what the parent may reach and a call may not: workspaces and /proc.
@@ -98,7 +100,7 @@ def _matching(folder: str, patterns: str) -> Iterator[Path]:
         yield from Path(folder).glob(pattern) if "*" in pattern else [Path(folder, pattern)]
 
 
-def _around(path: Path, private: list[Path]) -> Iterator[Path]:
+def _without_private(path: Path, private: list[Path]) -> Iterator[Path]:
     """`path`, less the private folders beneath it. Landlock can only grant, never subtract."""
     if not any(folder.is_relative_to(path) for folder in private):
         yield path
@@ -106,4 +108,4 @@ def _around(path: Path, private: list[Path]) -> Iterator[Path]:
         with suppress(OSError):
             for child in path.iterdir():
                 if not child.is_symlink():
-                    yield from _around(child, private)
+                    yield from _without_private(child, private)

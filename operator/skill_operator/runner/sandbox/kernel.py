@@ -46,21 +46,21 @@ NUMBERS = {
 }
 
 _CAPABILITIES_V3 = 0x20080522
-_holding = ctypes.PyDLL(None, use_errno=True).syscall
-_releasing = ctypes.CDLL(None, use_errno=True).syscall
-_holding.restype = _releasing.restype = ctypes.c_long
+_holding_gil = ctypes.PyDLL(None, use_errno=True).syscall
+_releasing_gil = ctypes.CDLL(None, use_errno=True).syscall
+_holding_gil.restype = _releasing_gil.restype = ctypes.c_long
 
 Argument = int | bytes | bytearray  # the kernel may write to a bytearray
 
 
 def syscall(name: str, *args: Argument) -> int:
     """Keeps the interpreter's lock, since handing it over costs more than a quick call does."""
-    return _call(_holding, name, args)
+    return _call(_holding_gil, name, args)
 
 
 def blocking_syscall(name: str, *args: Argument) -> int:
     """Lets other threads run, for a call that may wait for a disk."""
-    return _call(_releasing, name, args)
+    return _call(_releasing_gil, name, args)
 
 
 def drop_capabilities() -> None:

@@ -19,7 +19,7 @@ _LARGEST_ATTRIBUTE = 1 << 16
 _OWN_FOLDERS = {"/proc/self/": "", "/proc/thread-self/": "", "/dev/fd/": "fd/"}
 
 
-class _Form(NamedTuple):
+class _Signature(NamedTuple):
     """What a system call does, and which of its arguments name the file."""
 
     operation: str
@@ -29,54 +29,56 @@ class _Form(NamedTuple):
     follows: bool = True
 
 
-_FAMILIES = ("chmod", "chown", "setxattr", "removexattr")
+_OPERATIONS = ("chmod", "chown", "setxattr", "removexattr")
 SYSCALLS = {
-    **{name: _Form(name, path=0) for name in (*_FAMILIES, "truncate", "utime", "utimes")},
-    **{f"f{name}": _Form(name, fd=0) for name in _FAMILIES},
-    **{f"l{name}": _Form(name, path=0, follows=False) for name in _FAMILIES[1:]},
-    "fchmodat": _Form("chmod", fd=0, path=1),
-    "fchmodat2": _Form("chmod", fd=0, path=1, flags=3),
-    "fchownat": _Form("chown", fd=0, path=1, flags=4),
-    "futimesat": _Form("utimes", fd=0, path=1),
-    "utimensat": _Form("utimensat", fd=0, path=1, flags=3),
+    **{name: _Signature(name, path=0) for name in (*_OPERATIONS, "truncate", "utime", "utimes")},
+    **{f"f{name}": _Signature(name, fd=0) for name in _OPERATIONS},
+    **{f"l{name}": _Signature(name, path=0, follows=False) for name in _OPERATIONS[1:]},
+    "fchmodat": _Signature("chmod", fd=0, path=1),
+    "fchmodat2": _Signature("chmod", fd=0, path=1, flags=3),
+    "fchownat": _Signature("chown", fd=0, path=1, flags=4),
+    "futimesat": _Signature("utimes", fd=0, path=1),
+    "utimensat": _Signature("utimensat", fd=0, path=1, flags=3),
 }
 
 
 def change(request: Notification, folders: list[Path], shared: SharedMemory) -> int:
     """Carries the request out if its file is in one of `folders` or in the call's shared memory."""
-    form = SYSCALLS[request.name]
-    fd = _open_target(request, form, shared)
+    signature = SYSCALLS[request.name]
+    fd = _open_target(request, signature, shared)
     try:
         link = Path(f"/proc/self/fd/{fd}")
         target = link.readlink()
         if not (shared.owns(target) or any(target.is_relative_to(top) for top in folders)):
             raise failure(errno.EPERM)
-        first = (form.path or 0) + 1
+        first = (signature.path or 0) + 1
         request.check_waiting()
-        return _apply(request, form.operation, first, bytes(link))
+        return _apply(request, signature.operation, first, bytes(link))
     finally:
         os.close(fd)
 
 
-def _open_target(request: Notification, form: _Form, shared: SharedMemory) -> int:
-    at = AT_FDCWD if form.fd is None else request.integer(form.fd)
+def _open_target(request: Notification, signature: _Signature, shared: SharedMemory) -> int:
+    at = AT_FDCWD if signature.fd is None else request.integer(signature.fd)
     start = f"/proc/{request.pid}/" + ("cwd" if at == AT_FDCWD else f"fd/{at}")
-    flags = 0 if form.flags is None else request.integer(form.flags)
+    flags = 0 if signature.flags is None else request.integer(signature.flags)
     if flags & ~(_NOFOLLOW | _EMPTY_PATH):
         raise failure(errno.EINVAL)
     # `futimens` is `utimensat` with no path.
-    if form.path is None or (form.operation.startswith("utime") and not request.args[form.path]):
+    if signature.path is None or (
+        signature.operation.startswith("utime") and not request.args[signature.path]
+    ):
         if at == AT_FDCWD or not os.path.lexists(start):
             raise failure(errno.EBADF)
         return os.open(start, os.O_PATH)
-    if not (path := request.text(form.path)):
+    if not (path := request.text(signature.path)):
         return os.open(start if flags & _EMPTY_PATH else "", os.O_PATH)
     if name := shared.name_in(path):
         return shared.open(name, os.O_PATH)
-    for spelling, folder in _OWN_FOLDERS.items():
-        if path.startswith(spelling):
-            path = f"/proc/{request.pid}/{folder}{path.removeprefix(spelling)}"
-    follows = form.follows and not flags & _NOFOLLOW
+    for prefix, folder in _OWN_FOLDERS.items():
+        if path.startswith(prefix):
+            path = f"/proc/{request.pid}/{folder}{path.removeprefix(prefix)}"
+    follows = signature.follows and not flags & _NOFOLLOW
     whole = path if path.startswith("/") else f"{start}/{path}"
     return os.open(whole, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
 

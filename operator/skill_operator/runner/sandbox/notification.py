@@ -19,7 +19,7 @@ _SET_FLAGS, _WAKE_ON_THIS_CPU = 0x40082104, 1
 _CONTINUE = 1
 
 
-def hasten(listener: int) -> None:
+def enable_sync_wakeup(listener: int) -> None:
     """Has Linux 6.6 and later switch straight between the waiting thread and this one."""
     with suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CPU)
@@ -64,7 +64,7 @@ class Notification:
         """Raises if the thread has gone, since its id may then belong to another process."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("=Q", self._id))
 
-    def hand_over(self, fd: int, flags: int) -> int:
+    def add_descriptor(self, fd: int, flags: int) -> int:
         """Copies a descriptor into the process, and returns its number there."""
         request = bytearray(_DESCRIPTOR.pack(self._id, 0, fd, 0, flags & os.O_CLOEXEC))
         return int(fcntl.ioctl(self._listener, _ADD_FD, request))

@@ -26,17 +26,17 @@ _SHARED = re.compile(rb" (\d+) +/(?:dev/zero|memfd:).*\n(?:.*\n)*?Pss: +(\d+)")
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.M)
 
 
-def new_mark(forks_calls: bool) -> int:
+def new_tree_id(forks_calls: bool) -> int:
     # Without privilege a limit can only be lowered, so a call's mark is below its parent's.
     return 1 << (62 if forks_calls else 61) | int.from_bytes(os.urandom(7))
 
 
-def set_mark(pid: int, mark: int) -> None:
+def set_tree_id(pid: int, tree_id: int) -> None:
     if LINUX:
-        resource.prlimit(pid, resource.RLIMIT_RSS, (mark, mark))
+        resource.prlimit(pid, resource.RLIMIT_RSS, (tree_id, tree_id))
 
 
-def mark_of(pid: int) -> int | None:
+def tree_id_of(pid: int) -> int | None:
     """None if the process is gone."""
     try:
         return resource.prlimit(pid, resource.RLIMIT_RSS)[1]
@@ -46,7 +46,7 @@ def mark_of(pid: int) -> int | None:
         return None
 
 
-class Birth(NamedTuple):
+class PidSnapshot(NamedTuple):
     """A process that has run none of its own code yet, so that all its descendants come later."""
 
     pid: int
@@ -63,9 +63,9 @@ def _newest_pid() -> int:
     return int(os.pread(_load_average(), 128, 0).split()[-1])
 
 
-def birth(pid: int) -> Birth | None:
+def snapshot_pids(pid: int) -> PidSnapshot | None:
     """None where /proc/loadavg does not count this namespace's processes, as under lxcfs."""
-    return Birth(pid, _newest_pid(), time.monotonic()) if LINUX and _counts_pids() else None
+    return PidSnapshot(pid, _newest_pid(), time.monotonic()) if LINUX and _counts_pids() else None
 
 
 @cache
@@ -78,35 +78,35 @@ def _counts_pids() -> bool:
     return before < ids[0] <= ids[1]
 
 
-def members(mark: int) -> list[int]:
-    return [pid for pid in _pids(None) if mark_of(pid) == mark]
+def members(tree_id: int) -> list[int]:
+    return [pid for pid in _pids(None) if tree_id_of(pid) == tree_id]
 
 
-def _pids(born: Birth | None) -> list[int]:
+def _pids(snapshot: PidSnapshot | None) -> list[int]:
     # Listing /proc is a fifth of a short call. Within 50 ms the ids cannot have come full circle.
     if (
-        born
-        and time.monotonic() - born.time < 0.05
-        and 0 <= (newest := _newest_pid()) - born.newest < 64
+        snapshot
+        and time.monotonic() - snapshot.time < 0.05
+        and 0 <= (newest := _newest_pid()) - snapshot.newest < 64
     ):
-        return [born.pid, *range(born.newest + 1, newest + 1)]
+        return [snapshot.pid, *range(snapshot.newest + 1, newest + 1)]
     names = os.listdir("/proc") if LINUX else []  # noqa: PTH208 (runs for every call)
     return [int(name) for name in names if name.isdigit()]
 
 
-def kill(leader: int, mark: int, born: Birth | None) -> None:
+def kill(leader: int, tree_id: int, snapshot: PidSnapshot | None) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-    seen = {leader} if LINUX and mark_of(leader) is None else set()
+    seen = {leader} if LINUX and tree_id_of(leader) is None else set()
     for _ in range(100):
         # A process that forked and left during the scan may have a child that it missed.
-        marks = {pid: mark_of(pid) for pid in _pids(born) if pid not in seen}
-        suspects = [pid for pid, found in marks.items() if found in (mark, None)]
+        tree_ids = {pid: tree_id_of(pid) for pid in _pids(snapshot) if pid not in seen}
+        suspects = [pid for pid, found in tree_ids.items() if found in (tree_id, None)]
         if not suspects:
             return
         seen.update(suspects)
         for pid in suspects:
-            if marks[pid] == mark:
+            if tree_ids[pid] == tree_id:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
 

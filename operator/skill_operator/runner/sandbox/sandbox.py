@@ -30,14 +30,18 @@ class Sandbox:
         if seccomp.available():
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
             self._filter = seccomp.build(config.network, has_notifications(), by_path)
-        self._calls: dict[int, syscall_handler.Owned] = {}
+        self._calls: dict[int, syscall_handler.CallFiles] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
-        shared = grants.shared(config, [skill, *needed], private, local) if landlock.abi() else {}
-        self._lent_memory = [path for path in shared if path.is_relative_to(shared_memory.FOLDER)]
+        granted = (
+            grants.for_every_call(config, [skill, *needed], private, local)
+            if landlock.abi()
+            else {}
+        )
+        self._granted_shm = [path for path in granted if path.is_relative_to(shared_memory.FOLDER)]
         if landlock.abi() and not has_notifications():
-            shared.setdefault(shared_memory.FOLDER, grants.SHARED_MEMORY)
-        self._granted = set(shared)
-        self._rules, self._coarse = _rules(shared), _rules(grants.coarse(shared, private))
+            granted.setdefault(shared_memory.FOLDER, grants.SHARED_MEMORY)
+        self._granted = set(granted)
+        self._rules, self._fork_rules = _rules(granted), _rules(grants.for_a_fork(granted, private))
 
     def hides(self, path: Path, workspace: Path) -> bool:
         """Whether a call is kept from `path`. Text such as `/v1/users` is not taken for a path."""
@@ -63,14 +67,14 @@ class Sandbox:
 
     @contextmanager
     def ruleset(
-        self, workspace: Path, pid: int | None, narrowing: bool = False
+        self, workspace: Path, pid: int | None, for_a_fork: bool = False
     ) -> Iterator[list[int]]:
         """The Landlock ruleset of one call, in a list that is empty where there is no Landlock."""
         if not landlock.abi():
             yield []
             return
         with ExitStack() as opened:
-            rules = (self._coarse if narrowing else self._rules).copy()
+            rules = (self._fork_rules if for_a_fork else self._rules).copy()
             for path, rights in ((workspace, landlock.OWN), (f"/proc/{pid or ''}", landlock.READ)):
                 rules.append(landlock.rule(path, rights))
                 opened.callback(os.close, rules[-1][0])
@@ -79,15 +83,15 @@ class Sandbox:
             yield [fd]
 
     @contextmanager
-    def owning(self, mark: int, workspace: Path) -> Iterator[SharedMemory]:
+    def register_call(self, tree_id: int, workspace: Path) -> Iterator[SharedMemory]:
         """Tells the referee which files are a call's own. Its shared memory ends with the block."""
-        memory = SharedMemory(mark, self._lent_memory)
-        self._calls[mark] = syscall_handler.Owned([workspace, *self._changeable], memory)
+        memory = SharedMemory(tree_id, self._granted_shm)
+        self._calls[tree_id] = syscall_handler.CallFiles([workspace, *self._changeable], memory)
         try:
             yield memory
         finally:
-            del self._calls[mark]
+            del self._calls[tree_id]
             memory.close()
 
-    def referee(self, listener: int) -> None:
+    def handle_syscalls(self, listener: int) -> None:
         threading.Thread(target=syscall_handler.serve, args=(listener, self._calls)).start()

@@ -13,7 +13,7 @@ from . import landlock, metadata, shared_memory, syscall_handler
 from .kernel import AUDIT_ARCH, NUMBERS, SUPPORTED, syscall
 from .notification import AT_FDCWD
 
-_ALLOW, _ASK, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+_ALLOW, _NOTIFY, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _DENY, _ABSENT, _IGNORE = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER, _WAIT_KILLABLE = 1, 2, 8, 32
@@ -43,21 +43,28 @@ def available() -> bool:
         return False
 
 
-def build(network: bool, refereed: bool, shm_by_path: bool) -> bytes:
-    code: Code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_do(_KILL), (_LOAD, 0, 0, 0)]
-    code += [(_IF_AT_LEAST, 0, 1, _X32), *_do(_ABSENT)]
-    rules = _rules(network, refereed) | (_shared_memory_rules(shm_by_path) if refereed else {})
+def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
+    code: Code = [
+        (_LOAD, 0, 0, 4),
+        (_IF_EQUAL, 1, 0, AUDIT_ARCH),
+        *_return(_KILL),
+        (_LOAD, 0, 0, 0),
+    ]
+    code += [(_IF_AT_LEAST, 0, 1, _X32), *_return(_ABSENT)]
+    rules = _rules(network, notifications) | (
+        _shared_memory_rules(shm_by_path) if notifications else {}
+    )
     for name, body in rules.items():
         if name in NUMBERS:
             code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
-    return b"".join(struct.pack("=HBBI", *step) for step in code + _do(_ALLOW))
+    return b"".join(struct.pack("=HBBI", *step) for step in code + _return(_ALLOW))
 
 
-def install(code: bytes, refereed: bool) -> list[int]:
+def install(code: bytes, notifications: bool) -> list[int]:
     """Filter this process for good. Returns the referee's descriptor, if it has one."""
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
-    if not refereed:
+    if not notifications:
         syscall("seccomp", _SET_FILTER, 0, program)
         return []
     # From Linux 5.19 a signal cannot restart a request that the runner has begun to carry out.
@@ -66,9 +73,13 @@ def install(code: bytes, refereed: bool) -> list[int]:
     return [syscall("seccomp", _SET_FILTER, _NEW_LISTENER, program)]
 
 
-def _rules(network: bool, refereed: bool) -> dict[str, Code]:
-    allow, deny, ask = _do(_ALLOW), _do(_DENY), _do(_ASK if refereed else _DENY)
-    rules = dict.fromkeys(_DENIED.split(), deny) | dict.fromkeys(_HIDDEN.split(), _do(_ABSENT))
+def _rules(network: bool, notifications: bool) -> dict[str, Code]:
+    allow, deny, notify = (
+        _return(_ALLOW),
+        _return(_DENY),
+        _return(_NOTIFY if notifications else _DENY),
+    )
+    rules = dict.fromkeys(_DENIED.split(), deny) | dict.fromkeys(_HIDDEN.split(), _return(_ABSENT))
 
     families: list[int] = [socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK] if network else []
     if landlock.abi() >= landlock.UNIX_ABI:  # which keeps named sockets to the workspace
@@ -79,22 +90,22 @@ def _rules(network: bool, refereed: bool) -> dict[str, Code]:
     pair = allow if socket.AF_UNIX in families else connected
     rules["socketpair"] = _when(0, [socket.AF_UNIX], pair, deny)
 
-    rules |= dict.fromkeys(syscall_handler.SCHEDULING, _when(0, [0], allow, ask))
-    rules["setpriority"] = _when(0, [0], _when(1, [0], allow, ask), deny)
-    rules["ioprio_set"] = _when(0, [1], _when(1, [0], allow, ask), deny)
+    rules |= dict.fromkeys(syscall_handler.SCHEDULING, _when(0, [0], allow, notify))
+    rules["setpriority"] = _when(0, [0], _when(1, [0], allow, notify), deny)
+    rules["ioprio_set"] = _when(0, [1], _when(1, [0], allow, notify), deny)
     # RLIMIT_RSS is the mark of a call's processes. Setting it does nothing in any case.
-    reads = _when(2, [0], _when(2, [0], allow, _do(_IGNORE), high=True), _do(_IGNORE))
-    rules["prlimit64"] = _when(1, [resource.RLIMIT_RSS], reads, _when(0, [0], allow, ask))
-    rules["setrlimit"] = _when(0, [resource.RLIMIT_RSS], _do(_IGNORE), allow)
+    reads = _when(2, [0], _when(2, [0], allow, _return(_IGNORE), high=True), _return(_IGNORE))
+    rules["prlimit64"] = _when(1, [resource.RLIMIT_RSS], reads, _when(0, [0], allow, notify))
+    rules["setrlimit"] = _when(0, [resource.RLIMIT_RSS], _return(_IGNORE), allow)
     # A process that is not dumpable would hide its open files and its requests from the runner.
-    rules["prctl"] = _when(0, [_SET_DUMPABLE], _do(_IGNORE), allow)
+    rules["prctl"] = _when(0, [_SET_DUMPABLE], _return(_IGNORE), allow)
 
     requests = _TYPING_OR_FILE_FLAGS
-    if refereed:
-        rules |= dict.fromkeys(metadata.SYSCALLS, ask)
+    if notifications:
+        rules |= dict.fromkeys(metadata.SYSCALLS, notify)
         if landlock.abi() < landlock.SCOPE_ABI:
-            rules |= dict.fromkeys(syscall_handler.SIGNALS, ask)
-            rules["pidfd_send_signal"] = _do(_ABSENT)
+            rules |= dict.fromkeys(syscall_handler.SIGNALS, notify)
+            rules["pidfd_send_signal"] = _return(_ABSENT)
             rules["fcntl"] = _when(1, _SIGIO_BY_FCNTL, deny, allow)
             requests = requests + _SIGIO_BY_IOCTL
     rules["ioctl"] = _when(1, requests, deny, allow)
@@ -102,19 +113,19 @@ def _rules(network: bool, refereed: bool) -> dict[str, Code]:
 
 
 def _shared_memory_rules(by_path: bool) -> dict[str, Code]:
-    allow, ask, rules = _do(_ALLOW), _do(_ASK), {}
+    allow, notify, rules = _return(_ALLOW), _return(_NOTIFY), {}
     for name, operation in (shared_memory.SYSCALLS if by_path else shared_memory.FROM_LIBC).items():
-        at, body = name in shared_memory.TAKES_FOLDER, ask
+        at, body = name in shared_memory.TAKES_FOLDER, notify
         if operation == "open":
             flags = 1 + at
             if not by_path:
-                body = _when(flags, [0], allow, ask, mask=os.O_NOFOLLOW | os.O_EXCL)
+                body = _when(flags, [0], allow, notify, mask=os.O_NOFOLLOW | os.O_EXCL)
             body = _when(flags, [0], body, allow, mask=os.O_DIRECTORY)
         rules[name] = _when(0, [AT_FDCWD & 0xFFFFFFFF], body, allow) if at else body
     return rules
 
 
-def _do(action: int) -> Code:
+def _return(action: int) -> Code:
     return [(_RETURN, 0, 0, action)]
 
 

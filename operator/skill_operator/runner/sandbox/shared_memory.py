@@ -37,8 +37,8 @@ _STAT_SIZE, _STATX_SIZE = 144 if os.uname().machine == "x86_64" else 128, 256
 class SharedMemory:
     """The files of one call, by name. `lent` holds the paths of the real folder that it may use."""
 
-    def __init__(self, mark: int, lent: list[Path]) -> None:
-        self._label, self._lent = f"shm-{mark:x}", lent
+    def __init__(self, tree_id: int, granted: list[Path]) -> None:
+        self._label, self._granted = f"shm-{tree_id:x}", granted
         self._files: dict[str, int] = {}
         self._device: int | None = None  # known once the call has made a file
         self._closed = False
@@ -69,8 +69,10 @@ class SharedMemory:
         """The file's name, if the path is directly in the folder."""
         if "shm" not in path or (file := Path(path)).parent != FOLDER or file.name == "..":
             return None
-        is_lent = any(file.is_relative_to(top) or top.is_relative_to(file) for top in self._lent)
-        return None if is_lent else file.name
+        is_granted = any(
+            file.is_relative_to(top) or top.is_relative_to(file) for top in self._granted
+        )
+        return None if is_granted else file.name
 
     def open(self, name: str, flags: int, mode: int = 0) -> int:
         """Opens the file anew, so that it has its own offset, flags and locks."""
@@ -106,7 +108,7 @@ class SharedMemory:
             flags = request.integer(first)
             fd = self.open(name, flags, request.args[first + 1])
             try:
-                return request.hand_over(fd, flags)
+                return request.add_descriptor(fd, flags)
             finally:
                 os.close(fd)
         path = self._path(name)
@@ -123,10 +125,10 @@ class SharedMemory:
             syscall("statx", AT_FDCWD, path, 0, request.args[first + 1], found)
             request.write(first + 2, bytes(found))
         else:
-            self._name_again(request, name, request.text(2 * first - 1), operation == "rename")
+            self._link_or_rename(request, name, request.text(2 * first - 1), operation == "rename")
         return 0
 
-    def _name_again(self, request: Notification, name: str, path: str, moves: bool) -> None:
+    def _link_or_rename(self, request: Notification, name: str, path: str, moves: bool) -> None:
         flags = request.integer(4) if request.name == "renameat2" else 0
         if not (other := self.name_in(path)):
             raise failure(errno.EXDEV)

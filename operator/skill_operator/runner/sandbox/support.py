@@ -51,7 +51,7 @@ def has_notifications() -> bool:
     def attempt() -> None:  # a filter binds only the thread that installs it
         with suppress(OSError):
             syscall("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-            listeners.extend(seccomp.install(seccomp.ALLOW_ALL, refereed=True))
+            listeners.extend(seccomp.install(seccomp.ALLOW_ALL, notifications=True))
             os.close(listeners[0])
 
     if landlock.abi() and seccomp.available():

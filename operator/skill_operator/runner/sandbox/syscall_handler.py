@@ -21,17 +21,17 @@ SCHEDULING = ("sched_setaffinity", "sched_setattr", "sched_setparam", "sched_set
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 
 
-class Owned(NamedTuple):
+class CallFiles(NamedTuple):
     """The files that one call may change."""
 
     folders: list[Path]
     shared_memory: SharedMemory
 
 
-def serve(listener: int, calls: Mapping[int, Owned]) -> None:
+def serve(listener: int, calls: Mapping[int, CallFiles]) -> None:
     """Answers requests until the last process under this filter has gone. `calls` is by mark."""
     drop_capabilities()  # this thread acts for calls, so it must be able to do no more than they
-    notification.hasten(listener)
+    notification.enable_sync_wakeup(listener)
     poll = select.poll()
     poll.register(listener, select.POLLIN)
     while poll.poll()[0][1] & (select.POLLIN | select.POLLERR):
@@ -45,25 +45,27 @@ def serve(listener: int, calls: Mapping[int, Owned]) -> None:
     os.close(listener)
 
 
-def _result(request: Notification, calls: Mapping[int, Owned]) -> int | None:
-    mark = process_tree.mark_of(request.pid) or 0
-    owned = calls.get(mark)
+def _result(request: Notification, calls: Mapping[int, CallFiles]) -> int | None:
+    tree_id = process_tree.tree_id_of(request.pid) or 0
+    files = calls.get(tree_id)
     if request.name in shared_memory.SYSCALLS:
-        return owned.shared_memory.answer(request) if owned else None
+        return files.shared_memory.answer(request) if files else None
     if request.name in metadata.SYSCALLS:
-        return metadata.change(request, *owned) if owned else -errno.EPERM
+        return metadata.change(request, *files) if files else -errno.EPERM
     # A process is named by a number in a register, which no other thread can change.
-    return None if _is_own_process(request, mark) else -errno.EPERM
+    return None if _is_own_process(request, tree_id) else -errno.EPERM
 
 
-def _is_own_process(request: Notification, mark: int) -> bool:
+def _is_own_process(request: Notification, tree_id: int) -> bool:
     other = request.integer(1 if request.name in ("setpriority", "ioprio_set") else 0)
-    if request.name == "kill" and other <= 0 and mark:
+    if request.name == "kill" and other <= 0 and tree_id:
         group = -other or os.getpgid(request.pid)
-        return other != -1 and any(_group(member) == group for member in process_tree.members(mark))
-    if (found := process_tree.mark_of(other)) is None:
+        return other != -1 and any(
+            _group(member) == group for member in process_tree.members(tree_id)
+        )
+    if (found := process_tree.tree_id_of(other)) is None:
         raise failure(errno.ESRCH)
-    return other > 0 and found == mark
+    return other > 0 and found == tree_id
 
 
 def _group(pid: int) -> int | None:

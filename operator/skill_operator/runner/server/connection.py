@@ -16,7 +16,7 @@ from ..json_text import Text
 
 BODY_LIMIT = 8 << 20
 HEAD_LIMIT = 32 << 10
-PATIENCE_SECONDS = 30
+SOCKET_TIMEOUT_SECONDS = 30
 HANGUP: int = getattr(select, "POLLRDHUP", select.POLLHUP)
 JSON_LINES = "application/x-ndjson"
 
@@ -30,9 +30,9 @@ class Connection:
 
     def __init__(self, client: socket.socket) -> None:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        client.settimeout(PATIENCE_SECONDS)
+        client.settimeout(SOCKET_TIMEOUT_SECONDS)
         self.socket = client
-        self.trusted = False  # it has shown the token at least once
+        self.authenticated = False  # it has shown the token at least once
         self.route = ""
         self.headers: dict[str, str] = {}
         self.withdrawn = False  # the gateway no longer wants this request to start
@@ -50,7 +50,7 @@ class Connection:
                     return True
         return False
 
-    def dismiss(self) -> None:
+    def close_idle(self) -> None:
         """Closes an idle connection. A request that crosses this reads that it never started."""
         with self.socket, suppress(OSError):
             os.write(self.socket.fileno(), _head(503, JSON_LINES, "Content-Length: 0"))

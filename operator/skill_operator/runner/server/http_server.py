@@ -14,7 +14,7 @@ from contextlib import suppress
 from .connection import Connection
 
 CONNECTION_LIMIT = 4096
-STRANGER_LIMIT = 512  # connections that have not shown the token
+UNAUTHENTICATED_LIMIT = 512  # connections that have not shown the token
 LINGER_MILLISECONDS = 200  # a busy connection keeps its thread from one request to the next
 LINGERING_THREADS = 64
 
@@ -25,12 +25,12 @@ class HttpServer:
         # Half of the descriptors are left for calls.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         unlimited = descriptors == resource.RLIM_INFINITY
-        self._room = CONNECTION_LIMIT if unlimited else min(CONNECTION_LIMIT, descriptors // 2)
+        self._capacity = CONNECTION_LIMIT if unlimited else min(CONNECTION_LIMIT, descriptors // 2)
         self._lock = threading.Lock()
         self._selector = selectors.DefaultSelector()
         # These two are ordered sets, with the oldest first.
         self._idle: dict[Connection, None] = {}
-        self._strangers: dict[Connection, None] = {}
+        self._unauthenticated: dict[Connection, None] = {}
 
     def serve_forever(self) -> None:
         self._listener.setblocking(False)
@@ -49,19 +49,19 @@ class HttpServer:
     def _accept(self) -> None:
         connection = Connection(self._listener.accept()[0])
         with self._lock:
-            self._strangers[connection] = None
+            self._unauthenticated[connection] = None
             self._park(connection)
-            if len(self._strangers) > min(STRANGER_LIMIT, self._room // 2):
-                self._evict(next(iter(self._strangers)))
-            while len(self._idle) > self._room:
+            if len(self._unauthenticated) > min(UNAUTHENTICATED_LIMIT, self._capacity // 2):
+                self._evict(next(iter(self._unauthenticated)))
+            while len(self._idle) > self._capacity:
                 self._evict(next(iter(self._idle)))
 
     def _evict(self, connection: Connection) -> None:
-        self._strangers.pop(connection, None)
+        self._unauthenticated.pop(connection, None)
         if connection in self._idle:
             self._unpark(connection)
-            connection.dismiss()
-        elif not connection.trusted:
+            connection.close_idle()
+        elif not connection.authenticated:
             with suppress(OSError):
                 connection.socket.shutdown(socket.SHUT_RDWR)
 
@@ -71,14 +71,14 @@ class HttpServer:
             self._unpark(connection)
 
     def _serve(self, connection: Connection) -> None:
-        stays = False
+        keep_open = False
         try:
-            stays = connection.serve(self._answer, _linger)
+            keep_open = connection.serve(self._answer, _linger)
         finally:
             with self._lock:
-                if connection.trusted or not stays:
-                    self._strangers.pop(connection, None)
-                if stays and (connection.trusted or connection in self._strangers):
+                if connection.authenticated or not keep_open:
+                    self._unauthenticated.pop(connection, None)
+                if keep_open and (connection.authenticated or connection in self._unauthenticated):
                     self._park(connection)
                 else:
                     connection.socket.close()

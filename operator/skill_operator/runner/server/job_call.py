@@ -13,7 +13,7 @@ from .connection import json_line
 from .slots import SlotRefused, Slots
 
 
-class OnlyCall:
+class JobCall:
     def __init__(self, revision: PreparedRevision, slots: Slots) -> None:
         self._revision, self._slots = revision, slots
         self._changed = threading.Condition()
@@ -29,32 +29,32 @@ class OnlyCall:
                 self._slots.check_open()
                 self._started = True
                 threading.Thread(target=self._run, args=(body, headers)).start()
-            return self._follow(max(len(self._progress) - 1, 0))
+            return self._lines_from(max(len(self._progress) - 1, 0))
 
     def interrupt(self) -> None:
         os.write(self._interrupt, b"!")
 
-    def _follow(self, seen: int) -> Iterator[tuple[Text, bool]]:
+    def _lines_from(self, sent: int) -> Iterator[tuple[Text, bool]]:
         while True:
             with self._changed:
-                while not self._result and len(self._progress) == seen:
+                while not self._result and len(self._progress) == sent:
                     self._changed.wait()
-                news, result = self._progress[seen:], self._result
-            seen += len(news)
-            if news:
-                yield b"".join(news), False
+                new_lines, result = self._progress[sent:], self._result
+            sent += len(new_lines)
+            if new_lines:
+                yield b"".join(new_lines), False
             if result:
                 yield result, True
                 return
 
-    def _report(self, lines: bytes) -> None:
+    def _add_progress(self, lines: bytes) -> None:
         with self._changed:
             self._progress += lines.splitlines(keepends=True)
             self._changed.notify_all()
 
     def _run(self, body: bytes, headers: dict[str, str]) -> None:
         call = Execution(
-            self._revision, headers, Requester.until_readable(self._interrupted, self._report)
+            self._revision, headers, Requester.until_readable(self._interrupted, self._add_progress)
         )
         try:
             with self._slots.hold(lambda: False):

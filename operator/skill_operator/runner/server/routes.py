@@ -11,7 +11,7 @@ from ..launch.monitor import Requester
 from ..revision import PreparedRevision
 from . import syntax
 from .connection import HANGUP, JSON_LINES, Connection
-from .job_call import OnlyCall
+from .job_call import JobCall
 from .slots import SlotRefused, Slots
 
 LARGE_RESULT = 256 << 10
@@ -19,17 +19,25 @@ LARGE_RESULT = 256 << 10
 
 class Routes:
     def __init__(
-        self, revision: PreparedRevision, token_hash: str, once: bool, leave: Callable[[], None]
+        self,
+        revision: PreparedRevision,
+        token_hash: str,
+        once: bool,
+        exit_runner: Callable[[], None],
     ) -> None:
-        self._revision, self._token_hash, self._leave = revision, token_hash.lower(), leave
+        self._revision, self._token_hash, self._exit_runner = (
+            revision,
+            token_hash.lower(),
+            exit_runner,
+        )
         self._slots = Slots(revision.config.slots, sealed=revision.config.exclusive)
-        self._only = OnlyCall(revision, self._slots) if once else None
+        self._job_call = JobCall(revision, self._slots) if once else None
         self._calling: set[Connection] = set()
 
     def refuse_calls(self) -> None:
         self._slots.drain()
-        if self._only:
-            self._only.interrupt()
+        if self._job_call:
+            self._job_call.interrupt()
 
     def wait_until_answered(self) -> None:
         while self._calling:
@@ -40,10 +48,10 @@ class Routes:
             self._revision.prepared.wait()
             connection.reply(503 if self._slots.draining else 200, {})
             return
-        if not self._knows(connection.headers.get("authorization", "")):
+        if not self._has_token(connection.headers.get("authorization", "")):
             connection.reply(401, {"message": "The token is not this revision's."})
             return
-        connection.trusted = True
+        connection.authenticated = True
         match connection.route:
             case "POST /call":
                 self._call(connection)
@@ -60,15 +68,15 @@ class Routes:
             case "POST /unseal":
                 self._slots.seal(False)
                 connection.reply(200, {})
-            case "POST /ack" if self._only:
+            case "POST /ack" if self._job_call:
                 try:
                     connection.reply(200, {})
                 finally:
-                    self._leave()
+                    self._exit_runner()
             case _:
                 connection.reply(404, {"message": "No such route."})
 
-    def _knows(self, authorization: str) -> bool:
+    def _has_token(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
         digest = hashlib.sha256(token.encode("latin-1")).hexdigest()
         return hmac.compare_digest(digest, self._token_hash) and scheme.lower() == "bearer"
@@ -84,8 +92,8 @@ class Routes:
         streaming = connection.headers.get("x-skill-progress") == "1"
         self._calling.add(connection)
         try:
-            if self._only:
-                _finish(connection, self._attach(self._only, connection, streaming), streaming)
+            if self._job_call:
+                _finish(connection, self._attach(self._job_call, connection, streaming), streaming)
             else:
                 self._run(connection, streaming)
         except SlotRefused as refusal:
@@ -107,8 +115,8 @@ class Routes:
                 return
         _finish(connection, result, streaming)
 
-    def _attach(self, only: OnlyCall, connection: Connection, streaming: bool) -> Text:
-        lines = only.attach(connection.body(), connection.headers)
+    def _attach(self, job_call: JobCall, connection: Connection, streaming: bool) -> Text:
+        lines = job_call.attach(connection.body(), connection.headers)
         if streaming:
             connection.start_stream()
         while True:

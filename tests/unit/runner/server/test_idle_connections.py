@@ -11,7 +11,7 @@ import pytest
 
 from skill_operator.runner.server import http_server
 
-TRUSTED = b"POST /unseal HTTP/1.1\r\nAuthorization: Bearer the-gateway\r\n\r\n"
+AUTHENTICATED = b"POST /unseal HTTP/1.1\r\nAuthorization: Bearer the-gateway\r\n\r\n"
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def connect():
         def connect(runner, request):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", runner.port), 30))
             client.sendall(request)
-            if request == TRUSTED:
+            if request == AUTHENTICATED:
                 assert client.recv(999).startswith(b"HTTP/1.1 200")
             return client
 
@@ -31,22 +31,24 @@ def connect():
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-@pytest.mark.parametrize("sent", [b"", b"GET /hea", TRUSTED], ids=["silent", "slow", "gateway"])
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET /hea", AUTHENTICATED], ids=["silent", "slow", "gateway"]
+)
 def test_probes_and_calls_pass_and_a_gateways_connection_stays(start, connect, sent):
     runner = start("print(1)")
-    oldest = connect(runner, TRUSTED)
+    oldest = connect(runner, AUTHENTICATED)
     for _ in range(1100):
         connect(runner, sent)
 
     assert runner.request("/healthz", method="GET")[0] == 200
     assert runner.output() == 1
-    oldest.sendall(TRUSTED)
+    oldest.sendall(AUTHENTICATED)
     assert oldest.recv(999).startswith(b"HTTP/1.1 200")
 
 
 def test_past_the_limit_an_idle_connection_is_told_that_nothing_started(connect, monkeypatch):
     def answer(connection):
-        connection.trusted = True
+        connection.authenticated = True
         connection.reply(200, {})
 
     monkeypatch.setattr(http_server, "CONNECTION_LIMIT", 8)
@@ -58,7 +60,7 @@ def test_past_the_limit_an_idle_connection_is_told_that_nothing_started(connect,
         runner, clients = SimpleNamespace(port=listener.getsockname()[1]), []
         while not (closed := select.select(clients, [], [], 0)[0]):
             assert len(clients) < 100
-            clients.append(connect(runner, TRUSTED))
+            clients.append(connect(runner, AUTHENTICATED))
 
     assert len(clients) > 8
     assert closed[0].recv(999).startswith(b"HTTP/1.1 503")
