@@ -8,7 +8,7 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.gateway.http import openapi
-from skill_operator.gateway.http.listing import Listing
+from skill_operator.gateway.http.list_query import ListQuery
 
 
 class CatalogHandlers:
@@ -16,7 +16,7 @@ class CatalogHandlers:
         self._pipeline, self._catalog = pipeline, catalog
 
     async def list_skills(self, request: Request, call: Call) -> Response:
-        asked = Listing.from_query(request.query_params)
+        asked = ListQuery.from_query(request.query_params)
         namespace = request.path_params.get("namespace")
         found = sorted(await self._pipeline.visible(call, namespace), key=lambda route: route.key)
         if asked.format:

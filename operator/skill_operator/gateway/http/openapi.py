@@ -13,7 +13,7 @@ from skill_operator.catalog.search.ranking import MAX_QUERY
 from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
-from skill_operator.gateway.http.listing import MAX_RESULTS
+from skill_operator.gateway.http.list_query import MAX_RESULTS
 
 Json = dict[str, Any]
 

@@ -12,7 +12,7 @@ MAX_RESULTS = 100
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListQuery:
     request: str
     limit: int
     format: str | None
