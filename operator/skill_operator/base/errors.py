@@ -1,5 +1,6 @@
 """Lists every way in which a call can fail. HTTP, MCP, the CLI and SkillRuns all report these."""
 
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ _RETRYABLE = True
 
 
 class ErrorKind(StrEnum):
-    """The error table. Each row has a name, an HTTP status, a code and a hint for the caller."""
+    """The kinds of error. Each has a name, an HTTP status, a code and a hint for the caller."""
 
     status: int
     code: str
@@ -109,6 +110,18 @@ class ErrorKind(StrEnum):
     INTERNAL = ("internal", 500, "E_SKILL_999", "The gateway's log has the cause.")
 
 
+@dataclass(frozen=True)
+class ErrorBody:
+    """A refusal or a failure, as its caller sees it."""
+
+    error: str
+    kind: ErrorKind
+    message: str
+    hint: str
+    retryable: bool
+    details: list[dict[str, str]]
+
+
 class Failure(Exception):
     """An error that is reported to the caller. A skill may give its own code and hint."""
 
@@ -136,11 +149,7 @@ class Failure(Exception):
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "error": self.code,
-            "kind": self.kind.value,
-            "message": self.message,
-            "hint": self.hint,
-            "retryable": self.retryable,
-            "details": self.details,
-        }
+        body = ErrorBody(
+            self.code, self.kind, self.message, self.hint, self.retryable, self.details
+        )
+        return asdict(body)

@@ -1,4 +1,4 @@
-"""Instruction and script skills in the form that agentskills.io asks for.
+"""Serves instruction and script skills in the Agent Skills format of agentskills.io.
 
 Many skills in the wild break that standard, and clients must then refuse them. So SKILL.md is
 served as written where it conforms, and with its front matter mended where it does not.
@@ -44,18 +44,18 @@ _manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
 
 
 def shown_target(route: Route, call: Call) -> Target:
-    """A target lives as long as its revision is routed, which makes it the key for caches."""
+    """Returns the target to describe. It lives as long as it is routed, so caches hang on it."""
     revision = descriptions.shown(route, call)
     return next(target for target in route.targets if target.revision is revision)
 
 
 def among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
     shown = {route.key: shown_target(route, call) for route in routes}
-    return {key: shown[key] for key in sorted(shown) if _is_standard(shown[key])}
+    return {key: shown[key] for key in sorted(shown) if _is_agent_skill(shown[key])}
 
 
 def served(route: Route, call: Call) -> Target:
-    if not _is_standard(target := shown_target(route, call)):
+    if not _is_agent_skill(target := shown_target(route, call)):
         raise Failure(
             ErrorKind.NOT_FOUND, f"{route.key.name} is a typed skill: it is called, not read"
         )
@@ -79,7 +79,7 @@ async def manifest(bundles: Bundles, call: Call, target: Target) -> Manifest:
 
 
 def artifact(files: Files) -> bytes:
-    """The skill as one download, the same bytes from every gateway: SKILL.md alone, or a zip."""
+    """Packs the skill as SKILL.md alone or as a zip. Every gateway gives the same bytes."""
     if len(files) == 1:
         return files[DOCUMENT]
     buffer = io.BytesIO()
@@ -91,7 +91,7 @@ def artifact(files: Files) -> bytes:
     return buffer.getvalue()
 
 
-def _is_standard(target: Target) -> bool:
+def _is_agent_skill(target: Target) -> bool:
     return target.revision.contract.shape != Shape.TYPED
 
 

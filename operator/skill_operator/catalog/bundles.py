@@ -1,4 +1,4 @@
-"""Unpacks skills' files for requests. A bundle of 1 MiB can hold 32, so they take turns."""
+"""Unpacks skills' files for requests, one at a time, since 1 MiB can unpack to 32 MiB."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,6 +1,4 @@
-"""How a skill is described to those who may call it."""
-
-from typing import Any
+"""Describes a skill to those who may call it: its contract, files, health and revisions."""
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
@@ -8,11 +6,21 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route
 from skill_operator.calls.stages.choose import assign
 from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.replies import (
+    ExampleCall,
+    RevisionEntry,
+    RevisionList,
+    SkillDetails,
+    SkillHealth,
+    SkillSummary,
+    TrafficShare,
+)
 from skill_operator.contract.definition import Shape
+from skill_operator.rollout.model import State
 
 
 def shown(route: Route, call: Call) -> Revision:
-    """The revision that this caller should read."""
+    """Returns the revision that this caller should read, which is the one it would call."""
     track, _ = assign(route, call)
     target = route.canary if track == "canary" else route.stable or route.canary
     if not route.enabled:
@@ -24,19 +32,19 @@ def shown(route: Route, call: Call) -> Revision:
     return target.revision
 
 
-def summary(name: str, route: Route, revision: Revision) -> dict[str, Any]:
+def summary(name: str, route: Route, revision: Revision) -> SkillSummary:
     contract = revision.contract
-    return {
-        "name": name,
-        "namespace": route.key.namespace,
-        "version": contract.version,
-        "description": contract.description,
-        "shape": contract.shape,
-        "tags": route.live.tags,
-    }
+    return SkillSummary(
+        name=name,
+        namespace=route.key.namespace,
+        version=contract.version,
+        description=contract.description,
+        shape=contract.shape,
+        tags=route.live.tags,
+    )
 
 
-async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
+async def details(bundles: Bundles, call: Call, name: str) -> SkillDetails:
     assert call.route
     route, revision = call.route, shown(call.route, call)
     contract = revision.contract
@@ -45,24 +53,25 @@ async def details(bundles: Bundles, call: Call, name: str) -> dict[str, Any]:
     paths, document = await bundles.read(
         call, revision, lambda files: (list(files), files[contract.document] if is_prose else b"")
     )
-    return summary(name, route, revision) | {
-        "revision": revision.name,
-        "mode": revision.mode,
-        "when_to_use": contract.when_to_use,
-        "when_not_to_use": contract.when_not_to_use,
-        "input_schema": contract.input_schema,
-        "output_schema": contract.reply_schema,
-        "examples": [{"input": case.input, "error": case.error} for case in contract.examples],
-        "errors": {code: entry.to_json() for code, entry in contract.errors.items()},
-        "timeout_seconds": revision.settings.timeout_seconds,
-        "confirm": revision.settings.needs_confirmation,
-        "instructions": document.decode(errors="replace"),
-        "files": readable_files(revision, paths),
-    }
+    return SkillDetails(
+        **dict(summary(name, route, revision)),
+        revision=revision.name,
+        mode=revision.mode,
+        when_to_use=contract.when_to_use,
+        when_not_to_use=contract.when_not_to_use,
+        input_schema=contract.input_schema,
+        output_schema=contract.reply_schema,
+        examples=[ExampleCall(input=case.input, error=case.error) for case in contract.examples],
+        errors=contract.errors,
+        timeout_seconds=revision.settings.timeout_seconds,
+        confirm=revision.settings.needs_confirmation,
+        instructions=document.decode(errors="replace"),
+        files=readable_files(revision, paths),
+    )
 
 
 def readable_files(revision: Revision, paths: list[str]) -> list[str]:
-    """A typed skill offers its contract. Its code and its data are not its callers' business."""
+    """Returns the paths that callers may read. A typed skill shows its contract and no file."""
     return [] if revision.contract.shape == Shape.TYPED else sorted(paths)
 
 
@@ -78,21 +87,42 @@ async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
     return content
 
 
-def health(route: Route) -> dict[str, Any]:
-    ready, analysis = route.status.condition("Ready"), route.status.analysis
+def health(route: Route) -> SkillHealth:
+    ready = route.status.condition("Ready")
     serving = route.status.condition("Serving")
-    return {
-        "ready": bool(ready and ready.status == "True"),
-        "serving": route.enabled and bool(route.targets and serving and serving.status == "True"),
-        "reason": ready.reason if ready else "Pending",
-        "message": route.trouble,
-        "traffic": [share.model_dump(exclude={"uid"}) for share in route.status.traffic],
-        "analysis": analysis.model_dump() if analysis else None,
-    }
+    return SkillHealth(
+        ready=bool(ready and ready.status == "True"),
+        serving=route.enabled and bool(route.targets and serving and serving.status == "True"),
+        reason=ready.reason if ready else "Pending",
+        message=route.trouble,
+        traffic=[TrafficShare(**dict(share)) for share in route.status.traffic],
+        analysis=route.status.analysis,
+    )
+
+
+def revisions(route: Route) -> RevisionList:
+    """Lists the skill's kept revisions, and what became of each."""
+    status = route.status
+    state = State.load(status.rollout) or State()
+    shares = {share.revision: share for share in status.traffic}
+    entries = []
+    for kept in status.revisions:
+        share = shares.get(kept.name)
+        entry = RevisionEntry(
+            revision=kept.name,
+            version=kept.version,
+            track=share.track if share else None,
+            percent=share.percent if share else 0,
+            latest=kept.name == status.latest_revision,
+            was_stable=kept.name in state.history,
+            hold=state.holds.get(kept.name),
+        )
+        entries.append(entry)
+    return RevisionList(revisions=entries)
 
 
 def tool_description(revision: Revision) -> str:
-    """All that a model needs in order to choose the skill, beside the schema of its input."""
+    """Returns what a model needs in order to choose the skill, apart from its input schema."""
     contract, settings = revision.contract, revision.settings
     parts = [contract.description]
     if contract.when_to_use:

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from skill_operator.api import run as model
 from skill_operator.api.names import derived_name
@@ -32,12 +32,6 @@ class Run:
         if self.status.error:
             raise Failure.from_json(self.status.error.to_json())
         return self.result
-
-    def shown(self, id: str) -> dict[str, Any]:
-        """The run as its caller sees it, for `exact_json.dumps`."""
-        shown = {"phase", "message", "revision", "version", "track", "progress", "error"}
-        about = {"id": id, "skill": self.skill} | self.status.model_dump(include=shown)
-        return about | {"output": exact_json.Text(self.result)}
 
 
 class RunStore(Protocol):

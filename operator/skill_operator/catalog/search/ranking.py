@@ -14,6 +14,7 @@ from skill_operator.contract.definition import Contract, Shape
 if TYPE_CHECKING:
     from skill_operator.catalog.search.keywords import KeywordIndex
 
+DEFAULT_RESULTS = 5
 MAX_QUERY = 1000
 _MAX_TEXT = 4000
 
@@ -49,7 +50,9 @@ class SkillSearch:
         self._keywords: KeywordIndex | None = None
         self._building = asyncio.Lock()
 
-    async def find(self, query: str, among: list[Route], limit: int = 5) -> list[Route]:
+    async def find(
+        self, query: str, among: list[Route], limit: int = DEFAULT_RESULTS
+    ) -> list[Route]:
         """Returns the best first. Without embeddings, a skill must share a word with the query."""
         routes = {route.key: route for route in among if route.targets}
         for key, route in routes.items():

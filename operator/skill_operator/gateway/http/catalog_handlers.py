@@ -7,8 +7,10 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.catalog import Catalog
+from skill_operator.catalog.replies import SkillList, ToolList
 from skill_operator.gateway.http import openapi
 from skill_operator.gateway.http.list_query import ListQuery
+from skill_operator.gateway.http.responses import model_response
 
 
 class CatalogHandlers:
@@ -16,20 +18,24 @@ class CatalogHandlers:
         self._pipeline, self._catalog = pipeline, catalog
 
     async def list_skills(self, request: Request, call: Call) -> Response:
-        asked = ListQuery.from_query(request.query_params)
+        query = ListQuery.parse(request.query_params)
         namespace = request.path_params.get("namespace")
-        found = sorted(await self._pipeline.visible(call, namespace), key=lambda route: route.key)
-        if asked.format:
-            found = [route for route in found if descriptions.shown(route, call).runs]
-        if asked.request:
-            found = await self._catalog.search.find(asked.request, found, asked.limit)
+        routes = sorted(await self._pipeline.visible(call, namespace), key=lambda route: route.key)
+        if query.format:
+            routes = [route for route in routes if descriptions.shown(route, call).runs]
+        if query.search:
+            routes = await self._catalog.search.find(query.search, routes, query.limit)
         name_for = self._pipeline.routes.name_for
-        shown = [(route, descriptions.shown(route, call)) for route in found]
-        if asked.format:
-            define = functions.FORMATS[asked.format]
-            return JSONResponse({"tools": [define(name_for(r.key), each) for r, each in shown]})
-        skills = [descriptions.summary(name_for(r.key, namespace), r, each) for r, each in shown]
-        return JSONResponse({"skills": skills})
+        shown = [(route, descriptions.shown(route, call)) for route in routes]
+        if query.format:
+            define = functions.FORMATS[query.format]
+            tools = [define(name_for(route.key), revision) for route, revision in shown]
+            return model_response(ToolList(tools=tools))
+        skills = [
+            descriptions.summary(name_for(route.key, namespace), route, revision)
+            for route, revision in shown
+        ]
+        return model_response(SkillList(skills=skills))
 
     async def openapi(self, _: Request, call: Call) -> Response:
         skills = {
@@ -40,18 +46,18 @@ class CatalogHandlers:
         return JSONResponse(openapi.document(skills))
 
     async def describe(self, request: Request, call: Call) -> Response:
-        return JSONResponse(
+        return model_response(
             await descriptions.details(self._catalog.bundles, call, request.path_params["name"])
         )
 
     async def health(self, _: Request, call: Call) -> Response:
         assert call.route
         health = descriptions.health(call.route)
-        return JSONResponse(health, 200 if health["serving"] else 503)
+        return model_response(health, 200 if health.serving else 503)
 
     async def file(self, request: Request, call: Call) -> Response:
         content = await descriptions.read_file(
             self._catalog.bundles, call, request.path_params["path"]
         )
-        # Never a type that a browser would run.
+        # A browser must never run the file, so its real type is not given.
         return Response(content, media_type="application/octet-stream")

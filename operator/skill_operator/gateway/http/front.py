@@ -22,7 +22,7 @@ from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
 from skill_operator.gateway.events import as_events
 from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
-from skill_operator.gateway.http.responses import error_response, json_response
+from skill_operator.gateway.http.responses import error_response, json_response, run_response
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -117,8 +117,7 @@ class HttpFront:
     def _shown(
         self, run: runs.Run, status: int = 200, headers: dict[str, str] | None = None
     ) -> Response:
-        shown = run.shown(self._routes.name_for(run.key))
-        return json_response(exact_json.dumps(shown), status, headers)
+        return run_response(self._routes.name_for(run.key), run, status, headers)
 
     async def _own_run(self, request: Request, call: Call) -> runs.Run:
         id, namespace = request.path_params["id"], request.path_params.get("namespace")

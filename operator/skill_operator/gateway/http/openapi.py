@@ -1,15 +1,19 @@
-"""The OpenAPI document of the skills that one caller may call."""
+"""Writes the OpenAPI document of the skills that one caller may call."""
 
 import copy
+import functools
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from skill_operator.api.revision import Revision
-from skill_operator.base.errors import ErrorKind
+from skill_operator.base.errors import ErrorBody
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS
-from skill_operator.catalog.search.ranking import MAX_QUERY
+from skill_operator.catalog.replies import SkillDetails, SkillList, ToolList
+from skill_operator.catalog.search.ranking import DEFAULT_RESULTS, MAX_QUERY
 from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
@@ -17,6 +21,7 @@ from skill_operator.gateway.http.list_query import MAX_RESULTS
 
 Json = dict[str, Any]
 
+_SCHEMA_PATH = "#/components/schemas/{model}"
 _TEXT: Json = {"type": "string"}
 _FAILURES = {status: {"$ref": "#/components/responses/Error"} for status in ("4XX", "5XX")}
 _CONFIRM = {
@@ -40,7 +45,8 @@ def document(skills: Mapping[str, Revision]) -> Json:
         | {f"/v1/skills/{name}": _path(name, revision) for name, revision in skills.items()},
         "components": {
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
-            "responses": {"Error": _body("A refusal or a failure.", _error())},
+            "responses": {"Error": _body("A refusal or a failure.", _reference(ErrorBody))},
+            "schemas": _schemas(),
         },
     }
 
@@ -55,7 +61,6 @@ def _path(name: str, revision: Revision) -> Json:
     content = {"schema": _input(contract), "examples": examples}
     # An empty body stands for an empty object.
     required = bool((contract.input_schema or {}).get("required"))
-    about = _record(name=_TEXT, description=_TEXT, instructions=_TEXT)
     return {
         "post": {
             "operationId": FUNCTION_NAME.shorten(name),
@@ -67,13 +72,13 @@ def _path(name: str, revision: Revision) -> Json:
         "get": {
             "operationId": FUNCTION_NAME.shorten(f"read_{name}"),
             "description": f"Reads the contract and the instructions of {name}.",
-            "responses": {"200": _body("The skill.", about)} | _FAILURES,
+            "responses": {"200": _body("The skill.", _reference(SkillDetails))} | _FAILURES,
         },
     }
 
 
 def _input(contract: Contract) -> Json:
-    """A script's input is checked beyond its schema, and a client should know how."""
+    """Returns the input's schema, with the further checks that a script's input must pass."""
     schema = contract.input_schema or {}
     if contract.shape == Shape.SCRIPT:
         schema = copy.deepcopy(schema)
@@ -86,14 +91,12 @@ def _input(contract: Contract) -> Json:
 
 
 def _listing() -> Json:
-    limit = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": 5}
+    limit = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": DEFAULT_RESULTS}
     parameters = [
         ("q", "A request in plain words.", _TEXT | {"maxLength": MAX_QUERY}),
         ("limit", "How many skills a search gives.", limit),
         ("format", "Give function-calling definitions.", _TEXT | {"enum": list(FORMATS)}),
     ]
-    skills = _record(skills={"type": "array", "items": _record(name=_TEXT, description=_TEXT)})
-    tools = _record(tools={"type": "array", "items": {"type": "object"}})
     return {
         "operationId": "list_skills",
         "description": "Lists or searches the skills that the caller may call.",
@@ -101,23 +104,24 @@ def _listing() -> Json:
             {"name": name, "in": "query", "description": description, "schema": schema}
             for name, description, schema in parameters
         ],
-        "responses": {"200": _body("The skills.", {"oneOf": [skills, tools]})} | _FAILURES,
+        "responses": {
+            "200": _body("The skills.", {"oneOf": [_reference(SkillList), _reference(ToolList)]})
+        }
+        | _FAILURES,
     }
 
 
-def _error() -> Json:
-    return _record(
-        error=_TEXT,
-        kind=_TEXT | {"enum": list(ErrorKind)},
-        message=_TEXT,
-        hint=_TEXT,
-        retryable={"type": "boolean"},
-        details={"type": "array", "items": {"type": "object"}},
-    )
+@functools.cache
+def _schemas() -> Json:
+    """Returns the schemas of the replies' models, and of all that they refer to, by name."""
+    replies: TypeAdapter[object] = TypeAdapter(SkillList | ToolList | SkillDetails | ErrorBody)
+    schema = replies.json_schema(by_alias=False, ref_template=_SCHEMA_PATH, mode="serialization")
+    definitions: Json = schema["$defs"]
+    return definitions
 
 
-def _record(**fields: Json) -> Json:
-    return {"type": "object", "properties": fields, "required": list(fields)}
+def _reference(model: type) -> Json:
+    return {"$ref": _SCHEMA_PATH.format(model=model.__name__)}
 
 
 def _body(description: str, schema: Json) -> Json:

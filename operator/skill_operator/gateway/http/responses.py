@@ -5,6 +5,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.calls.executors.runs import Run
+from skill_operator.catalog.replies import ReplyModel, RunDetails
 from skill_operator.contract import exact_json
 
 
@@ -12,6 +14,32 @@ def json_response(
     text: bytes, status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
     return Response(text, status, headers, "application/json")
+
+
+def model_response(
+    body: ReplyModel, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    return json_response(body.model_dump_json().encode(), status, headers)
+
+
+def run_response(
+    id: str, run: Run, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """Describes a run to its caller. The result is written as it was stored, without parsing."""
+    body = RunDetails(
+        id=id,
+        skill=run.skill,
+        phase=run.status.phase,
+        message=run.status.message,
+        revision=run.status.revision,
+        version=run.status.version,
+        track=run.status.track,
+        progress=run.status.progress,
+        error=run.status.error,
+        output=exact_json.Text(run.result),
+    )
+    fields = body.model_dump(exclude={"output"}) | {"output": body.output}
+    return json_response(exact_json.dumps(fields), status, headers)
 
 
 def error_response(failure: Failure) -> Response:

@@ -1,4 +1,4 @@
-"""`/.well-known/agent-skills/`: standard skills for clients that download and install them."""
+"""Serves `/.well-known/agent-skills/`, for clients that download and install Agent Skills."""
 
 from collections import Counter
 
@@ -24,12 +24,13 @@ def well_known_routes(front: HttpFront) -> list[Route]:
 
     async def index(_: Request, call: Call) -> Response:
         skills = agent_skills.among(await front.pipeline.visible(call), call)
-        namesakes, entries = Counter(name for _, name in skills), []
+        same_name = Counter(key.name for key in skills)
+        entries = []
         for key, target in skills.items():
             namespace, name = key
             manifest = await agent_skills.manifest(bundles, call, target)
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
-            unique = namesakes[name] == 1 or namespace == routes.default_namespace
+            unique = same_name[name] == 1 or namespace == routes.default_namespace
             entries.append(
                 {
                     "name": kubernetes_name(name if unique else f"{namespace}-{name}"),

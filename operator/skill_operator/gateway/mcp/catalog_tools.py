@@ -41,9 +41,10 @@ async def read(front: HttpFront, call: McpCall, path: str, offset: int) -> types
     details = await descriptions.details(
         front.catalog.bundles, call, front.pipeline.routes.name_for(call.key)
     )
-    result = results.text(_page(details["instructions"], offset))
+    result = results.text(_page(details.instructions, offset))
     if not offset:
-        about = {key: details[key] for key in _FOR_CALLS if details[key]}
+        fields = details.model_dump(include=set(_FOR_CALLS))
+        about = {name: fields[name] for name in _FOR_CALLS if fields[name]}
         result.content.append(types.TextContent(text=json.dumps(about, ensure_ascii=False)))
     return result
 

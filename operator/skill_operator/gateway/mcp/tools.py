@@ -1,4 +1,4 @@
-"""The tool list: a tool for each skill that runs, and three that reach any skill by name."""
+"""Lists the MCP tools: one for each skill that runs, and three that reach any skill by name."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,6 +10,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
 from skill_operator.catalog.agent_skills import shown_target
 from skill_operator.catalog.descriptions import tool_description
+from skill_operator.catalog.search.ranking import MAX_QUERY
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract.definition import Contract, Shape
 
@@ -35,7 +36,7 @@ SEARCH = _built_in(
     query={
         "type": "string",
         "minLength": 1,
-        "maxLength": 1000,
+        "maxLength": MAX_QUERY,
         "description": "The task, in English or Chinese.",
     },
 )
@@ -107,7 +108,7 @@ def _definition(name: str, revision: Revision) -> types.Tool:
 
 
 def _hints(revision: Revision) -> types.ToolAnnotations:
-    """Only what the sandbox enforces is promised: with a network, a skill may do anything."""
+    """Promises only what the sandbox enforces. With a network, a skill may do anything."""
     settings, granted = revision.settings, revision.settings.permissions
     writes = (granted.filesystem.write or granted.filesystem.delete) and any(
         not volume.read_only for volume in granted.volumes

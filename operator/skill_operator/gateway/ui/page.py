@@ -38,12 +38,19 @@ def page_routes() -> list[Route]:
     }
 
     async def file(request: Request) -> Response:
-        if not (found := files.get(request.path_params.get("file", "index.html"))):
+        name = request.path_params.get("file", "index.html")
+        if name not in files:
             raise HTTPException(404)
-        return Response(found[0], headers=_HEADERS, media_type=found[1])
+        content, media_type = files[name]
+        return Response(content, headers=_HEADERS, media_type=media_type)
 
-    async def enter(_: Request) -> Response:
-        # Relative, like every address in the page, so that it works under a proxy's prefix.
+    async def redirect(_: Request) -> Response:
+        # Like every address in the page it is relative, so that it works under a proxy's prefix.
         return RedirectResponse("ui/")
 
-    return [Route("/", enter), Route("/ui", enter), Route("/ui/", file), Route("/ui/{file}", file)]
+    return [
+        Route("/", redirect),
+        Route("/ui", redirect),
+        Route("/ui/", file),
+        Route("/ui/{file}", file),
+    ]

@@ -1,0 +1,107 @@
+"""Defines the bodies of the gateway's replies. The OpenAPI document takes its schemas from them.
+
+A skill's output is not among them: it is passed on as text, and its contract gives its schema.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from skill_operator.api.run import Phase, ProgressEvent, RunError
+from skill_operator.api.skill import Analysis, Track
+from skill_operator.contract.definition import ErrorCode, Shape
+from skill_operator.rollout.model import Reason
+
+
+class ReplyModel(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+
+class SkillSummary(ReplyModel):
+    name: str
+    """The name by which this caller calls the skill."""
+    namespace: str
+    version: str | None
+    description: str
+    shape: Shape
+    tags: list[str]
+
+
+class SkillList(ReplyModel):
+    skills: list[SkillSummary]
+
+
+class ToolList(ReplyModel):
+    tools: list[dict[str, Any]]
+    """Function-calling definitions, in the format that was asked for."""
+
+
+class ExampleCall(ReplyModel):
+    input: dict[str, Any]
+    error: str | None
+    """The code with which this input fails, or null if it succeeds."""
+
+
+class SkillDetails(SkillSummary):
+    revision: str
+    mode: str
+    when_to_use: str | None
+    when_not_to_use: str | None
+    input_schema: dict[str, Any] | None
+    output_schema: dict[str, Any] | None
+    examples: list[ExampleCall]
+    errors: dict[str, ErrorCode]
+    """The skill's own error codes."""
+    timeout_seconds: float
+    confirm: bool
+    """Whether a person must confirm each call."""
+    instructions: str
+    """The text of the skill's Markdown document."""
+    files: list[str]
+    """The paths that a caller may read."""
+
+
+class TrafficShare(ReplyModel):
+    revision: str
+    version: str | None
+    track: Track
+    percent: float
+
+
+class SkillHealth(ReplyModel):
+    ready: bool
+    """Whether the newest source serves."""
+    serving: bool
+    """Whether any revision takes calls."""
+    reason: str
+    message: str
+    traffic: list[TrafficShare]
+    analysis: Analysis | None
+
+
+class RevisionEntry(ReplyModel):
+    revision: str
+    version: str | None
+    track: Track | None
+    percent: float
+    latest: bool
+    was_stable: bool
+    hold: Reason | None
+
+
+class RevisionList(ReplyModel):
+    revisions: list[RevisionEntry]
+
+
+class RunDetails(ReplyModel):
+    id: str
+    skill: str
+    phase: Phase
+    message: str | None
+    revision: str | None
+    version: str | None
+    track: Track | None
+    progress: ProgressEvent | None
+    error: RunError | None
+    output: Any
+    """The result. It is held as JSON text, so that its numbers stay exact."""
