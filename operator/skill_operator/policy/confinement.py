@@ -8,7 +8,7 @@ from skill_operator.api.revision import Revision
 from skill_operator.contract.field_types import amount
 from skill_operator.contract.permissions import Permissions
 from skill_operator.policy.resources import disk_limit
-from skill_operator.runner.config import Config
+from skill_operator.runner.config import Config, RunnerShape
 
 
 def inside(path: str, folder: str) -> bool:
@@ -36,7 +36,7 @@ def runner_config(revision: Revision, python: str) -> str:
         secret_paths.append("/var/run/secrets/kubernetes.io/serviceaccount/token")
     worker = settings.isolation == "worker"
     config = Config(
-        shape=revision.contract.shape,
+        shape=RunnerShape(revision.contract.shape),
         entrypoint=settings.entrypoint,
         scripts=revision.contract.scripts,
         python=python,

@@ -1,15 +1,25 @@
 """What a runner is told about its revision: the contents of `runner.json`."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, Self
 
 DISK_BYTES = 2 << 30
 
 
+class RunnerShape(StrEnum):
+    """How a skill is called. It copies the contract's `Shape`, which the runner cannot import."""
+
+    TYPED = "typed"
+    SCRIPT = "script"
+    INSTRUCTIONS = "instructions"
+
+
 @dataclass(frozen=True)
 class Config:
-    shape: str  # "typed" or "script"
+    shape: RunnerShape
     entrypoint: str | None  # typed: a path in the skill, else a program of the image
     scripts: list[str]  # script: the paths that a call may name
     python: str  # a path or a name on PATH; it need not be the runner's own, nor exist
@@ -30,6 +40,12 @@ class Config:
     worker: bool = False  # one long-lived process takes all calls
     disk_bytes: int = DISK_BYTES  # for one call's workspace
     secret_paths: list[str] = field(default_factory=list)  # their contents are masked in messages
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        fields["shape"] = RunnerShape(fields["shape"])
+        return cls(**fields)
 
 
 def checksum(config: str, bundle_hash: str) -> str:

@@ -1,10 +1,27 @@
 """The two ways in which things go wrong: a call fails, or the revision cannot run at all."""
 
+from enum import StrEnum
+
 OUTPUT_LIMIT = 4 << 20
 
 
+class CallErrorKind(StrEnum):
+    """The kinds of error that a runner reports, named as in the platform's `ErrorKind`."""
+
+    INVALID_INPUT = "invalid_input"
+    INVALID_OUTPUT = "invalid_output"
+    OUTPUT_TOO_LARGE = "output_too_large"
+    SKILL_ERROR = "skill_error"
+    TRANSIENT = "transient"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    DISK_FULL = "disk_full"
+    INTERRUPTED = "interrupted"  # a Job's pod was stopped, which callers see as `evicted`
+
+
 class CallError(Exception):
-    def __init__(self, kind: str, message: str, code: str | None = None) -> None:
+    def __init__(self, kind: CallErrorKind, message: str, code: str | None = None) -> None:
         super().__init__(message)
         self.kind, self.message, self.code = kind, message, code
 
@@ -21,7 +38,9 @@ class Disconnected(Exception):
 
 
 def too_large(what: str) -> CallError:
-    return CallError("output_too_large", f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB.")
+    return CallError(
+        CallErrorKind.OUTPUT_TOO_LARGE, f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB."
+    )
 
 
 def advice(stderr: str, has_network: bool) -> str:

@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import json
 import os
 import resource
 import signal
@@ -81,7 +80,7 @@ def _read_revision(folder: Path, expected: str | None) -> tuple[Config, bytes]:
     text, bundle = (folder / "runner.json").read_text(), (folder / "bundle.tar.gz").read_bytes()
     if expected not in (None, checksum(text, hashlib.sha256(bundle).hexdigest())):
         raise SystemExit("The revision's ConfigMap has been replaced. Delete it.")
-    return Config(**json.loads(text)), bundle
+    return Config.from_json(text), bundle
 
 
 def _options() -> argparse.Namespace:

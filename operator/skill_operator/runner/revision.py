@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from . import inside
-from .config import Config
+from .config import Config, RunnerShape
 from .errors import CallError, Problem
 from .launch import interpreter
 from .launch.disk import DiskMonitor
@@ -63,7 +63,7 @@ class PreparedRevision:
             self._unpack(bundle)
             self._build_sandbox()
             self._check_programs()
-            if self.config.shape == "typed":
+            if self.config.shape == RunnerShape.TYPED:
                 self._check_entrypoint(self.config.entrypoint or "")
         except Problem as problem:
             self.problems.append(problem)

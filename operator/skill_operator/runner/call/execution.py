@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from .. import json_text
-from ..errors import CallError, Problem, advice
+from ..config import RunnerShape
+from ..errors import CallError, CallErrorKind, Problem, advice
 from ..inside import CALL_HEADERS, UNCAUGHT
 from ..json_text import Text
 from ..launch.monitor import ProcessMonitor, Requester
@@ -54,15 +55,19 @@ class Execution:
                 self._client = self._client._replace(
                     progress=lambda events: send(mask().json(events))
                 )
-            typed = self._revision.config.shape == "typed" and not self._revision.config.flags
+            typed = (
+                self._revision.config.shape == RunnerShape.TYPED and not self._revision.config.flags
+            )
             return self._typed(body) if typed else self._script(body)
         except CallError as error:
             failure = error
         except Problem as problem:
-            failure = CallError("crashed", str(problem))
+            failure = CallError(CallErrorKind.CRASHED, str(problem))
         except OSError as error:
             log("call_failed", errno=error.errno)
-            failure = CallError("crashed", f"The runner could not run the skill: {error}")
+            failure = CallError(
+                CallErrorKind.CRASHED, f"The runner could not run the skill: {error}"
+            )
         message = self._shown(failure.message)[: 2 * MESSAGE_LENGTH]
         code = failure.code and self._shown(failure.code)
         error_fields = {"kind": failure.kind, "code": code, "message": message}
@@ -111,7 +116,9 @@ class Execution:
         """An exit status is the script's answer, unless it never got as far as giving one."""
         said = self._stderr.decode(errors="replace")
         if status == 2 and (refusal := flags.refusal(self._shown(said))):
-            raise CallError("invalid_input", f"The script refused its arguments: {refusal}")
+            raise CallError(
+                CallErrorKind.INVALID_INPUT, f"The script refused its arguments: {refusal}"
+            )
         if status == 1 and flags.has_traceback(said):
             raise self._failure(UNCAUGHT)
 
@@ -129,7 +136,9 @@ class Execution:
             return self._last_line(b"output", stdout.output(self._stdout, found))
         said = self._tail(self._stdout)
         reason = f"Its stdout ends with:\n{said}" if said else "Its stdout is empty."
-        raise CallError("invalid_output", f"The skill printed no valid JSON result. {reason}")
+        raise CallError(
+            CallErrorKind.INVALID_OUTPUT, f"The skill printed no valid JSON result. {reason}"
+        )
 
     def _try(self, body: bytes) -> int:
         if worker := self._revision.worker:
@@ -157,12 +166,14 @@ class Execution:
             code, message = stdout.own_error(self._stdout)
             message = message or said or code or f"The skill exited with status {status}."
             if status == 1:
-                return CallError("skill_error", message, code)
-            return CallError("transient", f"The skill failed three times in a row: {message}", code)
-        kind = "crashed"
+                return CallError(CallErrorKind.SKILL_ERROR, message, code)
+            return CallError(
+                CallErrorKind.TRANSIENT, f"The skill failed three times in a row: {message}", code
+            )
+        kind = CallErrorKind.CRASHED
         if status == UNCAUGHT:
             what = "raised an uncaught exception"
-            kind = "out_of_memory" if PYTHON_OUT_OF_MEMORY.search(said) else kind
+            kind = CallErrorKind.OUT_OF_MEMORY if PYTHON_OUT_OF_MEMORY.search(said) else kind
         elif status < 0:
             what = f"was killed by signal {-status}"
             with suppress(ValueError):

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..config import Config
-from ..errors import CallError
+from ..errors import CallError, CallErrorKind
 from ..sandbox.workspace import TEMP
 from . import flags
 
@@ -42,11 +42,15 @@ def parse(body: bytes, config: Config) -> ScriptRequest:
         return ScriptRequest(script, args, (fields.get("stdin") or "").encode(), files)
     except UnicodeEncodeError:
         message = "Not a valid script call: a text holds half of a surrogate pair."
-        raise CallError("invalid_input", f"{message} Send bytes in files, as base64.") from None
+        raise CallError(
+            CallErrorKind.INVALID_INPUT, f"{message} Send bytes in files, as base64."
+        ) from None
     except ArithmeticError:
-        raise CallError("invalid_input", "A number has too many digits to be a flag.") from None
+        raise CallError(
+            CallErrorKind.INVALID_INPUT, "A number has too many digits to be a flag."
+        ) from None
     except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise CallError("invalid_input", f"Not a valid script call: {error}.") from None
+        raise CallError(CallErrorKind.INVALID_INPUT, f"Not a valid script call: {error}.") from None
 
 
 def _path(name: str) -> str:
@@ -74,4 +78,4 @@ def write_files(workspace: Path, files: dict[str, bytes]) -> None:
             (workspace / name).write_bytes(content)
         except OSError as error:
             message = f"The file {name!r} cannot be written: {error.strerror}."
-            raise CallError("invalid_input", message) from None
+            raise CallError(CallErrorKind.INVALID_INPUT, message) from None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import json_text
-from ..errors import CallError
+from ..errors import CallError, CallErrorKind
 from ..json_text import DEPTH_LIMIT, DIGIT_LIMIT, Text
 
 _OPENING = re.compile(rb'^[ \t]*(?=\{\s*["}]|\[\s*(?:[-\d"{\[\]]|true|false|null|NaN|Inf))', re.M)
@@ -59,13 +59,13 @@ def output(text: Text, found: ResultSpan) -> Iterator[bytes]:
     value = memoryview(text)[found.start : found.end]
     if not found.portable:
         raise CallError(
-            "invalid_output",
+            CallErrorKind.INVALID_OUTPUT,
             f"The result holds NaN, Infinity or an integer of over {DIGIT_LIMIT} digits, or is "
             f"nested over {DEPTH_LIMIT} levels deep, so callers could not read it as JSON.",
         )
     if not json_text.is_utf8(value):
         message = "The result is not UTF-8. Print text as UTF-8, and other bytes as base64."
-        raise CallError("invalid_output", message)
+        raise CallError(CallErrorKind.INVALID_OUTPUT, message)
     return json_text.on_one_line(value)
 
 

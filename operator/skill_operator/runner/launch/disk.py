@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import CallError
+from ..errors import CallError, CallErrorKind
 from ..sandbox import process_tree
 from ..sandbox.workspace import remove
 from .process import CallProcess
@@ -78,7 +78,7 @@ class DiskMonitor:
     def _stop(self, call: _MeasuredCall) -> None:
         message = f"The skill passed its disk limit of {self._limit / (1 << 20):g} MiB."
         with call.stopping:
-            if call.process.kill(CallError("disk_full", message)):
+            if call.process.kill(CallError(CallErrorKind.DISK_FULL, message)):
                 remove(call.workspace)  # an idle worker's would stay until its next call
             self._calls.discard(call)
 

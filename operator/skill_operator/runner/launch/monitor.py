@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..call import stdout
-from ..errors import OUTPUT_LIMIT, CallError, Disconnected, too_large
+from ..errors import OUTPUT_LIMIT, CallError, CallErrorKind, Disconnected, too_large
 from ..sandbox import process_tree
 from .process import CallProcess
 
@@ -109,7 +109,9 @@ class ProcessMonitor:
                     return fd
             now = time.monotonic()
             if now >= deadline:
-                raise CallError("timeout", f"The skill did not finish in {self._seconds:g} s.")
+                raise CallError(
+                    CallErrorKind.TIMEOUT, f"The skill did not finish in {self._seconds:g} s."
+                )
 
     def drain(self) -> None:
         """Read what is left in the pipes."""
@@ -156,15 +158,21 @@ class ProcessMonitor:
     def _check_limits(self) -> int:
         members = process_tree.members(self._process.tree_id)
         if len(members) > PROCESS_LIMIT:
-            raise CallError("crashed", f"The skill started more than {PROCESS_LIMIT} processes.")
+            raise CallError(
+                CallErrorKind.CRASHED, f"The skill started more than {PROCESS_LIMIT} processes."
+            )
         shared = self._process.shared_memory
         files = shared.sizes(members) if shared else {}
         used, threads = process_tree.usage(members, self._memory_bytes, files)
         if threads > THREAD_LIMIT:
-            raise CallError("crashed", f"The skill started more than {THREAD_LIMIT} threads.")
+            raise CallError(
+                CallErrorKind.CRASHED, f"The skill started more than {THREAD_LIMIT} threads."
+            )
         if used > self._memory_bytes:
             limit = f"{self._memory_bytes / (1 << 20):g} MiB"
-            raise CallError("out_of_memory", f"The skill passed its memory limit of {limit}.")
+            raise CallError(
+                CallErrorKind.OUT_OF_MEMORY, f"The skill passed its memory limit of {limit}."
+            )
         return self._memory_bytes - used
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 
 from ..call.execution import Execution
-from ..errors import Disconnected
+from ..errors import CallErrorKind, Disconnected
 from ..json_text import Text
 from ..launch.monitor import Requester
 from ..revision import PreparedRevision
@@ -61,7 +61,7 @@ class JobCall:
                 result = call.run(body)
         except (Disconnected, SlotRefused):
             message = "The pod was stopped before the call finished."
-            error = {"kind": "interrupted", "code": None, "message": message}
+            error = {"kind": CallErrorKind.INTERRUPTED, "code": None, "message": message}
             result = json_line({"error": error, "seconds": call.seconds()})
         with self._changed:
             self._result = result
