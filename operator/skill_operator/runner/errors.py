@@ -41,15 +41,3 @@ def too_large(what: str) -> CallError:
     return CallError(
         CallErrorKind.OUTPUT_TOO_LARGE, f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB."
     )
-
-
-def advice(stderr: str, has_network: bool) -> str:
-    """A line to add to a crash, where the sandbox is its likely cause."""
-    last = stderr.rpartition("\n")[2]
-    if not has_network and ("[Errno 1]" in last or "name resolution" in last):
-        return "\nA skill has no network unless it sets `network: true`."
-    if last.startswith("PermissionError"):
-        return "\nA skill may read its own folder, and write only in its workspace and its volumes."
-    if last.startswith("FileNotFoundError"):
-        return "\nA call starts in its workspace or `workdir`. The skill's files are in $SKILL_DIR."
-    return ""

@@ -1,192 +1,173 @@
-"""One call, from its body to the last line of its reply, by the rules of the process protocol."""
+"""Runs one call by the rules of the process protocol, from its body to its reply's last line."""
 
 import codecs
-import re
-import signal
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 
 from .. import json_text
 from ..config import RunnerShape
-from ..errors import CallError, CallErrorKind, Problem, advice
+from ..errors import CallError, CallErrorKind, Problem
 from ..inside import CALL_HEADERS, UNCAUGHT
 from ..json_text import Text
-from ..launch.monitor import ProcessMonitor, Requester
-from ..launch.process import CallProcess
+from ..launch.launcher import Cancellation, Invocation
+from ..launch.spawn import run_script
 from ..log import log
 from ..revision import PreparedRevision
-from . import flags, script, script_reply, stdout
+from . import failure, flags, script, script_reply, stdout
 
-TRANSIENT = 75
-BACKOFF_SECONDS = (0.2, 0.8)
+BACKOFF_SECONDS = (0.2, 0.8)  # before each retry of a transient error
 MESSAGE_LENGTH = 2000
 LOG_LENGTH = 16000
-NODE_CRASH = re.compile(r"\nNode\.js v[\d.]+$")
-PYTHON_OUT_OF_MEMORY = re.compile(r"^[\w.]*MemoryError\b.*\Z", re.MULTILINE)
+
+SendProgress = Callable[[bytes], None]
 
 
 class Execution:
     def __init__(
-        self, revision: PreparedRevision, headers: dict[str, str], client: Requester
+        self,
+        revision: PreparedRevision,
+        headers: dict[str, str],
+        cancellation: Cancellation,
+        send_progress: SendProgress | None,
     ) -> None:
-        self._revision, self._client = revision, client
+        self._revision, self._send_progress = revision, send_progress
         self._wants_logs = headers.get("x-skill-logs") == "1"
-        self._variables = {
+        variables = {
             variable: headers[header].replace("\0", "")
             for header, variable in CALL_HEADERS.items()
             if header in headers
         }
-        self._secrets: dict[str, str] = {}
-        self._stdout, self._stderr = bytearray(), bytearray()
+        self._invocation = Invocation(cancellation, variables)
         self._began = time.monotonic()
 
     def seconds(self) -> float:
         return round(time.monotonic() - self._began, 6)
 
     def run(self, body: bytes) -> Text:
-        log("started", request_id=self._variables.get(CALL_HEADERS["x-request-id"]))
+        """Returns the last line of the reply, which holds the call's output or its error."""
+        log("started", request_id=self._invocation.variables.get(CALL_HEADERS["x-request-id"]))
         try:
-            if self._revision.problems:
-                raise self._revision.problems[0]
-            self._secrets = self._revision.environment.secrets()
-            mask = self._revision.environment.mask
-            if (send := self._client.progress) and mask():
-                self._client = self._client._replace(
-                    progress=lambda events: send(mask().json(events))
-                )
-            typed = (
-                self._revision.config.shape == RunnerShape.TYPED and not self._revision.config.flags
-            )
-            return self._typed(body) if typed else self._script(body)
-        except CallError as error:
-            failure = error
+            return self._run_or_raise(body)
+        except CallError as raised:
+            error = raised
         except Problem as problem:
-            failure = CallError(CallErrorKind.CRASHED, str(problem))
-        except OSError as error:
-            log("call_failed", errno=error.errno)
-            failure = CallError(
-                CallErrorKind.CRASHED, f"The runner could not run the skill: {error}"
+            error = CallError(CallErrorKind.CRASHED, str(problem))
+        except OSError as cause:
+            log("call_failed", errno=cause.errno)
+            error = CallError(CallErrorKind.CRASHED, f"The runner could not run the skill: {cause}")
+        message = self._redact(error.message)[: 2 * MESSAGE_LENGTH]
+        code = self._redact(error.code) if error.code else error.code
+        fields = {"kind": error.kind, "code": code, "message": message}
+        return self._last_line(b"error", [json_text.dumps(fields)])
+
+    def _run_or_raise(self, body: bytes) -> Text:
+        revision = self._revision
+        if revision.problems:
+            raise revision.problems[0]
+        self._invocation.secrets = revision.environment.secrets()
+        if self._send_progress:
+            self._invocation.on_stdout_lines = self._progress_filter(self._send_progress)
+        if revision.config.shape == RunnerShape.TYPED and not revision.config.flags:
+            return self._run_entrypoint(body)
+        return self._run_script(body)
+
+    def _progress_filter(self, send: SendProgress) -> Callable[[bytes], None]:
+        """Returns a function that sends the progress events among lines of stdout, masked."""
+        environment = self._revision.environment
+        has_secrets = bool(environment.mask())
+
+        def send_events(lines: bytes) -> None:
+            if events := stdout.events(lines):
+                send(environment.mask().json(events) if has_secrets else events)
+
+        return send_events
+
+    def _run_entrypoint(self, body: bytes) -> Text:
+        launcher, invocation = self._revision.launcher, self._invocation
+        status = launcher.run(invocation, body)
+        for seconds in BACKOFF_SECONDS:
+            if status == failure.TRANSIENT:
+                invocation.cancellation.sleep(seconds)
+                status = launcher.run(invocation, body)
+
+        printed = invocation.stdout
+        if printed.startswith(codecs.BOM_UTF8):
+            del printed[: len(codecs.BOM_UTF8)]
+        if status != 0:
+            raise self._failure(status)
+        if span := stdout.result(printed):
+            return self._last_line(b"output", stdout.output(printed, span))
+        tail = self._tail(printed)
+        reason = f"Its stdout ends with:\n{tail}" if tail else "Its stdout is empty."
+        message = f"The skill printed no valid JSON result. {reason}"
+        raise CallError(CallErrorKind.INVALID_OUTPUT, message)
+
+    def _run_script(self, body: bytes) -> Text:
+        """Runs a script, or an entrypoint whose inputs become flags, and replies with its files."""
+        revision, invocation = self._revision, self._invocation
+        request = script.parse(body, revision.config)
+        with revision.workspaces.fresh() as workspace:
+            script.write_files(workspace, request.files)
+            command = [*revision.context.programs.script_command(request.script), *request.args]
+            status = run_script(
+                revision.context, invocation, command, request.stdin, workspace, bool(request.files)
             )
-        message = self._shown(failure.message)[: 2 * MESSAGE_LENGTH]
-        code = failure.code and self._shown(failure.code)
-        error_fields = {"kind": failure.kind, "code": code, "message": message}
-        return self._last_line(b"error", [json_text.dumps(error_fields)])
+            if revision.config.flags:
+                self._raise_if_unanswered(status)
+            warnings = script.path_warnings(revision, request, workspace)
+            if self._mask_stderr():
+                warnings.append("The value of a Secret in stderr was replaced by ***.")
+            reply = script_reply.write(
+                status, invocation.stdout, invocation.stderr, workspace, request.files, warnings
+            )
+            return self._last_line(b"output", reply)
+
+    def _raise_if_unanswered(self, status: int) -> None:
+        """Raises if argparse refused the flags, or the script crashed.
+
+        Any other exit status is the script's answer, and goes into the reply.
+        """
+        stderr = self._invocation.stderr.decode(errors="replace")
+        if status == 2 and (refusal := flags.refusal(self._redact(stderr))):
+            message = f"The script refused its arguments: {refusal}"
+            raise CallError(CallErrorKind.INVALID_INPUT, message)
+        if status == 1 and flags.has_traceback(stderr):
+            raise self._failure(UNCAUGHT)
+
+    def _mask_stderr(self) -> bool:
+        """Masks a script's stderr, which its caller gets. Returns whether that changed it."""
+        before = self._invocation.stderr
+        if not before:
+            return False
+        mask = self._revision.environment.mask()
+        if not mask:
+            return False
+        text = mask.text(before.decode(errors="surrogateescape"))
+        self._invocation.stderr = bytearray(text, errors="surrogateescape", encoding="utf-8")
+        return self._invocation.stderr != before
+
+    def _failure(self, status: int) -> CallError:
+        invocation, has_network = self._invocation, self._revision.config.network
+        stderr = self._tail(invocation.stderr)
+        return failure.from_status(status, invocation.stdout, stderr, has_network)
 
     def _last_line(self, key: bytes, value: Iterable[bytes]) -> Text:
-        """The gateway cuts the output from this line by position, so its form is fixed."""
+        """Writes the line in a fixed form, since the gateway cuts the output out by position."""
         line = bytearray(b'{"%b":' % key)
         for piece in value:
             line += piece
         line += b',"seconds":%.6f' % self.seconds()
         if self._wants_logs:
-            both = f"{stdout.logs(self._stdout)}\n{self._stderr.decode(errors='replace')}"
-            line += b',"logs":' + json_text.dumps(self._shown(both).strip()[-LOG_LENGTH:])
+            stderr = self._invocation.stderr.decode(errors="replace")
+            logs = self._redact(f"{stdout.logs(self._invocation.stdout)}\n{stderr}")
+            line += b',"logs":' + json_text.dumps(logs.strip()[-LOG_LENGTH:])
         line += b"}\n"
         return line
 
-    def _script(self, body: bytes) -> Text:
-        request = script.parse(body, self._revision.config)
-        with self._revision.workspaces.fresh() as workspace:
-            script.write_files(workspace, request.files)
-            sent_files = bool(request.files)
-            process = self._revision.start_script(
-                request.script, request.args, workspace, self._secrets, self._variables, sent_files
-            )
-            status = self._watch(process, request.stdin)
-            if self._revision.config.flags:
-                self._check_ending(status)
-            warnings = self._revision.path_warnings(request.args, workspace, sent_files)
-            if self._mask_stderr():
-                warnings.append("The value of a Secret in stderr was replaced by ***.")
-            reply = script_reply.write(
-                status, self._stdout, self._stderr, workspace, request.files, warnings
-            )
-            return self._last_line(b"output", reply)
-
-    def _mask_stderr(self) -> bool:
-        """A script's traceback reaches its caller in stderr. Returns whether it held a Secret."""
-        if not (self._stderr and (mask := self._revision.environment.mask())):
-            return False
-        before, text = self._stderr, mask.text(self._stderr.decode(errors="surrogateescape"))
-        self._stderr = bytearray(text, errors="surrogateescape", encoding="utf-8")
-        return self._stderr != before
-
-    def _check_ending(self, status: int) -> None:
-        """An exit status is the script's answer, unless it never got as far as giving one."""
-        said = self._stderr.decode(errors="replace")
-        if status == 2 and (refusal := flags.refusal(self._shown(said))):
-            raise CallError(
-                CallErrorKind.INVALID_INPUT, f"The script refused its arguments: {refusal}"
-            )
-        if status == 1 and flags.has_traceback(said):
-            raise self._failure(UNCAUGHT)
-
-    def _typed(self, body: bytes) -> Text:
-        status = self._try(body)
-        for seconds in BACKOFF_SECONDS:
-            if status == TRANSIENT:
-                self._client.pause(seconds)
-                status = self._try(body)
-        if self._stdout.startswith(codecs.BOM_UTF8):
-            del self._stdout[: len(codecs.BOM_UTF8)]
-        if status != 0:
-            raise self._failure(status)
-        if found := stdout.result(self._stdout):
-            return self._last_line(b"output", stdout.output(self._stdout, found))
-        said = self._tail(self._stdout)
-        reason = f"Its stdout ends with:\n{said}" if said else "Its stdout is empty."
-        raise CallError(
-            CallErrorKind.INVALID_OUTPUT, f"The skill printed no valid JSON result. {reason}"
-        )
-
-    def _try(self, body: bytes) -> int:
-        if worker := self._revision.worker:
-            ran = worker.run(body, self._secrets, self._variables, self._client)
-            status, self._stdout, self._stderr = ran
-            return status
-        with self._revision.workspaces.fresh() as workspace:
-            process = self._revision.start_entrypoint(workspace, self._secrets, self._variables)
-            return self._watch(process, body)
-
-    def _watch(self, process: CallProcess, stdin: bytes) -> int:
-        config = self._revision.config
-        with process:
-            watch = ProcessMonitor(
-                process, config.timeout_seconds, config.memory_bytes, self._client
-            )
-            self._stdout, self._stderr = watch.stdout, watch.stderr
-            return watch.until_exit(stdin)
-
-    def _failure(self, status: int) -> CallError:
-        said = self._tail(self._stderr)
-        if status == 1 and NODE_CRASH.search(said):
-            status = UNCAUGHT
-        if status in (1, TRANSIENT):
-            code, message = stdout.own_error(self._stdout)
-            message = message or said or code or f"The skill exited with status {status}."
-            if status == 1:
-                return CallError(CallErrorKind.SKILL_ERROR, message, code)
-            return CallError(
-                CallErrorKind.TRANSIENT, f"The skill failed three times in a row: {message}", code
-            )
-        kind = CallErrorKind.CRASHED
-        if status == UNCAUGHT:
-            what = "raised an uncaught exception"
-            kind = CallErrorKind.OUT_OF_MEMORY if PYTHON_OUT_OF_MEMORY.search(said) else kind
-        elif status < 0:
-            what = f"was killed by signal {-status}"
-            with suppress(ValueError):
-                what = f"was killed by {signal.Signals(-status).name}"
-        else:
-            what = f"exited with status {status}"
-        message = f"The skill {what}" + (f":\n{said}" if said else ".")
-        return CallError(kind, message + advice(said, self._revision.config.network))
-
     def _tail(self, printed: bytearray) -> str:
-        return self._shown(printed.decode(errors="replace")).strip()[-MESSAGE_LENGTH:]
+        return self._redact(printed.decode(errors="replace")).strip()[-MESSAGE_LENGTH:]
 
-    def _shown(self, text: str) -> str:
-        """Text as a caller may see it. Mask before cutting, or half a Secret would show."""
-        text = self._revision.environment.masked(text).replace(f"{self._revision.skill}/", "")
-        return text.encode(errors="backslashreplace").decode()  # a message reaches logs and status
+    def _redact(self, text: str) -> str:
+        """Returns text as a caller may see it. Cut it only afterwards, or half a Secret shows."""
+        # A message reaches logs and status, which cannot hold half of a surrogate pair.
+        return self._revision.redact(text).encode(errors="backslashreplace").decode()

@@ -3,16 +3,19 @@
 import binascii
 import json
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..config import Config
 from ..errors import CallError, CallErrorKind
+from ..revision import PreparedRevision
 from ..sandbox.workspace import TEMP
 from . import flags
 
 ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
 ARGUMENTS_LIMIT = 512 << 10
+WARNING_LIMIT = 10
 
 
 class ScriptRequest(NamedTuple):
@@ -79,3 +82,18 @@ def write_files(workspace: Path, files: dict[str, bytes]) -> None:
         except OSError as error:
             message = f"The file {name!r} cannot be written: {error.strerror}."
             raise CallError(CallErrorKind.INVALID_INPUT, message) from None
+
+
+def path_warnings(revision: PreparedRevision, request: ScriptRequest, workspace: Path) -> list[str]:
+    """Warns of each argument that leads out of the sandbox, which a script may take for empty."""
+    context = revision.context
+    cwd = context.cwd(workspace, sent_files=bool(request.files))
+    values = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in request.args)
+    paths = dict.fromkeys(value for value in values if value.startswith(("/", "..")))
+    hidden = (path for path in paths if context.sandbox.hides(cwd / path, workspace))
+    remedy = "lend its folder with --workdir" if revision.local else "put them on a volume"
+    return [
+        f"The path {path} is outside the sandbox, so the script could not read or write it. "
+        f"Send the files in `files`, or {remedy}."
+        for path in islice(hidden, WARNING_LIMIT)
+    ]

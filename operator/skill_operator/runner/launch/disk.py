@@ -40,14 +40,13 @@ class DiskMonitor:
         self._has_calls = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def watch(self, process: CallProcess, workspace: Path) -> CallProcess:
-        """Watches the process until it is closed, and returns it."""
+    def watch(self, process: CallProcess, workspace: Path) -> None:
+        """Measures the workspace until the process is closed."""
         call = _MeasuredCall(process, workspace, time.monotonic() + _interval(self._limit))
         self._calls.add(call)
         process.resources.callback(self._forget, call)
         if not self._has_calls.is_set():
             self._has_calls.set()
-        return process
 
     def _forget(self, call: _MeasuredCall) -> None:
         with call.stopping:

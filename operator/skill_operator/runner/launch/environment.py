@@ -25,25 +25,22 @@ class Environment:
             for name, value in os.environ.items()
             if not local or _FROM_THE_SHELL.fullmatch(name)
         }
-        self._shared = self.inherited | config.env | {"SKILL_DIR": str(skill)}
+        self.shared = self.inherited | config.env | {"SKILL_DIR": str(skill)}
         self.prepend("PYTHONPATH", packages)
         self.prepend("PYTHONPATH", skill)
 
     @property
     def path(self) -> str:
-        return self._shared["PATH"]
+        return self.shared["PATH"]
 
     def prepend(self, name: str, folder: Path | None) -> None:
         if folder:
-            self._shared[name] = ":".join(filter(None, [str(folder), self._shared.get(name)]))
+            self.shared[name] = ":".join(filter(None, [str(folder), self.shared.get(name)]))
 
-    def own(self, home: Path, variables: dict[str, str]) -> dict[str, str]:
+    def per_call(self, home: Path, variables: dict[str, str]) -> dict[str, str]:
         """What differs from one call to the next."""
         folders = {"HOME": str(home), "TMPDIR": str(home)}
         return {name: self._config.env.get(name, folders[name]) for name in folders} | variables
-
-    def whole(self, secrets: dict[str, str], own: dict[str, str]) -> dict[str, str]:
-        return self._shared | secrets | own
 
     def secrets(self) -> dict[str, str]:
         """Reads the variables anew for each call, and notes all that the call may come to see."""
@@ -64,9 +61,6 @@ class Environment:
                 with suppress(OSError):
                     self._mask.learn(str(file), file.read_bytes(), in_parts=True)
         return self._mask
-
-    def masked(self, text: str) -> str:
-        return self.mask().text(text)
 
 
 def _mounted_files(path: Path) -> list[Path]:

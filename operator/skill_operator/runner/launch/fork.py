@@ -1,121 +1,98 @@
-"""The runner's side of the warm parent: it starts one, orders forks, and replaces it."""
+"""Runs each call in a fork of a warm parent, which has loaded the entrypoint's imports already.
 
-import json
+The parent's own code is `inside/parent.py`. One spare fork is always requested ahead of time, so
+that a call does not wait for it.
+"""
+
 import marshal
 import select
 import socket
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..errors import CallError, Problem
-from ..inside import NUMBER
+from ..errors import Problem
 from ..log import log
 from ..sandbox import process_tree
-from ..sandbox.sandbox import Sandbox
-from ..sandbox.workspace import Workspaces
-from .monitor import ProcessMonitor
+from .context import LaunchContext
+from .launcher import Invocation, Launcher
 from .process import CallProcess
-
-IMPORT_SECONDS = 120
-FORK_SECONDS = 10
-
-Launch = Callable[[Path, dict[str, str], socket.socket], CallProcess]
+from .resident import receive_number, start_resident
 
 
-def _receive(channel: socket.socket, size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        if not (piece := channel.recv(size - len(data))):
-            raise ChildProcessError("it exited")
-        data += piece
-    return data
+class ForkLauncher(Launcher):
+    """Uses `fallback` while it has no working parent, such as after a Secret broke an import."""
 
-
-def greeted(
-    process: CallProcess, channel: socket.socket, memory_bytes: int
-) -> tuple[ProcessMonitor, list[Problem], str | None]:
-    """Wait for a warm parent or a worker to load its imports, and to say what stands in the way."""
-    watch = ProcessMonitor(process, IMPORT_SECONDS, memory_bytes)
-    try:
-        watch.until_ready(b"", also=channel.fileno())
-        channel.settimeout(FORK_SECONDS)
-        size = NUMBER.unpack(_receive(channel, NUMBER.size))[0]
-        problems, spawn_reason = json.loads(_receive(channel, min(size, 1 << 20)))
-    except (CallError, OSError, ValueError) as error:
-        said = watch.stderr.decode(errors="replace").strip()[-1000:]
-        cause = process.failure or said or error
-        return watch, [Problem(f"Python stopped while it loaded the imports: {cause}")], None
-    return watch, [Problem(*problem) for problem in problems], spawn_reason
-
-
-class WarmParent:
-    def __init__(
-        self, launch: Launch, sandbox: Sandbox, workspaces: Workspaces, memory_bytes: int
-    ) -> None:
-        self._launch, self._sandbox, self._workspaces = launch, sandbox, workspaces
-        self._memory_bytes = memory_bytes
+    def __init__(self, context: LaunchContext, command: list[str], fallback: Launcher) -> None:
+        self.is_safe = True  # False for good once the imports have left state that forks share
+        self._context, self._command, self._fallback = context, command, fallback
         self._lock = threading.Lock()
         self._resources = ExitStack()
         self._secrets: dict[str, str] | None = None  # those of the parent, if one is running
         self._spare: CallProcess | None = None
-        self._forks = True
 
     def start(self, secrets: dict[str, str]) -> list[Problem]:
-        """Have a new parent check the entrypoint and import what it needs."""
+        """Starts a new parent, and returns the problems that it finds in the entrypoint."""
         self._stop()
-        keep = self._resources.enter_context
-        self._channel, child_end = map(keep, socket.socketpair())
-        with child_end:
-            parent = keep(self._launch(keep(self._workspaces.fresh()), secrets, child_end))
-        _, problems, spawn_reason = greeted(parent, self._channel, self._memory_bytes)
-        if problems or spawn_reason:
+        parent = start_resident(
+            self._context, self._command, secrets, self._resources, forks_calls=True
+        )
+        self._channel = parent.channel
+        if parent.problems:
             self._stop()
+        elif parent.spawn_reason:
+            self._stop()
+            self.is_safe = False
+            log("spawning", reason=parent.spawn_reason)
         else:
             self._secrets = secrets
-            self._order()
-        if spawn_reason and not problems:
-            self._forks = False
-            log("spawning", reason=spawn_reason)
-        return problems
+            self._request_spare()
+        return parent.problems
 
-    def fork(
-        self, workspace: Path, cwd: Path, secrets: dict[str, str], variables: dict[str, str]
-    ) -> CallProcess | None:
-        """Start a call, or return None if it has to be spawned."""
-        if not (process := self._take(secrets)):
-            return None
+    def run(self, invocation: Invocation, stdin: bytes) -> int:
+        with self._context.workspaces.fresh() as workspace:
+            if process := self._take_spare(invocation.secrets):
+                self._assign(process, workspace, invocation)
+                return self._context.run_to_end(process, invocation, stdin)
+        return self._fallback.run(invocation, stdin)
+
+    def _assign(self, process: CallProcess, workspace: Path, invocation: Invocation) -> None:
+        """Sends a waiting fork its folder, variables, pipes and Landlock ruleset."""
+        context = self._context
         try:
+            # The workspace itself is HOME and TMPDIR, and so it starts out empty.
+            variables = context.environment.per_call(workspace, invocation.variables)
             process.pid_snapshot = process_tree.snapshot_pids(process.pid)
-            process.register(workspace, self._sandbox)
-            with self._sandbox.ruleset(workspace, process.pid, for_a_fork=True) as ruleset:
-                job = marshal.dumps((str(cwd), variables))
+            process.register(workspace, context.sandbox)
+            with context.sandbox.ruleset(workspace, process.pid, for_a_fork=True) as ruleset:
+                request = marshal.dumps((str(context.cwd(workspace)), variables))
                 fds = [pipe.fileno() for pipe in process.child_pipes] + ruleset
-                socket.send_fds(process.exit, [job], fds)
+                socket.send_fds(process.exit, [request], fds)
             process.close_child_pipes()
         except BaseException:
             process.close()
             raise
-        return process
+        context.disk.watch(process, workspace)
 
-    def _take(self, secrets: dict[str, str]) -> CallProcess | None:
-        """The child that was ordered ahead of time, which is waiting for its job."""
+    def _take_spare(self, secrets: dict[str, str]) -> CallProcess | None:
+        """Returns the spare fork and requests the next one. A lost parent is replaced once."""
         with self._lock:
             for _ in range(2):
-                # A library may have read a Secret as it was imported, so rotation needs a new one.
-                if self._forks and secrets != self._secrets:
+                # A library may have read a Secret as it was imported, so a rotation needs a new
+                # parent.
+                if self.is_safe and secrets != self._secrets:
                     self.start(secrets)
-                if not (process := self._spare):
+                process = self._spare
+                if not process:
                     return None
                 try:
-                    process.started(NUMBER.unpack(_receive(self._channel, NUMBER.size))[0])
+                    process.started(receive_number(self._channel))
                     process_tree.set_tree_id(process.pid, process.tree_id)
                     poll = select.poll()
                     poll.register(process.exit, select.POLLIN)
-                    if poll.poll(0):
+                    if poll.poll(0):  # the fork died while it waited
                         raise ChildProcessError
-                    self._order()
+                    self._request_spare()
                 except OSError:
                     log("warm_parent_lost")
                     self._stop()
@@ -123,7 +100,7 @@ class WarmParent:
                     return process
             return None
 
-    def _order(self) -> None:
+    def _request_spare(self) -> None:
         spare = CallProcess()
         try:
             socket.send_fds(self._channel, [b"!"], [spare.child_exit.fileno()])

@@ -76,16 +76,3 @@ def syntax_problem(name: str, said: str) -> Problem:
     cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
     message = cause[0] if cause else line[2] if line else said.strip()[-500:]
     return Problem(message, name, int(line[1]) if line else None)
-
-
-def installed(program: str, path: str) -> bool:
-    if shutil.which(program, path=path):
-        return True
-    name = re.escape(program).encode()
-    for database, entry in (
-        (Path("/var/lib/dpkg/status"), rb"^Package: %b\n(?:.+\n)*?Status: .* installed$" % name),
-        (Path("/lib/apk/db/installed"), rb"^P:%b$" % name),
-    ):
-        if database.exists() and re.search(entry, database.read_bytes(), re.MULTILINE):
-            return True
-    return False

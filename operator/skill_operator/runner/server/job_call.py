@@ -1,13 +1,14 @@
 """A Job's one call, which outlives its connections so that a client can come back for it."""
 
 import os
+import select
 import threading
 from collections.abc import Iterator
 
 from ..call.execution import Execution
 from ..errors import CallErrorKind, Disconnected
 from ..json_text import Text
-from ..launch.monitor import Requester
+from ..launch.launcher import Cancellation
 from ..revision import PreparedRevision
 from .connection import json_line
 from .slots import SlotRefused, Slots
@@ -53,9 +54,8 @@ class JobCall:
             self._changed.notify_all()
 
     def _run(self, body: bytes, headers: dict[str, str]) -> None:
-        call = Execution(
-            self._revision, headers, Requester.until_readable(self._interrupted, self._add_progress)
-        )
+        cancellation = Cancellation(self._interrupted, select.POLLIN)
+        call = Execution(self._revision, headers, cancellation, self._add_progress)
         try:
             with self._slots.hold(lambda: False):
                 result = call.run(body)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..call.execution import Execution
 from ..json_text import Text
-from ..launch.monitor import Requester
+from ..launch.launcher import Cancellation
 from ..revision import PreparedRevision
 from . import syntax
 from .connection import HANGUP, JSON_LINES, Connection
@@ -107,8 +107,8 @@ class Routes:
             if streaming:
                 connection.start_stream()
             progress = connection.stream if streaming else None
-            client = Requester(connection.socket.fileno(), HANGUP, progress)
-            result = Execution(self._revision, connection.headers, client).run(body)
+            cancellation = Cancellation(connection.socket.fileno(), HANGUP)
+            result = Execution(self._revision, connection.headers, cancellation, progress).run(body)
             if len(result) > LARGE_RESULT:
                 # It keeps its slot, so that results cannot pile up behind slow readers.
                 _finish(connection, result, streaming)

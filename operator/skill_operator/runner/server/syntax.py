@@ -20,7 +20,7 @@ def parse(revision: PreparedRevision, body: bytes) -> dict[str, object]:
             if "base64" in request:
                 _write(folder, workspace, name, binascii.a2b_base64(request["base64"]))
                 folder = workspace
-            problem = revision.check_syntax(folder, name, workspace)
+            problem = revision.context.check_syntax(folder, name, workspace)
         except (Problem, FileNotFoundError):  # without an interpreter, nothing is known
             problem = None
     if not problem:

@@ -1,0 +1,79 @@
+"""What all the processes of one revision share, and the steps that every launcher takes."""
+
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config import Config
+from ..errors import CallError, Problem
+from ..sandbox.sandbox import Sandbox
+from ..sandbox.workspace import Workspaces
+from . import interpreter
+from .disk import DiskMonitor
+from .environment import Environment
+from .launcher import Invocation
+from .monitor import ProcessMonitor
+from .process import CallProcess, spawn
+from .programs import CHECK_SECONDS, Programs
+
+
+@dataclass(frozen=True)
+class LaunchContext:
+    config: Config
+    skill: Path  # the folder of the skill's files
+    workspaces: Workspaces
+    environment: Environment
+    programs: Programs
+    sandbox: Sandbox
+    disk: DiskMonitor
+
+    def cwd(self, workspace: Path, sent_files: bool = False) -> Path:
+        """Returns the folder in which a call starts.
+
+        A call that sends files starts beside them, so that their names mean those files.
+        """
+        if sent_files or not self.config.workdir:
+            return workspace
+        return self.skill / self.config.workdir
+
+    def spawn(
+        self,
+        command: list[str],
+        workspace: Path,
+        variables: dict[str, str],
+        *,
+        sent_files: bool = False,
+        channel: socket.socket | None = None,
+        forks_calls: bool = False,
+    ) -> CallProcess:
+        """Starts a command in the sandbox, with `variables` on top of the shared environment."""
+        environment = self.environment.shared | variables
+        cwd = self.cwd(workspace, sent_files)
+        process = spawn(command, environment, cwd, self.sandbox, workspace, channel, forks_calls)
+        if not forks_calls:
+            self.disk.watch(process, workspace)
+        return process
+
+    def run_to_end(self, process: CallProcess, invocation: Invocation, stdin: bytes) -> int:
+        """Holds a call's process to its limits until it exits. Then it closes the process."""
+        config = self.config
+        with process:
+            monitor = ProcessMonitor(
+                process, config.timeout_seconds, config.memory_bytes, invocation
+            )
+            invocation.stdout, invocation.stderr = monitor.stdout, monitor.stderr
+            return monitor.wait_for_exit(stdin)
+
+    def check_syntax(self, folder: Path, name: str, workspace: Path) -> Problem | None:
+        """Parses one file with the skill's own interpreter, and runs none of it."""
+        words = self.programs.interpreter_for(folder, name)
+        command = interpreter.syntax_check(words, folder / name)
+        if not command:
+            return None
+        variables = self.environment.per_call(workspace, {})
+        with suppress(CallError), self.spawn(command, workspace, variables) as process:
+            monitor = ProcessMonitor(process, CHECK_SECONDS, self.config.memory_bytes)
+            if monitor.wait_for_exit(b"") != 0:
+                return interpreter.syntax_problem(name, monitor.stderr.decode(errors="replace"))
+        return None

@@ -1,0 +1,39 @@
+"""Checks a typed skill's entrypoint, and chooses the launcher for all calls of its revision."""
+
+from .. import inside
+from ..errors import Problem
+from . import interpreter
+from .context import LaunchContext
+from .fork import ForkLauncher
+from .launcher import Launcher
+from .spawn import SpawnLauncher
+from .worker import WorkerLauncher
+
+
+def choose_launcher(context: LaunchContext, entrypoint: str) -> tuple[Launcher, list[Problem]]:
+    """Returns a launcher that is ready for calls, and the problems found in the entrypoint."""
+    if command := context.programs.image_command(entrypoint):
+        return SpawnLauncher(context, command), []
+
+    file = str(context.skill / entrypoint)
+    words = interpreter.choose(context.skill, entrypoint, context.environment.path)
+    if words == interpreter.PYTHON:
+        return _for_python(context, context.programs.python_for(entrypoint), file)
+
+    with context.workspaces.fresh() as workspace:
+        problem = context.check_syntax(context.skill, entrypoint, workspace)
+    return SpawnLauncher(context, [*words, file]), [problem] if problem else []
+
+
+def _for_python(context: LaunchContext, python: str, file: str) -> tuple[Launcher, list[Problem]]:
+    secrets = context.environment.secrets()
+    if context.config.worker:
+        worker = WorkerLauncher(context, inside.command(python, "worker", file))
+        return worker, worker.start(secrets)
+
+    spawn = SpawnLauncher(context, inside.command(python, "entrypoint", file))
+    fork = ForkLauncher(context, inside.command(python, "parent", file), fallback=spawn)
+    problems = fork.start(secrets)
+    if fork.is_safe:
+        return fork, problems
+    return spawn, problems
