@@ -11,7 +11,6 @@ from skill_operator.controller.runs.reconciler import RunReconciler
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.kube.informer import Informer
-from skill_operator.policy.grants import DEFAULT_MAX_RESOURCES
 from tests.simulation.api import Connection, clone
 from tests.simulation.node import Runners
 
@@ -19,7 +18,6 @@ PLATFORM = Platform(
     namespace="skill-system",
     pod="pod",
     image="image",
-    max_resources=DEFAULT_MAX_RESOURCES,
     orphan_seconds=5,
     runs={"patience_seconds": 5},
 )

@@ -23,11 +23,12 @@
   "nodeImage"
   "orphanSeconds"
   "policies"
-  "rateLimits"
   "registryOverride"
   "runs"
   "skillPods"
 -}}
+{{- /* `rateLimits: null` means none, where a missing key would mean the default. */ -}}
+{{- $_ := set $config "rateLimits" (.Values.rateLimits | default list) -}}
 {{- $_ := set $config "leaseSeconds" .Values.controller.leaseSeconds -}}
 {{- $_ := set $config "stopDelaySeconds" .Values.gateway.stopDelaySeconds -}}
 {{- $_ := set $config "drainSeconds" .Values.gateway.drainSeconds -}}

@@ -2,6 +2,8 @@
 
 import hashlib
 
+from skill_operator.runner import config as runner_config
+
 GROUP = "skill-operator.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -41,7 +43,8 @@ CALLER_ACCOUNT = "skill-caller"
 SHARED_NAME = "skill-sandbox"
 """The ServiceAccount and the NetworkPolicy that a namespace's unprivileged skills share."""
 
-HTTP_PORT = 8080
+HTTP_PORT = runner_config.PORT
+"""A runner takes calls on this port, and so do the gateway and, by default, `serve`."""
 METRICS_PORT = 9090
 PACKAGES_PORT = 9091
 

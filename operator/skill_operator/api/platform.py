@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, IPvAnyNetwork
 
+from skill_operator.api import defaults
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import Quantity
@@ -28,11 +29,11 @@ class Placement(Model):
 
 
 class RunLimits(Model):
-    max_running: int = 20
-    max_queued: int = 1000
-    max_finished: int = 5000
-    ttl_seconds: float = 3600
-    patience_seconds: float = 60
+    max_running: int = defaults.MAX_RUNNING_RUNS
+    max_queued: int = defaults.MAX_QUEUED_RUNS
+    max_finished: int = defaults.MAX_FINISHED_RUNS
+    ttl_seconds: float = defaults.RUN_TTL_SECONDS
+    patience_seconds: float = defaults.RUN_PATIENCE_SECONDS
 
 
 class PackageIndex(Model):
@@ -52,30 +53,32 @@ class Platform(Model):
     """Where the operator runs."""
     pod: str
     image: str
-    image_pull_policy: str = "IfNotPresent"
+    image_pull_policy: str = defaults.IMAGE_PULL_POLICY
     image_pull_secrets: list[str] = []
-    node_image: str = ""
+    node_image: str = defaults.NODE_IMAGE
     registry_override: str = ""
     package_index: PackageIndex = PackageIndex()
     embeddings: Embeddings = Embeddings()
     runs: RunLimits = RunLimits()
-    default_namespace: str = "default"
+    default_namespace: str = defaults.NAMESPACE
     namespaces: list[str] = []
     """Where skills may be. Empty means everywhere."""
-    max_resources: dict[str, Quantity] = {}
+    max_resources: dict[str, Quantity] = defaults.MAX_RESOURCES
     cluster_cidrs: list[IPvAnyNetwork] = []
     policies: dict[str, SkillPolicySpec] = {}
     skill_pods: Placement = Placement()
-    rate_limits: list[RateLimit] = []
+    rate_limits: list[RateLimit] = [
+        RateLimit(per_second=defaults.CALLS_PER_SECOND, burst=defaults.CALL_BURST)
+    ]
     allow_unconfined: bool = False
     """Whether skills may run on nodes that have no Landlock."""
-    max_mcp_tools: int = 40
-    orphan_seconds: float = 60
-    idle_seconds: float = 300
-    lease_seconds: int = 15
-    stop_delay_seconds: int = 5
+    max_mcp_tools: int = defaults.MAX_MCP_TOOLS
+    orphan_seconds: float = defaults.ORPHAN_SECONDS
+    idle_seconds: float = defaults.IDLE_SECONDS
+    lease_seconds: int = defaults.LEASE_SECONDS
+    stop_delay_seconds: int = defaults.STOP_DELAY_SECONDS
     """The time that every node needs to learn that a gateway pod has come or is going."""
-    drain_seconds: float = 3
+    drain_seconds: float = defaults.DRAIN_SECONDS
     """How long a stopping gateway asks its callers to reconnect."""
 
     @classmethod

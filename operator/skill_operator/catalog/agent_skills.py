@@ -24,12 +24,12 @@ from skill_operator.catalog.bundles import Bundles
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.definition import Files, Shape
 from skill_operator.contract.diagnostics import Place, Report
+from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.contract.text import TextError
 
 T = TypeVar("T")
 
 DOCUMENT = "SKILL.md"
-_MAX_DESCRIPTION = 1024
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _conforming(revision: Revision, stored: Files) -> tuple[dict[str, Any], File
     description = written.get("description")
     if not isinstance(description, str) or not description.strip():
         description = contract.description or revision.skill
-    fields = written | {"name": revision.skill, "description": description[:_MAX_DESCRIPTION]}
+    fields = written | {"name": revision.skill, "description": description[:MAX_DESCRIPTION]}
     if fields != written or not text.startswith(f"---\n{document.front_matter}---\n"):
         header = yaml.safe_dump(fields, allow_unicode=True, sort_keys=False)
         data = f"---\n{header}---\n\n{document.body}".encode()

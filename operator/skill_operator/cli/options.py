@@ -61,8 +61,6 @@ Unconfined = Annotated[
     ),
 ]
 
-OPERATOR_NAMESPACE = "skill-system"
-
 
 def read_input(option: str | None) -> dict[str, Any]:
     from skill_operator.contract import exact_json

@@ -19,5 +19,7 @@ MAX_DEPTH = 32
 """Levels of nesting in YAML or JSON."""
 MAX_FIELDS = 1000
 """Inputs and outputs, nested ones included. The same limit holds for examples."""
+MAX_DESCRIPTION = 1024
+"""Characters to which a derived or served description is cut, as agentskills.io asks."""
 MAX_DIAGNOSTICS = 100
 """Of each severity."""

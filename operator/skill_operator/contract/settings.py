@@ -23,11 +23,20 @@ from skill_operator.contract.field_types import (
 )
 from skill_operator.contract.permissions import Permissions
 
+# Most defaults stand on their fields below. These depend on the skill's shape or on other settings,
+# so the loader and policy/resources.py fill them in.
+SCRIPT_TIMEOUT_SECONDS = 30
+TYPED_MIN_PODS = 1
+DEFAULT_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
+DEFAULT_CPU_LIMIT = "2"
+
+MAX_CONCURRENCY = 256
+
 
 def _concurrency(value: object) -> object:
     """Python takes 0 for False and True for 1, and neither is what the author meant."""
     if value is True or (value == 0 and value is not False):
-        raise ValueError("expected false, or a number from 1 to 256")
+        raise ValueError(f"expected false, or a number from 1 to {MAX_CONCURRENCY}")
     return value
 
 
@@ -108,7 +117,8 @@ class Settings(Model):
     resources: Resources = Resources()
     """Requests and limits of the container."""
     concurrency: Annotated[
-        Literal[False] | Annotated[int, Field(ge=1, le=256)], BeforeValidator(_concurrency)
+        Literal[False] | Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)],
+        BeforeValidator(_concurrency),
     ] = 4
     """Calls at once per pod. False: never two calls at once, anywhere."""
     isolation: Literal["process", "worker"] = "process"

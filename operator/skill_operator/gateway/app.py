@@ -15,13 +15,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from skill_operator.api import defaults
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.http.responses import no_such_route
 from skill_operator.gateway.http.well_known import well_known_routes
 from skill_operator.gateway.mcp.endpoint import McpEndpoint
 from skill_operator.gateway.ui import ui_routes
 
-MAX_MCP_TOOLS = 40
 _TCP_OPTIONS = {
     # The kernel would take megabytes for each slow reader, and they count as the pod's memory.
     "TCP_NOTSENT_LOWAT": 2**17,
@@ -34,7 +34,7 @@ def application(
     front: HttpFront,
     *extra: Route,
     stale_seconds: Callable[[], float] = lambda: 0,
-    max_mcp_tools: int = MAX_MCP_TOOLS,
+    max_mcp_tools: int = defaults.MAX_MCP_TOOLS,
 ) -> Starlette:
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})

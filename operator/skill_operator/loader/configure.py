@@ -12,7 +12,13 @@ from skill_operator.contract.base_model import Model
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.permissions import Permissions
-from skill_operator.contract.settings import Live, Settings
+from skill_operator.contract.settings import (
+    MAX_CONCURRENCY,
+    SCRIPT_TIMEOUT_SECONDS,
+    TYPED_MIN_PODS,
+    Live,
+    Settings,
+)
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.vocabulary import BOOLEANS
 
@@ -82,10 +88,10 @@ def configure(
 
     values = tree.as_written()
     if shape == Shape.SCRIPT:
-        values.setdefault("timeout_seconds", 30)
+        values.setdefault("timeout_seconds", SCRIPT_TIMEOUT_SECONDS)
     live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
     if isinstance(scaling := live_values.setdefault("scaling", {}), dict):
-        scaling.setdefault("min", int(shape == Shape.TYPED))
+        scaling.setdefault("min", TYPED_MIN_PODS if shape == Shape.TYPED else 0)
     live = _validate(Live, live_values, tree, report)
     settings = _validate(Settings, values, tree, report)
     return Configuration(settings, None if conflicts & LIVE_KEYS else live, tree)
@@ -215,7 +221,7 @@ def _validate(model: type[_M], values: dict[str, Any], tree: Node, report: Repor
 def _expected(path: _Path, error: Mapping[str, Any]) -> str:
     forms = {
         "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
-        "concurrency": "Use false, or a number from 1 to 256",
+        "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
         "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
         "scope": "Use private, public or a team's name",
         "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",

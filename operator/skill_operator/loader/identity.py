@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from skill_operator.contract.diagnostics import Place, Report, quote
+from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.configure import disagree
@@ -92,6 +93,6 @@ def _description(
     fix = "Add a '## Description' (描述) section." if in_markdown else "Add a 'description:' key."
     if first := next((b for b in blocks if b.kind == "text"), next(iter(blocks), None)):
         report.warning(start, "description", f"The first paragraph serves as description. {fix}")
-        return " ".join(first.text.split())[:1024]
+        return " ".join(first.text.split())[:MAX_DESCRIPTION]
     report.error(start, "missing-part", f"The skill has no description. {fix}")
     return ""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from skill_operator.api import defaults
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
@@ -16,7 +17,6 @@ from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.local.mounts import Mounts
-from skill_operator.local.processes import NAMESPACE
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.feedback import Feedback
@@ -26,7 +26,6 @@ from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
 
-_IDLE_SECONDS = 300
 _SCAN_SECONDS = 1
 
 
@@ -39,14 +38,14 @@ class Driver:
         announce: Callable[[str, SkillStatus], object],
     ) -> None:
         self._runner_client, self._mounts, self._announce = runner_client, mounts, announce
-        self._queue, self._feedback = WorkQueue(), Feedback(_IDLE_SECONDS)
+        self._queue, self._feedback = WorkQueue(), Feedback(defaults.IDLE_SECONDS)
         self.records = records
-        self.routes = RouteTable(NAMESPACE, self._read_files)
+        self.routes = RouteTable(defaults.NAMESPACE, self._read_files)
         self.skills: dict[str, LocalSkill] = {}
 
     def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
         """`files` is read only if the skill did not load."""
-        wake = partial(self._queue.add, ObjectKey(NAMESPACE, name))
+        wake = partial(self._queue.add, ObjectKey(defaults.NAMESPACE, name))
         if name not in self.skills:
             self.records.place(name, path)
             self.skills[name] = LocalSkill(
@@ -62,13 +61,13 @@ class Driver:
         skill = self.skills[name]
         skill.command = command or skill.command
         skill.disable = skill.disable if disabled is None else disabled
-        self._queue.add(ObjectKey(NAMESPACE, name))
+        self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
     def remove(self, name: str) -> None:
         skill = self.skills[name]
         skill.source = None
         inherit(skill.state, None)
-        self._queue.add(ObjectKey(NAMESPACE, name))
+        self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
     def retire_records(self) -> None:
         """Ages the records of skills that left the folder while nothing served it."""
@@ -95,7 +94,7 @@ class Driver:
                 await asyncio.sleep(_SCAN_SECONDS)
                 with contextlib.suppress(OSError):
                     for name in self.records.scan():
-                        self._queue.add(ObjectKey(NAMESPACE, name))
+                        self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
         try:
             await asyncio.gather(

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import skill_operator.runner
+from skill_operator.api import defaults
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
@@ -23,12 +24,13 @@ from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 log = logging.getLogger(__name__)
 
-NAMESPACE = "default"
 _LONGEST_PAUSE = 30
 
 
 def local_revision(skill: str, name: str, definition: Definition) -> Revision:
-    return Revision(NAMESPACE, skill, name, name, definition.contract, definition.settings, "")
+    return Revision(
+        defaults.NAMESPACE, skill, name, name, definition.contract, definition.settings, ""
+    )
 
 
 class RunnerProcess:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from skill_operator.api import defaults
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.field_types import amount
 from skill_operator.contract.permissions import Peer, Permissions, Rule
@@ -12,9 +13,6 @@ from skill_operator.contract.settings import Live, Settings
 from skill_operator.policy import addresses
 from skill_operator.policy.confinement import inside
 from skill_operator.policy.resources import container_resources
-
-DEFAULT_MAX_RESOURCES = {"cpu": "4", "memory": "4Gi", "pods": "20"}
-"""As in the chart's values."""
 
 _SHOWN_LIMIT = 20
 # A mount here could replace the runner, or show one call the files of another.
@@ -48,8 +46,8 @@ def ceiling_for(
     namespace: str,
     policies: Iterable[SkillPolicySpec] = (),
     *,
-    max_resources: dict[str, str] = DEFAULT_MAX_RESOURCES,
-    operator_namespace: str = "skill-system",
+    max_resources: dict[str, str] = defaults.MAX_RESOURCES,
+    operator_namespace: str = defaults.OPERATOR_NAMESPACE,
     cluster_cidrs: Iterable[addresses.Network] = (),
     invalid: Iterable[tuple[list[str], str]] = (),
 ) -> Ceiling:

@@ -1,22 +1,23 @@
 """The requests, limits and disk space of a revision's container, with the defaults filled in."""
 
 from skill_operator.contract.field_types import MIB, amount
-from skill_operator.contract.settings import Settings
+from skill_operator.contract.settings import DEFAULT_CPU_LIMIT, DEFAULT_REQUESTS, Settings
 from skill_operator.runner.config import DISK_BYTES
 
 RUNNER_MEMORY = 64 * MIB
 _RUNNER_DISK = 1024 * MIB
-_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 
 
 def container_resources(settings: Settings) -> dict[str, dict[str, str]]:
     asked = settings.resources
     memory = (settings.processes * amount(settings.memory_limit) + RUNNER_MEMORY) // MIB
-    limits = {"cpu": "2", "memory": f"{memory}Mi"}
+    limits = {"cpu": DEFAULT_CPU_LIMIT, "memory": f"{memory}Mi"}
     for name, quantity in asked.requests.items():
         limits[name] = max(limits.get(name, quantity), quantity, key=amount)
     limits |= asked.limits
-    requests = {name: min(least, limits[name], key=amount) for name, least in _REQUESTS.items()}
+    requests = {
+        name: min(least, limits[name], key=amount) for name, least in DEFAULT_REQUESTS.items()
+    }
     return {"requests": requests | asked.requests, "limits": limits}
 
 

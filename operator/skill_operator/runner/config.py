@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
+PORT = 8080
 DISK_BYTES = 2 << 30
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from .config import Config, checksum
+from .config import PORT, Config, checksum
 from .launch import process
 from .log import MUTED, log
 from .revision import PreparedRevision
@@ -93,7 +93,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--token-hash", required=True, help="SHA-256 of the callers' token")
     parser.add_argument("--checksum", help="refuse a revision that has another")
     parser.add_argument("--host", default="127.0.0.1")
-    parser.add_argument("--port", type=int, default=8080)
+    parser.add_argument("--port", type=int, default=PORT)
     parser.add_argument("--secrets", type=folder, help="holds <secret>/<key> files")
     parser.add_argument("--packages", type=folder, help="installed Python dependencies")
     parser.add_argument("--mute", action="append", default=[], help="an event not to log")

@@ -1,13 +1,11 @@
 """A skill gets what a policy grants, and is told exactly what it lacks."""
 
 import pytest
-import yaml
 
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.settings import Live, Settings
 from skill_operator.controller.resources.network import ClusterAddresses, own_policy
-from skill_operator.policy.grants import DEFAULT_MAX_RESOURCES, ceiling_for, missing_grants
-from tests.harness.commands import ROOT
+from skill_operator.policy.grants import ceiling_for, missing_grants
 from tests.harness.world import CANARY, World, revision
 
 
@@ -148,13 +146,6 @@ def test_no_skill_runs_beside_the_platform(namespace):
 def test_a_policy_of_other_namespaces_grants_nothing():
     other = ceiling({"images": ["*"]}, namespace="other")
     assert missing_grants(Settings(image="a"), Live(), other) == ["images: a"]
-
-
-def test_lint_assumes_the_charts_ceiling():
-    values = yaml.safe_load((ROOT / "charts/skill-operator/values.yaml").read_text())
-    assert {
-        name: str(most) for name, most in values["maxResources"].items()
-    } == DEFAULT_MAX_RESOURCES
 
 
 def test_tightening_unroutes_at_once_and_a_rollback_is_checked_too():

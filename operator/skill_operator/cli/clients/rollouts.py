@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from skill_operator.api import names
+from skill_operator.api import defaults, names
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.cluster import on_cluster
@@ -110,7 +110,7 @@ class _ServeRollouts:
 
     async def views(self, name: str | None = None) -> list[SkillSnapshot]:
         return [
-            SkillSnapshot(ObjectKey("default", body["name"]), _status(body))
+            SkillSnapshot(ObjectKey(defaults.NAMESPACE, body["name"]), _status(body))
             for body in await self._read(name)
         ]
 

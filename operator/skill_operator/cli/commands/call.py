@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
@@ -19,7 +20,7 @@ def call(
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
     from skill_operator.cli.clients.cluster import (
@@ -55,7 +56,7 @@ def token(
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Print a bearer token for the gateway."""
     from skill_operator.cli.clients.cluster import TokenSource, on_cluster

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.cli import options
 from skill_operator.cli.output import note, say
 
@@ -20,7 +21,7 @@ def logs(
     minutes: Annotated[int, typer.Option(min=1, help="How far back to go.")] = 60,
     namespace: options.Namespace = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
     as_json: options.Json = False,
 ) -> None:
     """Show a skill's calls, its rollouts and its runners' logs, in one stream."""

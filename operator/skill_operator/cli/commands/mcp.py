@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.cli import options
 from skill_operator.cli.output import MISUSED, fail, note
 from skill_operator.cli.sandbox_consent import require_sandbox
@@ -36,7 +37,7 @@ def mcp(
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Offer a folder's skills, or a cluster's, to an MCP client over stdio."""
     if folder:
@@ -95,14 +96,14 @@ async def _local_gateway(
 
     import aiohttp
 
-    from skill_operator.gateway.app import MAX_MCP_TOOLS, Server, application, listen
+    from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
     from skill_operator.local.server import serve_folder
 
     token, listener = secrets.token_urlsafe(), listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     headers = {"Authorization": f"Bearer {token}"}
-    limit = MAX_MCP_TOOLS if max_tools is None else max_tools
+    limit = defaults.MAX_MCP_TOOLS if max_tools is None else max_tools
     started, leaving = asyncio.Event(), asyncio.Event()
 
     async def serve() -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from skill_operator.api import names
 from skill_operator.cli import embedding_options, options
 from skill_operator.cli.output import MISUSED, fail, say
 from skill_operator.cli.sandbox_consent import require_sandbox
@@ -13,7 +14,9 @@ from skill_operator.cli.status_printer import status_printer
 
 def serve(
     folder: Annotated[Path, typer.Argument(exists=True, help="A skill, or a folder of them.")],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8080,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="0 picks a free port.")
+    ] = names.HTTP_PORT,
     host: Annotated[
         str, typer.Option(help="Any but a loopback address needs --token.")
     ] = "127.0.0.1",

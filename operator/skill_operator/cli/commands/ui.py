@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.cli import options
 from skill_operator.cli.output import fail, note, say
 
@@ -23,7 +24,7 @@ def ui(
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Open the cluster's skills in a browser."""
     from skill_operator.cli.clients.cluster import TokenSource, gateway_session, on_cluster

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from skill_operator.cli.scaffold.argparse_source import Argument, Code, Unreadable
+from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.loader.formats.flags import RESERVED
 from skill_operator.runner.call.flags import COUNT_LIMIT
 
@@ -17,7 +18,6 @@ _VALUES: dict[str, tuple[type, ...]] = {
 }
 _SWITCHES = ("store_true", "store_false", "store_const", "append_const")
 _RANGE = re.compile(r"range\((?:(-?\d+), )?(-?\d+)\)")
-_MAX_DESCRIPTION = 1024
 
 
 def inputs(arguments: list[Argument]) -> list[dict[str, Any]]:
@@ -38,7 +38,7 @@ def inputs(arguments: list[Argument]) -> list[dict[str, Any]]:
 
 def prose(text: str) -> str:
     """One line, with what would look like a template's placeholder set as code."""
-    text = " ".join(text.split())[:_MAX_DESCRIPTION]
+    text = " ".join(text.split())[:MAX_DESCRIPTION]
     return re.sub(r"\{\{[^{}]*\}\}|^<[^<>]*>$|^\{[^{}]*\}$|^(TODO|TBD|FIXME)\b", r"`\g<0>`", text)
 
 

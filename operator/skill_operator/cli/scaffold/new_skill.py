@@ -9,6 +9,7 @@ import yaml
 
 from skill_operator.cli.scaffold import argparse_inputs, argparse_source
 from skill_operator.contract.names import major, split_title
+from skill_operator.contract.settings import SCRIPT_TIMEOUT_SECONDS
 from skill_operator.loader.load import load
 
 _SETTINGS = {
@@ -16,7 +17,6 @@ _SETTINGS = {
     "shell": {"entrypoint": "run.sh"},
     "node": {"entrypoint": "run.js"},
 }
-_SCRIPT_SECONDS = 30
 
 
 def from_template(name: str, language: str) -> dict[str, bytes]:
@@ -36,7 +36,7 @@ def from_script(name: str, script: Path, subcommand: str | None) -> dict[str, by
     manifest = _identity(name) | {
         "description": argparse_inputs.prose(command.description) or f"Runs {entrypoint}.",
         "entrypoint": entrypoint,
-        "timeout_seconds": _SCRIPT_SECONDS,
+        "timeout_seconds": SCRIPT_TIMEOUT_SECONDS,
         "inputs": argparse_inputs.inputs(command.arguments),
     }
     files = {"manifest.yaml": _yaml(manifest).encode(), entrypoint: source}

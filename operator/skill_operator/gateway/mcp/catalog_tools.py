@@ -19,9 +19,7 @@ _FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "con
 
 async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolResult:
     found = []
-    for route in await front.catalog.search.find(
-        query, await front.pipeline.visible(call), limit=5
-    ):
+    for route in await front.catalog.search.find(query, await front.pipeline.visible(call)):
         about = descriptions.shown(route, call).contract.model_dump(
             include={"description", "shape", *_FOR_USE}, exclude_none=True
         )

@@ -16,12 +16,12 @@ from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, label
 
 _OLDEST_MINOR = 30
-_PROBE = """
+_PROBE = f"""
 import json, socket, sys, time
 from skill_operator.runner.sandbox import landlock, unenforced
 try:
     for _ in range(5):  # a network plugin may take a moment to apply a policy
-        socket.create_connection((sys.argv[1], 8080), 2).close()
+        socket.create_connection((sys.argv[1], {names.HTTP_PORT}), 2).close()
         time.sleep(0.6)
     blocked = False
 except OSError:

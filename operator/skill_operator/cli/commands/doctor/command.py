@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, say, say_json
 
@@ -18,7 +19,7 @@ def doctor(
     ] = True,
     namespace: options.Namespace = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
     as_json: options.Json = False,
 ) -> None:
     """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""

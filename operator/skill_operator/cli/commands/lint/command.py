@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from skill_operator.cli.options import OPERATOR_NAMESPACE, Json, OperatorNamespace
+from skill_operator.api import defaults
+from skill_operator.cli.options import Json, OperatorNamespace
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
 
@@ -39,7 +40,7 @@ def lint(
             "--namespace", "-n", help="Where the skills will run, for --policy. Repeatable."
         ),
     ] = None,
-    operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
+    operator_namespace: OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Report every fault of each skill, and run none of its code. Exits 1 if there is an error."""
     from skill_operator.cli.commands.lint import findings, syntax

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from skill_operator.api import defaults
 from skill_operator.base.errors import ErrorKind
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
@@ -59,7 +60,7 @@ def run(
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
-    operator_namespace: options.OperatorNamespace = options.OPERATOR_NAMESPACE,
+    operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
     show_help: Annotated[
         bool, typer.Option("--help", "-h", help="Show this, and the inputs of the skill.")
     ] = False,
