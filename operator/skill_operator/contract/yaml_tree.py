@@ -127,7 +127,8 @@ class YamlSyntaxError(TextError):
         if isinstance(error, yaml.reader.ReaderError):  # a control character
             index = text.count("\n", 0, max(text.find(chr(error.character)), 0))
         lines = text.split("\n")
-        message = _explain(error, lines[index] if index < len(lines) else "")
+        index = min(index, len(lines) - 1)  # The parser puts the end of a text on a further line.
+        message = _explain(error, lines[index])
         super().__init__(Place(start.file, start.line + index), message)
 
 

@@ -18,6 +18,7 @@ FAULTS = [
     ("a: 1\nb: " + "[" * 100 + "]" * 100, 2, "nested over 32 levels"),
     ("a: 1\nb: *none", 2, "names no anchor"),
     ("a: 1\nenv:\n\tb: 2", 3, "tabs"),
+    ("a: 1\nb: *", 2, "Invalid YAML"),
     ("a: é\nb: \x07", 2, "control characters"),
 ]
 
@@ -80,6 +81,11 @@ def test_every_user_names_the_same_fault_and_line(tmp_path, text, line, cause):
 def test_size_is_limited_with_aliases_expanded(text, cause):
     with pytest.raises(TextError, match=cause):
         read(text)
+
+
+def test_a_fault_at_the_end_is_on_the_last_line():
+    with pytest.raises(TextError, match="file, line 1: Invalid YAML"):
+        read("a: [")
 
 
 def test_a_file_may_hold_many_documents_and_be_larger_than_a_manifest(tmp_path):

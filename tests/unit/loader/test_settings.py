@@ -10,6 +10,19 @@ def test_defaults_follow_the_shape():
     assert [(s.settings.timeout_seconds, s.live.scaling.min) for s in skills] == [(5, 1), (30, 0)]
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("permissions: {volumes: [{claim: a, path: /a, readonly: true}]}", "mean 'read_only'?"),
+        ("permissions: {kubernetes: [{resources: [a], verbs: [b], api_group: []}]}", "api_groups"),
+        ("permissions: {filesystem: 3}", "a mapping with the keys write, delete."),
+        ("scaling: 3", "a mapping with the keys min, max."),
+    ],
+)
+def test_advice_knows_the_keys_of_nested_settings_in_any_module(text, advice):
+    assert advice in error(typed(text)).message
+
+
 def test_short_forms():
     settings = good(SAMPLES["manifest"]).settings
     assert settings.exclusive
