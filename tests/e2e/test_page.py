@@ -34,14 +34,15 @@ ORDER = {
     "to": {"type": "object", "properties": {"zip": {"type": "string", "pattern": "^[0-9]+$"}}},
     "counts": {"type": "array", "items": {"type": "integer", "maximum": 9}},
 }
-# What `skillctl ui` does once it has a session that leads to a gateway.
+# What `skillctl ui` does once it has a client of a gateway.
 RELAY = """
-import aiohttp, asyncio, sys
-from skill_operator.cli.ui import show_page
+import asyncio, sys
+from skill_operator.cli.clients.gateway import connect
+from skill_operator.cli.commands.ui import show_page
 
 async def main():
-    async with aiohttp.ClientSession(sys.argv[1], headers={"Authorization": "Bearer sesame"}) as s:
-        await show_page(s, 0, browser=False)
+    async with connect(sys.argv[1], "sesame") as gateway:
+        await show_page(gateway, 0, browser=False)
 
 asyncio.run(main())
 """
@@ -90,7 +91,7 @@ def field(page, name):
 
 def output(page):
     press(page, "Run")
-    return json.loads(page.address_finder(".outcome pre").inner_text())
+    return json.loads(page.locator(".outcome pre").inner_text())
 
 
 def test_a_form_is_built_from_the_inputs_and_errors_show_beside_their_fields(serve, page):
@@ -121,9 +122,7 @@ def test_a_number_keeps_its_digits(serve, page):
     page.goto(f"{serve.url}/ui/#/mirror")
     field(page, "price").fill(PRICE)
     press(page, "Run")
-    expect(page.address_finder(".outcome pre")).to_have_text(
-        f'{{ "price": {PRICE}, "text": "{PRICE}" }}'
-    )
+    expect(page.locator(".outcome pre")).to_have_text(f'{{ "price": {PRICE}, "text": "{PRICE}" }}')
 
 
 def test_a_script_gets_arguments_and_files_and_its_own_can_be_saved(serve, page):
@@ -143,7 +142,7 @@ def test_a_script_gets_arguments_and_files_and_its_own_can_be_saved(serve, page)
         press(page, "Save out.txt")
     assert saved.value.path().read_text() == "TEA"
 
-    page.address_finder("summary", has_text="scripts/shout.py").click()
+    page.locator("summary", has_text="scripts/shout.py").click()
     expect(page.get_by_role("region", name="Documents")).to_contain_text("sys.argv[1]")
 
 
@@ -156,12 +155,12 @@ def test_a_call_asks_first_and_all_that_a_skill_says_stays_text(serve, page):
     field(page, "text").fill(MARKUP)
     press(page, "Run")
     press(page, "Cancel")
-    expect(page.address_finder(".outcome")).to_have_text("It was not run.")
+    expect(page.locator(".outcome")).to_have_text("It was not run.")
     press(page, "Run")
     press(page, "Run it")
     for place in ("nav ul", "header", ".field .field", ".progress", ".outcome"):
-        expect(page.address_finder(place)).to_contain_text("<b>bold</b>")
-    assert page.address_finder("b, img[src=x]").count() == 0
+        expect(page.locator(place)).to_contain_text("<b>bold</b>")
+    assert page.locator("b, img[src=x]").count() == 0
 
 
 def test_search_by_keyboard_on_a_narrow_window(serve, page):
@@ -169,10 +168,10 @@ def test_search_by_keyboard_on_a_narrow_window(serve, page):
     serve.deploy("tax", echo(description="Computes income tax."))
     page.set_viewport_size({"width": 340, "height": 700})
     page.goto(f"{serve.url}/ui/")
-    expect(page.address_finder("#count")).to_have_text("2 skills")
+    expect(page.locator("#count")).to_have_text("2 skills")
 
     page.keyboard.type("/green tea")
-    expect(page.address_finder("#count")).to_have_text("Best matches")
+    expect(page.locator("#count")).to_have_text("Best matches")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="tea", exact=True)).to_be_focused()
@@ -191,15 +190,11 @@ def test_a_canary_is_plotted_as_calls_come_and_its_end_shows(serve, page):
     for edition, track in enumerate(("stable", "canary"), 1):
         calls = rollout.get_by_role("row").filter(has_text=track).get_by_role("cell").nth(1)
         expect(calls).to_have_text(str(editions.count(edition)))
-        expect(rollout.address_finder(f".line.{track}.dashed")).to_have_attribute(
-            "d", re.compile("L")
-        )
+        expect(rollout.locator(f".line.{track}.dashed")).to_have_attribute("d", re.compile("L"))
 
     serve.skillctl("abort", "echo")
     expect(rollout).to_contain_text("This canary has ended")
-    expect(revisions.address_finder("tbody tr")).to_contain_text(
-        ["1.1.0Aborted", "1.0.0stable 100%"]
-    )
+    expect(revisions.locator("tbody tr")).to_contain_text(["1.1.0Aborted", "1.0.0stable 100%"])
 
 
 def test_revisions_are_listed_newest_first(site):
@@ -236,7 +231,7 @@ def use_link(page, link, name):
 
     page.goto(link)
     expect(page).to_have_url(f"{origin}/ui/#/")
-    page.address_finder(f"nav a[href='#/{name}']").click()
+    page.locator(f"nav a[href='#/{name}']").click()
     press(page, "Example 1")
     assert output(page) == {"id": "example", "edition": 1}
     assert page.evaluate("Object.values(sessionStorage)") == [key]
@@ -257,14 +252,14 @@ def test_skillctl_ui_opens_a_cluster(cluster, page):
 def test_late_search_results_keep_the_keyboard_in_the_list(serve, page):
     serve.deploy("tea", echo(description="Brews green tea."))
     page.goto(f"{serve.url}/ui/")
-    expect(page.address_finder("#count")).to_have_text("1 skill")
+    expect(page.locator("#count")).to_have_text("1 skill")
     held = []
     page.route(re.compile(r"\?q="), lambda route: held.append(route))
     with page.expect_request(re.compile(r"\?q=tea")):
         page.keyboard.type("/tea")
     page.keyboard.press("ArrowDown")
-    expect(page.address_finder("nav a[href='#/tea']")).to_be_focused()
+    expect(page.locator("nav a[href='#/tea']")).to_be_focused()
 
     page.unroute_all()  # lets the held requests go on
-    expect(page.address_finder("#count")).to_have_text("Best matches")
-    expect(page.address_finder("nav a[href='#/tea']")).to_be_focused()
+    expect(page.locator("#count")).to_have_text("Best matches")
+    expect(page.locator("nav a[href='#/tea']")).to_be_focused()

@@ -1,32 +1,47 @@
-"""The list of commands."""
+"""The entry point of `skillctl`. It lists the commands in the order of the help."""
 
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 
 import typer
 
-from skill_operator.cli.commands import (
-    call,
-    diff,
-    disable,
-    eval,
-    init,
-    logs,
-    mcp,
-    render,
-    rollouts,
-    serve,
-    status,
-    test,
-    ui,
-)
-from skill_operator.cli.commands.doctor import command as doctor
-from skill_operator.cli.commands.lint import command as lint
-from skill_operator.cli.commands.run import command as run
-from skill_operator.cli.options import CommandFunction
+from skill_operator.cli.commands.call import call, token
+from skill_operator.cli.commands.diff import diff
+from skill_operator.cli.commands.disable import disable, enable
+from skill_operator.cli.commands.doctor.command import doctor
+from skill_operator.cli.commands.eval import eval
+from skill_operator.cli.commands.init import init
+from skill_operator.cli.commands.lint.command import lint
+from skill_operator.cli.commands.logs import logs
+from skill_operator.cli.commands.mcp import mcp
+from skill_operator.cli.commands.render import render
+from skill_operator.cli.commands.rollouts import abort, forget, promote, retry, rollback
+from skill_operator.cli.commands.run.command import RUN_CONTEXT_SETTINGS, run
+from skill_operator.cli.commands.serve import serve
+from skill_operator.cli.commands.status import history, status
+from skill_operator.cli.commands.test import test
+from skill_operator.cli.commands.ui import ui
 
-# Collecting every module's objects on the way out is a large share of a short command.
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Write": [init, lint, test, run, diff, eval],
+    "Serve and deploy": [serve, mcp, render],
+    "On a cluster": [call, token, ui, logs, doctor],
+    "On a cluster, or with --server": [
+        status,
+        history,
+        disable,
+        enable,
+        promote,
+        abort,
+        rollback,
+        retry,
+        forget,
+    ],
+}
+
+# Python collects every module's objects when it exits, which is a large share of a short command.
 atexit.register(gc.freeze)
 
 app = typer.Typer(
@@ -44,15 +59,7 @@ def _print_utf8() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
 
 
-def _add(panel: str, *commands: CommandFunction) -> None:
+for panel, commands in _PANELS.items():
     for command in commands:
-        settings = run.SETTINGS if command is run.run else None
+        settings = RUN_CONTEXT_SETTINGS if command is run else None
         app.command(rich_help_panel=panel, context_settings=settings)(command)
-
-
-_add("Write", init.init, lint.lint, test.test, run.run, diff.diff, eval.eval)
-_add("Serve and deploy", serve.serve, mcp.mcp, render.render)
-_add("On a cluster", call.call, call.token, ui.ui, logs.logs, doctor.doctor)
-_STEER = "On a cluster, or with --server"
-_add(_STEER, status.status, status.history, disable.disable, disable.enable)
-_add(_STEER, rollouts.promote, rollouts.abort, rollouts.rollback, rollouts.retry, rollouts.forget)

@@ -2,7 +2,6 @@
 
 import io
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,8 +11,6 @@ from skill_operator.cli.output import MISUSED, fail
 
 if TYPE_CHECKING:
     from skill_operator.local.mounts import Mounts
-
-CommandFunction = Callable[..., None]
 
 SkillName = Annotated[str, typer.Argument(metavar="NAME", help="The skill.")]
 Namespace = Annotated[

@@ -1,16 +1,17 @@
-"""Reaches a cluster, and its gateway, with nothing but a kubeconfig."""
+"""Connects to a cluster's API server, and through it to a gateway, with only a kubeconfig."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
 from typing import TypeVar
-from urllib.parse import quote
 
 import aiohttp
 
 from skill_operator.api import names
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.cli.clients.gateway import GatewayClient, connect, failure_message
 from skill_operator.cli.output import fail
 from skill_operator.kube.cached.pod import slim_pod
 from skill_operator.kube.client import ApiError, KubeClient
@@ -22,7 +23,9 @@ T = TypeVar("T")
 _TOKEN_SECONDS = 600
 
 
-def on_cluster(context: str | None, work: Callable[[KubeClient], Awaitable[T]]) -> T:
+def with_kube_client(work: Callable[[KubeClient], Awaitable[T]], *, context: str | None) -> T:
+    """Runs `work` with a client of the API server. An error of the cluster ends the command."""
+
     async def main() -> T:
         async with contextlib.aclosing(await KubeClient.from_kubeconfig(context)) as client:
             return await work(client)
@@ -31,64 +34,95 @@ def on_cluster(context: str | None, work: Callable[[KubeClient], Awaitable[T]]) 
         return asyncio.run(main())
     except (ApiError, aiohttp.ClientError) as error:
         fail(str(error))
+    except Failure as failure:
+        fail(failure_message(failure))
 
 
-@dataclass
-class TokenSource:
-    """Mints tokens for a ServiceAccount, and a new one before the last runs out."""
+def with_gateway_client(
+    work: Callable[[GatewayClient, str], Awaitable[T]],
+    *,
+    context: str | None,
+    namespace: str | None,
+    operator_namespace: str,
+    account: str | None,
+) -> T:
+    """Runs `work` with a client of the cluster's gateway, and with the user's namespace."""
 
-    client: KubeClient
-    operator_namespace: str
-    account: str | None
-    namespace: str | None = None
-    seconds: int = _TOKEN_SECONDS
-    _current: tuple[str, float] = ("", 0)
+    async def main(client: KubeClient) -> T:
+        own_namespace = namespace or client.namespace
+        caller = caller_account(account, own_namespace, operator_namespace)
+        async with connect_to_gateway(client, operator_namespace, caller) as gateway:
+            return await work(gateway, own_namespace)
+
+    return with_kube_client(main, context=context)
+
+
+def caller_account(option: str | None, namespace: str, operator_namespace: str) -> ObjectKey:
+    """Returns the ServiceAccount that --service-account names, or else the chart's."""
+    if not option:
+        return ObjectKey(operator_namespace, names.CALLER_ACCOUNT)
+    given_namespace, _, name = option.rpartition("/")
+    return ObjectKey(given_namespace or namespace, name)
+
+
+async def mint_token(client: KubeClient, account: ObjectKey, seconds: int) -> str:
+    """Asks the API server for a token of the account that only the gateway accepts."""
+    path = f"{SERVICE_ACCOUNT.path(*account)}/token"
+    spec = {"audiences": [names.AUDIENCE], "expirationSeconds": seconds}
+    try:
+        minted = await client.request("POST", path, {"spec": spec})
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        fix = "Check --operator-namespace, or pass --service-account NAMESPACE/NAME"
+        raise ApiError(error.status, f"cannot mint a token: {error}. {fix}") from error
+    return str(minted["status"]["token"])
+
+
+class _RenewingToken:
+    """Holds a ServiceAccount's token, and replaces it after half of its life."""
+
+    def __init__(self, client: KubeClient, account: ObjectKey) -> None:
+        self._client = client
+        self._account = account
+        self._token = ""
+        self._renew_at = 0.0
+
+    async def renew(self) -> None:
+        self._token = await mint_token(self._client, self._account, _TOKEN_SECONDS)
+        self._renew_at = time.time() + _TOKEN_SECONDS / 2
 
     async def get(self) -> str:
-        if time.time() >= self._current[1]:
-            default = f"{self.operator_namespace}/{names.CALLER_ACCOUNT}"
-            namespace, _, name = (self.account or default).rpartition("/")
-            path = SERVICE_ACCOUNT.path(namespace or self.namespace or self.client.namespace, name)
-            spec = {"audiences": [names.AUDIENCE], "expirationSeconds": self.seconds}
+        if time.time() >= self._renew_at:
             try:
-                minted = await self.client.request("POST", f"{path}/token", {"spec": spec})
+                await self.renew()
             except ApiError as error:
-                if error.status not in (403, 404):
-                    raise
-                fix = "Check --operator-namespace, or pass --service-account NAMESPACE/NAME"
-                raise ApiError(error.status, f"cannot mint a token: {error}. {fix}") from error
-            self._current = minted["status"]["token"], time.time() + self.seconds / 2
-        return self._current[0]
-
-
-def skill_path(tokens: TokenSource, name: str) -> str:
-    namespace = tokens.namespace or tokens.client.namespace
-    return f"/v1/namespaces/{quote(namespace, safe='')}/skills/{quote(name, safe='')}"
+                raise Failure(ErrorKind.UNAVAILABLE, str(error)) from error
+        return self._token
 
 
 @contextlib.asynccontextmanager
-async def gateway_session(tokens: TokenSource) -> AsyncIterator[aiohttp.ClientSession]:
-    """A session whose paths lead to a gateway, as the tokens' ServiceAccount."""
-    client, namespace = tokens.client, tokens.operator_namespace
+async def connect_to_gateway(
+    client: KubeClient, operator_namespace: str, account: ObjectKey
+) -> AsyncIterator[GatewayClient]:
+    """Forwards a port to the gateways, and opens a client that calls as the ServiceAccount."""
 
-    async def ready_gateway() -> str:
-        pods = list(map(slim_pod, await client.items(POD, namespace, names.GATEWAY_SELECTOR)))
-        ready = [pod for pod in pods if pod["ready"]]
-        # A stopping gateway serves until another is ready.
-        if usable := ready or [pod for pod in pods if pod["leaving"] and pod["running"]]:
-            return str(usable[0]["metadata"]["name"])
-        raise ApiError(404, f"no gateway is ready in {namespace}; check --operator-namespace")
+    async def choose_pod() -> str:
+        bodies = await client.items(POD, operator_namespace, names.GATEWAY_SELECTOR)
+        pods = [slim_pod(body) for body in bodies]
+        usable = [pod for pod in pods if pod["ready"]]
+        if not usable:
+            # A stopping gateway serves until another is ready.
+            usable = [pod for pod in pods if pod["leaving"] and pod["running"]]
+        if not usable:
+            fix = "check --operator-namespace"
+            raise ApiError(404, f"no gateway is ready in {operator_namespace}; {fix}")
+        return str(usable[0]["metadata"]["name"])
 
-    async def authorise(
-        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        request.headers["Authorization"] = f"Bearer {await tokens.get()}"
-        return await send(request)
-
-    async with (
-        forwarded(client, namespace, ready_gateway, names.HTTP_PORT) as port,
-        aiohttp.ClientSession(
-            f"http://127.0.0.1:{port}", middlewares=[authorise], timeout=aiohttp.ClientTimeout()
-        ) as session,
-    ):
-        yield session
+    async with forwarded(client, operator_namespace, choose_pod, names.HTTP_PORT) as port:
+        # The first token is minted now, so that a refusal shows in the terminal, and not later
+        # in a browser or an MCP client.
+        token = _RenewingToken(client, account)
+        await token.renew()
+        async with connect(f"http://127.0.0.1:{port}", token.get) as gateway:
+            yield gateway

@@ -1,18 +1,22 @@
-"""Reads and steers rollouts, on a cluster or under `serve`. Nothing here touches a spec."""
+"""Reads rollouts and sends commands to them, on a cluster or under `serve`.
+
+A cluster takes commands as annotations on the Skill, and `serve` takes them on its `/control`
+routes. Nothing here changes a spec.
+"""
 
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 from urllib.parse import quote
-
-import aiohttp
 
 from skill_operator.api import defaults, names
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.cli.clients.cluster import on_cluster
+from skill_operator.cli.clients.cluster import with_kube_client
+from skill_operator.cli.clients.gateway import GatewayClient, connect, failure_message
 from skill_operator.cli.output import fail
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RECORD, REVISION, SKILL, Object, key_of, version_of
@@ -23,6 +27,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class SkillSnapshot:
+    """A skill's status at the moment when it was read."""
+
     key: ObjectKey
     status: SkillStatus
 
@@ -31,25 +37,38 @@ class SkillSnapshot:
         return State.load(self.status.rollout) or State()
 
 
+@dataclass(frozen=True)
+class KeptRevision:
+    name: str
+    version: str | None
+    created: str
+
+
 class RolloutClient(Protocol):
-    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
-        """One skill, which must exist, or all of them."""
+    namespace: str
+    """The namespace that the user chose. It is empty for all of them."""
 
-    async def view(self, key: ObjectKey) -> SkillSnapshot: ...
+    async def skills(self) -> list[SkillSnapshot]:
+        """Lists the skills in `namespace`."""
 
-    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
-        """The name, version and creation time of each, newest first."""
+    async def skill(self, key: ObjectKey) -> SkillSnapshot:
+        """Reads one skill. The command ends with an error if there is none."""
 
-    async def send(self, key: ObjectKey, command: Command) -> None: ...
+    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
+        """Lists a skill's revisions, newest first."""
 
-    async def switch(self, key: ObjectKey, *, disabled: bool) -> None: ...
+    async def send(self, key: ObjectKey, command: Command) -> None:
+        """Hands over a command, and does not wait for it to take effect."""
 
-    async def forget(self, name: str) -> None:
-        """Erases what is kept of a skill, which must be gone."""
+    async def set_disabled(self, key: ObjectKey, *, disabled: bool) -> None:
+        """Disables or enables a skill, and does not wait for that to take effect."""
+
+    async def forget(self, key: ObjectKey) -> None:
+        """Erases what is kept of a skill, which must have been deleted."""
 
 
-def _status(body: Object) -> SkillStatus:
-    return SkillStatus.model_validate(body.get("status", {}), extra="ignore")
+def _snapshot(key: ObjectKey, body: Object) -> SkillSnapshot:
+    return SkillSnapshot(key, SkillStatus.model_validate(body.get("status", {}), extra="ignore"))
 
 
 @dataclass
@@ -57,84 +76,83 @@ class _ClusterRollouts:
     client: KubeClient
     namespace: str
 
-    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
-        if name:
-            return [await self.view(ObjectKey(self.namespace, name))]
+    async def skills(self) -> list[SkillSnapshot]:
         bodies = await self.client.items(SKILL, self.namespace)
-        return [SkillSnapshot(key_of(body), _status(body)) for body in bodies]
+        return [_snapshot(key_of(body), body) for body in bodies]
 
-    async def view(self, key: ObjectKey) -> SkillSnapshot:
-        return SkillSnapshot(key, _status(await self.client.request("GET", SKILL.path(*key))))
+    async def skill(self, key: ObjectKey) -> SkillSnapshot:
+        return _snapshot(key, await self.client.request("GET", SKILL.path(*key)))
 
-    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
+    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
         bodies = await self.client.items(REVISION, key.namespace, f"{names.SKILL_LABEL}={key.name}")
         bodies.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
         return [
-            {
-                "name": body["metadata"]["name"],
-                "version": body["spec"].get("version"),
-                "created": body["metadata"]["creationTimestamp"],
-            }
+            KeptRevision(
+                name=body["metadata"]["name"],
+                version=body["spec"].get("version"),
+                created=body["metadata"]["creationTimestamp"],
+            )
             for body in reversed(bodies)
         ]
 
     async def send(self, key: ObjectKey, command: Command) -> None:
         await self._annotate(key, names.COMMAND_ANNOTATION, command.model_dump_json())
 
-    async def switch(self, key: ObjectKey, *, disabled: bool) -> None:
+    async def set_disabled(self, key: ObjectKey, *, disabled: bool) -> None:
         await self._annotate(key, names.DISABLED_ANNOTATION, "true" if disabled else "false")
 
-    async def forget(self, name: str) -> None:
-        if await self.client.get(SKILL, self.namespace, name):
-            fail(f"{name} still exists. Delete it first, with the ConfigMap that makes it")
+    async def forget(self, key: ObjectKey) -> None:
+        if await self.client.get(SKILL, *key):
+            fail(f"{key.name} still exists. Delete it first, with the ConfigMap that makes it")
+        selector = f"{names.SKILL_LABEL}={key.name}"
         kept = [
             (kind, body)
             for kind in (REVISION, RECORD)
-            for body in await self.client.items(kind, self.namespace, f"{names.SKILL_LABEL}={name}")
+            for body in await self.client.items(kind, key.namespace, selector)
         ]
-        for kind, body in kept or fail(f"nothing is kept of {name} in {self.namespace}"):
+        if not kept:
+            fail(f"nothing is kept of {key.name} in {key.namespace}")
+        for kind, body in kept:
             await self.client.delete(kind, body)
 
-    async def _annotate(self, key: ObjectKey, name: str, value: str | None) -> None:
+    async def _annotate(self, key: ObjectKey, name: str, value: str) -> None:
         await self.client.patch(SKILL, *key, {"metadata": {"annotations": {name: value}}})
 
 
 @dataclass
 class _ServeRollouts:
-    session: aiohttp.ClientSession
+    gateway: GatewayClient
+    namespace: str = defaults.NAMESPACE
 
-    async def _read(self, name: str | None) -> list[Object]:
-        async with self.session.get("/control") as response:
-            found = [skill for skill in await response.json() if name in (None, skill["name"])]
-        return found if found or not name else fail(f"the server has no skill {name}")
+    async def skills(self) -> list[SkillSnapshot]:
+        bodies = await self.gateway.request_json("GET", "/control")
+        return [_snapshot(ObjectKey(self.namespace, body["name"]), body) for body in bodies]
 
-    async def views(self, name: str | None = None) -> list[SkillSnapshot]:
-        return [
-            SkillSnapshot(ObjectKey(defaults.NAMESPACE, body["name"]), _status(body))
-            for body in await self._read(name)
-        ]
+    async def skill(self, key: ObjectKey) -> SkillSnapshot:
+        return _snapshot(key, await self._read(key))
 
-    async def view(self, key: ObjectKey) -> SkillSnapshot:
-        return (await self.views(key.name))[0]
-
-    async def forget(self, name: str) -> None:
-        path = f"/control/records/{quote(name, safe='')}"
-        async with self.session.delete(path, raise_for_status=False) as response:
-            if not response.ok:
-                fail("{message}. {hint}".format(**await response.json()))
-
-    async def revisions(self, key: ObjectKey) -> list[dict[str, Any]]:
-        return list((await self._read(key.name))[0]["revisions"])
+    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
+        entries = (await self._read(key))["revisions"]
+        return [KeptRevision(each["name"], each["version"], each["created"]) for each in entries]
 
     async def send(self, key: ObjectKey, command: Command) -> None:
         await self._post(key, {"command": command.to_json()})
 
-    async def switch(self, key: ObjectKey, *, disabled: bool) -> None:
+    async def set_disabled(self, key: ObjectKey, *, disabled: bool) -> None:
         await self._post(key, {"disabled": disabled})
 
-    async def _post(self, key: ObjectKey, order: Object) -> None:
-        async with self.session.post(f"/control/{quote(key.name, safe='')}", json=order):
-            pass
+    async def forget(self, key: ObjectKey) -> None:
+        await self.gateway.request_json("DELETE", f"/control/records/{quote(key.name, safe='')}")
+
+    async def _read(self, key: ObjectKey) -> Object:
+        bodies: list[Object] = await self.gateway.request_json("GET", "/control")
+        by_name = {body["name"]: body for body in bodies}
+        if key.name not in by_name:
+            fail(f"the server has no skill {key.name}")
+        return by_name[key.name]
+
+    async def _post(self, key: ObjectKey, body: Object) -> None:
+        await self.gateway.request_json("POST", f"/control/{quote(key.name, safe='')}", body)
 
 
 def with_rollout_client(
@@ -143,24 +161,26 @@ def with_rollout_client(
     server: str | None,
     context: str | None,
     namespace: str | None,
-    everywhere: bool = False,
+    all_namespaces: bool = False,
 ) -> T:
-    if not server:
-        return on_cluster(
-            context,
-            lambda client: work(
-                _ClusterRollouts(client, "" if everywhere else namespace or client.namespace)
-            ),
-        )
+    """Runs `work` against the `serve` at `server` if one is given, and else against the cluster."""
 
-    async def main() -> T:
+    async def on_cluster(client: KubeClient) -> T:
+        if all_namespaces:
+            return await work(_ClusterRollouts(client, ""))
+        return await work(_ClusterRollouts(client, namespace or client.namespace))
+
+    async def on_server(address: str) -> T:
+        url = address if "://" in address else f"http://{address}"
         token = os.environ.get("SKILLCTL_TOKEN")
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        url = server if "://" in server else f"http://{server}"
-        async with aiohttp.ClientSession(url, headers=headers, raise_for_status=True) as session:
-            return await work(_ServeRollouts(session))
+        async with connect(url, token, label=f"the server at {address}") as gateway:
+            return await work(_ServeRollouts(gateway))
 
+    if not server:
+        return with_kube_client(on_cluster, context=context)
     try:
-        return asyncio.run(main())
-    except (aiohttp.ClientError, ValueError) as error:
+        return asyncio.run(on_server(server))
+    except Failure as failure:
+        fail(failure_message(failure))
+    except ValueError as error:  # The address is no URL, or a status does not validate.
         fail(f"cannot use the server at {server}: {error}")

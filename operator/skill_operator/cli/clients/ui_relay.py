@@ -1,13 +1,14 @@
-"""The page on a person's own machine, in front of a gateway elsewhere.
+"""Serves the web page on the user's computer for `skillctl ui`, and relays it to a gateway.
 
-The session adds the gateway's token, so the browser never holds it. The browser shows a key
-instead, which other local users and other pages lack, and which dies with this process.
+The gateway client adds the cluster's token, so the browser never holds that. The browser sends
+the page token from the printed link instead. Other local users and other pages lack it, and it
+ends with this process.
 """
 
+import contextlib
 import hmac
 from collections.abc import AsyncIterator
 
-import aiohttp
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,47 +17,55 @@ from starlette.routing import Route
 from yarl import URL
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.cli.clients.gateway import GatewayClient
 from skill_operator.gateway.http.responses import error_response, no_such_route
 from skill_operator.gateway.ui.page import page_routes
-from skill_operator.kube.client import ApiError
 
-_SENT = ("accept", "content-type", "x-skill-confirm")
-_RETURNED = ("content-type", "x-")
+_REQUEST_HEADERS = ("accept", "content-type", "x-skill-confirm")
+_RESPONSE_HEADER_PREFIXES = ("content-type", "x-")
 
 
-def relay(gateway: aiohttp.ClientSession, key: str) -> Starlette:
-    async def forward(request: Request) -> Response:
-        offered = request.headers.get("authorization", "")
-        if not hmac.compare_digest(offered.encode(), f"Bearer {key}".encode()):
-            hint = "Open the whole link that `skillctl ui` printed."
-            return error_response(
-                Failure(ErrorKind.UNAUTHENTICATED, "the link's key is missing", hint=hint)
-            )
+def relay_application(gateway: GatewayClient, page_token: str) -> Starlette:
+    async def endpoint(request: Request) -> Response:
         try:
-            reply = await gateway.request(
-                request.method,
-                URL.build(
-                    path=request.scope["raw_path"].decode(),
-                    query_string=request.scope["query_string"].decode(),
-                    encoded=True,
-                ),
-                data=await request.body() or None,
-                headers={name: request.headers[name] for name in _SENT if name in request.headers},
-                allow_redirects=False,
-            )
-        except (ApiError, aiohttp.ClientError) as error:
-            kind = ErrorKind.LOST if request.method == "POST" else ErrorKind.UNAVAILABLE
-            return error_response(Failure(kind, f"the gateway did not answer: {error}"))
+            _check_token(request, page_token)
+            return await _forward(request, gateway)
+        except Failure as failure:
+            return error_response(failure)
 
-        async def body() -> AsyncIterator[bytes]:
-            async with reply:
-                async for chunk in reply.content.iter_any():
-                    yield chunk
-
-        headers = {
-            n: value for n, value in reply.headers.items() if n.lower().startswith(_RETURNED)
-        }
-        return StreamingResponse(body(), reply.status, headers)
-
-    routes = [*page_routes(), Route("/v1/{path:path}", forward, methods=["GET", "POST"])]
+    routes = [*page_routes(), Route("/v1/{path:path}", endpoint, methods=["GET", "POST"])]
     return Starlette(routes=routes, exception_handlers={HTTPException: no_such_route})
+
+
+def _check_token(request: Request, page_token: str) -> None:
+    offered = request.headers.get("authorization", "")
+    if not hmac.compare_digest(offered.encode(), f"Bearer {page_token}".encode()):
+        hint = "Open the whole link that `skillctl ui` printed."
+        raise Failure(ErrorKind.UNAUTHENTICATED, "the link's key is missing", hint=hint)
+
+
+async def _forward(request: Request, gateway: GatewayClient) -> Response:
+    path = URL.build(
+        path=request.scope["raw_path"].decode(),
+        query_string=request.scope["query_string"].decode(),
+        encoded=True,
+    )
+    sent = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+    body = await request.body() or None
+    # The request stays open after this function returns, until `chunks` has passed on the reply.
+    open_request = contextlib.AsyncExitStack()
+    response = await open_request.enter_async_context(
+        gateway.request(request.method, path, body, sent, follow_redirects=False)
+    )
+
+    async def chunks() -> AsyncIterator[bytes]:
+        async with open_request:
+            async for chunk in response.content.iter_any():
+                yield chunk
+
+    returned = {
+        name: value
+        for name, value in response.headers.items()
+        if name.lower().startswith(_RESPONSE_HEADER_PREFIXES)
+    }
+    return StreamingResponse(chunks(), response.status, returned)

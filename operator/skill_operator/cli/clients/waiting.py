@@ -1,4 +1,4 @@
-"""Waits until an order has been carried out and every gateway has applied it."""
+"""Waits until a command to a rollout has taken effect, and every gateway has applied it."""
 
 import asyncio
 import time
@@ -10,29 +10,34 @@ from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS
 from skill_operator.rollout.model import NOT_RECORDED
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _QUIET_SECONDS = 2
-"""A wait that is shorter than this is not worth a word."""
+"""A wait that is shorter than this is not reported."""
 
 
 async def wait_until_applied(
-    control: RolloutClient, key: ObjectKey, carried_out: Callable[[SkillSnapshot], bool]
+    rollouts: RolloutClient, key: ObjectKey, took_effect: Callable[[SkillSnapshot], bool]
 ) -> SkillSnapshot:
-    """Says on stderr what it waits for. Fails, naming them, if some gateways do not confirm."""
+    """Polls the skill until `took_effect` is true and no gateway is behind, and returns it.
+
+    It says on stderr what it waits for. If some gateways do not confirm, it fails and names them.
+    """
     began = confirming_since = time.monotonic()
-    told = ""
+    reported_cause = ""
     while True:
-        view, now = await control.view(key), time.monotonic()
-        gateways = ", ".join(view.status.pending_gateways)
-        if not carried_out(view):
-            confirming_since, cause = now, _obstacle(view)
-            if now - began > _PATIENCE_SECONDS:
+        skill = await rollouts.skill(key)
+        now = time.monotonic()
+        gateways = ", ".join(skill.status.pending_gateways)
+        if not took_effect(skill):
+            confirming_since = now
+            cause = _cause_of_delay(skill)
+            if now - began > _TIMEOUT_SECONDS:
                 fail(f"the order for {key.name} stands, but has not taken effect yet: {cause}")
         elif not gateways:
-            for warning in view.status.warnings:
+            for warning in skill.status.warnings:
                 if warning.startswith(NOT_RECORDED):
                     fail(f"the order for {key.name} is in force for now. {warning}")
-            return view
+            return skill
         elif now - confirming_since > FORGOTTEN_SECONDS:
             fail(
                 f"the order for {key.name} stands, but these gateways have not applied it and may "
@@ -40,13 +45,14 @@ async def wait_until_applied(
             )
         else:
             cause = f"waiting for the gateways {gateways}"
-        if cause != told and now - began > _QUIET_SECONDS:
-            note(f"{key.name}: {(told := cause)}")
+        if cause != reported_cause and now - began > _QUIET_SECONDS:
+            note(f"{key.name}: {cause}")
+            reported_cause = cause
         await asyncio.sleep(0.05)
 
 
-def _obstacle(view: SkillSnapshot) -> str:
-    ready = view.status.condition("Ready")
-    if ready and view.state.pinned:
-        return f"waiting for {view.state.pinned} ({ready.reason}): {ready.message}"
+def _cause_of_delay(skill: SkillSnapshot) -> str:
+    ready = skill.status.condition("Ready")
+    if ready and skill.state.pinned:
+        return f"waiting for {skill.state.pinned} ({ready.reason}): {ready.message}"
     return "waiting for the controller; `skillctl doctor` checks that it runs"

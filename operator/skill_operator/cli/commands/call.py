@@ -1,15 +1,16 @@
-"""`skillctl call` and `skillctl token`."""
+"""`skillctl call` calls a skill on a cluster, and `skillctl token` lets other clients do so."""
 
-from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from skill_operator.api import defaults
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 
 if TYPE_CHECKING:
+    from skill_operator.cli.clients.gateway import CallResponse, GatewayClient
     from skill_operator.kube.client import KubeClient
 
 
@@ -23,12 +24,7 @@ def call(
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
-    from skill_operator.cli.clients.cluster import (
-        TokenSource,
-        gateway_session,
-        on_cluster,
-        skill_path,
-    )
+    from skill_operator.cli.clients.cluster import with_gateway_client
     from skill_operator.contract import exact_json
 
     try:
@@ -36,19 +32,20 @@ def call(
     except ValueError as error:
         fail(f"--input is not strict JSON: {error}", MISUSED)
 
-    async def work(client: "KubeClient") -> bool:
-        tokens = TokenSource(client, operator_namespace, account, namespace)
-        headers = {"Content-Type": "application/json", "X-Skill-Confirm": str(confirm)}
-        async with (
-            gateway_session(tokens) as gateway,
-            gateway.post(skill_path(tokens, name), data=body, headers=headers) as response,
-        ):
-            say_json(exact_json.Text(await response.read()))
-            if revision := response.headers.get("X-Skill-Revision"):
-                note(f"{response.status} from {revision} ({response.headers['X-Skill-Track']})")
-            return response.ok
+    async def work(gateway: "GatewayClient", namespace: str) -> "CallResponse":
+        return await gateway.call(ObjectKey(namespace, name), body, confirmed=confirm)
 
-    raise typer.Exit(0 if on_cluster(context, work) else FAILED)
+    response = with_gateway_client(
+        work,
+        context=context,
+        namespace=namespace,
+        operator_namespace=operator_namespace,
+        account=account,
+    )
+    say_json(exact_json.Text(response.body))
+    if response.revision:
+        note(f"{response.status} from {response.revision} ({response.track})")
+    raise typer.Exit(0 if response.ok else FAILED)
 
 
 def token(
@@ -59,9 +56,10 @@ def token(
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Print a bearer token for the gateway."""
-    from skill_operator.cli.clients.cluster import TokenSource, on_cluster
+    from skill_operator.cli.clients.cluster import caller_account, mint_token, with_kube_client
 
-    def work(client: "KubeClient") -> Awaitable[str]:
-        return TokenSource(client, operator_namespace, account, namespace, minutes * 60).get()
+    async def work(client: "KubeClient") -> str:
+        caller = caller_account(account, namespace or client.namespace, operator_namespace)
+        return await mint_token(client, caller, minutes * 60)
 
-    say(on_cluster(context, work))
+    say(with_kube_client(work, context=context))

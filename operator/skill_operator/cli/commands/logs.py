@@ -28,7 +28,7 @@ def logs(
     import asyncio
 
     from skill_operator.api import names
-    from skill_operator.cli.clients.cluster import on_cluster
+    from skill_operator.cli.clients.cluster import with_kube_client
     from skill_operator.kube.client import ApiError
     from skill_operator.kube.kinds import POD, SKILL, Object, key_of
 
@@ -74,6 +74,6 @@ def logs(
                     return
                 await asyncio.sleep(1)
 
-    on_cluster(context, work)
+    with_kube_client(work, context=context)
     for entry in sorted(backlog, key=lambda entry: entry["time"]):
         show(entry)

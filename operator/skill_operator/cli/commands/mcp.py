@@ -1,10 +1,6 @@
-"""`skillctl mcp`."""
+"""`skillctl mcp` offers skills to an MCP client over stdio."""
 
-import contextlib
-import json
 import os
-import secrets
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +8,13 @@ import typer
 
 from skill_operator.api import defaults
 from skill_operator.cli import options
-from skill_operator.cli.output import MISUSED, fail, note
+from skill_operator.cli.output import MISUSED, fail
 from skill_operator.cli.sandbox_consent import require_sandbox
-from skill_operator.cli.status_printer import status_printer
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from asyncio import Task
 
+    from skill_operator.cli.clients.gateway import GatewayClient
     from skill_operator.local.mounts import Mounts
 
 
@@ -44,89 +40,56 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        gateway = _local_gateway(folder, options.read_mounts(workdir, env_file), max_tools)
-        uvloop.run(_bridge(gateway, starting=True))
+        uvloop.run(_offer_folder(folder, options.read_mounts(workdir, env_file), max_tools))
     elif workdir or env_file or max_tools is not None:
         fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
     else:
-        from skill_operator.cli.clients.cluster import TokenSource, gateway_session, on_cluster
+        from skill_operator.cli.clients.cluster import with_gateway_client
 
-        on_cluster(
-            context,
-            lambda client: _bridge(
-                gateway_session(TokenSource(client, operator_namespace, account, namespace))
-            ),
+        with_gateway_client(
+            _offer_cluster,
+            context=context,
+            namespace=namespace,
+            operator_namespace=operator_namespace,
+            account=account,
         )
 
 
-async def _bridge(
-    gateway: contextlib.AbstractAsyncContextManager["ClientSession"], *, starting: bool = False
-) -> None:
+async def _offer_folder(folder: Path, mounts: "Mounts", max_tools: int | None) -> None:
+    from skill_operator.cli.clients.embedded_gateway import embedded_gateway
+
+    async with embedded_gateway(folder, mounts, max_tools) as gateway:
+        bridge = await _run_bridge(gateway, starting=True)
+    _finish(bridge)
+
+
+async def _offer_cluster(gateway: "GatewayClient", _namespace: str) -> None:
+    _finish(await _run_bridge(gateway, starting=False))
+
+
+async def _run_bridge(gateway: "GatewayClient", *, starting: bool) -> "Task[None]":
+    """Runs the bridge until it ends or a signal comes, and returns its task."""
     import asyncio
     import signal
 
-    from mcp import MCPError
-
     from skill_operator.cli.clients.mcp_bridge import McpBridge
 
-    async with gateway as session:
-        serving = asyncio.create_task(McpBridge(session).serve(starting=starting))
-        over = asyncio.Event()
-        serving.add_done_callback(lambda _: over.set())
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, over.set)
-        await over.wait()
-    if not serving.done():
-        os._exit(0)  # the thread that reads stdin cannot be interrupted
+    bridge = asyncio.create_task(McpBridge(gateway).serve(starting=starting))
+    stop = asyncio.Event()
+    bridge.add_done_callback(lambda _: stop.set())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await stop.wait()
+    return bridge
+
+
+def _finish(bridge: "Task[None]") -> None:
+    """Exits at once after a signal, and otherwise reports the bridge's error if it had one."""
+    from mcp import MCPError
+
+    if not bridge.done():
+        os._exit(0)  # The thread that reads stdin cannot be interrupted.
     try:
-        serving.result()
+        bridge.result()
     except MCPError as error:
         fail(error.message)
-
-
-@contextlib.asynccontextmanager
-async def _local_gateway(
-    folder: Path, mounts: "Mounts", max_tools: int | None
-) -> AsyncIterator["ClientSession"]:
-    """The gateway of `serve`, behind a token that only this process knows.
-
-    It is entered at once. Requests wait in the listener's backlog until the skills have started.
-    """
-    import asyncio
-
-    import aiohttp
-
-    from skill_operator.gateway.app import Server, application, listen
-    from skill_operator.gateway.http.front import HttpFront
-    from skill_operator.local.server import serve_folder
-
-    token, listener = secrets.token_urlsafe(), listen("127.0.0.1", 0)
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    headers = {"Authorization": f"Bearer {token}"}
-    limit = defaults.MAX_MCP_TOOLS if max_tools is None else max_tools
-    started, leaving = asyncio.Event(), asyncio.Event()
-
-    async def serve() -> None:
-        async with serve_folder(
-            folder,
-            mounts,
-            announce=status_printer(),
-            audit=lambda line: note(json.dumps(line)),
-            token=token,
-        ) as local:
-            started.set()
-            server = Server(application(HttpFront(local.pipeline), max_mcp_tools=limit))
-            serving = asyncio.create_task(server.serve([listener]))
-            await leaving.wait()
-            server.should_exit = True
-            await serving
-
-    async with asyncio.TaskGroup() as group:
-        task = group.create_task(serve())
-        async with aiohttp.ClientSession(
-            url, headers=headers, timeout=aiohttp.ClientTimeout()
-        ) as session:
-            yield session
-        leaving.set()
-        if not started.is_set():
-            task.cancel()

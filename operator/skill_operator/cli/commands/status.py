@@ -1,47 +1,20 @@
-"""`skillctl status` and `skillctl history`."""
+"""`skillctl status` and `skillctl history` show a skill's rollout and its revisions."""
 
 import sys
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
 from skill_operator.cli.output import say, say_json
 
 if TYPE_CHECKING:
+    from skill_operator.api.skill import SkillStatus
     from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
 
-_CLEAR = "\x1b[H\x1b[J"
-
-
-def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def _describe(view: "SkillSnapshot") -> str:
-    status, analysis = view.status, view.status.analysis
-    ready = status.condition("Ready")
-    lines = [f"{view.key.name}: {f'{ready.reason}: {ready.message}' if ready else 'Pending'}"]
-    serving = status.condition("Serving")
-    if ready and serving and serving.status == "False" and serving.reason != ready.reason:
-        lines.append(f"Not serving: {serving.reason}: {serving.message}")
-    heads = ["TRACK", "REVISION", "VERSION", "KEYS"]
-    rows = [heads + ["CALLS", "ERRORS", "P50", "P90"] * bool(analysis)]
-    for share in status.traffic:
-        rows.append([share.track, share.revision, share.version or "-", f"{share.percent:g}%"])
-        if analysis:
-            seen = analysis.canary if share.track == "canary" else analysis.stable
-            rows[-1] += [
-                str(seen.calls),
-                f"{seen.failures / seen.calls:.1%}" if seen.calls else "-",
-            ]
-            rows[-1] += [f"{ms:g} ms" if ms else "-" for ms in (seen.p50_ms, seen.p90_ms)]
-    lines += [_table(rows)] * bool(status.traffic)
-    lines += (
-        [f"Analysis: {analysis.verdict}: {analysis.message or 'no calls yet'}"] if analysis else []
-    )
-    return "\n".join(lines + [f"warning: {warning}" for warning in status.warnings])
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
 def status(
@@ -57,30 +30,21 @@ def status(
 
     from skill_operator.cli.clients.rollouts import with_rollout_client
 
-    async def work(control: "RolloutClient") -> None:
+    async def work(rollouts: "RolloutClient") -> None:
         shown = None
         while True:
-            views = await control.views(name)
-            if views != shown and as_json:
-                say_json([{"name": view.key.name, **view.status.to_json()} for view in views])
-            elif views != shown:
-                sys.stdout.write(_CLEAR if watch and sys.stdout.isatty() else "")
-                say(("\n\n".join(map(_describe, views)) or "There are no skills.") + "\n" * watch)
+            if name:
+                skills = [await rollouts.skill(ObjectKey(rollouts.namespace, name))]
+            else:
+                skills = await rollouts.skills()
+            if skills != shown:
+                _show(skills, as_json=as_json, watch=watch)
+                shown = skills
             if not watch:
                 return
-            shown = views
             await asyncio.sleep(0.5)
 
     with_rollout_client(work, server=server, context=context, namespace=namespace)
-
-
-def _role(view: "SkillSnapshot", revision: str) -> str:
-    for share in view.status.traffic:
-        if share.revision == revision:
-            return share.track
-    if hold := view.state.holds.get(revision):
-        return hold.reason
-    return "once stable" if revision in view.state.history else "never stable"
 
 
 def history(
@@ -93,14 +57,77 @@ def history(
     """List a skill's kept revisions, newest first."""
     from skill_operator.cli.clients.rollouts import with_rollout_client
 
-    async def work(control: "RolloutClient") -> list[dict[str, Any]]:
-        [view] = await control.views(name)
-        revisions = await control.revisions(view.key)
-        return [found | {"state": _role(view, found["name"])} for found in revisions]
+    async def work(rollouts: "RolloutClient") -> list[dict[str, Any]]:
+        skill = await rollouts.skill(ObjectKey(rollouts.namespace, name))
+        revisions = await rollouts.revisions(skill.key)
+        return [asdict(kept) | {"state": _role(skill, kept.name)} for kept in revisions]
 
     revisions = with_rollout_client(work, server=server, context=context, namespace=namespace)
-    rows = [[value or "-" for value in found.values()] for found in revisions]
     if as_json:
         say_json(revisions)
     else:
+        rows = [[value or "-" for value in revision.values()] for revision in revisions]
         say(_table([["REVISION", "VERSION", "CREATED", "STATE"], *rows]))
+
+
+def _show(skills: list["SkillSnapshot"], *, as_json: bool, watch: bool) -> None:
+    if as_json:
+        say_json([{"name": skill.key.name, **skill.status.to_json()} for skill in skills])
+        return
+    text = "\n\n".join(map(_describe, skills)) if skills else "There are no skills."
+    if watch:
+        text += "\n"
+        if sys.stdout.isatty():
+            sys.stdout.write(_CLEAR_SCREEN)
+    say(text)
+
+
+def _describe(skill: "SkillSnapshot") -> str:
+    status = skill.status
+    ready, serving = status.condition("Ready"), status.condition("Serving")
+    summary = f"{ready.reason}: {ready.message}" if ready else "Pending"
+    lines = [f"{skill.key.name}: {summary}"]
+    if ready and serving and serving.status == "False" and serving.reason != ready.reason:
+        lines.append(f"Not serving: {serving.reason}: {serving.message}")
+    if status.traffic:
+        lines.append(_traffic_table(status))
+    if analysis := status.analysis:
+        lines.append(f"Analysis: {analysis.verdict}: {analysis.message or 'no calls yet'}")
+    lines += [f"warning: {warning}" for warning in status.warnings]
+    return "\n".join(lines)
+
+
+def _traffic_table(status: "SkillStatus") -> str:
+    analysis = status.analysis
+    headings = ["TRACK", "REVISION", "VERSION", "KEYS"]
+    if analysis:
+        headings += ["CALLS", "ERRORS", "P50", "P90"]
+    rows = [headings]
+    for share in status.traffic:
+        row = [share.track, share.revision, share.version or "-", f"{share.percent:g}%"]
+        if analysis:
+            figures = analysis.canary if share.track == "canary" else analysis.stable
+            row.append(str(figures.calls))
+            row.append(f"{figures.failures / figures.calls:.1%}" if figures.calls else "-")
+            row += [f"{ms:g} ms" if ms else "-" for ms in (figures.p50_ms, figures.p90_ms)]
+        rows.append(row)
+    return _table(rows)
+
+
+def _role(skill: "SkillSnapshot", revision: str) -> str:
+    """Returns the revision's track if it takes calls, and otherwise what became of it."""
+    for share in skill.status.traffic:
+        if share.revision == revision:
+            return share.track
+    if hold := skill.state.holds.get(revision):
+        return hold.reason
+    return "once stable" if revision in skill.state.history else "never stable"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""`skillctl ui`: the page for a cluster, with nothing but a kubeconfig."""
+"""`skillctl ui` opens the web page for a cluster, and needs only a kubeconfig."""
 
 import contextlib
 import signal
@@ -13,9 +13,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import fail, note, say
 
 if TYPE_CHECKING:
-    import aiohttp
-
-    from skill_operator.kube.client import KubeClient
+    from skill_operator.cli.clients.gateway import GatewayClient
 
 
 def ui(
@@ -27,44 +25,47 @@ def ui(
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Open the cluster's skills in a browser."""
-    from skill_operator.cli.clients.cluster import TokenSource, gateway_session, on_cluster
+    from skill_operator.cli.clients.cluster import with_gateway_client
 
-    async def work(client: "KubeClient") -> None:
-        tokens = TokenSource(client, operator_namespace, account, namespace)
-        await tokens.get()  # so that a refusal shows here, and not in the browser
-        async with gateway_session(tokens) as gateway:
-            await show_page(gateway, port, browser=browser)
+    async def work(gateway: "GatewayClient", _namespace: str) -> None:
+        await show_page(gateway, port, browser=browser)
 
-    on_cluster(context, work)
+    with_gateway_client(
+        work,
+        context=context,
+        namespace=namespace,
+        operator_namespace=operator_namespace,
+        account=account,
+    )
 
 
-async def show_page(gateway: "aiohttp.ClientSession", port: int, *, browser: bool) -> None:
-    """Serves until a signal comes."""
+async def show_page(gateway: "GatewayClient", port: int, *, browser: bool) -> None:
+    """Serves the page and prints its link. It returns when a signal comes."""
     import asyncio
     import secrets
     import tempfile
     import webbrowser
 
-    from skill_operator.cli.clients.ui_relay import relay
+    from skill_operator.cli.clients.ui_relay import relay_application
     from skill_operator.gateway.app import Server, listen
 
     try:
-        socket = listen("127.0.0.1", port)
+        listener = listen("127.0.0.1", port)
     except OSError as error:
         fail(f"cannot listen on port {port}: {error.strerror}. Choose another with --port")
-    key = secrets.token_urlsafe(32)
-    server = Server(relay(gateway, key), timeout_graceful_shutdown=1)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(stop, server.handle_exit, stop, None)
+    page_token = secrets.token_urlsafe(32)
+    server = Server(relay_application(gateway, page_token), timeout_graceful_shutdown=1)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, server.handle_exit, number, None)
 
-    # A browser sends no fragment, so the key is in no request line.
-    link = f"http://127.0.0.1:{socket.getsockname()[1]}/ui/#token={key}"
+    # A browser sends no fragment, so the token is in no request line.
+    link = f"http://127.0.0.1:{listener.getsockname()[1]}/ui/#token={page_token}"
     say(link)
     note("Anyone on this machine who has the link can call skills as you. Ctrl-C ends it.")
-    with contextlib.closing(socket), tempfile.TemporaryDirectory() as private:
+    with contextlib.closing(listener), tempfile.TemporaryDirectory() as private:
         if browser:
             # Every local user can read a browser's command line, so it names a private file.
-            door = Path(private, "skills.html")
-            door.write_text(f'<meta http-equiv="refresh" content="0; url={link}">', "utf-8")
-            threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
-        await server.serve([socket])
+            redirect = Path(private, "skills.html")
+            redirect.write_text(f'<meta http-equiv="refresh" content="0; url={link}">', "utf-8")
+            threading.Thread(target=webbrowser.open, args=[redirect.as_uri()], daemon=True).start()
+        await server.serve([listener])

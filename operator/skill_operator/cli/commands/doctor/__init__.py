@@ -1,1 +1,1 @@
-"""`skillctl doctor`."""
+"""`skillctl doctor` and its checks."""

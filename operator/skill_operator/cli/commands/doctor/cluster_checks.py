@@ -1,46 +1,29 @@
-"""The checks of `skillctl doctor`."""
+"""Checks the cluster for `skillctl doctor`: versions, the operator, rights and the sandbox."""
 
-import asyncio
-import json
-import secrets
 from collections.abc import AsyncIterator
 from importlib.metadata import version
-from typing import Literal, NamedTuple
-
-import aiohttp
 
 from skill_operator.api import names
-from skill_operator.cli.clients.cluster import TokenSource, gateway_session
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.cli.clients.cluster import connect_to_gateway
+from skill_operator.cli.commands.doctor.chart import read_deployment, read_values
+from skill_operator.cli.commands.doctor.finding import CHECK_ERRORS, Finding, not_checked
+from skill_operator.cli.commands.doctor.probe import run_probe
 from skill_operator.kube import kinds
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import Object, label
+from skill_operator.kube.kinds import label
 
 _OLDEST_MINOR = 30
-_PROBE = f"""
-import json, socket, sys, time
-from skill_operator.runner.sandbox import landlock, unenforced
-try:
-    for _ in range(5):  # a network plugin may take a moment to apply a policy
-        socket.create_connection((sys.argv[1], {names.HTTP_PORT}), 2).close()
-        time.sleep(0.6)
-    blocked = False
-except OSError:
-    blocked = True
-print(json.dumps([blocked, unenforced(), landlock.abi()]))
-"""
-
-
-class Finding(NamedTuple):
-    verdict: Literal["ok", "warning", "error"]
-    check: str
-    message: str
 
 
 class ClusterChecks:
     def __init__(self, client: KubeClient, operator_namespace: str, namespace: str) -> None:
-        self._client, self._home, self._namespace = client, operator_namespace, namespace
+        self._client = client
+        self._operator_namespace = operator_namespace
+        self._namespace = namespace
 
     async def findings(self, probe: bool) -> AsyncIterator[Finding]:
+        """Runs each check in turn. Raises ApiError if the API server cannot be reached."""
         checks = {
             "Kubernetes": self._kubernetes,
             "CRDs": self._crds,
@@ -48,18 +31,19 @@ class ClusterChecks:
             "policies": self._policies,
             "rights": self._rights,
             "gateway": self._gateway,
-            **({"enforcement": self._enforcement} if probe else {}),
         }
+        if probe:
+            checks["enforcement"] = self._enforcement
         for name, check in checks.items():
             try:
                 async for finding in check():
                     yield finding
-            except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+            except CHECK_ERRORS as error:
                 status = error.status if isinstance(error, ApiError) else None
                 if status == 0:
                     raise
-                verdict: Literal["warning", "error"] = "warning" if status == 403 else "error"
-                yield Finding(verdict, name, f"cannot be checked: {str(error) or 'timed out'}")
+                # A check that the user has no right to make shows no fault of the installation.
+                yield not_checked("warning" if status == 403 else "error", name, error)
 
     async def _kubernetes(self) -> AsyncIterator[Finding]:
         server = await self._client.request("GET", "/version")
@@ -78,51 +62,44 @@ class ClusterChecks:
         else:
             yield Finding("error", "CRDs", "none is installed; install the chart")
 
-    async def _deployment(self, component: str) -> Object:
-        return await self._client.request(
-            "GET", kinds.DEPLOYMENT.path(self._home, f"skill-{component}")
-        )
-
     async def _operator(self) -> AsyncIterator[Finding]:
         for component in ("controller", "gateway"):
-            found = await self._deployment(component)
-            ready, wanted = found["status"].get("readyReplicas", 0), found["spec"]["replicas"]
-            image = found["spec"]["template"]["spec"]["containers"][0]["image"]
-            verdict: Literal["ok", "warning"] = "ok" if ready >= wanted else "warning"
-            yield Finding(
-                verdict if ready else "error", component, f"{ready} of {wanted} ready, {image}"
-            )
-        theirs, ours = label(found, "app.kubernetes.io/version"), version("skill-operator")
-        yield Finding(
-            "ok" if theirs == ours else "warning", "versions", f"chart {theirs}, skillctl {ours}"
-        )
-        lease = await self._client.get(kinds.LEASE, self._home, names.LEASE)
-        leader = lease["spec"].get("holderIdentity") if lease else None
-        yield Finding(
-            "ok" if leader else "error", "leader", leader or "no controller holds the Lease"
-        )
+            deployment = await read_deployment(self._client, self._operator_namespace, component)
+            ready = deployment["status"].get("readyReplicas", 0)
+            wanted = deployment["spec"]["replicas"]
+            image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+            message = f"{ready} of {wanted} ready, {image}"
+            if not ready:
+                yield Finding("error", component, message)
+            else:
+                yield Finding("ok" if ready >= wanted else "warning", component, message)
 
-    async def _values(self) -> Object:
-        """The chart's values, as the controller receives them."""
-        [container] = (await self._deployment("controller"))["spec"]["template"]["spec"][
-            "containers"
-        ]
-        variables = {each["name"]: each.get("value") for each in container["env"]}
-        return dict(json.loads(variables["SKILL_OPERATOR_CONFIG"]))
+        theirs, ours = label(deployment, "app.kubernetes.io/version"), version("skill-operator")
+        message = f"chart {theirs}, skillctl {ours}"
+        yield Finding("ok" if theirs == ours else "warning", "versions", message)
+
+        lease = await self._client.get(kinds.LEASE, self._operator_namespace, names.LEASE)
+        leader = lease["spec"].get("holderIdentity") if lease else None
+        if leader:
+            yield Finding("ok", "leader", leader)
+        else:
+            yield Finding("error", "leader", "no controller holds the Lease")
 
     async def _policies(self) -> AsyncIterator[Finding]:
-        charted = (await self._values()).get("policies", {})
+        values = await read_values(self._client, self._operator_namespace)
+        from_chart = values.get("policies", {})
         for policy in await self._client.items(kinds.POLICY):
             name = policy["metadata"]["name"]
-            if name in charted and not label(policy, names.MANAGED_LABEL):
+            if name in from_chart and not label(policy, names.MANAGED_LABEL):
                 message = f"{name} was applied by hand and keeps the chart's out; delete it"
                 yield Finding("error", "policies", message)
 
     async def _rights(self) -> AsyncIterator[Finding]:
-        for action, namespace, verb, group, resource in (
-            ("deploy skills", self._namespace, "create", "", "configmaps"),
-            ("steer rollouts", self._namespace, "patch", names.GROUP, "skills"),
-            ("create SkillRuns", self._namespace, "create", names.GROUP, "skillruns"),
+        namespace = self._namespace
+        for action, verb, group, resource in (
+            ("deploy skills", "create", "", "configmaps"),
+            ("steer rollouts", "patch", names.GROUP, "skills"),
+            ("create SkillRuns", "create", names.GROUP, "skillruns"),
         ):
             attributes = {
                 "namespace": namespace,
@@ -137,60 +114,24 @@ class ClusterChecks:
                 yield Finding("warning", "rights", f"to {action}, you need to {verb} {resource}")
 
     async def _gateway(self) -> AsyncIterator[Finding]:
-        async with gateway_session(TokenSource(self._client, self._home, None)) as gateway:
-            response = await gateway.get("/v1/skills", raise_for_status=True)
-            count = len((await response.json())["skills"])
+        account = ObjectKey(self._operator_namespace, names.CALLER_ACCOUNT)
+        async with connect_to_gateway(self._client, self._operator_namespace, account) as gateway:
+            count = len(await gateway.skill_names())
         yield Finding("ok", "calls", f"the gateway accepts your token and serves {count} skills")
 
     async def _enforcement(self) -> AsyncIterator[Finding]:
-        client = self._client
-        service = await client.request("GET", kinds.SERVICE.path(self._home, names.GATEWAY_SERVICE))
-        model = (await self._deployment("controller"))["spec"]["template"]["spec"]
-        policy, pod = _probe_objects(self._namespace, model, service["spec"]["clusterIP"])
-        policy = await client.create(kinds.NETWORK_POLICY, policy)
-        try:
-            owner = kinds.owner_reference(
-                kinds.NETWORK_POLICY, policy["metadata"]["name"], policy["metadata"]["uid"]
-            )
-            pod["metadata"]["ownerReferences"] = [owner]
-            pod = await client.create(kinds.POD, pod)
-            async with asyncio.timeout(120):
-                while pod["status"]["phase"] not in ("Succeeded", "Failed"):
-                    await asyncio.sleep(0.5)
-                    pod = await client.request("GET", kinds.POD.path(*kinds.key_of(pod)))
-            lines = [line async for line in client.log(*kinds.key_of(pod), seconds=600)]
-        finally:
-            await client.delete(kinds.NETWORK_POLICY, policy)
-        if pod["status"]["phase"] == "Failed":
-            raise ApiError(500, f"the probe failed: {' '.join(lines[-1:])}")
-        blocked, gaps, landlock = json.loads(lines[-1].partition(" ")[2])
-        for gap in gaps:
+        result = await run_probe(self._client, self._operator_namespace, self._namespace)
+        for gap in result.sandbox_gaps:
             yield Finding("warning", "sandbox", gap)
-        if not landlock and not (await self._values()).get("allowUnconfined"):
-            refusal = "new revisions will not start on that node unless allowUnconfined is true"
-            yield Finding("error", "sandbox", refusal)
-        if not gaps:
+        if not result.has_landlock:
+            values = await read_values(self._client, self._operator_namespace)
+            if not values.get("allowUnconfined"):
+                refusal = "new revisions will not start on that node unless allowUnconfined is true"
+                yield Finding("error", "sandbox", refusal)
+        if not result.sandbox_gaps:
             yield Finding("ok", "sandbox", "seccomp and Landlock enforce every rule on one node")
-        ignored = "is ignored, so a skill with any network or RBAC grant can reach every address"
-        yield Finding(
-            "ok" if blocked else "warning", "NetworkPolicy", "is enforced" if blocked else ignored
-        )
-
-
-def _probe_objects(namespace: str, model: Object, target: str) -> tuple[Object, Object]:
-    """A pod like the controller's but with no rights, and a policy that lets nothing out of it."""
-    name = f"skillctl-doctor-{secrets.token_hex(3)}"
-    metadata = {"namespace": namespace, "name": name, "labels": {f"{names.GROUP}/doctor": name}}
-    shut_in = {"podSelector": {"matchLabels": metadata["labels"]}, "policyTypes": ["Egress"]}
-    like = model["containers"][0]
-    container = {field: like[field] for field in ("name", "image", "resources", "securityContext")}
-    spec = {
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": False,
-        "securityContext": model["securityContext"],
-        "imagePullSecrets": model.get("imagePullSecrets", []),
-        "containers": [container | {"command": [like["command"][0], "-c", _PROBE, target]}],
-    }
-    return kinds.NETWORK_POLICY.new(metadata, spec=shut_in), kinds.POD.new(
-        dict(metadata), spec=spec
-    )
+        if result.network_policy_enforced:
+            yield Finding("ok", "NetworkPolicy", "is enforced")
+        else:
+            effect = "a skill with any network or RBAC grant can reach every address"
+            yield Finding("warning", "NetworkPolicy", f"is ignored, so {effect}")

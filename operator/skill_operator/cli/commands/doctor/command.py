@@ -1,4 +1,4 @@
-"""`skillctl doctor`."""
+"""`skillctl doctor` runs the checks of an installation, and prints their findings."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,7 @@ from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, say, say_json
 
 if TYPE_CHECKING:
-    from skill_operator.cli.commands.doctor.cluster_checks import Finding
+    from skill_operator.cli.commands.doctor.finding import Finding
     from skill_operator.kube.client import KubeClient
 
 
@@ -23,22 +23,22 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Check the install, its versions, your rights and the sandbox. Exits 1 on an error."""
-    from skill_operator.cli.clients.cluster import on_cluster
+    from skill_operator.cli.clients.cluster import with_kube_client
     from skill_operator.cli.commands.doctor.cluster_checks import ClusterChecks
     from skill_operator.cli.commands.doctor.install_checks import InstallChecks
 
     async def work(client: "KubeClient") -> list["Finding"]:
         findings = []
         cluster_checks = ClusterChecks(client, operator_namespace, namespace or client.namespace)
-        install = InstallChecks(client, operator_namespace)
-        for checks in (cluster_checks.findings(probe), install.findings()):
-            async for found in checks:
-                findings.append(found)
+        install_checks = InstallChecks(client, operator_namespace)
+        for checks in (cluster_checks.findings(probe), install_checks.findings()):
+            async for finding in checks:
+                findings.append(finding)
                 if not as_json:
-                    say(f"{found.verdict:8} {found.check}: {found.message}")
+                    say(f"{finding.verdict:8} {finding.check}: {finding.message}")
         return findings
 
-    findings = on_cluster(context, work)
+    findings = with_kube_client(work, context=context)
     if as_json:
-        say_json([found._asdict() for found in findings])
-    raise typer.Exit(FAILED if any(found.verdict == "error" for found in findings) else 0)
+        say_json([finding._asdict() for finding in findings])
+    raise typer.Exit(FAILED if any(finding.verdict == "error" for finding in findings) else 0)

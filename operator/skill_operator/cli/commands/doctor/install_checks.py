@@ -1,17 +1,16 @@
-"""The checks of `skillctl doctor` for parts of an installation that others can delete."""
+"""Checks for `skillctl doctor` the parts of an installation that others can delete."""
 
-import json
 from collections.abc import AsyncIterator
-
-import aiohttp
 
 from skill_operator.api import names
 from skill_operator.base.signing import feedback_authorization
-from skill_operator.cli.commands.doctor.cluster_checks import Finding
+from skill_operator.cli.clients.gateway import connect
+from skill_operator.cli.commands.doctor.chart import read_values
+from skill_operator.cli.commands.doctor.finding import CHECK_ERRORS, Finding, not_checked
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.kube import kinds
 from skill_operator.kube.cached.pod import slim_pod
-from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.kube.client import KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.informer import fill
 from skill_operator.kube.keyring import has_only_key, stored_keys
@@ -22,24 +21,23 @@ _MOST_NAMED = 5
 
 class InstallChecks:
     def __init__(self, client: KubeClient, operator_namespace: str) -> None:
-        self._client, self._home = client, operator_namespace
+        self._client = client
+        self._operator_namespace = operator_namespace
 
     async def findings(self) -> AsyncIterator[Finding]:
-        for name, check in {"namespaces": self._namespaces, "key": self._key}.items():
+        for name, check in {"namespaces": self._namespaces, "key": self._signing_key}.items():
             try:
                 yield await check()
-            except (ApiError, aiohttp.ClientError, TimeoutError) as error:
-                yield Finding("warning", name, f"cannot be checked: {str(error) or 'timed out'}")
+            except CHECK_ERRORS as error:
+                yield not_checked("warning", name, error)
 
-    async def _listed(self) -> list[str]:
-        path = kinds.DEPLOYMENT.path(self._home, "skill-controller")
-        pod = (await self._client.request("GET", path))["spec"]["template"]["spec"]
-        variables = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
-        listed: list[str] = json.loads(variables["SKILL_OPERATOR_CONFIG"]).get("namespaces", [])
-        return listed
+    async def _listed_namespaces(self) -> list[str]:
+        """Returns the namespaces that the chart is limited to. An empty list means all."""
+        values = await read_values(self._client, self._operator_namespace)
+        return list(values.get("namespaces", []))
 
     async def _namespaces(self) -> Finding:
-        listed = await self._listed()
+        listed = await self._listed_namespaces()
         lost = {
             namespace
             for namespace in listed
@@ -49,12 +47,14 @@ class InstallChecks:
         if not lost:
             return Finding("ok", "namespaces", f"skills may run in {', '.join(listed) or 'all'}")
         fix = "Recreate it or take it out of `namespaces`, and run `helm upgrade`"
-        cause = f"{_some(lost)} is not served: it or its RoleBindings are gone"
+        cause = f"{_name_some(lost)} is not served: it or its RoleBindings are gone"
         return Finding("error", "namespaces", f"{cause}. {fix}")
 
-    async def _key(self) -> Finding:
+    async def _signing_key(self) -> Finding:
         client = self._client
-        if not (secret := await client.get(kinds.SECRET, self._home, names.KEY_SECRET)):
+        if not (
+            secret := await client.get(kinds.SECRET, self._operator_namespace, names.KEY_SECRET)
+        ):
             cause = f"the Secret {names.KEY_SECRET} is missing, and no controller has made it anew"
             return Finding("error", "key", cause)
         try:
@@ -63,11 +63,13 @@ class InstallChecks:
             return Finding("error", "key", f"delete the Secret {names.KEY_SECRET}: {error}")
 
         if refusing := await self._gateways_without(keys[0]):
-            return Finding("error", "key", f"{_some(refusing)} cannot use the key; see its log")
+            return Finding(
+                "error", "key", f"{_name_some(refusing)} cannot use the key; see its log"
+            )
 
         pods = Store(kinds.POD, selector=names.MANAGED_SELECTOR, shrink=slim_pod)
         revisions = Store(kinds.REVISION, selector=names.MANAGED_SELECTOR)
-        for namespace in await self._listed() or [""]:
+        for namespace in await self._listed_namespaces() or [""]:
             await fill(client, pods, namespace)
             await fill(client, revisions, namespace, metadata_only=True)
 
@@ -77,31 +79,35 @@ class InstallChecks:
 
         if lost := skills_without(keys):
             effect = "a gateway that starts now cannot call them until they have rolled"
-            return Finding("error", "key", f"pods of {_some(lost)} hold a lost key, so {effect}")
+            return Finding(
+                "error", "key", f"pods of {_name_some(lost)} hold a lost key, so {effect}"
+            )
         if behind := skills_without(keys[:1]):
-            message = f"an earlier key works until the pods of {_some(behind)} have rolled"
+            message = f"an earlier key works until the pods of {_name_some(behind)} have rolled"
             return Finding("warning", "key", message)
         if len(keys) > 1 and not has_only_key(secret):
             return Finding("warning", "key", "an earlier key works until its Jobs have ended")
         return Finding("ok", "key", "every pod holds the current key")
 
-    async def _gateways_without(self, key: bytes) -> set[str]:
-        pods = await self._client.items(kinds.POD, self._home, names.GATEWAY_SELECTOR)
+    async def _gateways_without(self, signing_key: bytes) -> set[str]:
+        pods = await self._client.items(kinds.POD, self._operator_namespace, names.GATEWAY_SELECTOR)
         ready = (kinds.key_of(pod).name for pod in pods if slim_pod(pod)["ready"])
-        return {name for name in ready if not await self._accepts(name, key)}
+        return {name for name in ready if not await self._accepts(name, signing_key)}
 
-    async def _accepts(self, gateway: str, key: bytes) -> bool:
+    async def _accepts(self, gateway_pod: str, signing_key: bytes) -> bool:
         async def pod() -> str:
-            return gateway
+            return gateway_pod
 
-        headers = {"Authorization": feedback_authorization(key, gateway)}
+        headers = {"Authorization": feedback_authorization(signing_key, gateway_pod)}
         async with (
-            forwarded(self._client, self._home, pod, names.METRICS_PORT) as port,
-            aiohttp.request("GET", f"http://127.0.0.1:{port}/feedback", headers=headers) as reply,
+            forwarded(self._client, self._operator_namespace, pod, names.METRICS_PORT) as port,
+            connect(f"http://127.0.0.1:{port}") as gateway,
+            gateway.request("GET", "/feedback", headers=headers) as response,
         ):
-            return reply.status != 401
+            return response.status != 401
 
 
-def _some(items: set[str]) -> str:
+def _name_some(items: set[str]) -> str:
+    named = ", ".join(sorted(items)[:_MOST_NAMED])
     more = len(items) - _MOST_NAMED
-    return ", ".join(sorted(items)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return f"{named} and {more} more" if more > 0 else named

@@ -1,1 +1,1 @@
-"""`skillctl run`."""
+"""`skillctl run`, and the options that it makes of a skill's inputs."""

@@ -1,4 +1,4 @@
-"""`skillctl run`."""
+"""`skillctl run` runs a skill once, from a folder on this computer or as a Job on a cluster."""
 
 import sys
 from dataclasses import dataclass
@@ -8,29 +8,39 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skill_operator.api import defaults
-from skill_operator.base.errors import ErrorKind
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
 from skill_operator.cli.sandbox_consent import require_sandbox
 
 if TYPE_CHECKING:
     from skill_operator.base.reply import Reply
-    from skill_operator.cli.clients.cluster import TokenSource
+    from skill_operator.cli.clients.gateway import GatewayClient
     from skill_operator.local.mounts import Mounts
 
-SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+RUN_CONTEXT_SETTINGS = {
+    "allow_extra_args": True,
+    "ignore_unknown_options": True,
+    "help_option_names": [],
+}
+"""Unknown options are the skill's inputs. `run` handles --help itself, to list them too."""
 
 
 @dataclass(frozen=True)
-class _Request:
-    words: list[str]
+class _CommandLine:
+    """The parts of the command line that can be read only once the skill's contract is known."""
+
+    extra_arguments: list[str]
     input: str | None
     confirm: bool
     as_json: bool
     show_help: bool
 
-    def read(self, name: str, schema: dict[str, Any] | None, confirm: bool) -> dict[str, Any]:
-        """The input, once the skill's contract is known."""
+    def read_input(
+        self, name: str, schema: dict[str, Any] | None, needs_confirmation: bool
+    ) -> dict[str, Any]:
+        """Returns the skill's input, once the user has confirmed if the skill needs that."""
         from skill_operator.cli.commands.run import fields
 
         if schema is None:
@@ -38,8 +48,8 @@ class _Request:
         if self.show_help:
             say(fields.describe(schema))
             raise typer.Exit
-        value = options.read_input(self.input) | fields.parse(schema, self.words)
-        if confirm and not self.confirm:
+        value = options.read_input(self.input) | fields.parse(schema, self.extra_arguments)
+        if needs_confirmation and not self.confirm:
             if not sys.stdin.isatty():
                 fail(f"{name} runs only once a person has confirmed; pass --confirm", MISUSED)
             typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)
@@ -73,49 +83,60 @@ def run(
         say(cli.get_help())
     if not skill:
         raise typer.Exit(0 if show_help else MISUSED)
-    request = _Request(cli.args, input, confirm, as_json, show_help)
+    command_line = _CommandLine(cli.args, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     if is_path and not (namespace or context):
         mounts = options.read_mounts(workdir, env_file)
-        _report(_run_here(Path(skill), mounts, request, unconfined), as_json)
+        _report(_run_locally(Path(skill), mounts, command_line, unconfined), as_json)
         return
     if workdir or env_file:
         fail("--workdir and --env-file are for a skill on this machine", MISUSED)
-    from skill_operator.cli.clients.cluster import TokenSource, on_cluster
+    from skill_operator.cli.clients.cluster import with_gateway_client
 
-    reply = on_cluster(
-        context,
-        lambda client: _run_there(
-            skill, TokenSource(client, operator_namespace, account, namespace), request
-        ),
+    async def work(gateway: "GatewayClient", namespace: str) -> "Reply":
+        return await _run_as_job(gateway, ObjectKey(namespace, skill), command_line)
+
+    reply = with_gateway_client(
+        work,
+        context=context,
+        namespace=namespace,
+        operator_namespace=operator_namespace,
+        account=account,
     )
     _report(reply, as_json)
 
 
-def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool) -> "Reply":
+def _run_locally(
+    path: Path, mounts: "Mounts", command_line: _CommandLine, unconfined: bool
+) -> "Reply":
     import asyncio
     from dataclasses import replace
 
-    from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
     from skill_operator.loader.folder import discover
     from skill_operator.local.standalone_runner import start_standalone
 
-    found = discover(path) if path.exists() else fail(f"{path} does not exist", MISUSED)
+    if not path.exists():
+        fail(f"{path} does not exist", MISUSED)
+    found = discover(path)
     if not found or (len(found) > 1 and found[0].path != path):
         fail(f"{path} holds {len(found)} skills; name the folder of one", MISUSED)
     mounts = replace(mounts, lends_all=True)
     loaded = mounts.load(found[0])
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")
-    definition = loaded.definition or fail(f"{path} does not load")
+    definition = loaded.definition
+    if not definition:
+        fail(f"{path} does not load")
     contract = definition.contract
-    value = request.read(loaded.name, contract.input_schema, definition.settings.needs_confirmation)
+    value = command_line.read_input(
+        loaded.name, contract.input_schema, definition.settings.needs_confirmation
+    )
     require_sandbox(unconfined)
 
     async def call() -> Reply:
-        with progress_display(loaded.name, as_json=request.as_json) as progress:
+        with progress_display(loaded.name, as_json=command_line.as_json) as progress:
             async with start_standalone(definition, mounts) as runner:
                 return await runner.call(value, progress)
 
@@ -127,21 +148,23 @@ def _run_here(path: Path, mounts: "Mounts", request: _Request, unconfined: bool)
     return replace(reply, logs="") if contract.scripts or contract.flags else reply
 
 
-async def _run_there(name: str, tokens: "TokenSource", request: _Request) -> "Reply":
-    from skill_operator.base.errors import Failure
+async def _run_as_job(
+    gateway: "GatewayClient", skill: ObjectKey, command_line: _CommandLine
+) -> "Reply":
     from skill_operator.base.reply import Reply
-    from skill_operator.cli.clients.cluster import gateway_session, skill_path
-    from skill_operator.cli.commands.run.remote import answer, run_as_job
     from skill_operator.cli.progress import progress_display
+    from skill_operator.contract import exact_json
 
-    path = skill_path(tokens, name)
     try:
-        async with gateway_session(tokens) as gateway:
-            about = await answer(await gateway.get(path))
-            value = request.read(name, about["input_schema"], about["confirm"])
-            confirmed = request.confirm or about["confirm"]
-            with progress_display(name, as_json=request.as_json) as progress:
-                return await run_as_job(gateway, path, value, confirmed, progress)
+        required = await gateway.requirements(skill)
+        value = command_line.read_input(
+            skill.name, required.input_schema, required.needs_confirmation
+        )
+        confirmed = command_line.confirm or required.needs_confirmation
+        with progress_display(skill.name, as_json=command_line.as_json) as progress:
+            started = await gateway.start_run(skill, exact_json.dumps(value), confirmed=confirmed)
+            note(f"Started the run {started.id}")
+            return await gateway.follow_run(started, progress)
     except Failure as failure:
         return Reply(0, failure=failure)
 
@@ -150,7 +173,8 @@ def _report(reply: "Reply", as_json: bool) -> None:
     from skill_operator.contract import exact_json
 
     failure = reply.failure
-    if reply.logs and not as_json and not (failure and reply.logs in failure.message):
+    logs_are_in_error = failure is not None and reply.logs in failure.message
+    if reply.logs and not as_json and not logs_are_in_error:
         note(reply.logs)
     if not failure:
         say_json(exact_json.Text(reply.text))

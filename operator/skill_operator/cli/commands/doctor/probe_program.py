@@ -1,0 +1,31 @@
+"""Runs in the probe's pod as `python -c SOURCE HOST PORT`, and prints what is enforced there.
+
+It runs on the installed image, which may be of another release than this `skillctl`. So it must
+find what it imports in every release.
+"""
+
+import json
+import socket
+import sys
+import time
+
+from skill_operator.runner.sandbox import landlock
+
+try:
+    from skill_operator.runner.sandbox.support import unenforced
+except ImportError:  # The image of release 0.1.0 has it in the package itself.
+    from skill_operator.runner.sandbox import unenforced  # type: ignore[attr-defined,no-redef]
+
+
+def is_blocked(host: str, port: int) -> bool:
+    try:
+        for _ in range(5):  # A network plugin may take a moment to apply a policy.
+            socket.create_connection((host, port), timeout=2).close()
+            time.sleep(0.6)
+    except OSError:
+        return True
+    return False
+
+
+if __name__ == "__main__":
+    print(json.dumps([is_blocked(sys.argv[1], int(sys.argv[2])), unenforced(), landlock.abi()]))
