@@ -12,7 +12,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.contract.base_model import Model
 from skill_operator.gateway.http.front import HttpFront
-from skill_operator.local.driver import Driver
+from skill_operator.local.driver import LocalDriver
 from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.model import Command
 
@@ -22,7 +22,7 @@ class ControlRequest(Model):
     disabled: bool | None = None
 
 
-def _view(name: str, skill: LocalSkill) -> dict[str, Any]:
+def _describe(name: str, skill: LocalSkill) -> dict[str, Any]:
     kept = [skill.revisions[revision] for revision in skill.kept]
     revisions = [
         {
@@ -35,17 +35,17 @@ def _view(name: str, skill: LocalSkill) -> dict[str, Any]:
     return {"name": name, "status": skill.status.to_json(), "revisions": revisions}
 
 
-def control_routes(front: HttpFront, driver: Driver) -> list[Route]:
+def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
     async def read(_: Request, __: Call) -> Response:
-        return JSONResponse([_view(name, skill) for name, skill in driver.skills.items()])
+        return JSONResponse([_describe(name, skill) for name, skill in driver.skills.items()])
 
     async def write(request: Request, call: Call) -> Response:
         assert call.key
         try:
-            order = ControlRequest.model_validate_json(await request.body())
+            change = ControlRequest.model_validate_json(await request.body())
         except ValidationError as error:
             raise Failure(ErrorKind.INVALID_INPUT, str(error)) from None
-        driver.order(call.key.name, order.command, order.disabled)
+        driver.request_change(call.key.name, change.command, change.disabled)
         return JSONResponse({})
 
     async def forget(request: Request, _: Call) -> Response:

@@ -29,15 +29,15 @@ from skill_operator.rollout.step import step
 _SCAN_SECONDS = 1
 
 
-class Driver:
+class LocalDriver:
     def __init__(
         self,
         runner_client: RunnerClient,
         mounts: Mounts,
         records: RecordFiles,
-        announce: Callable[[str, SkillStatus], object],
+        on_status: Callable[[str, SkillStatus], object],
     ) -> None:
-        self._runner_client, self._mounts, self._announce = runner_client, mounts, announce
+        self._runner_client, self._mounts, self._on_status = runner_client, mounts, on_status
         self._queue, self._feedback = WorkQueue(), Feedback(defaults.IDLE_SECONDS)
         self.records = records
         self.routes = RouteTable(defaults.NAMESPACE, self._read_files)
@@ -47,17 +47,17 @@ class Driver:
         """`files` is read only if the skill did not load."""
         wake = partial(self._queue.add, ObjectKey(defaults.NAMESPACE, name))
         if name not in self.skills:
-            self.records.place(name, path)
+            self.records.assign_folder(name, path)
             self.skills[name] = LocalSkill(
                 name, self._runner_client, self._mounts, self.records, wake
             )
         skill = self.skills[name]
         skill.source = source_of(name, loaded, files, {})
         if loaded.definition and skill.source.revision:
-            skill.snapshot(skill.source.revision, loaded.definition)
+            skill.add_revision(skill.source.revision, loaded.definition)
         wake()
 
-    def order(self, name: str, command: Command | None, disabled: bool | None) -> None:
+    def request_change(self, name: str, command: Command | None, disabled: bool | None) -> None:
         skill = self.skills[name]
         skill.command = command or skill.command
         skill.disable = skill.disable if disabled is None else disabled
@@ -69,13 +69,13 @@ class Driver:
         inherit(skill.state, None)
         self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
-    def retire_records(self) -> None:
+    def expire_orphaned_records(self) -> None:
         """Ages the records of skills that left the folder while nothing served it."""
         for name in self.records.scan() - self.skills.keys():
             with contextlib.suppress(OSError, ValueError):
-                self.records.retire(name)
+                self.records.expire(name)
 
-    async def settled(self) -> None:
+    async def wait_until_settled(self) -> None:
         """Waits until every skill serves, or is known not to."""
         while any(
             not skill.status.conditions or skill.status.condition("Reconciling")
@@ -111,14 +111,14 @@ class Driver:
         if not (skill := self.skills.get(key.name)):
             return None
         if not skill.source:
-            await self._retire(key, skill)
+            await self._shut_down(key, skill)
             return None
-        observed = self._observe(key, skill, self._recalled(key, skill, skill.source))
+        observed = self._observe(key, skill, self._source_after_record(key, skill, skill.source))
         skill.command = skill.disable = None
         state, actions = step(skill.state, observed, now := time.time())
         skill.state, status = state, describe(state, observed, actions, now)
         try:
-            await skill.remember(checking=bool(actions.verify))
+            await skill.save_record(checking=bool(actions.verify))
         except OSError as error:
             warning = f"{NOT_RECORDED}: {error}"
             status = status.model_copy(update={"warnings": [warning, *status.warnings[:19]]})
@@ -128,7 +128,7 @@ class Driver:
             revisions = [found.revision for found in observed.revisions.values()]
             self.routes.put(key, status, revisions, disabled=state.disabled)
         if (status.conditions, status.warnings) != (before.conditions, before.warnings):
-            self._announce(key.name, status)
+            self._on_status(key.name, status)
         for name, replicas in skill.revisions.items():
             replicas.scale(actions.replicas.get(name, 0))
         self.routes.set_pods(key, self._addresses)
@@ -137,10 +137,10 @@ class Driver:
         runners = [runner for replicas in skill.revisions.values() for runner in replicas.runners()]
         return skill.supervisor.act(state, actions, runners)
 
-    def _recalled(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
+    def _source_after_record(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
         """An unreadable record may hold stopped code, so the skill must not start afresh."""
         try:
-            skill.recall()
+            skill.load_record()
         except (OSError, ValueError):
             if not skill.state.stable:
                 fix = "Deleting it lifts every hold, and lets the newest files take all calls"
@@ -160,16 +160,16 @@ class Driver:
         )
         return self._feedback.inform(key, observed, skill.state.window, time.time())
 
-    async def _retire(self, key: ObjectKey, skill: LocalSkill) -> None:
+    async def _shut_down(self, key: ObjectKey, skill: LocalSkill) -> None:
         self.routes.remove(key)
         skill.supervisor.close()
         for replicas in skill.revisions.values():
             replicas.observe()
             replicas.scale(0)
         with contextlib.suppress(OSError):
-            await skill.remember()
+            await skill.save_record()
         if not (skill.source or any(replicas.processes for replicas in skill.revisions.values())):
-            self.records.close(key.name)
+            self.records.mark_unseen(key.name)
             del self.skills[key.name]
 
     def _addresses(self, revision: Revision) -> list[str]:

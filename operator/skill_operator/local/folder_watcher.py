@@ -14,7 +14,7 @@ from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.loader import restrictions
 from skill_operator.loader.folder import SkillFolder, discover
-from skill_operator.local.driver import Driver
+from skill_operator.local.driver import LocalDriver
 
 _GONE_SECONDS = 1
 """Editors and `git checkout` remove a file before they write it again."""
@@ -35,7 +35,9 @@ def _describing_files(path: Path) -> Files:
 
 
 class FolderWatcher:
-    def __init__(self, root: Path, driver: Driver, load: Callable[[SkillFolder], Loaded]) -> None:
+    def __init__(
+        self, root: Path, driver: LocalDriver, load: Callable[[SkillFolder], Loaded]
+    ) -> None:
         self._root, self._driver, self._load = root.resolve(), driver, load
         self._loaded: dict[Path, Loaded] = {}
         self._served: dict[str, Loaded] = {}

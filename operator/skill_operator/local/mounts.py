@@ -8,7 +8,7 @@ from skill_operator.contract.definition import Loaded, Shape
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
-from skill_operator.local.packages import Packages
+from skill_operator.local.packages import PackageCache
 from skill_operator.policy.confinement import inside
 
 
@@ -22,21 +22,21 @@ def _wants_folder(asked: Permissions) -> bool:
 class Mounts:
     workdir: Path | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    packages: Packages = field(default_factory=Packages)
-    lends_all: bool = False
+    packages: PackageCache = field(default_factory=PackageCache)
+    pass_all_variables: bool = False
     """The user named one skill and its variables together, so it need not declare them."""
 
     def variables_for(self, asked: Permissions) -> dict[str, str]:
         """As on a cluster: those that it names, or all if it takes every key of a Secret."""
-        if self.lends_all or any(not (use.env or use.path) for use in asked.secrets):
+        if self.pass_all_variables or any(not (use.env or use.path) for use in asked.secrets):
             return self.variables
         named = {name for use in asked.secrets for name in use.env}
         return {name: value for name, value in self.variables.items() if name in named}
 
     def load(self, folder: SkillFolder) -> Loaded:
-        return self.lend(folder.load())
+        return self.apply(folder.load())
 
-    def lend(self, loaded: Loaded) -> Loaded:
+    def apply(self, loaded: Loaded) -> Loaded:
         """No path that a skill names is opened to it: only `workdir` is."""
         if not (definition := loaded.definition) or definition.contract.shape == Shape.INSTRUCTIONS:
             return loaded
@@ -61,7 +61,9 @@ class Mounts:
         }
         document = definition.contract.document
         notes = [Diagnostic("warning", "local", document, 1, text) for text in wants if wants[text]]
-        settings = definition.settings.model_copy(update={"permissions": self._lent(asked)})
+        settings = definition.settings.model_copy(
+            update={"permissions": self._local_permissions(asked)}
+        )
         if self.workdir and not _wants_folder(asked) and settings.smoke_test is None:
             # The folder counts as a volume, which would switch the examples off.
             smoke_test = not definition.settings.has_effects
@@ -72,7 +74,7 @@ class Mounts:
             diagnostics=loaded.diagnostics + notes,
         )
 
-    def _lent(self, asked: Permissions) -> Permissions:
+    def _local_permissions(self, asked: Permissions) -> Permissions:
         secrets = [use.model_copy(update={"path": use.path and devnull}) for use in asked.secrets]
         if not self.workdir:
             return asked.model_copy(update={"volumes": [], "workdir": None, "secrets": secrets})
@@ -85,7 +87,7 @@ class Mounts:
         start = moved(asked.workdir or str(root))
         start = start if inside(start, str(root)) else str(root)
         read_only = bool(asked.volumes) and all(volume.read_only for volume in asked.volumes)
-        lent = {
+        changes = {
             "volumes": [
                 Volume.model_construct(claim="workdir", path=str(root), read_only=read_only)
             ],
@@ -93,4 +95,4 @@ class Mounts:
             "workdir": start if _wants_folder(asked) else None,
             "secrets": secrets,
         }
-        return asked.model_copy(update=lent)
+        return asked.model_copy(update=changes)

@@ -8,18 +8,18 @@ from skill_operator.api.revision import Revision
 from skill_operator.packages.installer import run_uv
 
 
-class Packages:
+class PackageCache:
     """Each set of requirements is installed once, so that all its runners get the same versions."""
 
     def __init__(self) -> None:
         self._installed: dict[tuple[str, ...], tempfile.TemporaryDirectory[str]] = {}
-        self._turns: dict[tuple[str, ...], asyncio.Lock] = {}
+        self._locks: dict[tuple[str, ...], asyncio.Lock] = {}
 
-    async def of(self, revision: Revision) -> Path | None:
+    async def folder_for(self, revision: Revision) -> Path | None:
         """Raises InstallFailed."""
         if not (wanted := tuple(revision.settings.dependencies.python)):
             return None
-        async with self._turns.setdefault(wanted, asyncio.Lock()):
+        async with self._locks.setdefault(wanted, asyncio.Lock()):
             if wanted not in self._installed:
                 folder = tempfile.TemporaryDirectory(prefix="skillctl-packages-")
                 arguments = ["install", f"--target={folder.name}", "--compile-bytecode", "-r"]

@@ -42,25 +42,25 @@ class RunnerProcess:
         bundle: bytes,
         runner_client: RunnerClient,
         mounts: Mounts,
-        changed: Callable[[], object],
+        on_change: Callable[[], object],
     ) -> None:
-        self._revision, self._bundle, self._runner_client, self._changed = (
+        self._revision, self._bundle, self._runner_client, self._on_change = (
             revision,
             bundle,
             runner_client,
-            changed,
+            on_change,
         )
         self._mounts = mounts
         self._process: asyncio.subprocess.Process | None = None
         self.runner: Runner | None = None
         self.fault: Reason | None = None
-        self.leaving = False
+        self.draining = False
         self.task = asyncio.create_task(self._keep_running())
-        self.task.add_done_callback(lambda _: changed())
+        self.task.add_done_callback(lambda _: on_change())
 
     def drain(self) -> None:
         """Stops it once its calls have finished."""
-        self.leaving = True
+        self.draining = True
         if self._process and self.runner:
             with contextlib.suppress(ProcessLookupError):
                 self._process.terminate()
@@ -70,25 +70,25 @@ class RunnerProcess:
     async def _keep_running(self) -> None:
         with tempfile.TemporaryDirectory(prefix="skillctl-") as name:
             folder = Path(name)
-            self._lay_out(folder)
+            self._write_files(folder)
             pause = 0.1
             while True:
                 try:
-                    packages = await self._mounts.packages.of(self._revision)
-                    last_words = await self._run_once(folder, packages)
+                    packages = await self._mounts.packages.folder_for(self._revision)
+                    last_line = await self._run_once(folder, packages)
                     fault = because("PodsFailing", f"The runner stopped: {last_words}")
                 except InstallFailed as error:
                     fault = failed_install(self._revision, error)
                 except OSError as error:
                     fault = because("PodsFailing", f"The runner cannot be started: {error}")
                 self.runner = None
-                if self.leaving:
+                if self.draining:
                     return
                 self.fault = fault
-                self._changed()
+                self._on_change()
                 await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
-    def _lay_out(self, folder: Path) -> None:
+    def _write_files(self, folder: Path) -> None:
         """What a pod gets from its volumes."""
         for part in ("revision", "scratch", "secrets/env-file"):
             (folder / part).mkdir(parents=True)
@@ -141,7 +141,7 @@ class RunnerProcess:
             with contextlib.suppress(NotStarted, Failure):
                 await self._runner_client.check(runner)
                 self.runner, self.fault = runner, None
-                self._changed()
+                self._on_change()
                 return
             await asyncio.sleep(0.01)
 
@@ -155,22 +155,22 @@ class Replicas:
         self.processes: list[RunnerProcess] = []
 
     @property
-    def staying(self) -> list[RunnerProcess]:
-        return [process for process in self.processes if not process.leaving]
+    def active(self) -> list[RunnerProcess]:
+        return [process for process in self.processes if not process.draining]
 
     def runners(self) -> list[Runner]:
-        return [replace(p.runner, ready=not p.leaving) for p in self.processes if p.runner]
+        return [replace(p.runner, ready=not p.draining) for p in self.processes if p.runner]
 
     def observe(self) -> ObservedRevision:
         self.processes = [process for process in self.processes if not process.task.done()]
         return ObservedRevision(
             self.revision,
-            replicas=len(self.staying),
+            replicas=len(self.active),
             ready=sum(runner.ready for runner in self.runners()),
-            fault=next((process.fault for process in self.staying if process.fault), None),
+            fault=next((process.fault for process in self.active if process.fault), None),
         )
 
     def scale(self, count: int) -> None:
-        for process in self.staying[count:]:
+        for process in self.active[count:]:
             process.drain()
-        self.processes += [self._start() for _ in range(count - len(self.staying))]
+        self.processes += [self._start() for _ in range(count - len(self.active))]

@@ -47,7 +47,7 @@ class RecordFiles:
 
     def __init__(self, root: Path) -> None:
         self._root = _mirrored(root)
-        self._known: dict[str, bytes] = {}
+        self._last_seen: dict[str, bytes] = {}
         self.folders: dict[str, Path] = {}
         """Where each skill's record is, or would be."""
         self.scan()
@@ -58,25 +58,25 @@ class RecordFiles:
         self.folders |= found
         return set(found)
 
-    def place(self, skill: str, source: Path) -> None:
+    def assign_folder(self, skill: str, source: Path) -> None:
         self.folders.setdefault(skill, _mirrored(source) / skill)
 
     def _path(self, skill: str) -> Path:
         return self.folders[skill] / _RECORD
 
-    def is_open(self, skill: str) -> bool:
-        return skill in self._known
+    def has_seen(self, skill: str) -> bool:
+        return skill in self._last_seen
 
-    def news(self, skill: str) -> Record | None:
+    def read_if_changed(self, skill: str) -> Record | None:
         """The record, unless this process has read or written that very one already."""
         try:
             text = self._path(skill).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if text == self._known.get(skill):
+        if text == self._last_seen.get(skill):
             return None
         record = Record.model_validate_json(text, extra="ignore")
-        self._known[skill] = text
+        self._last_seen[skill] = text
         return record
 
     def bundle(self, skill: str, revision: str) -> bytes:
@@ -84,7 +84,7 @@ class RecordFiles:
 
     def save(self, skill: str, record: Record, bundles: Mapping[str, bytes]) -> None:
         text = record.model_dump_json(by_alias=True, exclude_defaults=True).encode()
-        if text == self._known.get(skill):
+        if text == self._last_seen.get(skill):
             return
         folder = self.folders[skill]
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -93,19 +93,19 @@ class RecordFiles:
             if not path.exists():
                 _write(path, data)
         _write(self._path(skill), text)
-        self._known[skill] = text
+        self._last_seen[skill] = text
         for path in set(folder.glob("*.tar.gz")) - wanted.keys():
             path.unlink(missing_ok=True)
 
-    def close(self, skill: str) -> None:
+    def mark_unseen(self, skill: str) -> None:
         """Makes the record news again, for the next skill of that name."""
-        self._known.pop(skill, None)
+        self._last_seen.pop(skill, None)
 
     def forget(self, skill: str) -> None:
-        self.close(skill)
+        self.mark_unseen(skill)
         shutil.rmtree(self.folders[skill], ignore_errors=True)
 
-    def retire(self, skill: str) -> None:
+    def expire(self, skill: str) -> None:
         """For a skill that is not in the folder: starts its last week, or ends it."""
         record = Record.model_validate_json(self._path(skill).read_bytes(), extra="ignore")
         if not record.outlasts_restart:

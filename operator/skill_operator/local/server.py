@@ -13,7 +13,7 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.local.access import LocalUser
-from skill_operator.local.driver import Driver
+from skill_operator.local.driver import LocalDriver
 from skill_operator.local.folder_watcher import FolderWatcher
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
@@ -23,7 +23,7 @@ from skill_operator.local.runs import MemoryRuns
 @dataclass(frozen=True)
 class LocalServer:
     pipeline: Pipeline
-    driver: Driver
+    driver: LocalDriver
 
 
 @contextlib.asynccontextmanager
@@ -31,23 +31,23 @@ async def serve_folder(
     root: Path,
     mounts: Mounts,
     *,
-    announce: Callable[[str, SkillStatus], object],
+    on_status: Callable[[str, SkillStatus], object],
     audit: Audit,
     token: str | None = None,
 ) -> AsyncIterator[LocalServer]:
     """Enters once every skill serves or is known not to, and stops all runners on leaving."""
     runner_client = RunnerClient(os.urandom(32))
-    driver = Driver(runner_client, mounts, RecordFiles(root), announce)
+    driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
     runs = MemoryRuns(lambda call: pipeline.dispatch(call))
     pipeline: Pipeline = Pipeline(
         driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), runs
     )
-    feed = FolderWatcher(root, driver, mounts.load)
+    watcher = FolderWatcher(root, driver, mounts.load)
     async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:
-        tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(feed.run())]
-        await feed.scanned.wait()
-        driver.retire_records()
-        await driver.settled()
+        tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(watcher.run())]
+        await watcher.scanned.wait()
+        driver.expire_orphaned_records()
+        await driver.wait_until_settled()
         yield LocalServer(pipeline, driver)
         for task in tasks:
             task.cancel()

@@ -46,7 +46,7 @@ class LocalSkill:
         """The names of its revisions, newest first."""
         return sorted(self.revisions, key=lambda name: -self.revisions[name].created)
 
-    def snapshot(self, name: str, definition: Definition) -> Replicas:
+    def add_revision(self, name: str, definition: Definition) -> Replicas:
         if name not in self.revisions:
             revision = local_revision(self._name, name, definition)
             bundle = self._bundles[name] = pack(definition.files, limit=None)
@@ -64,9 +64,9 @@ class LocalSkill:
         bundle = self._bundles.get(revision)
         return await asyncio.to_thread(unpack, bundle) if bundle else None
 
-    def recall(self) -> None:
+    def load_record(self) -> None:
         """Takes over the record of an earlier `serve`, or of another on the same folder."""
-        record = self._records.news(self._name)
+        record = self._records.read_if_changed(self._name)
         if not record:
             return
         if not (self.status.conditions or record.outlasts_restart):
@@ -85,14 +85,14 @@ class LocalSkill:
         """Kept code gets the folder and the variables that are lent today."""
         if kept.revision not in self.revisions:
             files = unpack(self._records.bundle(self._name, kept.revision))
-            if definition := self._mounts.lend(load(files, self._name)).definition:
-                self.snapshot(kept.revision, definition).created = kept.created
+            if definition := self._mounts.apply(load(files, self._name)).definition:
+                self.add_revision(kept.revision, definition).created = kept.created
 
-    async def remember(self, *, checking: bool = False) -> None:
+    async def save_record(self, *, checking: bool = False) -> None:
         """Keeps a record once something is held back, or the skill's folder is gone."""
         state, gone = self.state, self.source is None
         # An open record is kept current, so that another server learns that a hold has ended.
-        news = self._records.is_open(self._name) and not checking
+        news = self._records.has_seen(self._name) and not checking
         if not (state.holds_back or news or (gone and state.stable)):
             return
         names = [name for name in reversed(self.kept) if name in {*state.history, *state.named}]

@@ -20,12 +20,12 @@ def credentials() -> tuple[str, str] | None:
     return username, password
 
 
-def signature_of(key: bytes, url: str) -> str:
-    return sign(key, f"wheel/{url}")[:32]
+def url_signature(signing_key: bytes, url: str) -> str:
+    return sign(signing_key, f"wheel/{url}")[:32]
 
 
-def relayed(url: str, key: bytes, operator_namespace: str) -> str:
+def relay_url(url: str, signing_key: bytes, operator_namespace: str) -> str:
     folder, _, file = url.rpartition("/")
     service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
     encoded = base64.urlsafe_b64encode(folder.encode()).decode()
-    return f"{service}/{signature_of(key, url)}/{encoded}/{file}"
+    return f"{service}/{url_signature(signing_key, url)}/{encoded}/{file}"

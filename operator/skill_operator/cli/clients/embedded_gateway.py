@@ -34,7 +34,7 @@ async def embedded_gateway(
         async with serve_folder(
             folder,
             mounts,
-            announce=status_printer(),
+            on_status=status_printer(),
             audit=lambda line: note(json.dumps(line)),
             token=token,
         ) as local:

@@ -68,7 +68,7 @@ def serve(
 
     async def main() -> None:
         async with serve_folder(
-            folder, mounts, announce=status_printer(), audit=audit_to_stdout, token=token
+            folder, mounts, on_status=status_printer(), audit=audit_to_stdout, token=token
         ) as local:
             front = HttpFront(local.pipeline, SkillSearch(embedding_index))
             app = application(front, *control_routes(front, local.driver))

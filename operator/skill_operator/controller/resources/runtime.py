@@ -9,7 +9,7 @@ import tomli_w
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.kube.kinds import Object
-from skill_operator.packages.index import relayed
+from skill_operator.packages.index import relay_url
 from skill_operator.runner.languages import language_name
 
 ROOT = "/var/lib/skill"
@@ -63,7 +63,7 @@ def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str)
     lock = tomllib.loads(pylock)
     for package in lock.get("packages", []):
         for wheel in package.get("wheels", []):
-            wheel["url"] = relayed(wheel["url"], signing_key, operator_namespace)
+            wheel["url"] = relay_url(wheel["url"], signing_key, operator_namespace)
     return tomli_w.dumps(lock)
 
 

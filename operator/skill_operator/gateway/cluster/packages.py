@@ -19,7 +19,7 @@ from yarl import URL
 
 from skill_operator.api.platform import PackageIndex
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.packages.index import CA_FILE, credentials, signature_of
+from skill_operator.packages.index import CA_FILE, credentials, url_signature
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def packages_application(runner_client: RunnerClient, index: PackageIndex) -> St
         try:
             _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
             url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
-            accepted = (signature_of(key, url).encode() for key in runner_client.signing_keys)
+            accepted = (url_signature(key, url).encode() for key in runner_client.signing_keys)
             genuine = any(hmac.compare_digest(signature.encode(), each) for each in accepted)
         except ValueError:
             genuine = False

@@ -4,7 +4,7 @@ import tomllib
 
 from skill_operator.controller.resources.runtime import _with_relayed_urls
 from skill_operator.controller.workloads.locks import _for_pods
-from skill_operator.packages.index import relayed
+from skill_operator.packages.index import relay_url
 
 URL = "https://index.example/six-1.17.0-py2.py3-none-any.whl"
 HASH = "4" * 64
@@ -41,7 +41,7 @@ def test_a_lock_keeps_only_the_wheels_that_a_pod_can_use():
 
 def test_a_lock_that_a_release_stored_is_still_relayed():
     [package] = tomllib.loads(_with_relayed_urls(STORED_BY_0_1, b"key", "system"))["packages"]
-    wheel = {"url": relayed(URL, b"key", "system"), "hashes": {"sha256": HASH}}
+    wheel = {"url": relay_url(URL, b"key", "system"), "hashes": {"sha256": HASH}}
     assert package["wheels"] == [wheel]
 
 

@@ -122,7 +122,7 @@ def _run_locally(
     found = discover(path)
     if not found or (len(found) > 1 and found[0].path != path):
         fail(f"{path} holds {len(found)} skills; name the folder of one", MISUSED)
-    mounts = replace(mounts, lends_all=True)
+    mounts = replace(mounts, pass_all_variables=True)
     loaded = mounts.load(found[0])
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")
