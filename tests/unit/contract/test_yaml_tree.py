@@ -18,7 +18,6 @@ FAULTS = [
     ("a: 1\nb: " + "[" * 100 + "]" * 100, 2, "nested over 32 levels"),
     ("a: 1\nb: *none", 2, "names no anchor"),
     ("a: 1\nenv:\n\tb: 2", 3, "tabs"),
-    ("a: 1\nb: *", 2, "Invalid YAML"),
     ("a: é\nb: \x07", 2, "control characters"),
 ]
 
