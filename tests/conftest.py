@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
-from tests.harness import platform  # noqa: E402
+from tests.harness import api, platform  # noqa: E402
 from tests.harness.cluster import ClusterSite  # noqa: E402
 from tests.harness.commands import ROOT, node_folder  # noqa: E402
 from tests.harness.serve import ServeSite  # noqa: E402
@@ -50,6 +50,7 @@ def pytest_runtest_setup(item):
 def pytest_sessionfinish(session):
     if not session.config.getoption("throwaway"):
         platform.restore()
+    api.disconnect()
 
 
 @pytest.hookimpl(wrapper=True)

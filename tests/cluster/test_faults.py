@@ -34,7 +34,7 @@ def light(cluster, name="echo"):
 
 
 def ours(cluster, field):
-    found = cluster.get(CHILDREN, "-l", "skill-operator.dev/managed")["items"]
+    found = cluster.get(CHILDREN, labels="skill-operator.dev/managed")["items"]
     return {f"{one['kind']}/{one['metadata']['name']}": one["metadata"][field] for one in found}
 
 

@@ -9,10 +9,10 @@ import pytest
 import trustme
 import yaml
 
-from tests.harness import platform
+from tests.harness import api, platform
 from tests.harness.argocd import Application
 from tests.harness.cluster import SYSTEM, ClusterSite
-from tests.harness.commands import ROOT, helm, kubectl, kubectl_get
+from tests.harness.commands import ROOT, helm, kubectl
 from tests.harness.platform import CHART
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
@@ -127,7 +127,7 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_some_namespaces(clu
             assert outside.condition("echo", kind)["status"] == "False"
 
         trust = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
-        address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
+        address = api.get("service/skill-gateway", SYSTEM)["spec"]["clusterIP"]
         with httpx.Client(verify=trust, trust_env=False) as client:
             name = {"sni_hostname": "gateway.test"}
             assert client.get(f"https://{address}:8080/healthz", extensions=name).is_success

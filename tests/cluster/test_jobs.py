@@ -89,7 +89,7 @@ def test_eviction_and_a_full_quota(cluster):
     cluster.deploy("echo", echo(**LONG))
     id = cluster.submit("echo", {"id": "a", "seconds": 100})
     cluster.run(id, "Running")
-    [pod] = cluster.get("pods", "-l", "skill-operator.dev/run")["items"]
+    [pod] = cluster.get("pods", labels="skill-operator.dev/run")["items"]
     name = pod["metadata"]["name"]
     eviction = json.dumps(
         {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}

@@ -6,8 +6,9 @@ import os
 import httpx
 import pytest
 
+from tests.harness import api
 from tests.harness.cluster import API_VERSION, SKILL_LABEL
-from tests.harness.commands import ROOT, kubectl, kubectl_get, skillctl
+from tests.harness.commands import ROOT, kubectl, skillctl
 from tests.harness.skills import echo, typed, write
 
 NAME = "word-count-v1"
@@ -103,7 +104,7 @@ def undocumented(schema, path):
 
 @pytest.mark.parametrize("kind", ["skills", "skillrevisions"])
 def test_explain_documents_every_field(kind):
-    [version] = kubectl_get("crd", f"{kind}.skill-operator.dev")["spec"]["versions"]
+    [version] = api.get(f"customresourcedefinition/{kind}.skill-operator.dev")["spec"]["versions"]
     fields = version["schema"]["openAPIV3Schema"]["properties"]
     ours = {name: fields[name] for name in fields.keys() - {"apiVersion", "kind", "metadata"}}
 

@@ -138,7 +138,7 @@ def test_the_keys_of_a_canary_whose_pods_die_go_to_stable(cluster):
     cluster.apply("v1", "ResourceQuota", "no-more", spec={"hard": {"pods": "1"}})
 
     selector = f"skill-operator.dev/revision={canary}"
-    for pod in cluster.get("pods", "-l", selector)["items"]:
+    for pod in cluster.get("pods", labels=selector)["items"]:
         platform.crash(pod)
     assert editions(cluster) <= {1, 2}
     cluster.kubectl("delete", "pods", "-l", selector)

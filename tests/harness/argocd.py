@@ -5,7 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.harness.commands import ROOT, kubectl, kubectl_get, run, testbed
+from tests.harness import api
+from tests.harness.commands import ROOT, kubectl, run, testbed
 from tests.harness.waiting import wait_for
 
 EXAMPLES = ROOT / "deploy/argocd"
@@ -53,7 +54,7 @@ class Application:
         wait_for(synced, timeout=180)
 
     def status(self):
-        return kubectl_get(f"application/{self.name}", "-n", "argocd").get("status", {})
+        return api.get(f"application/{self.name}", "argocd").get("status", {})
 
     def wait_health(self, health):
         def reached():

@@ -2,13 +2,13 @@
 
 import base64
 import io
-import json
 import secrets
 import socket
 import tarfile
 from functools import cache
 
-from tests.harness.commands import kubectl, kubectl_get, skillctl
+from tests.harness import api
+from tests.harness.commands import kubectl, skillctl
 from tests.harness.pod_logs import pod_logs
 from tests.harness.site import Site
 from tests.harness.skills import as_bytes
@@ -27,7 +27,7 @@ def _accepts(address):
 
 @cache
 def find_gateway():
-    address = kubectl_get("service/skill-gateway", "-n", SYSTEM)["spec"]["clusterIP"]
+    address = api.get("service/skill-gateway", SYSTEM)["spec"]["clusterIP"]
     wait_for(lambda: _accepts(address))  # A new Service routes a moment after its pods are Ready.
     token = kubectl(
         "create",
@@ -53,18 +53,19 @@ class ClusterSite(Site):
         """For after a reinstall, which changes the gateway's address and the caller's identity."""
         find_gateway.cache_clear()
         self.url, self.headers = find_gateway()
+        self.http.close()
         self.http = self.connect()
 
     def kubectl(self, *args, **options):
         return kubectl("-n", self.namespace, *args, **options)
 
-    def get(self, *args):
-        return kubectl_get("-n", self.namespace, *args)
+    def get(self, what, **selectors):
+        return api.get(what, self.namespace, **selectors)
 
     def apply(self, api_version, kind, name, labels=None, **fields):
         metadata = {"name": name, "labels": labels or {}}
         body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
-        self.kubectl("apply", "--server-side", "-f", "-", stdin=json.dumps(body))
+        api.apply(body, self.namespace)
 
     def put(self, name, files, configmap=None):
         self.apply("v1", "ConfigMap", configmap or name, {SKILL_LABEL: name}, **_data(files))
@@ -88,15 +89,15 @@ class ClusterSite(Site):
         return skillctl(*args, "-n", self.namespace)
 
     def children(self, kind, name):
-        return self.get(kind, "-l", f"{SKILL_LABEL}={name}")["items"]
+        return self.get(kind, labels=f"{SKILL_LABEL}={name}")["items"]
 
     def condition(self, name, type):
-        conditions = self.get("skill", name).get("status", {}).get("conditions", [])
+        conditions = self.get(f"skill/{name}").get("status", {}).get("conditions", [])
         return next((found for found in conditions if found["type"] == type), None)
 
     def warnings(self, name):
         about = f"type=Warning,involvedObject.kind=Skill,involvedObject.name={name}"
-        return self.get("events", "--field-selector", about)["items"]
+        return self.get("events", fields=about)["items"]
 
     def runner_log(self):
         return pod_logs(self.namespace)
@@ -115,8 +116,8 @@ class ClusterSite(Site):
 
     def close(self):
         super().close()
-        names = f"namespace/{self.namespace}", f"skillpolicy/{self.namespace}"
-        kubectl("delete", *names, "--wait=false", "--ignore-not-found")
+        api.delete(f"namespace/{self.namespace}")
+        api.delete(f"skillpolicy/{self.namespace}")
 
 
 def _attempt(command):

@@ -1,6 +1,5 @@
 """The programs that a user would type, kept away from every cluster but the testbed."""
 
-import json
 import os
 import subprocess
 import sys
@@ -37,10 +36,6 @@ def _on_testbed(*command, **options):
 
 def kubectl(*args, **options):
     return _on_testbed("kubectl", *args, **options)
-
-
-def kubectl_get(*args):
-    return json.loads(kubectl("get", *args, "-o", "json"))
 
 
 def helm(*args):

@@ -9,8 +9,10 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
+from tests.harness import api
 from tests.harness.cluster import SYSTEM, find_gateway
-from tests.harness.commands import SKILLCTL, helm, kubectl, kubectl_get, testbed
+from tests.harness.commands import SKILLCTL, helm, kubectl, testbed
+from tests.harness.site import PLAIN_HTTP
 from tests.harness.waiting import wait_for
 
 CHART = "charts/skill-operator"
@@ -20,12 +22,12 @@ _to_restore = []
 
 def pods(component):
     selector = f"app.kubernetes.io/component={component}"
-    found = kubectl_get("pods", "-n", SYSTEM, "-l", selector)["items"]
+    found = api.get("pods", SYSTEM, labels=selector)["items"]
     return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
 
 
 def lease():
-    return kubectl_get(LEASE, "-n", SYSTEM)["spec"]
+    return api.get(LEASE, SYSTEM)["spec"]
 
 
 def leader():
@@ -111,7 +113,12 @@ def upgrade(*texts):
 
 def wait_replaced():
     """Until the last old pod has gone, it may be the leader."""
-    wait_for(lambda: "Terminating" not in kubectl("get", "pods", "-n", SYSTEM))
+    wait_for(lambda: not being_deleted("pods", SYSTEM))
+
+
+def being_deleted(kind, namespace=None):
+    found = (item["metadata"] for item in api.get(kind, namespace)["items"])
+    return [metadata["name"] for metadata in found if "deletionTimestamp" in metadata]
 
 
 def remove():
@@ -130,9 +137,7 @@ def doctor():
 
 
 def metrics(pod):
-    return httpx.get(
-        f"http://{pod['status']['podIP']}:9090/metrics", trust_env=False, timeout=60
-    ).text
+    return httpx.get(f"http://{pod['status']['podIP']}:9090/metrics", **PLAIN_HTTP).text
 
 
 def writes(pod):

@@ -1,10 +1,14 @@
 """A place that runs skills, seen as a user sees it, so that one test covers cluster and `serve`."""
 
+import ssl
 from abc import ABC, abstractmethod
 
 import httpx
 
 from tests.harness.waiting import wait_for
+
+PLAIN_HTTP = {"timeout": 90, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+"""Options for httpx. With this empty trust store, a new client need not read every certificate."""
 
 
 class Site(ABC):
@@ -31,9 +35,7 @@ class Site(ABC):
 
     def connect(self):
         """A new client, for which `/skills` is this site's catalog."""
-        return httpx.Client(
-            base_url=self.url + self.prefix, headers=self.headers, timeout=90, trust_env=False
-        )
+        return httpx.Client(base_url=self.url + self.prefix, headers=self.headers, **PLAIN_HTTP)
 
     def call(self, name, input, headers=None):
         return self.http.post(f"/skills/{name}", json=input, headers=headers)
