@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.harness.cluster import ClusterSite
-from tests.harness.site import refusal
+from tests.harness.site import body_of, refusal
 from tests.harness.skills import probe
 from tests.harness.waiting import wait_for
 
@@ -50,7 +50,7 @@ def test_a_canarys_rights_stay_with_it_and_go_with_it(cluster):
         replies = [
             cluster.call("probe", {"code": listing(cluster), "id": str(n)}) for n in range(12)
         ]
-        return {(reply.headers["X-Skill-Track"], reply.json()["result"]) for reply in replies}
+        return {(reply.headers["X-Skill-Track"], body_of(reply)["result"]) for reply in replies}
 
     wait_for(lambda: by_track() == {("stable", "FileNotFoundError"), ("canary", "200")})
     cluster.deploy("probe", probe())

@@ -29,7 +29,7 @@ def test_a_call_behind_another_gateways_is_withdrawn(cluster):
         return sockets.send(gateway, *way(cluster, "tally", arguments))
 
     for pod in pods:
-        wait_for(lambda pod=pod: sockets.read(send(pod, sockets.over_http, "ready"))[0] == 200)
+        assert sockets.read(send(pod, sockets.over_http, "ready"))[0] == 200
     started = send(pods[0], sockets.as_events, "started", seconds=5)
     assert started.getresponse().readline() == b"event: progress\n"
     waiting = send(pods[1], sockets.over_http, "waiting")

@@ -9,7 +9,7 @@ import pytest
 from tests.harness import platform
 from tests.harness.cluster import API_VERSION
 from tests.harness.load import load
-from tests.harness.site import refusal
+from tests.harness.site import body_of, refusal
 from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
@@ -75,8 +75,10 @@ def test_runs_follow_the_canary_split(cluster):
     cluster.deploy("echo", echo(2, canary=canary))
 
     def user_of_each_edition():
-        users = ({"X-User": str(number)} for number in range(16))
-        found = {cluster.call("echo", {"id": "a"}, user).json()["edition"]: user for user in users}
+        found = {}
+        for number in range(16):
+            user = {"X-User": str(number)}
+            found[body_of(cluster.call("echo", {"id": "a"}, user))["edition"]] = user
         return len(found) == 2 and found
 
     for edition, user in wait_for(user_of_each_edition).items():

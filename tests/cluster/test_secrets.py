@@ -8,7 +8,6 @@ from tests.harness.cluster import SYSTEM
 from tests.harness.commands import ROOT, kubectl
 from tests.harness.servers import host, postgresql
 from tests.harness.skills import probe
-from tests.harness.waiting import wait_for
 
 NAME = "order-totals-v1"
 
@@ -51,7 +50,7 @@ def test_the_postgresql_example_follows_a_rotated_password(cluster, tmp_path_fac
         sql("ALTER USER reader PASSWORD 'second-secret'")
         assert cluster.call(NAME, {"customer": "c-1"}).status_code == 502
         rotate(cluster, "orders-reader", **login, password="second-secret")
-        wait_for(lambda: cluster.output(NAME, {"customer": "c-1"}), timeout=120)
+        cluster.wait_output(NAME, {"customer": "c-1"}, despite=(502, "crashed"), timeout=120)
 
     [after] = cluster.children("pods", NAME)
     assert after["status"]["containerStatuses"] == before["status"]["containerStatuses"]

@@ -11,7 +11,7 @@ import pytest
 from tests.harness.commands import SKILLCTL, skillctl
 from tests.harness.serve import ServeSite
 from tests.harness.servers import serving
-from tests.harness.site import refusal
+from tests.harness.site import body_of, refusal
 from tests.harness.skills import echo, sample, write
 from tests.harness.waiting import wait_for
 
@@ -22,8 +22,7 @@ def guide(description):
 
 def search(site, request, **more):
     reply = site.http.get("/skills", params={"q": request, **more})
-    assert reply.status_code == 200, reply.text
-    return [skill["name"] for skill in reply.json()["skills"]]
+    return [skill["name"] for skill in body_of(reply)["skills"]]
 
 
 @pytest.fixture

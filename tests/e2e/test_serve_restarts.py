@@ -91,7 +91,7 @@ def test_servers_on_one_skill_follow_each_other(start, adopt, tmp_path):
     assert refusal(other.call("echo", {"id": "a"})) == (403, "disabled")
 
     other.skillctl("enable", "echo")
-    wait_for(lambda: site.call("echo", {"id": "a"}).is_success)
+    site.wait_output("echo", {"id": "a"}, despite=(403, "disabled"))
     assert start().output("echo", {"id": "a"})["edition"] == 1
 
 

@@ -11,6 +11,20 @@ PLAIN_HTTP = {"timeout": 90, "trust_env": False, "verify": ssl.SSLContext(ssl.PR
 """Options for httpx. With this empty trust store, a new client need not read every certificate."""
 
 
+class CallFailed(Exception):
+    """A call that had to succeed did not. It is no AssertionError, so it ends a `wait_for`."""
+
+    def __init__(self, reply):
+        super().__init__(f"{reply.request.url.path} answered {reply.status_code}: {reply.text}")
+
+
+def body_of(reply, status=200):
+    """The JSON of a reply that must have this status."""
+    if reply.status_code != status:
+        raise CallFailed(reply)
+    return reply.json()
+
+
 class Site(ABC):
     def __init__(self, url, prefix="/v1", headers=None):
         self.url = url
@@ -42,15 +56,22 @@ class Site(ABC):
 
     def output(self, name, input):
         """The output of a call that must succeed."""
-        reply = self.call(name, input)
-        assert reply.status_code == 200, reply.text
-        return reply.json()
+        return body_of(self.call(name, input))
+
+    def wait_output(self, name, input, *, despite, timeout=90):
+        """The output of the first call that is not refused with the status and kind `despite`."""
+
+        def answered():
+            reply = self.call(name, input)
+            assert refusal(reply) != despite, reply.text
+            return reply
+
+        return body_of(wait_for(answered, timeout))
 
     def submit(self, name, input, headers=None):
         """Starts a run, and returns its id."""
         reply = self.call(name, input, {"Prefer": "respond-async", **(headers or {})})
-        assert reply.status_code == 202, reply.text
-        return reply.json()["id"]
+        return body_of(reply, 202)["id"]
 
     def run(self, id, *phases, timeout=90):
         """The run, once it is in one of the phases: by default, once it is over."""

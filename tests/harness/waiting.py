@@ -7,7 +7,8 @@ def wait_for(condition, timeout=90):
     """Repeats `condition` until it returns something true, and returns that.
 
     A condition that asserts is "not yet" too, and its assertion is the explanation. A condition
-    with nothing to return must end in `return True`.
+    with nothing to return must end in `return True`. Any other exception ends the wait, such as
+    the CallFailed of `site.output`.
     """
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
