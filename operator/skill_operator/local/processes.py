@@ -76,7 +76,7 @@ class RunnerProcess:
                 try:
                     packages = await self._mounts.packages.folder_for(self._revision)
                     last_line = await self._run_once(folder, packages)
-                    fault = because("PodsFailing", f"The runner stopped: {last_words}")
+                    fault = because("PodsFailing", f"The runner stopped: {last_line}")
                 except InstallFailed as error:
                     fault = failed_install(self._revision, error)
                 except OSError as error:
