@@ -1,4 +1,4 @@
-"""Run by the image build: gathers the runner with a CPython, a loader and libraries of its own.
+"""Gathers the runner with a CPython, a loader and libraries of its own, during the image build.
 
 An init container copies the result into pods whose image has no Python, or even no libc.
 """
@@ -18,7 +18,7 @@ UNUSED |= {"pydoc_data", "unittest", "asyncio", "venv", "xml", "email", "lib-dyn
 
 
 def extensions(runner: Path) -> list[Path]:
-    """The compiled modules that the runner loads, at its start or later."""
+    """Lists the compiled modules that the runner loads, at its start or later."""
     sys.path.append(str(runner.parent))
     for module in pkgutil.walk_packages([str(runner)], f"{runner.name}."):
         import_module(module.name)

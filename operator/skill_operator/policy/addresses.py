@@ -1,4 +1,4 @@
-"""What an address range means in a skill or a policy: itself, less the private ranges inside it."""
+"""Compares network peers. A range means its addresses, less the private ranges inside it."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -24,10 +24,12 @@ def within(inner: Network, outer: Network) -> bool:
 
 
 def excepted(cidr: Network, private: Iterable[Network]) -> list[Network]:
+    """Lists the private ranges that lie inside `cidr`, and so are not part of it."""
     return [hole for hole in private if within(hole, cidr) and hole != cidr]
 
 
 def covers(granted: Peer, asked: Peer, private: Iterable[Network]) -> bool:
+    """Says whether a grant allows all that a skill asks for in one peer."""
     if granted.ports and not (asked.ports and set(asked.ports) <= set(granted.ports)):
         return False
     if granted.cidr and asked.cidr:

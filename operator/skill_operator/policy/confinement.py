@@ -1,4 +1,4 @@
-"""What a revision's runner is told, the same on a cluster and under `serve`."""
+"""Builds a revision's `runner.json`, which is the same on a cluster and under `serve`."""
 
 import json
 from dataclasses import asdict
@@ -16,7 +16,7 @@ def inside(path: str, folder: str) -> bool:
 
 
 def _usable_paths(permissions: Permissions) -> dict[str, bool]:
-    """Each path that calls may use, and whether it is writable. None lies outside a volume."""
+    """Returns each path that calls may use, and whether it is writable. All lie in volumes."""
     return {
         max(path, volume.path, key=len): not volume.read_only
         for volume in permissions.volumes

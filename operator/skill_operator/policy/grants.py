@@ -1,4 +1,4 @@
-"""Whether a revision asks for more than its namespace may have, and exactly what."""
+"""Finds what a revision asks for that the policies of its namespace do not grant."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,9 +28,10 @@ class Ceiling:
     policies: Sequence[SkillPolicySpec]
     max_resources: dict[str, str]
     reserved: bool
+    """True for the operator's namespace and `kube-*`, where no skill may run."""
     private: Sequence[addresses.Network]
     faults: Sequence[str]
-    """Of the policies for this namespace that cannot be read."""
+    """Says what is wrong with each policy for this namespace that cannot be read."""
 
     @property
     def with_internet(self) -> list[Peer]:
@@ -51,7 +52,10 @@ def ceiling_for(
     cluster_cidrs: Iterable[addresses.Network] = (),
     invalid: Iterable[tuple[list[str], str]] = (),
 ) -> Ceiling:
-    """`invalid` holds the namespaces and the fault of each policy that cannot be read."""
+    """Adds up the policies that match a namespace.
+
+    `invalid` holds the namespaces and the fault of each policy that cannot be read.
+    """
     matching = [policy for policy in policies if _matches(namespace, policy.namespaces)]
     stated = [entry for policy in matching for entry in policy.max_resources.items()]
     most = max_resources | dict(sorted(stated, key=lambda entry: amount(entry[1])))
@@ -62,7 +66,7 @@ def ceiling_for(
 
 
 def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str]:
-    """Each entry begins with the field of a SkillPolicy that would grant it."""
+    """Lists what is missing. Each entry begins with the SkillPolicy field that would grant it."""
     if ceiling.reserved:
         return [f"no skill may run in the namespace {ceiling.namespace}"]
     missing = itertools.chain(
@@ -132,7 +136,10 @@ def _missing_resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iter
 
 
 def _missing_rules(asked: list[Rule], granted: list[Rule]) -> Iterator[str]:
-    """As Kubernetes prevents escalation: each single right needs one rule that covers it."""
+    """Yields each Kubernetes right that no single granted rule covers.
+
+    Kubernetes checks rights in the same way to prevent escalation.
+    """
     for rule in asked:
         for group, resource, verb in itertools.product(rule.api_groups, rule.resources, rule.verbs):
             _, slash, subresource = resource.partition("/")

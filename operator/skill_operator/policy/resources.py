@@ -1,4 +1,4 @@
-"""The requests, limits and disk space of a revision's container, with the defaults filled in."""
+"""Computes the requests, limits and disk space of a revision's container."""
 
 from skill_operator.contract.field_types import MIB, amount
 from skill_operator.contract.settings import DEFAULT_CPU_LIMIT, DEFAULT_REQUESTS, Settings
@@ -22,7 +22,7 @@ def container_resources(settings: Settings) -> dict[str, dict[str, str]]:
 
 
 def disk_limit(settings: Settings) -> int:
-    """The bytes that one call may keep in its workspace.
+    """Returns the bytes that one call may keep in its workspace.
 
     The kubelet evicts a pod at its `ephemeral-storage` limit. Calls share three quarters of such a
     limit, which leaves room for the skill, its packages, logs, and writes between two measurements.
@@ -33,6 +33,6 @@ def disk_limit(settings: Settings) -> int:
 
 
 def scratch_size(settings: Settings) -> str:
-    """The size of a volume that holds all of a pod's calls at their limit, with the same margin."""
+    """Returns a volume size for all of a pod's calls at their limit, plus a margin."""
     calls = settings.processes * disk_limit(settings) * 4 // 3
     return f"{(calls + _RUNNER_DISK) // MIB}Mi"

@@ -26,8 +26,8 @@ class Config:
     python: str  # a path or a name on PATH; it need not be the runner's own, nor exist
     timeout_seconds: float
     memory_bytes: int  # for all the processes of one call together
-    slots: int  # calls at once
-    exclusive: bool  # starts sealed
+    slots: int  # how many calls may run at once
+    exclusive: bool  # it starts sealed, and takes no call until `POST /unseal`
     network: bool
     write: bool  # may create and change files under `writable`
     delete: bool  # may remove and rename there
@@ -50,5 +50,8 @@ class Config:
 
 
 def checksum(config: str, bundle_hash: str) -> str:
-    """The pod holds this, so that whoever may write ConfigMaps cannot loosen a sandbox."""
+    """Returns the hash of `runner.json` and the bundle, which a runner checks as it starts.
+
+    The pod's spec holds it, so that whoever may write ConfigMaps cannot loosen a sandbox.
+    """
     return hashlib.sha256((bundle_hash + config).encode()).hexdigest()

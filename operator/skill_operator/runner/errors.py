@@ -1,4 +1,4 @@
-"""The two ways in which things go wrong: a call fails, or the revision cannot run at all."""
+"""The runner's exceptions, and the kinds of error that it reports."""
 
 from enum import StrEnum
 
@@ -21,12 +21,16 @@ class CallErrorKind(StrEnum):
 
 
 class CallError(Exception):
+    """One call has failed. `code` is the skill's own error code, if it gave one."""
+
     def __init__(self, kind: CallErrorKind, message: str, code: str | None = None) -> None:
         super().__init__(message)
         self.kind, self.message, self.code = kind, message, code
 
 
 class Problem(Exception):
+    """The revision cannot run any call, for a reason that its author can mend."""
+
     def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
         place = f"{file}:{line}" if line else file
         super().__init__(f"{place}: {message}" if place else message)

@@ -32,6 +32,7 @@ SCALAR = rb"(?:%b|%b|true|false|null)" % (_STRING, _NUMBER)
 
 
 def _value(depth: int) -> bytes:
+    """Returns a pattern for a JSON value that is nested at most `depth` levels deep."""
     if not depth:
         return SCALAR
     item = _value(depth - 1) + _SPACE
@@ -53,7 +54,7 @@ _LINE_BREAK = re.compile(rb"[\r\n]" + _SPACE)
 
 class Scan(NamedTuple):
     end: int  # where the value ends, or where it breaks off
-    whole: bool
+    whole: bool  # False if it breaks off
     portable: bool = True  # False for NaN, Infinity, and a value over the limits above
 
 
@@ -90,7 +91,7 @@ def scan(text: Text, position: int) -> Scan:
 
 
 def members(text: Text, start: int, names: Iterable[str]) -> dict[str, slice]:
-    """Finds the values of these keys in the whole value at `start`, if that is an object."""
+    """Finds the values of these keys in the complete value at `start`, if that is an object."""
     found, wanted = {}, set(names)
     before = _OPENING.match(text, start) if text.startswith(b"{", start) else None
     while before and (key := _KEY.match(text, before.end())):
@@ -127,13 +128,16 @@ def is_utf8(data: Text | memoryview) -> bool:
 
 
 def on_one_line(value: memoryview) -> Iterator[bytes]:
-    """A whole value without its line breaks and indentation. No string can hold a line break."""
+    """Yields a complete value without its line breaks and indentation.
+
+    This is safe because no JSON string can hold a raw line break.
+    """
     for piece in map(bytes, pieces(value)):
         yield _LINE_BREAK.sub(b"", piece) if b"\n" in piece or b"\r" in piece else piece
 
 
 def string(data: Text) -> Iterator[bytes]:
-    """Data as a JSON string, with U+FFFD for each byte that is not UTF-8."""
+    """Yields data as a JSON string, with U+FFFD for each byte that is not UTF-8."""
     yield b'"'
     for text in decoded(data, "replace"):
         yield json.dumps(text, ensure_ascii=False)[1:-1].encode()
@@ -141,6 +145,9 @@ def string(data: Text) -> Iterator[bytes]:
 
 
 def dumps(value: object) -> bytes:
-    """Half of a surrogate pair, which UTF-8 cannot hold, becomes its JSON escape."""
+    """Encodes a value as compact JSON.
+
+    Half of a surrogate pair, which UTF-8 cannot hold, becomes its JSON escape.
+    """
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""The runner's life: listen, prepare the revision, reap children, drain and exit."""
+"""The runner's main function: it listens, prepares the revision, reaps children and drains."""
 
 import argparse
 import hashlib
@@ -104,6 +104,7 @@ def _options() -> argparse.Namespace:
 
 
 def _exit_when_stdin_closes(revision: PreparedRevision) -> None:
+    """Ends a local runner together with the `skillctl` process that started it."""
     while os.read(0, 4096):
         pass
     _exit(revision)

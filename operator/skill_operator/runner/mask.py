@@ -19,7 +19,10 @@ _FIELDS = (
 
 
 class Mask:
-    """Remembers a few versions of each Secret, since a call or a worker may hold an older one."""
+    """Replaces the values of Secrets by `***`.
+
+    It remembers a few versions of each Secret, since a call or a worker may hold an older one.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -30,7 +33,11 @@ class Mask:
         return bool(self._encodings)
 
     def learn(self, source: str, content: bytes, *, in_parts: bool = False) -> None:
-        """With `in_parts` it also hides each line and field, as a skill parses a file."""
+        """Adds a value to hide.
+
+        With `in_parts` it also hides each line and field, since a skill may parse a file and print
+        a part of it.
+        """
         value = content.decode(errors="replace")
         with self._lock:
             versions = self._versions.setdefault(source, {})
@@ -53,7 +60,7 @@ class Mask:
         return text
 
     def json(self, text: bytes) -> bytes:
-        """Masks only string values, so that it stays JSON of the same shape."""
+        """Masks only the string values in JSON, so that it stays JSON of the same shape."""
 
         def hide(found: re.Match[bytes]) -> bytes:
             if found[2] or (shown := self.text(value := json.loads(found[1]))) == value:
@@ -64,7 +71,7 @@ class Mask:
 
 
 def _encodings(content: bytes) -> set[str]:
-    """The ways in which a program commonly prints a value."""
+    """Returns the forms in which a program commonly prints a value."""
     if not (bare := content.strip()):
         return set()
     value = bare.decode(errors="surrogateescape")
@@ -74,6 +81,7 @@ def _encodings(content: bytes) -> set[str]:
 
 
 def _parts(value: str) -> set[str]:
+    """Returns the encodings of each line and each field of a file, leaving out short ones."""
     parts = [line.strip() for line in value.splitlines()]
     parts += [part for field in _FIELDS for part, is_key in field.findall(value) if not is_key]
     parts += [line for part in parts for line in part.split("\\n")]  # a PEM key inside JSON

@@ -119,7 +119,7 @@ class Runner:
         return result["error"]
 
     def begin(self, value=None):
-        """Start a call. Returns its connection, its reply and the data of its first event."""
+        """Starts a call. Returns its connection, its reply and the data of its first event."""
         connection = self.send("/call", value or {}, {"X-Skill-Progress": "1"})
         response = connection.getresponse()
         first = json.loads(response.readline())

@@ -1,1 +1,1 @@
-"""One call: its input, its workspace, its limits and its reply."""
+"""Turns one call's request into a process's input, and that process's output into the reply."""

@@ -11,7 +11,7 @@ _TRACEBACK = "Traceback (most recent call last):\n"
 
 
 def arguments(flags: list[dict[str, Any]], fields: dict[str, Any]) -> list[str]:
-    """Raises ValueError for an input that a command line cannot carry."""
+    """Returns the command line for these inputs, or raises ValueError if none can carry them."""
     words: list[str] = []
     positionals: list[str] = []
     skipped = None
@@ -58,7 +58,7 @@ def _texts(name: str, value: Any) -> list[str]:
 
 
 def refusal(stderr: str) -> str | None:
-    """What argparse objected to, if it ended the script."""
+    """Returns what argparse objected to, if argparse ended the script."""
     _, usage, rest = stderr.partition("usage: ")
     found = _USAGE_ERROR.search(rest) if usage else None
     return rest[found.end() :].strip() if found else None

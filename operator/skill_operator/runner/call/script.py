@@ -1,4 +1,4 @@
-"""A script call's request, and the files that it puts in the workspace."""
+"""Reads and checks a script call's request, and puts its files in the workspace."""
 
 import binascii
 import json

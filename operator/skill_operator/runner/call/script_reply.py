@@ -50,7 +50,7 @@ def write(
 
 
 def _changes(workspace: Path, sent: dict[str, bytes]) -> tuple[dict[bytes, bytes], list[str]]:
-    """The contents of new and changed files, by path, and the sent files that are gone."""
+    """Returns the contents of new and changed files by path, and the sent files that are gone."""
     changed, unseen, room = {}, dict(sent), OUTPUT_LIMIT
     for entry in walk(workspace, skip=workspace / TEMP):
         if not entry.is_file(follow_symlinks=False):

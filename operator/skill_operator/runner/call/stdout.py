@@ -19,16 +19,18 @@ _EVENT_LINE = re.compile(rb"^\[event\] .*\n?", re.M)
 
 
 class ResultSpan(NamedTuple):
+    """Where the result lies in stdout, and whether any JSON parser could read it."""
+
     start: int
     end: int
     portable: bool = True
 
 
 def result(text: Text) -> ResultSpan | None:
-    """The last object or array with lines to itself, or if there is none, the last scalar.
+    """Finds the last object or array with lines to itself, or if there is none, the last scalar.
 
-    So a count printed after the result is a log. A broken result yields nothing, rather than one
-    of its own parts or an earlier log line in JSON.
+    So a count printed after the result is a log. A broken result yields nothing, rather than one of
+    its own parts or an earlier log line in JSON.
     """
     found, broken, position = None, False, 0
     while opening := _OPENING.search(text, position):
@@ -55,7 +57,7 @@ def _line_end(text: Text, position: int) -> int:
 
 
 def output(text: Text, found: ResultSpan) -> Iterator[bytes]:
-    """The result as the skill wrote it, on one line."""
+    """Returns the pieces of the result as the skill wrote it, but on one line."""
     value = memoryview(text)[found.start : found.end]
     if not found.portable:
         raise CallError(
@@ -70,13 +72,14 @@ def output(text: Text, found: ResultSpan) -> Iterator[bytes]:
 
 
 def logs(text: Text) -> str:
+    """Returns stdout without the result and the progress events."""
     if found := result(text):
         text = text[: found.start] + text[found.end :].lstrip(b"\r\n")
     return _EVENT_LINE.sub(b"", text).decode(errors="replace").replace("\r\n", "\n").rstrip("\n")
 
 
 def own_error(text: Text) -> tuple[str | None, str | None]:
-    """The code and message of a skill's `{"error": ..., "message": ...}`."""
+    """Returns the code and message of a skill's `{"error": ..., "message": ...}`."""
     found = result(text)
     fields = json_text.members(text, found.start, ("error", "message")) if found else {}
     if error := fields.get("error"):
@@ -97,7 +100,7 @@ def _scalar(text: Text, place: slice | None) -> object:
 
 
 def events(lines: bytes) -> bytes:
-    """The progress events among whole lines, as JSON lines."""
+    """Returns the progress events among complete lines of stdout, as JSON lines."""
     return b"".join(_event(name, rest.strip()) for name, rest in _EVENT.findall(lines))
 
 

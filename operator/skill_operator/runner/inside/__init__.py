@@ -34,12 +34,15 @@ main(sys.argv[3], [os.path.dirname(sys.argv[3]), *path])
 
 
 def command(python: str, module: str, entrypoint: str) -> list[str]:
-    """The command that calls `main` in a module of this package."""
+    """Returns the command that calls `main` in a module of this package."""
     return [python, "-c", _BOOTSTRAP, __file__, module, entrypoint]
 
 
 def startup_report(problems: list[tuple[str, str, int | None]], spawn_reason: str | None) -> bytes:
-    """JSON, since the runner must not unmarshal what a skill's imports could have forged."""
+    """Encodes what a warm parent or a worker tells the runner once its imports are loaded.
+
+    It is JSON, since the runner must not unmarshal what a skill's imports could have forged.
+    """
     from _json import encode_basestring_ascii as quoted
 
     listed = ",".join(

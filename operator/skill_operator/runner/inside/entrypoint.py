@@ -16,7 +16,7 @@ from . import UNCAUGHT
 
 
 def main(file: str, path: list[str]) -> None:
-    """A spawned call, which ends as any Python program does."""
+    """Runs a spawned call, which ends as any Python program does."""
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     for name in shadowed(path):
         del sys.modules[name]
@@ -25,7 +25,7 @@ def main(file: str, path: list[str]) -> None:
 
 
 def shadowed(path: list[str]) -> list[str]:
-    """The loaded modules in whose place a fresh process might find a file of the skill."""
+    """Lists the loaded modules in whose place a fresh process might find a file of the skill."""
     files = {
         name.removesuffix(".py")
         for folder in {path[0], os.environ["SKILL_DIR"]}
@@ -42,6 +42,7 @@ def load(file: str) -> CodeType:
 
 
 def run(file: str, code: CodeType) -> int:
+    """Runs the code as `__main__`, and returns the exit status."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(
         __file__=file,
@@ -67,13 +68,16 @@ def run(file: str, code: CodeType) -> int:
 
 
 def finish(inherited: set[str]) -> None:
-    """All that a program can observe of Python's shutdown, at a fraction of its cost."""
+    """Does all that a program can observe of Python's shutdown, at a fraction of its cost.
+
+    `inherited` names the modules that the warm parent had loaded, which stay.
+    """
     if threading := sys.modules.get("threading"):
         threading._shutdown()
     atexit._run_exitfuncs()
-    flush()  # first too, as the collector may close a file before the buffer in front of it
+    flush()  # also before collecting, which may close a file before the buffer that wraps it
     del sys.modules["__main__"]
-    # From the newest, since each old name that is touched copies a page of the parent's.
+    # This starts at the newest module, since touching an older one copies a page of the parent.
     while sys.modules and (name := next(reversed(sys.modules))) not in inherited:
         del sys.modules[name]
     gc.collect()

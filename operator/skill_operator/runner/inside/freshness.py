@@ -1,4 +1,4 @@
-"""Decides whether a fork of this process can pass for a fresh one, after the imports have run."""
+"""Decides whether a fork of this process behaves as a fresh one, after the imports have run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _HARMLESS_READERS = ("site", "sysconfig")
 
 
 class ImportTracker:
-    """Watches the imports in its `with` block."""
+    """Records what the imports in its `with` block do that forks would share."""
 
     def __enter__(self) -> ImportTracker:
         self._read: set[str] = set()
@@ -36,6 +36,7 @@ class ImportTracker:
         type(os.environ).__getitem__ = self._lookup  # type: ignore[method-assign]
 
     def spawn_reason(self) -> str | None:
+        """Returns why calls must be spawned, or None if they can be forked."""
         if sys.platform != "linux":
             return "forking is safe only on Linux"
         gc.collect()
@@ -54,7 +55,7 @@ class ImportTracker:
 
 
 def reseed() -> None:
-    """In each fork. The `random` module sees to itself."""
+    """Gives a fork its own NumPy random state. The `random` module does this by itself."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
 
@@ -73,7 +74,7 @@ def _descriptors() -> list[str]:
 
 
 def _maps_shared_memory() -> bool:
-    """Every fork would share it, and so one call could write to another."""
+    """Says whether shared memory is mapped, through which one fork could write to another."""
     with open("/proc/self/maps", "rb") as maps:  # noqa: PTH123
         return b" /memfd:" in maps.read()
 

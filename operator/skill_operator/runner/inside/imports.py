@@ -16,6 +16,8 @@ _INERT = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Pass)
 
 
 class Imports:
+    """Walks an entrypoint and the skill's modules that it imports, and collects `problems`."""
+
     def __init__(self, entrypoint: str, path: list[str]) -> None:
         self.problems: list[tuple[str, str, int | None]] = []
         self._skill = os.environ["SKILL_DIR"]
@@ -109,6 +111,7 @@ def _installed(name: str) -> bool:
 
 
 def _inert(node: ast.stmt) -> bool:
+    """Says whether a statement cannot change what a later import does."""
     if isinstance(node, ast.Assign) and all(isinstance(name, ast.Name) for name in node.targets):
         return isinstance(node.value, ast.Constant)
     if isinstance(node, ast.Expr):

@@ -1,7 +1,7 @@
 """The warm parent: it loads an entrypoint's imports once, then forks a process for each call.
 
-All that it gets from the runner is a socket for each fork. The job arrives on that socket, and
-only the child reads it, so nothing of one call is in the memory of the next.
+All that it gets from the runner is a socket for each fork. The call's request arrives on that
+socket, and only the child reads it, so nothing of one call is in the memory of the next.
 """
 
 # ruff: noqa: SIM105
@@ -50,7 +50,7 @@ def main(file: str, path: list[str]) -> None:
 
 
 def _fork_on_demand(channel: _socket.socket) -> int:
-    """Returns only in a child, with the socket on which its job will come."""
+    """Forks whenever the runner asks. It returns only in a child, with the child's socket."""
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     handler = _signal.signal(_signal.SIGCHLD, lambda *_: None)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -82,7 +82,8 @@ def _fork_on_demand(channel: _socket.socket) -> int:
 
 
 def _reap(children: dict[int, int]) -> None:
-    # A child is reaped after its report, so if this process dies between, the runner still learns.
+    """Reports each exited child's status on its socket, and then reaps it."""
+    # In this order, the runner learns the status even if this process dies between the two.
     while children and (child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
         if fd := children.pop(child.si_pid, None):
             status = child.si_status if child.si_code == os.CLD_EXITED else -child.si_status
@@ -103,7 +104,7 @@ def _receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
 
 
 def _prefault(file: str) -> None:
-    """Changes nothing, but takes a call's page faults while the fork is still idle."""
+    """Runs an empty call, so that the fork takes its page faults while it is still idle."""
     os.environ["HOME"] = os.environ["HOME"]
     entrypoint.run(file, marshal.loads(marshal.dumps(_NOTHING)))
     gc.collect()
@@ -112,6 +113,7 @@ def _prefault(file: str) -> None:
 
 
 def _run_call(fd: int, file: str, code: CodeType, inherited: set[str]) -> None:
+    """Waits for the request, narrows the sandbox to this call, runs it and exits."""
     status = 127
     try:
         freshness.reseed()

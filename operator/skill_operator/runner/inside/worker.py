@@ -48,7 +48,10 @@ def main(file: str, path: list[str]) -> None:
 
 
 def _import_ahead(file: str) -> None:
-    """So that loading a model counts toward the start, and not toward the first call's timeout."""
+    """Runs the imports at the top of the entrypoint.
+
+    Loading a model then counts toward the start, and not toward the first call's timeout.
+    """
     with open(file, "rb") as source:
         tree = compile(source.read(), file, "exec", ast.PyCF_ONLY_AST)
     assert isinstance(tree, ast.Module)

@@ -1,7 +1,7 @@
 """Holds each call to its disk limit, so that no call can have the pod evicted.
 
 One thread measures the calls that have run for a while, and idle workers too. A short call ends
-before its first turn, so it pays only for being listed.
+before it is first measured, so it pays only for being added to a set.
 """
 
 import os
@@ -19,7 +19,7 @@ from ..sandbox.workspace import remove
 from .process import CallProcess
 
 BLOCK = 4096  # the least that a file counts for, which also bounds the number of files
-# The next look comes before a call could use up its room at this many bytes a second.
+# The next check comes before a call could reach its limit at this many bytes a second.
 FASTEST_WRITE = 8 << 30
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.01, 0.25
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -78,7 +78,7 @@ class DiskMonitor:
         message = f"The skill passed its disk limit of {self._limit / (1 << 20):g} MiB."
         with call.stopping:
             if call.process.kill(CallError(CallErrorKind.DISK_FULL, message)):
-                remove(call.workspace)  # an idle worker's would stay until its next call
+                remove(call.workspace)  # or an idle worker's files stay until its next call
             self._calls.discard(call)
 
 
@@ -97,6 +97,7 @@ def _sizes(workspace: Path, pids: list[int]) -> Iterator[int]:
 
 
 def _deleted(workspace: Path, pids: list[int]) -> Iterator[os.stat_result]:
+    """Yields the workspace's files that are deleted but still open."""
     for link, file in process_tree.deleted_files(pids):
         with suppress(OSError):
             if link.readlink().is_relative_to(workspace):
@@ -104,7 +105,10 @@ def _deleted(workspace: Path, pids: list[int]) -> Iterator[os.stat_result]:
 
 
 def _tree(root: Path) -> Iterator[os.stat_result]:
-    """Walks with one descriptor, since a tree may be deeper than a path can be long."""
+    """Yields all that is under `root`.
+
+    It walks with one descriptor, since a tree may be deeper than a path can be long.
+    """
     try:
         fd = _enter(str(root), None)
     except OSError:

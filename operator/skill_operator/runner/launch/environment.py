@@ -1,4 +1,7 @@
-"""The variables that calls get. Those from `env` and Secrets never reach the runner's own."""
+"""Builds the environment variables of calls.
+
+Those from `env` and from Secrets never enter the runner's own environment.
+"""
 
 import os
 import re
@@ -38,12 +41,12 @@ class Environment:
             self.shared[name] = ":".join(filter(None, [str(folder), self.shared.get(name)]))
 
     def per_call(self, home: Path, variables: dict[str, str]) -> dict[str, str]:
-        """What differs from one call to the next."""
+        """Returns the variables that differ from one call to the next."""
         folders = {"HOME": str(home), "TMPDIR": str(home)}
         return {name: self._config.env.get(name, folders[name]) for name in folders} | variables
 
     def secrets(self) -> dict[str, str]:
-        """Reads the variables anew for each call, and notes all that the call may come to see."""
+        """Reads the variables from Secrets anew, and adds every Secret's value to the mask."""
         variables: dict[str, str] = {}
         for name, keys in self._config.secrets.items():
             if not self._secrets or not (self._secrets / name).is_dir():
@@ -55,7 +58,7 @@ class Environment:
         return variables
 
     def mask(self) -> Mask:
-        """Reads the mounted Secrets first, since they may be rotated while a call runs."""
+        """Returns the mask. It first reads the mounted Secrets, which may change during a call."""
         for path in self._config.secret_paths:
             for file in _mounted_files(Path(path)):
                 with suppress(OSError):

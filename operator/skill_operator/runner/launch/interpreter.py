@@ -1,4 +1,7 @@
-"""Chooses the program that runs a file, since most skills' files are not executable."""
+"""Chooses the program that runs a file, and the command with which it checks the file's syntax.
+
+Most skills' files are not executable, so the kernel cannot choose.
+"""
 
 import re
 import shutil
@@ -33,7 +36,10 @@ USE_AN_IMAGE = "Set `image` to an image that has it."
 
 
 def choose(skill: Path, name: str, path: str) -> list[str]:
-    """The words before the file's name in its command. `PYTHON` stands for the revision's own."""
+    """Returns the words that go before the file's name in its command.
+
+    `PYTHON` stands for the revision's own Python.
+    """
     file = skill / name
     with file.open("rb") as opened:
         first = opened.readline(256).removeprefix(b"\xef\xbb\xbf")
@@ -58,7 +64,7 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
 
 
 def syntax_check(words: list[str], file: Path) -> list[str] | None:
-    """The command that parses the file and runs none of it, if there is one."""
+    """Returns the command that parses the file and runs none of it, if there is one."""
     if words and Path(words[0]).name.startswith(("python", "pypy")):
         return [words[0], "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
     option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
@@ -72,6 +78,7 @@ def syntax_check(words: list[str], file: Path) -> list[str] | None:
 
 
 def syntax_problem(name: str, said: str) -> Problem:
+    """Finds the line and the cause in what a failed syntax check printed."""
     line = re.search(rf"(?:{re.escape(name)}|\[stdin\]):(?: line)? ?(\d+):? *(.*)", said)
     cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
     message = cause[0] if cause else line[2] if line else said.strip()[-500:]

@@ -1,4 +1,4 @@
-"""A call's first process, whether spawned here or forked by the warm parent, and its end."""
+"""Creates, confines, reaps and kills the first process of a call."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ _lock = threading.RLock()  # so that no child is reaped before it is in `_live`
 
 
 class CallProcess:
-    """Leaving the `with` block kills the process and all that it started."""
+    """A spawned or forked process, with its pipes. Closing it kills all that it started."""
 
     def __init__(self, forks_calls: bool = False) -> None:
         self.pid = 0
@@ -48,6 +48,7 @@ class CallProcess:
         return keep(FileIO(read, "r")), keep(FileIO(write, "w"))
 
     def started(self, pid: int) -> None:
+        """Records the process's id, so that `reap` can report its exit."""
         self.pid = pid
         _live[pid] = self
         if process_tree.LINUX:
@@ -56,6 +57,7 @@ class CallProcess:
                 self.resources.callback(os.close, os.open(f"/proc/{pid}", os.O_PATH))
 
     def register(self, workspace: Path, sandbox: Sandbox) -> None:
+        """Tells the sandbox which files belong to this process, until it is closed."""
         self.shared_memory = self.resources.enter_context(
             sandbox.register_call(self.tree_id, workspace)
         )
@@ -65,10 +67,14 @@ class CallProcess:
             pipe.close()
 
     def status(self) -> int:
+        """Waits for the exit status, which is negative for a signal."""
         return int(NUMBER.unpack(self.exit.recv(NUMBER.size))[0])
 
     def kill(self, failure: CallError | None = None) -> bool:
-        """Returns False if it had been killed already. The call's outcome is then settled."""
+        """Kills the process tree, and records `failure` as the reason.
+
+        It returns False if the tree was killed before, since the call's outcome is then settled.
+        """
         with self._killing:
             if self._killed or not self.pid:
                 return False
@@ -100,7 +106,7 @@ def spawn(
     channel: socket.socket | None = None,
     forks_calls: bool = False,
 ) -> CallProcess:
-    """Run a command. A `channel` becomes its descriptor 3."""
+    """Runs a command, in the sandbox if one is given. A `channel` becomes its descriptor 3."""
 
     def run_child() -> NoReturn:
         try:
@@ -159,12 +165,16 @@ def _execute(
 
 
 def adopt_orphans() -> None:
-    """Be to orphans what PID 1 is, which keeps calls alive and in view if their parent dies."""
+    """Makes the runner the parent of orphans, as PID 1 would be.
+
+    Calls then stay alive, and the runner gets their exit status, if their warm parent dies.
+    """
     if process_tree.LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def reap() -> None:
+    """Reaps the children that have exited, and sends each one's status to its monitor."""
     with _lock, suppress(ChildProcessError):
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if process := _live.get(child[0]):
@@ -172,6 +182,6 @@ def reap() -> None:
 
 
 def kill_all() -> None:
-    _lock.acquire()  # for good: the runner is leaving, and nothing more may be spawned
+    _lock.acquire()  # never released, since nothing may be spawned while the runner exits
     for process in list(_live.values()):
         process.kill()

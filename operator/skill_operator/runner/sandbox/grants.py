@@ -1,4 +1,4 @@
-"""The paths that every call of a revision may use, with its rights on each."""
+"""Lists the paths that every call of a revision may use, with its rights on each."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /var/cache/fontc
     /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /proc/version /proc/sys
     /proc/filesystems /proc/driver /sys/devices /sys/fs/cgroup /sys/kernel/mm /sys/module"""
 _IMAGE = "/etc /app /var/lib"
-# A laptop's /etc is not an image's: it may hold keys, above all when `serve` runs as root.
+# Under `serve`, only these parts of /etc are readable. It may hold keys, which root could read.
 _LOCAL_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host.conf resolv.conf
     gai.conf services protocols localtime timezone os-release mime.types magic fonts locale.alias
     ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust
@@ -41,14 +41,17 @@ def for_installation(prefix: Path) -> list[Path]:
 
 
 def for_programs(path: str) -> list[Path]:
-    """What the programs on PATH need."""
+    """Lists the folders that the programs on PATH need."""
     folders = [Path(name) for name in path.split(":") if name.startswith("/")]
     folders = [folder for folder in folders if not _holds_home(folder)]
     return folders + [p for f in folders if f.name == "bin" for p in for_installation(f.parent)]
 
 
 def _holds_home(folder: Path) -> bool:
-    """Other users' homes count too, since `sudo` can change HOME and keep PATH."""
+    """Says whether a folder is a home folder or contains one.
+
+    Other users' homes count too, since `sudo` can change HOME and keep PATH.
+    """
     real = Path(os.path.realpath(folder))
     homes = (Path(os.path.realpath(home)) for home in (os.environ.get("HOME", "/"), "/root"))
     users = Path("/home").resolve()
@@ -56,12 +59,13 @@ def _holds_home(folder: Path) -> bool:
 
 
 def mentions(config: Config, skill: Path, path: Path) -> bool:
-    """Whether the skill's files or variables spell out a path."""
+    """Says whether the skill's files or variables spell out a path."""
     texts = (file.read_bytes() for file in skill.rglob("*") if file.is_file())
     return str(path) in str(config.env) or any(bytes(path) in text for text in texts)
 
 
 def exposing_private(writable: list[str], private: list[Path]) -> list[str]:
+    """Lists the writable paths that contain one of the runner's private folders."""
     return [
         name
         for name in writable
@@ -72,6 +76,7 @@ def exposing_private(writable: list[str], private: list[Path]) -> list[str]:
 def for_every_call(
     config: Config, needed: list[Path], private: list[Path], local: bool
 ) -> dict[Path, int]:
+    """Returns the Landlock rights on each path, apart from a call's own workspace."""
     readable = [*map(Path, _SYSTEM.split()), *needed, *map(Path, config.readable)]
     readable += _matching("/etc", _LOCAL_ETC) if local else map(Path, _IMAGE.split())
     folders = {part for path in readable for part in _without_private(path.resolve(), private)}
@@ -83,9 +88,10 @@ def for_every_call(
 
 
 def for_a_fork(granted: dict[Path, int], private: list[Path]) -> dict[Path, int]:
-    """Fewer and wider grants, for a fork: its parent's domain already holds it to the exact ones.
+    """Returns fewer and wider grants, which are quicker to apply.
 
-    They still leave out what the parent may reach and a call may not: workspaces and /proc.
+    The warm parent's domain already holds a fork to the exact ones. These still leave out what the
+    parent may reach and a call may not: workspaces and /proc.
     """
     apart, wider = [*private, Path("/proc/self")], dict[Path, int]()
     for path, rights in granted.items():
@@ -101,7 +107,10 @@ def _matching(folder: str, patterns: str) -> Iterator[Path]:
 
 
 def _without_private(path: Path, private: list[Path]) -> Iterator[Path]:
-    """`path`, less the private folders beneath it. Landlock can only grant, never subtract."""
+    """Yields paths that cover `path` but for the private folders beneath it.
+
+    Landlock can only grant, and never subtract.
+    """
     if not any(folder.is_relative_to(path) for folder in private):
         yield path
     elif path not in private:

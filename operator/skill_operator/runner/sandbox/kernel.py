@@ -1,4 +1,4 @@
-"""Raw system calls, which Python does not wrap, and their numbers on the two supported CPUs."""
+"""Makes the system calls that Python does not wrap, by their numbers on the two supported CPUs."""
 
 import ctypes
 import os
@@ -54,17 +54,17 @@ Argument = int | bytes | bytearray  # the kernel may write to a bytearray
 
 
 def syscall(name: str, *args: Argument) -> int:
-    """Keeps the interpreter's lock, since handing it over costs more than a quick call does."""
+    """Makes a quick system call. It keeps the GIL, since handing that over would cost more."""
     return _call(_holding_gil, name, args)
 
 
 def blocking_syscall(name: str, *args: Argument) -> int:
-    """Lets other threads run, for a call that may wait for a disk."""
+    """Makes a system call that may wait for a disk, and lets other threads run meanwhile."""
     return _call(_releasing_gil, name, args)
 
 
 def drop_capabilities() -> None:
-    """Affects only the calling thread."""
+    """Drops all capabilities of the calling thread, and of no other."""
     syscall("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
 
 

@@ -1,4 +1,4 @@
-"""Landlock: which files a process may open, and whom it may signal, by what the kernel offers."""
+"""Builds Landlock rulesets, which limit what a process may open and whom it may signal."""
 
 import os
 import stat
@@ -30,6 +30,7 @@ Rule = tuple[int, bytes]  # an open path, and the kernel's description of its ri
 
 @cache
 def abi() -> int:
+    """Returns the version of Landlock that the kernel offers, or 0 if it has none."""
     try:
         return syscall("landlock_create_ruleset", 0, 0, 1) if SUPPORTED else 0
     except OSError:
@@ -38,6 +39,7 @@ def abi() -> int:
 
 @cache
 def _handled() -> int:
+    """Returns all the rights that this kernel can restrict."""
     return (REFER - 1) | sum(right for right, since in _RIGHT_SINCE.items() if abi() >= since)
 
 

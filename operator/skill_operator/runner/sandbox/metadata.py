@@ -84,7 +84,7 @@ def _open_target(request: Notification, signature: _Signature, shared: SharedMem
 
 
 def _apply(request: Notification, operation: str, first: int, file: bytes) -> int:
-    """`first` is the index of the first argument after those that name the file."""
+    """Makes the change. `first` is the index of the first argument after the file's."""
     args = request.args[first:]
     match operation:
         case "chmod":

@@ -1,4 +1,4 @@
-"""A system call that seccomp holds until the runner answers it."""
+"""Reads and answers seccomp notifications: system calls that wait for the runner's answer."""
 
 import ctypes
 import errno
@@ -26,7 +26,7 @@ def enable_sync_wakeup(listener: int) -> None:
 
 
 class Notification:
-    """Creating one takes the next request from the listener."""
+    """One waiting system call. Creating it takes the next one from the listener."""
 
     def __init__(self, listener: int) -> None:
         request = bytearray(_REQUEST.size)
@@ -70,7 +70,10 @@ class Notification:
         return int(fcntl.ioctl(self._listener, _ADD_FD, request))
 
     def answer(self, result: int | None) -> None:
-        """A negative result is an errno. None lets the kernel run the system call itself."""
+        """Ends the wait with a result, which is negative for an errno.
+
+        None lets the kernel run the system call itself.
+        """
         value, flags = result or 0, _CONTINUE if result is None else 0
         response = _RESPONSE.pack(self._id, max(value, 0), min(value, 0), flags)
         fcntl.ioctl(self._listener, _SEND, response)

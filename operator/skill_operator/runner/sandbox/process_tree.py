@@ -1,7 +1,8 @@
 """Finds, measures and kills all the processes of one call, with no cgroup and no privilege.
 
-Each call bears a random mark as its RLIMIT_RSS. Linux ignores that limit, every descendant
-inherits it through `setsid`, double forks and `exec`, and seccomp keeps it from being changed.
+Each call has a random tree id, which is stored as its RLIMIT_RSS. Linux ignores that limit, every
+descendant inherits it through `setsid`, double forks and `exec`, and seccomp keeps it from being
+changed.
 """
 
 import os
@@ -27,7 +28,7 @@ _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.M)
 
 
 def new_tree_id(forks_calls: bool) -> int:
-    # Without privilege a limit can only be lowered, so a call's mark is below its parent's.
+    # Without privilege a limit can only be lowered, so a fork's id is below its parent's.
     return 1 << (62 if forks_calls else 61) | int.from_bytes(os.urandom(7))
 
 
@@ -37,7 +38,7 @@ def set_tree_id(pid: int, tree_id: int) -> None:
 
 
 def tree_id_of(pid: int) -> int | None:
-    """None if the process is gone."""
+    """Returns the process's tree id: 0 for another user's process, and None if it is gone."""
     try:
         return resource.prlimit(pid, resource.RLIMIT_RSS)[1]
     except PermissionError:
@@ -47,7 +48,10 @@ def tree_id_of(pid: int) -> int | None:
 
 
 class PidSnapshot(NamedTuple):
-    """A process that has run none of its own code yet, so that all its descendants come later."""
+    """The newest process id at a time when the process `pid` had run none of its own code.
+
+    All its descendants have later ids, so `kill` need not list /proc after a short call.
+    """
 
     pid: int
     newest: int
@@ -64,12 +68,13 @@ def _newest_pid() -> int:
 
 
 def snapshot_pids(pid: int) -> PidSnapshot | None:
-    """None where /proc/loadavg does not count this namespace's processes, as under lxcfs."""
+    """Takes a snapshot, unless /proc/loadavg shows another namespace's ids, as under lxcfs."""
     return PidSnapshot(pid, _newest_pid(), time.monotonic()) if LINUX and _counts_pids() else None
 
 
 @cache
 def _counts_pids() -> bool:
+    """Says whether /proc/loadavg shows this namespace's newest id, by starting a thread."""
     ids: list[int] = []
     before = _newest_pid()
     thread = threading.Thread(target=lambda: ids.extend((threading.get_native_id(), _newest_pid())))
@@ -83,7 +88,8 @@ def members(tree_id: int) -> list[int]:
 
 
 def _pids(snapshot: PidSnapshot | None) -> list[int]:
-    # Listing /proc is a fifth of a short call. Within 50 ms the ids cannot have come full circle.
+    """Lists the ids that may belong to a call: the few since the snapshot, or else all."""
+    # Listing /proc is a fifth of a short call. Within 50 ms the ids cannot have wrapped around.
     if (
         snapshot
         and time.monotonic() - snapshot.time < 0.05
@@ -112,9 +118,10 @@ def kill(leader: int, tree_id: int, snapshot: PidSnapshot | None) -> None:
 
 
 def usage(pids: list[int], limit: int, shared_files: dict[int, int]) -> tuple[int, int]:
-    """The bytes and threads that the processes hold, with their files in shared memory by inode.
+    """Returns the bytes and the threads that the processes hold.
 
-    Other mapped files are free, since the kernel can drop them.
+    `shared_files` has the size of each of their files in shared memory, by inode. Other mapped
+    files are free, since the kernel can drop them.
     """
     statuses = {pid: _read(pid, "status") for pid in pids}
     threads = sum(_total(_THREADS, status) for status in statuses.values())
@@ -127,7 +134,7 @@ def usage(pids: list[int], limit: int, shared_files: dict[int, int]) -> tuple[in
 
 
 def _share(pid: int, shared_files: dict[int, int]) -> int:
-    """The process's share of its pages in KiB, less those that belong to `shared_files`."""
+    """Returns the process's share of its pages in KiB, less those of `shared_files`."""
     rollup = _read(pid, "smaps_rollup")
     if not shared_files:
         return _total(_PROPORTIONAL, rollup) or _total(_RESIDENT, _read(pid, "status"))
@@ -137,7 +144,7 @@ def _share(pid: int, shared_files: dict[int, int]) -> int:
 
 
 def deleted_files(pids: list[int]) -> Iterator[tuple[Path, os.stat_result]]:
-    """The files with no name that the processes hold open, each with its link under /proc."""
+    """Yields the deleted files that the processes hold open, each with its link under /proc."""
     for pid in pids:
         with suppress(OSError):
             for link in Path(f"/proc/{pid}/fd").iterdir():

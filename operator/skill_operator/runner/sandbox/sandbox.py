@@ -23,6 +23,8 @@ def _rules(granted: dict[Path, int]) -> list[landlock.Rule]:
 
 
 class Sandbox:
+    """The rules for one revision. `needed` paths are readable, and `private` ones are not."""
+
     def __init__(
         self, config: Config, skill: Path, needed: list[Path], private: list[Path], local: bool
     ) -> None:
@@ -44,7 +46,7 @@ class Sandbox:
         self._rules, self._fork_rules = _rules(granted), _rules(grants.for_a_fork(granted, private))
 
     def hides(self, path: Path, workspace: Path) -> bool:
-        """Whether a call is kept from `path`. Text such as `/v1/users` is not taken for a path."""
+        """Says whether a call is kept from `path`. Text such as `/v1/users` is no path."""
         top = Path(*path.parts[:2])
         if not self._granted or top.name in ("dev", "proc") or len(str(path)) > PATH_MAX:
             return False
@@ -53,7 +55,11 @@ class Sandbox:
         return not reached and os.path.lexists(top)
 
     def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
-        """Confine this process for good. Returns the descriptor to pass to `referee`, if any."""
+        """Confines this process for good.
+
+        It returns the listener to pass to `handle_syscalls`, in a list that is empty if there is
+        none.
+        """
         if not SUPPORTED:
             return []
         syscall("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
@@ -69,7 +75,7 @@ class Sandbox:
     def ruleset(
         self, workspace: Path, pid: int | None, for_a_fork: bool = False
     ) -> Iterator[list[int]]:
-        """The Landlock ruleset of one call, in a list that is empty where there is no Landlock."""
+        """Yields one call's Landlock ruleset, in a list that is empty without Landlock."""
         if not landlock.abi():
             yield []
             return
@@ -84,7 +90,7 @@ class Sandbox:
 
     @contextmanager
     def register_call(self, tree_id: int, workspace: Path) -> Iterator[SharedMemory]:
-        """Tells the referee which files are a call's own. Its shared memory ends with the block."""
+        """Records which files a call may change. Its shared memory ends with the block."""
         memory = SharedMemory(tree_id, self._granted_shm)
         self._calls[tree_id] = syscall_handler.CallFiles([workspace, *self._changeable], memory)
         try:
@@ -94,4 +100,5 @@ class Sandbox:
             memory.close()
 
     def handle_syscalls(self, listener: int) -> None:
+        """Starts the thread that answers this listener's seccomp notifications."""
         threading.Thread(target=syscall_handler.serve, args=(listener, self._calls)).start()

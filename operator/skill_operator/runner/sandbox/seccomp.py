@@ -1,4 +1,4 @@
-"""The system-call filter: no network unless granted, and no reach into other processes."""
+"""Builds the system-call filter: no network unless granted, and no reach into other processes."""
 
 import ctypes
 import errno
@@ -44,6 +44,11 @@ def available() -> bool:
 
 
 def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
+    """Returns the filter as a BPF program.
+
+    With `notifications` it passes some system calls to the runner. `shm_by_path` adds those that a
+    skill needs to use /dev/shm by path.
+    """
     code: Code = [
         (_LOAD, 0, 0, 4),
         (_IF_EQUAL, 1, 0, AUDIT_ARCH),
@@ -61,7 +66,7 @@ def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
 
 
 def install(code: bytes, notifications: bool) -> list[int]:
-    """Filter this process for good. Returns the referee's descriptor, if it has one."""
+    """Filters this process for good. Returns the listener for notifications, if one is wanted."""
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     if not notifications:
@@ -93,7 +98,7 @@ def _rules(network: bool, notifications: bool) -> dict[str, Code]:
     rules |= dict.fromkeys(syscall_handler.SCHEDULING, _when(0, [0], allow, notify))
     rules["setpriority"] = _when(0, [0], _when(1, [0], allow, notify), deny)
     rules["ioprio_set"] = _when(0, [1], _when(1, [0], allow, notify), deny)
-    # RLIMIT_RSS is the mark of a call's processes. Setting it does nothing in any case.
+    # RLIMIT_RSS holds a call's tree id. Setting it does nothing in any case.
     reads = _when(2, [0], _when(2, [0], allow, _return(_IGNORE), high=True), _return(_IGNORE))
     rules["prlimit64"] = _when(1, [resource.RLIMIT_RSS], reads, _when(0, [0], allow, notify))
     rules["setrlimit"] = _when(0, [resource.RLIMIT_RSS], _return(_IGNORE), allow)
@@ -132,7 +137,11 @@ def _return(action: int) -> Code:
 def _when(
     argument: int, values: list[int], then: Code, otherwise: Code, mask: int = 0, high: bool = False
 ) -> Code:
-    """Branch on one half of an argument: the low one, which is all there is of an `int`."""
+    """Returns code that runs `then` if an argument is one of `values`, and else `otherwise`.
+
+    BPF reads 32 bits at a time. This reads the low half, which is all of an `int`, unless `high` is
+    set.
+    """
     code: Code = [(_LOAD, 0, 0, 16 + 8 * argument + 4 * high)]
     if mask:
         code.append((_AND, 0, 0, mask))

@@ -35,7 +35,7 @@ _STAT_SIZE, _STATX_SIZE = 144 if os.uname().machine == "x86_64" else 128, 256
 
 
 class SharedMemory:
-    """The files of one call, by name. `lent` holds the paths of the real folder that it may use."""
+    """The files of one call, by name. `granted` lists what it may use of the real folder."""
 
     def __init__(self, tree_id: int, granted: list[Path]) -> None:
         self._label, self._granted = f"shm-{tree_id:x}", granted
@@ -51,7 +51,7 @@ class SharedMemory:
                 os.close(self._files.popitem()[1])
 
     def sizes(self, pids: list[int]) -> dict[int, int]:
-        """The bytes in each file, by inode. One that has lost its name counts while it is open."""
+        """Returns the bytes in each file, by inode. A deleted file counts while it is open."""
         if self._device is None:
             return {}
         with self._lock:
@@ -62,11 +62,11 @@ class SharedMemory:
         return {file.st_ino: file.st_blocks * 512 for file in files}
 
     def owns(self, target: Path) -> bool:
-        """Whether a descriptor that leads to `target` is one of these files."""
+        """Says whether a descriptor that leads to `target` is one of these files."""
         return str(target) == f"/memfd:{self._label} (deleted)"
 
     def name_in(self, path: str) -> str | None:
-        """The file's name, if the path is directly in the folder."""
+        """Returns the file's name if the path is directly in the folder, and is not granted."""
         if "shm" not in path or (file := Path(path)).parent != FOLDER or file.name == "..":
             return None
         is_granted = any(
@@ -91,7 +91,10 @@ class SharedMemory:
             return fd
 
     def answer(self, request: Notification) -> int | None:
-        """None for a file elsewhere. Landlock judges it, even if the path has changed by then."""
+        """Carries out a request for one of these files, or returns None for a file elsewhere.
+
+        Landlock then judges the request, so it does no harm if the path has changed by then.
+        """
         at = int(request.name in TAKES_FOLDER)
         try:
             name = self.name_in(request.text(at))
@@ -103,7 +106,7 @@ class SharedMemory:
             return self._perform(request, SYSCALLS[request.name], name, at + 1)
 
     def _perform(self, request: Notification, operation: str, name: str, first: int) -> int:
-        """`first` is the index of the first argument after the path."""
+        """Carries out a request. `first` is the index of the first argument after the path."""
         if operation == "open":
             flags = request.integer(first)
             fd = self.open(name, flags, request.args[first + 1])

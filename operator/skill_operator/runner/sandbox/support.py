@@ -12,12 +12,12 @@ NO_NEW_PRIVILEGES = 38
 
 
 def isolates_calls() -> bool:
-    """Whether this machine can keep a call from the user's files and from other calls."""
+    """Says whether this host can keep a call from the user's files and from other calls."""
     return bool(landlock.abi()) and seccomp.available() and has_notifications()
 
 
 def unenforced() -> list[str]:
-    """What this machine cannot enforce, in plain sentences."""
+    """Lists what this host cannot enforce, in sentences for the user."""
     if not SUPPORTED:
         return [
             "The sandbox needs Linux on x86_64 or arm64: here calls can use the network, your "
@@ -45,7 +45,10 @@ def unenforced() -> list[str]:
 
 @cache
 def has_notifications() -> bool:
-    """A process gets one seccomp listener, and WSL and some container runtimes have taken it."""
+    """Says whether a filter can have a seccomp listener, by trying it.
+
+    A process gets only one, and WSL and some container runtimes have taken it.
+    """
     listeners: list[int] = []
 
     def attempt() -> None:  # a filter binds only the thread that installs it

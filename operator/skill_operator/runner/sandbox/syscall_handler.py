@@ -29,7 +29,10 @@ class CallFiles(NamedTuple):
 
 
 def serve(listener: int, calls: Mapping[int, CallFiles]) -> None:
-    """Answers requests until the last process under this filter has gone. `calls` is by mark."""
+    """Answers requests until the last process under this filter has gone.
+
+    `calls` holds each running call's files, by its tree id.
+    """
     drop_capabilities()  # this thread acts for calls, so it must be able to do no more than they
     notification.enable_sync_wakeup(listener)
     poll = select.poll()

@@ -1,4 +1,4 @@
-"""The folder that each call owns, and its removal whatever the call has left there."""
+"""Creates the folder that each call owns, and removes it whatever the call has left there."""
 
 import os
 import stat
@@ -35,7 +35,7 @@ class Workspaces:
 
 
 def walk(root: Path, skip: Path) -> Iterator[os.DirEntry[str]]:
-    """All but the folders under `root`, locked ones included, following no link."""
+    """Yields all but the folders under `root`. It unlocks folders, and follows no link."""
     folders = [root]
     while folders:
         for entry in _entries(folders.pop()):

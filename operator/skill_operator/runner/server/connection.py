@@ -1,4 +1,4 @@
-"""As much HTTP/1.1 as the gateway speaks.
+"""Reads requests and writes replies, in as much of HTTP/1.1 as the gateway uses.
 
 The standard library's servers and asyncio would add to the start-up time and memory of every pod.
 """
@@ -40,7 +40,10 @@ class Connection:
         self._unsent = bytearray()
 
     def serve(self, answer: Callable[["Connection"], None], linger: Callable[[], int]) -> bool:
-        """Answers requests until none comes in `linger` milliseconds. False means it is over."""
+        """Answers requests until none comes for `linger()` milliseconds.
+
+        It returns whether the connection can stay open.
+        """
         with self.socket.makefile("rb") as self._reader, suppress(OSError, Disconnected):
             while self._read_head():
                 answer(self)
@@ -51,7 +54,7 @@ class Connection:
         return False
 
     def close_idle(self) -> None:
-        """Closes an idle connection. A request that crosses this reads that it never started."""
+        """Closes the connection with a 503, which tells a request under way that it never ran."""
         with self.socket, suppress(OSError):
             os.write(self.socket.fileno(), _head(503, JSON_LINES, "Content-Length: 0"))
 
@@ -84,6 +87,7 @@ class Connection:
         return body
 
     def gone(self) -> bool:
+        """Says whether the client has hung up or has withdrawn its request."""
         return self.withdrawn or self._wait_for(HANGUP, 0)
 
     def _wait_for(self, events: int, milliseconds: int) -> bool:
@@ -104,7 +108,7 @@ class Connection:
         self.socket.sendall(_head(200, JSON_LINES, "Transfer-Encoding: chunked"))
 
     def stream(self, lines: Text) -> None:
-        """Send a chunk without blocking, or a slow reader would suspend the call's limits."""
+        """Sends a chunk without blocking, or a slow reader would suspend the call's limits."""
         self._unsent += b"%x\r\n" % len(lines) + lines + b"\r\n"
         try:
             del self._unsent[: os.write(self.socket.fileno(), self._unsent)]
@@ -118,7 +122,7 @@ class Connection:
         self._unsent.clear()
 
     def _send(self, before: Text, body: Text, after: bytes = b"") -> None:
-        """A large body is not copied, and the time limit holds for each piece of it."""
+        """Sends a large body in pieces, so that it is not copied and each has its own timeout."""
         if len(body) <= json_text.PIECE:
             self.socket.sendall(before + body + after)
             return

@@ -84,6 +84,7 @@ class HttpServer:
                     connection.socket.close()
 
     def _park(self, connection: Connection) -> None:
+        """Has the selector wait for an idle connection's next request, in place of a thread."""
         self._selector.register(connection.socket, selectors.EVENT_READ, connection)
         self._idle[connection] = None
 

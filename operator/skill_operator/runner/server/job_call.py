@@ -1,4 +1,4 @@
-"""A Job's one call, which outlives its connections so that a client can come back for it."""
+"""Runs a Job's one call, which outlives its connections so that a client can come back for it."""
 
 import os
 import select
@@ -24,7 +24,7 @@ class JobCall:
         self._interrupted, self._interrupt = os.pipe()
 
     def attach(self, body: bytes, headers: dict[str, str]) -> Iterator[tuple[Text, bool]]:
-        """Start the call unless it has started. Yield its lines, and whether each is the last."""
+        """Starts the call unless it has started. Yields its lines, and whether each is the last."""
         with self._changed:
             if not self._started:
                 self._slots.check_open()

@@ -1,4 +1,4 @@
-"""What the runner answers, and to whom."""
+"""Checks each request's token, and answers the runner's routes."""
 
 import hashlib
 import hmac
@@ -82,7 +82,7 @@ class Routes:
         return hmac.compare_digest(digest, self._token_hash) and scheme.lower() == "bearer"
 
     def _withdraw(self, call: str | None) -> None:
-        """A call that still waits for a slot is refused. One that has started goes on."""
+        """Refuses the call with this id if it still waits for a slot. One that runs goes on."""
         for connection in list(self._calling):
             if call and connection.headers.get("x-skill-call") == call:
                 connection.withdrawn = True

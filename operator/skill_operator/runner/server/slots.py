@@ -1,4 +1,4 @@
-"""Decides when a call may start: a few at once, the next in order, none while closed."""
+"""Decides when a call may start: a few run at once, and the others wait in a bounded queue."""
 
 import threading
 from collections import deque
@@ -29,7 +29,7 @@ class Slots:
                 self._wake_first()
 
     def seal(self, sealed: bool) -> bool:
-        """Close or open the runner to new calls, and say whether none is running."""
+        """Closes or opens the runner to new calls. Returns True if no call is running."""
         with self._lock:
             self._sealed = sealed
             self._wake_first()

@@ -10,7 +10,10 @@ from ..revision import PreparedRevision
 
 
 def parse(revision: PreparedRevision, body: bytes) -> dict[str, object]:
-    """The body names a `file` of the skill. With `base64`, that content stands in its place."""
+    """Answers `POST /parse`.
+
+    The body names a `file` of the skill. If it has `base64`, that content is parsed in its place.
+    """
     request = json.loads(body)
     name, folder = request["file"], revision.skill
     with revision.workspaces.fresh() as workspace:

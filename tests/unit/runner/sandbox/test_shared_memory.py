@@ -53,7 +53,7 @@ def test_multiprocessing_shares_locks_queues_and_memory(start):
 
 
 @pytest.mark.parametrize("source", [RUN, BY_PATH], ids=["through libc", "by path"])
-def test_calls_and_the_machine_do_not_share_a_name(start, name, source):
+def test_calls_and_the_host_do_not_share_a_name(start, name, source):
     (theirs := Path("/dev/shm", name)).write_text("another program's")
     runner = start(source)
     create = f"memory = SharedMemory({name!r}, True, 1)"

@@ -23,7 +23,7 @@ def finish(response, running):
     assert json.loads(response.read())["output"] == running["pid"]
 
 
-def test_only_health_is_open_to_strangers(start):
+def test_only_health_needs_no_token(start):
     runner, stranger = start(WAITER), {"Authorization": "Bearer another"}
     assert runner.request("/healthz", headers=stranger, method="GET")[0] == 200
     assert runner.request("/check", headers=stranger, method="GET")[0] == 401
