@@ -18,6 +18,7 @@ def inside(path: str, folder: str) -> bool:
 def _usable_paths(permissions: Permissions) -> dict[str, bool]:
     """Returns each path that calls may use, and whether it is writable. All lie in volumes."""
     return {
+        # Of two paths of which one holds the other, the longer is what they have in common.
         max(path, volume.path, key=len): not volume.read_only
         for volume in permissions.volumes
         for path in permissions.allowed_paths or [volume.path]

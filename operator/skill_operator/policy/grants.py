@@ -58,6 +58,7 @@ def ceiling_for(
     """
     matching = [policy for policy in policies if _matches(namespace, policy.namespaces)]
     stated = [entry for policy in matching for entry in policy.max_resources.items()]
+    # Sorting leaves the largest amount of each resource in the dict.
     most = max_resources | dict(sorted(stated, key=lambda entry: amount(entry[1])))
     reserved = namespace == operator_namespace or namespace.startswith("kube-")
     private = [*addresses.PRIVATE, *cluster_cidrs]
@@ -88,14 +89,16 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 def _missing_names(
     settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]
 ) -> Iterator[str]:
-    limited = live.scope != "private" and any(policy.scopes is not None for policy in policies)
+    scopes = []  # any scope is free until a policy lists some
+    if live.scope != "private" and any(policy.scopes is not None for policy in policies):
+        scopes.append(live.scope)
     secrets = [use.name for use in settings.permissions.secrets]
     for field, asked, granted in (
         ("secrets", secrets, [policy.secrets for policy in policies]),
         ("serviceAccounts", [settings.service_account], [p.service_accounts for p in policies]),
         ("images", [settings.image], [policy.images for policy in policies]),
         ("permissions", settings.required_permissions, [p.permissions for p in policies]),
-        ("scopes", [live.scope] * limited, [policy.scopes or [] for policy in policies]),
+        ("scopes", scopes, [policy.scopes or [] for policy in policies]),
     ):
         for name in asked:
             if name and not _matches(name, itertools.chain(*granted)):
@@ -108,7 +111,8 @@ def _missing_mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec
         writes = permissions.changes(volume)
         usable = [grant.claim for grant in grants if not (writes and grant.read_only)]
         if not _matches(volume.claim, usable):
-            yield f"volumes: {volume.claim}{' for writing' * writes}"
+            purpose = " for writing" if writes else ""
+            yield f"volumes: {volume.claim}{purpose}"
     paths = [mount.path for mount in permissions.volumes]
     for path in paths + [use.path for use in permissions.secrets if use.path]:
         if any(inside(path, system) or inside(system, path) for system in _SYSTEM_PATHS):
@@ -120,8 +124,11 @@ def _missing_network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str
     if permissions.network is True and not internet:
         yield "network.internet"
     granted = [peer for policy in ceiling.policies for peer in policy.network.peers]
-    granted += ceiling.with_internet + addresses.INTERNET * internet
-    for peer in permissions.network if isinstance(permissions.network, list) else []:
+    granted += ceiling.with_internet
+    if internet:
+        granted += addresses.INTERNET
+    asked = permissions.network if isinstance(permissions.network, list) else []
+    for peer in asked:
         if not any(addresses.covers(grant, peer, ceiling.private) for grant in granted):
             yield f"network.peers: {peer.model_dump_json(by_alias=True, exclude_defaults=True)}"
 
@@ -150,9 +157,10 @@ def _missing_rules(asked: list[Rule], granted: list[Rule]) -> Iterator[str]:
                 if {"*", verb} & set(grant.verbs) and {"*", group} & set(grant.api_groups)
                 if spellings & set(grant.resources)
             ]
-            if not all(covering):  # one of them is not limited to names
+            if set() in covering:  # one of them is not limited to names
                 continue
             names = sorted(set(rule.resource_names).difference(*covering))
             if names or not rule.resource_names:
                 named = f" named {', '.join(names)}" if names else ""
-                yield f"kubernetes: {verb} {resource}{f' in {group}' if group else ''}{named}"
+                in_group = f" in {group}" if group else ""
+                yield f"kubernetes: {verb} {resource}{in_group}{named}"

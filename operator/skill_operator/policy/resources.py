@@ -28,7 +28,8 @@ def disk_limit(settings: Settings) -> int:
     limit, which leaves room for the skill, its packages, logs, and writes between two measurements.
     """
     if storage := container_resources(settings)["limits"].get("ephemeral-storage"):
-        return int(amount(storage)) * 3 // 4 // settings.processes // MIB * MIB or MIB
+        share = int(amount(storage)) * 3 // 4 // settings.processes
+        return max(share // MIB, 1) * MIB
     return DISK_BYTES
 
 

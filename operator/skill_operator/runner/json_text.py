@@ -7,7 +7,6 @@ memory than the whole runner has.
 import codecs
 import json
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -96,7 +95,8 @@ def members(text: Text, start: int, names: Iterable[str]) -> dict[str, slice]:
     before = _OPENING.match(text, start) if text.startswith(b"{", start) else None
     while before and (key := _KEY.match(text, before.end())):
         end = scan(text, key.end()).end
-        if (name := json.loads(key[1].decode(errors="replace"))) in wanted:
+        name = json.loads(key[1].decode(errors="replace"))
+        if name in wanted:
             found[name] = slice(key.end(), end)
         before = _SEPARATOR.match(text, end)
         if before and before[1] != b",":
@@ -121,7 +121,8 @@ def is_utf8(data: Text | memoryview) -> bool:
         if len(data) <= PIECE:
             str(data, "utf-8")
         else:
-            deque(decoded(data), maxlen=0)
+            for _ in decoded(data):
+                pass
     except UnicodeDecodeError:
         return False
     return True

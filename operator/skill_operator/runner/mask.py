@@ -42,12 +42,14 @@ class Mask:
         with self._lock:
             versions = self._versions.setdefault(source, {})
             if value in versions:
-                versions[value] = versions.pop(value)
+                versions[value] = versions.pop(value)  # it is now the newest
                 return
             versions[value] = _encodings(content) | (_parts(value) if in_parts else set())
             if len(versions) > _VERSIONS:
                 del versions[next(iter(versions))]
-            known = {s for each in self._versions.values() for v in each.values() for s in v}
+            known: set[str] = set()
+            for of_one_source in self._versions.values():
+                known.update(*of_one_source.values())
             self._encodings = sorted(known, key=len, reverse=True)
 
     def text(self, text: str) -> str:
@@ -63,16 +65,20 @@ class Mask:
         """Masks only the string values in JSON, so that it stays JSON of the same shape."""
 
         def hide(found: re.Match[bytes]) -> bytes:
-            if found[2] or (shown := self.text(value := json.loads(found[1]))) == value:
+            is_key = found[2] is not None
+            if is_key:
                 return found[0]
-            return json_text.dumps(shown)
+            value = json.loads(found[1])
+            masked = self.text(value)
+            return found[0] if masked == value else json_text.dumps(masked)
 
         return _STRING.sub(hide, text)
 
 
 def _encodings(content: bytes) -> set[str]:
     """Returns the forms in which a program commonly prints a value."""
-    if not (bare := content.strip()):
+    bare = content.strip()
+    if not bare:
         return set()
     value = bare.decode(errors="surrogateescape")
     escaped = {repr(value)[1:-1], json.dumps(value)[1:-1], repr(bare)[2:-1]}

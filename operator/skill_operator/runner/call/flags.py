@@ -18,7 +18,8 @@ def arguments(flags: list[dict[str, Any]], fields: dict[str, Any]) -> list[str]:
     for flag in flags:
         name, value = flag["input"], fields.get(flag["input"])
         if flag["style"] != "positional":
-            words += [] if value is None else _words(flag, value)
+            if value is not None:
+                words += _words(flag, value)
         elif value is None or value == []:
             skipped = name
         elif skipped and not flag["required"]:

@@ -36,7 +36,8 @@ def parse(body: bytes, config: Config) -> ScriptRequest:
         if not isinstance(args, list) or any("\0" in argument for argument in args):
             raise ValueError("args must be a list of strings with no NUL character")
         sizes = [len(argument.encode()) for argument in args]
-        if max(sizes, default=0) > ARGUMENT_LIMIT or sum(sizes) + 9 * len(args) > ARGUMENTS_LIMIT:
+        total = sum(sizes) + 9 * len(args)  # each also takes a pointer and a NUL
+        if max(sizes, default=0) > ARGUMENT_LIMIT or total > ARGUMENTS_LIMIT:
             raise ValueError("args are too long; send large text as stdin or in files")
         sent = fields.get("files") or {}
         files = {_path(name): _content(name, content) for name, content in sent.items()}

@@ -51,25 +51,25 @@ def write(
 
 def _changes(workspace: Path, sent: dict[str, bytes]) -> tuple[dict[bytes, bytes], list[str]]:
     """Returns the contents of new and changed files by path, and the sent files that are gone."""
-    changed, unseen, room = {}, dict(sent), OUTPUT_LIMIT
+    changed, missing, remaining = {}, dict(sent), OUTPUT_LIMIT
     for entry in walk(workspace, skip=workspace / TEMP):
         if not entry.is_file(follow_symlinks=False):
             continue
         path = Path(entry.path)
         name = path.relative_to(workspace).as_posix()
-        before = unseen.pop(name, None)
+        before = missing.pop(name, None)
         if not os.access(path, os.R_OK):
             path.chmod(stat.S_IRUSR)
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            content = file.read(min(size, max(room, len(before or b""))) + 1)
+            content = file.read(min(size, max(remaining, len(before or b""))) + 1)
         if content == before:
             continue
-        room -= len(content) + len(name)
-        if room < 0:
+        remaining -= len(content) + len(name)
+        if remaining < 0:
             raise too_large("files")
         changed[os.fsencode(name)] = content
-    return changed, sorted(unseen)
+    return changed, sorted(missing)
 
 
 def _by_name(paths: list[bytes]) -> dict[str, bytes]:

@@ -94,9 +94,10 @@ def own_error(text: Text) -> tuple[str | None, str | None]:
 
 
 def _scalar(text: Text, place: slice | None) -> object:
-    if place and _SCALAR.match(value := text[place]):
-        return json.loads(value.decode(errors="replace"))
-    return None
+    value = text[place] if place else b""
+    if not _SCALAR.match(value):
+        return None
+    return json.loads(value.decode(errors="replace"))
 
 
 def events(lines: bytes) -> bytes:

@@ -61,7 +61,8 @@ def run(file: str, code: CodeType) -> int:
         print(request.code, file=sys.stderr)
         return 1
     except BaseException as error:
-        below = error.__traceback__ and error.__traceback__.tb_next
+        # The traceback leaves out this function's own frame.
+        below = error.__traceback__.tb_next if error.__traceback__ else None
         sys.excepthook(type(error), error.with_traceback(below), below)
         return UNCAUGHT if os.getpid() == pid else 1
     return 0
@@ -78,7 +79,10 @@ def finish(inherited: set[str]) -> None:
     flush()  # also before collecting, which may close a file before the buffer that wraps it
     del sys.modules["__main__"]
     # This starts at the newest module, since touching an older one copies a page of the parent.
-    while sys.modules and (name := next(reversed(sys.modules))) not in inherited:
+    while sys.modules:
+        name = next(reversed(sys.modules))
+        if name in inherited:
+            break
         del sys.modules[name]
     gc.collect()
     flush()

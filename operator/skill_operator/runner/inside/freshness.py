@@ -87,9 +87,11 @@ def _has_own_generator() -> bool:
     if numpy_random := sys.modules.get("numpy.random"):
         kinds += [numpy_random.RandomState, numpy_random.Generator]
         shared.append(numpy_random.mtrand._rand)
+    if not kinds:
+        return False
     return any(
         issubclass(type(item), tuple(kinds))
         and type(item).__name__ != "SystemRandom"
         and not any(item is known for known in shared)
-        for item in (gc.get_objects() if kinds else ())
+        for item in gc.get_objects()
     )

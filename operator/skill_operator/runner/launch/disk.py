@@ -22,6 +22,7 @@ BLOCK = 4096  # the least that a file counts for, which also bounds the number o
 # The next check comes before a call could reach its limit at this many bytes a second.
 FASTEST_WRITE = 8 << 30
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.01, 0.25
+_READ_AND_ENTER = stat.S_IRUSR | stat.S_IXUSR
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -67,7 +68,8 @@ class DiskMonitor:
         began, used = time.monotonic(), 0
         with suppress(OSError):  # such as a lack of descriptors, which must not end this thread
             for size in _sizes(call.workspace, process_tree.members(call.process.tree_id)):
-                if (used := used + size) > self._limit:
+                used += size
+                if used > self._limit:
                     self._stop(call)
                     break
         # A workspace of many files is slow to measure, and must not take the runner's CPU.
@@ -121,7 +123,8 @@ def _tree(root: Path) -> Iterator[os.stat_result]:
             with os.scandir(fd) as entries:
                 for entry in entries:
                     with suppress(OSError):
-                        yield (file := entry.stat(follow_symlinks=False))
+                        file = entry.stat(follow_symlinks=False)
+                        yield file
                         if stat.S_ISDIR(file.st_mode):
                             folders.append(entry.name)
             while trail:
@@ -132,8 +135,10 @@ def _tree(root: Path) -> Iterator[os.stat_result]:
                     with suppress(OSError):
                         fd = _replace(fd, _enter(folders.pop(), fd))
                         break
-                elif trail.pop() and trail:
-                    fd = _replace(fd, os.open("..", _FOLDER, dir_fd=fd))
+                else:
+                    trail.pop()
+                    if trail:
+                        fd = _replace(fd, os.open("..", _FOLDER, dir_fd=fd))
             else:
                 return
     except OSError:
@@ -148,8 +153,9 @@ def _enter(name: str, parent: int | None) -> int:
         return os.open(name, _FOLDER, dir_fd=parent)
     fd = os.open(name, _FOLDER | os.O_PATH, dir_fd=parent)
     try:
-        if ~(mode := os.fstat(fd).st_mode) & 0o500:
-            Path(f"/proc/self/fd/{fd}").chmod(mode | 0o500)
+        mode = os.fstat(fd).st_mode
+        if mode & _READ_AND_ENTER != _READ_AND_ENTER:
+            Path(f"/proc/self/fd/{fd}").chmod(mode | _READ_AND_ENTER)
         return os.open(".", _FOLDER, dir_fd=fd)
     finally:
         os.close(fd)

@@ -79,10 +79,12 @@ def _read_secret(volume: Path, keys: dict[str, str]) -> dict[str, str]:
     while True:
         folder = version.resolve() if version.is_symlink() else volume
         try:
-            names = keys or {f.name: f.name for f in folder.iterdir() if _NAME.fullmatch(f.name)}
+            names = keys
+            if not keys:  # every key that can be a variable's name
+                names = {f.name: f.name for f in folder.iterdir() if _NAME.fullmatch(f.name)}
             values = {name: (folder / key).read_bytes() for name, key in names.items()}
         except FileNotFoundError as error:
-            if folder in (volume, version.resolve()):
+            if folder in (volume, version.resolve()):  # otherwise it was rotated, so try again
                 key = Path(error.filename).name
                 raise Problem(f"The Secret {volume.name} has no key {key}.") from None
         else:

@@ -65,21 +65,28 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
 
 def syntax_check(words: list[str], file: Path) -> list[str] | None:
     """Returns the command that parses the file and runs none of it, if there is one."""
-    if words and Path(words[0]).name.startswith(("python", "pypy")):
-        return [words[0], "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
-    option = _SYNTAX_CHECK.get(Path(words[0]).name) if words else None
-    if not option or file.suffix.endswith("ts"):
+    if not words:
         return None
-    if Path(words[0]).name == "node" and file.suffix not in (".mjs", ".cjs"):
-        return [words[0], "-e", _COMPILE_JS, str(file)]
+    program, name = words[0], Path(words[0]).name
+    if name.startswith(("python", "pypy")):
+        return [program, "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
+    if name not in _SYNTAX_CHECK or file.suffix.endswith("ts"):
+        return None
+    if name == "node" and file.suffix not in (".mjs", ".cjs"):
+        return [program, "-e", _COMPILE_JS, str(file)]
     # Scripts turn extglob on as they run, which a check never gets to see.
-    extra = ["-O", "extglob"] if Path(words[0]).name == "bash" else []
-    return [words[0], *extra, option, str(file)]
+    extra = ["-O", "extglob"] if name == "bash" else []
+    return [program, *extra, _SYNTAX_CHECK[name], str(file)]
 
 
-def syntax_problem(name: str, said: str) -> Problem:
+def syntax_problem(name: str, stderr: str) -> Problem:
     """Finds the line and the cause in what a failed syntax check printed."""
-    line = re.search(rf"(?:{re.escape(name)}|\[stdin\]):(?: line)? ?(\d+):? *(.*)", said)
-    cause = re.search(r"^\w*Error: .*", said, re.MULTILINE)
-    message = cause[0] if cause else line[2] if line else said.strip()[-500:]
+    line = re.search(rf"(?:{re.escape(name)}|\[stdin\]):(?: line)? ?(\d+):? *(.*)", stderr)
+    cause = re.search(r"^\w*Error: .*", stderr, re.MULTILINE)
+    if cause:
+        message = cause[0]
+    elif line:
+        message = line[2]
+    else:
+        message = stderr.strip()[-500:]
     return Problem(message, name, int(line[1]) if line else None)

@@ -33,19 +33,14 @@ class CallProcess:
         self.failure: CallError | None = None  # why it was killed, if it broke a limit
         self._killed = False
         self._killing = threading.Lock()
-        with ExitStack() as self.resources:
+        with ExitStack() as opened:
             # Whoever reaps the process, the runner or the warm parent, reports through this pair.
-            self.exit, self.child_exit = map(self.resources.enter_context, socket.socketpair())
-            child_stdin, self.stdin = self._pipe()
-            self.stdout, child_stdout = self._pipe()
-            self.stderr, child_stderr = self._pipe()
+            self.exit, self.child_exit = map(opened.enter_context, socket.socketpair())
+            child_stdin, self.stdin = _pipe(opened)
+            self.stdout, child_stdout = _pipe(opened)
+            self.stderr, child_stderr = _pipe(opened)
             self.child_pipes = [child_stdin, child_stdout, child_stderr]
-            self.resources = self.resources.pop_all()
-
-    def _pipe(self) -> tuple[FileIO, FileIO]:
-        read, write = os.pipe()
-        keep = self.resources.enter_context
-        return keep(FileIO(read, "r")), keep(FileIO(write, "w"))
+            self.resources = opened.pop_all()
 
     def started(self, pid: int) -> None:
         """Records the process's id, so that `reap` can report its exit."""
@@ -97,6 +92,11 @@ class CallProcess:
         self.close()
 
 
+def _pipe(resources: ExitStack) -> tuple[FileIO, FileIO]:
+    read, write = os.pipe()
+    return resources.enter_context(FileIO(read, "r")), resources.enter_context(FileIO(write, "w"))
+
+
 def spawn(
     command: list[str],
     environment: dict[str, str],
@@ -127,7 +127,10 @@ def spawn(
         runner_end, child_end = socket.socketpair()
         with runner_end:
             with child_end, _lock:
-                process.started(os.fork() or run_child())
+                pid = os.fork()
+                if pid == 0:
+                    run_child()
+                process.started(pid)
             process.close_child_pipes()
             listeners = socket.recv_fds(runner_end, 1, 1)[1]
         if sandbox and listeners:
@@ -154,9 +157,11 @@ def _execute(
 ) -> NoReturn:
     if channel:
         os.set_inheritable(os.dup2(channel.fileno(), 3), True)
+    last_kept = 3 if channel else 2
     # A descriptor that another thread has just received is not yet marked to close on exec.
     for entry in list(Path("/proc/self/fd" if process_tree.LINUX else "/dev/fd").iterdir()):
-        if (fd := int(entry.name)) > (3 if channel else 2):
+        fd = int(entry.name)
+        if fd > last_kept:
             os.closerange(fd, fd + 1)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -176,9 +181,12 @@ def adopt_orphans() -> None:
 def reap() -> None:
     """Reaps the children that have exited, and sends each one's status to its monitor."""
     with _lock, suppress(ChildProcessError):
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            if process := _live.get(child[0]):
-                process.child_exit.send(NUMBER.pack(os.waitstatus_to_exitcode(child[1])))
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if process := _live.get(pid):
+                process.child_exit.send(NUMBER.pack(os.waitstatus_to_exitcode(status)))
 
 
 def kill_all() -> None:

@@ -37,14 +37,17 @@ SHARED_MEMORY = (
 
 def for_installation(prefix: Path) -> list[Path]:
     """Lists a language's folders under `prefix`. In a home folder only `bin` holds programs."""
-    return [prefix / name for name in (["bin"] if _holds_home(prefix) else _INSTALLED.split())]
+    if _holds_home(prefix):
+        return [prefix / "bin"]
+    return [prefix / name for name in _INSTALLED.split()]
 
 
 def for_programs(path: str) -> list[Path]:
     """Lists the folders that the programs on PATH need."""
     folders = [Path(name) for name in path.split(":") if name.startswith("/")]
     folders = [folder for folder in folders if not _holds_home(folder)]
-    return folders + [p for f in folders if f.name == "bin" for p in for_installation(f.parent)]
+    prefixes = [folder.parent for folder in folders if folder.name == "bin"]
+    return folders + [part for prefix in prefixes for part in for_installation(prefix)]
 
 
 def _holds_home(folder: Path) -> bool:
@@ -82,8 +85,13 @@ def for_every_call(
     folders = {part for path in readable for part in _without_private(path.resolve(), private)}
     granted = {path: READ for path in folders if folders.isdisjoint(path.parents)}
     granted |= dict.fromkeys(_matching("/dev", _DEVICES), DEVICE)
-    rights = READ | landlock.WRITE * config.write | landlock.DELETE * config.delete
-    rights |= landlock.RESOLVE_UNIX * config.network
+    rights = READ
+    if config.write:
+        rights |= landlock.WRITE
+    if config.delete:
+        rights |= landlock.DELETE
+    if config.network:
+        rights |= landlock.RESOLVE_UNIX
     return granted | {Path(name).resolve(): rights for name in config.writable}
 
 
@@ -93,17 +101,27 @@ def for_a_fork(granted: dict[Path, int], private: list[Path]) -> dict[Path, int]
     The warm parent's domain already holds a fork to the exact ones. These still leave out what the
     parent may reach and a call may not: workspaces and /proc.
     """
-    apart, wider = [*private, Path("/proc/self")], dict[Path, int]()
+    hidden = [*private, Path("/proc/self")]
+
+    def widest(path: Path) -> Path:
+        for parent in reversed(path.parents):
+            if not any(folder.is_relative_to(parent) for folder in hidden):
+                return parent
+        return path
+
+    wider: dict[Path, int] = {}
     for path, rights in granted.items():
-        clear = (p for p in reversed(path.parents) if not any(a.is_relative_to(p) for a in apart))
-        top = next(clear, path)
+        top = widest(path)
         wider[top] = wider.get(top, 0) | rights
     return wider
 
 
 def _matching(folder: str, patterns: str) -> Iterator[Path]:
     for pattern in patterns.split():
-        yield from Path(folder).glob(pattern) if "*" in pattern else [Path(folder, pattern)]
+        if "*" in pattern:
+            yield from Path(folder).glob(pattern)
+        else:
+            yield Path(folder, pattern)
 
 
 def _without_private(path: Path, private: list[Path]) -> Iterator[Path]:

@@ -6,9 +6,10 @@ import struct
 import sys
 from collections.abc import Callable
 
-_COLUMN = {"x86_64": 0, "aarch64": 1}.get(os.uname().machine)
-SUPPORTED = sys.platform == "linux" and _COLUMN is not None and sys.maxsize > 1 << 32
-AUDIT_ARCH = (0xC000003E, 0xC00000B7)[_COLUMN or 0]
+_CPU = os.uname().machine
+SUPPORTED = sys.platform == "linux" and _CPU in ("x86_64", "aarch64") and sys.maxsize > 1 << 32
+AUDIT_ARCH = 0xC00000B7 if _CPU == "aarch64" else 0xC000003E
+_COLUMN = 2 if _CPU == "aarch64" else 1
 
 # name, x86_64, aarch64
 _TABLE = """
@@ -41,7 +42,7 @@ stat 4 -               statx 332 291            unlink 87 -              unlinka
 """.split()  # noqa: SIM905
 NUMBERS = {
     name: int(number)
-    for name, number in zip(_TABLE[::3], _TABLE[1 + (_COLUMN or 0) :: 3], strict=True)
+    for name, number in zip(_TABLE[::3], _TABLE[_COLUMN::3], strict=True)
     if number != "-"
 }
 
@@ -73,7 +74,8 @@ def failure(number: int) -> OSError:
 
 
 def _call(function: Callable[..., int], name: str, args: tuple[Argument, ...]) -> int:
-    if (result := function(ctypes.c_long(NUMBERS[name]), *map(_word, args))) < 0:
+    result = function(ctypes.c_long(NUMBERS[name]), *map(_word, args))
+    if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
 

@@ -40,7 +40,9 @@ def abi() -> int:
 @cache
 def _handled() -> int:
     """Returns all the rights that this kernel can restrict."""
-    return (REFER - 1) | sum(right for right, since in _RIGHT_SINCE.items() if abi() >= since)
+    first_rights = REFER - 1  # every bit below REFER
+    later_rights = sum(right for right, since in _RIGHT_SINCE.items() if abi() >= since)
+    return first_rights | later_rights
 
 
 def rule(path: Path | str, rights: int) -> Rule:

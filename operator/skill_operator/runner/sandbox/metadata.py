@@ -71,7 +71,8 @@ def _open_target(request: Notification, signature: _Signature, shared: SharedMem
         if at == AT_FDCWD or not os.path.lexists(start):
             raise failure(errno.EBADF)
         return os.open(start, os.O_PATH)
-    if not (path := request.text(signature.path)):
+    path = request.text(signature.path)
+    if not path:
         return os.open(start if flags & _EMPTY_PATH else "", os.O_PATH)
     if name := shared.name_in(path):
         return shared.open(name, os.O_PATH)

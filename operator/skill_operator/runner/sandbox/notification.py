@@ -42,7 +42,8 @@ class Notification:
 
     def read(self, index: int, size: int) -> bytes:
         """Copies the memory that an argument points to."""
-        if len(data := self._peek(index, size)) < size:
+        data = self._peek(index, size)
+        if len(data) < size:
             raise failure(errno.EFAULT)
         return data
 
@@ -74,8 +75,11 @@ class Notification:
 
         None lets the kernel run the system call itself.
         """
-        value, flags = result or 0, _CONTINUE if result is None else 0
-        response = _RESPONSE.pack(self._id, max(value, 0), min(value, 0), flags)
+        if result is None:
+            response = _RESPONSE.pack(self._id, 0, 0, _CONTINUE)
+        else:
+            value, error = max(result, 0), min(result, 0)
+            response = _RESPONSE.pack(self._id, value, error, 0)
         fcntl.ioctl(self._listener, _SEND, response)
 
     def _peek(self, index: int, size: int) -> bytes:

@@ -29,7 +29,8 @@ _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.M)
 
 def new_tree_id(forks_calls: bool) -> int:
     # Without privilege a limit can only be lowered, so a fork's id is below its parent's.
-    return 1 << (62 if forks_calls else 61) | int.from_bytes(os.urandom(7))
+    base = 1 << 62 if forks_calls else 1 << 61
+    return base | int.from_bytes(os.urandom(7))
 
 
 def set_tree_id(pid: int, tree_id: int) -> None:
@@ -90,12 +91,10 @@ def members(tree_id: int) -> list[int]:
 def _pids(snapshot: PidSnapshot | None) -> list[int]:
     """Lists the ids that may belong to a call: the few since the snapshot, or else all."""
     # Listing /proc is a fifth of a short call. Within 50 ms the ids cannot have wrapped around.
-    if (
-        snapshot
-        and time.monotonic() - snapshot.time < 0.05
-        and 0 <= (newest := _newest_pid()) - snapshot.newest < 64
-    ):
-        return [snapshot.pid, *range(snapshot.newest + 1, newest + 1)]
+    if snapshot and time.monotonic() - snapshot.time < 0.05:
+        newest = _newest_pid()
+        if 0 <= newest - snapshot.newest < 64:
+            return [snapshot.pid, *range(snapshot.newest + 1, newest + 1)]
     names = os.listdir("/proc") if LINUX else []  # noqa: PTH208 (runs for every call)
     return [int(name) for name in names if name.isdigit()]
 
@@ -127,7 +126,8 @@ def usage(pids: list[int], limit: int, shared_files: dict[int, int]) -> tuple[in
     threads = sum(_total(_THREADS, status) for status in statuses.values())
     resident = {pid: _total(_RESIDENT, status) << 10 for pid, status in statuses.items()}
     in_files = sum(shared_files.values())
-    if in_files + sum(resident.values()) > limit >= max(resident.values(), default=0):
+    each_fits = max(resident.values(), default=0) <= limit
+    if each_fits and in_files + sum(resident.values()) > limit:
         # Forks and files share pages. Counting each once is slow, so it waits until it matters.
         resident = {pid: _share(pid, shared_files) << 10 for pid in pids}
     return in_files + sum(resident.values()), threads
@@ -149,7 +149,8 @@ def deleted_files(pids: list[int]) -> Iterator[tuple[Path, os.stat_result]]:
         with suppress(OSError):
             for link in Path(f"/proc/{pid}/fd").iterdir():
                 with suppress(OSError):
-                    if not (file := link.stat()).st_nlink:
+                    file = link.stat()
+                    if file.st_nlink == 0:
                         yield link, file
 
 

@@ -64,8 +64,11 @@ class Sandbox:
             return []
         syscall("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         # A domain can only narrow, so the warm parent's has to cover every call's.
-        scope = (workspace.parent, None) if forks_calls else (workspace, os.getpid())
-        with self.ruleset(*scope) as rulesets:
+        if forks_calls:
+            folder, pid = workspace.parent, None
+        else:
+            folder, pid = workspace, os.getpid()
+        with self.ruleset(folder, pid) as rulesets:
             for fd in rulesets:
                 syscall("landlock_restrict_self", fd, 0)
         drop_capabilities()
@@ -81,7 +84,8 @@ class Sandbox:
             return
         with ExitStack() as opened:
             rules = (self._fork_rules if for_a_fork else self._rules).copy()
-            for path, rights in ((workspace, landlock.OWN), (f"/proc/{pid or ''}", landlock.READ)):
+            proc = f"/proc/{pid}" if pid else "/proc/"
+            for path, rights in ((workspace, landlock.OWN), (proc, landlock.READ)):
                 rules.append(landlock.rule(path, rights))
                 opened.callback(os.close, rules[-1][0])
             fd = landlock.ruleset(rules)

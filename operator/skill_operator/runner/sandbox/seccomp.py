@@ -17,6 +17,7 @@ _ALLOW, _NOTIFY, _ERRNO, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 _DENY, _ABSENT, _IGNORE = _ERRNO | errno.EPERM, _ERRNO | errno.ENOSYS, _ERRNO
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER, _WAIT_KILLABLE = 1, 2, 8, 32
+_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in the kernel's `seccomp_data`
 _SET_DUMPABLE = 4
 _X32 = 0x40000000
 
@@ -30,6 +31,7 @@ _HIDDEN = """io_uring_setup io_uring_enter io_uring_register memfd_create setxat
 _TYPING_OR_FILE_FLAGS = [0x5412, 0x40086602, 0x401C5820]  # TIOCSTI, FS_IOC_SETFLAGS, FSSETXATTR
 _SIGIO_BY_IOCTL, _SIGIO_BY_FCNTL = [0x8901, 0x8902], [8, 15]  # each names who gets the signal
 
+# A BPF instruction is an opcode, the jumps if true and if false, and an operand.
 Code = list[tuple[int, int, int, int]]
 ALLOW_ALL = struct.pack("=HBBI", _RETURN, 0, 0, _ALLOW)
 
@@ -49,16 +51,12 @@ def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
     With `notifications` it passes some system calls to the runner. `shm_by_path` adds those that a
     skill needs to use /dev/shm by path.
     """
-    code: Code = [
-        (_LOAD, 0, 0, 4),
-        (_IF_EQUAL, 1, 0, AUDIT_ARCH),
-        *_return(_KILL),
-        (_LOAD, 0, 0, 0),
-    ]
-    code += [(_IF_AT_LEAST, 0, 1, _X32), *_return(_ABSENT)]
-    rules = _rules(network, notifications) | (
-        _shared_memory_rules(shm_by_path) if notifications else {}
-    )
+    # A system call of another architecture, or of the x32 ABI, has other numbers than the rules.
+    code: Code = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_return(_KILL)]
+    code += [(_LOAD, 0, 0, _NUMBER), (_IF_AT_LEAST, 0, 1, _X32), *_return(_ABSENT)]
+    rules = _rules(network, notifications)
+    if notifications:
+        rules |= _shared_memory_rules(shm_by_path)
     for name, body in rules.items():
         if name in NUMBERS:
             code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
@@ -118,15 +116,20 @@ def _rules(network: bool, notifications: bool) -> dict[str, Code]:
 
 
 def _shared_memory_rules(by_path: bool) -> dict[str, Code]:
-    allow, notify, rules = _return(_ALLOW), _return(_NOTIFY), {}
-    for name, operation in (shared_memory.SYSCALLS if by_path else shared_memory.FROM_LIBC).items():
-        at, body = name in shared_memory.TAKES_FOLDER, notify
+    allow, notify = _return(_ALLOW), _return(_NOTIFY)
+    syscalls = shared_memory.SYSCALLS if by_path else shared_memory.FROM_LIBC
+    rules = {}
+    for name, operation in syscalls.items():
+        takes_folder = name in shared_memory.TAKES_FOLDER
+        body = notify
         if operation == "open":
-            flags = 1 + at
+            flags = 2 if takes_folder else 1  # the index of that argument
             if not by_path:
                 body = _when(flags, [0], allow, notify, mask=os.O_NOFOLLOW | os.O_EXCL)
             body = _when(flags, [0], body, allow, mask=os.O_DIRECTORY)
-        rules[name] = _when(0, [AT_FDCWD & 0xFFFFFFFF], body, allow) if at else body
+        if takes_folder:
+            body = _when(0, [AT_FDCWD & 0xFFFFFFFF], body, allow)
+        rules[name] = body
     return rules
 
 
@@ -142,7 +145,10 @@ def _when(
     BPF reads 32 bits at a time. This reads the low half, which is all of an `int`, unless `high` is
     set.
     """
-    code: Code = [(_LOAD, 0, 0, 16 + 8 * argument + 4 * high)]
+    offset = _ARGUMENTS + 8 * argument
+    if high:
+        offset += 4
+    code: Code = [(_LOAD, 0, 0, offset)]
     if mask:
         code.append((_AND, 0, 0, mask))
     for index, value in enumerate(values, 1):

@@ -31,7 +31,8 @@ TAKES_FOLDER = {name for name in SYSCALLS if name.endswith(("at", "at2", "statx"
 TAKES_FOLDER -= {"stat", "lstat"}
 
 _CLOSE_ON_EXEC, _NO_REPLACE = 1, 1
-_STAT_SIZE, _STATX_SIZE = 144 if os.uname().machine == "x86_64" else 128, 256
+_STAT_SIZE = 144 if os.uname().machine == "x86_64" else 128
+_STATX_SIZE = 256
 
 
 class SharedMemory:
@@ -67,7 +68,10 @@ class SharedMemory:
 
     def name_in(self, path: str) -> str | None:
         """Returns the file's name if the path is directly in the folder, and is not granted."""
-        if "shm" not in path or (file := Path(path)).parent != FOLDER or file.name == "..":
+        if "shm" not in path:  # most paths end here, which spares parsing them
+            return None
+        file = Path(path)
+        if file.parent != FOLDER or file.name == "..":
             return None
         is_granted = any(
             file.is_relative_to(top) or top.is_relative_to(file) for top in self._granted
@@ -95,15 +99,15 @@ class SharedMemory:
 
         Landlock then judges the request, so it does no harm if the path has changed by then.
         """
-        at = int(request.name in TAKES_FOLDER)
+        path_index = 1 if request.name in TAKES_FOLDER else 0
         try:
-            name = self.name_in(request.text(at))
+            name = self.name_in(request.text(path_index))
         except OSError:
             return None
         if not name:
             return None
         with self._lock:
-            return self._perform(request, SYSCALLS[request.name], name, at + 1)
+            return self._perform(request, SYSCALLS[request.name], name, path_index + 1)
 
     def _perform(self, request: Notification, operation: str, name: str, first: int) -> int:
         """Carries out a request. `first` is the index of the first argument after the path."""
@@ -128,12 +132,15 @@ class SharedMemory:
             syscall("statx", AT_FDCWD, path, 0, request.args[first + 1], found)
             request.write(first + 2, bytes(found))
         else:
-            self._link_or_rename(request, name, request.text(2 * first - 1), operation == "rename")
+            # The arguments are (old, new), or (folder, old, folder, new).
+            new_path = request.text(3 if request.name in TAKES_FOLDER else 1)
+            self._link_or_rename(request, name, new_path, moves=operation == "rename")
         return 0
 
     def _link_or_rename(self, request: Notification, name: str, path: str, moves: bool) -> None:
         flags = request.integer(4) if request.name == "renameat2" else 0
-        if not (other := self.name_in(path)):
+        other = self.name_in(path)
+        if not other:
             raise failure(errno.EXDEV)
         if flags & ~_NO_REPLACE:
             raise failure(errno.EINVAL)

@@ -62,11 +62,13 @@ def _result(request: Notification, calls: Mapping[int, CallFiles]) -> int | None
 def _is_own_process(request: Notification, tree_id: int) -> bool:
     other = request.integer(1 if request.name in ("setpriority", "ioprio_set") else 0)
     if request.name == "kill" and other <= 0 and tree_id:
-        group = -other or os.getpgid(request.pid)
+        # 0 names the sender's process group, -1 every process, and -N the group N.
+        group = os.getpgid(request.pid) if other == 0 else -other
         return other != -1 and any(
             _group(member) == group for member in process_tree.members(tree_id)
         )
-    if (found := process_tree.tree_id_of(other)) is None:
+    found = process_tree.tree_id_of(other)
+    if found is None:
         raise failure(errno.ESRCH)
     return other > 0 and found == tree_id
 

@@ -111,7 +111,8 @@ class Connection:
         """Sends a chunk without blocking, or a slow reader would suspend the call's limits."""
         self._unsent += b"%x\r\n" % len(lines) + lines + b"\r\n"
         try:
-            del self._unsent[: os.write(self.socket.fileno(), self._unsent)]
+            written = os.write(self.socket.fileno(), self._unsent)
+            del self._unsent[:written]
         except BlockingIOError:
             pass
         except OSError as error:

@@ -37,7 +37,8 @@ class HttpServer:
         self._selector.register(self._listener, selectors.EVENT_READ)
         while True:
             # Requests come first, so that no connection is closed as idle while it has one.
-            for key, _ in sorted(self._selector.select(), key=lambda ready: not ready[0].data):
+            ready = [key for key, _ in self._selector.select()]
+            for key in sorted(ready, key=lambda key: key.fileobj is self._listener):
                 try:
                     if key.data:
                         self._wake(key.data)

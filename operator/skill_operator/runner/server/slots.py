@@ -41,8 +41,10 @@ class Slots:
             self._wake_first()
 
     def check_open(self) -> None:
-        if self.draining or self._sealed:
-            raise SlotRefused("The runner is " + ("draining." if self.draining else "sealed."))
+        if self.draining:
+            raise SlotRefused("The runner is draining.")
+        if self._sealed:
+            raise SlotRefused("The runner is sealed.")
 
     def _acquire(self, gone: Callable[[], bool]) -> None:
         with self._lock:
@@ -52,7 +54,8 @@ class Slots:
                 return
             if len(self._queue) >= 4 * self._count + 16:
                 raise SlotRefused("The runner's queue is full.")
-            self._queue.append(turn := threading.Event())
+            turn = threading.Event()
+            self._queue.append(turn)
         try:
             while True:
                 turn.wait(0.25)

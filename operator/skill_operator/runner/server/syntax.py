@@ -37,5 +37,6 @@ def _write(skill: Path, workspace: Path, name: str, content: bytes) -> None:
     (workspace / name).write_bytes(content)
     # The nearest package.json tells Node which kind of module a file is.
     for parent in PurePosixPath(name).parents:
-        if (manifest := skill / parent / "package.json").is_file():
+        manifest = skill / parent / "package.json"
+        if manifest.is_file():
             shutil.copyfile(manifest, workspace / parent / "package.json")
