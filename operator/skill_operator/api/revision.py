@@ -97,12 +97,12 @@ class Revision:
         return bool(self.settings.dependencies.python) and not self.lock
 
     @property
-    def runs(self) -> bool:
+    def has_code(self) -> bool:
         return self.contract.shape != Shape.INSTRUCTIONS
 
     @property
     def mode(self) -> str:
-        return self.settings.mode if self.runs else "instructions"
+        return self.settings.mode if self.has_code else "instructions"
 
     @property
     def longest_call(self) -> float:

@@ -19,7 +19,7 @@ class ValidInput:
 
 def validate(target: Target, input: object) -> ValidInput:
     """Raises a Failure unless the revision can run with this input, a value or its `Text`."""
-    if not target.revision.runs:
+    if not target.revision.has_code:
         message = f"{target.revision.skill} holds instructions; nothing runs"
         raise Failure(ErrorKind.NOT_CALLABLE, message)
     return ValidInput(checked_json(target.checker, input))

@@ -19,7 +19,7 @@ def breaking_changes(old: Contract, new: Contract) -> list[str]:
     ]
 
 
-def major_rose(old: Contract, new: Contract) -> bool:
+def major_version_rose(old: Contract, new: Contract) -> bool:
     return major(new.version) > major(old.version)
 
 

@@ -81,5 +81,5 @@ class Permissions(Model):
     secrets: list[SecretUse] = []
     """Secrets that it reads."""
 
-    def changes(self, volume: Volume) -> bool:
+    def may_change(self, volume: Volume) -> bool:
         return not volume.read_only and (self.filesystem.write or self.filesystem.delete)

@@ -22,15 +22,17 @@ from skill_operator.contract.settings import (
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.vocabulary import BOOLEANS
 
-_Path = tuple[str, ...]
+SettingPath = tuple[str, ...]
 _M = TypeVar("_M", bound=Model)
 
 LIVE_KEYS = frozenset(Live.model_fields)
-_SHORTHANDS: dict[str, _Path] = {key: ("permissions", key) for key in Permissions.model_fields}
+_SHORTHANDS: dict[str, SettingPath] = {
+    key: ("permissions", key) for key in Permissions.model_fields
+}
 _SHORTHANDS["timeout"] = ("timeout_seconds",)
 SETTING_KEYS = LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()
 
-_BORROWED = {
+_SHARED_WITH_OTHER_TOOLS = {
     "isolation",
     "scope",
     "tags",
@@ -41,7 +43,7 @@ _BORROWED = {
     "entrypoint",
     "permissions",
 }
-_BORROWED |= Permissions.model_fields.keys() - {"allowed_paths"}
+_SHARED_WITH_OTHER_TOOLS |= Permissions.model_fields.keys() - {"allowed_paths"}
 """Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
 
@@ -68,7 +70,7 @@ class Configuration:
     tree: Node
 
     def place(self, *path: str | int) -> Place:
-        return _find(self.tree, path)[0].at
+        return find_setting(self.tree, path)[0].at
 
 
 def configure(
@@ -92,14 +94,14 @@ def configure(
     live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
     if isinstance(scaling := live_values.setdefault("scaling", {}), dict):
         scaling.setdefault("min", TYPED_MIN_PODS if shape == Shape.TYPED else 0)
-    live = _validate(Live, live_values, tree, report)
-    settings = _validate(Settings, values, tree, report)
+    live = validate(Live, live_values, tree, report)
+    settings = validate(Settings, values, tree, report)
     return Configuration(settings, None if conflicts & LIVE_KEYS else live, tree)
 
 
 def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
     """One key of a file as a tree of settings, or None if it is not meant for us."""
-    if node.value is None and key in _BORROWED:
+    if node.value is None and key in _SHARED_WITH_OTHER_TOOLS:
         return None
     setting = _canonical(_nest(_SHORTHANDS.get(key, (key,)), node), ())
     if key == "dependencies" and not isinstance(node.value, dict):
@@ -113,7 +115,7 @@ def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
     elif key == "entrypoint":
         fix = "Only a skill with a contract has an entrypoint."
     elif (
-        (key in _BORROWED and _validated(setting) is None)
+        (key in _SHARED_WITH_OTHER_TOOLS and _validated(setting) is None)
         or (key == "image" and node.text.endswith((".png", ".jpg", ".jpeg", ".svg", ".webp")))
         or (key == "resources" and isinstance(node.value, list))
     ):
@@ -124,11 +126,11 @@ def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
     return None
 
 
-def _nest(path: _Path, node: Node) -> Node:
+def _nest(path: SettingPath, node: Node) -> Node:
     return Node({path[0]: _nest(path[1:], node)}, node.at) if path else node
 
 
-def _canonical(node: Node, path: _Path) -> Node:
+def _canonical(node: Node, path: SettingPath) -> Node:
     """Keys in snake_case, and the short forms that files allow spelled out."""
     entries, items = node.entries, node.items
     if path == ("permissions", "network") and entries.keys() == {"enabled"}:
@@ -159,7 +161,9 @@ def _flags(item: Node) -> dict[str, Node]:
     return item.entries or {item.text: Node(True, item.at)}
 
 
-def _merge(base: Node, top: Node, path: _Path, conflicts: set[str] | None, report: Report) -> Node:
+def _merge(
+    base: Node, top: Node, path: SettingPath, conflicts: set[str] | None, report: Report
+) -> Node:
     """`top` wins. Where `conflicts` is given, the two must also agree."""
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = dict(base.value)
@@ -172,11 +176,11 @@ def _merge(base: Node, top: Node, path: _Path, conflicts: set[str] | None, repor
         first, second = (_validated(_nest(path, node)) for node in (base, top))
         if first is None or first != second:
             conflicts.add(path[0])
-            disagree(".".join(path), base, top, report)
+            report_disagreement(".".join(path), base, top, report)
     return top
 
 
-def disagree(key: str, first: Node, second: Node, report: Report) -> None:
+def report_disagreement(key: str, first: Node, second: Node, report: Report) -> None:
     report.error(
         second.at,
         "disagreement",
@@ -193,11 +197,11 @@ def _validated(setting: Node) -> Model | None:
         return None
 
 
-def _validate(model: type[_M], values: dict[str, Any], tree: Node, report: Report) -> _M | None:
+def validate(model: type[_M], values: dict[str, Any], tree: Node, report: Report) -> _M | None:
     try:
         return model.model_validate(values)
     except ValidationError as failure:
-        faults = [(*_find(tree, error["loc"]), error) for error in failure.errors()]
+        faults = [(*find_setting(tree, error["loc"]), error) for error in failure.errors()]
     # A union fails once for each of its branches. The deepest and last says the most.
     above = {path[:depth] for _, path, _ in faults for depth in range(1, len(path))}
     for node, path, error in {path: (node, path, e) for node, path, e in faults}.values():
@@ -218,7 +222,7 @@ def _validate(model: type[_M], values: dict[str, Any], tree: Node, report: Repor
     return None
 
 
-def _expected(path: _Path, error: Mapping[str, Any]) -> str:
+def _expected(path: SettingPath, error: Mapping[str, Any]) -> str:
     forms = {
         "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
         "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
@@ -235,7 +239,7 @@ def _expected(path: _Path, error: Mapping[str, Any]) -> str:
     return str(error["msg"]).replace("Input should", "It should")
 
 
-def _find(node: Node, loc: Iterable[str | int]) -> tuple[Node, _Path]:
+def find_setting(node: Node, loc: Iterable[str | int]) -> tuple[Node, SettingPath]:
     """The deepest node on a pydantic location, which also holds names of union branches."""
     path: list[str] = []
     for step in loc:

@@ -9,19 +9,19 @@ from skill_operator.loader.configure import LIVE_KEYS
 from skill_operator.loader.documents import Documents
 
 
-def digest(files: Files, sources: Documents, contract: Contract, settings: Settings) -> str:
+def digest(files: Files, documents: Documents, contract: Contract, settings: Settings) -> str:
     """YAML counts by its values, not its text: live settings and comments leave no trace.
 
     Defaults are left out too, so that a release which adds a setting changes no digest.
     """
-    bodies = {path: data for path, data in files.items() if path not in sources.keys}
-    if sources.document:
-        bodies[sources.main] = sources.document.body.encode()
+    bodies = {path: data for path, data in files.items() if path not in documents.keys}
+    if documents.document:
+        bodies[documents.main] = documents.document.body.encode()
     content = {
         "files": {path: hashlib.sha256(data).hexdigest() for path, data in bodies.items()},
         "keys": {
             f"{path}/{key}": node.as_written()
-            for path, keys in sources.keys.items()
+            for path, keys in documents.keys.items()
             for key, node in keys.items()
             if key not in LIVE_KEYS
         },

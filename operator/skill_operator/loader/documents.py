@@ -38,33 +38,33 @@ class Documents:
         return next((node.text for node in self.all(key)), None)
 
 
-def read(files: Files, report: Report) -> Documents | None:
-    documents = [path for path in files if layout.is_document(path)]
+def read_documents(files: Files, report: Report) -> Documents | None:
+    skill_mds = [path for path in files if layout.is_document(path)]
     manifests = [path for path, data in files.items() if layout.is_manifest(path, data)]
-    if len(documents) > 1 or len(manifests) > _MAX_MANIFESTS:
-        rivals = documents if len(documents) > 1 else manifests[: _MAX_MANIFESTS + 1]
+    if len(skill_mds) > 1 or len(manifests) > _MAX_MANIFESTS:
+        rivals = skill_mds if len(skill_mds) > 1 else manifests[: _MAX_MANIFESTS + 1]
         message = f"{' and '.join(rivals)} are in one folder. Keep one."
         report.error(Place(rivals[0]), "two-documents", message)
         return None
-    if not documents and not manifests:
+    if not skill_mds and not manifests:
         held = ", ".join(map(quote, list(files)[:5])) or "no files"
         message = f"There is no skill.md or manifest.yaml (found {held}). Add a skill.md."
         report.error(Place("skill.md"), "no-document", message)
         return None
-    sources = Documents((documents + manifests)[0])
-    for path in documents + manifests:
+    documents = Documents((skill_mds + manifests)[0])
+    for path in skill_mds + manifests:
         text, start = read_text(path, files[path], report), Place(path)
         if text is None:
             return None
-        if path in documents:
-            sources.document = markdown.parse(text, path, report)
-            text, start = sources.document.front_matter, sources.document.front_matter_at
+        if path in skill_mds:
+            documents.document = markdown.parse(text, path, report)
+            text, start = documents.document.front_matter, documents.document.front_matter_at
         root = None if text is None else lenient_yaml.parse(text, start, _is_strict, report)
         if root is None:
-            sources.complete = False
+            documents.complete = False
         else:
-            sources.keys[path] = _top_level(root, report)
-    return sources
+            documents.keys[path] = _top_level(root, report)
+    return documents
 
 
 def _is_strict(key: str) -> bool:

@@ -28,7 +28,7 @@ _ALWAYS_IGNORED = re.compile(
     "|".join(map(translate, _TOOLS + _SECRETS + _EDITORS + _CONFIGMAP_MOUNT))
 )
 
-_Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
+Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 """Each `.skillignore` that applies, with its folder, outermost first."""
 
 
@@ -42,7 +42,7 @@ class SkillFolder:
     """Where the search began. `.skillignore` files apply from there down."""
 
     @property
-    def home(self) -> Path:
+    def directory(self) -> Path:
         """The folder that the file of a diagnostic is relative to."""
         return self.path if self.path.is_dir() else self.path.parent
 
@@ -95,10 +95,10 @@ class SkillFolder:
             layout.is_document(name) and target.suffix == ".md" and target.is_relative_to(folder)
         ):
             return False
-        rules: _Rules = ()
+        rules: Rules = ()
         for part in target.relative_to(folder).parts:
-            rules = _rules_in(folder, rules)
-            if part not in {entry.name for entry in _entries(folder, rules)}:
+            rules = rules_in(folder, rules)
+            if part not in {entry.name for entry in visible_entries(folder, rules)}:
                 return False
             folder /= part
         return _has_key(target, "description")
@@ -106,14 +106,14 @@ class SkillFolder:
     def _walk(self) -> Iterator[tuple[str, Path]]:
         """Yields a folder before it enters it, so that the caller can refuse a link."""
         root = self.root or self.path
-        rules: _Rules = ()
+        rules: Rules = ()
         for parent in reversed(self.path.relative_to(root).parents):
-            rules = _rules_in(root / parent, rules)
+            rules = rules_in(root / parent, rules)
         pending = [(self.path, rules, frozenset([self.path.resolve()]))]
         while pending:
             folder, rules, above = pending.pop()
-            rules = _rules_in(folder, rules)
-            for entry in _entries(folder, rules):
+            rules = rules_in(folder, rules)
+            for entry in visible_entries(folder, rules):
                 path = folder / entry.name
                 yield path.relative_to(self.path).as_posix(), path
                 if entry.is_dir() and (real := path.resolve()) not in above:
@@ -136,15 +136,15 @@ def discover(root: Path) -> list[SkillFolder]:
     boundary = Path(os.path.realpath(root))
     found: list[SkillFolder] = []
     seen: set[Path] = set()
-    pending: deque[tuple[Path, _Rules, bool]] = deque([(root, (), False)])
+    pending: deque[tuple[Path, Rules, bool]] = deque([(root, (), False)])
     while pending:
         folder, rules, in_skill = pending.popleft()
         if (real := Path(os.path.realpath(folder))) in seen:
             continue
         seen.add(real)
         try:
-            rules = _rules_in(folder, rules)
-            entries = _entries(folder, rules)
+            rules = rules_in(folder, rules)
+            entries = visible_entries(folder, rules)
             names = {entry.name for entry in entries if not entry.is_dir()}
             if _is_skill(folder, names, in_skill):
                 in_skill = True
@@ -205,10 +205,10 @@ def _script_of(document: str, names: set[str]) -> str | None:
 
 
 def _has_key(path: Path, key: str) -> bool:
-    return bool(re.search(rf"(?m)^({key}):", _head(path)))
+    return bool(re.search(rf"(?m)^({key}):", read_start(path)))
 
 
-def _head(path: Path) -> str:
+def read_start(path: Path) -> str:
     if not path.is_file():
         return ""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -222,8 +222,8 @@ def _inside(path: Path, boundary: Path) -> None:
         raise BundleError(f"{path} leads to no file. Remove it, or list it in .skillignore.")
 
 
-def _rules_in(folder: Path, rules: _Rules) -> _Rules:
-    if not (text := _head(folder / ".skillignore")):
+def rules_in(folder: Path, rules: Rules) -> Rules:
+    if not (text := read_start(folder / ".skillignore")):
         return rules
     from pathspec import GitIgnoreSpec  # Slow to import, and few skills need it.
 
@@ -233,12 +233,12 @@ def _rules_in(folder: Path, rules: _Rules) -> _Rules:
         raise BundleError(f"{folder / '.skillignore'} has a bad pattern: {error}.") from error
 
 
-def _entries(folder: Path, rules: _Rules) -> list[os.DirEntry[str]]:
+def visible_entries(folder: Path, rules: Rules) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return [entry for entry in entries if not _ignored(folder, entry, rules)]
 
 
-def _ignored(folder: Path, entry: os.DirEntry[str], rules: _Rules) -> bool:
+def _ignored(folder: Path, entry: os.DirEntry[str], rules: Rules) -> bool:
     if _ALWAYS_IGNORED.match(entry.name):
         return True
     for base, spec in reversed(rules):

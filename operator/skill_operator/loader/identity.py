@@ -8,7 +8,7 @@ from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configure import disagree
+from skill_operator.loader.configure import report_disagreement
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.formats.markdown import bare
 from skill_operator.loader.formats.sections import Outline
@@ -23,12 +23,12 @@ class Identity:
 
 
 def identify(
-    sources: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+    documents: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
 ) -> Identity:
     """`in_markdown` says that the contract is the document's sections."""
-    name = _agreed("name", sources, kubernetes_name, report)
-    version = _agreed("version", sources, _without_v, report)
-    for metadata in sources.all("metadata"):
+    name = _agreed("name", documents, kubernetes_name, report)
+    version = _agreed("version", documents, _without_v, report)
+    for metadata in documents.all("metadata"):
         version = version or metadata.entries.get("version")
     title = outline.title
     if title:
@@ -39,26 +39,26 @@ def identify(
             version = version or (Node(number, title.at) if number else None)
     if name and typed:
         refuse_placeholder(re.sub(r".*?([<{].*[>}]).*", r"\1", name.text[:200]), name.at, report)
-    if in_markdown and sources.complete and not (name and version):
+    if in_markdown and documents.complete and not (name and version):
         report.error(
-            title.at if title else Place(sources.main),
+            title.at if title else Place(documents.main),
             "version",
             "The contract needs a title with a version number, such as '# risk-score-v1'.",
         )
     return Identity(
         kubernetes_name(name.text) if name else None,
         _version(version, report, typed=typed),
-        _description(sources, outline, report, typed=typed, in_markdown=in_markdown),
+        _description(documents, outline, report, typed=typed, in_markdown=in_markdown),
     )
 
 
 def _agreed(
-    key: str, sources: Documents, form: Callable[[str], str], report: Report
+    key: str, documents: Documents, form: Callable[[str], str], report: Report
 ) -> Node | None:
-    nodes = sources.all(key)
+    nodes = documents.all(key)
     for other in nodes[1:]:
         if form(other.text) != form(nodes[0].text):
-            disagree(key, nodes[0], other, report)
+            report_disagreement(key, nodes[0], other, report)
     return nodes[0] if nodes else None
 
 
@@ -77,19 +77,19 @@ def _version(node: Node | None, report: Report, *, typed: bool) -> str | None:
 
 
 def _description(
-    sources: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
+    documents: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
 ) -> str:
-    found = sources.all("description")
+    found = documents.all("description")
     if prose := outline.prose("description"):
         found.append(Node(prose, outline.sections["description"][0].at))
     if found:
         if typed:
             refuse_placeholder(found[0].text, found[0].at, report)
         return found[0].text
-    if not sources.complete:
+    if not documents.complete:
         return ""
-    blocks = sources.document.blocks if sources.document and not in_markdown else []
-    start = Place(sources.main)
+    blocks = documents.document.blocks if documents.document and not in_markdown else []
+    start = Place(documents.main)
     fix = "Add a '## Description' (描述) section." if in_markdown else "Add a 'description:' key."
     if first := next((b for b in blocks if b.kind == "text"), next(iter(blocks), None)):
         report.warning(start, "description", f"The first paragraph serves as description. {fix}")

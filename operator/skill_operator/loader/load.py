@@ -12,10 +12,9 @@ from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.settings import Settings
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import entrypoint, requirements
-from skill_operator.loader.configure import Configuration, configure, disagree
+from skill_operator.loader.configure import Configuration, configure, report_disagreement
 from skill_operator.loader.digest import digest
-from skill_operator.loader.documents import Documents
-from skill_operator.loader.documents import read as read_sources
+from skill_operator.loader.documents import Documents, read_documents
 from skill_operator.loader.formats import manifest, sections
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.identity import identify
@@ -27,7 +26,7 @@ class Draft:
     """As much of a skill as could be read, errors or not."""
 
     files: Files
-    sources: Documents
+    documents: Documents
     contract: Contract
     configuration: Configuration
     entrypoint: str | None
@@ -60,17 +59,17 @@ def load(
 def _load(
     files: Files, fallback: str, overrides: Mapping[str, Any], review: Review | None, report: Report
 ) -> Loaded:
-    sources = read_sources(files, report)
-    if sources is None:
+    documents = read_documents(files, report)
+    if documents is None:
         return Loaded(fallback, None, report.diagnostics)
-    start = Place(sources.main)
-    outline = Outline.of(sources.document.blocks if sources.document else [])
-    declared = _manifest_contract(sources, report)
-    in_markdown = not declared and _is_markdown_contract(outline, sources, files, overrides)
+    start = Place(documents.main)
+    outline = Outline.of(documents.document.blocks if documents.document else [])
+    declared = _manifest_contract(documents, report)
+    in_markdown = not declared and _is_markdown_contract(outline, documents, files, overrides)
     typed = bool(declared) or in_markdown
     scripts = [] if typed else layout.scripts(files)
     shape: Shape = Shape.TYPED if typed else Shape.SCRIPT if scripts else Shape.INSTRUCTIONS
-    identity = identify(sources, outline, report, typed=typed, in_markdown=in_markdown)
+    identity = identify(documents, outline, report, typed=typed, in_markdown=in_markdown)
     name = identity.name or fallback
 
     errors = report.errors
@@ -85,24 +84,26 @@ def _load(
         version=identity.version,
         description=identity.description,
         shape=shape,
-        document=sources.main,
-        when_to_use=sources.text("when_to_use") or outline.prose("when_to_use") or None,
-        when_not_to_use=sources.text("when_not_to_use") or outline.prose("when_not_to_use") or None,
+        document=documents.main,
+        when_to_use=documents.text("when_to_use") or outline.prose("when_to_use") or None,
+        when_not_to_use=documents.text("when_not_to_use")
+        or outline.prose("when_not_to_use")
+        or None,
         scripts=scripts,
         **vars(interface),
     )
     readable = report.errors == errors
     if readable and typed:
         check_examples(contract, report)
-    if not sources.complete:
+    if not documents.complete:
         return Loaded(name, None, report.diagnostics)
 
-    configuration = configure(sources.keys.values(), overrides, shape, start, report)
+    configuration = configure(documents.keys.values(), overrides, shape, start, report)
     settings, live = configuration.settings, configuration.live
     _check_exclusive(configuration, report)
     if readable:
         _check_hash_field(configuration, contract.input_schema or {}, report)
-    if sources.all("canary"):
+    if documents.all("canary"):
         _check_canary_switch(configuration, report)
     program = None
     if settings and typed:
@@ -124,29 +125,29 @@ def _load(
         settings = settings.model_copy(update={"dependencies": dependencies})
     if review:
         configuration = replace(configuration, settings=settings)
-        review(Draft(files, sources, contract, configuration, program), report)
+        review(Draft(files, documents, contract, configuration, program), report)
     if report.errors or not settings or not live:
         return Loaded(name, None, report.diagnostics)
-    identifier = digest(files, sources, contract, settings)
+    identifier = digest(files, documents, contract, settings)
     definition = Definition(contract, settings, live, files, identifier)
     return Loaded(name, definition, report.diagnostics)
 
 
-def _manifest_contract(sources: Documents, report: Report) -> dict[str, Node]:
+def _manifest_contract(documents: Documents, report: Report) -> dict[str, Node]:
     """The keys of the contract, if the manifests hold one."""
     declared: dict[str, Node] = {}
-    for path, keys in sources.keys.items():
+    for path, keys in documents.keys.items():
         for key in filter(keys.__contains__, manifest.KEYS):
             if layout.is_document(path):
                 message = f"{key!r} is not read in front matter. For a contract, use manifest.yaml."
                 report.warning(keys[key].at, "foreign-key", message)
             elif declared.setdefault(key, keys[key]).as_written() != keys[key].as_written():
-                disagree(key, declared[key], keys[key], report)
+                report_disagreement(key, declared[key], keys[key], report)
     return declared if declared.keys() & {"inputs", "outputs"} else {}
 
 
 def _is_markdown_contract(
-    outline: Outline, sources: Documents, files: Files, overrides: Mapping[str, Any]
+    outline: Outline, documents: Documents, files: Files, overrides: Mapping[str, Any]
 ) -> bool:
     """Tells a contract, even a broken one, from prose with similar headings.
 
@@ -155,10 +156,10 @@ def _is_markdown_contract(
     """
     if not outline.sections.keys() & {"inputs", "output"}:
         return False
-    named = sources.all("entrypoint") or overrides.get("entrypoint")
+    named = documents.all("entrypoint") or overrides.get("entrypoint")
     if not named and not entrypoint.default_entrypoint(files):
         return outline.parts >= 5
-    return outline.parts >= (4 if sources.all("description") and not named else 2)
+    return outline.parts >= (4 if documents.all("description") and not named else 2)
 
 
 def _check_exclusive(configuration: Configuration, report: Report) -> None:

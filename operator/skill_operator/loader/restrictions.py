@@ -41,7 +41,7 @@ def narrowest(first: str, second: str) -> str:
     return first if second == "public" else "private"
 
 
-def is_read(path: str) -> bool:
+def is_description(path: str) -> bool:
     return layout.is_document(path) or layout.is_manifest_name(path)
 
 
@@ -54,21 +54,23 @@ def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
     return Restrictions(False in switches, reduce(narrowest, scopes, "public"))
 
 
-def in_lines(text: str) -> list[tuple[str, str]]:
+def find_in_text(text: str) -> list[tuple[str, str]]:
     """The two keys and their values, from YAML that does not parse."""
     return [(key.lower(), value) for key, value in _LINE.findall(text)]
 
 
 def _in_files(files: Files) -> Iterator[tuple[str, str]]:
-    described = {path: data for path, data in files.items() if is_read(path) and data.strip()}
-    found = documents.read(described, Report())
+    described = {
+        path: data for path, data in files.items() if is_description(path) and data.strip()
+    }
+    found = documents.read_documents(described, Report())
     for path, data in described.items():
         if found and path in found.keys:
             keys = found.keys[path]
             yield from ((key, keys[key].text) for key in _KEYS if key in keys)
         else:
             text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
-            yield from in_lines(_head(path, text))
+            yield from find_in_text(_head(path, text))
     if found and found.complete and not found.all("scope"):
         yield "scope", Live().scope
 

@@ -79,17 +79,17 @@ def type_schema(text: str, at: Place, report: Report) -> Schema:
             f"array<string> or object.{suggestion(word, _TYPES.values())}",
         )
         return {}
-    standard = _TYPES[word]
-    schema: Schema = {} if standard == "any" else {"type": standard}
+    canonical = _TYPES[word]
+    schema: Schema = {} if canonical == "any" else {"type": canonical}
     for _ in range(lists):
-        standard, schema = f"array<{standard}>", {"type": "array", "items": schema}
-    if standard != text:
-        respell(text, standard, at, report)
+        canonical, schema = f"array<{canonical}>", {"type": "array", "items": schema}
+    if canonical != text:
+        warn_of_spelling(text, canonical, at, report)
     return schema
 
 
-def respell(text: str, standard: str, at: Place, report: Report) -> None:
-    report.warning(at, "spelling", f"{quote(text)} was read as {standard!r}. Write {standard!r}.")
+def warn_of_spelling(text: str, canonical: str, at: Place, report: Report) -> None:
+    report.warning(at, "spelling", f"{quote(text)} was read as {canonical!r}. Write {canonical!r}.")
 
 
 def refuse_placeholder(text: str, at: Place, report: Report) -> None:

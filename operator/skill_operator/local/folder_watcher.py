@@ -28,7 +28,7 @@ def _describing_files(path: Path) -> Files:
             {file.name: file for file in path.iterdir()} if path.is_dir() else {"skill.md": path}
         )
         for name, file in paths.items():
-            if restrictions.is_read(name) and file.is_file():
+            if restrictions.is_description(name) and file.is_file():
                 with file.open("rb") as opened:
                     files[name] = opened.read(MAX_DOCUMENT + 1)
     return files

@@ -108,7 +108,7 @@ def _missing_names(
 def _missing_mounts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
     grants = [grant for policy in policies for grant in policy.volumes]
     for volume in permissions.volumes:
-        writes = permissions.changes(volume)
+        writes = permissions.may_change(volume)
         usable = [grant.claim for grant in grants if not (writes and grant.read_only)]
         if not _matches(volume.claim, usable):
             purpose = " for writing" if writes else ""

@@ -8,7 +8,7 @@ import math
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track, Traffic
-from skill_operator.contract.compatibility import breaking_changes, major_rose
+from skill_operator.contract.compatibility import breaking_changes, major_version_rose
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
@@ -120,7 +120,7 @@ def _breaking_change(state: State, found: ObservedRevision, observed: Observed) 
     if found.revision.name in state.history:
         return None
     old, new = stable.revision.contract, found.revision.contract
-    if major_rose(old, new) or not (changes := breaking_changes(old, new)):
+    if major_version_rose(old, new) or not (changes := breaking_changes(old, new)):
         return None
     fix = "Raise the major version, or keep the contract compatible"
     return because("BreakingChange", f"{new.document}: {'; '.join(changes)}. {fix}")
@@ -157,7 +157,7 @@ def _start_and_check(
 
 def _needs_check(state: State, revision: Revision) -> bool:
     """Only the first revision of a plain script skill, which starts with no pod, goes unchecked."""
-    if not revision.runs:
+    if not revision.has_code:
         return False
     if state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED:
         return True
@@ -204,7 +204,7 @@ def _scale(state: State, observed: Observed, actions: Actions) -> None:
     for share in actions.traffic:
         found = observed.revisions[share.revision]
         revision, is_canary = found.revision, share.track == "canary"
-        if not revision.runs:
+        if not revision.has_code:
             continue
         if state.room and not is_canary:
             if found.pods:

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from skill_operator.contract.compatibility import breaking_changes, major_rose
+from skill_operator.contract.compatibility import breaking_changes, major_version_rose
 from skill_operator.contract.schema import Checker, Mismatch
 from tests.unit.loader.samples import SAMPLES, edited, good, manifest
 
@@ -98,8 +98,8 @@ def test_outputs_may_grow_but_not_shrink():
 
 
 def test_major_versions_compare_as_numbers():
-    assert major_rose(contract(version="9.1"), contract(version="10.0"))
-    assert not major_rose(contract(version="1.9"), contract(version="1.10"))
+    assert major_version_rose(contract(version="9.1"), contract(version="10.0"))
+    assert not major_version_rose(contract(version="1.9"), contract(version="1.10"))
 
 
 def test_a_compatible_contract_accepts_all_that_the_old_one_did():

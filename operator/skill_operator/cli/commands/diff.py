@@ -70,7 +70,7 @@ def _read(root: Path, new: Path) -> "dict[Path, Loaded]":
 
 
 def _compare(old: "Loaded | None", new: "Loaded | None") -> Change:
-    from skill_operator.contract.compatibility import breaking_changes, major_rose
+    from skill_operator.contract.compatibility import breaking_changes, major_version_rose
 
     was, now = (
         each.definition.contract if each and each.definition else None for each in (old, new)
@@ -88,7 +88,7 @@ def _compare(old: "Loaded | None", new: "Loaded | None") -> Change:
         renamed = was.name != now.name
         change.breaking = [f"the name changed to {now.name}"] * renamed + breaking_changes(was, now)
         if change.breaking:
-            change.status, change.ok = "breaking", major_rose(was, now)
+            change.status, change.ok = "breaking", major_version_rose(was, now)
     else:
         change.status = "repaired"
     return change

@@ -48,7 +48,7 @@ def init(
 ) -> None:
     """Create a working skill in a new folder."""
     from skill_operator.cli.scaffold import new_skill
-    from skill_operator.cli.scaffold.argparse_source import Unreadable
+    from skill_operator.cli.scaffold.argparse_source import UnsupportedScript
 
     if gitops:
         _init_repository(folder or Path(), as_json)
@@ -66,7 +66,7 @@ def init(
         else:
             files = new_skill.from_template(name, language)
         _create(folder, files)
-    except Unreadable as error:
+    except UnsupportedScript as error:
         fail(f"{from_script}:{error.line}: {error}")
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}")

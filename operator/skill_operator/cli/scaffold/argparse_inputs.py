@@ -4,12 +4,12 @@ import math
 import re
 from typing import Any
 
-from skill_operator.cli.scaffold.argparse_source import Argument, Code, Unreadable
+from skill_operator.cli.scaffold.argparse_source import Argument, Expression, UnsupportedScript
 from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.loader.formats.flags import RESERVED
 from skill_operator.runner.call.flags import COUNT_LIMIT
 
-_TYPES = {Code("int"): "integer", Code("float"): "number"}
+_TYPES = {Expression("int"): "integer", Expression("float"): "number"}
 _VALUES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -51,7 +51,7 @@ def _input(argument: Argument, action: object, *, alone: bool) -> dict[str, Any]
     field: dict[str, Any]
     if action in _SWITCHES:
         field, repeatable, default = {"type": "boolean"}, False, None
-    elif isinstance(action, Code) and action.text.endswith("BooleanOptionalAction"):
+    elif isinstance(action, Expression) and action.text.endswith("BooleanOptionalAction"):
         field, passing = {"type": "boolean"}, {"flag": f"{flag}/--no-{flag[2:]}"}
     elif action == "count":
         field, repeatable = {"type": "integer", "minimum": 0, "maximum": COUNT_LIMIT}, False
@@ -73,7 +73,7 @@ def _input(argument: Argument, action: object, *, alone: bool) -> dict[str, Any]
     description = _help(argument)
     if repeatable and _fits(default, field):
         field["default"] = default
-    elif default not in (None, []) and not isinstance(default, Code):
+    elif default not in (None, []) and not isinstance(default, Expression):
         description += "" if "default" in description.lower() else f" (default: {default})"
     return field | passing | ({"description": prose(description)} if description.strip() else {})
 
@@ -81,14 +81,14 @@ def _input(argument: Argument, action: object, *, alone: bool) -> dict[str, Any]
 def _values(argument: Argument, action: object) -> dict[str, Any]:
     kind, nargs = argument.options.get("type"), argument.options.get("nargs")
     item: dict[str, Any] = {
-        "type": _TYPES.get(kind, "string") if isinstance(kind, Code) else "string"
+        "type": _TYPES.get(kind, "string") if isinstance(kind, Expression) else "string"
     }
     choices = argument.options.get("choices")
     # Choices are compared after conversion, so with another type they are not what a caller sends.
-    plain = kind in (None, Code("str"), *_TYPES)
+    plain = kind in (None, Expression("str"), *_TYPES)
     if plain and isinstance(choices, list) and choices and all(_fits(c, item) for c in choices):
         item["enum"] = choices
-    elif kind == Code("int") and (bounds := _RANGE.fullmatch(getattr(choices, "text", ""))):
+    elif kind == Expression("int") and (bounds := _RANGE.fullmatch(getattr(choices, "text", ""))):
         item |= {"minimum": int(bounds[1] or 0), "maximum": int(bounds[2]) - 1}
     if nargs in (None, "?"):
         if action == "extend":
@@ -124,12 +124,12 @@ def _help(argument: Argument) -> str:
         return ""
 
     def fill(match: re.Match[str]) -> str:
-        value = argument.options.get(match[1], Code(""))
-        return "…" if isinstance(value, Code) else str(value)
+        value = argument.options.get(match[1], Expression(""))
+        return "…" if isinstance(value, Expression) else str(value)
 
     return re.sub(r"%\((\w+)\)[.\d]*[a-z]", fill, text).replace("%%", "%")
 
 
-def _unsupported(argument: Argument, what: str) -> Unreadable:
+def _unsupported(argument: Argument, what: str) -> UnsupportedScript:
     message = f"{argument.flag} uses {what}, which no input can express. Keep it as a script skill."
-    return Unreadable(argument.line, message)
+    return UnsupportedScript(argument.line, message)

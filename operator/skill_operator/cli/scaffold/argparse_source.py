@@ -11,14 +11,14 @@ _PROSE = ("help", "description")
 _BY_HAND = "Write the manifest by hand, or keep it as a script skill."
 
 
-class Unreadable(Exception):
+class UnsupportedScript(Exception):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
 
 
 @dataclass(frozen=True)
-class Code:
+class Expression:
     """An expression whose value only running the script would tell."""
 
     text: str
@@ -29,7 +29,7 @@ class Argument:
     line: int
     names: list[str]
     options: dict[str, Any]
-    """The keywords of `add_argument`, each a plain value or `Code`."""
+    """The keywords of `add_argument`, each a plain value or `Expression`."""
     exclusive: bool = False
     selects_subcommand: bool = False
 
@@ -69,7 +69,7 @@ def parse(source: bytes) -> ast.Module:
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        raise Unreadable(line, f"This is not valid Python: {cause}.") from None
+        raise UnsupportedScript(line, f"This is not valid Python: {cause}.") from None
 
 
 def read(source: bytes, subcommand: str | None = None) -> Parser:
@@ -78,26 +78,30 @@ def read(source: bytes, subcommand: str | None = None) -> Parser:
     try:
         reader.visit(module)
     except RecursionError:
-        raise Unreadable(1, f"The code is nested too deeply to read. {_BY_HAND}") from None
+        raise UnsupportedScript(1, f"The code is nested too deeply to read. {_BY_HAND}") from None
     root = reader.root()
     description, arguments = root.description, root.declared()
     if root.subcommands or subcommand:
         if subcommand not in root.subcommands:
             choices = f"Choose one with --subcommand: {', '.join(root.subcommands)}."
             message = f"The script has subcommands. {choices}"
-            raise Unreadable(1, message if root.subcommands else "The script has no subcommands.")
+            raise UnsupportedScript(
+                1, message if root.subcommands else "The script has no subcommands."
+            )
         chosen = root.subcommands[subcommand]
         if chosen.subcommands:
-            raise Unreadable(1, f"{subcommand} has subcommands of its own. {_BY_HAND}")
+            raise UnsupportedScript(1, f"{subcommand} has subcommands of its own. {_BY_HAND}")
         for each in arguments:
             if each.positional or each.options.get("nargs") in ("*", "+"):
-                raise Unreadable(each.line, f"{each.flag} can swallow the subcommand. {_BY_HAND}")
+                raise UnsupportedScript(
+                    each.line, f"{each.flag} can swallow the subcommand. {_BY_HAND}"
+                )
         options = {"choices": [subcommand], "default": subcommand}
         selector = Argument(1, ["subcommand"], options, selects_subcommand=True)
         arguments += [selector, *chosen.declared()]
         description = chosen.description or description
     if not arguments:
-        raise Unreadable(1, "The script declares no arguments. Keep it as a script skill.")
+        raise UnsupportedScript(1, "The script declares no arguments. Keep it as a script skill.")
     summary = (ast.get_docstring(module) or "").split("\n\n")[0]
     return Parser(description or summary, arguments)
 
@@ -131,12 +135,14 @@ class _Reader(ast.NodeVisitor):
         parents = {parent for each in everyone for parent in each.parents}
         roots = [each for each in self._parsers if each not in parents]
         if not roots:
-            raise Unreadable(1, f"The script creates no argparse.ArgumentParser. {_BY_HAND}")
+            raise UnsupportedScript(1, f"The script creates no argparse.ArgumentParser. {_BY_HAND}")
         if len(roots) > 1:
-            raise Unreadable(self._parsers[roots[1]], f"This is a second parser. {_BY_HAND}")
+            raise UnsupportedScript(self._parsers[roots[1]], f"This is a second parser. {_BY_HAND}")
         if self._calls:
             line = min(getattr(call, "lineno", 1) for call in self._calls)
-            raise Unreadable(line, f"It is unclear which parser gets this argument. {_BY_HAND}")
+            raise UnsupportedScript(
+                line, f"It is unclear which parser gets this argument. {_BY_HAND}"
+            )
         return roots[0]
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
@@ -190,7 +196,9 @@ class _Reader(ast.NodeVisitor):
         if not passed or (name := _callee(call)) in self._entered:
             return
         if not (function := self._functions.get(name)):
-            raise Unreadable(call.lineno, f"{name}() may add arguments elsewhere. {_BY_HAND}")
+            raise UnsupportedScript(
+                call.lineno, f"{name}() may add arguments elsewhere. {_BY_HAND}"
+            )
         parameters = [each.arg for each in function.args.args if each.arg != "self"]
         outer = dict(self._holders)
         for index, parameter in enumerate(parameters):
@@ -205,13 +213,13 @@ class _Reader(ast.NodeVisitor):
         options = self._options(call)
         if options.get("fromfile_prefix_chars") or options.get("prefix_chars", "-") != "-":
             message = f"With these prefix characters, a value could become a flag. {_BY_HAND}"
-            raise Unreadable(call.lineno, message)
+            raise UnsupportedScript(call.lineno, message)
         texts = (options.get(key) for key in ("description", "help"))
         command = Parser(next((text for text in texts if isinstance(text, str)), ""))
         for parents in (each.value for each in call.keywords if each.arg == "parents"):
             for parent in getattr(parents, "elts", [parents]):
                 if not (held := self._follow(parent)):
-                    raise Unreadable(call.lineno, f"A parent is built elsewhere. {_BY_HAND}")
+                    raise UnsupportedScript(call.lineno, f"A parent is built elsewhere. {_BY_HAND}")
                 command.parents.append(held[0])
         return command
 
@@ -219,7 +227,7 @@ class _Reader(ast.NodeVisitor):
         names = [self._value(each) for each in call.args]
         spelled = names and all(isinstance(name, str) for name in names)
         if not spelled or any(each.arg is None for each in call.keywords):
-            raise Unreadable(call.lineno, f"This argument is built at run time. {_BY_HAND}")
+            raise UnsupportedScript(call.lineno, f"This argument is built at run time. {_BY_HAND}")
         return names
 
     def _options(self, call: ast.Call) -> dict[str, Any]:
@@ -236,7 +244,7 @@ class _Reader(ast.NodeVisitor):
         parts = (
             self._value(p.value if isinstance(p, ast.FormattedValue) else p) for p in node.values
         )
-        return "".join("…" if isinstance(part, Code) else str(part) for part in parts)
+        return "".join("…" if isinstance(part, Expression) else str(part) for part in parts)
 
     def _value(self, node: ast.expr) -> Any:
         try:
@@ -248,7 +256,7 @@ class _Reader(ast.NodeVisitor):
                 node = constant
             value = ast.literal_eval(node)
         except (ValueError, TypeError):
-            return Code(ast.unparse(node))
+            return Expression(ast.unparse(node))
         if isinstance(value, set):
             return sorted(value, key=repr)
         return list(value) if isinstance(value, tuple) else value

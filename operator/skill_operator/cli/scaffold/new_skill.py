@@ -42,7 +42,7 @@ def from_script(name: str, script: Path, subcommand: str | None) -> dict[str, by
     files = {"manifest.yaml": _yaml(manifest).encode(), entrypoint: source}
     _add_imports(source, script.parent, files)
     if errors := load(files, name).errors:
-        raise argparse_source.Unreadable(1, f"The skill would not load: {errors[0]}")
+        raise argparse_source.UnsupportedScript(1, f"The skill would not load: {errors[0]}")
     return files
 
 
@@ -59,9 +59,11 @@ def _add_imports(source: bytes, home: Path, files: dict[str, bytes]) -> None:
                 files[name] = path.read_bytes()
                 try:
                     _add_imports(files[name], home, files)
-                except argparse_source.Unreadable as error:
+                except argparse_source.UnsupportedScript as error:
                     message = f"It imports {name}, line {error.line}: {error}"
-                    raise argparse_source.Unreadable(getattr(node, "lineno", 1), message) from None
+                    raise argparse_source.UnsupportedScript(
+                        getattr(node, "lineno", 1), message
+                    ) from None
 
 
 def _identity(name: str) -> dict[str, Any]:

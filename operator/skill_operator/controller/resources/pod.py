@@ -32,7 +32,7 @@ def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
     """Secrets are volumes even where they become variables, since only volumes follow rotation."""
     mounts: dict[str, Object] = {}
     for volume in permissions.volumes:
-        claim = {"claimName": volume.claim, "readOnly": not permissions.changes(volume)}
+        claim = {"claimName": volume.claim, "readOnly": not permissions.may_change(volume)}
         mounts[volume.path] = {"persistentVolumeClaim": claim}
     for use in permissions.secrets:
         source = {"secret": {"secretName": use.name, "defaultMode": 0o440}}

@@ -47,7 +47,7 @@ def _with_refused_settings(claim: Object, spec: Object, message: str) -> Source:
         asked = read_mapping(claim, names.SETTINGS_ANNOTATION)
     except ValueError:
         text = annotation(claim, names.SETTINGS_ANNOTATION) or ""
-        asked = spec | dict(restrictions.in_lines(text))
+        asked = spec | dict(restrictions.find_in_text(text))
     return replace(invalid(message, _salvaged(claim), asked), live={})
 
 

@@ -78,7 +78,7 @@ def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> 
     tools, guides = [], ""
     for route in sorted(visible, key=lambda route: route.key):
         name, target = routes.name_for(route.key), shown_target(route, call)
-        if not target.revision.runs:
+        if not target.revision.has_code:
             guides += f"\n- {name}: {' '.join(target.revision.contract.description.split())}"
             continue
         if target not in _definitions:

@@ -35,7 +35,7 @@ _CONSTRAINTS = {
 """Each with the types that it applies to."""
 _FIELD_KEYS = {"name", "type", "title", "description", "required", "nullable", "default", "example"}
 _FIELD_KEYS |= {"examples", "enum", "items", "properties", "additional_properties", *_CONSTRAINTS}
-_FLAG_KEYS = {"flag", "style"}
+FLAG_KEYS = {"flag", "style"}
 _FORMATS = jsonschema_rs.known_formats(jsonschema_rs.Draft202012)
 _ALIASES = {"values": "enum", "choices": "enum", "min": "minimum", "max": "maximum"}
 _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pattern_properties"}
@@ -44,18 +44,18 @@ _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pat
 def read(keys: dict[str, Node], report: Report) -> Interface:
     inputs: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
     outputs: Schema | None = None
-    fields = _Fields(report, closed=True)
+    fields = SchemaBuilder(report, closed=True)
     if "inputs" in keys:
         inputs |= fields.root(keys["inputs"])
     if "outputs" in keys:
-        outputs = _Fields(report, closed=False).root(keys["outputs"])
+        outputs = SchemaBuilder(report, closed=False).root(keys["outputs"])
     interface = Interface(inputs, outputs)
-    if any(_FLAG_KEYS & node.entries.keys() for node in fields.top.values()):
+    if any(FLAG_KEYS & node.entries.keys() for node in fields.top.values()):
         flags.read(fields.top, inputs, interface, report)
         if "outputs" in keys:
             message = "A skill with flags returns exit_code, stdout, stderr and files."
             report.error(keys["outputs"].at, "flag", message + " Remove `outputs`.")
-    for code, node in _named(keys["errors"], "code", report) if "errors" in keys else ():
+    for code, node in named_entries(keys["errors"], "code", report) if "errors" in keys else ():
         texts = {key: each.text for key, each in node.entries.items()}
         meaning = texts.get("meaning") or texts.get("message") or texts.get("description", "")
         meaning = meaning if node.entries else node.text
@@ -81,10 +81,10 @@ def _add_example(node: Node, inputs: Schema, interface: Interface, report: Repor
                 "To expect a failure, write 'error: CODE'."
             )
             report.warning(node.entries[key].at, "unknown-key", message)
-    interface.add_example(_value(given, inputs), code, node.at, report)
+    interface.add_example(json_value(given, inputs), code, node.at, report)
 
 
-def _named(node: Node, key: str, report: Report) -> Iterator[tuple[str, Node]]:
+def named_entries(node: Node, key: str, report: Report) -> Iterator[tuple[str, Node]]:
     """The entries of a mapping, or those of a list in which each gives its own name."""
     if isinstance(node.value, str):
         message = f"Expected a list of entries with a {key}, not {quote(node.text)}."
@@ -97,13 +97,13 @@ def _named(node: Node, key: str, report: Report) -> Iterator[tuple[str, Node]]:
             report.error(item.at, "field", f"This entry has no {key}. Add '{key}: ...'.")
 
 
-def _value(node: Node, schema: Schema) -> Any:
+def json_value(node: Node, schema: Schema) -> Any:
     """A YAML value as JSON. The field's type decides what an unquoted `no` or `1.10` is."""
     if isinstance(node.value, dict):
         fields = schema.get("properties", {})
-        return {key: _value(each, fields.get(key, {})) for key, each in node.value.items()}
+        return {key: json_value(each, fields.get(key, {})) for key, each in node.value.items()}
     if isinstance(node.value, list):
-        return [_value(each, schema.get("items", {})) for each in node.value]
+        return [json_value(each, schema.get("items", {})) for each in node.value]
     types = types_of(schema)
     if node.value is None or "string" in types or (node.quoted and not types):
         return node.value
@@ -116,7 +116,7 @@ def _value(node: Node, schema: Schema) -> Any:
     return value
 
 
-class _Fields:
+class SchemaBuilder:
     """Builds a schema. Inputs are closed to unknown fields; outputs are open to them."""
 
     def __init__(self, report: Report, *, closed: bool) -> None:
@@ -129,14 +129,16 @@ class _Fields:
     def root(self, node: Node) -> Schema:
         kind = node.entries.get("type")
         whole = kind and kind.text == "object" and "properties" in node.entries
-        self.top = dict(_named(node.entries["properties"] if whole else node, "name", Report()))
+        self.top = dict(
+            named_entries(node.entries["properties"] if whole else node, "name", Report())
+        )
         if whole:
             return self._field("the object", node)
         return {"type": "object"} | self._properties(node, required=not self._closed)
 
     def _properties(self, node: Node, *, required: bool) -> Schema:
         schema: Schema = {"properties": {}}
-        for name, each in _named(node, "name", self._report):
+        for name, each in named_entries(node, "name", self._report):
             self._count += 1
             if self._count > MAX_FIELDS:
                 self._report.error(node.at, "limit", f"There are over {MAX_FIELDS} fields.")
@@ -179,9 +181,9 @@ class _Fields:
             schema["type"] = [schema["type"], "null"]
             schema.get("enum", []).append(None)
         if "example" in keys:
-            schema["examples"] = [_value(keys["example"], schema)]
+            schema["examples"] = [json_value(keys["example"], schema)]
         if "default" in keys and keys["default"].value is not None:
-            schema["default"] = _value(keys["default"], schema)
+            schema["default"] = json_value(keys["default"], schema)
             if self._report.errors == errors:
                 check_default(name, schema, keys["default"].at, self._report)
         return schema
@@ -194,10 +196,10 @@ class _Fields:
             if key in _UNSUPPORTED:
                 message = f"{quote(typed)} is not supported. Spell the field out with one type."
                 self._report.error(each.at, "field", message)
-            elif key in _FLAG_KEYS and self._closed and self.top.get(name) is node:
+            elif key in FLAG_KEYS and self._closed and self.top.get(name) is node:
                 continue
             elif key not in _FIELD_KEYS:
-                hint = suggestion(key, {*_FIELD_KEYS, *_ALIASES, *_FLAG_KEYS} - {key})
+                hint = suggestion(key, {*_FIELD_KEYS, *_ALIASES, *FLAG_KEYS} - {key})
                 self._report.warning(each.at, "unknown-key", f"{quote(typed)} is not read.{hint}")
         return keys
 
@@ -215,7 +217,7 @@ class _Fields:
         return {}
 
     def _enum(self, node: Node, schema: Schema) -> list[Any]:
-        values = [_value(each, schema) for each in node.items]
+        values = [json_value(each, schema) for each in node.items]
         if not values or not all(map(validator(schema).is_valid, values)):
             message = "Expected a list of values of the field's type, such as [short, long]."
             self._report.error(node.at, "field", message)
@@ -228,7 +230,7 @@ class _Fields:
             add(node.at, "constraint", message + " Remove it or change the type.")
             return
         kind = {"pattern": "string", "format": "string", "unique_items": "boolean"}.get(key)
-        rule = {to_camel(key): _value(node, {"type": kind or "number"})}
+        rule = {to_camel(key): json_value(node, {"type": kind or "number"})}
         try:
             validator(rule)
         except ValueError:

@@ -20,15 +20,15 @@ def input_schema(tables: list[tuple[Row, list[str | None], list[Row]]], report: 
     if sum(len(rows) for _, _, rows in tables) > MAX_FIELDS:
         report.error(tables[0][0].at, "limit", f"There are over {MAX_FIELDS} inputs. Use fewer.")
         return schema
-    for header, meanings, rows in tables:
-        _check_header(header, meanings, report)
+    for header, columns, rows in tables:
+        _check_header(header, columns, report)
         for row in rows:
-            _add_field(schema, dict(zip(meanings, row.cells, strict=True)), row.at, report)
+            _add_field(schema, dict(zip(columns, row.cells, strict=True)), row.at, report)
     return schema
 
 
-def _check_header(header: Row, meanings: list[str | None], report: Report) -> None:
-    known = [meaning for meaning in meanings if meaning]
+def _check_header(header: Row, columns: list[str | None], report: Report) -> None:
+    known = [meaning for meaning in columns if meaning]
     standard = "Use the columns Field, Type, Required, Default, Description."
     if "required" not in known:
         report.error(header.at, "columns", f"The table has no Required column. {standard}")
@@ -36,7 +36,7 @@ def _check_header(header: Row, meanings: list[str | None], report: Report) -> No
         report.error(header.at, "columns", f"Two columns mean the same. {standard}")
     elif known != sorted(known, key=_ORDER.index):
         report.warning(header.at, "spelling", f"The columns were read by name. {standard}")
-    for cell, meaning in zip(header.cells, meanings, strict=True):
+    for cell, meaning in zip(header.cells, columns, strict=True):
         if not meaning:
             hint = suggestion(cell.lower(), _ORDER)
             report.warning(header.at, "columns", f"The column {quote(cell)} is not read.{hint}")
@@ -83,7 +83,7 @@ def _required(text: str, at: Place, report: Report) -> bool:
         return False
     if word not in ("yes", "no", "是", "否"):
         standard = ("否", "是") if word.isalpha() and not word.isascii() else ("no", "yes")
-        vocabulary.respell(text, standard[vocabulary.REQUIRED[word]], at, report)
+        vocabulary.warn_of_spelling(text, standard[vocabulary.REQUIRED[word]], at, report)
     return vocabulary.REQUIRED[word]
 
 
@@ -94,7 +94,7 @@ def _set_default(name: str, field: Schema, cell: str, at: Place, report: Report)
     # In backticks, `-` and `/` are the characters themselves.
     word = cell.lower() if kind == "string" and text != "null" else text.lower()
     if word in _NO_DEFAULT or text == "None" or (word == "none" and kind != "string"):
-        vocabulary.respell(text, "—", at, report)
+        vocabulary.warn_of_spelling(text, "—", at, report)
         return
     if kind == "string" and not text.startswith('"'):
         quoted = _QUOTED.fullmatch(text)

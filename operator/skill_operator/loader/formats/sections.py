@@ -99,13 +99,13 @@ def _json(text: str, at: Place, report: Report) -> list[tuple[Any, Place]]:
 
 
 def _records(
-    blocks: list[Block], columns: dict[str, str], needed: set[str], report: Report
+    blocks: list[Block], words: dict[str, str], needed: set[str], report: Report
 ) -> Iterator[tuple[Row, list[str | None], list[Row]]]:
     """Each table that has the needed columns: its header, what each column means, its rows."""
     for table in tables(blocks, report):
-        meanings = [vocabulary.lookup(columns, cell) for cell in table.header.cells]
-        if needed <= set(meanings):
-            yield table.header, meanings, table.rows
+        columns = [vocabulary.lookup(words, cell) for cell in table.header.cells]
+        if needed <= set(columns):
+            yield table.header, columns, table.rows
 
 
 def _inputs(blocks: list[Block], interface: Interface, report: Report) -> bool:
@@ -148,12 +148,12 @@ def _inferred(values: list[Any]) -> Schema:
 
 def _errors(blocks: list[Block], interface: Interface, report: Report) -> bool:
     found = list(_records(blocks, vocabulary.ERROR_COLUMNS, {"code"}, report))
-    for _, meanings, rows in found:
+    for _, columns, rows in found:
         # Columns under other names are taken in the usual order.
-        unnamed = iter(name for name in ("meaning", "hint") if name not in meanings)
-        meanings = [meaning or next(unnamed, None) for meaning in meanings]
+        unnamed = iter(name for name in ("meaning", "hint") if name not in columns)
+        columns = [meaning or next(unnamed, None) for meaning in columns]
         for row in rows:
-            cells = dict(zip(meanings, row.cells, strict=True))
+            cells = dict(zip(columns, row.cells, strict=True))
             meaning, hint = cells.get("meaning", ""), cells.get("hint", "")
             vocabulary.refuse_placeholder(meaning, row.at, report)
             interface.add_error(bare(cells["code"]), meaning, hint, row.at, report)
@@ -162,8 +162,8 @@ def _errors(blocks: list[Block], interface: Interface, report: Report) -> bool:
 
 def _examples(blocks: list[Block], interface: Interface, report: Report) -> bool:
     found = list(_captioned(blocks[1:]))
-    for _, meanings, rows in _records(blocks, vocabulary.EXAMPLE_COLUMNS, {"input"}, report):
-        column = meanings.index("input")
+    for _, columns, rows in _records(blocks, vocabulary.EXAMPLE_COLUMNS, {"input"}, report):
+        column = columns.index("input")
         for row in rows:
             caption = " ".join(row.cells[:column] + row.cells[column + 1 :])
             found.append((bare(row.cells[column]) or "null", row.at, caption))

@@ -22,26 +22,26 @@ def check(draft: Draft, report: Report) -> None:
         for found in report.diagnostics
     ):
         return  # One side is unknown, so every code would look wrong.
-    families = {_family(code) for code in table if not code.isdecimal()} | {"E_SKILL_#"}
-    seen: set[str] = set()
+    known_series = {_series(code) for code in table if not code.isdecimal()} | {"E_SKILL_#"}
+    found_codes: set[str] = set()
     for program in programs_of(draft):
         for text, line, is_code in _texts(program, set(table)):
             codes = {text} if is_code else set(_AS_ERROR.findall(text))
             words = set(_WORD.findall(text))
-            codes |= {word for word in words if _family(word) in families}
-            for code in sorted(codes - seen - table.keys()):
+            codes |= {word for word in words if _series(word) in known_series}
+            for code in sorted(codes - found_codes - table.keys()):
                 if not _RAISED_BY_THE_PLATFORM.fullmatch(code):
                     message = f"The code {quote(code)} is not in the error table. Add it there."
                     report.error(Place(program.path, line), "unlisted-code", message)
-            seen |= codes | (words & table.keys())
-    unused = table.keys() - seen - _refusals(draft)
+            found_codes |= codes | (words & table.keys())
+    unused = table.keys() - found_codes - _refusals(draft)
     for code, at in _places(draft, unused).items():
         if not _RAISED_BY_THE_PLATFORM.fullmatch(code):
             message = f"No program raises {code}. Raise it, or take it out of the table."
             report.warning(at, "unused-code", message)
 
 
-def _family(word: str) -> str:
+def _series(word: str) -> str:
     return re.sub(r"\d+$", "#", word)
 
 
@@ -91,7 +91,7 @@ def _refusals(draft: Draft) -> set[str | None]:
 def _places(draft: Draft, codes: set[str]) -> dict[str, Place]:
     """A code's row is the line that it begins or, in a manifest, the one that it is the key of."""
     places = dict.fromkeys(sorted(codes), Place(draft.contract.document))
-    for path in draft.sources.keys if codes else ():
+    for path in draft.documents.keys if codes else ():
         for number, line in enumerate(draft.files[path].decode().split("\n"), 1):
             words = [word for word in _WORD.findall(line) if word != "code"]
             if words and words[0] in places:

@@ -14,7 +14,7 @@ _GONE_BY_3_13 = (
     "aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils imghdr imp lib2to3 mailcap "
     "msilib nis nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib"
 )
-_STANDARD = sys.stdlib_module_names - set(_GONE_BY_3_13.split())
+_STANDARD_LIBRARY = sys.stdlib_module_names - set(_GONE_BY_3_13.split())
 """The runtime's Python may be newer than the author's."""
 _DISTRIBUTIONS = {
     "PIL": "pillow",
@@ -41,7 +41,7 @@ def check(draft: Draft, report: Report) -> None:
     default_runtime = settings is not None and not settings.image
     provided = _names(settings.dependencies.python if settings else [])
     own = {part.removesuffix(".py") for path in draft.files for part in path.split("/")}
-    told: set[str] = set()
+    reported: set[str] = set()
     programs = list(programs_of(draft))
     languages = {program.interpreter for program in programs if program.callable}
     # A skill that has Node programs and no Python ones runs on the Node image.
@@ -49,7 +49,7 @@ def check(draft: Draft, report: Report) -> None:
     for program in programs:
         _check_shell(program, report)
         if default_runtime and program.interpreter == "python":
-            _check_imports(program, own, provided, told, report)
+            _check_imports(program, own, provided, reported, report)
         elif default_runtime and program.callable and program.interpreter not in present:
             message = f"The default runtime has no {quote(program.interpreter)}."
             report.warning(
@@ -71,12 +71,12 @@ def _check_shell(program: Program, report: Report) -> None:
 
 
 def _check_imports(
-    program: Program, own: set[str], provided: set[str], told: set[str], report: Report
+    program: Program, own: set[str], provided: set[str], reported: set[str], report: Report
 ) -> None:
     """`told` gathers the modules already reported: one fix mends every import of each."""
 
     def is_missing(module: str) -> bool:
-        if module in _STANDARD or module in own or module in told:
+        if module in _STANDARD_LIBRARY or module in own or module in reported:
             return False
         names = {module.lower(), _DISTRIBUTIONS.get(module, module).split("-python")[0]}
         return not _names(names, whole=True) & provided
@@ -87,7 +87,7 @@ def _check_imports(
         return
     for module, line in _needed_imports(program.tree):
         if is_missing(module):
-            told.add(module)
+            reported.add(module)
             report.warning(
                 Place(program.path, line),
                 "import",

@@ -25,15 +25,15 @@ _SCHEDULE = re.compile(
 
 
 def review(draft: Draft, report: Report) -> None:
-    _check_keys(draft, report)
+    check_keys(draft, report)
     programs.check(draft, report)
     if draft.contract.shape == Shape.TYPED:
-        _check_schedule(draft, report)
+        check_schedule(draft, report)
         error_codes.check(draft, report)
 
 
-def _check_keys(draft: Draft, report: Report) -> None:
-    for keys in draft.sources.keys.values():
+def check_keys(draft: Draft, report: Report) -> None:
+    for keys in draft.documents.keys.values():
         for name, fix in _NOT_ACTED_ON.items():
             key, _, inner = name.partition(".")
             if (node := keys.get(key)) and (node := node.entries.get(inner) if inner else node):
@@ -41,10 +41,10 @@ def _check_keys(draft: Draft, report: Report) -> None:
                 report.warning(node.at, code, f"{name!r} has no effect. {fix}")
 
 
-def _check_schedule(draft: Draft, report: Report) -> None:
+def check_schedule(draft: Draft, report: Report) -> None:
     """Tables and code are left out: an input may well be a cron expression."""
-    texts = [(node.text, node.at) for node in draft.sources.all("description")]
-    blocks = draft.sources.document.blocks if draft.sources.document else []
+    texts = [(node.text, node.at) for node in draft.documents.all("description")]
+    blocks = draft.documents.document.blocks if draft.documents.document else []
     texts += [(block.text, block.at) for block in blocks if block.kind != "code"]
     for text, at in texts:
         for offset, line in enumerate(text.split("\n")):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skill_operator.cli.scaffold import new_skill
-from skill_operator.cli.scaffold.argparse_source import Unreadable
+from skill_operator.cli.scaffold.argparse_source import UnsupportedScript
 from skill_operator.contract.schema import Checker
 from skill_operator.loader.load import load
 from skill_operator.runner.call.flags import arguments
@@ -78,7 +78,7 @@ def test_a_subcommand_with_a_shared_function(tool):
     )
     sent = {"top": "t", "path": "-p", "n": 1}
     assert tool(body, "add")(sent) == sent | {"c": "add"}
-    with pytest.raises(Unreadable, match="--subcommand: add, drop"):
+    with pytest.raises(UnsupportedScript, match="--subcommand: add, drop"):
         tool(body)
 
 
@@ -119,7 +119,7 @@ def test_what_a_command_line_cannot_carry_is_refused(tool, sent, cause):
     ],
 )
 def test_what_cannot_be_read_names_the_line(tool, body, cause):
-    with pytest.raises(Unreadable, match=cause) as raised:
+    with pytest.raises(UnsupportedScript, match=cause) as raised:
         tool(body)
     assert raised.value.line == 3
 

@@ -60,7 +60,7 @@ def lint(
         for path in paths
         for skill in discover(path) or fail(f"there is no skill.md in or below {path}", MISUSED)
     }
-    results = findings.examine(skills.values(), reviews)
+    results = findings.lint_skills(skills.values(), reviews)
     severities = [found.severity for result in results for found in result.diagnostics]
     if as_json:
         say_json([result.to_json() for result in results])

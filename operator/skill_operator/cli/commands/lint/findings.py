@@ -38,7 +38,7 @@ class Findings:
 
     def excerpts(self) -> Iterator[str]:
         for file, group in groupby(self.diagnostics, lambda found: found.file):
-            path, diagnostics = self.skill.home / file, list(group)
+            path, diagnostics = self.skill.directory / file, list(group)
             # A file that the reader refused, such as a link that leads out, is not quoted.
             readable = diagnostics[0].code not in ("files", "limit") and path.is_file()
             lines = path.read_bytes().splitlines() if readable else []
@@ -49,17 +49,17 @@ class Findings:
 
     def annotations(self) -> Iterator[str]:
         for found in self.diagnostics:
-            file = _escape(os.path.relpath(self.skill.home / found.file), "%\r\n:,")
+            file = _escape(os.path.relpath(self.skill.directory / found.file), "%\r\n:,")
             message = _escape(found.message, "%\r\n")
             yield f"::{found.severity} file={file},line={found.line},title={found.code}::{message}"
 
 
-def examine(skills: Iterable[SkillFolder], reviews: Sequence[Review]) -> list[Findings]:
+def lint_skills(skills: Iterable[SkillFolder], reviews: Sequence[Review]) -> list[Findings]:
     homes: dict[str, Path] = {}
-    return [_examine(skill, reviews, homes) for skill in skills]
+    return [_lint_skill(skill, reviews, homes) for skill in skills]
 
 
-def _examine(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, Path]) -> Findings:
+def _lint_skill(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, Path]) -> Findings:
     findings = Findings(skill)
 
     def review(draft: Draft, report: Report) -> None:
@@ -68,7 +68,9 @@ def _examine(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, Pat
             each(draft, report)
         name = draft.contract.name
         if (first := homes.setdefault(name, skill.path)) != skill.path:
-            at = next((node.at for node in draft.sources.all("name")), draft.configuration.place())
+            at = next(
+                (node.at for node in draft.documents.all("name")), draft.configuration.place()
+            )
             message = f"{first} has the name {name} too. To serve both together, rename one."
             report.warning(at, "duplicate-name", message)
 
