@@ -5,7 +5,7 @@ import json
 
 from skill_operator.contract.definition import Contract, Files
 from skill_operator.contract.settings import Settings
-from skill_operator.loader.configure import LIVE_KEYS
+from skill_operator.loader.configuration import LIVE_KEYS
 from skill_operator.loader.documents import Documents
 
 

@@ -11,7 +11,7 @@ from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.text import TextError, decode
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configure import SETTING_KEYS
+from skill_operator.loader.configuration import SETTING_KEYS
 from skill_operator.loader.formats import lenient_yaml, manifest, markdown
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")

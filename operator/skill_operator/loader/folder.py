@@ -5,31 +5,16 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from fnmatch import translate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skill_operator.contract import layout
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.layout import BundleError
-from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.contract.names import kubernetes_name, split_title
+from skill_operator.loader.ignore import Rules, read_start, rules_in, visible_entries
 from skill_operator.loader.load import Review, load
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_TOOLS = (".git", "__pycache__", "node_modules", ".venv", ".*_cache", ".skillignore")
-_SECRETS = (".env", ".env.*", "*.env", ".envrc")
-_EDITORS = (".*.sw?", "*.swp", "*~", ".#*", "#*#", "4913", ".DS_Store", "._*", "Thumbs.db")
-_CONFIGMAP_MOUNT = ("..*",)
-_ALWAYS_IGNORED = re.compile(
-    "|".join(map(translate, _TOOLS + _SECRETS + _EDITORS + _CONFIGMAP_MOUNT))
-)
-
-Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
-"""Each `.skillignore` that applies, with its folder, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -208,41 +193,8 @@ def _has_key(path: Path, key: str) -> bool:
     return bool(re.search(rf"(?m)^({key}):", read_start(path)))
 
 
-def read_start(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(MAX_DOCUMENT)
-
-
 def _inside(path: Path, boundary: Path) -> None:
     if not Path(os.path.realpath(path)).is_relative_to(boundary):
         raise BundleError(f"The link {path} leaves the folder. Put a copy in its place.")
     if not path.exists():
         raise BundleError(f"{path} leads to no file. Remove it, or list it in .skillignore.")
-
-
-def rules_in(folder: Path, rules: Rules) -> Rules:
-    if not (text := read_start(folder / ".skillignore")):
-        return rules
-    from pathspec import GitIgnoreSpec  # Slow to import, and few skills need it.
-
-    try:
-        return (*rules, (folder, GitIgnoreSpec.from_lines(text.splitlines())))
-    except (ValueError, re.error) as error:
-        raise BundleError(f"{folder / '.skillignore'} has a bad pattern: {error}.") from error
-
-
-def visible_entries(folder: Path, rules: Rules) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        return [entry for entry in entries if not _ignored(folder, entry, rules)]
-
-
-def _ignored(folder: Path, entry: os.DirEntry[str], rules: Rules) -> bool:
-    if _ALWAYS_IGNORED.match(entry.name):
-        return True
-    for base, spec in reversed(rules):
-        path = (folder / entry.name).relative_to(base).as_posix() + "/" * entry.is_dir()
-        if (verdict := spec.check_file(path).include) is not None:
-            return verdict
-    return False

@@ -12,13 +12,14 @@ from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.settings import Settings
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import entrypoint, requirements
-from skill_operator.loader.configure import Configuration, configure, report_disagreement
+from skill_operator.loader.configuration import Configuration, configure, report_disagreement
 from skill_operator.loader.digest import digest
 from skill_operator.loader.documents import Documents, read_documents
 from skill_operator.loader.formats import manifest, sections
+from skill_operator.loader.formats.scripts import script_interface
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.identity import identify
-from skill_operator.loader.interface import Interface, check_examples, script_interface
+from skill_operator.loader.interface import Interface, check_examples
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import Report
 from skill_operator.contract.settings import Live
 from skill_operator.loader import documents
-from skill_operator.loader.vocabulary import BOOLEANS
+from skill_operator.loader.formats.vocabulary import BOOLEANS
 
 _KEYS = ("enabled", "scope")
 _LINE = re.compile(r"""(?mi)^["']?(enabled|scope)["']?[ \t]*:[ \t]*["']?([^\s"'#]+)""")

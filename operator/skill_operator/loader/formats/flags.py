@@ -6,7 +6,8 @@ from skill_operator.contract.definition import Flag
 from skill_operator.contract.diagnostics import Report, quote
 from skill_operator.contract.schema import Schema, types_of
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.interface import Interface, script_interface
+from skill_operator.loader.formats.scripts import script_interface
+from skill_operator.loader.interface import Interface
 
 RESERVED = ("stdin", "files")
 """The inputs that it shares with a script call."""

@@ -10,10 +10,11 @@ from typing import Any
 from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.contract.names import split_title
 from skill_operator.contract.schema import Schema
-from skill_operator.loader import vocabulary
+from skill_operator.loader.formats import vocabulary
+from skill_operator.loader.formats.input_table import input_schema
 from skill_operator.loader.formats.markdown import Block, Row, bare, tables
-from skill_operator.loader.formats.parameters import input_schema
-from skill_operator.loader.interface import Interface, json_values
+from skill_operator.loader.formats.strict_json import json_values
+from skill_operator.loader.interface import Interface
 
 _PARTS = {
     "inputs": "'## Input Parameters' (输入参数) with a table of Field, Type and Required",

@@ -1,53 +1,15 @@
 """The checks that only `skillctl lint` makes: a skill can load and still not do what it says."""
 
-import re
-
 from skill_operator.contract.definition import Shape
-from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.loader.lint import error_codes, programs
+from skill_operator.contract.diagnostics import Report
+from skill_operator.loader.lint import error_codes, runtime
+from skill_operator.loader.lint.no_effect import check_keys, check_schedule
 from skill_operator.loader.load import Draft
-
-_NO_SCHEDULE = "A skill runs only when it is called. Call it from a CronJob."
-_NOT_ACTED_ON = {
-    **dict.fromkeys(("model", "model_requirements"), "The calling agent chooses its own model."),
-    **dict.fromkeys(("schedule", "cron", "triggers.schedule", "trigger.schedule"), _NO_SCHEDULE),
-    **dict.fromkeys(("triggers.cron", "trigger.cron"), _NO_SCHEDULE),
-}
-_SCHEDULE = re.compile(
-    r"(?<![\d*])[\d*][-\d*/,]{0,20}(?: [\d*][-\d*/,]{0,20}){2} \* [\d*]"
-    r"|\b(?:runs?|executed?s?|triggered|scheduled)(?: automatically)? "
-    r"(?:hourly|daily|nightly|weekly|monthly|"
-    r"every (?:\d+ )?(?:minute|hour|day|night|morning|week|month|[a-z]{3,6}day)s?)\b"
-    r"|\b(?:every (?:day|night)|daily|nightly) at \d"
-    r"|每(?:天|日|晚|周|月|小时|隔)[^。，\n]{0,12}(?:执行|运行|触发)|定时(?:执行|运行|触发)",
-    re.I,
-)
 
 
 def review(draft: Draft, report: Report) -> None:
     check_keys(draft, report)
-    programs.check(draft, report)
+    runtime.check(draft, report)
     if draft.contract.shape == Shape.TYPED:
         check_schedule(draft, report)
         error_codes.check(draft, report)
-
-
-def check_keys(draft: Draft, report: Report) -> None:
-    for keys in draft.documents.keys.values():
-        for name, fix in _NOT_ACTED_ON.items():
-            key, _, inner = name.partition(".")
-            if (node := keys.get(key)) and (node := node.entries.get(inner) if inner else node):
-                code = "schedule" if fix is _NO_SCHEDULE else "unused-key"
-                report.warning(node.at, code, f"{name!r} has no effect. {fix}")
-
-
-def check_schedule(draft: Draft, report: Report) -> None:
-    """Tables and code are left out: an input may well be a cron expression."""
-    texts = [(node.text, node.at) for node in draft.documents.all("description")]
-    blocks = draft.documents.document.blocks if draft.documents.document else []
-    texts += [(block.text, block.at) for block in blocks if block.kind != "code"]
-    for text, at in texts:
-        for offset, line in enumerate(text.split("\n")):
-            if not line.startswith("|") and (found := _SCHEDULE.search(line)):
-                message = f"{quote(found[0])} reads as a schedule. {_NO_SCHEDULE}"
-                report.warning(Place(at.file, at.line + offset), "schedule", message)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from skill_operator.cli.scaffold.repository import differences
+from skill_operator.cli.commands.lint.repository import differences
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.diagnostics import Diagnostic, Report
 from skill_operator.loader.folder import SkillFolder

@@ -9,7 +9,7 @@ from pathlib import Path
 from skill_operator.contract import layout
 from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.loader.entrypoint import check_syntax
-from skill_operator.loader.lint.source_code import Program
+from skill_operator.loader.lint.programs import Program
 from skill_operator.loader.load import Draft
 from skill_operator.runner.errors import Problem
 from skill_operator.runner.launch import interpreter

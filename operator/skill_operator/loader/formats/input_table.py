@@ -5,9 +5,10 @@ import re
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
 from skill_operator.contract.schema import Schema
-from skill_operator.loader import vocabulary
+from skill_operator.loader.formats import vocabulary
 from skill_operator.loader.formats.markdown import Row, bare
-from skill_operator.loader.interface import check_default, json_values
+from skill_operator.loader.formats.strict_json import json_values
+from skill_operator.loader.interface import check_default
 
 _ORDER = ["field", "type", "required", "default", "description"]
 _NO_DEFAULT = {"-", "--", "–", "——", "/", "n/a", "无", "null"}

@@ -1,29 +1,26 @@
 """Merges the settings of a skill's files and its `Skill.spec` into their canonical form."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, get_args
+from typing import Any
 
 from pydantic import ValidationError
-from pydantic.alias_generators import to_camel, to_snake
+from pydantic.alias_generators import to_snake
 
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.definition import Shape
-from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
+from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.permissions import Permissions
 from skill_operator.contract.settings import (
-    MAX_CONCURRENCY,
     SCRIPT_TIMEOUT_SECONDS,
     TYPED_MIN_PODS,
     Live,
     Settings,
 )
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.vocabulary import BOOLEANS
-
-SettingPath = tuple[str, ...]
-_M = TypeVar("_M", bound=Model)
+from skill_operator.loader.formats.vocabulary import BOOLEANS
+from skill_operator.loader.setting_errors import SettingPath, find_setting, validate
 
 LIVE_KEYS = frozenset(Live.model_fields)
 _SHORTHANDS: dict[str, SettingPath] = {
@@ -46,21 +43,6 @@ _SHARED_WITH_OTHER_TOOLS = {
 _SHARED_WITH_OTHER_TOOLS |= Permissions.model_fields.keys() - {"allowed_paths"}
 """Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
-
-
-def _models_in(annotation: Any) -> Iterator[type[Model]]:
-    """Yields every model that can be reached from a type, through its arguments and fields."""
-    if isinstance(annotation, type) and issubclass(annotation, Model):
-        yield annotation
-        inner = [field.annotation for field in annotation.model_fields.values()]
-    else:
-        inner = list(get_args(annotation))
-    for each in inner:
-        yield from _models_in(each)
-
-
-_MODELS = {model.__name__: model for model in _models_in(Live | Settings)}
-_NESTED_KEYS = {name for model in _MODELS.values() for name in model.model_fields}
 
 
 @dataclass(frozen=True)
@@ -195,60 +177,3 @@ def _validated(setting: Node) -> Model | None:
         return model.model_validate(setting.as_written())
     except ValidationError:
         return None
-
-
-def validate(model: type[_M], values: dict[str, Any], tree: Node, report: Report) -> _M | None:
-    try:
-        return model.model_validate(values)
-    except ValidationError as failure:
-        faults = [(*find_setting(tree, error["loc"]), error) for error in failure.errors()]
-    # A union fails once for each of its branches. The deepest and last says the most.
-    above = {path[:depth] for _, path, _ in faults for depth in range(1, len(path))}
-    for node, path, error in {path: (node, path, e) for node, path, e in faults}.values():
-        if path in above and error["type"].startswith("bool"):
-            continue
-        spell = to_camel if node.at.file == "spec" else str
-        name = ".".join(spell(step) if step in _NESTED_KEYS else step for step in path)
-        if error["type"] == "extra_forbidden":
-            hint = suggestion(path[-1], _NESTED_KEYS) or " Remove it."
-            message = f"{quote(name)} is not a setting.{hint}"
-        elif error["type"] == "missing":
-            message = f"{name} lacks {to_snake(str(error['loc'][-1]))!r}. Add it."
-        elif error["type"] == "value_error":
-            message = f"{name or 'settings'}: {error['msg'].removeprefix('Value error, ')[:200]}."
-        else:
-            message = f"{name} cannot be {quote(node.text)}. {_expected(path, error)}."
-        report.error(node.at, "setting", message)
-    return None
-
-
-def _expected(path: SettingPath, error: Mapping[str, Any]) -> str:
-    forms = {
-        "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
-        "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
-        "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
-        "scope": "Use private, public or a team's name",
-        "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",
-        "env": "Use NAME: value, with only letters, digits and '_' in a name",
-    }
-    if form := next((forms[step] for step in path if step in forms), None):
-        return form
-    if error["type"] == "model_type":
-        model = _MODELS[error["ctx"]["class_name"]]
-        return f"Use a mapping with the keys {', '.join(model.model_fields)}"
-    return str(error["msg"]).replace("Input should", "It should")
-
-
-def find_setting(node: Node, loc: Iterable[str | int]) -> tuple[Node, SettingPath]:
-    """The deepest node on a pydantic location, which also holds names of union branches."""
-    path: list[str] = []
-    for step in loc:
-        if isinstance(step, int):
-            key, child = str(step), node.items[step] if step < len(node.items) else None
-        else:
-            key = step if step in node.entries else to_snake(step)
-            child = node.entries.get(key)
-        if child:
-            node = child
-            path.append(key)
-    return node, tuple(path)

@@ -1,0 +1,57 @@
+"""Leaves files out of a skill: those of tools, secrets and editors, and what .skillignore lists."""
+
+import os
+import re
+from fnmatch import translate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skill_operator.contract.layout import BundleError
+from skill_operator.contract.limits import MAX_DOCUMENT
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_TOOLS = (".git", "__pycache__", "node_modules", ".venv", ".*_cache", ".skillignore")
+_SECRETS = (".env", ".env.*", "*.env", ".envrc")
+_EDITORS = (".*.sw?", "*.swp", "*~", ".#*", "#*#", "4913", ".DS_Store", "._*", "Thumbs.db")
+_CONFIGMAP_MOUNT = ("..*",)
+_ALWAYS_IGNORED = re.compile(
+    "|".join(map(translate, _TOOLS + _SECRETS + _EDITORS + _CONFIGMAP_MOUNT))
+)
+
+Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
+"""Each `.skillignore` that applies, with its folder, outermost first."""
+
+
+def read_start(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(MAX_DOCUMENT)
+
+
+def rules_in(folder: Path, rules: Rules) -> Rules:
+    if not (text := read_start(folder / ".skillignore")):
+        return rules
+    from pathspec import GitIgnoreSpec  # Slow to import, and few skills need it.
+
+    try:
+        return (*rules, (folder, GitIgnoreSpec.from_lines(text.splitlines())))
+    except (ValueError, re.error) as error:
+        raise BundleError(f"{folder / '.skillignore'} has a bad pattern: {error}.") from error
+
+
+def visible_entries(folder: Path, rules: Rules) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if not _ignored(folder, entry, rules)]
+
+
+def _ignored(folder: Path, entry: os.DirEntry[str], rules: Rules) -> bool:
+    if _ALWAYS_IGNORED.match(entry.name):
+        return True
+    for base, spec in reversed(rules):
+        path = (folder / entry.name).relative_to(base).as_posix() + "/" * entry.is_dir()
+        if (verdict := spec.check_file(path).include) is not None:
+            return verdict
+    return False
