@@ -11,6 +11,7 @@ import pytest
 
 from skill_operator.base.signing import feedback_authorization
 from skill_operator.controller.resync import DeadWatch, resync
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import stored_keys
 from skill_operator.kube.kinds import SERVICE_ACCOUNT
@@ -107,13 +108,13 @@ def test_objects_that_are_hard_to_parse_stop_no_watch(cluster):
 async def test_the_audit_finds_a_missed_deletion_and_a_dead_watch(cluster):
     cluster.kubectl("create", "serviceaccount", "ghost")
     wait_for(lambda: len(cluster.get("serviceaccounts")["items"]) == 2)
-    store = Store(SERVICE_ACCOUNT)
+    store = Store(SERVICE_ACCOUNT, CachedObject)
     for account in cluster.get("serviceaccounts")["items"]:
         store.put(account)
     async with contextlib.aclosing(await KubeClient.from_kubeconfig(None)) as client:
         cluster.kubectl("delete", "serviceaccount/ghost")
         await resync(client, store, [cluster.namespace], patience=0.1)
-        assert [account["metadata"]["name"] for account in store] == ["default"]
+        assert [account.key.name for account in store] == ["default"]
 
         cluster.kubectl("create", "serviceaccount", "unheard-of")
         with pytest.raises(DeadWatch):

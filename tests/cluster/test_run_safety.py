@@ -5,9 +5,10 @@ import json
 import pytest
 
 from skill_operator.controller.runs.status import RunWriter
-from skill_operator.kube.cached.run import run_store
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RUN
+from skill_operator.kube.store import Store
 from tests.harness.cluster import API_VERSION
 from tests.harness.site import refusal
 from tests.harness.skills import echo
@@ -53,7 +54,7 @@ async def test_a_key_outlives_a_result_that_is_dropped(cluster):
     client = await KubeClient.from_kubeconfig(None)
     try:
         [run] = await client.items(RUN, cluster.namespace)
-        await RunWriter(client, run_store()).drop_result(run)
+        await RunWriter(client, Store(RUN, CachedRun)).drop_result(CachedRun.parse(run))
     finally:
         await client.aclose()
 

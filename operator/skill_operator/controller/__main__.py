@@ -43,10 +43,6 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         client, platform.namespace, runner_client, skills.feedback, skills.queue.add
     )
 
-    def roll_pods() -> None:
-        for key in cache.skills_in(""):
-            skills.queue.add(key)
-
     async def reconcile(kind: str, queue: WorkQueue, handler: Handler) -> None:
         await queue.run(watches.where_current(measured(kind, queue, handler)), WORKERS)
 
@@ -64,7 +60,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
             keep_chart_policies(client, cache.policies, platform),
             reconcile("Skill", skills.queue, skills.reconcile),
             reconcile("SkillRun", runs.queue, runs.reconcile),
-            poll(lambda: rotation.step(roll_pods)),
+            poll(lambda: rotation.step(skills.queue_all)),
             UnservedReporter(client, platform.namespaces, watches.is_lost).run(),
         )
 

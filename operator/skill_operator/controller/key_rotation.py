@@ -1,4 +1,4 @@
-"""Makes the key, which Helm cannot, and replaces it when its Secret is deleted.
+"""Creates the signing key, which Helm cannot do, and replaces it when its Secret is deleted.
 
 The earlier key stays in use until every pod has rolled to the new one, and is then retired.
 """
@@ -12,6 +12,8 @@ from collections.abc import Callable
 from skill_operator.api import names
 from skill_operator.base.signing import sign
 from skill_operator.controller.cache import Cache
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
+from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import (
     ONLY_KEY_ANNOTATION,
@@ -22,33 +24,36 @@ from skill_operator.kube.keyring import (
     only_key_mark,
     stored_keys,
 )
-from skill_operator.kube.kinds import SECRET, Object, key_of, label
+from skill_operator.kube.kinds import SECRET, Object
 from skill_operator.kube.store import Store
 
 log = logging.getLogger(__name__)
 
 _SETTLE_SECONDS = 5
-"""Time for a Job or a pod that was made with the earlier key to reach the cache."""
+"""A Job or a pod that was made with the earlier key has this long to reach the cache."""
 
 
-def holds_another_key(pod: Object, revisions: Store, keys: list[bytes]) -> bool:
-    """True for a Deployment's pod that accepts a token from none of these keys."""
-    revision = revisions.get(key_of(pod).namespace, label(pod, names.REVISION_LABEL) or "")
-    if not revision or not pod["token_hash"] or pod["ended"] or label(pod, names.RUN_LABEL):
+def holds_another_key(
+    pod: CachedPod, revisions: Store[CachedObject], signing_keys: list[bytes]
+) -> bool:
+    """Returns True for a Deployment's pod that accepts a token from none of these keys."""
+    revision = revisions.get(pod.key.namespace, pod.label(names.REVISION_LABEL) or "")
+    if not revision or not pod.token_hash or pod.ended or pod.label(names.RUN_LABEL):
         return False
-    tokens = (sign(key, revision["metadata"]["uid"]) for key in keys)
-    return all(hashlib.sha256(token.encode()).hexdigest() != pod["token_hash"] for token in tokens)
+    tokens = (sign(signing_key, revision.uid) for signing_key in signing_keys)
+    return all(hashlib.sha256(token.encode()).hexdigest() != pod.token_hash for token in tokens)
 
 
 class KeyRotation:
     def __init__(self, client: KubeClient, keyring: Keyring, cache: Cache) -> None:
         self._client, self._keyring, self._cache = client, keyring, cache
-        self._key: bytes | None = None
-        self._began = 0.0
+        self._signing_key: bytes | None = None
+        self._changed_at = 0.0
         self._earlier_jobs: set[str] = set()
+        """The UIDs of the Jobs that existed when the signing key last changed."""
 
     async def ensure(self) -> Object:
-        """Returns the Secret, made anew if it is missing, with every key that is still needed."""
+        """Makes sure that the Secret exists and holds every key still in use, and returns it."""
         keyring = self._keyring
         secret = await keyring.refresh()
         if not secret:
@@ -64,28 +69,32 @@ class KeyRotation:
         return secret
 
     async def step(self, roll_pods: Callable[[], object]) -> None:
-        """Needs a synced cache, since it retires the keys that no pod in the cache holds."""
+        """Rolls the pods after the key has changed, and retires the keys that no pod holds.
+
+        The cache must be synced, since that is where the pods are looked up.
+        """
         secret = await self.ensure()
-        jobs = {job["metadata"]["uid"] for job in self._cache.jobs}
-        if self._key != self._keyring.keys[0]:
-            self._key, self._began = self._keyring.keys[0], time.monotonic()
-            self._earlier_jobs = jobs
+        if self._signing_key != self._keyring.keys[0]:
+            self._signing_key, self._changed_at = self._keyring.keys[0], time.monotonic()
+            self._earlier_jobs = {job.uid for job in self._cache.jobs}
             roll_pods()
-        if has_only_key(secret) or time.monotonic() - self._began < _SETTLE_SECONDS:
+        if has_only_key(secret) or time.monotonic() - self._changed_at < _SETTLE_SECONDS:
             return
-        cache, current = self._cache, self._keyring.keys[:1]
-        if jobs.isdisjoint(self._earlier_jobs) and not any(
-            holds_another_key(pod, cache.revisions, current) for pod in cache.pods
-        ):
+        if not self._earlier_key_in_use():
             mark = {ONLY_KEY_ANNOTATION: only_key_mark(secret)}
             self._keyring.take(await self._patch(secret, mark, previous=None))
             log.info("every pod holds the current key, and no other is in use")
 
+    def _earlier_key_in_use(self) -> bool:
+        cache, current = self._cache, self._keyring.keys[:1]
+        if any(job.uid in self._earlier_jobs for job in cache.jobs):
+            return True
+        return any(holds_another_key(pod, cache.revisions, current) for pod in cache.pods)
+
     async def _patch(
         self, secret: Object, annotations: Object | None = None, *, previous: str | None
     ) -> Object:
-        version = secret["metadata"]["resourceVersion"]
-        patch: Object = {"metadata": {"resourceVersion": version, "annotations": annotations or {}}}
+        patch: Object = {"metadata": {"annotations": annotations or {}}}
         if not secret.get("immutable"):
             patch["data"] = {"previous": previous}
-        return await self._client.patch(SECRET, *key_of(secret), patch)
+        return await self._client.patch_if_unchanged(SECRET, Metadata.parse(secret), patch)

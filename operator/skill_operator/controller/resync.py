@@ -3,6 +3,7 @@
 import asyncio
 
 from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import key_of, version_of
 from skill_operator.kube.store import Store
@@ -12,7 +13,9 @@ class DeadWatch(Exception):
     pass
 
 
-async def resync(client: KubeClient, store: Store, namespaces: list[str], patience: float) -> None:
+async def resync(
+    client: KubeClient, store: Store[CachedObject], namespaces: list[str], patience: float
+) -> None:
     """Returns once the store is as new as a list that was made after this call."""
     listed = await _list(client, store, namespaces)
     for waited in range(int(10 * patience)):
@@ -26,7 +29,9 @@ async def resync(client: KubeClient, store: Store, namespaces: list[str], patien
     raise DeadWatch(f"the watch of {store.kind.plural} has fallen behind")
 
 
-async def _list(client: KubeClient, store: Store, namespaces: list[str]) -> dict[ObjectKey, int]:
+async def _list(
+    client: KubeClient, store: Store[CachedObject], namespaces: list[str]
+) -> dict[ObjectKey, int]:
     listed: dict[ObjectKey, int] = {}
     for namespace in namespaces if namespaces and store.kind.namespaced else [""]:
         async for page in client.pages(store.kind, namespace, store.selector, metadata_only=True):

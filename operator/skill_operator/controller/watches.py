@@ -15,6 +15,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resync import DeadWatch, resync
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.informer import FORBIDDEN_SECONDS, Informer, fill
 from skill_operator.kube.nesting import cut_deep_responses
@@ -45,16 +46,18 @@ class Watches:
         self._client, self._namespaces = client, namespaces
         # kopf cannot watch metadata alone, would hold whole lists of runs in memory, and keeps no
         # order between the events of different objects.
-        followed = [*cache.by_metadata, cache.runs, cache.records]
-        self._stores = [store for store in cache.stores if store not in followed]
+        by_metadata: list[Store[CachedObject]] = [cache.config_maps, cache.revisions]
+        followed: list[Store[CachedObject]] = [*by_metadata, cache.runs, cache.records]
+        stores: list[Store[CachedObject]] = [cache.skills, cache.policies, *cache.skill_parts]
+        self._stores = [store for store in stores if store not in followed]
         self._informers = [
             informer
             for store in followed
             for informer in Informer.for_each(
-                client, store, namespaces, metadata_only=store in cache.by_metadata
+                client, store, namespaces, metadata_only=store in by_metadata
             )
         ]
-        self._informers.append(Informer(client, cache.address_finder.slices, "default"))
+        self._informers.append(Informer(client, cache.api_server_endpoints, "default"))
         self._forbidden_since: dict[str, float] = {}
         self._relisted = asyncio.Event()
         self.synced = asyncio.Event()
@@ -127,7 +130,7 @@ class Watches:
             task.result()
         raise asyncio.CancelledError
 
-    def _handler(self, store: Store) -> Callable[..., Coroutine[None, None, None]]:
+    def _handler(self, store: Store[CachedObject]) -> Callable[..., Coroutine[None, None, None]]:
         async def on_event(event: Any, **_: Any) -> None:
             if event["type"] == "DELETED":
                 store.deleted(event["object"])
@@ -158,7 +161,7 @@ class Watches:
                 pause = AUDIT_SECONDS if self.synced.is_set() else 1
                 await asyncio.wait_for(self._relisted.wait(), pause)
 
-    async def _audit(self, store: Store, namespace: str) -> None:
+    async def _audit(self, store: Store[CachedObject], namespace: str) -> None:
         if namespace in self._forbidden_since:
             return
         try:

@@ -14,6 +14,7 @@ from prometheus_client import Counter
 from yaml import YAMLError
 
 from skill_operator.base.workqueue import Retry
+from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.kinds import POD, Kind, Object
 from skill_operator.kube.nesting import cut_deep_values
 
@@ -195,13 +196,22 @@ class KubeClient:
             fieldValidation="Strict",
         )
 
-    async def delete(self, kind: Kind, body: Object) -> None:
+    async def patch_if_unchanged(
+        self, kind: Kind, metadata: Metadata, patch: Object | list[Object], *, status: bool = False
+    ) -> Object:
+        """Patches the object only if it still has this version. Otherwise the status is 409."""
+        version = str(metadata.version)
+        if isinstance(patch, list):
+            patch = [{"op": "add", "path": "/metadata/resourceVersion", "value": version}, *patch]
+        else:
+            patch = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
+        return await self.patch(kind, *metadata.key, patch, status=status)
+
+    async def delete(self, kind: Kind, metadata: Metadata) -> None:
         """Deletes this very object, and not a later one of the same name."""
-        metadata = body["metadata"]
-        options = {"preconditions": {"uid": metadata["uid"]}, "propagationPolicy": "Background"}
+        options = {"preconditions": {"uid": metadata.uid}, "propagationPolicy": "Background"}
         try:
-            path = kind.path(metadata.get("namespace", ""), metadata["name"])
-            await self.request("DELETE", path, options)
+            await self.request("DELETE", kind.path(*metadata.key), options)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise

@@ -1,23 +1,25 @@
-"""Kubernetes Events: ours, whose failure stops nothing, and those that explain a stuck pod."""
+"""Posts Kubernetes Events, and reads those that explain why a pod does not start."""
 
 import logging
 import re
 import time
 
 from skill_operator.base.clock import timestamp
+from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import EVENT, Kind, Object
+from skill_operator.kube.kinds import EVENT, Kind
 
 log = logging.getLogger(__name__)
 
 
 async def post_event(
-    client: KubeClient, kind: Kind, about: Object, reason: str, message: str, *, warning: bool
+    client: KubeClient, kind: Kind, about: Metadata, reason: str, message: str, *, warning: bool
 ) -> None:
-    identity = {field: about["metadata"][field] for field in ("namespace", "name", "uid")}
+    """Posts an Event of the controller. If that fails, the failure is only logged."""
+    identity = {"namespace": about.key.namespace, "name": about.key.name, "uid": about.uid}
     now = timestamp(time.time())
     event = EVENT.new(
-        {"namespace": identity["namespace"], "generateName": f"{identity['name'][:200]}-"},
+        {"namespace": about.key.namespace, "generateName": f"{about.key.name[:200]}-"},
         involvedObject={"apiVersion": kind.api_version, "kind": kind.name, **identity},
         type="Warning" if warning else "Normal",
         reason=reason,
@@ -30,18 +32,19 @@ async def post_event(
     try:
         await client.create(EVENT, event)
     except ApiError as error:
-        if error.status not in (403, 404):  # as when the namespace is being deleted
+        if error.status not in (403, 404):  # These come from a namespace that is being deleted.
             log.warning("cannot post an Event: %s", error)
 
 
-async def events_about(client: KubeClient, about: Object, reason: str) -> list[str]:
-    """Their messages. Some causes are told nowhere else."""
-    namespace, uid = about["metadata"]["namespace"], about["metadata"]["uid"]
-    wanted = f"involvedObject.uid={uid},reason={reason}"
-    found = await client.request("GET", EVENT.path(namespace), fieldSelector=wanted)
+async def events_about(client: KubeClient, about: Metadata, reason: str) -> list[str]:
+    """Returns the messages of an object's Events. Kubernetes reports some causes nowhere else."""
+    selector = f"involvedObject.uid={about.uid},reason={reason}"
+    found = await client.request("GET", EVENT.path(about.key.namespace), fieldSelector=selector)
     return [event["message"] for event in found["items"]]
 
 
-async def missing_secret(client: KubeClient, pod: Object) -> str | None:
-    said = " ".join(await events_about(client, pod, "FailedMount"))
-    return found[0] if (found := re.search(r'secret "[^"]+" not found', said)) else None
+async def missing_secret(client: KubeClient, pod: Metadata) -> str | None:
+    """Returns the kubelet's message if the pod waits for a Secret that does not exist."""
+    messages = " ".join(await events_about(client, pod, "FailedMount"))
+    found = re.search(r'secret "[^"]+" not found', messages)
+    return found[0] if found else None

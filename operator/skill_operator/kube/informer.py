@@ -5,6 +5,7 @@ import logging
 import time
 from typing import Self
 
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import key_of, version_of
 from skill_operator.kube.store import Store
@@ -19,7 +20,7 @@ _FORBIDDEN_AT_START_SECONDS = 3
 
 
 async def fill(
-    client: KubeClient, store: Store, namespace: str, *, metadata_only: bool = False
+    client: KubeClient, store: Store[CachedObject], namespace: str, *, metadata_only: bool = False
 ) -> str:
     """Makes the store agree with a fresh list, and returns the list's resourceVersion."""
     present = set()
@@ -43,7 +44,7 @@ class Informer:
     def __init__(
         self,
         client: KubeClient,
-        store: Store,
+        store: Store[CachedObject],
         namespace: str,
         *,
         metadata_only: bool = False,
@@ -57,7 +58,12 @@ class Informer:
 
     @classmethod
     def for_each(
-        cls, client: KubeClient, store: Store, namespaces: list[str], *, metadata_only: bool = False
+        cls,
+        client: KubeClient,
+        store: Store[CachedObject],
+        namespaces: list[str],
+        *,
+        metadata_only: bool = False,
     ) -> list[Self]:
         """Followers for the chart's `namespaces`, where an empty list means the whole cluster."""
         return [

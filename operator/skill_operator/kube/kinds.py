@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from skill_operator.api.names import API_VERSION, DISABLED_ANNOTATION
+from skill_operator.api.names import API_VERSION
 from skill_operator.base.object_key import ObjectKey
 
 Object = dict[str, Any]
@@ -79,10 +79,6 @@ def owner_reference(kind: Kind, name: str, uid: str) -> Object:
         "uid": uid,
         "controller": True,
     }
-
-
-def is_disabled(skill: Object) -> bool:
-    return annotation(skill, DISABLED_ANNOTATION) not in (None, "false")
 
 
 def fingerprint(value: object) -> str:

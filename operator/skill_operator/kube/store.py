@@ -1,37 +1,20 @@
-"""A cache of one kind of object."""
+"""The cache of one kind of object. Watch events and the replies to our own writes both fill it."""
 
 import logging
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.kube.kinds import Kind, Object, key_of, label, version_of
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
+from skill_operator.kube.kinds import Kind, Object, key_of, version_of
 
 log = logging.getLogger(__name__)
 
-_KEPT_METADATA = {"name", "namespace", "uid", "resourceVersion", "generation", "ownerReferences"}
-_KEPT_METADATA |= {"creationTimestamp", "deletionTimestamp"}
-TRACKING_ANNOTATION = "argocd.argoproj.io/tracking-id"
+T_co = TypeVar("T_co", bound=CachedObject, covariant=True)
 
 _TOMBSTONE_SECONDS = 300
-
-
-def slim(body: Object, **parts: object) -> Object:
-    """An object's identity and our own labels and annotations, with the parts given."""
-    metadata = body["metadata"]
-    kept = {name: metadata[name] for name in _KEPT_METADATA if name in metadata}
-    for section in ("labels", "annotations"):
-        entries = (metadata.get(section) or {}).items()
-        if ours := {k: v for k, v in entries if names.GROUP in k or k == TRACKING_ANNOTATION}:
-            kept[section] = ours
-    return {"metadata": kept, **parts}
-
-
-def skill_of(body: Object) -> str | None:
-    return label(body, names.SKILL_LABEL)
 
 
 class _Tombstone(NamedTuple):
@@ -40,7 +23,7 @@ class _Tombstone(NamedTuple):
     expires: float
     version: int
     uid: str | None
-    """Set after our own delete request, which does not tell the deletion's version."""
+    """It is set after our own delete request, whose reply does not give the deletion's version."""
 
     def covers(self, body: Object) -> bool:
         metadata = body["metadata"]
@@ -49,40 +32,46 @@ class _Tombstone(NamedTuple):
         return requested or version_of(body) <= self.version
 
 
-class Store:
-    """Objects by key and by the skill that they belong to. A stale write never undoes a newer.
+class Store(Generic[T_co]):
+    """Holds the cached form of each object. An older version never replaces a newer one.
 
-    An object that cannot be read is logged, and keeps its last readable form if it had one.
+    Objects are found by their key, or with `of` by the name that `index` gives them. By default
+    that is the skill that they belong to. An object that cannot be parsed is logged, and keeps its
+    last readable form if it had one.
     """
 
     def __init__(
         self,
         kind: Kind,
+        form: type[T_co],
         *,
         selector: str = "",
-        shrink: Callable[[Object], Object] = slim,
-        skill: Callable[[Object], str | None] = skill_of,
+        index: Callable[[T_co], str | None] = lambda cached: cached.skill,
     ) -> None:
-        self.kind, self.selector, self.skill = kind, selector, skill
-        self.listeners: list[Callable[[Object], object]] = []
-        """Each is called with the old and then the new form of whatever changed."""
-        self._shrink = shrink
-        self._objects: dict[ObjectKey, Object] = {}
-        self._by_skill: dict[ObjectKey, dict[str, Object]] = {}
+        self.kind, self.selector = kind, selector
+        self._form, self._index = form, index
+        self._listeners: list[Callable[[T_co], object]] = []
+        self._objects: dict[ObjectKey, T_co] = {}
+        self._groups: dict[ObjectKey, dict[str, T_co]] = {}
         self._versions: dict[ObjectKey, int] = {}
         self._tombstones: OrderedDict[ObjectKey, _Tombstone] = OrderedDict()
 
-    def __iter__(self) -> Iterator[Object]:
+    def subscribe(self, listener: Callable[[T_co], object]) -> None:
+        """After each change, the listener is called with the old form and then with the new one."""
+        self._listeners.append(listener)
+
+    def __iter__(self) -> Iterator[T_co]:
         return iter(list(self._objects.values()))
 
-    def get(self, namespace: str, name: str) -> Object | None:
+    def get(self, namespace: str, name: str) -> T_co | None:
         return self._objects.get(ObjectKey(namespace, name))
 
-    def of(self, skill: ObjectKey) -> list[Object]:
-        return list(self._by_skill.get(skill, {}).values())
+    def of(self, group: ObjectKey) -> list[T_co]:
+        """Returns the objects in the group's namespace that are indexed under its name."""
+        return list(self._groups.get(group, {}).values())
 
     def version(self, key: ObjectKey) -> int:
-        """The newest resourceVersion that was seen for this key, readable or not, or else -1."""
+        """Returns the newest resourceVersion that was seen for the key, readable or not, or -1."""
         tombstone = self._tombstones.get(key)
         return self._versions.get(key, tombstone.version if tombstone else -1)
 
@@ -93,35 +82,35 @@ class Store:
             return
         self._versions[key] = version_of(body)
         try:
-            new = self._shrink(body)
-            self.skill(new)
+            new = self._form.parse(body)
+            self._index(new)
         except Exception as error:
             # The error's text may quote a call's input.
             cause = type(error).__name__
             log.error("cannot read the %s %s: %s", self.kind.name, "/".join(key), cause)
             old = self._objects.get(key)
-            if old and old["metadata"]["uid"] != body["metadata"]["uid"]:
+            if old and old.uid != body["metadata"]["uid"]:
                 self._replace(key, None)
         else:
             self._replace(key, new)
 
-    def remove(self, body: Object) -> None:
+    def remove(self, metadata: Metadata) -> None:
         """Forgets an object that this process has asked the API server to delete."""
-        key, uid = key_of(body), body["metadata"]["uid"]
+        key = metadata.key
         old = self._objects.get(key)
-        if not old or old["metadata"]["uid"] == uid:
-            self._bury(key, max(version_of(body), self.version(key)), uid)
+        if not old or old.uid == metadata.uid:
+            self._mark_deleted(key, max(metadata.version, self.version(key)), metadata.uid)
 
     def deleted(self, body: Object) -> None:
         """Takes a watch's DELETED event. The object may only have left the selector, and return."""
         if version_of(body) >= self.version(key_of(body)):
-            self._bury(key_of(body), version_of(body))
+            self._mark_deleted(key_of(body), version_of(body))
 
     def retain(self, namespace: str, present: set[ObjectKey], listed_at: int) -> None:
-        """Forgets what a list did not hold: its deletion was missed."""
+        """Forgets the objects that a complete list did not hold, whose deletion was missed."""
         for key, version in list(self._versions.items()):
             if namespace in ("", key.namespace) and key not in present and version <= listed_at:
-                self._bury(key, listed_at)
+                self._mark_deleted(key, listed_at)
 
     def clear(self, namespace: str) -> None:
         """Forgets a namespace whose objects may still exist."""
@@ -129,7 +118,7 @@ class Store:
             del self._versions[key]
             self._replace(key, None)
 
-    def _bury(self, key: ObjectKey, version: int, uid: str | None = None) -> None:
+    def _mark_deleted(self, key: ObjectKey, version: int, uid: str | None = None) -> None:
         now, tombstones = time.monotonic(), self._tombstones
         tombstones[key] = _Tombstone(now + _TOMBSTONE_SECONDS, version, uid)
         tombstones.move_to_end(key)
@@ -138,20 +127,20 @@ class Store:
         self._versions.pop(key, None)
         self._replace(key, None)
 
-    def _replace(self, key: ObjectKey, new: Object | None) -> None:
+    def _replace(self, key: ObjectKey, new: T_co | None) -> None:
         old = self._objects.pop(key, None)
-        if old and (skill := self.skill(old)):
-            group = self._by_skill[ObjectKey(key.namespace, skill)]
-            del group[key.name]
-            if not group:
-                del self._by_skill[ObjectKey(key.namespace, skill)]
+        if old and (name := self._index(old)):
+            group = ObjectKey(key.namespace, name)
+            del self._groups[group][key.name]
+            if not self._groups[group]:
+                del self._groups[group]
         if new:
             self._objects[key] = new
-            if skill := self.skill(new):
-                self._by_skill.setdefault(ObjectKey(key.namespace, skill), {})[key.name] = new
-        for body in filter(None, (old, new)):
-            for listener in self.listeners:
+            if name := self._index(new):
+                self._groups.setdefault(ObjectKey(key.namespace, name), {})[key.name] = new
+        for cached in filter(None, (old, new)):
+            for listener in self._listeners:
                 try:
-                    listener(body)
+                    listener(cached)
                 except Exception:
                     log.exception("cannot act on the %s %s", self.kind.name, "/".join(key))

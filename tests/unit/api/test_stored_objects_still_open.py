@@ -13,6 +13,7 @@ from skill_operator.api.skill import SkillSpec, SkillStatus
 from skill_operator.calls.routes import build_route
 from skill_operator.contract.bundle import unpack
 from skill_operator.controller.skills.status import read_command, read_state
+from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.loader.load import load
 
 STORED = yaml.safe_load(Path(__file__).with_name("v1alpha1.yaml").read_text("utf-8"))
@@ -42,9 +43,11 @@ def test_an_unknown_key_is_ignored_in_a_contract_and_refused_in_the_settings():
 
 def test_a_skill_keeps_its_rollout():
     skill = STORED["Skill"]
-    state = read_state(skill)
+    identity = {"name": "words", "uid": "u", "resourceVersion": "1"}
+    cached = CachedSkill.parse(skill | {"metadata": skill["metadata"] | identity})
+    state = read_state(cached)
     assert (state.stable, state.canary.revision, state.holds["b"].reason) == ("a", "c", "Aborted")
-    assert read_command(skill).id == state.answer.id
+    assert read_command(cached).id == state.answer.id
     assert SkillSpec.model_validate(skill["spec"]).timeout_seconds == 30
     assert SkillStatus.model_validate(skill["status"]).traffic[1].percent == 5
 

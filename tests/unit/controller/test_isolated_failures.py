@@ -14,6 +14,7 @@ from skill_operator.controller.skills.feedback_streams import FeedbackStreams
 from skill_operator.controller.workloads.locks import LockResolver
 from skill_operator.controller.workloads.upgrades import UpgradeLimiter
 from skill_operator.gateway.cluster.feed import Feed
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.kinds import REVISION
 from skill_operator.kube.store import Store
 from skill_operator.rollout.feedback import Feedback
@@ -85,7 +86,7 @@ def test_a_deployment_that_a_quota_blocks_gives_up_its_turn_to_roll(api):
 async def test_an_os_error_while_locking_is_reported_and_not_repeated_at_once(api, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "/nonexistent")
     wanting, changes = revision(dependencies={"python": ["six"]}), []
-    locks = LockResolver(api.client, Store(REVISION), PackageIndex(), changes.append)
+    locks = LockResolver(api.client, Store(REVISION, CachedObject), PackageIndex(), changes.append)
     locks.start(wanting)
     await api.until(lambda: changes)
 

@@ -6,9 +6,10 @@ import pytest
 
 from skill_operator.controller.resync import resync
 from skill_operator.kube import informer as informers
-from skill_operator.kube.cached.run import run_store
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.informer import Informer
-from skill_operator.kube.kinds import RUN, SKILL, key_of
+from skill_operator.kube.kinds import RUN, SKILL
 from skill_operator.kube.nesting import MAX_DEPTH, cut_deep_responses, cut_deep_values
 from skill_operator.kube.store import Store
 
@@ -36,16 +37,16 @@ ORDERS = {
 
 @pytest.mark.parametrize(("steps", "version"), ORDERS.values(), ids=ORDERS)
 def test_late_news_undoes_nothing(steps, version):
-    store = Store(SKILL)
+    store = Store(SKILL, CachedObject)
     store.put(body(1))
     for method, told in steps:
-        getattr(store, method)(told)
+        getattr(store, method)(Metadata.parse(told) if method == "remove" else told)
     found = store.get("team", "a")
-    assert (found and int(found["metadata"]["resourceVersion"])) == version
+    assert (found and found.metadata.version) == version
 
 
 def test_what_a_list_lacked_stays_deleted():
-    store = Store(SKILL)
+    store = Store(SKILL, CachedObject)
     store.put(body(1))
     store.retain("team", set(), listed_at=5)
     store.put(body(4))
@@ -53,8 +54,8 @@ def test_what_a_list_lacked_stays_deleted():
 
 
 async def test_one_bad_object_or_listener_stops_no_watch(api):
-    store = run_store()
-    store.listeners.append(lambda _: 1 / 0)
+    store = Store(RUN, CachedRun)
+    store.subscribe(lambda _: 1 / 0)
     api.put("skillruns", "team", "no-spec")
     api.put("skillruns", "team", "good", spec={"skill": "a"})
     api.start(Informer(api.client, store, "").run())
@@ -63,12 +64,12 @@ async def test_one_bad_object_or_listener_stops_no_watch(api):
     api.put("skillruns", "team", "good", spec={"skill": "a"}, status={"phase": "Unheard of"})
     api.put("skillruns", "team", "later", spec={"skill": "a"})
     await api.until(lambda: store.get("team", "later"))
-    assert sorted(key_of(run)[1] for run in store.of(("team", "a"))) == ["good", "later"]
+    assert sorted(run.key.name for run in store.of(("team", "a"))) == ["good", "later"]
     await resync(api.client, store, [], patience=0.1)
 
 
 async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(api, monkeypatch):
-    store = Store(SKILL)
+    store = Store(SKILL, CachedObject)
     api.put("skills", "team", "a")
     [informer] = Informer.for_each(api.client, store, ["team"])
     api.start(informer.run())
@@ -86,7 +87,7 @@ async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(ap
 
 async def test_a_forbidden_cluster_never_counts_as_synced(api):
     api.refusals["skills"] = 403
-    [informer] = Informer.for_each(api.client, Store(SKILL), [])
+    [informer] = Informer.for_each(api.client, Store(SKILL, CachedObject), [])
     api.start(informer.run())
     await api.until(lambda: informer.stale_seconds > 0.2)
     assert not informer.synced.is_set()

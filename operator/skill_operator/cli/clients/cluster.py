@@ -13,7 +13,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.gateway import GatewayClient, connect, failure_message
 from skill_operator.cli.output import fail
-from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.kinds import POD, SERVICE_ACCOUNT
@@ -109,15 +109,15 @@ async def connect_to_gateway(
 
     async def choose_pod() -> str:
         bodies = await client.items(POD, operator_namespace, names.GATEWAY_SELECTOR)
-        pods = [slim_pod(body) for body in bodies]
-        usable = [pod for pod in pods if pod["ready"]]
+        pods = [CachedPod.parse(body) for body in bodies]
+        usable = [pod for pod in pods if pod.ready]
         if not usable:
             # A stopping gateway serves until another is ready.
-            usable = [pod for pod in pods if pod["leaving"] and pod["running"]]
+            usable = [pod for pod in pods if pod.terminating and pod.running]
         if not usable:
             fix = "check --operator-namespace"
             raise ApiError(404, f"no gateway is ready in {operator_namespace}; {fix}")
-        return str(usable[0]["metadata"]["name"])
+        return usable[0].key.name
 
     async with forwarded(client, operator_namespace, choose_pod, names.HTTP_PORT) as port:
         # The first token is minted now, so that a refusal shows in the terminal, and not later

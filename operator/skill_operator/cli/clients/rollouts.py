@@ -18,6 +18,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.cluster import with_kube_client
 from skill_operator.cli.clients.gateway import GatewayClient, connect, failure_message
 from skill_operator.cli.output import fail
+from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RECORD, REVISION, SKILL, Object, key_of, version_of
 from skill_operator.rollout.model import Command, State
@@ -113,7 +114,7 @@ class _ClusterRollouts:
         if not kept:
             fail(f"nothing is kept of {key.name} in {key.namespace}")
         for kind, body in kept:
-            await self.client.delete(kind, body)
+            await self.client.delete(kind, Metadata.parse(body))
 
     async def _annotate(self, key: ObjectKey, name: str, value: str) -> None:
         await self.client.patch(SKILL, *key, {"metadata": {"annotations": {name: value}}})

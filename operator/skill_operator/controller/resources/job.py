@@ -1,6 +1,7 @@
 """The Job of a SkillRun."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from skill_operator.api import names
@@ -8,7 +9,8 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.pod import pod_template
-from skill_operator.kube.kinds import JOB, RUN, Object, label, owner_reference
+from skill_operator.kube.cached.run import CachedRun
+from skill_operator.kube.kinds import JOB, RUN, Object, owner_reference
 
 LONGEST_START = 900
 _LONGEST_WAIT = 3600
@@ -22,20 +24,20 @@ def deadline(revision: Revision) -> int:
     return LONGEST_START + math.ceil(revision.longest_call) + _LONGEST_WAIT
 
 
-def job_name(run: Object) -> str:
-    return names.derived_name(run["spec"]["skill"], run["metadata"]["uid"], length=16)
+def job_name(run: CachedRun) -> str:
+    return names.derived_name(run.skill, run.uid, length=16)
 
 
-def for_job(revision: Revision, pod: Object) -> Revision:
+def for_job(revision: Revision, pod_labels: Mapping[str, str]) -> Revision:
     """With a token of the Job's own, so that a reused address never leads to another run."""
-    return replace(revision, uid=f"{revision.namespace}/{label(pod, _JOB_LABEL)}")
+    return replace(revision, uid=f"{revision.namespace}/{pod_labels.get(_JOB_LABEL)}")
 
 
-def job(run: Object, revision: Revision, platform: Platform, key: bytes) -> Object:
-    name, uid = run["metadata"]["name"], run["metadata"]["uid"]
+def job(run: CachedRun, revision: Revision, platform: Platform, key: bytes) -> Object:
+    name, uid = run.key.name, run.uid
     marks = labels(revision) | {names.RUN_LABEL: name, _JOB_LABEL: job_name(run)}
     own = {"metadata": {"labels": marks}}
-    template = pod_template(for_job(revision, own), platform, key, once=True)
+    template = pod_template(for_job(revision, marks), platform, key, once=True)
     metadata = {
         "namespace": revision.namespace,
         "name": job_name(run),

@@ -9,8 +9,9 @@ from skill_operator.calls.routes import Route, build_route
 from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.revisions import Revisions
-from skill_operator.controller.skills.status import read_state, read_status
-from skill_operator.kube.kinds import Object, is_disabled
+from skill_operator.controller.skills.status import read_state
+from skill_operator.kube.cached.run import CachedRun
+from skill_operator.kube.cached.skill import CachedSkill
 
 
 async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
@@ -18,9 +19,9 @@ async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
         raise Failure(
             ErrorKind.NOT_FOUND, f"there is no Skill {key.name}", hint="Correct spec.skill."
         )
-    status = read_status(skill)
+    status = skill.status
     routed = [await revisions.get(key, share.revision) for share in status.traffic]
-    return build_route(key, status, filter(None, routed), disabled=is_disabled(skill))
+    return build_route(key, status, filter(None, routed), disabled=skill.disabled)
 
 
 def admit(route: Route, spec: SkillRunSpec) -> Choice:
@@ -33,10 +34,10 @@ def admit(route: Route, spec: SkillRunSpec) -> Choice:
     return choose(route, call)
 
 
-def is_stopped(skill: Object, run: Object) -> bool:
+def is_stopped(skill: CachedSkill, run: CachedRun) -> bool:
     """Whether the run's revision was stopped after it admitted the run. A swap stops none."""
-    revision = run["status"].revision
-    if any(share["revision"] == revision for share in skill["status"].get("traffic", [])):
+    revision = run.status.revision
+    if any(share.revision == revision for share in skill.status.traffic):
         return False
     state = read_state(skill)
     return state.dormant or revision in state.holds

@@ -1,7 +1,7 @@
 """Why a run's pod will not start or has ended, as the error that its caller gets. Pure."""
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.kube.kinds import Object
+from skill_operator.kube.cached.pod import CachedPod
 
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
@@ -13,24 +13,24 @@ def refusal(message: str) -> Failure:
     )
 
 
-def obstacle(pod: Object) -> Failure | None:
+def obstacle(pod: CachedPod) -> Failure | None:
     """What keeps a pod from starting, and may yet pass."""
-    if not (fault := pod["fault"]):
+    if not (fault := pod.fault):
         return None
-    kind = ErrorKind.IMAGE_PULL_FAILED if fault["reason"] in _IMAGE else ErrorKind.CANNOT_START
-    return Failure(kind, f"{fault['reason']}: {fault['message']}")
+    kind = ErrorKind.IMAGE_PULL_FAILED if fault.reason in _IMAGE else ErrorKind.CANNOT_START
+    return Failure(kind, f"{fault.reason}: {fault.message}")
 
 
-def ending(pod: Object | None, *, was_sent: bool) -> Failure:
+def ending(pod: CachedPod | None, *, was_sent: bool) -> Failure:
     """For a pod that has ended, or is gone, without a result."""
     ran = "The call may have run in part" if was_sent else "Nothing ran"
-    fault = pod and pod["fault"]
-    if fault and fault["reason"] == "OOMKilled":
+    fault = pod.fault if pod else None
+    if fault and fault.reason == "OOMKilled":
         return Failure(ErrorKind.OUT_OF_MEMORY, "the container passed its memory limit")
-    if not pod or pod["leaving"] or pod["evicted"]:
-        cause = f": {pod['evicted']}" if pod and pod["evicted"] else ""
+    if not pod or pod.terminating or pod.eviction:
+        cause = f": {pod.eviction}" if pod and pod.eviction else ""
         return Failure(ErrorKind.EVICTED, f"the pod was evicted or deleted{cause}. {ran}")
-    detail = f"{fault['reason']}: {fault['message']}" if fault else "it exited"
+    detail = f"{fault.reason}: {fault.message}" if fault else "it exited"
     return Failure(
         ErrorKind.LOST if was_sent else ErrorKind.CANNOT_START, f"the pod ended: {detail}. {ran}"
     )

@@ -10,11 +10,13 @@ from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.job import job, job_name
 from skill_operator.controller.runs import faults
-from skill_operator.controller.runs.schedule import skill_key
 from skill_operator.controller.workloads.reconciler import Workloads
+from skill_operator.kube.cached.children import CachedJob
+from skill_operator.kube.cached.pod import CachedPod
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import events_about
-from skill_operator.kube.kinds import JOB, Object, key_of
+from skill_operator.kube.kinds import JOB
 
 
 class Jobs:
@@ -29,19 +31,19 @@ class Jobs:
         self._client, self._cache, self._workloads = client, cache, workloads
         self._platform, self._runner_client = platform, runner_client
 
-    def _job(self, run: Object) -> Object | None:
-        return self._cache.jobs.get(key_of(run).namespace, job_name(run))
+    def _job(self, run: CachedRun) -> CachedJob | None:
+        return self._cache.jobs.get(run.key.namespace, job_name(run))
 
-    def pod(self, run: Object) -> Object | None:
+    def pod(self, run: CachedRun) -> CachedPod | None:
         """Once one is recorded, no other will do."""
-        for pod in self._cache.pods.of(skill_key(run)):
-            owners = [owner["name"] for owner in pod["metadata"].get("ownerReferences", [])]
-            recorded = run["status"].pod
-            if pod["metadata"]["uid"] == recorded or (not recorded and job_name(run) in owners):
+        for pod in self._cache.pods.of(run.skill_key):
+            owners = [owner.name for owner in pod.metadata.owners]
+            recorded = run.status.pod
+            if pod.uid == recorded or (not recorded and job_name(run) in owners):
                 return pod
         return None
 
-    async def start(self, run: Object, revision: Revision) -> Failure | None:
+    async def start(self, run: CachedRun, revision: Revision) -> Failure | None:
         """Returns what stands in the way, if that is known. Raises it if it cannot pass."""
         try:
             await self._workloads.prepare(revision)
@@ -54,14 +56,14 @@ class Jobs:
                 raise
             return faults.refusal(str(error))
         pod = self.pod(run)
-        if found["failed"] or (pod and pod["ended"]):
+        if found.failed or (pod and pod.ended):
             raise faults.ending(pod, was_sent=False)
-        if pod or seconds_since(found["metadata"]["creationTimestamp"], time.time()) < 2:
+        if pod or seconds_since(found.metadata.created_at, time.time()) < 2:
             return faults.obstacle(pod) if pod else None
-        refusals = await events_about(self._client, found, "FailedCreate")
+        refusals = await events_about(self._client, found.metadata, "FailedCreate")
         return faults.refusal(refusals[-1]) if refusals else None
 
-    async def stop(self, run: Object) -> None:
+    async def stop(self, run: CachedRun) -> None:
         if found := self._job(run):
-            await self._client.delete(JOB, found)
-            self._cache.jobs.remove(found)
+            await self._client.delete(JOB, found.metadata)
+            self._cache.jobs.remove(found.metadata)

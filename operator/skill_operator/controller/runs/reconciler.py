@@ -23,14 +23,15 @@ from skill_operator.controller.runs import faults
 from skill_operator.controller.runs.admission import admit, is_stopped, route_of
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.jobs import Jobs
-from skill_operator.controller.runs.schedule import skill_key
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
-from skill_operator.controller.skills.status import read_status
 from skill_operator.controller.workloads.reconciler import runner_of
+from skill_operator.kube.cached.metadata import CachedObject
+from skill_operator.kube.cached.pod import CachedPod
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
-from skill_operator.kube.kinds import RUN, Object, is_disabled, key_of, label
+from skill_operator.kube.kinds import RUN
 from skill_operator.policy.grants import missing_grants
 from skill_operator.rollout.analysis import Sample
 
@@ -38,9 +39,9 @@ _SCHEDULE: ObjectKey = ObjectKey("", "")
 """The key under which all runs are looked at together."""
 
 
-def _overdue(pod: Object) -> bool:
+def _overdue(pod: CachedPod) -> bool:
     """A pod on a dead node is never seen to end."""
-    due = pod["metadata"].get("deletionTimestamp")
+    due = pod.metadata.deleted_at
     return bool(due and seconds_since(due, time.time()) > 30)
 
 
@@ -66,14 +67,14 @@ class RunReconciler:
         self._attached: dict[ObjectKey, Attachment] = {}
         self._acknowledged: set[ObjectKey] = set()
         self.queue = WorkQueue(urgent=lambda key: key == _SCHEDULE or key in self._attached)
-        cache.runs.listeners.append(lambda run: self.queue.add(key_of(run)))
+        cache.runs.subscribe(lambda run: self.queue.add(run.key))
         for store in (cache.pods, cache.jobs):
-            store.listeners.append(self._child_changed)
+            store.subscribe(self._child_changed)
         self.queue.add(_SCHEDULE)
 
-    def _child_changed(self, body: Object) -> None:
-        if run := label(body, names.RUN_LABEL):
-            self.queue.add(ObjectKey(key_of(body).namespace, run))
+    def _child_changed(self, child: CachedObject) -> None:
+        if run := child.label(names.RUN_LABEL):
+            self.queue.add(ObjectKey(child.key.namespace, run))
 
     async def reconcile(self, key: ObjectKey) -> float | None:
         if key == _SCHEDULE:
@@ -81,9 +82,9 @@ class RunReconciler:
             return 2
         run = self._cache.runs.get(*key)
         attached = self._attached.get(key)
-        if run and attached and attached.uid != run["metadata"]["uid"]:  # a namesake
+        if run and attached and attached.uid != run.uid:  # a namesake
             await self._release(key, None)
-        if not run or run["status"].finished:
+        if not run or run.status.finished:
             await self._release(key, run)
             return None
         self._acknowledged.discard(key)
@@ -93,12 +94,12 @@ class RunReconciler:
             await self._conclude(run, Reply(0, failure=failure))
             return None
 
-    async def _advance(self, run: Object) -> float | None:
-        status, attached = run["status"], self._attached.get(key_of(run))
+    async def _advance(self, run: CachedRun) -> float | None:
+        status, attached = run.status, self._attached.get(run.key)
         if attached and attached.reply:
             await self._conclude(run, attached.reply)
             return None
-        if run["spec"].get("cancel"):
+        if run.spec.cancel:
             raise Failure(ErrorKind.CANCELLED, "the run was cancelled")
         if status.phase == "Pending":
             return await self._admit(run)
@@ -110,18 +111,20 @@ class RunReconciler:
             return await self._start(run, revision)
         return await self._attend(run, revision, attached)
 
-    async def _attend(self, run: Object, revision: Revision, attached: Attachment | None) -> float:
-        pod, status = self._jobs.pod(run), run["status"]
-        if seconds_since(status.start_time, time.time()) > deadline(revision):
+    async def _attend(
+        self, run: CachedRun, revision: Revision, attached: Attachment | None
+    ) -> float:
+        pod, status = self._jobs.pod(run), run.status
+        if seconds_since(status.start_time or "", time.time()) > deadline(revision):
             raise Failure(
                 ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline(revision)} s"
             )
-        if not pod or pod["ended"] or _overdue(pod):
+        if not pod or pod.ended or _overdue(pod):
             raise faults.ending(pod, was_sent=True)
         if not attached:
-            wake, runner = partial(self.queue.add, key_of(run)), runner_of(pod, revision, run)
-            spec, uid = await self._spec(run), run["metadata"]["uid"]
-            self._attached[key_of(run)] = Attachment(
+            wake, runner = partial(self.queue.add, run.key), runner_of(pod, revision, run)
+            spec, uid = await self._spec(run), run.uid
+            self._attached[run.key] = Attachment(
                 uid, self._runner_client, runner, spec, status, wake
             )
         elif attached.task.done() and not attached.reply:
@@ -130,29 +133,29 @@ class RunReconciler:
             )
         elif attached.status.progress != status.progress:
             # Each write stores the whole run again, input and all.
-            due = attached.written + 0.25 + run["size"] / 2**16 - time.monotonic()
+            due = attached.written + 0.25 + run.size / 2**16 - time.monotonic()
             if due > 0:
                 return float(due)
             attached.written = time.monotonic()
             await self._writer.write(run, attached.status)
         return 2
 
-    async def _spec(self, run: Object) -> SkillRunSpec:
-        body = await self._client.request("GET", RUN.path(*key_of(run)))
+    async def _spec(self, run: CachedRun) -> SkillRunSpec:
+        body = await self._client.request("GET", RUN.path(*run.key))
         return SkillRunSpec.model_validate(body["spec"], extra="ignore")
 
-    async def _admit(self, run: Object) -> float | None:
+    async def _admit(self, run: CachedRun) -> float | None:
         try:
-            route = await route_of(self._cache, self._skills.revisions, skill_key(run))
+            route = await route_of(self._cache, self._skills.revisions, run.skill_key)
             choice = admit(route, await self._spec(run))
         except Failure as failure:
             if failure.kind not in (ErrorKind.NOT_FOUND, ErrorKind.UNAVAILABLE):
                 raise
             # It may have been applied together with its Skill.
-            return await self._endure(run, failure, run["metadata"]["creationTimestamp"])
-        namespace = key_of(run).namespace
-        queued = [r for r in self._cache.runs if r["status"].phase == "Queued"]
-        if sum(key_of(other).namespace == namespace for other in queued) >= self._limits.max_queued:
+            return await self._endure(run, failure, run.metadata.created_at)
+        namespace = run.key.namespace
+        queued = [r for r in self._cache.runs if r.status.phase == "Queued"]
+        if sum(other.key.namespace == namespace for other in queued) >= self._limits.max_queued:
             raise Failure(
                 ErrorKind.OVERLOADED, f"{self._limits.max_queued} runs are queued in {namespace}"
             )
@@ -161,17 +164,17 @@ class RunReconciler:
         await self._writer.update(run, phase="Queued", track=choice.track, message=None, **where)
         return None
 
-    async def _permitted(self, run: Object) -> Revision:
+    async def _permitted(self, run: CachedRun) -> Revision:
         """A run that waited must still be allowed when its turn comes, and while it runs."""
-        skill = self._cache.skills.get(*skill_key(run))
-        revision = await self._skills.revisions.get(skill_key(run), run["status"].revision)
-        if not skill or not revision or not (live := read_status(skill).live):
+        skill = self._cache.skills.get(*run.skill_key)
+        revision = await self._skills.revisions.get(run.skill_key, run.status.revision or "")
+        if not skill or not revision or not (live := skill.status.live):
             if skill and revision:
                 raise Retry("the Skill has no status yet")
             raise Failure(ErrorKind.NOT_FOUND, "the skill was deleted", hint="Deploy it again.")
-        if run["status"].phase == "Starting" and (is_disabled(skill) or not live.enabled):
+        if run.status.phase == "Starting" and (skill.disabled or not live.enabled):
             raise Failure(ErrorKind.DISABLED, f"{revision.skill} is disabled")
-        if run["status"].phase == "Starting" and is_stopped(skill, run):
+        if run.status.phase == "Starting" and is_stopped(skill, run):
             raise Failure(
                 ErrorKind.UNAVAILABLE, f"{revision.name} was stopped before the run began"
             )
@@ -186,13 +189,11 @@ class RunReconciler:
             )
         return revision
 
-    async def _start(self, run: Object, revision: Revision) -> float | None:
+    async def _start(self, run: CachedRun, revision: Revision) -> float | None:
         obstacle = await self._jobs.start(run, revision)
-        pod, since = self._jobs.pod(run), run["status"].start_time
-        if pod and pod["running"] and pod["address"]:
-            await self._writer.update(
-                run, phase="Running", pod=pod["metadata"]["uid"], message=None
-            )
+        pod, since = self._jobs.pod(run), run.status.start_time or ""
+        if pod and pod.running and pod.address:
+            await self._writer.update(run, phase="Running", pod=pod.uid, message=None)
             return None
         if obstacle and obstacle.kind != ErrorKind.CANNOT_START:
             return await self._endure(run, obstacle, since)
@@ -204,31 +205,32 @@ class RunReconciler:
             await self._writer.update(run, message=obstacle.message)
         return 1
 
-    async def _endure(self, run: Object, obstacle: Failure, since: str) -> float:
+    async def _endure(self, run: CachedRun, obstacle: Failure, since: str) -> float:
         if seconds_since(since, time.time()) > self._limits.patience_seconds:
             raise obstacle
         await self._writer.update(run, message=obstacle.message)
         return 0.5
 
-    async def _conclude(self, run: Object, reply: Reply) -> None:
-        attached = self._attached.get(key_of(run))
-        status = attached.status if attached else run["status"]
+    async def _conclude(self, run: CachedRun, reply: Reply) -> None:
+        attached = self._attached.get(run.key)
+        status = attached.status if attached else run.status
         self._record(run, await self._writer.conclude(run, status, reply), reply.seconds)
 
-    def _record(self, run: Object, status: SkillRunStatus, seconds: float) -> None:
-        origin, skill = run["spec"].get("origin", {}), skill_key(run)
+    def _record(self, run: CachedRun, status: SkillRunStatus, seconds: float) -> None:
+        origin, skill = run.spec.origin, run.skill_key
         outcome = status.error.kind if status.error else "ok"
         metrics.RUNS.labels(outcome).inc()
-        who = origin.get("headers", {}).get("X-Request-Id"), "run", origin.get("caller")
+        request_id = origin.headers.get("X-Request-Id") if origin else None
+        who = request_id, "run", origin.caller if origin else None
         line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
-        audit_to_stdout(line | {"run": key_of(run).name})
-        key = origin.get("key")
+        audit_to_stdout(line | {"run": run.key.name})
+        key = origin.key if origin else None
         if status.track and status.pod and key is not None and outcome != ErrorKind.CANCELLED:
             code = status.error.error[:64] if status.error else None
             sample = Sample(status.track, key, code, seconds)
             self._skills.sample(skill, status.revision or "", sample)
 
-    async def _release(self, key: ObjectKey, run: Object | None) -> None:
+    async def _release(self, key: ObjectKey, run: CachedRun | None) -> None:
         """The runner may exit only now that its result is stored."""
         self.queue.add(_SCHEDULE)
         attached = self._attached.pop(key, None)
@@ -240,5 +242,5 @@ class RunReconciler:
                 self._acknowledged.add(key)
         if not run:
             self._acknowledged.discard(key)
-        elif key not in self._acknowledged and not ((pod := self._jobs.pod(run)) and pod["ended"]):
+        elif key not in self._acknowledged and not ((pod := self._jobs.pod(run)) and pod.ended):
             await self._jobs.stop(run)

@@ -8,38 +8,41 @@ from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, co
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import RUN, Object, key_of
+from skill_operator.kube.kinds import RUN
 from skill_operator.kube.store import Store
 from skill_operator.runs.status import concluded, result_dropped, too_large
 
 
 class RunWriter:
-    def __init__(self, client: KubeClient, runs: Store) -> None:
+    def __init__(self, client: KubeClient, runs: Store[CachedRun]) -> None:
         self._client, self._runs = client, runs
         self._large_result = asyncio.Lock()
 
-    async def update(self, run: Object, **changes: object) -> None:
-        if (status := run["status"].model_copy(update=changes)) != run["status"]:
+    async def update(self, run: CachedRun, **changes: object) -> None:
+        if (status := run.status.model_copy(update=changes)) != run.status:
             await self.write(run, status)
 
-    async def conclude(self, run: Object, status: SkillRunStatus, reply: Reply) -> SkillRunStatus:
+    async def conclude(
+        self, run: CachedRun, status: SkillRunStatus, reply: Reply
+    ) -> SkillRunStatus:
         """A result that the API server refuses must still end the run."""
         final = concluded(status, reply, time.time())
         # A parsed result can take thirty times its size, so large ones are stored in turn.
         async with self._large_result if len(reply.text) > KEPT_TWICE else contextlib.nullcontext():
             failure = await self._store(run, final, reply.text)
         if failure:
-            final = concluded(run["status"], Reply(reply.seconds, failure=failure), time.time())
+            final = concluded(run.status, Reply(reply.seconds, failure=failure), time.time())
             await self.write(run, final)
         return final
 
-    async def _store(self, run: Object, final: SkillRunStatus, text: bytes) -> Failure | None:
+    async def _store(self, run: CachedRun, final: SkillRunStatus, text: bytes) -> Failure | None:
         """Writes the first form that the API server takes, or returns why it took none."""
-        grown = len(compact(final.to_json())) - len(compact(run["status"].to_json()))
+        grown = len(compact(final.to_json())) - len(compact(run.status.to_json()))
         # A run that an older gateway or a person made is read from `output`.
-        keep_order = "idempotent" in run["spec"].get("origin", {})
-        room, failure = MAX_OBJECT - run["size"] - grown, too_large()
+        keep_order = run.spec.origin is not None and run.spec.origin.idempotent is not None
+        room, failure = MAX_OBJECT - run.size - grown, too_large()
         for form in [{}] if final.error else forms(text, room, keep_order=keep_order):
             try:
                 await self.write(run, final.model_copy(update=form))
@@ -56,17 +59,14 @@ class RunWriter:
                 return None
         return failure
 
-    async def drop_result(self, run: Object) -> None:
+    async def drop_result(self, run: CachedRun) -> None:
         patch = {
-            "metadata": {"resourceVersion": run["metadata"]["resourceVersion"]},
             "status": dict.fromkeys(RESULT_FIELDS) | {"error": result_dropped().to_json()},
         }
-        self._runs.put(await self._client.patch(RUN, *key_of(run), patch, status=True))
+        self._runs.put(await self._client.patch_if_unchanged(RUN, run.metadata, patch, status=True))
 
-    async def write(self, run: Object, status: SkillRunStatus) -> None:
-        version = run["metadata"]["resourceVersion"]
+    async def write(self, run: CachedRun, status: SkillRunStatus) -> None:
         patch = [
-            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": "/status", "value": status.to_json()},
         ]
-        self._runs.put(await self._client.patch(RUN, *key_of(run), patch, status=True))
+        self._runs.put(await self._client.patch_if_unchanged(RUN, run.metadata, patch, status=True))

@@ -1,4 +1,4 @@
-"""Reads one feedback stream from each gateway pod."""
+"""Reads each gateway pod's stream of reports: what it routes, and how the calls there went."""
 
 import asyncio
 import json
@@ -12,10 +12,10 @@ from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.signing import feedback_authorization
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.informer import Informer
-from skill_operator.kube.kinds import POD, Object, key_of
+from skill_operator.kube.kinds import POD
 from skill_operator.kube.store import Store
 from skill_operator.rollout.feedback import Feedback
 
@@ -32,17 +32,17 @@ class FeedbackStreams:
         changed: Callable[[ObjectKey], object],
     ) -> None:
         self._runner_client, self._feedback, self._changed = runner_client, feedback, changed
-        self._pods = Store(POD, selector=names.GATEWAY_SELECTOR, shrink=slim_pod)
-        self._pods.listeners.append(self._pod_changed)
+        self._pods = Store(POD, CachedPod, selector=names.GATEWAY_SELECTOR)
+        self._pods.subscribe(self._pod_changed)
         self._readers: dict[ObjectKey, asyncio.Task[None]] = {}
         self.informer = Informer(client, self._pods, namespace)
 
-    def _pod_changed(self, body: Object) -> None:
-        key = key_of(body)
+    def _pod_changed(self, changed: CachedPod) -> None:
+        key = changed.key
         pod = self._pods.get(*key)
-        if pod and pod["ready"]:
+        if pod and pod.ready:
             self._feedback.expect(key.name, time.time())
-        if pod and pod["address"]:
+        if pod and pod.address:
             if key not in self._readers:
                 self._readers[key] = asyncio.create_task(self._keep_reading(key))
         elif reader := self._readers.pop(key, None):
@@ -56,15 +56,15 @@ class FeedbackStreams:
     async def _keep_reading(self, key: ObjectKey) -> None:
         timeout = aiohttp.ClientTimeout(sock_connect=2, sock_read=10)
         async with aiohttp.ClientSession(timeout=timeout) as session:
-            while pod := self._pods.get(*key):
+            while (pod := self._pods.get(*key)) and pod.address:
                 try:
-                    await self._read(session, key.name, pod["address"])
+                    await self._read(session, key.name, pod.address)
                 except (aiohttp.ClientError, TimeoutError, ValueError) as error:
                     if isinstance(error.__cause__, ConnectionRefusedError):
                         # It has stopped or not yet started, so it routes nothing.
                         self._notify(self._feedback.drop(key.name, time.time()))
-                    elif pod["ready"]:
-                        # Its repr would show the request's token.
+                    elif pod.ready:
+                        # The error's repr would show the request's token.
                         cause = str(error) or type(error).__name__
                         log.warning("no feedback from %s: %s", key.name, cause)
                 except Exception:

@@ -1,4 +1,7 @@
-"""Makes a Skill for each labelled ConfigMap. It never writes to a ConfigMap or a user's Skill."""
+"""Makes a Skill for each ConfigMap that claims one with its label.
+
+It never writes to a ConfigMap, or to a Skill that a user made.
+"""
 
 import asyncio
 import time
@@ -8,28 +11,34 @@ from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.diagnostics import Place
-from skill_operator.controller.cache import Cache, referenced_config_map
+from skill_operator.controller.cache import Cache
+from skill_operator.kube.cached.children import CachedConfigMap
+from skill_operator.kube.cached.metadata import TRACKING_ANNOTATION, Metadata
+from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
-from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, label, version_of
-from skill_operator.kube.store import TRACKING_ANNOTATION
+from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object
 from skill_operator.rollout.model import Reason, because
 
 
 @dataclass(frozen=True)
 class Claim:
-    problem: Reason | None = None
-    """Why the Skill's spec is not what its ConfigMap asks for."""
-    claim: Object | None = None
+    """Says which ConfigMap claims a Skill, and what came of that."""
+
+    config_map: CachedConfigMap | None = None
     """The newest claiming ConfigMap, in the version that the Skill's spec was made from."""
+    problem: Reason | None = None
+    """Says why the Skill's spec is not what that ConfigMap asks for."""
     warning: str | None = None
-    orphaned_for: float | None = None
+    """Names the other ConfigMaps that claim the Skill."""
+    orphaned: bool = False
+    """The Skill was generated, and its last ConfigMap is gone."""
 
 
-def read_mapping(config_map: Object, name: str) -> Object:
-    """An annotation that holds a YAML or JSON mapping. Raises ValueError."""
-    text = annotation(config_map, name) or "{}"
-    start = Place(f"the annotation {name} of ConfigMap {config_map['metadata']['name']}")
+def read_mapping(config_map: Metadata, name: str) -> Object:
+    """Parses an annotation that holds a YAML or JSON mapping. Raises ValueError."""
+    text = config_map.annotations.get(name) or "{}"
+    start = Place(f"the annotation {name} of ConfigMap {config_map.key.name}")
     mapping: Object = yaml_tree.read_mapping(text, start).as_json()
     return mapping
 
@@ -37,87 +46,98 @@ def read_mapping(config_map: Object, name: str) -> Object:
 class SkillGenerator:
     def __init__(self, client: KubeClient, cache: Cache, orphan_seconds: float) -> None:
         self._client, self._cache, self._orphan_seconds = client, cache, orphan_seconds
-        self._orphans: dict[ObjectKey, float] = {}
-        self._done: dict[ObjectKey, tuple[object, Reason | None]] = {}
+        self._orphaned_at: dict[ObjectKey, float] = {}
+        self._generated: dict[ObjectKey, tuple[object, Reason | None]] = {}
+        """The inputs from which each Skill was last generated, and the problem that they had."""
 
     async def reconcile(self, key: ObjectKey) -> Claim:
-        claims = [
-            body for body in self._cache.config_maps.of(key) if label(body, names.SKILL_LABEL)
+        """Creates, updates or deletes the generated Skill of this name."""
+        claimants = [
+            config_map
+            for config_map in self._cache.config_maps.of(key)
+            if config_map.label(names.SKILL_LABEL)
         ]
-        claims.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
+        claimants.sort(key=lambda config_map: config_map.metadata.creation_order)
         skill = self._cache.skills.get(*key)
-        generated = not skill or annotation(skill, names.GENERATED_ANNOTATION) == "true"
-        orphaned_at = self._orphans.pop(key, time.monotonic())
-        if not claims:
-            self._done.pop(key, None)
-            return await self._orphan(key, skill, orphaned_at) if skill and generated else Claim()
+        orphaned_at = self._orphaned_at.pop(key, time.monotonic())
+        if not claimants:
+            self._generated.pop(key, None)
+            if skill and skill.generated:
+                await self._delete_later(skill, orphaned_at)
+                return Claim(orphaned=True)
+            return Claim()
 
-        if generated and self._done.get(key, [None])[0] != self._inputs(key, claims[-1]):
-            problem = await self._generate(key, claims[-1])
-            self._done[key] = self._inputs(key, claims[-1]), problem
+        newest, generated = claimants[-1], not skill or skill.generated
+        problem = await self._generate_once(key, newest) if generated else None
+        return Claim(newest, problem, self._warning(key, claimants, generated=generated))
+
+    def _warning(
+        self, key: ObjectKey, claimants: list[CachedConfigMap], *, generated: bool
+    ) -> str | None:
         skill = self._cache.skills.get(*key)
-        used = referenced_config_map(skill) if skill else None
-        others = ", ".join(n for body in claims if (n := body["metadata"]["name"]) != used)
+        used = skill.config_map if skill else None
+        others = ", ".join(other.key.name for other in claimants if other.key.name != used)
         why = f"{used} is newer" if generated else "this Skill was not made from a ConfigMap"
-        return Claim(
-            problem=self._done[key][1] if generated else None,
-            claim=claims[-1],
-            warning=f"These ConfigMaps also claim it, but {why}: {others}" if others else None,
-        )
+        return f"These ConfigMaps also claim it, but {why}: {others}" if others else None
 
-    def _inputs(self, key: ObjectKey, claim: Object) -> object:
+    async def _delete_later(self, skill: CachedSkill, orphaned_at: float) -> None:
+        """Deletes an orphan after a wait. Argo CD deletes a ConfigMap before it makes the next."""
+        self._orphaned_at[skill.key] = orphaned_at
+        if time.monotonic() - orphaned_at >= self._orphan_seconds:
+            await self._client.delete(SKILL, skill.metadata)
+            self._cache.skills.remove(skill.metadata)
+
+    async def _generate_once(self, key: ObjectKey, config_map: CachedConfigMap) -> Reason | None:
+        """Generates the Skill, unless neither it nor the ConfigMap has changed since last time."""
+        inputs, problem = self._generated.get(key, (None, None))
+        if inputs != self._inputs(key, config_map):
+            problem = await self._generate(key, config_map)
+            self._generated[key] = self._inputs(key, config_map), problem
+        return problem
+
+    def _inputs(self, key: ObjectKey, config_map: CachedConfigMap) -> object:
         skill = self._cache.skills.get(*key)
-        return version_of(claim), skill and (skill["metadata"]["uid"], skill["spec"])
+        return config_map.metadata.version, (skill.uid, skill.spec) if skill else None
 
-    async def _orphan(self, key: ObjectKey, skill: Object, since: float) -> Claim:
-        """Argo CD deletes a renamed ConfigMap before it makes the next one, so this waits."""
-        self._orphans[key] = since
-        if time.monotonic() - since >= self._orphan_seconds:
-            await self._client.delete(SKILL, skill)
-            self._cache.skills.remove(skill)
-        return Claim(orphaned_for=time.monotonic() - since)
-
-    async def _generate(self, key: ObjectKey, claim: Object) -> Reason | None:
-        source = {"source": {"configMapRef": {"name": claim["metadata"]["name"]}}}
-        annotations = {names.GENERATED_ANNOTATION: "true"}
-        # With it, the Skill's health counts toward the Application, which still does not prune it.
-        if tracking := annotation(claim, TRACKING_ANNOTATION):
-            annotations[TRACKING_ANNOTATION] = tracking
+    async def _generate(self, key: ObjectKey, config_map: CachedConfigMap) -> Reason | None:
+        metadata = config_map.metadata
+        source = {"source": {"configMapRef": {"name": metadata.key.name}}}
+        # With this, the Skill's health counts toward the Application, which does not prune it.
+        tracking = config_map.annotation(TRACKING_ANNOTATION)
         try:
             if not self._cache.skills.get(*key):
-                metadata = {
-                    "namespace": key.namespace,
-                    "name": key.name,
-                    "annotations": annotations,
-                }
-                created = await self._client.create(SKILL, SKILL.new(metadata, spec=source))
-                self._cache.skills.put(created)
-            settings = await asyncio.to_thread(read_mapping, claim, names.SETTINGS_ANNOTATION)
+                await self._create(key, source, tracking)
+            settings = await asyncio.to_thread(read_mapping, metadata, names.SETTINGS_ANNOTATION)
             await self._update(key, settings | source, tracking)
         except (ApiError, ValueError) as error:
             if isinstance(error, ApiError) and not error.refused:
                 raise
-            message = f"ConfigMap {claim['metadata']['name']} gives no valid Skill: {error}"
+            message = f"ConfigMap {metadata.key.name} gives no valid Skill: {error}"
             problem = because("InvalidSource", message)
             await post_event(
-                self._client, CONFIG_MAP, claim, problem.reason, problem.message, warning=True
+                self._client, CONFIG_MAP, metadata, problem.reason, problem.message, warning=True
             )
             return problem
         return None
 
+    async def _create(self, key: ObjectKey, spec: Object, tracking: str | None) -> None:
+        annotations = {names.GENERATED_ANNOTATION: "true"}
+        if tracking:
+            annotations[TRACKING_ANNOTATION] = tracking
+        metadata = {"namespace": key.namespace, "name": key.name, "annotations": annotations}
+        self._cache.skills.put(await self._client.create(SKILL, SKILL.new(metadata, spec=spec)))
+
     async def _update(self, key: ObjectKey, spec: Object, tracking: str | None) -> None:
         skill = self._cache.skills.get(*key)
-        if not skill or annotation(skill, names.GENERATED_ANNOTATION) != "true":
+        if not skill or not skill.generated:
             return
-        if (skill["spec"], annotation(skill, TRACKING_ANNOTATION)) == (spec, tracking):
+        if skill.spec == spec and skill.annotation(TRACKING_ANNOTATION) == tracking:
             return
-        path = "/metadata/annotations/" + TRACKING_ANNOTATION.replace("/", "~1")
-        # The write fails if the Skill has changed, since it may no longer be a generated one.
-        version = skill["metadata"]["resourceVersion"]
-        patch: list[Object] = [
-            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": "/spec", "value": spec},
-        ]
-        if tracking or annotation(skill, TRACKING_ANNOTATION):
-            patch.append({"op": "add" if tracking else "remove", "path": path, "value": tracking})
-        self._cache.skills.put(await self._client.patch(SKILL, *key, patch))
+        patch: list[Object] = [{"op": "add", "path": "/spec", "value": spec}]
+        tracking_path = "/metadata/annotations/" + TRACKING_ANNOTATION.replace("/", "~1")
+        if tracking:
+            patch.append({"op": "add", "path": tracking_path, "value": tracking})
+        elif skill.annotation(TRACKING_ANNOTATION):
+            patch.append({"op": "remove", "path": tracking_path})
+        # A Skill that has changed meanwhile may no longer be a generated one.
+        self._cache.skills.put(await self._client.patch_if_unchanged(SKILL, skill.metadata, patch))

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from dataclasses import dataclass
 from datetime import datetime
 
 from skill_operator.api import names
@@ -11,28 +12,56 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
 from skill_operator.controller.skills.status import read_command, stored_states
+from skill_operator.kube.cached.skill import CachedRecord, CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import (
-    RECORD,
-    REVISION,
-    Object,
-    annotation,
-    is_disabled,
-    key_of,
-)
+from skill_operator.kube.kinds import RECORD, REVISION
 from skill_operator.rollout import records
 from skill_operator.rollout.model import Reason, State, because
 
 
-def _name(skill: str, state: State) -> str:
-    """Each lineage has its own, since a restore skips an object whose name is taken."""
+@dataclass(frozen=True)
+class LoadedState:
+    """What a Skill and its records held when a reconcile began."""
+
+    state: State
+    """The state that the rollout step starts from."""
+    superseded: list[CachedRecord]
+    """The records of the lineages that lost to this state."""
+    problem: Reason | None
+    """It is set if an unreadable record keeps the skill from starting."""
+
+
+def _record_name(skill: str, state: State) -> str:
+    """Gives each lineage its own name, since a restore skips an object whose name is taken."""
     return names.derived_name(skill, f"record/{state.lineage}", length=16)
 
 
-def _seconds(text: str) -> float:
+def _epoch_seconds(text: str | None) -> float:
     with contextlib.suppress(ValueError):
-        return datetime.fromisoformat(text).timestamp()
+        return datetime.fromisoformat(text or "").timestamp()
     return 0
+
+
+def _latest_state(skill: CachedSkill, recorded: list[tuple[CachedRecord, State]]) -> State:
+    copies = stored_states(skill) + [state for _, state in recorded]
+    if not copies:
+        copies = [State(lineage=f"{skill.metadata.created_at}/{skill.uid}")]
+    created = {state.lineage: record.metadata.created_at for record, state in recorded}
+    state = records.latest(copies, created)
+    inherited = state.skill_uid not in (None, skill.uid)
+    if inherited:
+        records.inherit(state, read_command(skill))
+    # A Skill that has lost all its annotations was not enabled by `skillctl enable`.
+    marks = names.STATE_ANNOTATION, names.DISABLED_ANNOTATION
+    stripped = not any(skill.annotation(mark) for mark in marks)
+    state.disabled = skill.disabled or (state.disabled and (inherited or stripped))
+    state.skill_uid = skill.uid
+    return state
+
+
+def _unreadable(record: CachedRecord) -> Reason:
+    fix = "Restore it. Deleting it lifts every hold, and lets the source take all calls"
+    return because("RecordUnreadable", f"The SkillRecord {record.key.name} cannot be read. {fix}")
 
 
 class Records:
@@ -40,49 +69,35 @@ class Records:
         self._client, self._store, self._revisions = client, cache.records, cache.revisions
         self._unrecorded_since: dict[ObjectKey, float] = {}
 
-    def _readable(self, key: ObjectKey) -> list[tuple[Object, State]]:
-        found = ((body, State.load(body["spec"]["state"])) for body in self._store.of(key))
-        return [(body, state) for body, state in found if state]
+    def load(self, skill: CachedSkill) -> LoadedState:
+        """Reads the copies of the state on the Skill and in its records, and picks the latest."""
+        readable, unreadable = [], []
+        for record in self._store.of(skill.key):
+            if recorded := State.load(record.spec.state):
+                readable.append((record, recorded))
+            else:
+                unreadable.append(record)
+        state = _latest_state(skill, readable)
+        superseded = [record for record, other in readable if other.lineage != state.lineage]
+        # An unreadable record may hold stopped code, so the skill must not start afresh.
+        problem = _unreadable(unreadable[0]) if unreadable and not state.stable else None
+        return LoadedState(state, superseded, problem)
 
-    def state_of(self, skill: Object) -> State:
-        """The state that the next step starts from."""
-        metadata, stored = skill["metadata"], self._readable(key_of(skill))
-        copies = [*stored_states(skill), *(state for _, state in stored)]
-        fresh = State(lineage=f"{metadata['creationTimestamp']}/{metadata['uid']}")
-        created = {state.lineage: body["metadata"]["creationTimestamp"] for body, state in stored}
-        state = records.latest(copies or [fresh], created)
-        inherited = state.skill_uid not in (None, metadata["uid"])
-        if inherited:
-            records.inherit(state, read_command(skill))
-        marks = names.STATE_ANNOTATION, names.DISABLED_ANNOTATION
-        # Losing all annotations is not the same as `skillctl enable`.
-        stripped = not any(annotation(skill, mark) for mark in marks)
-        state.disabled = is_disabled(skill) or (state.disabled and (inherited or stripped))
-        state.skill_uid = metadata["uid"]
-        return state
-
-    def number(self, skill: Object, state: State) -> None:
+    def assign_serial(self, skill: CachedSkill, state: State) -> None:
         """Gives the next serial number to a state that is not stored anywhere yet."""
-        stored = [body["spec"]["state"] for body in self._store.of(key_of(skill))]
-        if state.dump() not in (annotation(skill, names.STATE_ANNOTATION), *stored):
+        stored = [record.spec.state for record in self._store.of(skill.key)]
+        if state.dump() not in (skill.annotation(names.STATE_ANNOTATION), *stored):
             state.serial += 1
 
-    def damage(self, key: ObjectKey, state: State) -> Reason | None:
-        """A record that cannot be read may hold stopped code, so the name must not start afresh."""
-        for body in self._store.of(key) if not state.stable else ():
-            if not State.load(body["spec"]["state"]):
-                fix = "Restore it. Deleting it lifts every hold, and lets the source take all calls"
-                message = f"The SkillRecord {key_of(body).name} cannot be read. {fix}"
-                return because("RecordUnreadable", message)
-        return None
+    async def ensure(self, key: ObjectKey, state: State) -> bool:
+        """Creates the lineage's record if it is missing. Returns whether the cache has it.
 
-    async def open(self, key: ObjectKey, state: State) -> bool:
-        """Makes the lineage's record. False means that its watch event has not arrived yet.
-
-        Events come in order, so the cache then also holds each record that was restored before.
+        The reply is not put in the cache on purpose. Watch events come in order, so once this
+        record's event has come, the cache also holds each record that was restored before it.
         """
         self._unrecorded_since.pop(key, None)
-        if self._store.get(key.namespace, name := _name(key.name, state)):
+        name = _record_name(key.name, state)
+        if self._store.get(key.namespace, name):
             return True
         labels = MANAGED | {names.SKILL_LABEL: key.name}
         metadata = {"namespace": key.namespace, "name": name, "labels": labels}
@@ -96,46 +111,39 @@ class Records:
         return False
 
     async def save(self, key: ObjectKey, state: State) -> None:
-        spec = SkillRecordSpec(skill=key.name, state=state.dump()).to_json()
-        if (body := self._store.get(key.namespace, _name(key.name, state))) and body[
-            "spec"
-        ] != spec:
-            await self._write(body, spec)
+        record = self._store.get(key.namespace, _record_name(key.name, state))
+        spec = SkillRecordSpec(skill=key.name, state=state.dump())
+        if record and record.spec != spec:
+            await self._write(record, spec)
 
-    def superseded(self, key: ObjectKey, state: State) -> list[Object]:
-        """The records that lost to this state. Ask at once, before another is restored."""
-        return [body for body, other in self._readable(key) if other.lineage != state.lineage]
+    async def delete(self, unwanted: list[CachedRecord]) -> None:
+        for record in unwanted:
+            await self._client.delete(RECORD, record.metadata)
+            self._store.remove(record.metadata)
 
-    async def drop(self, bodies: list[Object]) -> None:
-        for body in bodies:
-            await self._client.delete(RECORD, body)
-            self._store.remove(body)
-
-    async def retire(self, key: ObjectKey) -> float | None:
-        """For a name with no Skill. Returns the seconds until what it left behind expires."""
+    async def expire(self, key: ObjectKey) -> float | None:
+        """Deletes a deleted Skill's records and revisions after a week. Returns the time left."""
         now = time.time()
-        for body in self._store.of(key):
-            if "deletedAt" not in body["spec"]:
-                await self._write(body, body["spec"] | {"deletedAt": timestamp(now)})
+        for record in self._store.of(key):
+            if record.spec.deleted_at is None:
+                marked = record.spec.model_copy(update={"deleted_at": timestamp(now)})
+                await self._write(record, marked)
         kept, revisions = self._store.of(key), self._revisions.of(key)
         # A restore starts the week again. It may also bring the revisions before their record.
-        times = [_seconds(body["spec"].get("deletedAt", "")) for body in kept]
-        times += [_seconds(body["metadata"]["creationTimestamp"]) for body in kept + revisions]
+        times = [_epoch_seconds(record.spec.deleted_at) for record in kept]
+        times += [_epoch_seconds(cached.metadata.created_at) for cached in [*kept, *revisions]]
         if revisions and not kept:
             times.append(self._unrecorded_since.setdefault(key, now))
-        if (left := max(times, default=0) + KEPT_SECONDS - now) > 0:
-            return left
-        for body in revisions:
-            await self._client.delete(REVISION, body)
-            self._revisions.remove(body)
-        await self.drop(kept)
+        seconds_left = max(times, default=0) + KEPT_SECONDS - now
+        if seconds_left > 0:
+            return seconds_left
+        for revision in revisions:
+            await self._client.delete(REVISION, revision.metadata)
+            self._revisions.remove(revision.metadata)
+        await self.delete(kept)
         self._unrecorded_since.pop(key, None)
         return None
 
-    async def _write(self, body: Object, spec: Object) -> None:
-        version = body["metadata"]["resourceVersion"]
-        patch = [
-            {"op": "add", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": "/spec", "value": spec},
-        ]
-        self._store.put(await self._client.patch(RECORD, *key_of(body), patch))
+    async def _write(self, record: CachedRecord, spec: SkillRecordSpec) -> None:
+        patch = [{"op": "add", "path": "/spec", "value": spec.to_json()}]
+        self._store.put(await self._client.patch_if_unchanged(RECORD, record.metadata, patch))

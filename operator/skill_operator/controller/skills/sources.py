@@ -1,4 +1,7 @@
-"""Reads a Skill's files and snapshots them as a SkillRevision, once for each change."""
+"""Reads a Skill's files and stores them as a SkillRevision, once for each change.
+
+The holder of the files is a ConfigMap, or the Skill itself if they are inline.
+"""
 
 import asyncio
 import base64
@@ -9,11 +12,13 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
-from skill_operator.controller.cache import Cache, referenced_config_map
+from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.generator import Claim, read_mapping
 from skill_operator.controller.skills.revisions import Revisions
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
+from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, annotation, key_of, version_of
+from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, version_of
 from skill_operator.loader import restrictions
 from skill_operator.loader.load import load
 from skill_operator.rollout.model import Source
@@ -29,86 +34,106 @@ def _entries(holder: Object) -> Files:
 
 
 def _files(holder: Object) -> Files:
-    paths = read_mapping(holder, names.PATHS_ANNOTATION) if holder["kind"] != SKILL.name else {}
-    return bundle.assemble(_entries(holder), {key: str(path) for key, path in paths.items()})
+    """Returns the skill's folder. Raises ValueError if the entries do not make one."""
+    paths = {}
+    if holder["kind"] == CONFIG_MAP.name:
+        paths = read_mapping(Metadata.parse(holder), names.PATHS_ANNOTATION)
+    return bundle.assemble(_entries(holder), {entry: str(path) for entry, path in paths.items()})
 
 
-def _salvaged(holder: Object) -> Files:
-    """As much as can be read of files that may not make a folder."""
+def _readable_files(holder: Object) -> Files:
+    """Returns the skill's folder, or the bare entries if they do not make one."""
     try:
         return _files(holder)
     except ValueError:
         return _entries(holder)
 
 
-def _with_refused_settings(claim: Object, spec: Object, message: str) -> Source:
-    """Settings that the API server refused can close the skill, but open nothing."""
+def _with_refused_settings(config_map: Object, spec: Object, message: str) -> Source:
+    """Describes settings that the API server refused. They can restrict a skill, but no more."""
+    metadata = Metadata.parse(config_map)
     try:
-        asked = read_mapping(claim, names.SETTINGS_ANNOTATION)
+        asked = read_mapping(metadata, names.SETTINGS_ANNOTATION)
     except ValueError:
-        text = annotation(claim, names.SETTINGS_ANNOTATION) or ""
+        text = metadata.annotations.get(names.SETTINGS_ANNOTATION, "")
         asked = spec | dict(restrictions.find_in_text(text))
-    return replace(invalid(message, _salvaged(claim), asked), live={})
+    return replace(invalid(message, _readable_files(config_map), asked), live={})
 
 
 class Sources:
     def __init__(self, client: KubeClient, cache: Cache, revisions: Revisions) -> None:
         self._client, self._cache, self._revisions = client, cache, revisions
         self._read: dict[ObjectKey, tuple[object, Source]] = {}
+        """The inputs from which each skill's source was last read, and that source."""
 
     def forget(self, key: ObjectKey) -> None:
         self._read.pop(key, None)
 
-    async def current(self, skill: Object, synced: Claim) -> Source:
-        key, spec, reference = key_of(skill), skill["spec"], referenced_config_map(skill)
-        holder = self._cache.config_maps.get(key.namespace, reference) if reference else skill
-        if synced.claim and (synced.problem or key_of(synced.claim).name == reference):
-            holder = synced.claim
-        if synced.orphaned_for is not None:
+    async def current(self, skill: CachedSkill, claim: Claim) -> Source:
+        """Returns what the skill's files say now. They are fetched only if they have changed."""
+        if claim.orphaned:
             message = "No ConfigMap claims this Skill, so it will be deleted"
-            return replace(absent("Unclaimed", message, spec), transient=True)
+            return replace(absent("Unclaimed", message, skill.spec), transient=True)
+        holder = self._holder(skill, claim)
         if not holder:
-            return absent("SourceMissing", f"There is no ConfigMap {reference}", spec)
+            return absent("SourceMissing", f"There is no ConfigMap {skill.config_map}", skill.spec)
 
-        metadata = skill["metadata"]
-        version = reference and version_of(holder)
-        inputs = metadata["uid"], metadata["generation"], version, synced.problem
-        known, source = self._read.get(key, (None, Source()))
-        lost = source.revision and not self._cache.revisions.get(key.namespace, source.revision)
-        if known != inputs or lost:
-            body = await self._fetch(holder, bool(reference))
-            if problem := synced.problem:
+        config_map_version = holder.metadata.version if skill.config_map else None
+        inputs = skill.uid, skill.metadata.generation, config_map_version, claim.problem
+        read_from, source = self._read.get(skill.key, (None, Source()))
+        if read_from != inputs or self._revision_is_gone(skill, source):
+            body = await self._fetch(holder)
+            if claim.problem:
                 source = await asyncio.to_thread(
-                    _with_refused_settings, body, spec, problem.message
+                    _with_refused_settings, body, skill.spec, claim.problem.message
                 )
             else:
                 source = await self._snapshot(skill, body)
-            self._read[key] = inputs, source
-        return replace(source, warnings=[*filter(None, [synced.warning]), *source.warnings])
+            self._read[skill.key] = inputs, source
+        if claim.warning:
+            return replace(source, warnings=[claim.warning, *source.warnings])
+        return source
 
-    async def _fetch(self, cached: Object, is_config_map: bool) -> Object:
-        kind, store = (
-            (CONFIG_MAP, self._cache.config_maps) if is_config_map else (SKILL, self._cache.skills)
-        )
-        body = await self._client.get(kind, *key_of(cached))
-        if body and version_of(body) == version_of(cached):
+    def _holder(self, skill: CachedSkill, claim: Claim) -> CachedObject | None:
+        claimant = claim.config_map
+        if claimant and (claim.problem or claimant.key.name == skill.config_map):
+            return claimant
+        if skill.config_map:
+            return self._cache.config_maps.get(skill.key.namespace, skill.config_map)
+        return skill
+
+    def _revision_is_gone(self, skill: CachedSkill, source: Source) -> bool:
+        if not source.revision:
+            return False
+        return self._cache.revisions.get(skill.key.namespace, source.revision) is None
+
+    async def _fetch(self, holder: CachedObject) -> Object:
+        """Returns the whole object, in the version that the cache has."""
+        store = self._cache.skills if isinstance(holder, CachedSkill) else self._cache.config_maps
+        body = await self._client.get(store.kind, *holder.key)
+        if body and version_of(body) == holder.metadata.version:
             return body
         # New files must never meet the settings of an older version, such as its canary.
-        store.put(body) if body else store.remove(cached)
+        if body:
+            store.put(body)
+        else:
+            store.remove(holder.metadata)
         raise Retry("the source changed while it was read")
 
-    async def _snapshot(self, skill: Object, holder: Object) -> Source:
-        name = key_of(skill).name
-        overrides = {field: value for field, value in skill["spec"].items() if field != "source"}
+    async def _snapshot(self, skill: CachedSkill, holder: Object) -> Source:
+        """Loads the files, and stores them as a revision if they are valid."""
+        name = skill.key.name
+        overrides = {field: value for field, value in skill.spec.items() if field != "source"}
 
         def read() -> tuple[Loaded, Source]:
-            loaded = load(files := _files(holder), name, overrides)
+            files = _files(holder)
+            loaded = load(files, name, overrides)
             return loaded, source_of(name, loaded, files, overrides)
 
         try:
             loaded, source = await asyncio.to_thread(read)
             if source.revision and loaded.definition:
-                await self._revisions.store(skill, source.revision, loaded.definition)
+                await self._revisions.store(skill.key, source.revision, loaded.definition)
             return source
         except ValueError as error:
             message = str(error)
@@ -116,4 +141,4 @@ class Sources:
             if error.status not in (400, 413, 422):
                 raise
             message = f"The revision cannot be stored: {error}"
-        return await asyncio.to_thread(lambda: invalid(message, _salvaged(holder), overrides))
+        return await asyncio.to_thread(lambda: invalid(message, _readable_files(holder), overrides))

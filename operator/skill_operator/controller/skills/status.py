@@ -11,91 +11,100 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
+from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
-from skill_operator.kube.kinds import SKILL, Object, annotation, fingerprint, is_disabled, key_of
+from skill_operator.kube.kinds import SKILL, Object, fingerprint
 from skill_operator.rollout.model import Command, State
 
 log = logging.getLogger(__name__)
 
 _FIGURES_SECONDS = 1
+"""A status in which only figures have changed is written at most this often."""
 
 
-def stored_states(skill: Object) -> list[State]:
-    """`kubectl replace` drops the annotation and a restore drops the status; either will do."""
-    texts = annotation(skill, names.STATE_ANNOTATION), skill["status"].get("rollout")
-    copies = [state for text in texts if (state := State.load(text))]
-    if copies and not copies[0].lineage:  # stored before there were records
-        copies[0].lineage = f"0/{fingerprint([skill['metadata'].get('uid'), copies[0].dump()])}"
+def stored_states(skill: CachedSkill) -> list[State]:
+    """Returns the copies of the rollout state in the Skill's annotation and in its status.
+
+    There are two because `kubectl replace` drops the annotation, and a restore drops the status.
+    """
+    texts = skill.annotation(names.STATE_ANNOTATION), skill.status.rollout
+    copies = [state for state in map(State.load, texts) if state]
+    if copies and not copies[0].lineage:  # It was stored before there were records.
+        copies[0].lineage = f"0/{fingerprint([skill.uid, copies[0].dump()])}"
     return [copy for copy in copies if copy.lineage == copies[0].lineage]
 
 
-def read_state(skill: Object) -> State:
+def read_state(skill: CachedSkill) -> State:
     return max(stored_states(skill), key=lambda state: state.serial, default=State())
 
 
-def read_command(skill: Object) -> Command | None:
+def read_command(skill: CachedSkill) -> Command | None:
     with contextlib.suppress(ValidationError):
-        return Command.model_validate_json(annotation(skill, names.COMMAND_ANNOTATION) or "")
+        return Command.model_validate_json(skill.annotation(names.COMMAND_ANNOTATION) or "")
     return None
 
 
-def read_status(skill: Object) -> SkillStatus:
-    return SkillStatus.model_validate(skill["status"], extra="ignore")
+def _differs_only_in_figures(old: SkillStatus, new: SkillStatus) -> bool:
+    figures: dict[str, object] = {"analysis": old.analysis}
+    if old.pending_gateways and new.pending_gateways:
+        figures["pending_gateways"] = old.pending_gateways
+    return new.model_copy(update=figures) == old
 
 
 class StatusWriter:
     def __init__(self, client: KubeClient, cache: Cache) -> None:
         self._client, self._skills = client, cache.skills
-        self._figures_written: dict[ObjectKey, float] = {}
+        self._written_at: dict[ObjectKey, float] = {}
 
     def forget(self, key: ObjectKey) -> None:
-        self._figures_written.pop(key, None)
+        self._written_at.pop(key, None)
 
-    async def save_state(self, skill: Object, state: State) -> None:
-        """Fails if the Skill has changed, since the step then decided on old facts."""
-        stored = annotation(skill, names.STATE_ANNOTATION)
+    async def save_state(self, skill: CachedSkill, state: State) -> None:
+        """Annotates the Skill. That fails if it has changed, since the step then used old facts."""
+        stored, text = skill.annotation(names.STATE_ANNOTATION), state.dump()
         changes: dict[str, str | None] = {}
-        if stored != (text := state.dump()):
+        if stored != text:
             changes[names.STATE_ANNOTATION] = text
-        if state.disabled and not is_disabled(skill):
+        if state.disabled and not skill.disabled:
             changes[names.DISABLED_ANNOTATION] = "true"
+        if not changes:
+            return
         try:
-            if changes:
-                await self._annotate(skill, changes)
+            await self._annotate(skill, changes)
         except ApiError as error:
             if error.status != 422:
                 raise
-            # The Skill's annotations are full, so its record and its status have to do.
+            # The Skill's annotations are full, so only its record and its status hold the state.
             if stored:
                 await self._annotate(skill, {names.STATE_ANNOTATION: None})
 
-    async def _annotate(self, skill: Object, changes: dict[str, str | None]) -> None:
-        metadata = {"resourceVersion": skill["metadata"]["resourceVersion"], "annotations": changes}
-        self._skills.put(await self._client.patch(SKILL, *key_of(skill), {"metadata": metadata}))
+    async def _annotate(self, skill: CachedSkill, changes: dict[str, str | None]) -> None:
+        patch = {"metadata": {"annotations": changes}}
+        self._skills.put(await self._client.patch_if_unchanged(SKILL, skill.metadata, patch))
 
-    async def save_status(self, skill: Object, old: SkillStatus, new: SkillStatus) -> None:
-        key = key_of(skill)
-        new = new.model_copy(update={"observed_generation": skill["metadata"]["generation"]})
-        figures: dict[str, object] = {"analysis": old.analysis}
-        if old.pending_gateways and new.pending_gateways:
-            figures["pending_gateways"] = old.pending_gateways
-        only_figures = new.model_copy(update=figures) == old
-        recent = time.monotonic() - self._figures_written.get(key, 0) < _FIGURES_SECONDS
-        if new == old or (only_figures and recent):
+    async def save_status(self, skill: CachedSkill, status: SkillStatus) -> None:
+        """Writes the status if it has changed, and reports a change of its Ready condition."""
+        old = skill.status
+        new = status.model_copy(update={"observed_generation": skill.metadata.generation})
+        written_lately = time.monotonic() - self._written_at.get(skill.key, 0) < _FIGURES_SECONDS
+        if new == old or (written_lately and _differs_only_in_figures(old, new)):
             return
-        self._figures_written[key] = time.monotonic()
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": skill["metadata"]["uid"]},
+        self._written_at[skill.key] = time.monotonic()
+        patch: list[Object] = [
+            {"op": "test", "path": "/metadata/uid", "value": skill.uid},
             {"op": "add", "path": "/status", "value": new.to_json()},
         ]
-        self._skills.put(await self._client.patch(SKILL, *key, patch, status=True))
+        self._skills.put(await self._client.patch(SKILL, *skill.key, patch, status=True))
+        await self._report_ready(skill, new)
 
-        before, ready = old.condition("Ready"), new.condition("Ready")
-        if ready and ready.reason != "Routing" and (not before or before.message != ready.message):
-            metrics.ROLLOUTS.labels(ready.reason).inc()
-            log.info("%s", ready.reason, extra={"skill": "/".join(key)})
-            warning = new.condition("Stalled") is not None
-            await post_event(
-                self._client, SKILL, skill, ready.reason, ready.message, warning=warning
-            )
+    async def _report_ready(self, skill: CachedSkill, new: SkillStatus) -> None:
+        before, ready = skill.status.condition("Ready"), new.condition("Ready")
+        if not ready or ready.reason == "Routing" or (before and before.message == ready.message):
+            return
+        metrics.ROLLOUTS.labels(ready.reason).inc()
+        log.info("%s", ready.reason, extra={"skill": "/".join(skill.key)})
+        stalled = new.condition("Stalled") is not None
+        await post_event(
+            self._client, SKILL, skill.metadata, ready.reason, ready.message, warning=stalled
+        )

@@ -3,7 +3,8 @@
 from functools import partial
 
 from skill_operator.api import names
-from skill_operator.controller.cache import OWNED_PARTS, Cache, content_print
+from skill_operator.controller.cache import Cache
+from skill_operator.kube.cached.children import OWNED_PARTS, CachedChild, content_hash
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object, key_of, label
 from skill_operator.kube.store import Store
@@ -15,11 +16,12 @@ class NotOurs(ApiError):
         super().__init__(403, f"the {name} exists and is not the operator's; rename or delete it")
 
 
-def _ours(found: Object, wanted: Object) -> bool:
-    marks = (names.MANAGED_LABEL, names.REVISION_LABEL)
-    owners = wanted["metadata"].get("ownerReferences")
-    owned = owners and found["metadata"].get("ownerReferences") == owners
-    return bool(owned) or all(label(found, mark) == label(wanted, mark) for mark in marks)
+def _ours(found: CachedChild, wanted: Object) -> bool:
+    owners = [owner["uid"] for owner in wanted["metadata"].get("ownerReferences", [])]
+    if owners and owners == [owner.uid for owner in found.metadata.owners]:
+        return True
+    marks = names.MANAGED_LABEL, names.REVISION_LABEL
+    return all(found.label(mark) == label(wanted, mark) for mark in marks)
 
 
 class Applier:
@@ -28,18 +30,18 @@ class Applier:
         # The API server fills in defaults, so an object is compared with how it came back.
         self._applied: dict[str, tuple[str, str]] = {}
         for store in self._stores.values():
-            store.listeners.append(partial(self._drop_if_gone, store))
+            store.subscribe(partial(self._drop_if_gone, store))
 
-    def _drop_if_gone(self, store: Store, body: Object) -> None:
-        if not store.get(*key_of(body)):
-            self._applied.pop(body["metadata"]["uid"], None)
+    def _drop_if_gone(self, store: Store[CachedChild], child: CachedChild) -> None:
+        if not store.get(*child.key):
+            self._applied.pop(child.uid, None)
 
     def exists(self, wanted: Object) -> bool:
         return self._stores[wanted["kind"]].get(*key_of(wanted)) is not None
 
     async def apply(self, wanted: Object) -> None:
         store = self._stores[wanted["kind"]]
-        wish = content_print(wanted)
+        wish = content_hash(wanted)
         found = store.get(*key_of(wanted))
         if not found:
             try:
@@ -48,12 +50,14 @@ class Applier:
             except ApiError as error:
                 if error.status != 409:
                     raise
-            found = await self._client.request("GET", store.kind.path(*key_of(wanted)))
+            found = CachedChild.parse(
+                await self._client.request("GET", store.kind.path(*key_of(wanted)))
+            )
         if not _ours(found, wanted):
             raise NotOurs(wanted)
-        uid = found["metadata"]["uid"]
+        uid = found.uid
         applied = self._applied.get(uid)
-        if applied == (wish, found.get("print", "")):
+        if applied == (wish, found.content_hash):
             return
 
         metadata = wanted["metadata"]
@@ -64,15 +68,15 @@ class Applier:
         if not applied:
             # First seen since this process began: most likely it is right already.
             trial = await self._client.patch(store.kind, *key_of(wanted), patch, dry_run=True)
-            if content_print(trial) == found.get("print"):
-                self._applied[uid] = wish, found["print"]
+            if content_hash(trial) == found.content_hash:
+                self._applied[uid] = wish, found.content_hash
                 return
         self._note(store, wish, await self._client.patch(store.kind, *key_of(wanted), patch))
 
-    def _note(self, store: Store, wish: str, body: Object) -> None:
+    def _note(self, store: Store[CachedChild], wish: str, body: Object) -> None:
         store.put(body)
-        self._applied[body["metadata"]["uid"]] = wish, content_print(body)
+        self._applied[body["metadata"]["uid"]] = wish, content_hash(body)
 
-    async def delete(self, store: Store, body: Object) -> None:
-        await self._client.delete(store.kind, body)
-        store.remove(body)
+    async def delete(self, store: Store[CachedChild], child: CachedChild) -> None:
+        await self._client.delete(store.kind, child.metadata)
+        store.remove(child.metadata)

@@ -1,10 +1,12 @@
-"""Reads from a revision's Deployment, pods and runs whether its pods can start. Pure."""
+"""Judges from a revision's Deployment, pods and runs whether its pods can start. It is pure."""
 
 import re
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
-from skill_operator.kube.kinds import Object
+from skill_operator.kube.cached.children import CachedDeployment
+from skill_operator.kube.cached.pod import CachedPod
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 _START_SECONDS = 90
@@ -20,46 +22,50 @@ def pods_fail(revision: Revision, cause: str) -> Reason:
 
 def assess(
     revision: Revision,
-    deployment: Object | None,
-    pods: list[Object],
-    runs: list[Object],
+    deployment: CachedDeployment | None,
+    pods: list[CachedPod],
+    runs: list[CachedRun],
     *,
     fault: Reason | None,
     routed: bool,
     now: float,
 ) -> ObservedRevision:
-    """`pods` are those of its Deployment. `fault` is what kept its objects from being made."""
-    staying = [pod for pod in pods if not pod["leaving"]]
+    """Describes a revision's workload to the rollout step.
+
+    `pods` are those of its Deployment. `fault` is what kept its objects from being made.
+    """
+    staying = [pod for pod in pods if not pod.terminating]
     causes: list[str | None] = []
-    if deployment and deployment["replicas"]:
-        causes.append(deployment["blocked"])
-        causes += ["{reason}: {message}".format(**pod["fault"]) for pod in staying if pod["fault"]]
-        causes += [_overdue(pod, now) for pod in staying if routed]
+    if deployment and deployment.replicas:
+        causes.append(deployment.replica_failure)
+        causes += [str(pod.fault) for pod in staying if pod.fault]
+        if routed:
+            causes += [_slow_start(pod, now) for pod in staying]
     if routed and revision.mode == "job":
         causes.append(_last_job_fault(runs))
-    if not fault and (cause := next(filter(None, causes), None)):
-        fault = pods_fail(revision, cause)
+    first_cause = next(filter(None, causes), None)
+    if first_cause and not fault:
+        fault = pods_fail(revision, first_cause)
     return ObservedRevision(
         revision,
-        replicas=deployment["replicas"] if deployment else 0,
-        ready=sum(pod["ready"] or (pod["running"] and not pod["restarts"]) for pod in staying),
+        replicas=deployment.replicas if deployment else 0,
+        ready=sum(pod.ready or (pod.running and not pod.restarts) for pod in staying),
         fault=fault,
         lacks_room=bool(fault and _NO_ROOM.search(fault.message)),
-        pods=sum(not pod["ended"] for pod in pods),
-        has_runs=any(not run["status"].finished for run in runs),
+        pods=sum(not pod.ended for pod in pods),
+        has_runs=any(not run.status.finished for run in runs),
     )
 
 
-def _overdue(pod: Object, now: float) -> str | None:
-    age = seconds_since(pod["metadata"]["creationTimestamp"], now)
-    if pod["running"] or pod["restarts"] or age < _START_SECONDS:
+def _slow_start(pod: CachedPod, now: float) -> str | None:
+    if pod.running or pod.restarts or seconds_since(pod.metadata.created_at, now) < _START_SECONDS:
         return None
-    return f"{pod['metadata']['name']} has not started in {_START_SECONDS} s"
+    return f"{pod.key.name} has not started in {_START_SECONDS} s"
 
 
-def _last_job_fault(runs: list[Object]) -> str | None:
-    """A Job skill has no standing pod, so the last run that asked for one has to tell."""
-    statuses = [run["status"] for run in runs]
+def _last_job_fault(runs: list[CachedRun]) -> str | None:
+    """Says why the last run got no pod. A Job skill has no standing pod that could show it."""
+    statuses = [run.status for run in runs]
     if any(status.phase == "Running" for status in statuses):
         return None
     tried = [status for status in statuses if status.finished and status.start_time]

@@ -18,8 +18,9 @@ from skill_operator.api import names
 from skill_operator.api.platform import PackageIndex
 from skill_operator.api.revision import Revision
 from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import REVISION, Object
+from skill_operator.kube.kinds import REVISION
 from skill_operator.kube.store import Store
 from skill_operator.packages.index import CA_FILE, credentials
 from skill_operator.packages.installer import InstallFailed, failed_install, run_uv
@@ -84,7 +85,7 @@ class LockResolver:
     def __init__(
         self,
         client: KubeClient,
-        store: Store,
+        store: Store[CachedObject],
         index: PackageIndex,
         changed: Callable[[ObjectKey], object],
     ) -> None:
@@ -92,10 +93,10 @@ class LockResolver:
         self._turns = asyncio.Semaphore(2)
         self._resolving: dict[str, asyncio.Task[None]] = {}
         self._failures: dict[str, tuple[float, Reason]] = {}
-        store.listeners.append(self._forget)
+        store.subscribe(self._forget)
 
-    def _forget(self, body: Object) -> None:
-        self._failures.pop(body["metadata"]["uid"], None)
+    def _forget(self, revision: CachedObject) -> None:
+        self._failures.pop(revision.uid, None)
 
     def failure(self, revision: Revision) -> Reason | None:
         return self._failures.get(revision.uid, (0, None))[1]

@@ -2,42 +2,28 @@
 
 import asyncio
 import base64
-import logging
 import time
 from collections import OrderedDict
-
-from pydantic import ValidationError
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
 from skill_operator.contract.bundle import unpack
 from skill_operator.contract.definition import Files
-from skill_operator.kube.cached.pod import slim_pod
-from skill_operator.kube.cached.run import run_store
+from skill_operator.kube.cached.pod import CachedPod
+from skill_operator.kube.cached.run import CachedRun
+from skill_operator.kube.cached.skill import CachedSkillStatus
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.informer import Informer
-from skill_operator.kube.kinds import POD, REVISION, SKILL, Object, is_disabled, key_of, label
-from skill_operator.kube.store import Store, skill_of, slim
-
-log = logging.getLogger(__name__)
+from skill_operator.kube.kinds import POD, REVISION, RUN, SKILL
+from skill_operator.kube.store import Store
 
 _CACHED_BUNDLES = 32
 _START_PATIENCE_SECONDS = 30
-
-
-def _read_status(skill: Object) -> SkillStatus:
-    """An unreadable status counts as a lost one, so that `disable` still takes effect."""
-    try:
-        return SkillStatus.model_validate(skill["status"], extra="ignore")
-    except ValidationError as error:
-        log.error("cannot read the status: %s", error, extra={"skill": "/".join(key_of(skill))})
-        return SkillStatus()
 
 
 class Feed:
@@ -46,12 +32,12 @@ class Feed:
         self.routes = RouteTable(platform.default_namespace, self._read_files)
         self._bundles: OrderedDict[str, bytes] = OrderedDict()
         self._queue = WorkQueue(urgent=lambda key: self.routes.get(key) is not None)
-        self._skills = Store(SKILL, shrink=lambda body: slim(body, status=body.get("status", {})))
-        self._skills.listeners.append(lambda body: self._queue.add(key_of(body)))
+        self._skills = Store(SKILL, CachedSkillStatus)
+        self._skills.subscribe(lambda skill: self._queue.add(skill.key))
         selector = f"{names.MANAGED_SELECTOR},!{names.RUN_LABEL}"
-        self._pods = Store(POD, selector=selector, shrink=slim_pod)
-        self._pods.listeners.append(self._pod_changed)
-        self.runs = run_store()
+        self._pods = Store(POD, CachedPod, selector=selector)
+        self._pods.subscribe(self._pod_changed)
+        self.runs = Store(RUN, CachedRun)
         self._informers = [
             informer
             for store in (self._skills, self._pods, self.runs)
@@ -78,10 +64,10 @@ class Feed:
     async def _apply(self, key: ObjectKey) -> None:
         skill, old = self._skills.get(*key), self.routes.get(key)
         self._unapplied.discard(key)
-        if not skill or "deletionTimestamp" in skill["metadata"]:
+        if not skill or skill.metadata.deleted_at:
             self.routes.remove(key)
             return
-        status = _read_status(skill)
+        status = skill.status
         if status.observed_generation < 0 and old:
             # The status was lost, not the skill. The controller will write it again.
             status = old.status
@@ -97,22 +83,22 @@ class Feed:
             if not error.refused:
                 self._unapplied.add(key)
             raise
-        self.routes.put(key, status, revisions, disabled=is_disabled(skill))
+        self.routes.put(key, status, revisions, disabled=skill.disabled)
         self.routes.set_pods(key, self._addresses)
 
-    def _pod_changed(self, pod: Object) -> None:
-        self.routes.set_pods(ObjectKey(key_of(pod).namespace, skill_of(pod) or ""), self._addresses)
+    def _pod_changed(self, pod: CachedPod) -> None:
+        self.routes.set_pods(ObjectKey(pod.key.namespace, pod.skill or ""), self._addresses)
 
     def _addresses(self, revision: Revision) -> list[str]:
         """A pod that is not ready yet is tried only if no other is: its probe lags by a second."""
         pods = [
             pod
             for pod in self._pods.of(ObjectKey(revision.namespace, revision.skill))
-            if label(pod, names.REVISION_LABEL) == revision.name
-            if pod["address"] and pod["running"] and not pod["leaving"]
+            if pod.label(names.REVISION_LABEL) == revision.name
+            if pod.address and pod.running and not pod.terminating
         ]
-        ready = [pod for pod in pods if pod["ready"]]
-        return [f"{pod['address']}:{names.HTTP_PORT}" for pod in ready or pods]
+        ready = [pod for pod in pods if pod.ready]
+        return [f"{pod.address}:{names.HTTP_PORT}" for pod in ready or pods]
 
     async def _read_files(self, revision: Revision) -> Files:
         if not (bundle := self._bundles.pop(revision.uid, None)):

@@ -7,7 +7,7 @@ from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.executors.runs import too_many_keys
-from skill_operator.kube.kinds import Object, key_of
+from skill_operator.kube.cached.run import CachedRun
 
 
 class Usage(NamedTuple):
@@ -21,13 +21,10 @@ class Usage(NamedTuple):
     """The bytes that stay for as long as its Idempotency-Key must."""
 
     @classmethod
-    def of(cls, run: Object) -> Self:
-        origin, waiting = (
-            run["spec"].get("origin", {}),
-            run["status"].phase in ("Pending", "Queued"),
-        )
-        idempotent, size = bool(origin.get("idempotent")), run["size"] - run["result_size"]
-        return cls(key_of(run).namespace, origin.get("caller"), waiting, idempotent, size)
+    def of(cls, run: CachedRun) -> Self:
+        origin, waiting = run.spec.origin, run.status.phase in ("Pending", "Queued")
+        caller, idempotent = (origin.caller, bool(origin.idempotent)) if origin else (None, False)
+        return cls(run.key.namespace, caller, waiting, idempotent, run.size - run.result_size)
 
 
 def _has_room(caller: str | None, amounts: list[tuple[str | None, int]], limit: int) -> bool:

@@ -12,6 +12,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of
 from skill_operator.kube.store import Store
@@ -46,16 +47,16 @@ def _stored() -> Iterator[None]:
 
 
 class SkillRuns:
-    def __init__(self, client: KubeClient, store: Store, limits: RunLimits) -> None:
+    def __init__(self, client: KubeClient, store: Store[CachedRun], limits: RunLimits) -> None:
         self._client, self._store, self._limits = client, store, limits
         self._creating: list[Usage] = []
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
         self._readers: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._informers: dict[ObjectKey, set[asyncio.Event]] = {}
-        store.listeners.append(self._changed)
+        store.subscribe(self._changed)
 
-    def _changed(self, body: Object) -> None:
-        for news in self._informers.get(key_of(body), ()):
+    def _changed(self, run: CachedRun) -> None:
+        for news in self._informers.get(run.key, ()):
             news.set()
 
     async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
@@ -116,8 +117,8 @@ class SkillRuns:
         try:
             while run := self._store.get(*key):
                 news.clear()
-                yield run["status"]
-                if run["status"].finished:
+                yield run.status
+                if run.status.finished:
                     return
                 await news.wait()
         finally:

@@ -9,9 +9,9 @@ import time
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
-from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import POD, key_of
+from skill_operator.kube.kinds import POD
 
 _START_SECONDS = 120
 _CREATE_SECONDS = 10
@@ -25,13 +25,15 @@ async def wait_for_successor(client: KubeClient, platform: Platform) -> None:
         async with asyncio.timeout(_START_SECONDS):
             while True:
                 try:
-                    pods = map(slim_pod, await client.items(POD, namespace, names.GATEWAY_SELECTOR))
+                    pods = map(
+                        CachedPod.parse, await client.items(POD, namespace, names.GATEWAY_SELECTOR)
+                    )
                 except ApiError as error:
                     if error.status in (401, 403):  # the chart was uninstalled
                         return
                 else:
-                    others = [p for p in pods if key_of(p).name != own_name and not p["leaving"]]
-                    if any(pod["ready"] for pod in others):
+                    others = [p for p in pods if p.key.name != own_name and not p.terminating]
+                    if any(pod.ready for pod in others):
                         break
                     if not others and time.monotonic() - began > _CREATE_SECONDS:
                         return

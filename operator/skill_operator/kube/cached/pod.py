@@ -1,47 +1,88 @@
-"""What a Pod's status means to those who dial it."""
+"""The cached form of a Pod: whether it can be called, and why it cannot start."""
 
+from dataclasses import dataclass
+from typing import Self
+
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.kinds import Object
-from skill_operator.kube.store import slim
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 _TOKEN_OPTION = "--token-hash="
 
 
-def slim_pod(pod: Object) -> Object:
-    """`address` is set while it may be dialled, `fault` while it cannot start."""
-    status = pod.get("status", {})
-    conditions = {found["type"]: found for found in status.get("conditions", [])}
-    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
-    ended = status.get("phase") in ("Succeeded", "Failed")
-    address = None if ended else status.get("podIP")
-    disruption = conditions.get("DisruptionTarget") or (status if "reason" in status else {})
-    leaving = "deletionTimestamp" in pod["metadata"]
-    return slim(
-        pod,
-        address=f"[{address}]" if address and ":" in address else address,
-        ready=conditions.get("Ready", {}).get("status") == "True" and not leaving,
-        leaving=leaving,
-        running=any("running" in found["state"] for found in status.get("containerStatuses", [])),
-        ended=ended,
-        evicted=disruption.get("message"),
-        restarts=sum(container.get("restartCount", 0) for container in containers),
-        fault=_fault(conditions, containers),
-        token_hash=_token_hash(pod),
-    )
+@dataclass(frozen=True, slots=True)
+class PodFault:
+    """Says, in the words of Kubernetes, why a pod does not start or why its container failed."""
+
+    reason: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
 
 
-def _token_hash(pod: Object) -> str | None:
-    for container in pod.get("spec", {}).get("containers", []):
+@dataclass(frozen=True, slots=True)
+class CachedPod(CachedObject):
+    address: str | None
+    """The IP address as a URL holds it. It is None before the pod has one, and after it ends."""
+    ready: bool
+    """The readiness probe passes, and the pod is not terminating."""
+    running: bool
+    ended: bool
+    eviction: str | None
+    """The message with which the pod was evicted or preempted."""
+    restarts: int
+    fault: PodFault | None
+    token_hash: str | None
+    """The hash of the token that the pod's runner accepts."""
+
+    @classmethod
+    def parse(cls, body: Object) -> Self:
+        metadata, status = Metadata.parse(body), body.get("status", {})
+        conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
+        containers = status.get("containerStatuses", [])
+        all_containers = status.get("initContainerStatuses", []) + containers
+        ended = status.get("phase") in ("Succeeded", "Failed")
+        return cls(
+            metadata,
+            address=None if ended else _address(status),
+            ready=conditions.get("Ready", {}).get("status") == "True" and not metadata.deleted_at,
+            running=any("running" in container["state"] for container in containers),
+            ended=ended,
+            eviction=_eviction(conditions, status),
+            restarts=sum(container.get("restartCount", 0) for container in all_containers),
+            fault=_fault(conditions, all_containers),
+            token_hash=_token_hash(body),
+        )
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deleted_at is not None
+
+
+def _address(status: Object) -> str | None:
+    ip: str | None = status.get("podIP")
+    return f"[{ip}]" if ip and ":" in ip else ip
+
+
+def _eviction(conditions: dict[str, Object], status: Object) -> str | None:
+    if "DisruptionTarget" in conditions:
+        return conditions["DisruptionTarget"].get("message")
+    return status.get("message") if "reason" in status else None
+
+
+def _token_hash(body: Object) -> str | None:
+    for container in body.get("spec", {}).get("containers", []):
         for word in container.get("command", []):
             if word.startswith(_TOKEN_OPTION):
                 return str(word.removeprefix(_TOKEN_OPTION))
     return None
 
 
-def _fault(conditions: dict[str, Object], containers: list[Object]) -> Object | None:
+def _fault(conditions: dict[str, Object], containers: list[Object]) -> PodFault | None:
     scheduled = conditions.get("PodScheduled", {})
     if scheduled.get("reason") == "Unschedulable":
-        return {"reason": "Unschedulable", "message": scheduled.get("message", "")}
+        return PodFault("Unschedulable", scheduled.get("message", ""))
     for container in containers:
         waiting = container["state"].get("waiting")
         ended = container["state"].get("terminated")
@@ -49,7 +90,7 @@ def _fault(conditions: dict[str, Object], containers: list[Object]) -> Object | 
             ended = container.get("lastState", {}).get("terminated")
         if ended and ended["exitCode"]:
             detail = ended.get("message", "").strip() or f"exit code {ended['exitCode']}"
-            return {"reason": ended.get("reason", "Error"), "message": detail}
+            return PodFault(ended.get("reason", "Error"), detail)
         if waiting and not ended and waiting.get("reason") not in _STARTING:
-            return {"reason": waiting.get("reason"), "message": waiting.get("message", "")}
+            return PodFault(waiting.get("reason"), waiting.get("message", ""))
     return None

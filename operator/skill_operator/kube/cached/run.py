@@ -1,8 +1,12 @@
-"""SkillRuns as they are cached: without their input, their result, or anything else of any size."""
+"""The cached form of a SkillRun. It leaves out the input, the result and all else that is large."""
 
-from skill_operator.api.run import FINISHED, RESULT_FIELDS, SkillRunStatus, compact
-from skill_operator.kube.kinds import RUN, Object
-from skill_operator.kube.store import Store, slim
+from dataclasses import dataclass
+from typing import Self
+
+from skill_operator.api.run import FINISHED, RESULT_FIELDS, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube.cached.metadata import CachedObject, Metadata
+from skill_operator.kube.kinds import Object
 
 _KEPT_WHEN_FINISHED = ("phase", "revision", "track", "pod", "startTime", "completionTime", "error")
 _KEPT_OF_ERROR = 500
@@ -12,27 +16,45 @@ def _size(value: object) -> int:
     return len(compact(value).encode())
 
 
-def _slim_run(body: Object) -> Object:
-    """`size` is the bytes of the whole run, and `result_size` those that are its result."""
-    spec = {name: value for name, value in body["spec"].items() if not name.startswith("input")}
-    status = dict(body.get("status", {}))
-    result_size = sum(_size(status.pop(name)) for name in RESULT_FIELDS if name in status)
-    size = _size(body | {"status": status}) + result_size
+def _small_status(status: Object) -> SkillRunStatus:
     if status.get("phase") in FINISHED:
         status = {name: status[name] for name in _KEPT_WHEN_FINISHED if name in status}
     if error := status.get("error"):
         texts = {
             name: text[:_KEPT_OF_ERROR] for name, text in error.items() if isinstance(text, str)
         }
-        status["error"] = error | texts | {"details": []}
-    return slim(
-        body,
-        size=size,
-        result_size=result_size,
-        spec=spec,
-        status=SkillRunStatus.model_validate(status, extra="ignore"),
-    )
+        status = status | {"error": error | texts | {"details": []}}
+    return SkillRunStatus.model_validate(status, extra="ignore")
 
 
-def run_store() -> Store:
-    return Store(RUN, shrink=_slim_run, skill=lambda body: body["spec"]["skill"])
+@dataclass(frozen=True, slots=True)
+class CachedRun(CachedObject):
+    spec: SkillRunSpec
+    """The spec without its input."""
+    status: SkillRunStatus
+    """The status without the result. A finished run also loses its progress events."""
+    size: int
+    """The bytes of the whole object, as JSON."""
+    result_size: int
+    """The part of `size` that is the result."""
+
+    @classmethod
+    def parse(cls, body: Object) -> Self:
+        spec = {name: value for name, value in body["spec"].items() if not name.startswith("input")}
+        status = dict(body.get("status", {}))
+        result_size = sum(_size(status.pop(name)) for name in RESULT_FIELDS if name in status)
+        return cls(
+            Metadata.parse(body),
+            spec=SkillRunSpec.model_validate(spec, extra="ignore"),
+            status=_small_status(status),
+            size=_size(body | {"status": status}) + result_size,
+            result_size=result_size,
+        )
+
+    @property
+    def skill(self) -> str:
+        return self.spec.skill
+
+    @property
+    def skill_key(self) -> ObjectKey:
+        return ObjectKey(self.key.namespace, self.spec.skill)

@@ -14,7 +14,9 @@ from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.result import MAX_OBJECT, forms
 from skill_operator.controller.workloads.health import assess
-from skill_operator.kube.cached.run import run_store
+from skill_operator.kube.cached.run import CachedRun
+from skill_operator.kube.kinds import RUN
+from skill_operator.kube.store import Store
 from skill_operator.runs.output import fitted
 from tests.harness.world import revision
 
@@ -54,13 +56,13 @@ def test_kubectl_keeps_its_output_unless_a_number_would_change():
 
 
 def test_the_cache_keeps_nothing_large_of_a_finished_run():
-    large, store = [{}] * 1000, run_store()
+    large, store = [{}] * 1000, Store(RUN, CachedRun)
     event = {"sequence": 1, "event": "step", "data": large}
     status = {"phase": "Succeeded", "output": {"a": large}, "earlierProgress": [event]}
     metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
     store.put({"metadata": metadata, "spec": {"skill": "s", "input": large}, "status": status})
     [run] = store
-    assert len(repr(run)) < 1000 < run["result_size"] < run["size"] / 2
+    assert len(repr(run)) < 1000 < run.result_size < run.size / 2
 
 
 async def test_results_that_are_too_large_are_never_parsed():
@@ -93,7 +95,10 @@ async def test_results_that_are_too_large_are_never_parsed():
 
 
 def test_the_cache_keeps_why_a_job_could_not_start():
-    error, store = Failure(ErrorKind.QUOTA_EXCEEDED, "no room" + "!" * 9000).to_json(), run_store()
+    error, store = (
+        Failure(ErrorKind.QUOTA_EXCEEDED, "no room" + "!" * 9000).to_json(),
+        Store(RUN, CachedRun),
+    )
     status = {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error}
     metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
     store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})

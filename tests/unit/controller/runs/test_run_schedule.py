@@ -1,27 +1,30 @@
 """Which runs start, and which expire."""
 
+from dataclasses import replace
+
 import pytest
 
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import SkillRunStatus
 from skill_operator.base.clock import timestamp
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.schedule import expired, startable
 from skill_operator.controller.runs.scheduler import Scheduler
+from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError
+
+
+def cached(number, skill, phase, **spec):
+    metadata = {"namespace": "n", "name": str(number), "uid": str(number), "resourceVersion": "1"}
+    metadata["creationTimestamp"] = timestamp(number)
+    status = {"phase": phase, "completionTime": timestamp(number)}
+    return CachedRun.parse(
+        {"metadata": metadata, "spec": {"skill": skill, **spec}, "status": status}
+    )
 
 
 def runs(text):
     """`a:Queued b:Running ...`, one second apart."""
-    return [
-        {
-            "metadata": {"namespace": "n", "name": str(n), "creationTimestamp": timestamp(n)},
-            "size": 1000,
-            "spec": {"skill": word[0]},
-            "status": SkillRunStatus(phase=word[2:], completion_time=timestamp(n)),
-        }
-        for n, word in enumerate(text.split())
-    ]
+    return [cached(n, *word.split(":")) for n, word in enumerate(text.split())]
 
 
 def started(text, in_all, each):
@@ -48,22 +51,22 @@ def test_finished_runs_expire_by_age_and_by_number():
         found, _ = expired(
             runs("a:Failed a:Running a:Succeeded a:Cancelled"), RunLimits(**limits), now
         )
-        return {run["metadata"]["name"] for run in found}
+        return {run.key.name for run in found}
 
     assert gone(12.5, ttl_seconds=10) == {"0", "2"}
     assert gone(99, max_finished=2) == {"0"}
 
 
 def test_a_run_that_may_have_a_key_loses_only_its_result_early():
-    origins = [{"idempotent": True}, {"caller": "of an older gateway"}, {"idempotent": False}, None]
-    finished = runs("a:Succeeded " * 5)
-    for run, origin in zip(finished, [*origins, None], strict=True):
-        run["spec"] |= {"origin": origin} if origin else {}
-        run["size"] = run["result_size"] = 200 * 2**20
+    origins = [{"caller": "c", "idempotent": known} for known in (True, None, False)]
+    finished = [
+        replace(cached(n, "a", "Succeeded", origin=origin), size=200 * 2**20, result_size=1)
+        for n, origin in enumerate([*origins, None, None])
+    ]
 
     def fates(now):
         found = expired(finished, RunLimits(max_finished=1), now)
-        return [{run["metadata"]["name"] for run in group} for group in found]
+        return [{run.key.name for run in group} for group in found]
 
     assert fates(30) == [set(), set()]
     assert fates(3599) == [{"2", "3"}, {"0", "1"}]
@@ -73,7 +76,7 @@ def test_a_run_that_may_have_a_key_loses_only_its_result_early():
 async def test_a_forbidden_namespace_holds_up_no_other():
     class Client:
         async def delete(self, kind, run):
-            if run["metadata"]["namespace"] == "lost":
+            if run.key.namespace == "lost":
                 raise ApiError(403, "forbidden")
 
     cache = Cache()
@@ -84,4 +87,4 @@ async def test_a_forbidden_namespace_holds_up_no_other():
         cache.runs.put({"metadata": metadata, "spec": {"skill": "a"}, "status": status})
     with pytest.raises(ApiError):
         await Scheduler(Client(), cache, None, RunLimits()).turn()
-    assert {run["metadata"]["namespace"] for run in cache.runs} == {"lost"}
+    assert {run.key.namespace for run in cache.runs} == {"lost"}

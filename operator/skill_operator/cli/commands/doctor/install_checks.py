@@ -9,12 +9,13 @@ from skill_operator.cli.commands.doctor.chart import read_values
 from skill_operator.cli.commands.doctor.finding import CHECK_ERRORS, Finding, not_checked
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.kube import kinds
-from skill_operator.kube.cached.pod import slim_pod
+from skill_operator.kube.cached.metadata import CachedObject
+from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.forward import forwarded
 from skill_operator.kube.informer import fill
 from skill_operator.kube.keyring import has_only_key, stored_keys
-from skill_operator.kube.store import Store, skill_of
+from skill_operator.kube.store import Store
 
 _MOST_NAMED = 5
 
@@ -67,15 +68,15 @@ class InstallChecks:
                 "error", "key", f"{_name_some(refusing)} cannot use the key; see its log"
             )
 
-        pods = Store(kinds.POD, selector=names.MANAGED_SELECTOR, shrink=slim_pod)
-        revisions = Store(kinds.REVISION, selector=names.MANAGED_SELECTOR)
+        pods = Store(kinds.POD, CachedPod, selector=names.MANAGED_SELECTOR)
+        revisions = Store(kinds.REVISION, CachedObject, selector=names.MANAGED_SELECTOR)
         for namespace in await self._listed_namespaces() or [""]:
             await fill(client, pods, namespace)
             await fill(client, revisions, namespace, metadata_only=True)
 
         def skills_without(keys: list[bytes]) -> set[str]:
             found = (pod for pod in pods if holds_another_key(pod, revisions, keys))
-            return {f"{kinds.key_of(pod).namespace}/{skill_of(pod)}" for pod in found}
+            return {f"{pod.key.namespace}/{pod.skill}" for pod in found}
 
         if lost := skills_without(keys):
             effect = "a gateway that starts now cannot call them until they have rolled"
@@ -91,7 +92,7 @@ class InstallChecks:
 
     async def _gateways_without(self, signing_key: bytes) -> set[str]:
         pods = await self._client.items(kinds.POD, self._operator_namespace, names.GATEWAY_SELECTOR)
-        ready = (kinds.key_of(pod).name for pod in pods if slim_pod(pod)["ready"])
+        ready = (kinds.key_of(pod).name for pod in pods if CachedPod.parse(pod).ready)
         return {name for name in ready if not await self._accepts(name, signing_key)}
 
     async def _accepts(self, gateway_pod: str, signing_key: bytes) -> bool:

@@ -10,6 +10,7 @@ from typing import Self
 from skill_operator.api import names
 from skill_operator.cli.commands.doctor.chart import read_deployment
 from skill_operator.kube import kinds
+from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import Object
 
@@ -56,7 +57,7 @@ async def run_probe(client: KubeClient, operator_namespace: str, namespace: str)
                 pod = await client.request("GET", kinds.POD.path(namespace, name))
         lines = [line async for line in client.log(namespace, name, seconds=600)]
     finally:
-        await client.delete(kinds.NETWORK_POLICY, policy)
+        await client.delete(kinds.NETWORK_POLICY, Metadata.parse(policy))
 
     last_line = lines[-1] if lines else ""
     if pod["status"]["phase"] == "Failed":
