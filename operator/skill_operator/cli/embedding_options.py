@@ -1,4 +1,4 @@
-"""The options that add embeddings to search."""
+"""Declares the options that add embeddings to search, and loads the model that they name."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,7 +28,9 @@ Url = Annotated[
 
 def load_embedding_index(model: str | None, url: str | None) -> "EmbeddingIndex | None":
     if not model:
-        return fail("--embeddings-url needs --embeddings-model", MISUSED) if url else None
+        if url:
+            fail("--embeddings-url needs --embeddings-model", MISUSED)
+        return None
     if url and (not url.startswith(("http://", "https://")) or "@" in url.split("/")[2]):
         fail("--embeddings-url must start with http:// or https:// and hold no password", MISUSED)
 

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""Declares the options that several commands share, and reads --input and --env-file."""
 
 import io
 import sys
@@ -36,14 +36,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A")]
 Server = Annotated[
     str | None,
-    typer.Option(
-        envvar="SKILLCTL_SERVER", help="Steer `skillctl serve` at this URL, not a cluster."
-    ),
+    typer.Option(envvar="SKILLCTL_SERVER", help="Use `skillctl serve` at this URL, not a cluster."),
 ]
 Confirm = Annotated[bool, typer.Option("--confirm", help="For a skill that needs confirmation.")]
 Workdir = Annotated[
     Path | None,
-    typer.Option(exists=True, file_okay=False, help="A folder to lend to skills, as their volume."),
+    typer.Option(exists=True, file_okay=False, help="A folder to give skills, as their volume."),
 ]
 EnvFile = Annotated[
     Path | None,
@@ -71,7 +69,9 @@ def read_input(option: str | None) -> dict[str, Any]:
         value = exact_json.loads(text)
     except (OSError, ValueError) as error:
         fail(f"cannot read --input as JSON: {error}", MISUSED)
-    return value if isinstance(value, dict) else fail("--input must be a JSON object", MISUSED)
+    if not isinstance(value, dict):
+        fail("--input must be a JSON object", MISUSED)
+    return value
 
 
 def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
@@ -88,6 +88,7 @@ def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
         if entry.key and entry.value is not None and entry.key.isidentifier():
             variables[entry.key] = entry.value
         elif entry.error or entry.key:
+            # The parser counts the blank lines before an entry as a part of it.
             blank = entry.original.string.removesuffix(entry.original.string.lstrip())
             line = entry.original.line + blank.count("\n")
             fail(f"{env_file}:{line}: expected NAME=value", MISUSED)

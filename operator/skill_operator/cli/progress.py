@@ -11,6 +11,8 @@ from skill_operator.cli.output import note, plain
 
 @contextlib.contextmanager
 def progress_display(title: str, *, as_json: bool) -> Iterator[Callable[[str, Any], None]]:
+    """Yields a function that shows one event: in a spinner on a terminal, and else as a line."""
+
     def line(name: str, data: Any) -> str:
         if as_json:
             return json.dumps({"event": name, "data": data})

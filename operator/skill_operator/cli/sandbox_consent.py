@@ -1,4 +1,4 @@
-"""Gets the user's consent before skills run on a machine that cannot confine them."""
+"""Gets the user's consent before skills run on a computer that cannot confine them."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from skill_operator.cli.output import MISUSED, fail, note
 
 
 def require_sandbox(unconfined: bool) -> None:
-    """Warns of each gap in the sandbox, and exits if there is none and the user has not agreed."""
+    """Warns of each gap in the sandbox. Without a sandbox, it exits unless the user agrees."""
     from skill_operator.runner.sandbox import support
 
     for gap in support.unenforced():

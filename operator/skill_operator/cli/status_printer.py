@@ -10,10 +10,10 @@ if TYPE_CHECKING:
 
 
 def status_printer() -> Callable[[str, "SkillStatus"], None]:
-    """Tells the author each outcome and each warning once."""
-    told: dict[str, list[str]] = {}
+    """Returns a function that prints a status, without the lines that it printed last time."""
+    printed: dict[str, list[str]] = {}
 
-    def announce(name: str, status: "SkillStatus") -> None:
+    def print_status(name: str, status: "SkillStatus") -> None:
         ready = status.condition("Ready")
         if not ready or status.condition("Reconciling"):
             return
@@ -22,11 +22,11 @@ def status_printer() -> Callable[[str, "SkillStatus"], None]:
             lines.append(ready.message)
         else:
             serving = status.condition("Serving")
-            kept = f"\n{serving.message}" if serving else ""
-            lines.append(f"error ({ready.reason}): {ready.message}{kept}")
+            still_serving = f"\n{serving.message}" if serving else ""
+            lines.append(f"error ({ready.reason}): {ready.message}{still_serving}")
         for line in lines:
-            if line not in told.get(name, []):
+            if line not in printed.get(name, []):
                 note(f"{name}: " + line.replace("\n", "\n    "))
-        told[name] = lines
+        printed[name] = lines
 
-    return announce
+    return print_status

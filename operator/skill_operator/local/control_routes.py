@@ -1,4 +1,7 @@
-"""Lets `skillctl --server` steer the rollouts of `serve`, as it does a cluster's by annotations."""
+"""The `/control` routes, through which `skillctl --server` reads and changes rollouts.
+
+On a cluster it reads the Skill's status and writes its annotations instead.
+"""
 
 from typing import Any
 
@@ -23,23 +26,21 @@ class ControlRequest(Model):
 
 
 def _describe(name: str, skill: LocalSkill) -> dict[str, Any]:
-    kept = [skill.revisions[revision] for revision in skill.kept]
-    revisions = [
-        {
-            "name": found.revision.name,
-            "version": found.revision.contract.version,
-            "created": timestamp(found.created),
-        }
-        for found in kept
-    ]
+    revisions = []
+    for revision_name in skill.kept:
+        replicas = skill.revisions[revision_name]
+        version = replicas.revision.contract.version
+        revisions.append(
+            {"name": revision_name, "version": version, "created": timestamp(replicas.created)}
+        )
     return {"name": name, "status": skill.status.to_json(), "revisions": revisions}
 
 
 def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
-    async def read(_: Request, __: Call) -> Response:
+    async def list_skills(_request: Request, _call: Call) -> Response:
         return JSONResponse([_describe(name, skill) for name, skill in driver.skills.items()])
 
-    async def write(request: Request, call: Call) -> Response:
+    async def change_rollout(request: Request, call: Call) -> Response:
         assert call.key
         try:
             change = ControlRequest.model_validate_json(await request.body())
@@ -48,7 +49,7 @@ def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
         driver.request_change(call.key.name, change.command, change.disabled)
         return JSONResponse({})
 
-    async def forget(request: Request, _: Call) -> Response:
+    async def forget(request: Request, _call: Call) -> Response:
         name = request.path_params["record"]
         if name in driver.skills:
             raise Failure(
@@ -63,6 +64,6 @@ def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
 
     return [
         Route("/control/records/{record}", front.endpoint("control", forget), methods=["DELETE"]),
-        Route("/control", front.endpoint("read", read)),
-        Route("/control/{name}", front.endpoint("control", write), methods=["POST"]),
+        Route("/control", front.endpoint("read", list_skills)),
+        Route("/control/{name}", front.endpoint("control", change_rollout), methods=["POST"]),
     ]

@@ -1,4 +1,4 @@
-"""The local driver of rollouts: what the controller does, with processes in the place of pods."""
+"""Drives the rollouts under `serve`. It does the controller's job, with processes for pods."""
 
 import asyncio
 import contextlib
@@ -37,14 +37,17 @@ class LocalDriver:
         records: RecordFiles,
         on_status: Callable[[str, SkillStatus], object],
     ) -> None:
-        self._runner_client, self._mounts, self._on_status = runner_client, mounts, on_status
-        self._queue, self._feedback = WorkQueue(), Feedback(defaults.IDLE_SECONDS)
+        self._runner_client = runner_client
+        self._mounts = mounts
+        self._on_status = on_status
+        self._queue = WorkQueue()
+        self._feedback = Feedback(defaults.IDLE_SECONDS)
         self.records = records
         self.routes = RouteTable(defaults.NAMESPACE, self._read_files)
         self.skills: dict[str, LocalSkill] = {}
 
     def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
-        """`files` is read only if the skill did not load."""
+        """Adds a skill, or gives it new content. `files` is read only if it did not load."""
         wake = partial(self._queue.add, ObjectKey(defaults.NAMESPACE, name))
         if name not in self.skills:
             self.records.assign_folder(name, path)
@@ -58,12 +61,16 @@ class LocalDriver:
         wake()
 
     def request_change(self, name: str, command: Command | None, disabled: bool | None) -> None:
+        """Holds a command, a `disable` or an `enable` for the skill's next step."""
         skill = self.skills[name]
-        skill.command = command or skill.command
-        skill.disable = skill.disable if disabled is None else disabled
+        if command:
+            skill.pending_command = command
+        if disabled is not None:
+            skill.pending_disabled = disabled
         self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
     def remove(self, name: str) -> None:
+        """Stops serving a skill whose folder is gone."""
         skill = self.skills[name]
         skill.source = None
         inherit(skill.state, None)
@@ -84,12 +91,15 @@ class LocalDriver:
             await asyncio.sleep(0.01)
 
     async def run(self, meter: Meter) -> None:
-        async def listen() -> None:
+        """Reconciles the skills until it is cancelled, and then stops their runners."""
+
+        async def take_reports() -> None:
             async for reports in meter.reports():
                 for key in self._feedback.hear("local", reports, time.time(), whole=False):
                     self._queue.add(key)
 
         async def follow_other_servers() -> None:
+            """Rereads the records, which another `serve` on the same folder may have changed."""
             while True:
                 await asyncio.sleep(_SCAN_SECONDS)
                 with contextlib.suppress(OSError):
@@ -98,32 +108,36 @@ class LocalDriver:
 
         try:
             await asyncio.gather(
-                listen(), follow_other_servers(), self._queue.run(self._reconcile, workers=4)
+                take_reports(), follow_other_servers(), self._queue.run(self._reconcile, workers=4)
             )
         finally:
-            revisions = [found for s in self.skills.values() for found in s.revisions.values()]
-            tasks = [process.task for found in revisions for process in found.processes]
+            tasks = [process.task for skill in self.skills.values() for process in skill.processes]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _reconcile(self, key: ObjectKey) -> float | None:
-        if not (skill := self.skills.get(key.name)):
+        """Takes one rollout step, and applies it. Returns the seconds until the next, if any."""
+        skill = self.skills.get(key.name)
+        if not skill:
             return None
         if not skill.source:
             await self._shut_down(key, skill)
             return None
         observed = self._observe(key, skill, self._source_after_record(key, skill, skill.source))
-        skill.command = skill.disable = None
-        state, actions = step(skill.state, observed, now := time.time())
-        skill.state, status = state, describe(state, observed, actions, now)
+        skill.pending_command = skill.pending_disabled = None
+        now = time.time()
+        state, actions = step(skill.state, observed, now)
+        skill.state = state
+        status = describe(state, observed, actions, now)
         try:
             await skill.save_record(checking=bool(actions.verify))
         except OSError as error:
             warning = f"{NOT_RECORDED}: {error}"
             status = status.model_copy(update={"warnings": [warning, *status.warnings[:19]]})
 
-        before, skill.status = skill.status, status
+        before = skill.status
+        skill.status = status
         if status != before or not self.routes.get(key):
             revisions = [found.revision for found in observed.revisions.values()]
             self.routes.put(key, status, revisions, disabled=state.disabled)
@@ -138,7 +152,10 @@ class LocalDriver:
         return skill.supervisor.act(state, actions, runners)
 
     def _source_after_record(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
-        """An unreadable record may hold stopped code, so the skill must not start afresh."""
+        """Loads the skill's record and returns `source`, or a problem if the record is unreadable.
+
+        The record may say that the newest code was stopped, so the skill must not start without it.
+        """
         try:
             skill.load_record()
         except (OSError, ValueError):
@@ -154,13 +171,16 @@ class LocalDriver:
             source,
             {name: with_verdict(replicas.observe()) for name, replicas in skill.revisions.items()},
             kept=skill.kept,
-            command=skill.command,
-            disabled=skill.state.disabled if skill.disable is None else skill.disable,
+            command=skill.pending_command,
+            disabled=skill.state.disabled
+            if skill.pending_disabled is None
+            else skill.pending_disabled,
             status=skill.status,
         )
         return self._feedback.inform(key, observed, skill.state.window, time.time())
 
     async def _shut_down(self, key: ObjectKey, skill: LocalSkill) -> None:
+        """Drains the runners of a removed skill, and drops the skill once they have ended."""
         self.routes.remove(key)
         skill.supervisor.close()
         for replicas in skill.revisions.values():
@@ -168,7 +188,8 @@ class LocalDriver:
             replicas.scale(0)
         with contextlib.suppress(OSError):
             await skill.save_record()
-        if not (skill.source or any(replicas.processes for replicas in skill.revisions.values())):
+        # Its folder may have come back while the record was written.
+        if not skill.source and not skill.processes:
             self.records.mark_unseen(key.name)
             del self.skills[key.name]
 

@@ -1,4 +1,4 @@
-"""Feeds the local driver from a folder, and again whenever a file is saved."""
+"""Loads the skills in a folder into the local driver, and again whenever a file is saved."""
 
 import asyncio
 import contextlib
@@ -17,16 +17,16 @@ from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.local.driver import LocalDriver
 
 _GONE_SECONDS = 1
-"""Editors and `git checkout` remove a file before they write it again."""
+"""A skill is removed only after this long, as editors and git delete a file to rewrite it."""
 
 
-def _describing_files(path: Path) -> Files:
-    """The document and the manifests, which can be read even where the folder as a whole cannot."""
+def _read_declarations(path: Path) -> Files:
+    """Reads only a skill's document and manifests, which may work where its whole folder fails."""
     files = {}
     with contextlib.suppress(OSError):
-        paths = (
-            {file.name: file for file in path.iterdir()} if path.is_dir() else {"skill.md": path}
-        )
+        paths = {"skill.md": path}
+        if path.is_dir():
+            paths = {file.name: file for file in path.iterdir()}
         for name, file in paths.items():
             if restrictions.is_description(name) and file.is_file():
                 with file.open("rb") as opened:
@@ -38,10 +38,12 @@ class FolderWatcher:
     def __init__(
         self, root: Path, driver: LocalDriver, load: Callable[[SkillFolder], Loaded]
     ) -> None:
-        self._root, self._driver, self._load = root.resolve(), driver, load
+        self._root = root.resolve()
+        self._driver = driver
+        self._load = load
         self._loaded: dict[Path, Loaded] = {}
         self._served: dict[str, Loaded] = {}
-        self._missing: dict[str, float] = {}
+        self._missing_since: dict[str, float] = {}
         self.scanned = asyncio.Event()
 
     async def run(self) -> None:
@@ -50,18 +52,19 @@ class FolderWatcher:
         async for changes in awatch(folder, step=25, rust_timeout=100, yield_on_timeout=True):
             if changes or not self.scanned.is_set():
                 await asyncio.to_thread(self._scan, {Path(path) for _, path in changes})
-            if changes or self._missing or not self.scanned.is_set():
+            if changes or self._missing_since or not self.scanned.is_set():
                 self._publish()
                 self.scanned.set()
 
     def _scan(self, changed: set[Path]) -> None:
+        """Finds the skills, and loads those that are new or that a changed path concerns."""
         found = {}
         for skill in discover(self._root):
-            home = skill.path if skill.path.is_dir() else skill.path.parent
+            directory = skill.directory
             before = self._loaded.get(skill.path)
             touched = any(
-                path.is_relative_to(home)
-                or home.is_relative_to(path)
+                path.is_relative_to(directory)
+                or directory.is_relative_to(path)
                 or path.name == ".skillignore"
                 for path in changed
             )
@@ -73,11 +76,12 @@ class FolderWatcher:
         self._loaded = found
 
     def _publish(self) -> None:
-        claims: dict[str, list[Path]] = {}
+        """Tells the driver which skills have changed, and which have gone."""
+        paths_by_name: dict[str, list[Path]] = {}
         for path, loaded in self._loaded.items():
-            claims.setdefault(loaded.name, []).append(path)
-        for name, paths in claims.items():
-            self._missing.pop(name, None)
+            paths_by_name.setdefault(loaded.name, []).append(path)
+        for name, paths in paths_by_name.items():
+            self._missing_since.pop(name, None)
             loaded = self._loaded[paths[0]]
             if len(paths) > 1:
                 message = f"{paths[1]} has the name {name} too. Rename one of them."
@@ -86,9 +90,10 @@ class FolderWatcher:
                 )
             if self._served.get(name) is not loaded:
                 self._served[name] = loaded
-                files = {} if loaded.definition else _describing_files(paths[0])
+                files = {} if loaded.definition else _read_declarations(paths[0])
                 self._driver.update(name, paths[0], loaded, files)
-        for name in self._served.keys() - claims.keys():
-            if time.monotonic() - self._missing.setdefault(name, time.monotonic()) > _GONE_SECONDS:
-                del self._served[name], self._missing[name]
+        for name in self._served.keys() - paths_by_name.keys():
+            missing_since = self._missing_since.setdefault(name, time.monotonic())
+            if time.monotonic() - missing_since > _GONE_SECONDS:
+                del self._served[name], self._missing_since[name]
                 self._driver.remove(name)

@@ -1,10 +1,11 @@
-"""What the user lends to skills on their own machine, in the place of volumes and Secrets."""
+"""Gives skills the --workdir and --env-file of the user, in the place of volumes and Secrets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from os import devnull
 from pathlib import Path
 
-from skill_operator.contract.definition import Loaded, Shape
+from skill_operator.contract.definition import Definition, Loaded, Shape
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
@@ -13,7 +14,7 @@ from skill_operator.policy.confinement import inside
 
 
 def _wants_folder(asked: Permissions) -> bool:
-    """A skill that asks for no files starts in its workspace, as it does on a cluster."""
+    """Tells whether a skill asks for files. If not, it starts in its workspace, as in a pod."""
     changes = asked.filesystem.write or asked.filesystem.delete
     return bool(asked.volumes or asked.allowed_paths or asked.workdir or changes)
 
@@ -24,11 +25,12 @@ class Mounts:
     variables: dict[str, str] = field(default_factory=dict)
     packages: PackageCache = field(default_factory=PackageCache)
     pass_all_variables: bool = False
-    """The user named one skill and its variables together, so it need not declare them."""
+    """True for `skillctl run`, where the user names one skill and its variables together."""
 
     def variables_for(self, asked: Permissions) -> dict[str, str]:
-        """As on a cluster: those that it names, or all if it takes every key of a Secret."""
-        if self.pass_all_variables or any(not (use.env or use.path) for use in asked.secrets):
+        """Returns the variables that a skill names, or all of them if it takes a whole Secret."""
+        takes_whole_secret = any(not use.env and not use.path for use in asked.secrets)
+        if self.pass_all_variables or takes_whole_secret:
             return self.variables
         named = {name for use in asked.secrets for name in use.env}
         return {name: value for name, value in self.variables.items() if name in named}
@@ -37,61 +39,76 @@ class Mounts:
         return self.apply(folder.load())
 
     def apply(self, loaded: Loaded) -> Loaded:
-        """No path that a skill names is opened to it: only `workdir` is."""
-        if not (definition := loaded.definition) or definition.contract.shape == Shape.INSTRUCTIONS:
+        """Rewrites a skill's permissions for this computer, and warns of what it will lack here.
+
+        No path that a skill names is opened to it. Only `workdir` is.
+        """
+        definition = loaded.definition
+        if not definition or definition.contract.shape == Shape.INSTRUCTIONS:
             return loaded
         asked = definition.settings.permissions
-        lacking = [name for use in asked.secrets for name in use.env if name not in self.variables]
-        lacking += [
-            f"Secret {use.name}" for use in asked.secrets if not use.env and not self.variables
+        changes: dict[str, object] = {"permissions": self._local_permissions(asked)}
+        if self.workdir and not _wants_folder(asked) and definition.settings.smoke_test is None:
+            # The folder counts as a volume, which would switch the examples off.
+            changes["smoke_test"] = not definition.settings.has_effects
+        warnings = [
+            Diagnostic("warning", "local", definition.contract.document, 1, message)
+            for message in self._warnings(definition)
         ]
+        return replace(
+            loaded,
+            definition=replace(definition, settings=definition.settings.model_copy(update=changes)),
+            diagnostics=loaded.diagnostics + warnings,
+        )
+
+    def _warnings(self, definition: Definition) -> Iterator[str]:
+        asked = definition.settings.permissions
         withheld = [
             name
             for name in sorted(self.variables.keys() - self.variables_for(asked).keys())
             if any(name.encode() in content for content in definition.files.values())
         ]
-        wants = {
-            f"It mentions {', '.join(withheld)}, but gets from --env-file only what it declares, "
-            "as in `secrets: [{name: login, env: {VARIABLE: key}}]`.": withheld,
-            f"It needs {', '.join(lacking)}. Pass --env-file.": lacking,
-            "Secrets are mounted as files only on a cluster.": any(u.path for u in asked.secrets),
-            "It uses volumes. Pass --workdir to lend it a folder.": asked.volumes
-            and not self.workdir,
-            "It runs on this machine's programs, not in its image.": definition.settings.image,
-        }
-        document = definition.contract.document
-        notes = [Diagnostic("warning", "local", document, 1, text) for text in wants if wants[text]]
-        settings = definition.settings.model_copy(
-            update={"permissions": self._local_permissions(asked)}
-        )
-        if self.workdir and not _wants_folder(asked) and settings.smoke_test is None:
-            # The folder counts as a volume, which would switch the examples off.
-            smoke_test = not definition.settings.has_effects
-            settings = settings.model_copy(update={"smoke_test": smoke_test})
-        return replace(
-            loaded,
-            definition=replace(definition, settings=settings),
-            diagnostics=loaded.diagnostics + notes,
-        )
+        if withheld:
+            yield (
+                f"It mentions {', '.join(withheld)}, but gets from --env-file only what it "
+                "declares, as in `secrets: [{name: login, env: {VARIABLE: key}}]`."
+            )
+        lacking = [name for use in asked.secrets for name in use.env if name not in self.variables]
+        if not self.variables:
+            lacking += [f"Secret {use.name}" for use in asked.secrets if not use.env]
+        if lacking:
+            yield f"It needs {', '.join(lacking)}. Pass --env-file."
+        if any(use.path for use in asked.secrets):
+            yield "Secrets are mounted as files only on a cluster."
+        if asked.volumes and not self.workdir:
+            yield "It uses volumes. Pass --workdir to lend it a folder."
+        if definition.settings.image:
+            yield "It runs on this machine's programs, not in its image."
 
     def _local_permissions(self, asked: Permissions) -> Permissions:
-        secrets = [use.model_copy(update={"path": use.path and devnull}) for use in asked.secrets]
+        """Replaces a skill's volumes with `workdir`, and each Secret's path with /dev/null."""
+        secrets = [
+            use.model_copy(update={"path": devnull}) if use.path else use for use in asked.secrets
+        ]
         if not self.workdir:
             return asked.model_copy(update={"volumes": [], "workdir": None, "secrets": secrets})
         root = self.workdir.resolve()
 
-        def moved(path: str) -> str:
-            volume = next((volume for volume in asked.volumes if inside(path, volume.path)), None)
-            return str(root / Path(path).relative_to(volume.path)) if volume else path
+        def local_path(path: str) -> str:
+            for volume in asked.volumes:
+                if inside(path, volume.path):
+                    return str(root / Path(path).relative_to(volume.path))
+            return path
 
-        start = moved(asked.workdir or str(root))
-        start = start if inside(start, str(root)) else str(root)
+        start = local_path(asked.workdir or str(root))
+        if not inside(start, str(root)):
+            start = str(root)
         read_only = bool(asked.volumes) and all(volume.read_only for volume in asked.volumes)
         changes = {
             "volumes": [
                 Volume.model_construct(claim="workdir", path=str(root), read_only=read_only)
             ],
-            "allowed_paths": [moved(path) for path in asked.allowed_paths],
+            "allowed_paths": [local_path(path) for path in asked.allowed_paths],
             "workdir": start if _wants_folder(asked) else None,
             "secrets": secrets,
         }

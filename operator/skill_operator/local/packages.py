@@ -1,4 +1,4 @@
-"""Installs skills' Python requirements on this machine, from the user's own index."""
+"""Installs skills' Python requirements on the user's computer, from the user's own index."""
 
 import asyncio
 import tempfile
@@ -9,15 +9,16 @@ from skill_operator.packages.installer import run_uv
 
 
 class PackageCache:
-    """Each set of requirements is installed once, so that all its runners get the same versions."""
+    """Installs each set of requirements once, so that all its runners get the same versions."""
 
     def __init__(self) -> None:
         self._installed: dict[tuple[str, ...], tempfile.TemporaryDirectory[str]] = {}
         self._locks: dict[tuple[str, ...], asyncio.Lock] = {}
 
     async def folder_for(self, revision: Revision) -> Path | None:
-        """Raises InstallFailed."""
-        if not (wanted := tuple(revision.settings.dependencies.python)):
+        """Returns the folder with the revision's packages, if it has any. Raises InstallFailed."""
+        wanted = tuple(revision.settings.dependencies.python)
+        if not wanted:
             return None
         async with self._locks.setdefault(wanted, asyncio.Lock()):
             if wanted not in self._installed:

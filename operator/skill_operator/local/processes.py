@@ -1,4 +1,4 @@
-"""Runners as local processes, in the place of pods."""
+"""Starts and stops runners as local processes, in the place of pods."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,8 @@ from skill_operator.rollout.model import ObservedRevision, Reason, because
 
 log = logging.getLogger(__name__)
 
-_LONGEST_PAUSE = 30
+_MAX_RESTART_SECONDS = 30
+_RUNNER_MAIN = Path(skill_operator.runner.__file__).with_name("__main__.py")
 
 
 def local_revision(skill: str, name: str, definition: Definition) -> Revision:
@@ -34,7 +35,7 @@ def local_revision(skill: str, name: str, definition: Definition) -> Revision:
 
 
 class RunnerProcess:
-    """One runner, which is started again if it dies."""
+    """Keeps one runner running, and starts it again if it dies."""
 
     def __init__(
         self,
@@ -44,22 +45,21 @@ class RunnerProcess:
         mounts: Mounts,
         on_change: Callable[[], object],
     ) -> None:
-        self._revision, self._bundle, self._runner_client, self._on_change = (
-            revision,
-            bundle,
-            runner_client,
-            on_change,
-        )
+        self._revision = revision
+        self._bundle = bundle
+        self._runner_client = runner_client
+        self._on_change = on_change
         self._mounts = mounts
         self._process: asyncio.subprocess.Process | None = None
         self.runner: Runner | None = None
+        """The runner while it is ready for calls, and otherwise None."""
         self.fault: Reason | None = None
         self.draining = False
         self.task = asyncio.create_task(self._keep_running())
         self.task.add_done_callback(lambda _: on_change())
 
     def drain(self) -> None:
-        """Stops it once its calls have finished."""
+        """Stops the runner once its calls have finished."""
         self.draining = True
         if self._process and self.runner:
             with contextlib.suppress(ProcessLookupError):
@@ -86,10 +86,11 @@ class RunnerProcess:
                     return
                 self.fault = fault
                 self._on_change()
-                await asyncio.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+                pause = min(2 * pause, _MAX_RESTART_SECONDS)
+                await asyncio.sleep(pause)
 
     def _write_files(self, folder: Path) -> None:
-        """What a pod gets from its volumes."""
+        """Writes the files that a pod would get from its volumes."""
         for part in ("revision", "scratch", "secrets/env-file"):
             (folder / part).mkdir(parents=True)
         variables = self._mounts.variables_for(self._revision.settings.permissions)
@@ -100,40 +101,40 @@ class RunnerProcess:
         (folder / "revision/runner.json").write_text(json.dumps(config))
         (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
 
+    def _command(self, folder: Path, packages: Path | None) -> list[str]:
+        command = [sys.executable, "-I", "-S", str(_RUNNER_MAIN), "--local", "--port=0"]
+        command.append(
+            f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}"
+        )
+        command += [f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")]
+        if packages:
+            command.append(f"--packages={packages}")
+        if not log.isEnabledFor(logging.DEBUG):
+            command.append("--mute=started")
+        return command
+
     async def _run_once(self, folder: Path, packages: Path | None) -> str:
+        """Runs the runner until it ends, and returns the last line that it printed."""
         process = self._process = await asyncio.create_subprocess_exec(
-            *(
-                sys.executable,
-                "-I",
-                "-S",
-                Path(skill_operator.runner.__file__).with_name("__main__.py"),
-            ),
-            *(
-                "--local",
-                "--port=0",
-                f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}",
-            ),
-            *(f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")),
-            *[f"--packages={packages}"] * bool(packages),
-            *["--mute=started"] * (not log.isEnabledFor(logging.DEBUG)),
+            *self._command(folder, packages),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
             start_new_session=True,
         )
         assert process.stdin and process.stdout
-        tail = b""
+        last_line = ""
         try:
             async for line in process.stdout:
-                tail = line
+                last_line = line.decode(errors="replace").strip()
                 if not self.runner and b'"listening"' in line:
                     await self._await_ready(process, json.loads(line)["port"])
-                log.debug("%s", line.decode(errors="replace").strip())
+                log.debug("%s", last_line)
         finally:
             # The runner kills its calls and exits when its input ends, even if we are killed.
             process.stdin.close()
             await process.wait()
-        return tail.decode(errors="replace").strip()
+        return last_line
 
     async def _await_ready(self, process: asyncio.subprocess.Process, port: int) -> None:
         runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)
@@ -147,10 +148,11 @@ class RunnerProcess:
 
 
 class Replicas:
-    """The processes of one revision."""
+    """Holds the runner processes of one revision, as a Deployment holds its pods."""
 
     def __init__(self, revision: Revision, start: Callable[[], RunnerProcess]) -> None:
-        self.revision, self._start = revision, start
+        self.revision = revision
+        self._start = start
         self.created = time.time()
         self.processes: list[RunnerProcess] = []
 
@@ -162,6 +164,7 @@ class Replicas:
         return [replace(p.runner, ready=not p.draining) for p in self.processes if p.runner]
 
     def observe(self) -> ObservedRevision:
+        """Drops the processes that have ended, and describes the rest for the rollout."""
         self.processes = [process for process in self.processes if not process.task.done()]
         return ObservedRevision(
             self.revision,

@@ -1,4 +1,4 @@
-"""Keeps the rollout state of `serve` on disk, so that a restart ships nothing that was stopped.
+"""Keeps the rollout state of `serve` on disk, so that a restart serves no stopped revision.
 
 The records lie in a tree that mirrors the skills' own paths. So a skill finds its record whichever
 folder above it is served, and several servers on one folder follow each other.
@@ -27,7 +27,7 @@ class Record(Model):
     version: Literal[1]
     state: State
     bundles: list[KeptBundle]
-    """Oldest first. Each lies beside the record, as REVISION.tar.gz."""
+    """The kept revisions, oldest first. Each lies beside the record, as REVISION.tar.gz."""
     deleted_at: float | None = None
 
     @property
@@ -38,18 +38,22 @@ class Record(Model):
 
 
 def _mirrored(path: Path) -> Path:
+    """Returns the place in the tree of records that stands for a path."""
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     return home.joinpath("skillctl/records", *path.resolve().parts[1:])
 
 
 class RecordFiles:
-    """The records below one served path. Methods raise OSError, and ValueError for a bad record."""
+    """Reads and writes the records below one served path.
+
+    Its methods raise OSError, and ValueError for a record that does not parse.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = _mirrored(root)
         self._last_seen: dict[str, bytes] = {}
         self.folders: dict[str, Path] = {}
-        """Where each skill's record is, or would be."""
+        """The folder in which each skill's record is, or would be."""
         self.scan()
 
     def scan(self) -> set[str]:
@@ -59,16 +63,18 @@ class RecordFiles:
         return set(found)
 
     def assign_folder(self, skill: str, source: Path) -> None:
+        """Decides from the path of a skill where its record goes, unless it has one already."""
         self.folders.setdefault(skill, _mirrored(source) / skill)
 
     def _path(self, skill: str) -> Path:
         return self.folders[skill] / _RECORD
 
     def has_seen(self, skill: str) -> bool:
+        """Tells whether this process has read or written the skill's record."""
         return skill in self._last_seen
 
     def read_if_changed(self, skill: str) -> Record | None:
-        """The record, unless this process has read or written that very one already."""
+        """Returns the record, unless it is the one that this process last read or wrote."""
         try:
             text = self._path(skill).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
@@ -91,14 +97,14 @@ class RecordFiles:
         wanted = {folder / f"{revision}.tar.gz": data for revision, data in bundles.items()}
         for path, data in wanted.items():
             if not path.exists():
-                _write(path, data)
-        _write(self._path(skill), text)
+                _write_atomically(path, data)
+        _write_atomically(self._path(skill), text)
         self._last_seen[skill] = text
         for path in set(folder.glob("*.tar.gz")) - wanted.keys():
             path.unlink(missing_ok=True)
 
     def mark_unseen(self, skill: str) -> None:
-        """Makes the record news again, for the next skill of that name."""
+        """Lets the next skill of that name read the record, even if it has not changed."""
         self._last_seen.pop(skill, None)
 
     def forget(self, skill: str) -> None:
@@ -106,17 +112,17 @@ class RecordFiles:
         shutil.rmtree(self.folders[skill], ignore_errors=True)
 
     def expire(self, skill: str) -> None:
-        """For a skill that is not in the folder: starts its last week, or ends it."""
+        """Dates the record of a skill that has left the folder, or deletes it if it is due."""
         record = Record.model_validate_json(self._path(skill).read_bytes(), extra="ignore")
         if not record.outlasts_restart:
             self.forget(skill)
         elif record.deleted_at is None:
             stamped = record.model_copy(update={"deleted_at": time.time()})
-            _write(self._path(skill), stamped.model_dump_json(by_alias=True).encode())
+            _write_atomically(self._path(skill), stamped.model_dump_json(by_alias=True).encode())
 
 
-def _write(path: Path, data: bytes) -> None:
-    """A crash leaves the old file or the new one, and never a part."""
+def _write_atomically(path: Path, data: bytes) -> None:
+    """Replaces a file atomically, so that a crash leaves the old one or the new one."""
     draft = path.with_name(f"{path.name}.{os.getpid()}")
     with draft.open("wb") as file:
         file.write(data)

@@ -1,4 +1,4 @@
-"""A folder of skills, running on this machine behind a pipeline."""
+"""Serves a folder of skills: it connects the folder's watcher, the driver and the pipeline."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ async def serve_folder(
     audit: Audit,
     token: str | None = None,
 ) -> AsyncIterator[LocalServer]:
-    """Enters once every skill serves or is known not to, and stops all runners on leaving."""
+    """Yields once every skill serves or is known not to, and stops all runners afterwards."""
     runner_client = RunnerClient(os.urandom(32))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
     runs = MemoryRuns(lambda call: pipeline.dispatch(call))

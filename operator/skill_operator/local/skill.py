@@ -1,4 +1,4 @@
-"""One skill under `serve`: its revisions as processes, its rollout state, and its record."""
+"""Holds one skill under `serve`: the processes of its revisions, its state and its record."""
 
 import asyncio
 import contextlib
@@ -29,22 +29,30 @@ class LocalSkill:
         records: RecordFiles,
         wake: Callable[[], object],
     ) -> None:
-        self._name, self._runner_client, self._mounts = name, runner_client, mounts
-        self._records, self._wake = records, wake
+        self._name = name
+        self._runner_client = runner_client
+        self._mounts = mounts
+        self._records = records
+        self._wake = wake
         self._bundles: dict[str, bytes] = {}
         self.supervisor = Supervisor(runner_client, wake, self.files)
         self.source: Source | None = None
-        """None once its folder is gone."""
-        self.state, self.status = State(), SkillStatus()
-        self.command: Command | None = None
-        self.disable: bool | None = None
-        """A `disable` or an `enable` that no step has seen yet."""
+        """What the skill's folder holds now. It is None once the folder is gone."""
+        self.state = State()
+        self.status = SkillStatus()
+        self.pending_command: Command | None = None
+        self.pending_disabled: bool | None = None
+        """True after `disable` and False after `enable`, until a step has seen it."""
         self.revisions: dict[str, Replicas] = {}
 
     @property
     def kept(self) -> list[str]:
         """The names of its revisions, newest first."""
         return sorted(self.revisions, key=lambda name: -self.revisions[name].created)
+
+    @property
+    def processes(self) -> list[RunnerProcess]:
+        return [process for replicas in self.revisions.values() for process in replicas.processes]
 
     def add_revision(self, name: str, definition: Definition) -> Replicas:
         if name not in self.revisions:
@@ -57,6 +65,7 @@ class LocalSkill:
         return self.revisions[name]
 
     def prune(self, name: str) -> None:
+        """Drops a revision, unless one of its runners has not ended yet."""
         if not self.revisions[name].processes:
             del self.revisions[name], self._bundles[name]
 
@@ -69,33 +78,38 @@ class LocalSkill:
         record = self._records.read_if_changed(self._name)
         if not record:
             return
-        if not (self.status.conditions or record.outlasts_restart):
+        first_step = not self.status.conditions
+        if first_step and not record.outlasts_restart:
             self._records.forget(self._name)
             return
         for kept in record.bundles:
-            with contextlib.suppress(OSError, ValueError):  # the status then says it is lost
-                self._reload(kept)
+            with contextlib.suppress(OSError, ValueError):  # The status then says it is lost.
+                self._restore_revision(kept)
         self.state = state = record.state
-        if not self.status.conditions:
+        if first_step:
             inherit(state, None)
             # The restart may have removed the cause, so a failed check is made again.
-            state.holds = {name: h for name, h in state.holds.items() if h.reason != CHECK_FAILED}
+            state.holds = {
+                name: hold for name, hold in state.holds.items() if hold.reason != CHECK_FAILED
+            }
 
-    def _reload(self, kept: KeptBundle) -> None:
-        """Kept code gets the folder and the variables that are lent today."""
+    def _restore_revision(self, kept: KeptBundle) -> None:
+        """Loads a recorded revision, with this server's --workdir and --env-file."""
         if kept.revision not in self.revisions:
             files = unpack(self._records.bundle(self._name, kept.revision))
             if definition := self._mounts.apply(load(files, self._name)).definition:
                 self.add_revision(kept.revision, definition).created = kept.created
 
     async def save_record(self, *, checking: bool = False) -> None:
-        """Keeps a record once something is held back, or the skill's folder is gone."""
-        state, gone = self.state, self.source is None
-        # An open record is kept current, so that another server learns that a hold has ended.
-        news = self._records.has_seen(self._name) and not checking
-        if not (state.holds_back or news or (gone and state.stable)):
+        """Writes the record if something is held back, or if the skill's folder is gone."""
+        state = self.state
+        gone = self.source is None
+        # An existing record is kept current, so that another server learns that a hold has ended.
+        keep_current = self._records.has_seen(self._name) and not checking
+        if not (state.holds_back or keep_current or (gone and state.stable)):
             return
-        names = [name for name in reversed(self.kept) if name in {*state.history, *state.named}]
+        needed = {*state.history, *state.named}
+        names = [name for name in reversed(self.kept) if name in needed]
         record = Record(
             version=1,
             state=state,

@@ -11,12 +11,11 @@ _CREDENTIALS = Path("/etc/skill-index/credentials")
 
 
 def credentials() -> tuple[str, str] | None:
-    """Read anew each time, so that a rotation needs no restart."""
+    """Reads the username and password, each time anew so that a rotation needs no restart."""
     if not (_CREDENTIALS / "password").exists():
         return None
-    username, password = (
-        (_CREDENTIALS / name).read_text().strip() for name in ("username", "password")
-    )
+    username = (_CREDENTIALS / "username").read_text().strip()
+    password = (_CREDENTIALS / "password").read_text().strip()
     return username, password
 
 
@@ -25,6 +24,7 @@ def url_signature(signing_key: bytes, url: str) -> str:
 
 
 def relay_url(url: str, signing_key: bytes, operator_namespace: str) -> str:
+    """Returns the signed URL at which a pod gets this wheel through the gateway."""
     folder, _, file = url.rpartition("/")
     service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
     encoded = base64.urlsafe_b64encode(folder.encode()).decode()

@@ -11,11 +11,11 @@ from uv import find_uv_bin
 from skill_operator.api.revision import Revision
 from skill_operator.rollout.model import Reason, because
 
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 class InstallFailed(Exception):
-    """Holds the resolver's own words."""
+    """Raised when uv fails. The message is uv's own."""
 
 
 def failed_install(revision: Revision, error: Exception) -> Reason:
@@ -24,11 +24,22 @@ def failed_install(revision: Revision, error: Exception) -> Reason:
 
 
 async def run_uv(arguments: list[str], requirements: list[str], variables: dict[str, str]) -> str:
-    """The last of `arguments` is followed by the name of a file with the requirements."""
+    """Runs `uv pip` with the requirements on its stdin, and returns what it prints.
+
+    `arguments` begin with the subcommand, and the file name `-` is added after the last of them.
+    """
+    subcommand, *options = arguments
+    command = [
+        find_uv_bin(),
+        "pip",
+        subcommand,
+        "--only-binary=:all:",
+        f"--python={sys.executable}",
+    ]
+    command += ["--no-python-downloads", "--color=never", *options, "-"]
     process = await asyncio.create_subprocess_exec(
-        *(find_uv_bin(), "pip", arguments[0], "--only-binary=:all:", f"--python={sys.executable}"),
-        *("--no-python-downloads", "--color=never", *arguments[1:], "-"),
-        # Away from whichever project the user is in, whose settings uv would take.
+        *command,
+        # In the user's current folder, uv would take the settings of whichever project is there.
         cwd=tempfile.gettempdir(),
         env=os.environ | variables,
         stdin=asyncio.subprocess.PIPE,
@@ -36,14 +47,15 @@ async def run_uv(arguments: list[str], requirements: list[str], variables: dict[
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        async with asyncio.timeout(_SECONDS):
-            output, said = await process.communicate("\n".join(requirements).encode())
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            stdout, stderr = await process.communicate("\n".join(requirements).encode())
     except TimeoutError:
-        raise InstallFailed(f"uv took over {_SECONDS} s") from None
+        raise InstallFailed(f"uv took over {_TIMEOUT_SECONDS} s") from None
     finally:
         if process.returncode is None:
             process.kill()
     if process.returncode:
-        text = re.sub(r"://[^/\s]*@", "://", said.decode(errors="replace"))
+        # An index URL in the message may hold a password.
+        text = re.sub(r"://[^/\s]*@", "://", stderr.decode(errors="replace"))
         raise InstallFailed(" ".join(text.split()))
-    return output.decode()
+    return stdout.decode()

@@ -1,1 +1,1 @@
-"""The clients with which commands reach a cluster, a gateway or `skillctl serve`."""
+"""The clients with which commands reach a cluster or a gateway, and the relays built on them."""

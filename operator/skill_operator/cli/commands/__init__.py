@@ -1,1 +1,1 @@
-"""The commands of `skillctl`."""
+"""The commands of `skillctl`, a module for each command or family. None imports another."""

@@ -1,4 +1,4 @@
-"""`skillctl diff`."""
+"""`skillctl diff` compares the contracts of two versions of a folder."""
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Change:
+    """What became of one skill. With --json, these fields are printed."""
+
     name: str
     status: str
     ok: bool = True
@@ -33,19 +35,7 @@ def diff(
     before, after = _read(old, new), _read(new, new)
     if not before and not after:
         fail(f"there is no skill.md in or below {old} or {new}", MISUSED)
-    homes = {loaded.name: path for path, loaded in after.items()}
-    kept = {loaded.name for loaded in before.values()}
-    changes, matched = [], set[Path | None]()
-    for path, loaded in before.items():
-        # A skill that was edited in place may have another name, if only through its title.
-        edited = path in after and after[path].name
-        in_place = edited and (
-            edited == loaded.name or not (edited in kept or loaded.name in homes)
-        )
-        successor = path if in_place else homes.get(loaded.name)
-        matched.add(successor)
-        changes.append(_compare(loaded, after[successor] if successor else None))
-    changes += [_compare(None, loaded) for path, loaded in after.items() if path not in matched]
+    changes = [_compare(was, now) for was, now in _pairs(before, after)]
 
     if as_json:
         say_json([asdict(change) for change in changes])
@@ -56,51 +46,90 @@ def diff(
 
 
 def _read(root: Path, new: Path) -> "dict[Path, Loaded]":
+    """Loads the skills at or below `root`, by their paths relative to it."""
     from skill_operator.loader.folder import discover
 
+    # A skill that gives no name is called after its folder. If it is the root, both versions take
+    # the new folder's name, so that they match.
+    new_folder = new.parent if new.is_file() else new
     found = {}
     for skill in discover(root):
-        path = Path() if root.is_file() else skill.path.relative_to(root)
-        # A skill with no name is called after its folder, and two copies of it must match.
-        name = (
-            (new.parent if new.is_file() else new).resolve().name if path == Path() else skill.name
-        )
-        found[path] = replace(skill, name=name).load()
+        if root.is_file() or skill.path == root:
+            found[Path()] = replace(skill, name=new_folder.resolve().name).load()
+        else:
+            found[skill.path.relative_to(root)] = skill.load()
     return found
+
+
+def _pairs(
+    before: "dict[Path, Loaded]", after: "dict[Path, Loaded]"
+) -> "list[tuple[Loaded | None, Loaded | None]]":
+    """Pairs each old skill with its new version. A removed or added skill is paired with None."""
+    old_names = {loaded.name for loaded in before.values()}
+    new_paths = {loaded.name: path for path, loaded in after.items()}
+
+    def new_path_of(path: Path, name: str) -> Path | None:
+        if path in after:
+            # A skill that was edited in place may have another name, if only through its title.
+            name_now = after[path].name
+            renamed = name_now not in old_names and name not in new_paths
+            if name_now == name or renamed:
+                return path
+        return new_paths.get(name)
+
+    pairs: list[tuple[Loaded | None, Loaded | None]] = []
+    matched = set()
+    for path, loaded in before.items():
+        new_path = new_path_of(path, loaded.name)
+        matched.add(new_path)
+        pairs.append((loaded, after[new_path] if new_path else None))
+    return pairs + [(None, loaded) for path, loaded in after.items() if path not in matched]
 
 
 def _compare(old: "Loaded | None", new: "Loaded | None") -> Change:
     from skill_operator.contract.compatibility import breaking_changes, major_version_rose
 
-    was, now = (
-        each.definition.contract if each and each.definition else None for each in (old, new)
+    either = old or new
+    assert either
+    was = old.definition.contract if old and old.definition else None
+    now = new.definition.contract if new and new.definition else None
+    change = Change(
+        either.name,
+        "compatible",
+        old_version=was.version if was else None,
+        new_version=now.version if now else None,
     )
-    name = next(each.name for each in (old, new) if each)
-    change = Change(name, "compatible")
-    change.old_version, change.new_version = (each.version if each else None for each in (was, now))
     if new and not now:
-        change.status, change.ok, change.errors = "invalid", False, list(map(str, new.errors))
-    elif not old:
-        change.status = "added"
-    elif not new:
-        change.status, change.ok, change.breaking = "removed", False, ["the skill is gone"]
-    elif was and now:
-        renamed = was.name != now.name
-        change.breaking = [f"the name changed to {now.name}"] * renamed + breaking_changes(was, now)
-        if change.breaking:
-            change.status, change.ok = "breaking", major_version_rose(was, now)
-    else:
-        change.status = "repaired"
+        return replace(change, status="invalid", ok=False, errors=list(map(str, new.errors)))
+    if not old:
+        return replace(change, status="added")
+    if not now:
+        return replace(change, status="removed", ok=False, breaking=["the skill is gone"])
+    if not was:
+        return replace(change, status="repaired")
+    breaking = breaking_changes(was, now)
+    if was.name != now.name:
+        breaking = [f"the name changed to {now.name}", *breaking]
+    if breaking:
+        return replace(
+            change, status="breaking", ok=major_version_rose(was, now), breaking=breaking
+        )
     return change
 
 
 def _headline(change: Change) -> str:
-    versions = dict.fromkeys(filter(None, (change.old_version, change.new_version)))
-    verdict = {
-        "invalid": "the new files have errors",
-        "repaired": "the old files have errors, so there is nothing to compare",
-        "breaking": "breaking, which the new major version allows"
-        if change.ok
-        else "breaking. Raise the major version, or keep the contract compatible",
-    }.get(change.status, change.status)
-    return f"{change.name} {' -> '.join(versions)}".rstrip() + f": {verdict}"
+    match change.status:
+        case "invalid":
+            verdict = "the new files have errors"
+        case "repaired":
+            verdict = "the old files have errors, so there is nothing to compare"
+        case "breaking" if change.ok:
+            verdict = "breaking, which the new major version allows"
+        case "breaking":
+            verdict = "breaking. Raise the major version, or keep the contract compatible"
+        case _:
+            verdict = change.status
+    old, new = change.old_version, change.new_version
+    versions = f"{old} -> {new}" if old and new and old != new else old or new
+    title = f"{change.name} {versions}" if versions else change.name
+    return f"{title}: {verdict}"

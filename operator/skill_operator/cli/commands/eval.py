@@ -1,7 +1,7 @@
-"""`skillctl eval`."""
+"""`skillctl eval` measures how well search finds the right skills for a list of requests."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -13,8 +13,16 @@ from skill_operator.cli.output import MISUSED, fail, note, say, say_json
 if TYPE_CHECKING:
     from skill_operator.catalog.search.embeddings import EmbeddingIndex
 
-Case = tuple[str, list[str]]
-"""A request, and every skill that would serve it."""
+_RESULTS = 5
+
+
+class _Case(NamedTuple):
+    request: str
+    skills: list[str]
+    """Every skill that would serve the request."""
+
+    def is_served_by(self, found: list[str]) -> bool:
+        return any(name in self.skills for name in found)
 
 
 def eval(
@@ -32,20 +40,21 @@ def eval(
     """Report how often search puts a right skill first, and among the first five."""
     import asyncio
 
-    cases, texts = _cases(file), searchable_texts(folder)
-    if unknown := {name for _, names in cases for name in names} - {name for _, name in texts}:
+    cases = _read_cases(file)
+    texts = searchable_texts(folder)
+    unknown = {name for case in cases for name in case.skills} - {key.name for key in texts}
+    if unknown:
         fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", MISUSED)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
-    results = list(zip(cases, asyncio.run(_search(cases, texts, embedding_index)), strict=True))
-    recall = {
-        depth: sum(bool(set(names) & set(found[:depth])) for (_, names), found in results)
-        / len(cases)
-        for depth in (1, 5)
-    }
-    misses = [
-        {"request": request, "skills": names, "found": found}
-        for (request, names), found in results
-        if not set(names) & set(found)
+    results = asyncio.run(_search(cases, texts, embedding_index))
+    recall = {}
+    for depth in (1, _RESULTS):
+        hits = sum(case.is_served_by(found[:depth]) for case, found in results)
+        recall[depth] = hits / len(cases)
+    misses: list[dict[str, Any]] = [
+        {"request": case.request, "skills": case.skills, "found": found}
+        for case, found in results
+        if not case.is_served_by(found)
     ]
     if as_json:
         figures = {f"recall_at_{depth}": share for depth, share in recall.items()}
@@ -58,7 +67,7 @@ def eval(
     say(", ".join(f"recall at {depth}: {share:.2f}" for depth, share in recall.items()))
 
 
-def _cases(file: Path) -> list[Case]:
+def _read_cases(file: Path) -> list[_Case]:
     from skill_operator.catalog.search.ranking import MAX_QUERY
     from skill_operator.contract import yaml_tree
     from skill_operator.contract.text import TextError
@@ -78,9 +87,9 @@ def _cases(file: Path) -> list[Case]:
             case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_QUERY:
                 fail(f"{where}: request {number} must have 1 to {MAX_QUERY} characters", MISUSED)
             case {"request": str(request), "skills": str(name)} if name:
-                cases.append((request, [name]))
+                cases.append(_Case(request, [name]))
             case {"request": str(request), "skills": [_, *_] as names}:
-                cases.append((request, [str(name) for name in names]))
+                cases.append(_Case(request, [str(name) for name in names]))
             case _:
                 fail(f"{where}: entry {number} needs a `request` and its `skills`", MISUSED)
     return cases
@@ -91,11 +100,14 @@ def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
     from skill_operator.loader.folder import discover
 
     texts: dict[ObjectKey, str] = {}
-    skills = discover(folder) or fail(f"there is no skill.md in or below {folder}", MISUSED)
+    skills = discover(folder)
+    if not skills:
+        fail(f"there is no skill.md in or below {folder}", MISUSED)
     for skill in skills:
         loaded = skill.load()
-        if (found := loaded.definition) and found.live.enabled:
-            text = searchable_text(loaded.name, found.contract, found.live.tags)
+        definition = loaded.definition
+        if definition and definition.live.enabled:
+            text = searchable_text(loaded.name, definition.contract, definition.live.tags)
             texts.setdefault(ObjectKey("", loaded.name), text)
     if left_out := len(skills) - len(texts):
         note(f"warning: {left_out} left out for an error, a repeated name or `enabled: false`")
@@ -103,21 +115,23 @@ def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
 
 
 async def _search(
-    cases: list[Case], texts: "dict[ObjectKey, str]", embedding_index: "EmbeddingIndex | None"
-) -> list[list[str]]:
+    cases: list[_Case], texts: "dict[ObjectKey, str]", embedding_index: "EmbeddingIndex | None"
+) -> list[tuple[_Case, list[str]]]:
+    """Returns each case with the names of the skills that search finds for it."""
     from skill_operator.catalog.search.embeddings import EmbeddingError
     from skill_operator.catalog.search.ranking import SkillSearch
 
-    finder = SkillSearch(embedding_index)
+    search = SkillSearch(embedding_index)
     try:
         if embedding_index:
             await embedding_index.add(texts.values())
     except EmbeddingError as error:
         fail(str(error))
-    found = [[name for _, name in await finder.rank(request, texts, 5)] for request, _ in cases]
+    results = []
+    for case in cases:
+        ranked = await search.rank(case.request, texts, _RESULTS)
+        results.append((case, [key.name for key in ranked]))
     # A gateway goes on with keywords alone, but these figures would be passed off as the model's.
-    return (
+    if embedding_index and embedding_index.last_error:
         fail(embedding_index.last_error)
-        if embedding_index and embedding_index.last_error
-        else found
-    )
+    return results

@@ -1,4 +1,4 @@
-"""`skillctl init`."""
+"""`skillctl init` creates a new skill, or a skills repository."""
 
 import shlex
 from enum import StrEnum
@@ -59,7 +59,7 @@ def init(
         fail("--from-script reads Python, so leave out --language", MISUSED)
     if subcommand and not from_script:
         fail("--subcommand needs --from-script", MISUSED)
-    name = _name(folder)
+    name = _skill_name(folder)
     try:
         if from_script:
             files = new_skill.from_script(name, from_script, subcommand)
@@ -79,11 +79,12 @@ def init(
     say(f"Next: skillctl {'lint' if from_script else 'test'} {shlex.quote(str(folder))}")
 
 
-def _name(folder: Path) -> str:
+def _skill_name(folder: Path) -> str:
     from skill_operator.contract.names import kubernetes_name
 
     name = folder.resolve().name
-    if name != (valid := kubernetes_name(name)):
+    valid = kubernetes_name(name)
+    if name != valid:
         rule = "up to 63 lowercase letters, digits and '-'"
         fail(f"{name!r} cannot name a skill. Use {rule}, such as {valid}", MISUSED)
     return name

@@ -1,4 +1,4 @@
-"""`skillctl render`."""
+"""`skillctl render` prints the ConfigMaps that deploy skills to a cluster."""
 
 import sys
 from pathlib import Path
@@ -18,20 +18,23 @@ def render(
     from skill_operator.contract.bundle import BundleError
     from skill_operator.loader.folder import discover
 
-    skills = discover(folder) or fail(f"there is no skill.md in or below {folder}")
-    objects, homes, faults = [], dict[str, Path](), []
+    skills = discover(folder)
+    if not skills:
+        fail(f"there is no skill.md in or below {folder}")
+    objects, faults = [], []
+    first_paths: dict[str, Path] = {}
     for skill in skills:
-        # A broken skill is printed too: left out, a prune would delete its serving revision.
+        # A broken skill is printed too, or else a prune would delete its serving revision.
         loaded = skill.load()
         try:
-            if (first := homes.setdefault(loaded.name, skill.path)) != skill.path:
+            first = first_paths.setdefault(loaded.name, skill.path)
+            if first != skill.path:
                 raise BundleError(f"{first} has the name {loaded.name} too. Rename one of them.")
             objects.append(configmaps.config_map(loaded.name, namespace, skill.read()))
         except BundleError as error:
             faults.append(f"{skill.path}: {error}")
             continue
-        home = skill.path if skill.path.is_dir() else skill.path.parent
-        faults += [f"{home}/{found}" for found in loaded.errors]
+        faults += [f"{skill.directory}/{error}" for error in loaded.errors]
         if configmaps.size(objects[-1]) > configmaps.CLIENT_SIDE_LIMIT:
             note(f"warning: {loaded.name} is large, so use `kubectl apply --server-side`")
     sys.stdout.buffer.write(configmaps.to_yaml(objects).encode())

@@ -1,4 +1,4 @@
-"""`skillctl serve`."""
+"""`skillctl serve` runs a gateway for a folder of skills, with no cluster."""
 
 from pathlib import Path
 from typing import Annotated
@@ -80,7 +80,8 @@ def serve(
             count = sum(bool(route.targets) for route in local.pipeline.routes)
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listener.getsockname()[1]}"
-            say(f"Serving {count} skill{'s' * (count != 1)} on {url}/v1/skills")
+            noun = "skill" if count == 1 else "skills"
+            say(f"Serving {count} {noun} on {url}/v1/skills")
             await server.serve([listener])
 
     uvloop.run(main())

@@ -1,18 +1,30 @@
-"""`skillctl test`."""
+"""`skillctl test` runs skills' examples on this computer."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, fail, note, say, say_json
 from skill_operator.cli.sandbox_consent import require_sandbox
-from skill_operator.contract.definition import Shape
 
 if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder
     from skill_operator.local.mounts import Mounts
+
+
+@dataclass(frozen=True)
+class _SkillResult:
+    """How one skill's examples went. With --json, these fields are printed."""
+
+    path: str
+    name: str
+    ok: bool
+    examples: int
+    passed: int
+    failures: list[str]
 
 
 def test(
@@ -28,29 +40,40 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    mounts, results = options.read_mounts(workdir, env_file), []
+    mounts = options.read_mounts(workdir, env_file)
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
-    for folder in folders or fail("found no skill.md"):
-        results.append(result := asyncio.run(_test(folder, mounts, confirm)))
+    if not folders:
+        fail("found no skill.md")
+    results = []
+    for folder in folders:
+        result = asyncio.run(_test_skill(folder, mounts, confirm))
+        results.append(result)
         if not as_json:
-            verdict = "ok" if result["ok"] else "FAILED"
-            count = f"{result['passed']} of {result['examples']}" if result["examples"] else "no"
-            say(f"{verdict:6} {result['name']}: {count} examples")
-            for failure in result["failures"]:
-                say(f"    {failure}".replace("\n", "\n        "))
+            _show(result)
     if as_json:
-        say_json(results)
-    raise typer.Exit(0 if all(result["ok"] for result in results) else FAILED)
+        say_json([asdict(result) for result in results])
+    raise typer.Exit(0 if all(result.ok for result in results) else FAILED)
 
 
-async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[str, Any]:
+def _show(result: _SkillResult) -> None:
+    verdict = "ok" if result.ok else "FAILED"
+    count = f"{result.passed} of {result.examples}" if result.examples else "no"
+    say(f"{verdict:6} {result.name}: {count} examples")
+    for failure in result.failures:
+        say(f"    {failure}".replace("\n", "\n        "))
+
+
+async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> _SkillResult:
     from skill_operator.base.errors import Failure
+    from skill_operator.contract.definition import Shape
     from skill_operator.driver.checks import example_problem
     from skill_operator.local.standalone_runner import start_standalone
 
     loaded = mounts.load(folder)
-    definition, failures, passed = loaded.definition, list(map(str, loaded.errors)), 0
+    definition = loaded.definition
+    failures = [str(error) for error in loaded.errors]
+    passed = 0
     for warning in loaded.diagnostics:
         if warning.code == "local":
             note(f"warning: {loaded.name}: {warning.message}")
@@ -63,15 +86,15 @@ async def _test(folder: "SkillFolder", mounts: "Mounts", confirm: bool) -> dict[
                 for example in examples:
                     if fault := example_problem(example, await skill.call(example.input)):
                         failures.append(f"{example.file}:{example.line}: {fault}")
-                    passed += not fault
+                    else:
+                        passed += 1
         except Failure as failure:
             failures.append(failure.message)
-    home = folder.path if folder.path.is_dir() else folder.path.parent
-    return {
-        "path": str(folder.path),
-        "name": loaded.name,
-        "ok": not failures,
-        "examples": len(examples),
-        "passed": passed,
-        "failures": [f"{home}/{failure}" for failure in failures],
-    }
+    return _SkillResult(
+        path=str(folder.path),
+        name=loaded.name,
+        ok=not failures,
+        examples=len(examples),
+        passed=passed,
+        failures=[f"{folder.directory}/{failure}" for failure in failures],
+    )

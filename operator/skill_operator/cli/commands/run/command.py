@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skill_operator.api import defaults
-from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
 from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
@@ -112,6 +111,7 @@ def _run_locally(
     import asyncio
     from dataclasses import replace
 
+    from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
     from skill_operator.loader.folder import discover
@@ -151,6 +151,7 @@ def _run_locally(
 async def _run_as_job(
     gateway: "GatewayClient", skill: ObjectKey, command_line: _CommandLine
 ) -> "Reply":
+    from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
     from skill_operator.contract import exact_json
@@ -170,6 +171,7 @@ async def _run_as_job(
 
 
 def _report(reply: "Reply", as_json: bool) -> None:
+    from skill_operator.base.errors import ErrorKind
     from skill_operator.contract import exact_json
 
     failure = reply.failure

@@ -14,12 +14,23 @@ class _Parser(argparse.ArgumentParser):
         fail(f"{message}\n\n{self.format_help()}", MISUSED)
 
 
-def _value(schema: dict[str, Any], text: str) -> object:
-    """Whatever does not fit is left as text, for the contract to refuse in its own words."""
+def _parse_value(schema: dict[str, Any], text: str) -> object:
+    """Parses one value by its schema. What does not fit stays text, for the contract to refuse."""
     try:
         return text if "string" in types_of(schema) else exact_json.loads(text)
     except ValueError:
         return text
+
+
+def _help(field: dict[str, Any], *, required: bool) -> str:
+    facts = ["required"] if required else []
+    facts += [f"{word}: {json.dumps(field[word])}" for word in ("enum", "default") if word in field]
+    if "array" in types_of(field):
+        facts.append("repeat it, or give a JSON list")
+    text: str = field.get("description", "")
+    if facts:
+        text += f" ({'; '.join(facts)})"
+    return text.replace("%", "%%")  # argparse reads the text as a format string.
 
 
 def _parser(schema: dict[str, Any]) -> _Parser:
@@ -29,19 +40,18 @@ def _parser(schema: dict[str, Any]) -> _Parser:
     group = parser.add_argument_group("Inputs of this skill")
     for name, field in schema.get("properties", {}).items():
         kinds = types_of(field)
-        facts = ["required"] * (name in schema.get("required", []))
-        facts += [f"{key}: {json.dumps(field[key])}" for key in ("enum", "default") if key in field]
-        facts += ["repeat it, or give a JSON list"] * ("array" in kinds)
-        about = field.get("description", "") + (f" ({'; '.join(facts)})" if facts else "")
+        flags = [f"--{name.replace('_', '-')}"]
+        if "_" in name:
+            flags.append(f"--{name}")
         group.add_argument(
-            *dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]),
+            *flags,
             dest=name,
             action="append",
             default=argparse.SUPPRESS,
             nargs="?" if "boolean" in kinds else None,
             const="true" if "boolean" in kinds else None,
             metavar="|".join(sorted(kinds)).upper() or "JSON",
-            help=about.replace("%", "%%"),
+            help=_help(field, required=name in schema.get("required", [])),
         )
     return parser
 
@@ -51,13 +61,16 @@ def describe(schema: dict[str, Any]) -> str:
 
 
 def parse(schema: dict[str, Any], words: list[str]) -> dict[str, Any]:
+    """Reads `--field value` options, or the name of a script followed by its arguments."""
     properties = schema.get("properties", {})
     if words and words[0] in properties.get("script", {}).get("enum", []):
         return {"script": words[0], "args": words[1:]}
     fields: dict[str, Any] = {}
     for name, texts in vars(_parser(schema).parse_args(words)).items():
         field = properties[name]
-        fields[name] = _value(field, texts[-1])
-        if "array" in types_of(field) and (len(texts) > 1 or not isinstance(fields[name], list)):
-            fields[name] = [_value(field.get("items", {}), text) for text in texts]
+        value = _parse_value(field, texts[-1])
+        is_one_json_list = len(texts) == 1 and isinstance(value, list)
+        if "array" in types_of(field) and not is_one_json_list:
+            value = [_parse_value(field.get("items", {}), text) for text in texts]
+        fields[name] = value
     return fields
