@@ -21,6 +21,9 @@ class Loop(asyncio.SelectorEventLoop):
         self.clock = _Selector()
         super().__init__(self.clock)
 
+    async def create_connection(self, *_, **__):
+        raise AssertionError("the simulation must open no connection")
+
     def run_in_executor(self, executor, function, *args):
         """Threads would make the order depend on more than the seed."""
         future = self.create_future()

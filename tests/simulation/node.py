@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import time
 
 from skill_operator.api import names
@@ -141,19 +142,17 @@ class Runners(RunnerClient):
         super().__init__(b"key")
         self._node = node
 
-    async def ask(self, runner, what, *_):
+    async def _request(self, revision, address, route, headers, body, seconds, lines=None):
         await asyncio.sleep(0.1)
-        pod = self._node.pod_at(runner.address)
-        if what == "ack":
+        pod = self._node.pod_at(address)
+        if route == "POST /call":
+            self._node.starts.setdefault(body, set()).add(pod["metadata"]["name"])
+            await asyncio.sleep(2)
+            self._node.pod_at(address)
+            lines.feed(b'{"output":{"edition":1},"seconds":2}\n')
+            return b""
+        if route == "POST /ack":
             self._node.finish_job(pod)
         fails = _revision(pod) in self._node.failing_check
         problems = [{"file": "run.py", "line": 1, "message": "no such module"}] if fails else []
-        return {"problems": problems, "unenforced": [], "idle": True}
-
-    async def call(self, revision, address, body, *_, **__):
-        await asyncio.sleep(0.1)
-        pod = self._node.pod_at(address)
-        self._node.starts.setdefault(body, set()).add(pod["metadata"]["name"])
-        await asyncio.sleep(2)
-        self._node.pod_at(address)
-        return b'{"output":{"edition":1},"seconds":2}'
+        return json.dumps({"problems": problems, "unenforced": [], "idle": True}).encode()
