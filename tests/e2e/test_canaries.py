@@ -1,6 +1,7 @@
 """Canaries and the commands that steer them, with real runners and real calls."""
 
 import json
+import random
 import subprocess
 
 import httpx
@@ -38,7 +39,8 @@ def flaky(edition, percent, **settings):
 
 def test_an_equal_canary_promotes_itself_and_a_worse_one_is_aborted(site):
     site.deploy("flaky", flaky(1, 2))
-    with load(site, "flaky") as calls:
+    chance = random.Random(1)
+    with load(site, "flaky", lambda _: {"id": chance.randbytes(16).hex()}) as calls:
         tracks = site.deploy("flaky", flaky(2, 2, canary=STEPS))["traffic"]
         assert [share["track"] for share in tracks] == ["stable", "canary"]
         promoted = tracks[1] | {"track": "stable", "percent": 100}
