@@ -93,3 +93,28 @@ def serve(adopt, tmp_path):
 @pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
 def site(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
+def site_with_volume(request, adopt, tmp_path):
+    """A site whose claim `data` is the folder that comes with it."""
+    data = tmp_path / "data"
+    for folder in (data, data / "open", data / "shut"):
+        folder.mkdir()
+        folder.chmod(0o777)
+        (folder / "file").write_text("text")
+        (folder / "file").chmod(0o666)
+    if request.param == "serve":
+        yield adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", data)), data
+        return
+    site = request.getfixturevalue("cluster")
+    common = {"accessModes": ["ReadWriteMany"], "storageClassName": site.namespace}
+    size = {"storage": "1Mi"}
+    volume = common | {"capacity": size, "hostPath": {"path": os.fspath(data)}}
+    site.apply("v1", "PersistentVolume", site.namespace, spec=volume)
+    site.apply(
+        "v1", "PersistentVolumeClaim", "data", spec=common | {"resources": {"requests": size}}
+    )
+    site.grant(volumes=[{"claim": "data"}])
+    yield site, data
+    site.kubectl("delete", "persistentvolume", site.namespace, "--wait=false")

@@ -1,13 +1,10 @@
 """What a call can reach, proved from inside one, on a cluster that ignores NetworkPolicy."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pytest
 
 from tests.harness.cluster import ClusterSite
-from tests.harness.serve import ServeSite
 from tests.harness.servers import folder_server
 from tests.harness.site import refusal
 from tests.harness.skills import probe, typed
@@ -36,31 +33,6 @@ def test_the_network_is_closed_until_it_is_asked_for(site, tmp_path):
         assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(internet["except"])
         shared = site.get("networkpolicy/skill-sandbox")["spec"]
         assert (shared["policyTypes"], shared.get("egress")) == (["Ingress", "Egress"], None)
-
-
-@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
-def site_with_volume(request, adopt, tmp_path):
-    """A site whose claim `data` is the folder that comes with it."""
-    data = tmp_path / "data"
-    for folder in (data, data / "open", data / "shut"):
-        folder.mkdir()
-        folder.chmod(0o777)
-        (folder / "file").write_text("text")
-        (folder / "file").chmod(0o666)
-    if request.param == "serve":
-        yield adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", data)), data
-        return
-    site = request.getfixturevalue("cluster")
-    common = {"accessModes": ["ReadWriteMany"], "storageClassName": site.namespace}
-    size = {"storage": "1Mi"}
-    volume = common | {"capacity": size, "hostPath": {"path": os.fspath(data)}}
-    site.apply("v1", "PersistentVolume", site.namespace, spec=volume)
-    site.apply(
-        "v1", "PersistentVolumeClaim", "data", spec=common | {"resources": {"requests": size}}
-    )
-    site.grant(volumes=[{"claim": "data"}])
-    yield site, data
-    site.kubectl("delete", "persistentvolume", site.namespace, "--wait=false")
 
 
 def test_write_delete_and_allowed_paths_hold_on_a_volume(site_with_volume):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness.load import load
-from tests.harness.skills import echo
+from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
 
@@ -36,16 +36,37 @@ def test_twenty_edits_under_load(site):
         assert [id for id, count in starts(log()).items() if count > 1 and id] == []
 
 
-def test_a_long_call_finishes_on_the_revision_where_it_began(site):
-    site.deploy("echo", echo(1, timeout_seconds=30))
+def held(edition):
+    """Sleeps for `seconds`, and then returns once the file `until` is in its volume."""
+    body = f"""
+    time.sleep(request["seconds"])
+    while not os.path.exists(request["until"]):
+        time.sleep(0.05)
+    return {{"edition": {edition}}}
+    """
+    volume = {"volumes": [{"claim": "data", "path": "/data"}], "workdir": "/data"}
+    inputs = {"seconds": "number", "until": "string"}
+    return typed(body, inputs, permissions=volume, timeout_seconds=80)
+
+
+def test_a_long_call_finishes_on_the_revision_where_it_began(site_with_volume):
+    site, data = site_with_volume
+    site.deploy("held", held(1))
 
     with site.runner_log() as log, ThreadPoolExecutor() as pool:
-        request = {"id": "long", "seconds": 20}
-        long_call = pool.submit(site.call, "echo", request, {"X-Request-Id": "long-call"})
-        wait_for(lambda: starts(log())["long-call"])
+        # This is longer than a pod with no calls is given to stop.
+        request = {"seconds": 20, "until": "release"}
+        long_call = pool.submit(site.call, "held", request, {"X-Request-Id": "long-call"})
+        try:
+            wait_for(lambda: starts(log())["long-call"])
 
-        site.deploy("echo", echo(2, timeout_seconds=30))
+            [share] = site.deploy("held", held(2))["traffic"]
 
-        assert site.output("echo", {"id": "short"})["edition"] == 2
-        assert long_call.result().json() == {"id": "long", "edition": 1}
+            assert site.output("held", {"seconds": 0, "until": "file"}) == {"edition": 2}
+            assert not long_call.done(), "the long call must span the whole swap"
+        finally:
+            (data / "release").touch()
+        reply = long_call.result()
+        assert reply.json() == {"edition": 1}
+        assert reply.headers["X-Skill-Revision"] != share["revision"]
         assert starts(log())["long-call"] == 1
