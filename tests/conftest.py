@@ -17,6 +17,8 @@ SITES = pytest.StashKey[list]()
 def pytest_addoption(parser):
     about = "the cluster is deleted afterwards, so the chart's values need not be restored"
     parser.addoption("--throwaway", action="store_true", help=about)
+    about = "give the tests that are marked `repeats` their benchmark's count"
+    parser.addoption("--bench", action="store_true", help=about)
 
 
 def pytest_configure(config):
@@ -24,6 +26,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "disruptive: disturbs the whole cluster, so it runs alone")
     config.addinivalue_line("markers", "release: empties the cluster and installs a release")
     config.addinivalue_line("markers", "last(n): runs at the end, in order, with any values")
+    config.addinivalue_line("markers", "repeats(n, bench=N): sets the fixture `repeats`")
     if not node_folder():
         # Nothing that a test starts may find the developer's own cluster.
         os.environ["KUBECONFIG"] = os.devnull
@@ -66,6 +69,13 @@ def pytest_runtest_makereport(item):
 def _own_state_folder(tmp_path_factory):
     """Keeps what `serve` remembers away from the developer's own state."""
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture
+def repeats(request):
+    """How often the test repeats its scenario: a few times, or many as a benchmark."""
+    marker = request.node.get_closest_marker("repeats")
+    return marker.kwargs["bench"] if request.config.getoption("bench") else marker.args[0]
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import math
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -154,25 +156,30 @@ def test_killing_the_controller_and_the_gateways_mid_run(cluster):
         assert log().count('"started"') == 6
 
 
-@pytest.mark.disruptive
 @pytest.mark.timeout(600)
-def test_two_hundred_runs_at_once_and_no_more(cluster):
+@pytest.mark.repeats(12, bench=200)
+def test_more_runs_at_once_than_may_run(cluster, repeats):
     cluster.deploy("echo", echo(scaling={"min": 0, "max": 20}, **LONG))
     with ThreadPoolExecutor(20) as pool:
-        ids = list(pool.map(lambda n: cluster.submit("echo", {"id": str(n)}), range(200)))
+        ids = list(pool.map(lambda n: cluster.submit("echo", {"id": str(n)}), range(repeats)))
+    running_counts = []
 
     def all_finished():
-        phases = cluster.kubectl("get", "skillruns", "-o", "jsonpath={.items[*].status.phase}")
-        busiest.append(phases.count("Starting") + phases.count("Running"))
-        return phases.count("Succeeded") + phases.count("Failed") == 200
+        runs = cluster.get("skillruns")["items"]
+        phases = Counter(run.get("status", {}).get("phase") for run in runs)
+        running_counts.append(phases["Starting"] + phases["Running"])
+        return phases["Succeeded"] + phases["Failed"] == repeats
 
-    busiest = []
     wait_for(all_finished, timeout=480)
-    assert 1 < max(busiest) <= 10
-    assert [cluster.run(id)["output"]["id"] for id in ids] == [str(n) for n in range(200)]
+    assert 1 < max(running_counts) <= platform.values()["runs"]["maxRunning"]
+    assert [cluster.run(id)["output"]["id"] for id in ids] == [str(n) for n in range(repeats)]
 
+
+@pytest.mark.repeats  # the chart's value sets its count
+def test_a_caller_may_fill_three_quarters_of_the_queue(cluster):
+    share = math.ceil(platform.values()["runs"]["maxQueued"] * 3 / 4)
     cluster.deploy("slow", echo(concurrency=False, **LONG))
     later, request = {"Prefer": "respond-async"}, {"id": "a", "seconds": 100}
-    statuses = [cluster.call("slow", request, later).status_code for _ in range(203)]
-    assert statuses[:200] == [202] * 200
+    statuses = [cluster.call("slow", request, later).status_code for _ in range(share + 3)]
+    assert statuses[:share] == [202] * share
     assert statuses[-1] == 429

@@ -1,19 +1,19 @@
-"""Ten thousand keys through two gateways."""
+"""Two gateways send the same keys to a canary, and its share of them is as set."""
 
 import asyncio
+import math
 
 import aiohttp
 import httpx
 import pytest
 
 from tests.harness import platform
+from tests.harness.site import PLAIN_HTTP
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
 
-KEYS = range(10_000)
 
-
-def canary_keys(cluster, address, keys=KEYS, confirm=False):
+def canary_keys(cluster, address, keys, confirm=False):
     """Unconfirmed, a call is refused once its revision is chosen, which spares the runners."""
     url = f"http://{address}:8080{cluster.prefix}/skills/echo"
     headers = cluster.headers | {"X-Skill-Confirm": str(confirm)}
@@ -36,8 +36,8 @@ def canary_keys(cluster, address, keys=KEYS, confirm=False):
     return found
 
 
-@pytest.mark.disruptive
-def test_the_same_keys_on_every_gateway_and_only_more_as_it_grows(cluster):
+@pytest.mark.repeats(400, bench=10_000)
+def test_the_same_keys_on_every_gateway_and_only_more_as_it_grows(cluster, repeats):
     gateways = [pod["status"]["podIP"] for pod in platform.pods("gateway")]
     assert len(gateways) == 2
 
@@ -46,7 +46,7 @@ def test_the_same_keys_on_every_gateway_and_only_more_as_it_grows(cluster):
         return echo(edition, canary=canary, confirm=True, scaling={"max": 1})
 
     def on(address, path, port=8080):
-        return httpx.get(f"http://{address}:{port}{path}", headers=cluster.headers, trust_env=False)
+        return httpx.get(f"http://{address}:{port}{path}", headers=cluster.headers, **PLAIN_HTTP)
 
     def pods():
         return {pod["metadata"]["uid"] for pod in cluster.children("pods", "echo")}
@@ -61,10 +61,10 @@ def test_the_same_keys_on_every_gateway_and_only_more_as_it_grows(cluster):
             wait_for(
                 lambda a=address, p=percent, h=health: on(a, h).json()["traffic"][1]["percent"] == p
             )
-        keys, others = (canary_keys(cluster, address) for address in gateways)
+        keys, others = (canary_keys(cluster, address, range(repeats)) for address in gateways)
         assert keys == others
         assert keys >= earlier
-        assert abs(len(keys) / 100 - percent) <= 1
+        assert abs(len(keys) / repeats - percent / 100) <= 1 / math.sqrt(repeats)
         earlier = keys
 
     assert canary_keys(cluster, gateways[0], range(300), confirm=True) == earlier & set(range(300))

@@ -11,4 +11,4 @@ policies:
     kubernetes:
       - {resources: [services], verbs: [list]}
 nodeImage: localhost/node:testbed
-runs: {maxRunning: 10, maxQueued: 266, ttlSeconds: 300, patienceSeconds: 10}
+runs: {maxRunning: 10, maxQueued: 24, ttlSeconds: 300, patienceSeconds: 10}

@@ -19,12 +19,13 @@ def starts(log):
 
 
 @pytest.mark.timeout(600)
-def test_twenty_edits_under_load(site):
+@pytest.mark.repeats(4, bench=20)
+def test_edits_under_load(site, repeats):
     site.deploy("echo", echo(0))
 
     with site.runner_log() as log:
         with load(site, "echo") as calls:
-            for edition in range(1, 21):
+            for edition in range(1, repeats + 1):
                 site.deploy("echo", echo(edition))
                 assert site.output("echo", {"id": "probe"})["edition"] == edition
 

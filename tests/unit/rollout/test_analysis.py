@@ -6,7 +6,7 @@ import pytest
 
 from skill_operator.rollout.analysis import MIN_CALLS, Sample, Window
 
-ROLLOUTS = 1000
+many_rollouts = pytest.mark.repeats(100, bench=1000)
 
 
 def rollout(seed, fails, *, canary_calls, users=10**9, share=0.05, seconds=lambda *_: 0.01):
@@ -28,26 +28,29 @@ def failing(stable, canary):
     return lambda chance, track, _: "E" if chance.random() < rates[track] else None
 
 
-def aborted(fails, **options):
-    return sum(rollout(seed, fails, **options) == "abort" for seed in range(ROLLOUTS))
+def aborted(fails, rollouts, **options):
+    return sum(rollout(seed, fails, **options) == "abort" for seed in range(rollouts))
 
 
-def test_an_equal_canary_is_rarely_aborted():
-    assert aborted(failing(0.02, 0.02), canary_calls=200) < ROLLOUTS * 0.01
+@many_rollouts
+def test_an_equal_canary_is_rarely_aborted(repeats):
+    assert aborted(failing(0.02, 0.02), repeats, canary_calls=200) < repeats * 0.01
 
 
-def test_users_who_always_fail_do_not_abort_it():
+@many_rollouts
+def test_users_who_always_fail_do_not_abort_it(repeats):
     def fails(chance, track, user):
         return "E" if hash((user, salt)) % 50 == 0 else None
 
     count = 0
-    for salt in range(ROLLOUTS):
+    for salt in range(repeats):
         count += rollout(salt, fails, canary_calls=200, users=400) == "abort"
-    assert count < ROLLOUTS * 0.01
+    assert count < repeats * 0.01
 
 
-def test_a_canary_that_fails_a_fifth_is_aborted_within_200_calls():
-    assert aborted(failing(0.02, 0.2), canary_calls=200) >= ROLLOUTS * 0.99
+@many_rollouts
+def test_a_canary_that_fails_a_fifth_is_aborted_within_200_calls(repeats):
+    assert aborted(failing(0.02, 0.2), repeats, canary_calls=200) >= repeats * 0.99
 
 
 def test_a_new_error_code_shows_beneath_a_common_one():
