@@ -1,17 +1,31 @@
-"""What is kept of a call: an audit line and metrics. Neither holds an input or an output."""
+"""Writes the audit line and the metrics of a request. Neither holds an input or an output."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from prometheus_client import Counter, Histogram
 
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.logs import STDOUT
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Action, CallRecord
 from skill_operator.calls.routes import RouteTable
 
+log = logging.getLogger(__name__)
+
+_ALWAYS_AUDITED = {
+    Action.CALL,
+    Action.CANCEL,
+    Action.CONTROL,
+    Action.SEARCH_SKILLS,
+    Action.READ_SKILL,
+}
+"""A request with any other action is audited only if it fails."""
 _RETIRE_SECONDS = 150
 _LABELS = ("skill_id", "version", "track", "outcome")
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
@@ -20,49 +34,95 @@ _DURATION = Histogram(
     "agent_skill_duration_seconds", "Time from request to reply.", _LABELS, buckets=_BUCKETS
 )
 
+_series: dict[tuple[str, ...], tuple[Counter, Histogram]] = {}
+"""The series of both metrics, by their labels."""
+
 Audit = Callable[[dict[str, object]], object]
+"""Takes an audit line, and writes it somewhere."""
 
 
 def audit_to_stdout(line: dict[str, object]) -> None:
     STDOUT.write(json.dumps(line) + "\n")
 
 
-_series: dict[tuple[str, ...], tuple[Counter, Histogram]] = {}
+class Auditor:
+    """Audits the outcome of a block of code. Any exception in the block comes out as a Failure."""
+
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
+
+    def outcome(self, record: CallRecord) -> contextlib.AbstractContextManager[None]:
+        """Audits the block that answers a request."""
+        return self._auditing(record, audit_success=record.action in _ALWAYS_AUDITED)
+
+    def refusal(self, record: CallRecord) -> contextlib.AbstractContextManager[None]:
+        """Audits an earlier block, and only if it fails. The request then goes no further."""
+        return self._auditing(record, audit_success=False)
+
+    def write(self, record: CallRecord, outcome: str) -> None:
+        seconds = time.monotonic() - record.started
+        if record.action == Action.CALL:
+            _count_call(record, outcome, seconds)
+        line = audit_line(
+            record.request_id,
+            record.action,
+            record.caller,
+            record.skill,
+            record.revision.name if record.revision else None,
+            record.track,
+            outcome,
+            seconds,
+        )
+        if record.run:
+            line["run"] = record.run.name
+        self._audit(line)
+
+    @contextlib.contextmanager
+    def _auditing(self, record: CallRecord, *, audit_success: bool) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            self.write(record, failure.kind)
+            raise
+        except Exception as error:
+            log.exception("a request failed", extra={"request_id": record.request_id})
+            self.write(record, ErrorKind.INTERNAL)
+            message = f"request {record.request_id} met a fault in the gateway"
+            raise Failure(ErrorKind.INTERNAL, message) from error
+        except BaseException:
+            self.write(record, ErrorKind.CANCELLED)
+            raise
+        if audit_success:
+            self.write(record, "ok")
+
+
+def _count_call(record: CallRecord, outcome: str, seconds: float) -> None:
+    # Only names of real skills become labels: a caller must not be able to make series.
+    skill_id = "/".join(record.skill) if record.skill and record.authorised else ""
+    version = record.revision.contract.version if record.revision else None
+    labels = skill_id, version or "", record.track or "", outcome
+    if labels not in _series:
+        _series[labels] = _CALLS.labels(*labels), _DURATION.labels(*labels)
+    calls, duration = _series[labels]
+    calls.inc()
+    duration.observe(seconds)
 
 
 async def retire_series(routes: RouteTable) -> None:
     """Drops the series of versions that no longer serve, once they have had time to be scraped."""
-    doomed: set[tuple[str, ...]] = set()
+    unrouted_before: set[tuple[str, ...]] = set()
     while True:
         await asyncio.sleep(_RETIRE_SECONDS)
-        routed = {("", "")} | {
-            ("/".join(route.key), version or "")
-            for route in routes
-            for version in (None, *(target.revision.contract.version for target in route.targets))
-        }
+        routed = {("", "")}
+        for route in routes:
+            versions = [target.revision.contract.version or "" for target in route.targets]
+            routed.update(("/".join(route.key), version) for version in ("", *versions))
         unrouted = {labels for labels in _series if labels[:2] not in routed}
-        for labels in doomed & unrouted:
+        for labels in unrouted & unrouted_before:
             del _series[labels]
             _CALLS.remove(*labels)
             _DURATION.remove(*labels)
-        doomed = unrouted - doomed
-
-
-def record(call: Call, outcome: str, seconds: float, audit: Audit) -> None:
-    revision = call.target.revision if call.target else None
-    version = revision.contract.version if revision else None
-    # Only names of real skills become labels: a caller must not be able to make series.
-    skill_id = "/".join(call.route.key) if call.route else ""
-    if call.action == "call":
-        labels = skill_id, version or "", call.track or "", outcome
-        if labels not in _series:
-            _series[labels] = _CALLS.labels(*labels), _DURATION.labels(*labels)
-        calls, duration = _series[labels]
-        calls.inc()
-        duration.observe(seconds)
-    caller, name = call.caller.name if call.caller else None, revision.name if revision else None
-    line = audit_line(call.id, call.action, caller, call.key, name, call.track, outcome, seconds)
-    audit(line | {"run": call.run.name} if call.run else line)
+        unrouted_before = unrouted - unrouted_before
 
 
 def audit_line(

@@ -32,10 +32,6 @@ class Budget:
         self._claims: dict[Claim, int] = {}
         self._freed = asyncio.Event()
 
-    @property
-    def idle(self) -> bool:
-        return not self._claims
-
     def held(self, caller: str, skill: ObjectKey) -> int:
         if caller not in self._held:
             return 0

@@ -1,82 +1,172 @@
-"""One request, as every front hands it to the pipeline, and what is learned on its way."""
+"""Defines the context that a call carries from its front, through the stages, to its executor.
+
+A front hands in a `CallRequest`. The pipeline admits it, and returns a `Call`, which adds the
+caller and what the request holds while it lasts. Requests that only read, such as a listing, have
+the same context.
+"""
 
 import asyncio
 import contextlib
+import copy
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
+from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
+from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Claim
-from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.runner_client import Progress
-from skill_operator.calls.stages.authorise import Caller
-from skill_operator.calls.validation import parsed
 
 _REQUEST_ID = re.compile(r"[-\w.:]{1,128}", re.ASCII)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _TRACESTATE = re.compile(r"[ -~]{1,512}")
 
 
-def hung_up() -> Failure:
-    return Failure(ErrorKind.CANCELLED, "the caller hung up")
+class Action(StrEnum):
+    """What a request is for, as its audit line names it."""
+
+    CALL = "call"
+    FOLLOW = "follow"
+    CANCEL = "cancel"
+    LIST = "list"
+    READ = "read"
+    CONTROL = "control"
+    SEARCH_SKILLS = "search_skills"
+    READ_SKILL = "read_skill"
+    MCP = "mcp"
+    """An MCP message that is not known to call a tool."""
+    REQUEST = "request"
+    """A request that was refused before its path was read."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The user or service account that a token belongs to."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    uid: str = ""
+    extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 @dataclass
-class Call:
+class CallRequest:
+    """What a front hands in. The front fills in the rest once it has read the body."""
+
     headers: Mapping[str, str]
-    """With names in lower case."""
-    key: ObjectKey | None = None
-    action: str = "call"
-    input: object = None
-    """A value, or `Text`. A call that waits holds text, which takes far less memory."""
+    """The HTTP headers, with their names in lower case."""
     address: str = ""
     """The IP address that the request came from."""
+    input: object = None
+    """A value, or its `Text`. A call that waits holds text, which takes far less memory."""
     confirmed: bool = False
+    """True if a person has confirmed the call."""
     background: bool = False
-    """It is to be a run, whatever the skill's mode."""
-    hashed_key: int | None = None
-    """Given where the key is no longer at hand."""
+    """True if the call must become a run, whatever the skill's mode."""
+    split_hash: int | None = None
+    """The hash that assigns the call to a track. Only a stored run brings one with it."""
     progress: Progress | None = None
     id: str = field(init=False)
-
-    caller: Caller | None = None
-    route: Route | None = None
-    target: Target | None = None
-    track: Track | None = None
-    run: ObjectKey | None = None
-
-    request: Claim = field(default_factory=Claim)
-    reply: Claim = field(default_factory=Claim)
-    backlog: Claim = field(default_factory=Claim)
-    """The memory held for its input, its result and its unsent progress, until `close`."""
-    abandoned: bool = False
-    """Its caller has hung up."""
-    on_hang_up: Callable[[], object] | None = None
 
     def __post_init__(self) -> None:
         offered = self.headers.get("x-request-id", "")
         self.id = offered if _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex()
-        self.confirmed |= self.headers.get("x-skill-confirm", "").lower() == "true"
+        if self.headers.get("x-skill-confirm", "").lower() == "true":
+            self.confirmed = True
+        if self.idempotency_key:
+            # Only a run is stored, so only a run can be found again from any gateway.
+            self.background = True
 
     @property
-    def value(self) -> object:
-        """Parses the input each time. Do not keep the result across an `await`."""
-        return parsed(self.input)
+    def idempotency_key(self) -> str | None:
+        return self.headers.get("idempotency-key")
 
-    def __copy__(self) -> "Call":
-        """The copy outlives the request, so it has no claims and its caller cannot hang up."""
-        twin = object.__new__(Call)
-        fresh = {"request": Claim(), "reply": Claim(), "backlog": Claim()}
-        vars(twin).update(vars(self), **fresh, abandoned=False, on_hang_up=None)
-        return twin
+    @property
+    def forwarded_headers(self) -> dict[str, str]:
+        """The only headers that reach a skill: the request's id and a well-formed trace context."""
+        forwarded = {"X-Request-Id": self.id}
+        if _TRACEPARENT.fullmatch(self.headers.get("traceparent", "")):
+            forwarded["traceparent"] = self.headers["traceparent"]
+            if _TRACESTATE.fullmatch(self.headers.get("tracestate", "")):
+                forwarded["tracestate"] = self.headers["tracestate"]
+        return forwarded
+
+
+@dataclass
+class CallRecord:
+    """What has been learned about a request, for its audit line, metrics and reply headers.
+
+    A request can be refused at any stage, so any part may be missing.
+    """
+
+    request_id: str | None = None
+    action: Action = Action.CALL
+    skill: ObjectKey | None = None
+    """The skill that was asked for."""
+    authorised: bool = False
+    """True once the skill is known to exist and to admit the caller."""
+    caller: str | None = None
+    revision: Revision | None = None
+    track: Track | None = None
+    becomes_run: bool = False
+    """True from the moment when a run is being created, before `run` names it."""
+    run: ObjectKey | None = None
+    started: float = field(default_factory=time.monotonic)
+
+
+@dataclass
+class MemoryClaims:
+    """The parts of the gateway's memory that one request holds."""
+
+    input: Claim = field(default_factory=Claim)
+    reply: Claim = field(default_factory=Claim)
+    progress: Claim = field(default_factory=Claim)
+    """For the progress events that the caller has not read yet."""
+
+
+@dataclass
+class Attempts:
+    """What a call keeps while it tries pods, even if its revision is chosen again."""
+
+    place: Claim | None = None
+    """Its place in the skill's queue."""
+    began: float = 0
+    """When it took that place, by the event loop's clock."""
+    lost: list[Reply] = field(default_factory=list)
+    """The replies of the tries that may have run, and that are being repeated."""
+
+
+@dataclass
+class Call:
+    """The context of an admitted request. Its front closes it once the reply has been sent."""
+
+    request: CallRequest
+    caller: Caller
+    record: CallRecord = field(default_factory=CallRecord)
+    memory: MemoryClaims = field(default_factory=MemoryClaims)
+    attempts: Attempts = field(default_factory=Attempts)
+    for_run: bool = False
+    """True for the call that carries out a run under `serve`, after the run's request has ended."""
+    abandoned: bool = False
+    """True once the caller has hung up."""
+    on_hang_up: Callable[[], object] | None = None
+
+    def copy_for_run(self) -> "Call":
+        """Returns a call that can outlive this one. It has no claims, and nobody can hang it up."""
+        request = copy.copy(self.request)
+        request.background = True
+        return Call(request, self.caller, copy.copy(self.record), for_run=True)
 
     def close(self) -> None:
-        for claim in (self.request, self.reply, self.backlog):
-            claim.close()
+        self.memory.input.close()
+        self.memory.reply.close()
+        self.memory.progress.close()
 
     def hang_up(self) -> None:
         """Notes that the caller has gone. A call that has not started will not start."""
@@ -87,30 +177,24 @@ class Call:
     @contextlib.asynccontextmanager
     async def while_wanted(self, deadline: float | None = None) -> AsyncIterator[None]:
         """Ends a wait with `cancelled` if the caller hangs up, or TimeoutError at the deadline."""
+
+        def stop_waiting() -> None:
+            if not timeout.expired():
+                timeout.reschedule(0)
+
         if self.abandoned:
-            raise hung_up()
+            raise _hung_up()
         try:
-            async with asyncio.timeout_at(deadline) as limit:
-                self.on_hang_up = lambda: None if limit.expired() else limit.reschedule(0)
+            async with asyncio.timeout_at(deadline) as timeout:
+                self.on_hang_up = stop_waiting
                 yield
         except TimeoutError:
             if self.abandoned:
-                raise hung_up() from None
+                raise _hung_up() from None
             raise
         finally:
             self.on_hang_up = None
 
-    @property
-    def token(self) -> str | None:
-        scheme, _, token = self.headers.get("authorization", "").partition(" ")
-        return token.strip() or None if scheme.lower() == "bearer" else None
 
-    @property
-    def context(self) -> dict[str, str]:
-        """The only headers that reach a skill."""
-        context = {"X-Request-Id": self.id}
-        for name, pattern in (("traceparent", _TRACEPARENT), ("tracestate", _TRACESTATE)):
-            if not pattern.fullmatch(value := self.headers.get(name, "")):
-                break
-            context[name] = value
-        return context
+def _hung_up() -> Failure:
+    return Failure(ErrorKind.CANCELLED, "the caller hung up")

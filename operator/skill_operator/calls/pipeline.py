@@ -1,31 +1,30 @@
-"""The one way in: authenticate, authorise, choose a revision, validate, run, record."""
+"""Takes each request of each front through the stages, in order, and a call on to its executor.
 
-import contextlib
-import logging
-import time
-from collections.abc import AsyncIterator
+A front calls `admit` once for a request, and `authorise` if the request names a skill. For a call
+it then reads the input, and calls `invoke` or `submit`. Each stage is a module in `stages/`, and
+refuses by raising a Failure. Each executor is a module in `executors/`.
+"""
 
-from skill_operator.api.run import MAX_OUTPUT
-from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.audit import Audit, record
-from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Budget, Claim, no_room
-from skill_operator.calls.context import Call
-from skill_operator.calls.executors import runs
+from skill_operator.base.reply import Reply
+from skill_operator.calls.audit import Audit, Auditor
+from skill_operator.calls.budget import SMALL, Budget, Claim
+from skill_operator.calls.context import Action, Call, CallRecord, CallRequest, MemoryClaims
+from skill_operator.calls.executors.interface import Executor, OutdatedChoice
 from skill_operator.calls.executors.pods import PodExecutor
+from skill_operator.calls.executors.runs import Run, RunExecutor, RunStore
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages import authorise
-from skill_operator.calls.stages.authorise import Authenticator, Caller, admits
-from skill_operator.calls.stages.choose import choose
+from skill_operator.calls.stages.authorise import authorise, visible_routes
+from skill_operator.calls.stages.choose import Choice, choose
+from skill_operator.calls.stages.confirm import confirm
+from skill_operator.calls.stages.identify import Authenticator, identify
 from skill_operator.calls.stages.rate_limit import RateLimiter
 
-log = logging.getLogger(__name__)
-
-_AUDITED = ("call", "cancel", "control", "search_skills", "read_skill")
 REQUEST_BYTES = REPLY_BYTES = 128 * 2**20
-"""With one parsed value and one unpacked bundle, these are what bounds the gateway's memory."""
+"""These two budgets, one parsed value and one unpacked bundle bound the gateway's memory."""
 
 
 class Pipeline:
@@ -35,142 +34,99 @@ class Pipeline:
         authenticator: Authenticator,
         runner_client: RunnerClient,
         audit: Audit,
-        rates: RateLimiter,
-        store: runs.RunStore,
+        rate_limiter: RateLimiter,
+        run_store: RunStore,
     ) -> None:
-        self._rates, self.runs = rates, store
-        self.routes, self.meter = routes, Meter(routes)
-        self._authenticator, self._audit = authenticator, audit
+        self.routes = routes
+        self.meter = Meter(routes)
+        self.auditor = Auditor(audit)
+        self._authenticator, self._rate_limiter = authenticator, rate_limiter
         self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
-        self.dispatch = PodExecutor(
-            runner_client, self.meter, self._replies, self._current
-        ).dispatch
+        self.pods = PodExecutor(routes, runner_client, self.meter, self._replies)
+        self.runs = RunExecutor(run_store)
 
-    @contextlib.asynccontextmanager
-    async def admitted(self, call: Call) -> AsyncIterator[None]:
-        """Every request of every front runs inside this. Only a Failure comes out of it.
+    # The stages, in the order in which a call passes them.
 
-        A front that learns what a request is for only from its body enters twice. The caller is
-        identified, and charged, the first time. The front closes the call once its reply is sent.
+    async def admit(
+        self, request: CallRequest, action: Action, skill: ObjectKey | None = None
+    ) -> Call:
+        """Identifies the caller and applies its rate limit. Every request enters here, once.
+
+        A refusal is audited here. The front runs the rest inside `auditor.outcome`.
         """
-        started, outcome = time.monotonic(), "cancelled"
-        try:
-            if not call.caller:
-                name = (await self.identify(call)).name
-                self._rates.spend(name, started)
-                call.request = Claim(self._requests, name)
-                call.reply, call.backlog = Claim(self._replies, name), Claim(self._replies, name)
-            if call.key:
-                call.route = await self.authorised(call)
-            yield
-            outcome = "ok"
-        except Failure as failure:
-            outcome = failure.kind
-            raise
-        except Exception as error:
-            outcome = "internal"
-            log.exception("a request failed", extra={"request_id": call.id})
-            raise Failure(
-                ErrorKind.INTERNAL, f"request {call.id} met a fault in the gateway"
-            ) from error
-        finally:
-            if call.action in _AUDITED or outcome != "ok":
-                record(call, outcome, time.monotonic() - started, self._audit)
-
-    async def identify(self, call: Call) -> Caller:
-        call.caller = await self._authenticator.identify(call.token, call.address)
-        return call.caller
-
-    async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
-        """The skills that the caller could call now."""
-        assert call.caller
-        serving = (
-            route
-            for route in self.routes
-            if namespace in (None, route.key.namespace) and route.enabled and route.targets
+        record = CallRecord(request.id, action, skill)
+        with self.auditor.refusal(record):
+            caller = await identify(self._authenticator, request)
+            record.caller = caller.name
+            self._rate_limiter.spend(caller.name, record.started)
+        memory = MemoryClaims(
+            input=Claim(self._requests, caller.name),
+            reply=Claim(self._replies, caller.name),
+            progress=Claim(self._replies, caller.name),
         )
-        return await authorise.admitted(self._authenticator, call.caller, serving)
+        return Call(request, caller, record, memory)
 
-    async def authorised(self, call: Call) -> Route:
-        assert call.key and call.caller
-        route = self.routes.get(call.key)
-        if not route or not await admits(self._authenticator, call.caller, route):
-            name = self.routes.name_for(call.key)[:128]
-            raise Failure(
-                ErrorKind.NOT_FOUND, f"there is no skill {name} that {call.caller.name} may call"
-            )
-        return route
+    async def authorise(self, call: Call, skill: ObjectKey) -> Route:
+        """Returns the skill's route, if the caller may use the skill."""
+        return await authorise(self._authenticator, self.routes, call, skill)
 
-    async def invoke(self, call: Call) -> bytes:
-        """Runs an admitted call, at most once, and returns its output as JSON text."""
-        route, keyed = await self._current(call), bool(call.headers.get("idempotency-key"))
-        has_jobs = any(target.revision.mode == "job" for target in route.targets)
-        # Only a run is stored, so only a run can be found again by its key from any gateway.
-        if keyed or (has_jobs and choose(route, call).target.revision.mode == "job"):
-            key = (await self.submit(call)).key
-            call.input = None
-            call.request.resize(0)
-            call.reply.resize(0)
-            run = await self._await_run(call, key, keep=keyed)
-            try:
-                return run.output_text()
-            except Failure as failure:
-                if keyed and failure.retryable:
-                    failure.hint += " Use a new Idempotency-Key: this one keeps this result."
-                raise
-        reply = await self.dispatch(call)
+    async def _prepare(self, call: Call, route: Route) -> Choice:
+        """Runs the stages that need the input, and returns the revision that will run the call."""
+        # The route may have been replaced while the call waited, for its body or for a pod.
+        while route is not self.routes.get(route.key):
+            route = await self.authorise(call, route.key)
+        choice = choose(route, call)
+        confirm(choice, call)
+        return choice
+
+    def _executor_for(self, call: Call, choice: Choice) -> Executor:
+        if call.for_run:
+            return self.pods
+        if call.request.background or choice.target.revision.mode == "job":
+            return self.runs
+        return self.pods
+
+    # The ways to start an authorised call.
+
+    async def invoke(self, call: Call, route: Route) -> bytes:
+        """Executes a call, and returns its output as JSON text. Raises its failure, if any."""
+        reply = await self.execute(call, route)
         if reply.failure:
             raise reply.failure
         return reply.text
 
-    async def submit(self, call: Call) -> runs.Run:
-        """Makes a run of an admitted call, once its input is known to be valid."""
-        call.background = True
-        if call.headers.get("idempotency-key"):
-            await self.reserve_result(call)
-        key = choose(await self._current(call), call).key
-        run = await runs.submit(self.runs, call, key)
-        call.run = run.key
-        return run
+    async def execute(self, call: Call, route: Route) -> Reply:
+        """Prepares a call and gives it to its executor.
 
-    async def reserve_result(self, call: Call) -> None:
-        """Waits for room to read a run that may have a result."""
-        if not await call.reply.wait(MAX_OUTPUT, ROOM_SECONDS):
-            raise no_room()
-
-    async def finished(self, call: Call, key: ObjectKey) -> runs.Run:
-        """Waits for a run's end. Its result is kept only once the caller's share has room."""
-        while True:
-            run = await runs.finished(self.runs, key, call)
-            if call.reply.resize(len(run.result)):
-                return run
-            size, call.progress = len(run.result), None
-            del run
-            await call.reply.wait(size, ROOM_SECONDS)
-
-    async def _await_run(self, call: Call, key: ObjectKey, *, keep: bool) -> runs.Run:
-        """`keep` is for a run whose caller can come back for it."""
+        This loop is the only place where a revision is chosen again. It repeats if the choice
+        became outdated while the call waited for a pod, so that a swap fails no call.
+        """
         try:
-            async with call.while_wanted():
-                return await self.finished(call, key)
-        except Failure as failure:
-            if call.abandoned and not keep:
-                await self._cancel_unless_started(call, key)
-            if failure.retryable:
-                raise Failure(
-                    ErrorKind.LOST, f"the run {key.name} cannot be followed: {failure}"
-                ) from None
+            while True:
+                choice = await self._prepare(call, route)
+                try:
+                    return await self._executor_for(call, choice).execute(call, choice)
+                except OutdatedChoice:
+                    route = choice.route
+        except Failure:
+            if call.attempts.lost:
+                # The refusal would say that nothing ran, but an earlier try may have.
+                return call.attempts.lost[-1]
             raise
+        finally:
+            if call.attempts.place:
+                call.attempts.place.close()
 
-    async def _cancel_unless_started(self, call: Call, key: ObjectKey) -> None:
-        with contextlib.suppress(Failure):
-            run = await self.runs.read(key, call)
-            if run and run.status.phase in ("Pending", "Queued"):
-                await self.runs.cancel(key)
+    async def submit(self, call: Call, route: Route) -> Run:
+        """Prepares a `background` call and makes a run of it, without waiting for the result."""
+        return await self.runs.submit(call, await self._prepare(call, route))
 
-    async def _current(self, call: Call) -> Route:
-        """A call that waited, for its body or for a pod, follows the route as it is now."""
-        assert call.key
-        while not call.route or call.route is not self.routes.get(call.key):
-            call.route = await self.authorised(call)
-        return call.route
+    # For requests that only read.
+
+    async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
+        """Returns the routes of the skills that the caller could call now."""
+        return await visible_routes(self._authenticator, self.routes, call.caller, namespace)
+
+    async def identify_again(self, call: Call) -> None:
+        """Checks the token of a stream that stays open, since a token can expire or be revoked."""
+        call.caller = await identify(self._authenticator, call.request)

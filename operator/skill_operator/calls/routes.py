@@ -1,7 +1,10 @@
-"""The route table: all that the gateway knows of skills, whoever feeds it."""
+"""Holds the route table: each skill's routed revisions, and their pods.
+
+On a cluster a feed from the API server fills it, and under `serve` the local driver does.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from skill_operator.api.revision import Revision
@@ -17,7 +20,7 @@ _CRASHES = (ErrorKind.CRASHED, ErrorKind.INVALID_OUTPUT, ErrorKind.OUT_OF_MEMORY
 
 
 class Target:
-    """A routed revision."""
+    """A revision that takes calls, with the state that this gateway keeps for it."""
 
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
@@ -25,9 +28,12 @@ class Target:
         self.crashes = 0
         """How many of its latest calls at this gateway have crashed in a row."""
 
-    def note(self, failure: Failure | None) -> None:
-        """Takes the outcome of a call that ran."""
-        self.crashes = self.crashes + 1 if failure and failure.kind in _CRASHES else 0
+    def count_crashes(self, failure: Failure | None) -> None:
+        """Updates `crashes` with the outcome of a call that ran."""
+        if failure and failure.kind in _CRASHES:
+            self.crashes += 1
+        else:
+            self.crashes = 0
 
     @cached_property
     def checker(self) -> Checker:
@@ -36,6 +42,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Route:
+    """Says where one skill's calls go. Each change of the skill's status makes a new Route."""
+
     key: ObjectKey
     status: SkillStatus
     live: Live
@@ -43,16 +51,21 @@ class Route:
     stable: Target | None
     canary: Target | None
     percent: float
-    """The canary's share."""
+    """The canary's share of the calls."""
 
     @property
     def targets(self) -> list[Target]:
         return [target for target in (self.stable, self.canary) if target]
 
     @property
-    def trouble(self) -> str:
+    def ready_message(self) -> str:
+        """The message of the Ready condition, which says why a skill does not serve."""
         ready = self.status.condition("Ready")
         return ready.message if ready else "it is still being read"
+
+    def routes_like(self, other: "Route") -> bool:
+        """Says whether both routes admit the same callers and send each call to the same place."""
+        return self is other or replace(self, status=other.status) == other
 
 
 def build_route(
@@ -63,7 +76,7 @@ def build_route(
     *,
     disabled: bool,
 ) -> Route:
-    """`known` are targets to keep, with the calls that are on them."""
+    """Builds a route from a Skill's status. It reuses the `known` targets, which carry calls."""
     readable = [Target(revision) for revision in revisions if not revision.unreadable]
     targets = {target.revision.uid: target for target in (*readable, *known)}
     tracks = {share.track: targets.get(share.uid) for share in status.traffic}
@@ -86,6 +99,7 @@ class RouteTable:
         self.default_namespace = default_namespace
         self.read_files = read_files
         self.listeners: list[Callable[[ObjectKey], object]] = []
+        """Each is called with the key of a route that was added, replaced or removed."""
         self._routes: dict[ObjectKey, Route] = {}
 
     def __iter__(self) -> Iterator[Route]:
@@ -95,13 +109,15 @@ class RouteTable:
         return self._routes.get(key)
 
     def key_for(self, name: str, namespace: str | None = None) -> ObjectKey:
+        """Reads a name of the form NAME or NAMESPACE__NAME."""
         prefix, _, name = name.rpartition("__")
         return ObjectKey(prefix or namespace or self.default_namespace, name)
 
     def name_for(self, key: ObjectKey, namespace: str | None = None) -> str:
-        return (
-            key.name if key.namespace == (namespace or self.default_namespace) else "__".join(key)
-        )
+        """Returns the name that `key_for` reads as this key."""
+        if key.namespace == (namespace or self.default_namespace):
+            return key.name
+        return "__".join(key)
 
     def put(
         self,
@@ -122,6 +138,7 @@ class RouteTable:
             self._changed(key, old)
 
     def set_pods(self, key: ObjectKey, addresses: Callable[[Revision], list[str]]) -> None:
+        """Updates the pods of a skill's revisions. Calls that wait for a dead canary move on."""
         if route := self._routes.get(key):
             for target in route.targets:
                 target.pool.update(addresses(target.revision))
@@ -129,7 +146,8 @@ class RouteTable:
                 route.canary.pool.interrupt()
 
     def _changed(self, key: ObjectKey, old: Route | None) -> None:
-        for target in old.targets if old else []:
-            target.pool.interrupt()
+        if old:
+            for target in old.targets:
+                target.pool.interrupt()
         for listener in self.listeners:
             listener(key)

@@ -28,7 +28,6 @@ class Bundles:
             finally:
                 self._unpacking.release()
 
-        assert call.caller
         # Each caller has one request in the shared queue, so its others delay only itself.
         async with call.while_wanted(), self._callers.setdefault(call.caller.name, asyncio.Lock()):
             await self._unpacking.acquire()

@@ -27,7 +27,7 @@ def shown(route: Route, call: Call) -> Revision:
         raise Failure(ErrorKind.DISABLED, f"{route.key.name} is disabled")
     if not target:
         raise Failure(
-            ErrorKind.UNAVAILABLE, f"no revision of {route.key.name} serves: {route.trouble}"
+            ErrorKind.UNAVAILABLE, f"no revision of {route.key.name} serves: {route.ready_message}"
         )
     return target.revision
 
@@ -44,9 +44,8 @@ def summary(name: str, route: Route, revision: Revision) -> SkillSummary:
     )
 
 
-async def details(bundles: Bundles, call: Call, name: str) -> SkillDetails:
-    assert call.route
-    route, revision = call.route, shown(call.route, call)
+async def details(bundles: Bundles, call: Call, route: Route, name: str) -> SkillDetails:
+    revision = shown(route, call)
     contract = revision.contract
     # A manifest adds only settings, such as `env`, to what is shown here.
     is_prose = contract.document.lower().endswith(".md")
@@ -75,9 +74,8 @@ def readable_files(revision: Revision, paths: list[str]) -> list[str]:
     return [] if revision.contract.shape == Shape.TYPED else sorted(paths)
 
 
-async def read_file(bundles: Bundles, call: Call, path: str) -> bytes:
-    assert call.route
-    revision = shown(call.route, call)
+async def read_file(bundles: Bundles, call: Call, route: Route, path: str) -> bytes:
+    revision = shown(route, call)
     content = await bundles.read(call, revision, lambda files: files.get(path))
     if content is None or not readable_files(revision, [path]):
         hint = "The skill's description lists its files."
@@ -94,7 +92,7 @@ def health(route: Route) -> SkillHealth:
         ready=bool(ready and ready.status == "True"),
         serving=route.enabled and bool(route.targets and serving and serving.status == "True"),
         reason=ready.reason if ready else "Pending",
-        message=route.trouble,
+        message=route.ready_message,
         traffic=[TrafficShare(**dict(share)) for share in route.status.traffic],
         analysis=route.status.analysis,
     )

@@ -13,6 +13,7 @@ from skill_operator.calls.audit import audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.search.ranking import SkillSearch, embedding_index_for
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.cluster import tls
@@ -53,7 +54,8 @@ async def main() -> None:
         lambda: sum(target.pool.waiting for route in feed.routes for target in route.targets)
     )
 
-    front = HttpFront(pipeline, SkillSearch(embedding_index_for(platform.embeddings)))
+    catalog = Catalog(feed.routes, SkillSearch(embedding_index_for(platform.embeddings)))
+    front = HttpFront(pipeline, catalog)
     app = ConnectionDrain(
         application(front, stale_seconds=feed.stale_seconds, max_mcp_tools=platform.max_mcp_tools)
     )

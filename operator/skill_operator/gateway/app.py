@@ -39,7 +39,7 @@ def application(
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})
 
-    mcp = Route("/mcp", McpEndpoint(front, max_mcp_tools))
+    mcp = Route("/mcp", McpEndpoint(front.pipeline, front.catalog, max_mcp_tools))
     routes = [
         mcp,
         *front.routes(),

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from skill_operator.api.platform import RateLimit
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.context import Caller
 from skill_operator.calls.stages.rate_limit import TokenBuckets
 
 PER_ADDRESS = RateLimit(per_second=5, burst=100)

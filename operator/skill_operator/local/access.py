@@ -11,9 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.audit import Audit, record
-from skill_operator.calls.context import Call
-from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.audit import Audit, Auditor
+from skill_operator.calls.context import Action, Caller, CallRecord, CallRequest
 from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.sign_ins import SignInLimiter
 
@@ -76,12 +75,14 @@ def _objection(host: str, origin: str | None, any_host: bool) -> str | None:
 
 class SameOrigin:
     def __init__(self, app: ASGIApp, audit: Audit, *, any_host: bool = False) -> None:
-        self._app, self._audit, self._any_host = app, audit, any_host
+        self._app, self._auditor, self._any_host = app, Auditor(audit), any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, headers = self._app, Headers(raw=scope.get("headers", []))
         asked = headers.get("host", ""), headers.get("origin")
         if scope["type"] == "http" and (objection := _objection(*asked, self._any_host)):
-            record(Call(headers, action="request"), "forbidden", 0, self._audit)
+            self._auditor.write(
+                CallRecord(CallRequest(headers).id, Action.REQUEST), ErrorKind.FORBIDDEN
+            )
             app = error_response(Failure(ErrorKind.FORBIDDEN, objection))
         await app(scope, receive, send)

@@ -6,13 +6,14 @@ On a cluster it reads the Skill's status and writes its annotations instead.
 from typing import Any
 
 from pydantic import ValidationError
+from starlette import routing
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Action, Call
+from skill_operator.calls.routes import Route
 from skill_operator.contract.base_model import Model
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import LocalDriver
@@ -36,17 +37,16 @@ def _describe(name: str, skill: LocalSkill) -> dict[str, Any]:
     return {"name": name, "status": skill.status.to_json(), "revisions": revisions}
 
 
-def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
+def control_routes(front: HttpFront, driver: LocalDriver) -> list[routing.Route]:
     async def list_skills(_request: Request, _call: Call) -> Response:
         return JSONResponse([_describe(name, skill) for name, skill in driver.skills.items()])
 
-    async def change_rollout(request: Request, call: Call) -> Response:
-        assert call.key
+    async def change_rollout(request: Request, _call: Call, route: Route) -> Response:
         try:
             change = ControlRequest.model_validate_json(await request.body())
         except ValidationError as error:
             raise Failure(ErrorKind.INVALID_INPUT, str(error)) from None
-        driver.request_change(call.key.name, change.command, change.disabled)
+        driver.request_change(route.key.name, change.command, change.disabled)
         return JSONResponse({})
 
     async def forget(request: Request, _call: Call) -> Response:
@@ -63,7 +63,13 @@ def control_routes(front: HttpFront, driver: LocalDriver) -> list[Route]:
         return JSONResponse({})
 
     return [
-        Route("/control/records/{record}", front.endpoint("control", forget), methods=["DELETE"]),
-        Route("/control", front.endpoint("read", list_skills)),
-        Route("/control/{name}", front.endpoint("control", change_rollout), methods=["POST"]),
+        routing.Route(
+            "/control/records/{record}", front.endpoint(Action.CONTROL, forget), methods=["DELETE"]
+        ),
+        routing.Route("/control", front.endpoint(Action.READ, list_skills)),
+        routing.Route(
+            "/control/{name}",
+            front.skill_endpoint(Action.CONTROL, change_rollout),
+            methods=["POST"],
+        ),
     ]

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,7 +43,7 @@ class _Entry:
 
 class MemoryRuns:
     def __init__(
-        self, dispatch: Callable[[Call], Awaitable[Reply]], limits: RunLimits = _LIMITS
+        self, dispatch: Callable[[Call, ObjectKey], Awaitable[Reply]], limits: RunLimits = _LIMITS
     ) -> None:
         self._dispatch, self._limits = dispatch, limits
         self._entries: dict[ObjectKey, _Entry] = {}
@@ -65,8 +64,8 @@ class MemoryRuns:
             raise too_many_keys()
         run = Run(key, spec.skill, spec.origin.caller, SkillRunStatus(phase="Running"))
         entry = _Entry(run, request_digest(spec) if spec.origin.idempotent else None)
-        text, call = spec.input_text.encode(), copy(call)
-        call.input = Text(text)
+        text, call = spec.input_text.encode(), call.copy_for_run()
+        call.request.input = Text(text)
         self._entries[key], self._unfinished[key] = entry, len(text)
         if entry.request:
             self._idempotent.add(key)
@@ -77,21 +76,24 @@ class MemoryRuns:
         def progress(name: str, data: Any) -> None:
             entry.update(with_progress(entry.run.status, name, data))
 
-        call.progress = progress
+        call.request.progress = progress
         try:
             try:
-                reply = await self._dispatch(call)
+                reply = await self._dispatch(
+                    call, ObjectKey(entry.run.key.namespace, entry.run.skill)
+                )
                 reply = replace(reply, text=fitted(reply.text) or reply.text)
             except Failure as failure:
                 reply = Reply(0, failure=failure)
-            if call.target:
-                revision = call.target.revision
+            if revision := call.record.revision:
                 where = {"revision": revision.name, "version": revision.contract.version}
-                entry.update(entry.run.status.model_copy(update=where | {"track": call.track}))
+                entry.update(
+                    entry.run.status.model_copy(update=where | {"track": call.record.track})
+                )
             self._finish(entry, reply)
         except Exception:
-            log.exception("a run failed", extra={"request_id": call.id})
-            message = f"request {call.id} met a fault in the server, and may have run"
+            log.exception("a run failed", extra={"request_id": call.request.id})
+            message = f"request {call.request.id} met a fault in the server, and may have run"
             self._finish(entry, Reply(0, failure=Failure(ErrorKind.INTERNAL, message)))
 
     def _finish(self, entry: _Entry, reply: Reply) -> None:

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.base.reply import Reply
 from skill_operator.calls.audit import Audit
+from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
@@ -38,7 +41,11 @@ async def serve_folder(
     """Yields once every skill serves or is known not to, and stops all runners afterwards."""
     runner_client = RunnerClient(os.urandom(32))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
-    runs = MemoryRuns(lambda call: pipeline.dispatch(call))
+
+    async def carry_out(call: Call, skill: ObjectKey) -> Reply:
+        return await pipeline.execute(call, await pipeline.authorise(call, skill))
+
+    runs = MemoryRuns(carry_out)
     pipeline: Pipeline = Pipeline(
         driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), runs
     )

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.context import Caller
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.sign_ins import PER_ADDRESS, PER_TOKEN, SignInLimiter
 from skill_operator.local.access import LocalUser

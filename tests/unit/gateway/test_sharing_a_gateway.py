@@ -12,13 +12,13 @@ import pytest
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls import connection_pool, pipeline
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors import pods
 from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages.authorise import Caller
 from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.gateway import bodies
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.http.front import HttpFront
@@ -71,7 +71,8 @@ async def gateway(answer, **settings):
     site.routes.put(KEY, SkillStatus(traffic=[share], live=definition.live), [revision])
     site.pool = site.routes.get(KEY).stable.pool
     front = HttpFront(
-        pipeline.Pipeline(site.routes, Tokens(), runner_client, len, RateLimiter(), None)
+        pipeline.Pipeline(site.routes, Tokens(), runner_client, len, RateLimiter(), None),
+        Catalog(site.routes),
     )
     server, listener = Server(application(front)), listen("127.0.0.1", 0)
     site.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -223,7 +224,9 @@ async def test_bundles_are_unpacked_one_at_a_time_and_callers_take_turns():
         return {"file": revision}
 
     bundles = Bundles(RouteTable("default", read_files))
-    calls = {name: Call({}, caller=Caller(name[0])) for name in ("a1", "a2", "a3", "a4", "b1")}
+    calls = {
+        name: Call(CallRequest({}), Caller(name[0])) for name in ("a1", "a2", "a3", "a4", "b1")
+    }
     reads = [asyncio.create_task(bundles.read(call, name, dict)) for name, call in calls.items()]
     await until(lambda: order)
     calls["a3"].hang_up()

@@ -5,9 +5,8 @@ import pytest
 from skill_operator.api.platform import RunLimits
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors import runs
-from skill_operator.calls.stages.authorise import Caller
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.local.runs import MemoryRuns
 
@@ -38,15 +37,15 @@ def test_keys_are_shared_by_number_and_by_size(size, shares):
 
 
 async def run_once(store, key=None):
-    call = Call({"idempotency-key": key} if key else {}, ("default", "s"), input={})
-    call.caller = Caller("local")
-    return await runs.finished(store, (await runs.submit(store, call, None)).key, call), call
+    call = Call(CallRequest({"idempotency-key": key} if key else {}, input={}), Caller("local"))
+    run = await runs.submit(store, call, ("default", "s"), None)
+    return await runs.finished(store, run.key, call), call
 
 
 async def test_serve_drops_old_results_but_remembers_their_keys():
     ran = []
 
-    async def dispatch(call):
+    async def dispatch(call, skill):
         ran.append(call)
         return Reply(1, b"%d" % len(ran))
 
@@ -63,7 +62,7 @@ async def test_serve_drops_old_results_but_remembers_their_keys():
 
 
 async def test_an_unexpected_error_ends_the_run():
-    async def dispatch(_):
+    async def dispatch(_, skill):
         raise KeyError("unexpected")
 
     run, _ = await run_once(MemoryRuns(dispatch))

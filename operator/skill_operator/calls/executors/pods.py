@@ -1,145 +1,140 @@
-"""Takes an admitted call to a pod: it waits its turn, runs at most once, and is measured."""
+"""The executor that takes a call to a pod of its revision. The call waits there for its turn.
+
+A call runs at most once, unless its skill is idempotent.
+"""
 
 import asyncio
-import contextlib
 import random
-from collections.abc import Awaitable, Callable, Iterator
+from weakref import WeakValueDictionary
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Budget, Claim, no_room
 from skill_operator.calls.context import Call
+from skill_operator.calls.executors.interface import OutdatedChoice
 from skill_operator.calls.meter import Meter
-from skill_operator.calls.routes import Route
+from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
-from skill_operator.calls.stages.choose import Choice, choose
+from skill_operator.calls.stages.choose import Choice
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
 
 HOLD_SECONDS = 90
-PLACES_PER_SKILL = 1024
-"""For calls that run or wait. One caller can take half."""
-_MAX_UNREAD = 32 * 2**20
-"""A caller with more unread from a skill starts no further call to it."""
+"""How long a call may wait for a pod, unless one call of its skill can take longer."""
 _RUN_HOLD_SECONDS = 3600
-_IDEMPOTENT_TRIES = 3
+PLACES_PER_SKILL = 1024
+"""How many calls of one skill may run or wait. One caller can take half of these places."""
+_MAX_UNREAD = 32 * 2**20
+"""A caller that has more unread bytes from a skill starts no further call to it."""
+_IDEMPOTENT_REPEATS = 2
 
 
 class PodExecutor:
     def __init__(
-        self,
-        runner_client: RunnerClient,
-        meter: Meter,
-        replies: Budget,
-        current: Callable[[Call], Awaitable[Route]],
+        self, routes: RouteTable, runner_client: RunnerClient, meter: Meter, replies: Budget
     ) -> None:
-        self._runner_client, self._meter, self._replies, self._current = (
-            runner_client,
-            meter,
-            replies,
-            current,
-        )
-        self._places: dict[ObjectKey, Budget] = {}
-        self._withdrawing: set[asyncio.Task[None]] = set()
+        self._routes, self._runner_client = routes, runner_client
+        self._meter, self._replies = meter, replies
+        self._places: WeakValueDictionary[ObjectKey, Budget] = WeakValueDictionary()
+        """The queue of each skill, for as long as some call has a place in it."""
+        self._withdrawals: set[asyncio.Task[None]] = set()
 
-    async def dispatch(self, call: Call) -> Reply:
-        """Raises a Failure only if nothing ran."""
-        began = asyncio.get_running_loop().time()
-        with self._place(call):
-            reply = await self._run(call, began)
-            for _ in range(_IDEMPOTENT_TRIES - 1):
-                lost = reply.failure and reply.failure.kind == ErrorKind.LOST
-                if not (lost and call.target and call.target.revision.settings.idempotent):
-                    break
-                try:
-                    reply = await self._run(call, began)
-                except Failure:  # it would say that nothing ran, but the first try may have
-                    break
-        return reply
+    async def execute(self, call: Call, choice: Choice) -> Reply:
+        self._join_queue(call, choice.route.key)
+        while True:
+            reply = await self._run_once(call, choice)
+            is_lost = reply.failure and reply.failure.kind == ErrorKind.LOST
+            may_repeat = choice.target.revision.settings.idempotent
+            if not (is_lost and may_repeat and len(call.attempts.lost) < _IDEMPOTENT_REPEATS):
+                return reply
+            call.attempts.lost.append(reply)
 
-    @contextlib.contextmanager
-    def _place(self, call: Call) -> Iterator[None]:
-        assert call.key and call.caller
-        if not (places := self._places.get(call.key)):
-            places = self._places[call.key] = Budget(PLACES_PER_SKILL)
+    def _join_queue(self, call: Call, skill: ObjectKey) -> None:
+        """Takes a place in the skill's queue, unless the call has one from an earlier choice."""
+        if call.attempts.place:
+            return
+        places = self._places.get(skill)
+        if not places:
+            places = self._places[skill] = Budget(PLACES_PER_SKILL)
         place = Claim(places, call.caller.name)
         if not place.resize(1):
             raise Failure(ErrorKind.OVERLOADED, "this caller's share of the skill's queue is full")
-        try:
-            yield
-        finally:
-            place.close()
-            if places.idle:
-                del self._places[call.key]
+        call.attempts.place, call.attempts.began = place, asyncio.get_running_loop().time()
+        call.memory.reply.skill = call.memory.progress.skill = skill
 
-    async def _run(self, call: Call, began: float) -> Reply:
-        assert call.key
-        call.reply.skill = call.backlog.skill = call.key
-        hold = _RUN_HOLD_SECONDS if call.background else HOLD_SECONDS
+    async def _run_once(self, call: Call, choice: Choice) -> Reply:
+        """Tries pods until one starts the call. Raises only if none did."""
+        skill, target = choice.route.key, choice.target
+        hold = _RUN_HOLD_SECONDS if call.for_run else HOLD_SECONDS
+        deadline = call.attempts.began + max(hold, target.revision.longest_call)
         while True:
-            route = await self._current(call)
-            choice = choose(route, call)
-            deadline = began + max(hold, choice.target.revision.longest_call)
-            with self._meter.counting(call.key, choice.target):
-                address = await self._acquire(call, route, choice, deadline)
-                if address and (reply := await self._attempt(call, choice, address)):
-                    choice.target.note(reply.failure)
+            route = self._routes.get(skill)
+            if not route or not choice.holds_for(route):
+                raise OutdatedChoice
+            with self._meter.counting(skill, target):
+                address = await self._acquire_pod(call, route, choice, deadline)
+                reply = await self._call_pod(call, choice, address) if address else None
+                if reply:
+                    target.count_crashes(reply.failure)
                     self._sample(route, choice, reply)
                     return reply
             try:
                 async with call.while_wanted(deadline):
-                    await self._replies.until(lambda: self._keeps_up(call))
+                    await self._replies.until(lambda: self._reads_its_replies(call, skill))
             except TimeoutError:
                 raise no_room() from None
 
-    def _keeps_up(self, call: Call) -> bool:
-        """A reply's size is known only once the call has run, so it is limited beforehand."""
-        assert call.key
-        return self._replies.held(call.reply.caller, call.key) <= _MAX_UNREAD
+    def _reads_its_replies(self, call: Call, skill: ObjectKey) -> bool:
+        """Says whether the caller has read enough of its replies to start another call.
 
-    async def _acquire(
+        A reply's size is known only once the call has run, so memory is limited beforehand.
+        """
+        return self._replies.held(call.memory.reply.caller, skill) <= _MAX_UNREAD
+
+    async def _acquire_pod(
         self, call: Call, route: Route, choice: Choice, deadline: float
     ) -> str | None:
-        """Returns a pod's address, or None if the call must wait for something else first."""
-        assert call.caller
+        """Returns the address of a pod with a free slot, or None if the call cannot start yet."""
         pool = choice.target.pool
-        try:
-            if not (address := pool.acquire_now()):
+        address = pool.acquire_now()
+        if not address:
+            try:
                 async with call.while_wanted(deadline):
                     address = await pool.acquire(call.caller.name)
-        except TimeoutError:
-            if pool.alive:
-                raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
-            raise Failure(ErrorKind.UNAVAILABLE, f"no pod became ready: {route.trouble}") from None
-        if address and (call.abandoned or not self._keeps_up(call)):
+            except TimeoutError:
+                if pool.alive:
+                    raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
+                message = f"no pod became ready: {route.ready_message}"
+                raise Failure(ErrorKind.UNAVAILABLE, message) from None
+        if address and (call.abandoned or not self._reads_its_replies(call, route.key)):
             pool.release(address)
             return None
         return address
 
-    async def _attempt(self, call: Call, choice: Choice, address: str) -> Reply | None:
-        """Returns None if the call did not start."""
-        target, identity = choice.target, {"X-Skill-Call": f"{random.getrandbits(96):x}"}
+    async def _call_pod(self, call: Call, choice: Choice, address: str) -> Reply | None:
+        """Sends the call to a pod, and frees the slot. Returns None if the call did not start."""
+        target, call_id = choice.target, {"X-Skill-Call": f"{random.getrandbits(96):x}"}
 
         def withdraw() -> None:
-            # It may be in the runner's queue, behind other gateways' calls.
-            task = asyncio.create_task(
-                self._runner_client.withdraw(target.revision, address, identity)
-            )
-            self._withdrawing.add(task)
-            task.add_done_callback(self._withdrawing.discard)
+            # The call may be in the runner's queue, behind other gateways' calls.
+            withdrawal = self._runner_client.withdraw(target.revision, address, call_id)
+            task = asyncio.create_task(withdrawal)
+            self._withdrawals.add(task)
+            task.add_done_callback(self._withdrawals.discard)
 
-        refused, call.on_hang_up = False, withdraw
+        call.on_hang_up = withdraw
+        refused = False
         try:
             return await self._runner_client.call(
                 target,
                 address,
                 choice.input,
-                call.context | identity,
-                call.progress,
-                for_run=call.background,
-                claim=call.reply,
-                exact_progress=not call.background,
+                call.request.forwarded_headers | call_id,
+                call.request.progress,
+                for_run=call.for_run,
+                exact_progress=not call.for_run,
+                claim=call.memory.reply,
             )
         except NotStarted:
             refused = not call.abandoned
@@ -152,10 +147,12 @@ class PodExecutor:
             target.pool.release(address, refused=refused)
 
     def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
-        failure, analysis = reply.failure, route.status.analysis
-        if choice.key is None or not analysis or not is_compared(choice.key, route.percent):
+        """Adds the call's outcome to the canary's analysis, if the call is evidence for it."""
+        failure, analysis, split_hash = reply.failure, route.status.analysis, choice.split_hash
+        if split_hash is None or not analysis or not is_compared(split_hash, route.percent):
             return
-        if not (failure and failure.kind == ErrorKind.INVALID_INPUT):
-            code = failure.code[:64] if failure else None
-            sample = Sample(choice.track, choice.key, code, reply.seconds)
-            self._meter.sample(route.key, analysis.window, sample)
+        if failure and failure.kind == ErrorKind.INVALID_INPUT:
+            return
+        code = failure.code[:64] if failure else None
+        sample = Sample(choice.track, split_hash, code, reply.seconds)
+        self._meter.sample(route.key, analysis.window, sample)

@@ -1,1 +1,1 @@
-"""The steps that a call passes before it is executed."""
+"""The stages that a call passes before it is executed. `calls/pipeline.py` gives their order."""

@@ -1,4 +1,7 @@
-"""Chooses the revision that will run a call, and checks the call against that one."""
+"""The stage that chooses the revision for a call, and validates the input against that revision.
+
+The two belong together, because a call that the canary's contract refuses may still suit stable.
+"""
 
 import json
 from dataclasses import dataclass
@@ -14,54 +17,75 @@ from skill_operator.rollout.split import hashed_key, in_canary
 
 @dataclass(frozen=True)
 class Choice:
+    """The revision that will run a call, and the facts on which it was chosen."""
+
+    route: Route
     target: Target
     track: Track
     input: ValidInput
-    key: int | None
-    """Set if the call is evidence in the canary's analysis."""
+    split_hash: int | None
+    """Set if the call runs on the track that its hash assigns. Only then is it a canary sample."""
+    canary_was_up: bool | None
+    """Whether the canary had a usable pod, or None if the choice did not depend on that."""
 
-
-def assign(route: Route, call: Call) -> tuple[Track, int | None]:
-    """The track that the call's key belongs to."""
-    field = route.live.canary.hash_field
-    if not route.canary or not field:
-        return "stable", None
-    caller = call.caller.name if call.caller else ""
-    key = call.hashed_key
-    if not key:
-        # A key's numbers are hashed as floats, so that 1.5 and 1.50 are one key.
-        text = call.input.json if isinstance(call.input, exact_json.Text) else None
-        rounded = json.loads(text or json.dumps(call.input, default=float))
-        key = hashed_key(route.key.name, field, rounded, call.headers, caller)
-    return "canary" if in_canary(key, route.percent) else "stable", key
+    def holds_for(self, route: Route) -> bool:
+        """Says whether `choose` would choose the same now, given the skill's current route."""
+        if not self.route.routes_like(route):
+            return False
+        if self.canary_was_up is None or not route.canary:
+            return True
+        return route.canary.pool.alive == self.canary_was_up
 
 
 def choose(route: Route, call: Call) -> Choice:
+    """Returns the first revision, in order of preference, whose contract accepts the input."""
     name = route.key.name
     if not route.enabled:
         raise Failure(ErrorKind.DISABLED, f"{name} is disabled")
-    assigned, key = assign(route, call)
-    options: list[tuple[Track, Target | None]] = [("stable", route.stable)]
+
+    assigned, split_hash = assign(route, call)
+    options: list[tuple[Track, Target]] = [("stable", route.stable)] if route.stable else []
+    canary_is_up = None
     if assigned == "canary" and route.canary:
-        needs_pod = route.canary.revision.mode == "deployment" and not call.background
-        down = needs_pod and not route.canary.pool.alive
-        options.insert(int(down), ("canary", route.canary))
+        needs_pod = route.canary.revision.mode == "deployment" and not call.request.background
+        if needs_pod:
+            canary_is_up = route.canary.pool.alive
+        if needs_pod and not canary_is_up:
+            options.append(("canary", route.canary))
+        else:
+            options.insert(0, ("canary", route.canary))
 
     refusal = None
     for track, target in options:
-        if not target:
-            continue
-        call.target, call.track = target, track
+        call.record.revision, call.record.track = target.revision, track
         try:
-            body = validate(target, call.input)
+            input = validate(target, call.request.input)
         except Failure as failure:
             refusal = failure
             continue
-        if target.revision.settings.needs_confirmation and not call.confirmed:
-            raise Failure(
-                ErrorKind.CONFIRMATION_REQUIRED, f"{name} runs only once a person has confirmed"
-            )
-        return Choice(target, track, body, key if track == assigned else None)
-    raise refusal or Failure(
-        ErrorKind.UNAVAILABLE, f"no revision of {name} serves: {route.trouble}"
-    )
+        sample_hash = split_hash if track == assigned else None
+        return Choice(route, target, track, input, sample_hash, canary_is_up)
+    if refusal:
+        raise refusal
+    raise Failure(ErrorKind.UNAVAILABLE, f"no revision of {name} serves: {route.ready_message}")
+
+
+def assign(route: Route, call: Call) -> tuple[Track, int | None]:
+    """Returns the track that the call belongs to, and the hash that decides it, if it has one."""
+    field, request = route.live.canary.hash_field, call.request
+    if not route.canary or not field:
+        return "stable", None
+    split_hash = request.split_hash
+    if split_hash is None:
+        input = _with_floats(request.input)
+        split_hash = hashed_key(route.key.name, field, input, request.headers, call.caller.name)
+    if in_canary(split_hash, route.percent):
+        return "canary", split_hash
+    return "stable", split_hash
+
+
+def _with_floats(input: object) -> object:
+    """Returns the input with its decimals as floats, so that 1.5 and 1.50 have one hash."""
+    if isinstance(input, exact_json.Text):
+        return json.loads(input.json)
+    return json.loads(json.dumps(input, default=float))

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from skill_operator.api import defaults
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.cli.clients.gateway import GatewayClient, connect
 from skill_operator.cli.output import note
 from skill_operator.cli.status_printer import status_printer
@@ -39,7 +40,8 @@ async def embedded_gateway(
             token=token,
         ) as local:
             started.set()
-            server = Server(application(HttpFront(local.pipeline), max_mcp_tools=limit))
+            front = HttpFront(local.pipeline, Catalog(local.pipeline.routes))
+            server = Server(application(front, max_mcp_tools=limit))
             serving = asyncio.create_task(server.serve([listener]))
             await stopping.wait()
             server.should_exit = True

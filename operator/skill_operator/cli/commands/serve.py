@@ -41,6 +41,7 @@ def serve(
 
     from skill_operator.base.logs import log_as_text
     from skill_operator.calls.audit import audit_to_stdout
+    from skill_operator.catalog.catalog import Catalog
     from skill_operator.catalog.search.ranking import SkillSearch
     from skill_operator.gateway.app import Server, application, listen
     from skill_operator.gateway.http.front import HttpFront
@@ -70,7 +71,8 @@ def serve(
         async with serve_folder(
             folder, mounts, on_status=status_printer(), audit=audit_to_stdout, token=token
         ) as local:
-            front = HttpFront(local.pipeline, SkillSearch(embedding_index))
+            catalog = Catalog(local.pipeline.routes, SkillSearch(embedding_index))
+            front = HttpFront(local.pipeline, catalog)
             app = application(front, *control_routes(front, local.driver))
             server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -3,10 +3,11 @@
 from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route
 from skill_operator.calls.stages.choose import Choice, choose
+from skill_operator.calls.stages.confirm import confirm
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.status import read_state
@@ -29,9 +30,14 @@ def admit(route: Route, spec: SkillRunSpec) -> Choice:
         sized(value := spec.value)
     except (ValueError, RecursionError) as error:
         raise Failure(ErrorKind.MALFORMED_JSON, f"spec.inputText is not JSON: {error}") from None
-    call = Call({}, route.key, input=value, confirmed=spec.confirm, background=True)
-    call.hashed_key = spec.origin.key if spec.origin else None
-    return choose(route, call)
+    split_hash = spec.origin.key if spec.origin else None
+    request = CallRequest(
+        {}, input=value, confirmed=spec.confirm, background=True, split_hash=split_hash
+    )
+    call = Call(request, Caller(""))
+    choice = choose(route, call)
+    confirm(choice, call)
+    return choice
 
 
 def is_stopped(skill: CachedSkill, run: CachedRun) -> bool:

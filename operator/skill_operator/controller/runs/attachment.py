@@ -7,7 +7,7 @@ from typing import Any
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import CallRequest
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import (
     NotStarted,
@@ -40,7 +40,9 @@ class Attachment:
         except Failure as failure:
             self.reply = Reply(0, failure=failure)
         headers = spec.origin.headers if spec.origin else {}
-        context = Call({name.lower(): value for name, value in headers.items()}).context
+        context = CallRequest(
+            {name.lower(): value for name, value in headers.items()}
+        ).forwarded_headers
         self.task = asyncio.create_task(self._await_reply(input, context))
         self.task.add_done_callback(lambda _: changed())
 

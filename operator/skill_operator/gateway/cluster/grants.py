@@ -7,7 +7,7 @@ import asyncio
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.context import Caller
 from skill_operator.kube.cached.rbac import CachedBinding, CachedRole, Subject
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.informer import Informer

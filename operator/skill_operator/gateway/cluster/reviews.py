@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from skill_operator.api import names
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.stages.authorise import Caller
+from skill_operator.calls.context import Caller
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.sign_ins import SignInLimiter
 from skill_operator.kube.client import ApiError, KubeClient

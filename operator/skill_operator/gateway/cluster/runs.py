@@ -96,7 +96,7 @@ class SkillRuns:
 
     async def _get(self, key: ObjectKey, call: Call) -> Object | None:
         """Reads take turns, since each may be 1.5 MiB, and one caller's cannot fill the line."""
-        caller = call.caller.name if call.caller else ""
+        caller = call.caller.name
         async with (
             self._readers.setdefault(caller, asyncio.Semaphore(_READS_PER_CALLER)),
             self._reading,

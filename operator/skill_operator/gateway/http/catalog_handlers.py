@@ -5,6 +5,7 @@ from starlette.responses import JSONResponse, Response
 
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
 from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.replies import SkillList, ToolList
@@ -45,19 +46,20 @@ class CatalogHandlers:
         }
         return JSONResponse(openapi.document(skills))
 
-    async def describe(self, request: Request, call: Call) -> Response:
+    async def describe(self, request: Request, call: Call, route: Route) -> Response:
         return model_response(
-            await descriptions.details(self._catalog.bundles, call, request.path_params["name"])
+            await descriptions.details(
+                self._catalog.bundles, call, route, request.path_params["name"]
+            )
         )
 
-    async def health(self, _: Request, call: Call) -> Response:
-        assert call.route
-        health = descriptions.health(call.route)
+    async def health(self, _: Request, call: Call, route: Route) -> Response:
+        health = descriptions.health(route)
         return model_response(health, 200 if health.serving else 503)
 
-    async def file(self, request: Request, call: Call) -> Response:
+    async def file(self, request: Request, call: Call, route: Route) -> Response:
         content = await descriptions.read_file(
-            self._catalog.bundles, call, request.path_params["path"]
+            self._catalog.bundles, call, route, request.path_params["path"]
         )
         # A browser must never run the file, so its real type is not given.
         return Response(content, media_type="application/octet-stream")

@@ -1,182 +1,165 @@
-"""The HTTP front."""
+"""The HTTP front: lists the API's routes, and admits each request before its handler runs."""
 
-import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import quote
 
+from starlette import routing
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
-from skill_operator.calls.context import Call
-from skill_operator.calls.executors import runs
+from skill_operator.calls.context import Action, Call, CallRecord
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
 from skill_operator.catalog.catalog import Catalog
-from skill_operator.catalog.search.ranking import SkillSearch
-from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import paced, read_json
+from skill_operator.gateway.bodies import paced
 from skill_operator.gateway.events import as_events
+from skill_operator.gateway.http.call_handlers import CallHandlers
 from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
-from skill_operator.gateway.http.responses import error_response, json_response, run_response
+from skill_operator.gateway.http.responses import error_response
+from skill_operator.gateway.requests import call_request, noticing_hang_up
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
+SkillHandler = Callable[[Request, Call, Route], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_LISTEN_AFTER_SECONDS = 0.02
-_CHANGES = ("call", "cancel", "control")
-
-
-def address_of(request: Request) -> str:
-    return request.client.host if request.client else ""
+_CHANGING_ACTIONS = (Action.CALL, Action.CANCEL, Action.CONTROL)
+_STREAMED_ACTIONS = (Action.CALL, Action.FOLLOW)
 
 
 class HttpFront:
-    def __init__(self, pipeline: Pipeline, search: SkillSearch | None = None) -> None:
-        self.pipeline, self._routes = pipeline, pipeline.routes
-        self.catalog = Catalog(pipeline.routes, search)
+    def __init__(self, pipeline: Pipeline, catalog: Catalog) -> None:
+        self.pipeline, self.catalog = pipeline, catalog
 
-    def routes(self) -> list[Route]:
-        catalog = CatalogHandlers(self.pipeline, self.catalog)
-        table: list[tuple[str, str, str, Handler]] = [
-            ("POST", "skills/{name}", "call", self._call),
-            ("GET", "skills", "list", catalog.list_skills),
-            ("GET", "skills/{name}", "read", catalog.describe),
-            ("GET", "skills/{name}/health", "read", catalog.health),
-            ("GET", "skills/{name}/files/{path:path}", "read", catalog.file),
-            ("GET", "runs/{id}", "follow", self._run),
-            ("DELETE", "runs/{id}", "cancel", self._cancel),
-        ]
-        paths: dict[str, dict[str, Endpoint]] = {
-            "/openapi.json": {"GET": self.endpoint("list", catalog.openapi)}
+    def routes(self) -> list[routing.Route]:
+        calls, catalog = CallHandlers(self.pipeline), CatalogHandlers(self.pipeline, self.catalog)
+        api = {
+            "skills": {"GET": self.endpoint(Action.LIST, catalog.list_skills)},
+            "skills/{name}": {
+                "POST": self.skill_endpoint(Action.CALL, calls.call),
+                "GET": self.skill_endpoint(Action.READ, catalog.describe),
+            },
+            "skills/{name}/health": {"GET": self.skill_endpoint(Action.READ, catalog.health)},
+            "skills/{name}/files/{path:path}": {
+                "GET": self.skill_endpoint(Action.READ, catalog.file)
+            },
+            "runs/{id}": {
+                "GET": self.endpoint(Action.FOLLOW, calls.show_run),
+                "DELETE": self.endpoint(Action.CANCEL, calls.cancel_run),
+            },
         }
-        for method, path, action, handler in table:
-            for prefix in ("/v1/", "/v1/namespaces/{namespace}/"):
-                paths.setdefault(prefix + path, {})[method] = self.endpoint(action, handler)
-        return [_route(path, endpoints) for path, endpoints in paths.items()]
+        routes = [
+            _route(prefix + path, endpoints)
+            for path, endpoints in api.items()
+            for prefix in ("/v1/", "/v1/namespaces/{namespace}/")
+        ]
+        openapi = self.endpoint(Action.LIST, catalog.openapi)
+        return [*routes, _route("/openapi.json", {"GET": openapi})]
 
-    def endpoint(self, action: str, handler: Handler) -> Endpoint:
+    def endpoint(self, action: Action, handler: Handler) -> Endpoint:
+        """Returns an endpoint that admits each request, and passes it to the handler."""
+
         async def respond(request: Request) -> Response:
-            return _Exchange(partial(self._exchange, request, action, handler))
+            return _DeferredResponse(partial(self._serve, request, action, None, handler))
 
         return respond
 
-    async def _exchange(self, request: Request, action: str, handler: Handler, send: Send) -> None:
-        name, namespace = map(request.path_params.get, ("name", "namespace"))
-        key = self.catalog.function_names.resolve(name, namespace) if name else None
-        call = Call(dict(request.headers.items()), key, action, address=address_of(request))
+    def skill_endpoint(self, action: Action, handler: SkillHandler) -> Endpoint:
+        """Returns an endpoint that also authorises the caller for the path's `{name}`."""
+
+        async def respond(request: Request) -> Response:
+            name, namespace = request.path_params["name"], request.path_params.get("namespace")
+            skill = self.catalog.function_names.resolve(name, namespace)
+
+            async def authorised(request: Request, call: Call) -> Response:
+                return await handler(request, call, await self.pipeline.authorise(call, skill))
+
+            return _DeferredResponse(partial(self._serve, request, action, skill, authorised))
+
+        return respond
+
+    async def _serve(
+        self,
+        request: Request,
+        action: Action,
+        skill: ObjectKey | None,
+        handler: Handler,
+        send: Send,
+    ) -> None:
+        """Admits a request, makes its response and sends it. The call stays open until then."""
+        handed_in = call_request(request)
+        try:
+            call = await self.pipeline.admit(handed_in, action, skill)
+        except Failure as failure:
+            refusal = error_response(failure)
+            refusal.headers.update(_common_headers(handed_in.id))
+            await refusal(request.scope, request.receive, send)
+            return
         with contextlib.closing(call):
             responding = self._respond(request, call, handler)
-            streamed = "text/event-stream" in call.headers.get("accept", "")
-            if streamed and action in ("call", "follow"):
-                responding = as_events(call, responding)
-            response = await responding
-            response.headers.update(self._reply_headers(call))
-            if isinstance(response, StreamingResponse):
-                # Its own `__call__` would listen for a hang-up, and swallow an unread body.
-                await response.stream_response(paced(send))
+            accepts_events = "text/event-stream" in handed_in.headers.get("accept", "")
+            if accepts_events and action in _STREAMED_ACTIONS:
+                response = await as_events(call, responding)
             else:
-                await response(request.scope, request.receive, paced(send))
+                response = await responding
+            response.headers.update(_common_headers(handed_in.id) | self._headers_of(call.record))
+            await response(request.scope, request.receive, paced(send))
 
     async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
+        """Runs the handler, audits the outcome, and claims memory for the response."""
         try:
-            async with self.pipeline.admitted(call):
-                if call.action == "call":
-                    call.input = exact_json.Text(await read_json(request, call.request))
-                with _noticing_hang_up(request, call):
+            with self.pipeline.auditor.outcome(call.record):
+                if request.method == "POST":
+                    # Such a handler must read the body before anything listens for a hang-up.
                     response = await handler(request, call)
+                else:
+                    with noticing_hang_up(request, call):
+                        response = await handler(request, call)
                 # Only a request that changed nothing may still be refused.
-                if not call.reply.resize(len(response.body), force=call.action in _CHANGES):
-                    del response
+                changed = call.record.action in _CHANGING_ACTIONS
+                if not call.memory.reply.resize(len(response.body), force=changed):
+                    del response  # The failure's traceback would keep it in memory.
                     raise no_room()
                 return response
         except Failure as failure:
             return error_response(failure)
 
-    def _reply_headers(self, call: Call) -> dict[str, str]:
-        headers = {"X-Request-Id": call.id, "X-Content-Type-Options": "nosniff"}
-        if call.run:
-            headers["Location"] = f"/v1/runs/{self._routes.name_for(call.run)}"
-        if call.target and call.track:
-            revision = call.target.revision
-            headers["X-Skill-Revision"] = revision.name
-            headers["X-Skill-Version"] = quote(revision.contract.version or "", safe="+")
-            headers["X-Skill-Track"] = call.track
+    def _headers_of(self, record: CallRecord) -> dict[str, str]:
+        """Returns the headers that name a request's run and revision."""
+        headers = {}
+        if record.run:
+            headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
+        if record.revision and record.track:
+            headers["X-Skill-Revision"] = record.revision.name
+            headers["X-Skill-Version"] = quote(record.revision.contract.version or "", safe="+")
+            headers["X-Skill-Track"] = record.track
         return headers
 
-    async def _call(self, request: Request, call: Call) -> Response:
-        if "respond-async" not in call.headers.get("prefer", "").lower():
-            return json_response(await self.pipeline.invoke(call))
-        run = await self.pipeline.submit(call)
-        return self._shown(run, 202, {"Preference-Applied": "respond-async"})
 
-    def _shown(
-        self, run: runs.Run, status: int = 200, headers: dict[str, str] | None = None
-    ) -> Response:
-        return run_response(self._routes.name_for(run.key), run, status, headers)
+class _DeferredResponse(Response):
+    """Makes its response only when it is asked to send it, so that one block spans both steps."""
 
-    async def _own_run(self, request: Request, call: Call) -> runs.Run:
-        id, namespace = request.path_params["id"], request.path_params.get("namespace")
-        await self.pipeline.reserve_result(call)
-        run = await runs.read(self.pipeline.runs, self._routes.key_for(id, namespace), call)
-        call.run = run.key
-        return run
-
-    async def _run(self, request: Request, call: Call) -> Response:
-        if not call.progress:
-            return self._shown(await self._own_run(request, call))
-        key = (await self._own_run(request, call)).key
-        call.reply.resize(0)
-        async with call.while_wanted():
-            return self._shown(await self.pipeline.finished(call, key))
-
-    async def _cancel(self, request: Request, call: Call) -> Response:
-        run = await self._own_run(request, call)
-        if not run.status.finished:
-            await self.pipeline.runs.cancel(run.key)
-        return self._shown(await self._own_run(request, call), 202)
-
-
-class _Exchange(Response):
-    """Makes its reply when it is asked to send it, so that one block spans both steps."""
-
-    def __init__(self, exchange: Callable[[Send], Awaitable[None]]) -> None:
-        self._exchange = exchange
+    def __init__(self, serve: Callable[[Send], Awaitable[None]]) -> None:
+        self._serve = serve
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._exchange(send)
+        await self._serve(send)
 
 
-@contextlib.contextmanager
-def _noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
-    async def listen() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        call.hang_up()
-
-    def begin() -> None:
-        if call.action != "control":  # its handler reads the body itself
-            pending.append(asyncio.create_task(listen()))
-
-    # Most calls are over sooner, and are spared the task.
-    pending: list[asyncio.TimerHandle | asyncio.Task[None]] = [
-        asyncio.get_running_loop().call_later(_LISTEN_AFTER_SECONDS, begin)
-    ]
-    try:
-        yield
-    finally:
-        for each in pending:
-            each.cancel()
+def _common_headers(request_id: str) -> dict[str, str]:
+    return {"X-Request-Id": request_id, "X-Content-Type-Options": "nosniff"}
 
 
-def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
-    """One route for all methods of a path, so that the Allow header of a 405 names them all."""
+def _route(path: str, endpoints: dict[str, Endpoint]) -> routing.Route:
+    """Makes one route for all methods of a path, so that the Allow header of a 405 names all."""
 
     async def respond(request: Request) -> Response:
-        return await endpoints["GET" if request.method == "HEAD" else request.method](request)
+        method = "GET" if request.method == "HEAD" else request.method
+        return await endpoints[method](request)
 
-    return Route(path, respond, methods=list(endpoints))
+    return routing.Route(path, respond, methods=list(endpoints))

@@ -2,12 +2,13 @@
 
 from collections import Counter
 
+from starlette import routing
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Action, Call
+from skill_operator.calls.routes import Route
 from skill_operator.catalog import agent_skills
 from skill_operator.contract.definition import Files
 from skill_operator.contract.names import kubernetes_name
@@ -19,7 +20,7 @@ _HEADERS = {"Cache-Control": "private, no-cache"}
 _ARTIFACTS = {"skill-md": agent_skills.DOCUMENT, "archive": "skill.zip"}
 
 
-def well_known_routes(front: HttpFront) -> list[Route]:
+def well_known_routes(front: HttpFront) -> list[routing.Route]:
     routes, bundles = front.pipeline.routes, front.catalog.bundles
 
     async def index(_: Request, call: Call) -> Response:
@@ -42,14 +43,13 @@ def well_known_routes(front: HttpFront) -> list[Route]:
             )
         return JSONResponse({"$schema": _SCHEMA, "skills": entries}, headers=_HEADERS)
 
-    async def download(request: Request, call: Call) -> Response:
+    async def download(request: Request, call: Call, route: Route) -> Response:
         def pick(files: Files) -> bytes | None:
             if name == _ARTIFACTS["archive"] and len(files) > 1:
                 return agent_skills.artifact(files)
             return files[name] if name == agent_skills.DOCUMENT else None
 
-        assert call.route
-        name, target = request.path_params["file"], agent_skills.served(call.route, call)
+        name, target = request.path_params["file"], agent_skills.served(route, call)
         if (content := await agent_skills.read(bundles, call, target, pick)) is None:
             hint = f"{_ROOT}/index.json gives the address of each skill."
             raise Failure(ErrorKind.NOT_FOUND, "there is no such download", hint=hint)
@@ -57,6 +57,6 @@ def well_known_routes(front: HttpFront) -> list[Route]:
         return Response(content, 200, _HEADERS, kind)
 
     return [
-        Route(f"{_ROOT}/index.json", front.endpoint("list", index)),
-        Route(f"{_ROOT}/{{name}}/{{file}}", front.endpoint("read", download)),
+        routing.Route(f"{_ROOT}/index.json", front.endpoint(Action.LIST, index)),
+        routing.Route(f"{_ROOT}/{{name}}/{{file}}", front.skill_endpoint(Action.READ, download)),
     ]

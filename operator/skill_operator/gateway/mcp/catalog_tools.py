@@ -1,53 +1,69 @@
-"""`search_skills` and `read_skill`: progressive disclosure for clients that know only tools."""
+"""Answers `search_skills` and `read_skill`, for clients that can find skills only by tools."""
 
 import json
 
 from mcp import types
 
+from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
 from skill_operator.catalog import descriptions
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
-from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.mcp import results
-from skill_operator.gateway.mcp.resources import contents, uri
-from skill_operator.gateway.mcp.splices import McpCall, is_utf8
+from skill_operator.gateway.mcp.resources import resource_contents, skill_uri
+from skill_operator.gateway.mcp.splices import Splices, is_utf8
 
-_PAGE = 50_000
-"""Characters. Clients cut off or refuse a much longer result."""
-_FOR_USE = ("when_to_use", "when_not_to_use")
-_FOR_CALLS = ("name", *_FOR_USE, "input_schema", "output_schema", "errors", "confirm", "files")
-
-
-async def search(front: HttpFront, call: McpCall, query: str) -> types.CallToolResult:
-    found = []
-    for route in await front.catalog.search.find(query, await front.pipeline.visible(call)):
-        about = descriptions.shown(route, call).contract.model_dump(
-            include={"description", "shape", *_FOR_USE}, exclude_none=True
-        )
-        found.append({"name": front.pipeline.routes.name_for(route.key), **about})
-    advice = "Use read_skill on one that fits." if found else "Try other words, or do without."
-    return results.output(call, exact_json.dumps({"skills": found, "next": advice}, spaced=True))
+_PAGE_CHARACTERS = 50_000
+"""Clients cut off or refuse a much longer result."""
+_USAGE = ("when_to_use", "when_not_to_use")
+_SEARCH_FIELDS = {"description", "shape", *_USAGE}
+_READ_FIELDS = ("name", *_USAGE, "input_schema", "output_schema", "errors", "confirm", "files")
 
 
-async def read(front: HttpFront, call: McpCall, path: str, offset: int) -> types.CallToolResult:
-    assert call.key
-    if path := path.removeprefix("./"):
-        data = await descriptions.read_file(front.catalog.bundles, call, path)
+class CatalogTools:
+    def __init__(self, pipeline: Pipeline, catalog: Catalog) -> None:
+        self._pipeline, self._catalog = pipeline, catalog
+
+    async def search(self, call: Call, splices: Splices, query: str) -> types.CallToolResult:
+        found = []
+        for route in await self._catalog.search.find(query, await self._pipeline.visible(call)):
+            contract = descriptions.shown(route, call).contract
+            about = contract.model_dump(include=_SEARCH_FIELDS, exclude_none=True)
+            found.append({"name": self._pipeline.routes.name_for(route.key), **about})
+        advice = "Use read_skill on one that fits." if found else "Try other words, or do without."
+        output = exact_json.dumps({"skills": found, "next": advice}, spaced=True)
+        return results.output(splices, output)
+
+    async def read(
+        self, call: Call, splices: Splices, route: Route, path: str, offset: int
+    ) -> types.CallToolResult:
+        """Returns a page of one of the skill's files or, with no path, of its instructions."""
+        path = path.removeprefix("./")
+        if not path:
+            return await self._read_instructions(call, route, offset)
+        data = await descriptions.read_file(self._catalog.bundles, call, route, path)
         if is_utf8(data):
             return results.text(_page(data.decode(), offset))
-        file = contents(call, uri(call.key, path), data)
+        file = resource_contents(call, splices, skill_uri(route.key, path), data)
         return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
-    details = await descriptions.details(
-        front.catalog.bundles, call, front.pipeline.routes.name_for(call.key)
-    )
-    result = results.text(_page(details.instructions, offset))
-    if not offset:
-        fields = details.model_dump(include=set(_FOR_CALLS))
-        about = {name: fields[name] for name in _FOR_CALLS if fields[name]}
-        result.content.append(types.TextContent(text=json.dumps(about, ensure_ascii=False)))
-    return result
+
+    async def _read_instructions(
+        self, call: Call, route: Route, offset: int
+    ) -> types.CallToolResult:
+        """Returns a page of the instructions. The first page also says how to call the skill."""
+        name = self._pipeline.routes.name_for(route.key)
+        details = await descriptions.details(self._catalog.bundles, call, route, name)
+        result = results.text(_page(details.instructions, offset))
+        if not offset:
+            fields = details.model_dump(include=set(_READ_FIELDS))
+            about = {field: fields[field] for field in _READ_FIELDS if fields[field]}
+            result.content.append(types.TextContent(text=json.dumps(about, ensure_ascii=False)))
+        return result
 
 
 def _page(text: str, offset: int) -> str:
-    end = offset + _PAGE
-    more = f"\n\n[{len(text) - end} more characters: read on with offset {end}]"
-    return text[offset:end] + (more if end < len(text) else "")
+    end = offset + _PAGE_CHARACTERS
+    if end >= len(text):
+        return text[offset:]
+    return f"{text[offset:end]}\n\n[{len(text) - end} more characters: read on with offset {end}]"

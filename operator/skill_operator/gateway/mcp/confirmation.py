@@ -1,4 +1,4 @@
-"""Asks a person before a skill runs. The answer comes from the client, never in an argument."""
+"""Asks a person to confirm a call, through the client. No argument of a tool can confirm it."""
 
 import hashlib
 import json
@@ -6,10 +6,12 @@ import json
 from mcp import types
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
+from skill_operator.calls.validation import parsed
 from skill_operator.contract import exact_json
 
-_SHOWN = 1000
+_MAX_FIELD_CHARACTERS = 1000
 _FORM = {
     "type": "object",
     "properties": {"confirm": {"type": "boolean", "title": "Run it", "default": False}},
@@ -17,22 +19,28 @@ _FORM = {
 }
 
 
-def question(name: str, call: Call) -> types.InputRequiredResult:
-    input = call.value
+def question(name: str, skill: ObjectKey, call: Call) -> types.InputRequiredResult:
+    """Returns the form that shows the call's input, and asks whether to run it."""
+    input = parsed(call.request.input)
     assert isinstance(input, dict)
     lines = [f"Run the skill {name}?"]
-    # Cut field by field, so that a long value cannot push another out of sight.
+    # Each field is cut by itself, so that a long value cannot push another out of sight.
     for field, value in input.items():
         line = exact_json.dumps({field: value}, spaced=True).decode()[1:-1]
-        rest = len(line) - _SHOWN
-        lines.append(f"{line[:_SHOWN]}... and {rest} more characters" if rest > 0 else line)
+        rest = len(line) - _MAX_FIELD_CHARACTERS
+        if rest > 0:
+            line = f"{line[:_MAX_FIELD_CHARACTERS]}... and {rest} more characters"
+        lines.append(line)
     form = types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=_FORM)
-    return types.InputRequiredResult(input_requests={_key(call): types.ElicitRequest(params=form)})
+    requests: types.InputRequests = {_question_id(skill, call): types.ElicitRequest(params=form)}
+    return types.InputRequiredResult(input_requests=requests)
 
 
-def is_given(call: Call, params: types.CallToolRequestParams) -> bool:
-    """False if the person has not been asked yet. Raises if they said no."""
-    answer = params.input_responses and params.input_responses.get(_key(call))
+def is_given(skill: ObjectKey, call: Call, params: types.CallToolRequestParams) -> bool:
+    """Says whether the person has confirmed. Raises `cancelled` if they were asked and said no."""
+    if not params.input_responses:
+        return False
+    answer = params.input_responses.get(_question_id(skill, call))
     if not isinstance(answer, types.ElicitResult):
         return False
     if answer.action != "accept" or (answer.content or {}).get("confirm") is not True:
@@ -41,7 +49,7 @@ def is_given(call: Call, params: types.CallToolRequestParams) -> bool:
     return True
 
 
-def _key(call: Call) -> str:
-    """Ties an answer to the skill and the input that were shown, with nothing to remember."""
-    asked = json.dumps([call.key, call.value], sort_keys=True, default=repr)
+def _question_id(skill: ObjectKey, call: Call) -> str:
+    """Ties an answer to the skill and the input that were shown, so the gateway stores nothing."""
+    asked = json.dumps([skill, parsed(call.request.input)], sort_keys=True, default=repr)
     return f"confirm-{hashlib.sha256(asked.encode()).hexdigest()[:32]}"

@@ -1,9 +1,10 @@
-"""What this server declares to clients, in a form that needs no SDK."""
+"""Holds what this server declares to its clients, in a form that needs no SDK."""
 
 from importlib.metadata import version
 from typing import Any
 
 MODERN = "2026-07-28"
+"""The newest version of the protocol. Versions are dates, so older ones sort before it."""
 NAME = "skill-operator"
 INSTRUCTIONS = (
     "These tools are skills that the user's organisation provides. If no tool fits a task, try "
@@ -18,7 +19,7 @@ CAPABILITIES: dict[str, Any] = {
 
 
 def discovery() -> dict[str, Any]:
-    """The result of `server/discover`, as the SDK gives it."""
+    """Returns the result of `server/discover`, as the SDK would give it."""
     return {
         "supportedVersions": [MODERN],
         "capabilities": CAPABILITIES,

@@ -1,4 +1,7 @@
-"""`/mcp` before the SDK: admits each request and reads its body, as the HTTP front would."""
+"""Serves `/mcp`: admits each request and reads its body, and then hands it to the SDK's transport.
+
+The SDK is slow to import, so it is loaded when the first request needs it.
+"""
 
 import asyncio
 import contextlib
@@ -12,70 +15,80 @@ from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import no_room
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Action, Call
+from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.validation import parsed
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import paced, read_json
-from skill_operator.gateway.http.front import HttpFront, address_of
 from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.mcp import declaration
-from skill_operator.gateway.mcp.splices import McpCall
+from skill_operator.gateway.requests import call_request
 
 if TYPE_CHECKING:
     from skill_operator.gateway.mcp.transport import Transport
 
 _MAX_WEIGHT = 4 * 2**20
+"""The most memory that a parsed message may take, apart from a tool's arguments."""
 _SDK_COPIES = 3
 
 
 class McpEndpoint:
-    def __init__(self, front: HttpFront, max_tools: int) -> None:
-        self._front, self._max_tools = front, max_tools
+    def __init__(self, pipeline: Pipeline, catalog: Catalog, max_tools: int) -> None:
+        self._pipeline, self._catalog, self._max_tools = pipeline, catalog, max_tools
         self._loading: asyncio.Task[Transport] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        call = McpCall(dict(request.headers.items()), action="mcp", address=address_of(request))
-        with contextlib.closing(call):
-            try:
-                async with self._front.pipeline.admitted(call):
-                    message = _without_arguments(await read_json(request, call.request), call)
-                    loading = self._loading = self._loading or asyncio.create_task(self._load())
-                    early = None if loading.done() else _discovery(call, message)
-                    transport = None if early else await asyncio.shield(loading)
-            except Failure as failure:
-                early, transport = error_response(failure), None
-            if transport:
-                await transport.serve(request, call, message, paced(send))
-            elif early:
-                await early(scope, receive, send)
-
-    async def _load(self) -> "Transport":
         try:
-            # In a thread, so that calls over HTTP go on meanwhile.
+            call = await self._pipeline.admit(call_request(request), Action.MCP)
+            with contextlib.closing(call):
+                await self._serve(request, call, send)
+        except Failure as failure:
+            await error_response(failure)(scope, receive, send)
+
+    async def _serve(self, request: Request, call: Call, send: Send) -> None:
+        """Raises a Failure only if it has sent nothing. Otherwise the method's handler audits."""
+        with self._pipeline.auditor.refusal(call.record):
+            message = _take_arguments(await read_json(request, call.memory.input), call)
+            if not self._loading:
+                self._loading = asyncio.create_task(self._load_transport())
+            if not self._loading.done() and (answer := _early_discovery(call, message)):
+                await answer(request.scope, request.receive, send)
+                return
+            transport = await asyncio.shield(self._loading)
+        await transport.serve(request, call, message, paced(send))
+
+    async def _load_transport(self) -> "Transport":
+        try:
+            # The import runs in a thread, so that calls over HTTP go on meanwhile.
             name = "skill_operator.gateway.mcp.transport"
             module = await asyncio.to_thread(importlib.import_module, name)
-            transport: Transport = await module.Transport(self._front, self._max_tools).started()
+            transport: Transport = module.Transport(self._pipeline, self._catalog, self._max_tools)
+            await transport.start()
         except Exception:
-            self._loading = None
+            self._loading = None  # The next request tries again.
             raise
         return transport
 
 
-def _discovery(call: Call, message: bytes) -> Response | None:
+def _early_discovery(call: Call, message: bytes) -> Response | None:
     """Answers a client's first question while the SDK loads, which is slow on a busy machine.
 
     A client that waits ten seconds falls back to the older protocol, and cannot confirm a call.
     """
-    match json.loads(message), call.headers.get("mcp-protocol-version"):
+    match json.loads(message), call.request.headers.get("mcp-protocol-version"):
         case {"method": "server/discover", "id": int() | str() as id}, declaration.MODERN:
             answer = {"jsonrpc": "2.0", "id": id, "result": declaration.discovery()}
-            return JSONResponse(answer, headers={"X-Request-Id": call.id})
+            return JSONResponse(answer, headers={"X-Request-Id": call.request.id})
     return None
 
 
-def _without_arguments(text: bytes, call: Call) -> bytes:
-    """Moves a tool's arguments to `call.input`. The SDK would round and copy them."""
+def _take_arguments(text: bytes, call: Call) -> bytes:
+    """Makes a tool's arguments the call's input, and returns the message without them.
+
+    The SDK would round their numbers, and copy them.
+    """
     arguments = b"{}"
     message = parsed(exact_json.Text(text))
     try:
@@ -86,12 +99,14 @@ def _without_arguments(text: bytes, call: Call) -> bytes:
     except ValueError as error:
         raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None
     finally:
-        message = params = {}  # a failure's traceback would keep them
-    call.input, weight = exact_json.Text(arguments), exact_json.weight(text)
+        message = params = {}  # A failure's traceback would keep the parsed values in memory.
+    call.request.input = exact_json.Text(arguments)
+
+    weight, claim = exact_json.weight(text), call.memory.input
     if weight > _MAX_WEIGHT:
         raise Failure(
             ErrorKind.TOO_LARGE, "apart from a tool's arguments, the message is too large"
         )
-    if not call.request.resize(max(call.request.size, _SDK_COPIES * weight)):
+    if not claim.resize(max(claim.size, _SDK_COPIES * weight)):
         raise no_room()
     return text

@@ -1,4 +1,7 @@
-"""Tells a listening client when its own lists change, and nothing of other callers' skills."""
+"""Tells a listening client when its lists of tools and resources change.
+
+It compares each caller's own lists, so a client learns nothing of skills that it may not use.
+"""
 
 import asyncio
 import contextlib
@@ -10,57 +13,60 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 
 Lists = dict[str, object]
-"""What a caller would be given, by the notification that announces a change to it."""
+"""Maps the method of a notification to the list whose changes it announces."""
 
 MAX_STREAMS_PER_CALLER = 256
 _SETTLE_SECONDS = 0.25
+"""The pause after a change of routes, so that several changes are announced as one."""
 _RECHECK_SECONDS = 20
-"""A token runs out, or RBAC changes, without a change to any route."""
+"""The lists are also compared this often, since a token or RBAC can change while no route does."""
 
 
 class ListChanges:
     def __init__(self, pipeline: Pipeline, lists: Callable[[Call], Awaitable[Lists]]) -> None:
         self._pipeline, self._lists = pipeline, lists
         self._streams: Counter[str] = Counter()
-        self._alarms: set[asyncio.Event] = set()
+        self._wakeups: set[asyncio.Event] = set()
         pipeline.routes.listeners.append(self._wake_all)
 
     def _wake_all(self, _: object) -> None:
-        for alarm in self._alarms:
-            alarm.set()
+        for wakeup in self._wakeups:
+            wakeup.set()
 
     @contextlib.asynccontextmanager
-    async def watched(
+    async def watch(
         self, call: Call, stopping: asyncio.Future[None]
     ) -> AsyncIterator[AsyncIterator[list[str]]]:
-        """The notifications due after each look, until the token or the gateway ends."""
-        assert call.caller
-        stream, alarm = Counter([call.caller.name]), asyncio.Event()
+        """Gives a stream of the notifications due, which ends with the token or the gateway."""
+        caller, wakeup = call.caller.name, asyncio.Event()
 
         def wake(_: object) -> None:
-            alarm.set()
+            wakeup.set()
 
         async def changes(known: Lists) -> AsyncIterator[list[str]]:
             with contextlib.suppress(Failure):
                 while not stopping.done():
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(alarm.wait(), _RECHECK_SECONDS)
+                        await asyncio.wait_for(wakeup.wait(), _RECHECK_SECONDS)
                     await asyncio.sleep(_SETTLE_SECONDS)
-                    alarm.clear()
-                    await self._pipeline.identify(call)
-                    before, known = known, await self._lists(call)
-                    yield [method for method in known if known[method] != before[method]]
+                    wakeup.clear()
+                    await self._pipeline.identify_again(call)
+                    latest = await self._lists(call)
+                    yield [method for method in latest if latest[method] != known[method]]
+                    known = latest
 
-        if self._streams[call.caller.name] >= MAX_STREAMS_PER_CALLER:
+        if self._streams[caller] >= MAX_STREAMS_PER_CALLER:
             raise Failure(
                 ErrorKind.OVERLOADED, f"this caller has {MAX_STREAMS_PER_CALLER} streams open"
             )
-        self._streams += stream
-        self._alarms.add(alarm)
+        self._streams[caller] += 1
+        self._wakeups.add(wakeup)
         stopping.add_done_callback(wake)
         try:
             yield changes(await self._lists(call))
         finally:
             stopping.remove_done_callback(wake)
-            self._alarms.remove(alarm)
-            self._streams -= stream
+            self._wakeups.remove(wakeup)
+            self._streams[caller] -= 1
+            if not self._streams[caller]:
+                del self._streams[caller]

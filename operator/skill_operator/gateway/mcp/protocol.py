@@ -1,4 +1,4 @@
-"""The use of the SDK that the gateway and the stdio bridge have in common."""
+"""Sets up the SDK's server, in the same way for the gateway and for the CLI's stdio bridge."""
 
 from importlib.metadata import version
 from typing import Any
@@ -11,9 +11,11 @@ from skill_operator.gateway.mcp.declaration import CAPABILITIES, INSTRUCTIONS, N
 
 Context = ServerRequestContext[Any, Any]
 
+TOOLS_CHANGED = "notifications/tools/list_changed"
+RESOURCES_CHANGED = "notifications/resources/list_changed"
 EVENTS: dict[str, ServerEvent] = {
-    "notifications/tools/list_changed": ToolsListChanged(),
-    "notifications/resources/list_changed": ResourcesListChanged(),
+    TOOLS_CHANGED: ToolsListChanged(),
+    RESOURCES_CHANGED: ResourcesListChanged(),
 }
 
 
@@ -33,7 +35,7 @@ class SkillServer(Server[Any]):
 
 
 def can_elicit(context: Context) -> bool:
-    """Whether the client can show its user a form. One that names no mode can."""
+    """Says whether the client can show its user a form. An elicitation with no mode means forms."""
     capabilities = context.session.client_capabilities
     modes = capabilities.elicitation if capabilities else None
     return modes is not None and (modes.form is not None or modes.url is None)
@@ -46,7 +48,7 @@ def wants_progress(context: Context) -> bool:
 def lists_only(
     params: types.SubscriptionsListenRequestParams,
 ) -> types.SubscriptionsListenRequestParams:
-    """The request without the events that are never sent, which must not be acknowledged."""
+    """Removes from a request the events that are never sent, so that none is acknowledged."""
     never = {"prompts_list_changed": None, "resource_subscriptions": None}
     return params.model_copy(
         update={"notifications": params.notifications.model_copy(update=never)}

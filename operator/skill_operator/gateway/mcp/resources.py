@@ -1,4 +1,4 @@
-"""The `io.modelcontextprotocol/skills` extension: standard skills as `skill://` resources."""
+"""Serves Agent Skills as `skill://` resources, as `io.modelcontextprotocol/skills` asks."""
 
 import mimetypes
 import re
@@ -11,12 +11,13 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Target
 from skill_operator.catalog import agent_skills
-from skill_operator.gateway.http.front import HttpFront
-from skill_operator.gateway.mcp.splices import McpCall, is_utf8
+from skill_operator.catalog.catalog import Catalog
+from skill_operator.gateway.mcp.splices import Splices, is_utf8
 
-_PAGE = 100
+_PAGE_SIZE = 100
 _ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
@@ -24,30 +25,31 @@ class GetSkillParams(types.RequestParams):
     uri: str
 
 
-def uri(key: ObjectKey, path: str = agent_skills.DOCUMENT) -> str:
+def skill_uri(key: ObjectKey, path: str = agent_skills.DOCUMENT) -> str:
     return f"skill://{key.namespace}/{key.name}/{quote(path)}"
 
 
-def contents(
-    call: McpCall, uri: str, data: bytes
+def resource_contents(
+    call: Call, splices: Splices, uri: str, data: bytes
 ) -> types.TextResourceContents | types.BlobResourceContents:
-    if not call.reply.resize(len(data)):
+    """Returns a file as text or as a blob, and claims the memory for it."""
+    if not call.memory.reply.resize(len(data)):
         raise no_room()
     kind = "text/markdown" if uri.endswith(".md") else mimetypes.guess_type(uri)[0]
     if is_utf8(data):
-        return types.TextResourceContents(uri=uri, mime_type=kind, text=call.splices.string(data))
-    return types.BlobResourceContents(uri=uri, mime_type=kind, blob=call.splices.base64(data))
+        return types.TextResourceContents(uri=uri, mime_type=kind, text=splices.string(data))
+    return types.BlobResourceContents(uri=uri, mime_type=kind, blob=splices.base64(data))
 
 
 class SkillResources:
-    def __init__(self, front: HttpFront) -> None:
-        self._pipeline, self._bundles = front.pipeline, front.catalog.bundles
+    def __init__(self, pipeline: Pipeline, catalog: Catalog) -> None:
+        self._pipeline, self._bundles = pipeline, catalog.bundles
 
     async def list_resources(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)
         resources = [
             {
-                "uri": uri(key),
+                "uri": skill_uri(key),
                 "name": key.name,
                 "description": target.revision.contract.description,
                 "mimeType": "text/markdown",
@@ -66,39 +68,44 @@ class SkillResources:
         return {"skills": skills, **more, **_ENVELOPE}
 
     async def get_skill(self, call: Call, params: GetSkillParams) -> object:
-        key, target, path = await self._located(call, params.uri)
+        key, target, path = await self._locate(call, params.uri)
         if path != agent_skills.DOCUMENT:
-            raise Failure(ErrorKind.NOT_FOUND, f"the URI of this skill is {uri(key)}")
+            raise Failure(ErrorKind.NOT_FOUND, f"the URI of this skill is {skill_uri(key)}")
         return {"skill": await self._entry(call, key, target), **_ENVELOPE}
 
-    async def read(self, call: McpCall, params: types.ReadResourceRequestParams) -> object:
-        key, target, path = await self._located(call, params.uri)
+    async def read(self, call: Call, splices: Splices, uri: str) -> types.ReadResourceResult:
+        key, target, path = await self._locate(call, uri)
         data = await agent_skills.read(self._bundles, call, target, lambda files: files.get(path))
         if data is None:
             raise Failure(ErrorKind.NOT_FOUND, f"{key.name} has no file {path[:200]!r}")
-        return types.ReadResourceResult(contents=[contents(call, params.uri, data)])
+        return types.ReadResourceResult(contents=[resource_contents(call, splices, uri, data)])
 
-    async def _located(self, call: Call, uri: str) -> tuple[ObjectKey, Target, str]:
-        if not (parts := re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)):
+    async def _locate(self, call: Call, uri: str) -> tuple[ObjectKey, Target, str]:
+        """Returns the skill, the revision and the path that a URI names, if the caller may read."""
+        parts = re.fullmatch(r"skill://([^/]+)/([^/]+)/(.+)", uri)
+        if not parts:
             raise Failure(ErrorKind.NOT_FOUND, "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
-        call.key = ObjectKey(parts[1], parts[2])
-        call.route = await self._pipeline.authorised(call)
-        return call.key, agent_skills.served(call.route, call), unquote(parts[3])
+        namespace, name, path = parts.groups()
+        route = await self._pipeline.authorise(call, ObjectKey(namespace, name))
+        return route.key, agent_skills.served(route, call), unquote(path)
 
     async def _page(
         self, call: Call, cursor: str | None
     ) -> tuple[dict[ObjectKey, Target], dict[str, str]]:
-        """The cursor is the last skill given, which means the same to every gateway."""
+        """Returns the skills after the cursor, and the field that holds the next cursor, if any.
+
+        A cursor names the last skill given, so it means the same to every gateway.
+        """
         skills = agent_skills.among(await self._pipeline.visible(call), call)
         after = tuple((cursor or "").split("/"))
         keys = [key for key in skills if key > after]
-        more = {"nextCursor": "/".join(keys[_PAGE - 1])} if len(keys) > _PAGE else {}
-        return {key: skills[key] for key in keys[:_PAGE]}, more
+        more = {"nextCursor": "/".join(keys[_PAGE_SIZE - 1])} if len(keys) > _PAGE_SIZE else {}
+        return {key: skills[key] for key in keys[:_PAGE_SIZE]}, more
 
     async def _entry(self, call: Call, key: ObjectKey, target: Target) -> dict[str, Any]:
         manifest = await agent_skills.manifest(self._bundles, call, target)
         resources = [
-            {"uri": uri(key, path), "digest": digest, "size": size}
+            {"uri": skill_uri(key, path), "digest": digest, "size": size}
             for path, digest, size in manifest.files
         ]
-        return {"uri": uri(key), "frontmatter": manifest.front_matter, "resources": resources}
+        return {"uri": skill_uri(key), "frontmatter": manifest.front_matter, "resources": resources}

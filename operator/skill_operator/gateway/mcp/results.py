@@ -1,10 +1,10 @@
-"""Outputs and failures, put so that a model knows what to do next."""
+"""Turns outputs and failures into tool results, worded so that a model knows what to do next."""
 
 from mcp import types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract import exact_json
-from skill_operator.gateway.mcp.splices import McpCall
+from skill_operator.gateway.mcp.splices import Splices
 
 _HINTS = {
     ErrorKind.NOT_FOUND: "search_skills finds the skills that you may use.",
@@ -16,6 +16,7 @@ _HINTS = {
         "elicitation, or to have their application send the header `X-Skill-Confirm: true`."
     ),
 }
+"""These replace the error table's hints, which speak of HTTP."""
 _MISSING = "If the user has not given a missing value, ask them for it. Do not guess."
 
 
@@ -23,15 +24,15 @@ def text(content: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=content)])
 
 
-def output(call: McpCall, output: bytes) -> types.CallToolResult:
+def output(splices: Splices, output: bytes) -> types.CallToolResult:
     """Takes JSON text, and gives it both as text and, if it is an object, as structured content."""
     # A model reads characters better than escapes, which are also up to three times as long.
     output = exact_json.unescaped(output)
-    result = text(call.splices.string(output))
+    result = text(splices.string(output))
     if not output.lstrip().startswith(b"{"):
         return result
     if exact_json.without_lone_surrogates(output) == output:
-        result.structured_content = call.splices.json_object(output)
+        result.structured_content = splices.json_object(output)
         return result
     # Clients would refuse the whole message, and leave their user with no reason.
     message = "the call ran, but its output holds a lone surrogate; it follows as JSON text"
@@ -41,7 +42,7 @@ def output(call: McpCall, output: bytes) -> types.CallToolResult:
 
 
 def error(failure: Failure) -> types.CallToolResult:
-    """As text alone: clients check structured content against the output schema."""
+    """Gives a failure as text only, since clients check structured content against the schema."""
     body = failure.to_json()
     if failure.hint == failure.kind.hint:
         body["hint"] = _HINTS.get(failure.kind, failure.hint)

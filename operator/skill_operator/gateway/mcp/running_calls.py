@@ -1,43 +1,39 @@
-"""A call while it runs: its progress goes to the client, and the client may stop it."""
+"""Keeps track of the tool calls that are running, to report their progress and to cancel them."""
 
 import asyncio
 import itertools
 from typing import Any
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, Caller
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
 from skill_operator.contract import exact_json
-from skill_operator.gateway.events import Backlog
+from skill_operator.gateway.events import ProgressBacklog
 from skill_operator.gateway.mcp.protocol import Context, wants_progress
 
-_MAX_MESSAGE = 2**14
-"""Bytes of a progress message. It is for a person to read, and the SDK copies it several times."""
+_MAX_MESSAGE_BYTES = 2**14
+"""A progress message is for a person to read, and the SDK copies it several times."""
+
+_CallId = tuple[Caller, str | None, str]
+"""The caller, its session and the JSON-RPC id. Only together do they identify a call."""
 
 
 class RunningCalls:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._running: dict[object, tuple[asyncio.Task[bytes], Call]] = {}
+        self._running: dict[_CallId, tuple[asyncio.Task[bytes], Call]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
 
-    async def run(self, context: Context, call: Call) -> bytes:
-        backlog = Backlog(call)
-
-        def progress(name: str, data: Any) -> None:
-            text = exact_json.unescaped(exact_json.dumps(data, spaced=True))
-            message = name.encode(errors="backslashreplace")
-            if text not in (b"{}", b"null"):
-                message += b" " + text
-            backlog.add(
-                message if len(message) <= _MAX_MESSAGE else message[:_MAX_MESSAGE] + b"..."
-            )
-
-        call.progress = progress if wants_progress(context) else None
-        # A task of its own, because the SDK's cancellation would also interrupt its clean-up.
-        task = asyncio.create_task(self._pipeline.invoke(call))
-        address = _address(call, context.request_id)
-        self._running[address] = task, call
+    async def invoke(self, context: Context, call: Call, route: Route) -> bytes:
+        """Invokes the call through the pipeline, and meanwhile sends its progress to the client."""
+        backlog = ProgressBacklog(call.memory.progress)
+        if wants_progress(context):
+            call.request.progress = lambda name, data: backlog.add(_progress_message(name, data))
+        # The call gets a task of its own, or the SDK's cancellation would interrupt its clean-up.
+        task = asyncio.create_task(self._pipeline.invoke(call, route))
+        call_id = _call_id(call, context.request_id)
+        self._running[call_id] = task, call
         try:
             steps = itertools.count(1)
             async for message in backlog.follow(task):
@@ -47,29 +43,40 @@ class RunningCalls:
                 raise Failure(ErrorKind.CANCELLED, "the client cancelled the call")
             return task.result()
         finally:
-            self._running.pop(address, None)
+            self._running.pop(call_id, None)
             if not task.done():
-                self._cancel(task, call)
+                self._stop_in_background(task, call)
 
-    def cancel(self, call: Call, request_id: object) -> None:
-        """For older clients, which cancel with a message. Newer ones close the response."""
-        running = self._running.get(_address(call, request_id))
-        if running and "mcp-session-id" in call.headers:
-            self._cancel(*running)
+    def cancel(self, notice: Call, request_id: object) -> None:
+        """Stops the call that an older client's notice names. Newer clients close the response."""
+        running = self._running.get(_call_id(notice, request_id))
+        if running and "mcp-session-id" in notice.request.headers:
+            self._stop_in_background(*running)
 
-    def _cancel(self, task: asyncio.Task[bytes], call: Call) -> None:
+    def _stop_in_background(self, task: asyncio.Task[bytes], call: Call) -> None:
         stopping = asyncio.create_task(self._stop(task, call))
         self._stopping.add(stopping)
         stopping.add_done_callback(self._stopping.discard)
 
     async def _stop(self, task: asyncio.Task[bytes], call: Call) -> None:
         # A run that is being created can be cancelled only once it has a name.
-        while call.background and not call.run and not task.done():
+        while call.record.becomes_run and not call.record.run and not task.done():
             await asyncio.wait([task], timeout=0.05)
         task.cancel()
-        if call.run:
-            await self._pipeline.runs.cancel(call.run)
+        if call.record.run:
+            await self._pipeline.runs.cancel(call.record.run)
 
 
-def _address(call: Call, request_id: object) -> object:
-    return call.caller, call.headers.get("mcp-session-id"), str(request_id)
+def _call_id(call: Call, request_id: object) -> _CallId:
+    return call.caller, call.request.headers.get("mcp-session-id"), str(request_id)
+
+
+def _progress_message(name: str, data: Any) -> bytes:
+    """Writes an event as its name and, unless that is empty, its data."""
+    message = name.encode(errors="backslashreplace")
+    text = exact_json.unescaped(exact_json.dumps(data, spaced=True))
+    if text not in (b"{}", b"null"):
+        message += b" " + text
+    if len(message) > _MAX_MESSAGE_BYTES:
+        return message[:_MAX_MESSAGE_BYTES] + b"..."
+    return message

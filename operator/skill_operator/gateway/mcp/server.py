@@ -1,77 +1,150 @@
-"""Answers each MCP method from the pipeline, as the caller that the door admitted."""
+"""Answers each MCP method from the pipeline and the catalog, for an admitted request."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from mcp import MCPError, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Action, Call
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
 from skill_operator.calls.validation import checked_json
 from skill_operator.catalog import agent_skills
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
 from skill_operator.contract.schema import Checker
-from skill_operator.gateway.http.front import HttpFront
-from skill_operator.gateway.mcp import catalog_tools, confirmation, protocol, results, tools
+from skill_operator.gateway.mcp import confirmation, protocol, results, tools
+from skill_operator.gateway.mcp.catalog_tools import CatalogTools
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.running_calls import RunningCalls
-from skill_operator.gateway.mcp.splices import McpCall
+from skill_operator.gateway.mcp.splices import Splices
 
-_BUILT_IN = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
+_BUILT_IN_CHECKERS = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
+_TOOL_ACTIONS = {tools.SEARCH.name: Action.SEARCH_SKILLS, tools.READ.name: Action.READ_SKILL}
+
+ToolResult = types.CallToolResult | types.InputRequiredResult
+
+
+@dataclass(frozen=True)
+class McpRequest:
+    """What the transport passes through the SDK to a method's handler, as `scope["mcp"]`."""
+
+    call: Call
+    splices: Splices
+    stopping: asyncio.Future[None]
+    """Done once the gateway is stopping."""
+
+    @staticmethod
+    def of(context: Context) -> "McpRequest":
+        assert context.request
+        request: McpRequest = context.request.scope["mcp"]
+        return request
 
 
 class McpFront:
-    def __init__(self, front: HttpFront, max_tools: int) -> None:
-        self._front, self._max_tools = front, max_tools
-        self._pipeline, self._routes = front.pipeline, front.pipeline.routes
-        self.calls, self.changes = (
-            RunningCalls(front.pipeline),
-            ListChanges(front.pipeline, self._lists),
-        )
+    def __init__(self, pipeline: Pipeline, catalog: Catalog, max_tools: int) -> None:
+        self._pipeline, self._routes, self._max_tools = pipeline, pipeline.routes, max_tools
+        self._catalog_tools = CatalogTools(pipeline, catalog)
+        self._resources = resources = SkillResources(pipeline, catalog)
+        self.running_calls = RunningCalls(pipeline)
+        self.list_changes = ListChanges(pipeline, self._lists)
         self.server = protocol.SkillServer()
-        resources, paged = SkillResources(front), types.PaginatedRequestParams
-        add = self.server.add_request_handler
+
+        add, paged = self.server.add_request_handler, types.PaginatedRequestParams
         add("tools/call", types.CallToolRequestParams, self._call_tool)
+        add("tools/list", paged, self._handler(self._list_tools))
+        add("resources/list", paged, self._handler(resources.list_resources))
+        add("resources/templates/list", paged, self._handler(resources.list_templates))
+        add("resources/read", types.ReadResourceRequestParams, self._read_resource)
+        add("skills/list", paged, self._handler(resources.list_skills))
+        add("skills/get", GetSkillParams, self._handler(resources.get_skill))
         add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
-        add("tools/list", paged, self._admitted(self._list_tools))
-        add("resources/list", paged, self._admitted(resources.list_resources))
-        add("resources/templates/list", paged, self._admitted(resources.list_templates))
-        add("resources/read", types.ReadResourceRequestParams, self._admitted(resources.read))
-        add("skills/list", paged, self._admitted(resources.list_skills))
-        add("skills/get", GetSkillParams, self._admitted(resources.get_skill))
 
-    def _admitted(
-        self, handler: Callable[[McpCall, Any], Awaitable[object]]
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> ToolResult:
+        """Answers `tools/call`. A failure becomes a result, so that the model can read it."""
+        call = McpRequest.of(context).call
+        call.record.action = _TOOL_ACTIONS.get(params.name, Action.CALL)
+        try:
+            with self._pipeline.auditor.outcome(call.record):
+                return await self._use_tool(context, params)
+        except Failure as failure:
+            skill = call.record.skill
+            needs_confirmation = failure.kind == ErrorKind.CONFIRMATION_REQUIRED
+            if skill and needs_confirmation and protocol.can_elicit(context):
+                return confirmation.question(self._routes.name_for(skill), skill, call)
+            return results.error(failure)
+
+    async def _use_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        request = McpRequest.of(context)
+        call, splices = request.call, request.splices
+        arguments = _take_tool_arguments(params.name, call)
+        if params.name == tools.SEARCH.name:
+            return await self._catalog_tools.search(call, splices, arguments["query"])
+        route = await self._authorise(call, arguments["name"])
+        if params.name == tools.READ.name:
+            path, offset = arguments["path"], int(arguments["offset"])
+            return await self._catalog_tools.read(call, splices, route, path, offset)
+        if protocol.can_elicit(context):
+            call.request.confirmed = confirmation.is_given(route.key, call, params)
+        return results.output(splices, await self.running_calls.invoke(context, call, route))
+
+    async def _authorise(self, call: Call, name: str) -> Route:
+        """Finds the skill with this name or shortened tool name, and authorises the caller."""
+        skill = self._routes.key_for(name)
+        if MCP_TOOL_NAME.is_shortened(name):
+            # Only the caller's own skills are searched, or a refusal would spell out a hidden name.
+            for route in await self._pipeline.visible(call):
+                if MCP_TOOL_NAME.shorten(self._routes.name_for(route.key)) == name:
+                    skill = route.key
+        return await self._pipeline.authorise(call, skill)
+
+    def _handler(
+        self, answer: Callable[[Call, Any], Awaitable[object]]
     ) -> Callable[[Context, Any], Awaitable[Any]]:
-        async def answer(context: Context, params: Any) -> object:
-            try:
-                async with self._pipeline.admitted(call := _scope(context, "call")):
-                    return await handler(call, params)
-            except Failure as failure:
-                raise _protocol_error(failure) from None
+        """Makes a handler for the SDK of a function that takes the call and the parameters."""
 
-        return answer
+        async def handle(context: Context, params: Any) -> object:
+            call = McpRequest.of(context).call
+            with _as_protocol_error(), self._pipeline.auditor.outcome(call.record):
+                return await answer(call, params)
+
+        return handle
+
+    async def _read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        request = McpRequest.of(context)
+        with _as_protocol_error(), self._pipeline.auditor.outcome(request.call.record):
+            return await self._resources.read(request.call, request.splices, params.uri)
 
     async def _list_tools(self, call: Call, _: object) -> types.ListToolsResult:
         visible = await self._pipeline.visible(call)
-        return types.ListToolsResult(
-            tools=tools.listed(self._routes, visible, call, self._max_tools)
-        )
+        listed = tools.listed(self._routes, visible, call, self._max_tools)
+        return types.ListToolsResult(tools=listed)
 
     async def _lists(self, call: Call) -> Lists:
         visible = await self._pipeline.visible(call)
-        listed = tools.listed(self._routes, visible, call, self._max_tools)
-        documents = [target.revision.uid for target in agent_skills.among(visible, call).values()]
-        return dict(zip(protocol.EVENTS, (listed, documents), strict=True))
+        documents = agent_skills.among(visible, call).values()
+        return {
+            protocol.TOOLS_CHANGED: tools.listed(self._routes, visible, call, self._max_tools),
+            protocol.RESOURCES_CHANGED: [target.revision.uid for target in documents],
+        }
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
+        """Answers `subscriptions/listen` with a stream that announces changes to the lists."""
+        request = McpRequest.of(context)
         bus = InMemorySubscriptionBus()
         stream = ListenHandler(bus)
 
@@ -80,70 +153,32 @@ class McpFront:
                 for method in methods:
                     await bus.publish(protocol.EVENTS[method])
 
-        try:
-            call, stopping = _scope(context, "call"), _scope(context, "stopping")
-            async with self.changes.watched(call, stopping) as changes:
+        with _as_protocol_error():
+            async with self.list_changes.watch(request.call, request.stopping) as changes:
                 publishing = asyncio.create_task(publish(changes))
                 publishing.add_done_callback(lambda _: stream.close())
                 try:
                     return await stream(context, protocol.lists_only(params))
                 finally:
                     publishing.cancel()
-        except Failure as failure:
-            raise _protocol_error(failure) from None
-
-    async def _call_tool(
-        self, context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
-        call: McpCall = _scope(context, "call")
-        call.action = params.name if params.name in (tools.SEARCH.name, tools.READ.name) else "call"
-        try:
-            async with self._pipeline.admitted(call):
-                return await self._use(context, params, call)
-        except Failure as failure:
-            if failure.kind == ErrorKind.CONFIRMATION_REQUIRED and protocol.can_elicit(context):
-                assert call.key
-                return confirmation.question(self._routes.name_for(call.key), call)
-            return results.error(failure)
-
-    async def _use(
-        self, context: Context, params: types.CallToolRequestParams, call: McpCall
-    ) -> types.CallToolResult:
-        given = _arguments(params.name, call)
-        if params.name == tools.SEARCH.name:
-            return await catalog_tools.search(self._front, call, given["query"])
-        await self._address(call, given["name"])
-        if params.name == tools.READ.name:
-            return await catalog_tools.read(self._front, call, given["path"], int(given["offset"]))
-        if protocol.can_elicit(context):
-            call.confirmed = confirmation.is_given(call, params)
-        return results.output(call, await self.calls.run(context, call))
-
-    async def _address(self, call: Call, name: str) -> None:
-        call.key = self._routes.key_for(name)
-        if MCP_TOOL_NAME.is_shortened(name):
-            # Among the caller's own, or the refusal would spell out the name of a hidden skill.
-            for route in await self._pipeline.visible(call):
-                if MCP_TOOL_NAME.shorten(self._routes.name_for(route.key)) == name:
-                    call.key = route.key
-        call.route = await self._pipeline.authorised(call)
 
 
-def _arguments(tool: str, call: Call) -> dict[str, Any]:
-    """Returns a tool's own arguments, and leaves in `call.input` what is for the skill."""
-    if tool not in _BUILT_IN:
+def _take_tool_arguments(tool: str, call: Call) -> dict[str, Any]:
+    """Returns a tool's own arguments, and leaves as the call's input what is for the skill."""
+    if tool not in _BUILT_IN_CHECKERS:
         return {"name": tool}
-    given: dict[str, Any] = exact_json.loads(checked_json(_BUILT_IN[tool], call.input))
-    call.input = exact_json.Text(exact_json.dumps(given.pop("input", None)))
-    return given
+    text = checked_json(_BUILT_IN_CHECKERS[tool], call.request.input)
+    arguments: dict[str, Any] = exact_json.loads(text)
+    call.request.input = exact_json.Text(exact_json.dumps(arguments.pop("input", None)))
+    return arguments
 
 
-def _scope(context: Context, key: str) -> Any:
-    assert context.request
-    return context.request.scope[key]
-
-
-def _protocol_error(failure: Failure) -> MCPError:
-    callers_fault = failure.kind.status < 500 and not failure.retryable
-    code = types.INVALID_PARAMS if callers_fault else types.INTERNAL_ERROR
-    return MCPError(code, failure.message, failure.to_json())
+@contextlib.contextmanager
+def _as_protocol_error() -> Iterator[None]:
+    """Turns a Failure into a JSON-RPC error."""
+    try:
+        yield
+    except Failure as failure:
+        is_callers_fault = failure.kind.status < 500 and not failure.retryable
+        code = types.INVALID_PARAMS if is_callers_fault else types.INTERNAL_ERROR
+        raise MCPError(code, failure.message, failure.to_json()) from None

@@ -8,15 +8,13 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
-from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
 
 _MARK = os.urandom(12).hex()
 _PLACEHOLDER = re.compile(rb'\{"%b(\d+)":0\}|"%b(\d+)"' % (_MARK.encode(), _MARK.encode()))
 _PIECE = 3 * 2**14
-"""A multiple of three, so that pieces in base64 can be joined."""
+"""The size of a piece is a multiple of three, so that pieces in base64 can be joined."""
 
 
 def _pieces(data: bytes) -> Iterator[bytes]:
@@ -24,6 +22,7 @@ def _pieces(data: bytes) -> Iterator[bytes]:
 
 
 def is_utf8(data: bytes) -> bool:
+    """Checks the data piece by piece, so that no decoded copy of it is made."""
     try:
         for _ in codecs.iterdecode(_pieces(data), "utf-8"):
             pass
@@ -33,19 +32,20 @@ def is_utf8(data: bytes) -> bool:
 
 
 class Splices:
-    """The values of one reply."""
+    """Holds the values of one reply. Each method that takes a value returns its placeholder."""
 
     def __init__(self) -> None:
         self._values: list[Iterable[bytes]] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._values)
+    @property
+    def is_empty(self) -> bool:
+        return not self._values
 
     def json_object(self, text: bytes) -> dict[str, int]:
         return {self._add(_pieces(text)): 0}
 
     def string(self, data: bytes) -> str:
-        """The data must be UTF-8."""
+        """Takes UTF-8, which will be sent as a JSON string."""
         texts = codecs.iterdecode(_pieces(data), "utf-8")
         return self._add(_quoted(exact_json.dumps(text)[1:-1] for text in texts))
 
@@ -64,11 +64,6 @@ class Splices:
             yield from self._values[int(found[1] or found[2])]
             start = found.end()
         yield body[start:]
-
-
-@dataclass
-class McpCall(Call):
-    splices: Splices = field(default_factory=Splices)
 
 
 def _quoted(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,90 +1,43 @@
-"""Streamable HTTP by the SDK, with no session state, so that any gateway can take any request."""
+"""Serves MCP's Streamable HTTP with the SDK.
+
+It keeps no session state, so that any gateway can take any request.
+"""
 
 import asyncio
 import json
 import os
 from collections.abc import AsyncIterator
-from typing import Self
+from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from sse_starlette import ServerSentEvent
 from starlette.requests import Request
-from starlette.responses import StreamingResponse
 from starlette.types import Message, Send
 
 from skill_operator.base.errors import Failure
 from skill_operator.calls.budget import SMALL, no_room
 from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
-from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.events import EventStream
 from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.mcp.declaration import MODERN
-from skill_operator.gateway.mcp.server import McpFront
-from skill_operator.gateway.mcp.splices import McpCall
+from skill_operator.gateway.mcp.server import McpFront, McpRequest
+from skill_operator.gateway.mcp.splices import Splices
 
-_LISTS = ("tools/list", "resources/list", "skills/list", "skills/get")
-
-
-class _Reply:
-    """Sends what the SDK writes, with the spliced values in place and within the caller's share."""
-
-    def __init__(
-        self,
-        request: Request,
-        call: McpCall,
-        send: Send,
-        headers: list[tuple[bytes, bytes]],
-        *,
-        may_refuse: bool,
-    ) -> None:
-        self._request, self._call, self._send = request, call, send
-        self._headers, self._may_refuse = headers, may_refuse
-        self._start: Message | None = None
-        self._refused = False
-        self._writing = asyncio.Lock()
-        """The SDK's keep-alives must not fall between the pieces of a message."""
-
-    async def send(self, part: Message) -> None:
-        async with self._writing:
-            if part["type"] != "http.response.start":
-                await self._send_body(part)
-                return
-            headers = [*part.get("headers", []), *self._headers]
-            if self._call.splices:
-                headers = [header for header in headers if header[0] != b"content-length"]
-            self._start = {**part, "headers": headers}
-            if not self._may_refuse:
-                await self._begin()
-
-    async def _begin(self) -> None:
-        start, self._start = self._start, None
-        if start:
-            await self._send(start)
-
-    async def _send_body(self, part: Message) -> None:
-        body, claim = part.get("body", b""), self._call.reply
-        # The SDK also keeps the value that it serialised.
-        size = max(claim.size, exact_json.weight(body) if len(body) > SMALL else 0)
-        if not claim.resize(size, force=not self._start):
-            self._refused, self._start = True, None
-            await error_response(no_room())(self._request.scope, self._request.receive, self._send)
-        if self._refused:
-            return
-        await self._begin()
-        gathered = b""
-        for piece in self._call.splices.filled(body):
-            if len(gathered) + len(piece) > SMALL:
-                await self._send({**part, "body": gathered, "more_body": True})
-                gathered = b""
-            gathered += piece
-        await self._send({**part, "body": gathered})
+_LIST_METHODS = ("tools/list", "resources/list", "skills/list", "skills/get")
+"""These change nothing, so their replies can be refused if they find no room."""
+_LISTENING = ServerSentEvent(comment="listening", sep="\n")
 
 
 class Transport:
-    def __init__(self, front: HttpFront, max_tools: int) -> None:
-        self._front = McpFront(front, max_tools)
+    def __init__(self, pipeline: Pipeline, catalog: Catalog, max_tools: int) -> None:
+        self._front = McpFront(pipeline, catalog, max_tools)
         self._sessions = StreamableHTTPSessionManager(self._front.server, stateless=True)
 
-    async def started(self) -> Self:
+    async def start(self) -> None:
+        """Starts the SDK's session manager, in a task that lasts as long as the process."""
         ready = asyncio.Event()
 
         async def run() -> None:
@@ -94,48 +47,113 @@ class Transport:
 
         self._running = asyncio.create_task(run())
         await ready.wait()
-        return self
 
-    async def serve(self, request: Request, call: McpCall, body: bytes, send: Send) -> None:
-        if request.method == "GET" and call.headers.get("mcp-protocol-version", "") < MODERN:
-            await self._announce(request, call, send)
+    async def serve(self, request: Request, call: Call, body: bytes, send: Send) -> None:
+        """Answers an admitted request whose body has been read."""
+        is_older = call.request.headers.get("mcp-protocol-version", "") < MODERN
+        if request.method == "GET" and is_older:
+            await self._announce_changes(request, call, send)
             return
-        message = json.loads(body)
-        method = message.get("method") if isinstance(message, dict) else None
-        if method == "notifications/cancelled" and isinstance(message, dict):
-            params = message.get("params")
-            self._front.calls.cancel(call, isinstance(params, dict) and params.get("requestId"))
-        headers = [(b"x-request-id", call.id.encode())]
+
+        message = _as_object(json.loads(body))
+        method = message.get("method")
+        if method == "notifications/cancelled":
+            request_id = _as_object(message.get("params")).get("requestId")
+            self._front.running_calls.cancel(call, request_id)
+        headers = [(b"x-request-id", call.request.id.encode())]
         if method == "initialize":
-            # Nothing is kept under it. It tells apart the request ids of one caller's clients.
+            # Nothing is kept under this id. It tells apart the request ids of one caller's clients.
             headers.append((b"mcp-session-id", os.urandom(16).hex().encode()))
         unread = [{"type": "http.request", "body": body}]
-        is_older = call.headers.get("mcp-protocol-version", "") < MODERN
 
-        async def replay() -> Message:
-            received = unread.pop() if unread else await request.receive()
+        async def receive() -> Message:
+            if unread:
+                return unread.pop()
+            received = await request.receive()
             if received["type"] == "http.disconnect" and method == "tools/call" and is_older:
-                # Only the newer protocol cancels by closing. The SDK would stop this call too.
+                # Only the newer protocol cancels by closing, so the SDK must never hear of this.
                 call.hang_up()
                 await asyncio.Future()
             return received
 
-        reply = _Reply(request, call, send, headers, may_refuse=method in _LISTS)
-        await self._sessions.handle_request({**request.scope, "call": call}, replay, reply.send)
+        mcp = McpRequest(call, Splices(), request.scope["stopping"])
+        writer = _ReplyWriter(request, mcp, send, headers, may_refuse=method in _LIST_METHODS)
+        await self._sessions.handle_request({**request.scope, "mcp": mcp}, receive, writer.send)
 
-    async def _announce(self, request: Request, call: Call, send: Send) -> None:
-        """The stream on which older clients hear of changes. The SDK has it only with sessions."""
+    async def _announce_changes(self, request: Request, call: Call, send: Send) -> None:
+        """Serves the stream on which older clients hear of changes. The SDK's needs sessions."""
 
-        async def events(changes: AsyncIterator[list[str]]) -> AsyncIterator[str]:
-            yield ": listening\n\n"
+        async def events(changes: AsyncIterator[list[str]]) -> AsyncIterator[object]:
+            yield _LISTENING
             async for methods in changes:
-                notices = (json.dumps({"jsonrpc": "2.0", "method": method}) for method in methods)
-                yield "".join(f"data: {notice}\n\n" for notice in notices) or ": listening\n\n"
+                for method in methods:
+                    yield json.dumps({"jsonrpc": "2.0", "method": method})
 
-        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
         try:
-            async with self._front.changes.watched(call, request.scope["stopping"]) as changes:
-                stream = StreamingResponse(events(changes), 200, headers, "text/event-stream")
-                await stream(request.scope, request.receive, send)
+            async with self._front.list_changes.watch(call, request.scope["stopping"]) as changes:
+                await EventStream(events(changes), _LISTENING)(request.scope, request.receive, send)
         except Failure as failure:
             await error_response(failure)(request.scope, request.receive, send)
+
+
+class _ReplyWriter:
+    """Sends what the SDK writes, with the spliced values in place and within the caller's share."""
+
+    def __init__(
+        self,
+        request: Request,
+        mcp: McpRequest,
+        send: Send,
+        headers: list[tuple[bytes, bytes]],
+        *,
+        may_refuse: bool,
+    ) -> None:
+        self._request, self._send = request, send
+        self._claim, self._splices = mcp.call.memory.reply, mcp.splices
+        self._headers, self._may_refuse = headers, may_refuse
+        self._unsent_start: Message | None = None
+        """The status and headers, which are held back while the reply may still be refused."""
+        self._refused = False
+        self._writing = asyncio.Lock()
+        """Keeps the SDK's keep-alives from falling between the pieces of a message."""
+
+    async def send(self, part: Message) -> None:
+        async with self._writing:
+            if part["type"] != "http.response.start":
+                await self._send_body(part)
+                return
+            headers = [*part.get("headers", []), *self._headers]
+            if not self._splices.is_empty:
+                headers = [(name, value) for name, value in headers if name != b"content-length"]
+            self._unsent_start = {**part, "headers": headers}
+            if not self._may_refuse:
+                await self._send_start()
+
+    async def _send_start(self) -> None:
+        start, self._unsent_start = self._unsent_start, None
+        if start:
+            await self._send(start)
+
+    async def _send_body(self, part: Message) -> None:
+        body = part.get("body", b"")
+        # The weight is claimed, not the length, since the SDK keeps the value that it serialised.
+        weight = exact_json.weight(body) if len(body) > SMALL else 0
+        has_started = self._unsent_start is None
+        if not self._claim.resize(max(self._claim.size, weight), force=has_started):
+            self._refused, self._unsent_start = True, None
+            await error_response(no_room())(self._request.scope, self._request.receive, self._send)
+        if self._refused:
+            return
+        await self._send_start()
+        gathered = b""
+        for piece in self._splices.filled(body):
+            if len(gathered) + len(piece) > SMALL:
+                await self._send({**part, "body": gathered, "more_body": True})
+                gathered = b""
+            gathered += piece
+        await self._send({**part, "body": gathered})
+
+
+def _as_object(value: object) -> dict[str, Any]:
+    """Reads a part of a message that the SDK has not validated yet."""
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,51 @@
+"""Answers the HTTP requests that call a skill, and that show or cancel a run."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from skill_operator.calls.context import Call
+from skill_operator.calls.executors.runs import Run
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.routes import Route
+from skill_operator.contract import exact_json
+from skill_operator.gateway.bodies import read_json
+from skill_operator.gateway.http.responses import json_response, run_response
+from skill_operator.gateway.requests import noticing_hang_up
+
+
+class CallHandlers:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+
+    async def call(self, request: Request, call: Call, route: Route) -> Response:
+        call.request.input = exact_json.Text(await read_json(request, call.memory.input))
+        with noticing_hang_up(request, call):
+            if "respond-async" not in call.request.headers.get("prefer", "").lower():
+                return json_response(await self._pipeline.invoke(call, route))
+            call.request.background = True
+            run = await self._pipeline.submit(call, route)
+            return self._run_response(run, 202, {"Preference-Applied": "respond-async"})
+
+    async def show_run(self, request: Request, call: Call) -> Response:
+        """Answers with the run as it is now or, for a stream of events, once it has finished."""
+        if not call.request.progress:
+            return self._run_response(await self._own_run(request, call))
+        key = (await self._own_run(request, call)).key
+        call.memory.reply.resize(0)
+        async with call.while_wanted():
+            return self._run_response(await self._pipeline.runs.finished(call, key))
+
+    async def cancel_run(self, request: Request, call: Call) -> Response:
+        run = await self._own_run(request, call)
+        if not run.status.finished:
+            await self._pipeline.runs.cancel(run.key)
+        return self._run_response(await self._own_run(request, call), 202)
+
+    async def _own_run(self, request: Request, call: Call) -> Run:
+        id, namespace = request.path_params["id"], request.path_params.get("namespace")
+        return await self._pipeline.runs.read(call, self._pipeline.routes.key_for(id, namespace))
+
+    def _run_response(
+        self, run: Run, status: int = 200, headers: dict[str, str] | None = None
+    ) -> Response:
+        return run_response(self._pipeline.routes.name_for(run.key), run, status, headers)
