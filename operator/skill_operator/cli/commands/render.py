@@ -15,7 +15,7 @@ def render(
 ) -> None:
     """Print a labelled ConfigMap for each skill, for `kubectl apply -f -`."""
     from skill_operator.cli.scaffold import configmaps
-    from skill_operator.contract.bundle import BundleError
+    from skill_operator.contract.layout import BundleError
     from skill_operator.loader.folder import discover
 
     skills = discover(folder)

@@ -1,4 +1,4 @@
-"""Says what argparse arguments mean as the inputs of a manifest."""
+"""Turns a script's argparse arguments into the inputs of a manifest."""
 
 import math
 import re
@@ -16,7 +16,8 @@ _VALUES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
-_SWITCHES = ("store_true", "store_false", "store_const", "append_const")
+_CONSTANT_ACTIONS = ("store_false", "store_const", "append_const")
+"""The actions, besides `store_true`, whose flag takes no value."""
 _RANGE = re.compile(r"range\((?:(-?\d+), )?(-?\d+)\)")
 
 
@@ -28,7 +29,7 @@ def inputs(arguments: list[Argument]) -> list[dict[str, Any]]:
             continue
         # True must mean "pass the flag", and a dest may say the opposite or be shared.
         shared = sum(other.dest == argument.dest for other in arguments) > 1
-        by_flag = shared or action in _SWITCHES[1:]
+        by_flag = shared or action in _CONSTANT_ACTIONS
         name = argument.flag.lstrip("-").replace("-", "_") if by_flag else argument.dest
         while name in found or name in RESERVED:
             name += "_arg"
@@ -37,28 +38,33 @@ def inputs(arguments: list[Argument]) -> list[dict[str, Any]]:
 
 
 def prose(text: str) -> str:
-    """One line, with what would look like a template's placeholder set as code."""
+    """Returns text as one line, with backticks around what would look like a placeholder."""
     text = " ".join(text.split())[:MAX_DESCRIPTION]
     return re.sub(r"\{\{[^{}]*\}\}|^<[^<>]*>$|^\{[^{}]*\}$|^(TODO|TBD|FIXME)\b", r"`\g<0>`", text)
 
 
 def _input(argument: Argument, action: object, *, alone: bool) -> dict[str, Any]:
+    """Returns one input without its name. `alone` says that no other argument has its dest."""
     options, flag = argument.options, argument.flag
     passing = {"flag": "positional" if argument.positional else flag}
     default = options.get("default")
     # A default in the manifest is passed on every call, which must be the same as not passing it.
-    repeatable = alone and not argument.exclusive
+    may_pass_default = alone and not argument.exclusive
     field: dict[str, Any]
-    if action in _SWITCHES:
-        field, repeatable, default = {"type": "boolean"}, False, None
+    if action == "store_true" or action in _CONSTANT_ACTIONS:
+        field = {"type": "boolean"}
+        default = None
     elif isinstance(action, Expression) and action.text.endswith("BooleanOptionalAction"):
-        field, passing = {"type": "boolean"}, {"flag": f"{flag}/--no-{flag[2:]}"}
+        field = {"type": "boolean"}
+        passing["flag"] = f"{flag}/--no-{flag[2:]}"
     elif action == "count":
-        field, repeatable = {"type": "integer", "minimum": 0, "maximum": COUNT_LIMIT}, False
+        field = {"type": "integer", "minimum": 0, "maximum": COUNT_LIMIT}
         passing["style"] = "count"
+        may_pass_default = False
     elif action in ("store", "append", "extend"):
         field = _values(argument, action)
-        repeatable &= action == "store"
+        if action != "store":
+            may_pass_default = False
         if field["type"] == "array" and action != "append" and not argument.positional:
             passing["style"] = "spread"
     else:
@@ -66,19 +72,30 @@ def _input(argument: Argument, action: object, *, alone: bool) -> dict[str, Any]
 
     if argument.selects_subcommand:
         passing["flag"] = "subcommand"
-    elif options.get("required") is True or (
-        argument.positional and options.get("nargs") not in ("?", "*")
-    ):
-        field["required"], default = True, None
+    elif _is_required(argument):
+        field["required"] = True
+        default = None
+
     description = _help(argument)
-    if repeatable and _fits(default, field):
+    has_default = default not in (None, []) and not isinstance(default, Expression)
+    if may_pass_default and _fits(default, field):
         field["default"] = default
-    elif default not in (None, []) and not isinstance(default, Expression):
-        description += "" if "default" in description.lower() else f" (default: {default})"
-    return field | passing | ({"description": prose(description)} if description.strip() else {})
+    elif has_default and "default" not in description.lower():
+        description += f" (default: {default})"
+    field |= passing
+    if description.strip():
+        field["description"] = prose(description)
+    return field
+
+
+def _is_required(argument: Argument) -> bool:
+    if argument.options.get("required") is True:
+        return True
+    return argument.positional and argument.options.get("nargs") not in ("?", "*")
 
 
 def _values(argument: Argument, action: object) -> dict[str, Any]:
+    """Returns the type and constraints of an argument that takes values."""
     kind, nargs = argument.options.get("type"), argument.options.get("nargs")
     item: dict[str, Any] = {
         "type": _TYPES.get(kind, "string") if isinstance(kind, Expression) else "string"
@@ -98,19 +115,24 @@ def _values(argument: Argument, action: object) -> dict[str, Any]:
         raise _unsupported(argument, "append with nargs")
     if type(nargs) is int:
         return {"type": "array", "items": item, "min_items": nargs, "max_items": nargs}
-    if nargs not in ("*", "+"):
-        raise _unsupported(argument, f"nargs={getattr(nargs, 'text', nargs)}")
-    return {"type": "array", "items": item} | ({"min_items": 1} if nargs == "+" else {})
+    if nargs == "+":
+        return {"type": "array", "items": item, "min_items": 1}
+    if nargs == "*":
+        return {"type": "array", "items": item}
+    raise _unsupported(argument, f"nargs={getattr(nargs, 'text', nargs)}")
 
 
 def _fits(value: Any, field: dict[str, Any]) -> bool:
+    """Tells whether a value fits a field, and can be passed on a command line as it is."""
     if field["type"] == "array":
         return (
             isinstance(value, list)
             and field.get("min_items", 1) <= len(value) <= field.get("max_items", math.inf)
-            and all(_fits(each, field["items"]) and str(each)[:1] != "-" for each in value)
+            and all(_fits(each, field["items"]) and not str(each).startswith("-") for each in value)
         )
-    if type(value) not in _VALUES[field["type"]] or value not in field.get("enum", [value]):
+    if type(value) not in _VALUES[field["type"]]:
+        return False
+    if "enum" in field and value not in field["enum"]:
         return False
     if isinstance(value, str):
         return value != "--"
@@ -119,6 +141,7 @@ def _fits(value: Any, field: dict[str, Any]) -> bool:
 
 
 def _help(argument: Argument) -> str:
+    """Returns an argument's help, with `%(default)s` and the like filled in."""
     text = argument.options.get("help")
     if not isinstance(text, str):
         return ""

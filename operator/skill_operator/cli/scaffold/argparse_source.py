@@ -4,14 +4,15 @@ import ast
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-_GROUPS = ("add_argument_group", "add_mutually_exclusive_group")
 _PROSE = ("help", "description")
 _BY_HAND = "Write the manifest by hand, or keep it as a script skill."
 
 
 class UnsupportedScript(Exception):
+    """The script's arguments cannot become a manifest, because of the code at `line`."""
+
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
@@ -31,6 +32,7 @@ class Argument:
     options: dict[str, Any]
     """The keywords of `add_argument`, each a plain value or `Expression`."""
     exclusive: bool = False
+    """True for a member of a mutually exclusive group."""
     selects_subcommand: bool = False
 
     @property
@@ -56,11 +58,19 @@ class Parser:
     subcommands: dict[str, "Parser"] = field(default_factory=dict)
 
     def declared(self) -> list[Argument]:
+        """Returns its parents' arguments and its own, with `set_defaults` applied."""
         found = [each for parent in self.parents for each in parent.declared()] + self.arguments
         for argument in found:
             if argument.dest in self.defaults:
                 argument.options["default"] = self.defaults[argument.dest]
         return found
+
+
+class _Handle(NamedTuple):
+    """What a variable holds that arguments can be added to: a parser, or one of its groups."""
+
+    parser: Parser
+    exclusive: bool = False
 
 
 def parse(source: bytes) -> ast.Module:
@@ -73,6 +83,7 @@ def parse(source: bytes) -> ast.Module:
 
 
 def read(source: bytes, subcommand: str | None = None) -> Parser:
+    """Returns a script's description and arguments, with those of one subcommand if it has any."""
     module = parse(source)
     reader = _Reader(module)
     try:
@@ -81,13 +92,12 @@ def read(source: bytes, subcommand: str | None = None) -> Parser:
         raise UnsupportedScript(1, f"The code is nested too deeply to read. {_BY_HAND}") from None
     root = reader.root()
     description, arguments = root.description, root.declared()
-    if root.subcommands or subcommand:
+    if subcommand and not root.subcommands:
+        raise UnsupportedScript(1, "The script has no subcommands.")
+    if root.subcommands:
         if subcommand not in root.subcommands:
             choices = f"Choose one with --subcommand: {', '.join(root.subcommands)}."
-            message = f"The script has subcommands. {choices}"
-            raise UnsupportedScript(
-                1, message if root.subcommands else "The script has no subcommands."
-            )
+            raise UnsupportedScript(1, f"The script has subcommands. {choices}")
         chosen = root.subcommands[subcommand]
         if chosen.subcommands:
             raise UnsupportedScript(1, f"{subcommand} has subcommands of its own. {_BY_HAND}")
@@ -111,6 +121,7 @@ class _Reader(ast.NodeVisitor):
 
     def __init__(self, module: ast.Module) -> None:
         nodes = list(ast.walk(module))
+        # A name that is assigned once, and is no parameter anywhere, counts as a constant.
         stores = Counter(
             node.arg if isinstance(node, ast.arg) else node.id
             for node in nodes
@@ -125,12 +136,20 @@ class _Reader(ast.NodeVisitor):
             if isinstance(target, ast.Name) and stores[target.id] == 1
         }
         self._functions = {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
-        self._holders: dict[str, tuple[Parser, bool]] = {}
+        self._handles: dict[str, _Handle] = {}
+        """What each variable holds, as far as the source has been read."""
         self._parsers: dict[Parser, int] = {}
-        self._calls = {node for node in nodes if _callee(node) == "add_argument"}
+        """Each ArgumentParser, with the line that creates it."""
+        self._unassigned = {node for node in nodes if _callee(node) == "add_argument"}
+        """The calls of `add_argument` whose parser is not yet known."""
         self._entered: set[str] = set()
+        """The functions that are being read, so that a recursive one is read once."""
 
     def root(self) -> Parser:
+        """Returns the script's one top-level parser.
+
+        Raises UnsupportedScript if that is unclear.
+        """
         everyone = [each for top in self._parsers for each in (top, *top.subcommands.values())]
         parents = {parent for each in everyone for parent in each.parents}
         roots = [each for each in self._parsers if each not in parents]
@@ -138,8 +157,8 @@ class _Reader(ast.NodeVisitor):
             raise UnsupportedScript(1, f"The script creates no argparse.ArgumentParser. {_BY_HAND}")
         if len(roots) > 1:
             raise UnsupportedScript(self._parsers[roots[1]], f"This is a second parser. {_BY_HAND}")
-        if self._calls:
-            line = min(getattr(call, "lineno", 1) for call in self._calls)
+        if self._unassigned:
+            line = min(getattr(call, "lineno", 1) for call in self._unassigned)
             raise UnsupportedScript(
                 line, f"It is unclear which parser gets this argument. {_BY_HAND}"
             )
@@ -147,13 +166,14 @@ class _Reader(ast.NodeVisitor):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         # A parameter is not the variable of the same name outside.
-        hidden = {a.arg: self._holders.pop(a.arg) for a in node.args.args if a.arg in self._holders}
+        parameters = {each.arg for each in node.args.args} & self._handles.keys()
+        hidden = {name: self._handles.pop(name) for name in parameters}
         self.generic_visit(node)
-        self._holders |= hidden
+        self._handles |= hidden
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
         if node.value and (held := self._follow(node.value)):
-            self._holders |= {ast.unparse(target): held for target in _targets(node)}
+            self._handles |= {ast.unparse(target): held for target in _targets(node)}
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         self.visit_Assign(node)
@@ -161,67 +181,74 @@ class _Reader(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         self._follow(node)
 
-    def _follow(self, node: ast.expr) -> tuple[Parser, bool] | None:
-        """The parser that an expression stands for, and whether it is an exclusive group of it."""
+    def _follow(self, node: ast.expr) -> _Handle | None:
+        """Applies an expression's argparse calls, and returns the parser or group that it gives."""
         if not isinstance(node, ast.Call):
             self.generic_visit(node)
             named = isinstance(node, ast.Name | ast.Attribute)
-            return self._holders.get(ast.unparse(node)) if named else None
+            return self._handles.get(ast.unparse(node)) if named else None
         method = _callee(node)
         if method == "ArgumentParser":
-            self._parsers[command := self._command(node)] = node.lineno
-            return command, False
+            parser = self._new_parser(node)
+            self._parsers[parser] = node.lineno
+            return _Handle(parser)
         held = self._follow(node.func.value) if isinstance(node.func, ast.Attribute) else None
         if not held:
             self._enter(node)
             return None
-        command, exclusive = held
-        if method in (*_GROUPS, "add_subparsers"):
-            return command, exclusive or method == "add_mutually_exclusive_group"
+        parser = held.parser
+        if method in ("add_argument_group", "add_subparsers"):
+            return held
+        if method == "add_mutually_exclusive_group":
+            return _Handle(parser, exclusive=True)
         if method == "add_parser":
             name = self._names(node)[0]
-            return command.subcommands.setdefault(name, self._command(node)), False
+            return _Handle(parser.subcommands.setdefault(name, self._new_parser(node)))
         if method == "set_defaults":
-            command.defaults |= self._options(node)
+            parser.defaults |= self._options(node)
         elif method == "add_argument":
-            self._calls.discard(node)
-            argument = Argument(node.lineno, self._names(node), self._options(node), exclusive)
-            command.arguments.append(argument)
+            self._unassigned.discard(node)
+            argument = Argument(node.lineno, self._names(node), self._options(node), held.exclusive)
+            parser.arguments.append(argument)
         return None
 
     def _enter(self, call: ast.Call) -> None:
         """Reads a function that is handed a parser, as it may add arguments to it."""
         given = [*enumerate(call.args), *((each.arg, each.value) for each in call.keywords)]
         passed = {key: held for key, value in given if (held := self._follow(value))}
-        if not passed or (name := _callee(call)) in self._entered:
+        name = _callee(call)
+        if not passed or name in self._entered:
             return
-        if not (function := self._functions.get(name)):
+        function = self._functions.get(name)
+        if not function:
             raise UnsupportedScript(
                 call.lineno, f"{name}() may add arguments elsewhere. {_BY_HAND}"
             )
         parameters = [each.arg for each in function.args.args if each.arg != "self"]
-        outer = dict(self._holders)
+        outer = dict(self._handles)
         for index, parameter in enumerate(parameters):
             if held := passed.get(index) or passed.get(parameter):
-                self._holders[parameter] = held
+                self._handles[parameter] = held
         self._entered.add(name)
         self.generic_visit(function)
         self._entered.remove(name)
-        self._holders = outer
+        self._handles = outer
 
-    def _command(self, call: ast.Call) -> Parser:
+    def _new_parser(self, call: ast.Call) -> Parser:
         options = self._options(call)
         if options.get("fromfile_prefix_chars") or options.get("prefix_chars", "-") != "-":
             message = f"With these prefix characters, a value could become a flag. {_BY_HAND}"
             raise UnsupportedScript(call.lineno, message)
         texts = (options.get(key) for key in ("description", "help"))
-        command = Parser(next((text for text in texts if isinstance(text, str)), ""))
+        parser = Parser(next((text for text in texts if isinstance(text, str)), ""))
         for parents in (each.value for each in call.keywords if each.arg == "parents"):
             for parent in getattr(parents, "elts", [parents]):
-                if not (held := self._follow(parent)):
-                    raise UnsupportedScript(call.lineno, f"A parent is built elsewhere. {_BY_HAND}")
-                command.parents.append(held[0])
-        return command
+                held = self._follow(parent)
+                if not held:
+                    message = f"A parent is built elsewhere. {_BY_HAND}"
+                    raise UnsupportedScript(call.lineno, message)
+                parser.parents.append(held.parser)
+        return parser
 
     def _names(self, call: ast.Call) -> list[str]:
         names = [self._value(each) for each in call.args]
@@ -232,13 +259,13 @@ class _Reader(ast.NodeVisitor):
 
     def _options(self, call: ast.Call) -> dict[str, Any]:
         return {
-            each.arg: (self._text if each.arg in _PROSE else self._value)(each.value)
+            each.arg: self._text(each.value) if each.arg in _PROSE else self._value(each.value)
             for each in call.keywords
             if each.arg
         }
 
     def _text(self, node: ast.expr) -> Any:
-        """Prose is worth keeping even where a part of an f-string is unknown."""
+        """Returns prose, with `…` for each part of an f-string that is unknown."""
         if not isinstance(node, ast.JoinedStr):
             return self._value(node)
         parts = (
@@ -247,6 +274,7 @@ class _Reader(ast.NodeVisitor):
         return "".join("…" if isinstance(part, Expression) else str(part) for part in parts)
 
     def _value(self, node: ast.expr) -> Any:
+        """Returns the value of a literal or a module's constant, and else an Expression."""
         try:
             # A list may be filled in later, unless its name says that it is a constant.
             constant = self._constants.get(node.id) if isinstance(node, ast.Name) else None
@@ -267,5 +295,6 @@ def _targets(node: ast.Assign | ast.AnnAssign) -> list[ast.expr]:
 
 
 def _callee(node: ast.AST) -> str:
+    """Returns the last name of the function that a node calls, or "" if it calls none."""
     function = node.func if isinstance(node, ast.Call) else None
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))

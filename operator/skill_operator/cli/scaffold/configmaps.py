@@ -1,4 +1,4 @@
-"""A skill's files as the ConfigMap that `skillctl render` prints."""
+"""Writes a skill's files as the ConfigMap that `skillctl render` prints."""
 
 import base64
 import json
@@ -8,23 +8,25 @@ from typing import Any
 import yaml
 
 from skill_operator.api import names
-from skill_operator.contract.bundle import pack
+from skill_operator.contract.bundle import BUNDLE_KEY, pack
 from skill_operator.contract.definition import Files
 
 CLIENT_SIDE_LIMIT = 250 * 2**10
 """`kubectl apply` copies the whole object into an annotation, and those hold 256 KiB."""
 
-_BUNDLE = "bundle.tar.gz"
-
 
 def size(config_map: dict[str, Any]) -> int:
+    """Estimates the bytes of the annotation in which `kubectl apply` would copy the object."""
     text = json.dumps(config_map, ensure_ascii=False)
     # Go writes these three as \u003c and so on.
     return len(text.encode()) + 5 * sum(map(text.count, "<>&")) + len(str(config_map["metadata"]))
 
 
 def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]:
-    """Readable, one key a file, where that fits. Raises BundleError where nothing does."""
+    """Returns a ConfigMap with one key for each file or, if that is too large, one archive.
+
+    Raises BundleError if the archive is too large as well.
+    """
     bundle = pack(files)
     metadata: dict[str, Any] = {"name": f"skill-{name}", "labels": {names.SKILL_LABEL: name}}
     if namespace:
@@ -34,7 +36,8 @@ def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]
     paths = {}
     for number, (path, content) in enumerate(files.items()):
         key = path
-        if not re.fullmatch(r"(?!\.\.|_\d)[-\w.]{1,253}", path, re.ASCII) or path == _BUNDLE:
+        # A path that cannot be a key gets a numbered one, and the annotation holds the path.
+        if not re.fullmatch(r"(?!\.\.|_\d)[-\w.]{1,253}", path, re.ASCII) or path == BUNDLE_KEY:
             key = f"_{number}." + re.sub(r"[^-\w.]", "_", path, flags=re.ASCII)[-200:]
             paths[key] = path
         try:
@@ -45,7 +48,7 @@ def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]
     readable = head | {"metadata": metadata | annotations} | sections
     if size(readable) <= CLIENT_SIDE_LIMIT:
         return readable
-    return head | {"binaryData": {_BUNDLE: base64.b64encode(bundle).decode()}}
+    return head | {"binaryData": {BUNDLE_KEY: base64.b64encode(bundle).decode()}}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -53,7 +56,12 @@ class _Dumper(yaml.SafeDumper):
         # Kubernetes reads more bare words as numbers and booleans than PyYAML does: 1e3, y.
         bare = re.fullmatch(r"[A-Za-z_][-\w./]+", value, re.ASCII)
         block = "\n" in value and not re.search("[\x85\u2028\u2029]", value)
-        style = None if bare else "|" if block else '"'
+        if bare:
+            style = None
+        elif block:
+            style = "|"
+        else:
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
 

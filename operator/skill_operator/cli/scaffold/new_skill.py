@@ -1,4 +1,4 @@
-"""The files of a new skill: from a template, or around an existing argparse script."""
+"""Writes the files of a new skill, from a template or around an existing argparse script."""
 
 import ast
 from importlib import resources
@@ -46,24 +46,26 @@ def from_script(name: str, script: Path, subcommand: str | None) -> dict[str, by
     return files
 
 
-def _add_imports(source: bytes, home: Path, files: dict[str, bytes]) -> None:
-    """Adds the modules and packages in `home` that the source imports, and theirs in turn."""
+def _add_imports(source: bytes, folder: Path, files: dict[str, bytes]) -> None:
+    """Adds the modules and packages in `folder` that the source imports, and theirs in turn."""
     for node in ast.walk(argparse_source.parse(source)):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        if isinstance(node, ast.Import):
+            modules = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             modules = [node.module]
+        else:
+            continue
         for top in (module.partition(".")[0] for module in modules):
-            for path in sorted([*home.glob(f"{top}.py"), *home.glob(f"{top}/**/*.py")]):
-                if (name := path.relative_to(home).as_posix()) in files:
+            for path in sorted([*folder.glob(f"{top}.py"), *folder.glob(f"{top}/**/*.py")]):
+                name = path.relative_to(folder).as_posix()
+                if name in files:
                     continue
                 files[name] = path.read_bytes()
                 try:
-                    _add_imports(files[name], home, files)
+                    _add_imports(files[name], folder, files)
                 except argparse_source.UnsupportedScript as error:
                     message = f"It imports {name}, line {error.line}: {error}"
-                    raise argparse_source.UnsupportedScript(
-                        getattr(node, "lineno", 1), message
-                    ) from None
+                    raise argparse_source.UnsupportedScript(node.lineno, message) from None
 
 
 def _identity(name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A skills repository: a folder of skills that is also a Helm chart, for Argo CD to sync."""
+"""Gives the files that make a folder of skills a Helm chart, for Argo CD to sync."""
 
 _FILES = ("Chart.yaml", "values.yaml", ".helmignore", "templates/skills.yaml")
 

@@ -1,4 +1,4 @@
-"""`skillctl lint`."""
+"""The options of `skillctl lint`, and its exit status."""
 
 import os
 from enum import StrEnum
@@ -44,7 +44,7 @@ def lint(
 ) -> None:
     """Report every fault of each skill, and run none of its code. Exits 1 if there is an error."""
     from skill_operator.cli.commands.lint import findings, syntax
-    from skill_operator.loader.folder import discover
+    from skill_operator.loader.folder import SkillFolder, discover
     from skill_operator.loader.lint.review import review
     from skill_operator.loader.load import Review
 
@@ -55,11 +55,12 @@ def lint(
         from skill_operator.cli.commands.lint.grants import policy_review
 
         reviews.append(policy_review(policy, namespace, operator_namespace))
-    skills = {
-        skill.path.resolve(): skill
-        for path in paths
-        for skill in discover(path) or fail(f"there is no skill.md in or below {path}", MISUSED)
-    }
+    skills: dict[Path, SkillFolder] = {}
+    for path in paths:
+        discovered = discover(path)
+        if not discovered:
+            fail(f"there is no skill.md in or below {path}", MISUSED)
+        skills |= {skill.path.resolve(): skill for skill in discovered}
     results = findings.lint_skills(skills.values(), reviews)
     severities = [found.severity for result in results for found in result.diagnostics]
     if as_json:
@@ -70,6 +71,12 @@ def lint(
         for result in results:
             for text in result.annotations() if annotate else result.excerpts():
                 say(text)
-        counts = {"skill": len(results)} | {s: severities.count(s) for s in ("error", "warning")}
-        note(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
-    raise typer.Exit(FAILED if "error" in severities or (strict and severities) else 0)
+        errors, warnings = severities.count("error"), severities.count("warning")
+        counts = {"skill": len(results), "error": errors, "warning": warnings}
+        note(", ".join(_counted(count, noun) for noun, count in counts.items()))
+    failed = bool(severities) if strict else "error" in severities
+    raise typer.Exit(FAILED if failed else 0)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

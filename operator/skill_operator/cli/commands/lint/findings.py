@@ -1,4 +1,4 @@
-"""What `skillctl lint` found in each skill, as text, as CI annotations and as JSON."""
+"""Lints each skill, and writes what was found as text, as CI annotations or as JSON."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from skill_operator.contract.diagnostics import Diagnostic, Report
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Draft, Review
 
-_WIDEST = 200
+_MAX_QUOTED = 200
 
 
 @dataclass
@@ -28,15 +28,15 @@ class Findings:
         return {
             "path": str(self.skill.path),
             "name": self.name,
-            **{
-                key: getattr(self.contract, key, None)
-                for key in ("version", "description", "shape")
-            },
+            "version": self.contract.version if self.contract else None,
+            "description": self.contract.description if self.contract else None,
+            "shape": self.contract.shape if self.contract else None,
             "ok": all(found.severity != "error" for found in self.diagnostics),
             "diagnostics": [asdict(found) for found in self.diagnostics],
         }
 
     def excerpts(self) -> Iterator[str]:
+        """Yields each diagnostic as a line of text, and then the line that it is about."""
         for file, group in groupby(self.diagnostics, lambda found: found.file):
             path, diagnostics = self.skill.directory / file, list(group)
             # A file that the reader refused, such as a link that leads out, is not quoted.
@@ -44,10 +44,12 @@ class Findings:
             lines = path.read_bytes().splitlines() if readable else []
             for found in diagnostics:
                 yield f"{path}:{found.line}: {found.severity}[{found.code}]: {found.message}"
-                for line in lines[found.line - 1 : found.line]:
-                    yield f"{found.line:>5} | {line.decode('utf-8-sig', 'replace')[:_WIDEST]}"
+                if found.line <= len(lines):
+                    line = lines[found.line - 1].decode("utf-8-sig", "replace")
+                    yield f"{found.line:>5} | {line[:_MAX_QUOTED]}"
 
     def annotations(self) -> Iterator[str]:
+        """Yields each diagnostic as a workflow command of GitHub Actions."""
         for found in self.diagnostics:
             file = _escape(os.path.relpath(self.skill.directory / found.file), "%\r\n:,")
             message = _escape(found.message, "%\r\n")
@@ -55,11 +57,14 @@ class Findings:
 
 
 def lint_skills(skills: Iterable[SkillFolder], reviews: Sequence[Review]) -> list[Findings]:
-    homes: dict[str, Path] = {}
-    return [_lint_skill(skill, reviews, homes) for skill in skills]
+    first_paths: dict[str, Path] = {}
+    return [_lint_skill(skill, reviews, first_paths) for skill in skills]
 
 
-def _lint_skill(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, Path]) -> Findings:
+def _lint_skill(
+    skill: SkillFolder, reviews: Sequence[Review], first_paths: dict[str, Path]
+) -> Findings:
+    """Lints one skill. `first_paths` gathers the first skill of each name, to find repeats."""
     findings = Findings(skill)
 
     def review(draft: Draft, report: Report) -> None:
@@ -67,7 +72,8 @@ def _lint_skill(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, 
         for each in reviews:
             each(draft, report)
         name = draft.contract.name
-        if (first := homes.setdefault(name, skill.path)) != skill.path:
+        first = first_paths.setdefault(name, skill.path)
+        if first != skill.path:
             at = next(
                 (node.at for node in draft.documents.all("name")), draft.configuration.place()
             )
@@ -75,10 +81,8 @@ def _lint_skill(skill: SkillFolder, reviews: Sequence[Review], homes: dict[str, 
             report.warning(at, "duplicate-name", message)
 
     loaded = skill.load(review=review)
-    findings.name, findings.diagnostics = (
-        loaded.name,
-        loaded.diagnostics + differences(skill, loaded),
-    )
+    findings.name = loaded.name
+    findings.diagnostics = loaded.diagnostics + differences(skill, loaded)
     return findings
 
 

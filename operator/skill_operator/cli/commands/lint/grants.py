@@ -1,4 +1,4 @@
-"""The controller's verdict on a skill's permissions, from SkillPolicy files and no cluster."""
+"""Checks a skill's permissions against SkillPolicy files, as the controller would on a cluster."""
 
 import re
 from pathlib import Path

@@ -1,21 +1,23 @@
 """Finds where the chart of a skills repository would deploy a skill differently from `serve`."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from skill_operator.contract.definition import Loaded
+from skill_operator.contract.definition import Definition, Loaded
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.layout import is_document
 from skill_operator.loader.folder import SkillFolder
 
 _MARK = "skill-operator.dev/repository"
-_HELMS_OWN = ("templates", "charts", "crds")
+_RESERVED_BY_HELM = ("templates", "charts", "crds")
 _CONFIG_MAP_BYTES = 2**20
 
 
 @cache
 def _root(folder: Path) -> Path | None:
+    """Returns the skills repository that a folder lies in, if there is one."""
     chart = folder / "Chart.yaml"
     if chart.is_file() and _MARK.encode() in chart.read_bytes():
         return folder
@@ -23,35 +25,44 @@ def _root(folder: Path) -> Path | None:
 
 
 def differences(skill: SkillFolder, loaded: Loaded) -> list[Diagnostic]:
-    """Where the chart, which cannot read a skill, would not give what `serve` does."""
-    path = skill.path.resolve()
-    if not (root := _root(path.parent)) or not (definition := loaded.definition):
+    """Returns a diagnostic for each difference. They arise because Helm cannot load a skill."""
+    path, definition = skill.path.resolve(), loaded.definition
+    root = _root(path.parent)
+    if not root or not definition:
         return []
-    size = sum(map(len, definition.files.values()))
-    above = [folder for folder in path.parents if folder.is_relative_to(root)]
-    if any(is_document(file.name) for folder in above[:-1] for file in folder.iterdir()):
+    between = [folder for folder in path.parents if root in folder.parents]
+    if any(is_document(file.name) for folder in between for file in folder.iterdir()):
         message = "It lies inside another skill, so the chart does not deploy it on its own."
         return [Diagnostic("warning", "repository", definition.contract.document, 1, message)]
-    manifest = definition.files[definition.contract.document]
-    found = is_document(definition.contract.document) or (
-        len(above) <= 2 and re.search(rb"(?m)^(inputs|outputs):", manifest)
-    )
-    faults = {
-        "The chart would not find this manifest. Put a SKILL.md beside it.": not found,
-        "The chart finds only folders. Move this skill into one, as skill.md.": path.is_file(),
-        f"On a cluster it is named {path.name}, like its folder, but here {loaded.name}. "
-        "Rename the folder.": path.is_dir() and path.name != loaded.name,
-        "Helm keeps this folder's name for itself. Rename it.": (
-            path.relative_to(root).parts[0] in _HELMS_OWN
-        ),
-        "The chart ignores .skillignore, so those files would be published. List them in "
-        ".helmignore instead.": any(
-            (folder / ".skillignore").exists()
-            for folder in (path, *path.parents)
-            if folder.is_relative_to(root)
-        ),
-        f"Its {size // 2**10} KiB do not fit a ConfigMap, and the chart cannot compress them. "
-        "Remove files, or use `skillctl render`.": size > _CONFIG_MAP_BYTES,
-    }
     document = path.name if path.is_file() else definition.contract.document
-    return [Diagnostic("error", "repository", document, 1, text) for text in faults if faults[text]]
+    faults = _faults(path, root, loaded.name, definition)
+    return [Diagnostic("error", "repository", document, 1, message) for message in faults]
+
+
+def _faults(path: Path, root: Path, name: str, definition: Definition) -> Iterator[str]:
+    parts, document = path.relative_to(root).parts, definition.contract.document
+    # The chart takes a manifest only if it has a contract and is at most two folders deep.
+    has_contract = re.search(rb"(?m)^(inputs|outputs):", definition.files[document])
+    if not is_document(document) and not (has_contract and len(parts) <= 2):
+        yield "The chart would not find this manifest. Put a SKILL.md beside it."
+    if path.is_file():
+        yield "The chart finds only folders. Move this skill into one, as skill.md."
+    elif path.name != name:
+        yield (
+            f"On a cluster it is named {path.name}, like its folder, but here {name}. "
+            "Rename the folder."
+        )
+    if parts[0] in _RESERVED_BY_HELM:
+        yield "Helm keeps this folder's name for itself. Rename it."
+    folders = [folder for folder in (path, *path.parents) if folder.is_relative_to(root)]
+    if any((folder / ".skillignore").exists() for folder in folders):
+        yield (
+            "The chart ignores .skillignore, so those files would be published. List them in "
+            ".helmignore instead."
+        )
+    size = sum(map(len, definition.files.values()))
+    if size > _CONFIG_MAP_BYTES:
+        yield (
+            f"Its {size // 2**10} KiB do not fit a ConfigMap, and the chart cannot compress them. "
+            "Remove files, or use `skillctl render`."
+        )

@@ -15,7 +15,7 @@ from skill_operator.runner.errors import Problem
 from skill_operator.runner.launch import interpreter
 
 _PARSERS = ("sh", "bash", "dash", "node")
-"""They are looked up on PATH, so that a skill's `#!` line cannot choose what runs here."""
+"""These are looked up on PATH, so that a skill's `#!` line cannot choose what runs here."""
 _SECONDS = 30
 
 
@@ -25,7 +25,8 @@ def review(draft: Draft, report: Report) -> None:
         return  # An image may bring interpreters whose grammar is not that of these.
     others = []
     for path in sorted(draft.files.keys() & {*layout.code(draft.files), draft.entrypoint}):
-        language = Program(path, draft.files[path][:256].decode(errors="replace"), True).interpreter
+        first_lines = draft.files[path][:256].decode(errors="replace")
+        language = Program(path, first_lines, callable=True).interpreter
         if language == "python":
             check_syntax(path, draft.files[path], report)
         elif language in _PARSERS:
@@ -44,7 +45,7 @@ def review(draft: Draft, report: Report) -> None:
 
 
 def _parse(folder: Path, path: str) -> Problem | None:
-    """Finds nothing where this machine lacks the interpreter."""
+    """Returns a file's syntax error. It finds none where this machine lacks the interpreter."""
     search = os.environ.get("PATH", os.defpath)
     try:
         words = interpreter.choose(folder, path, search)
