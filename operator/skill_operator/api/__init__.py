@@ -1,1 +1,4 @@
-"""The four kinds as pydantic models. The CRDs are generated from them."""
+"""The custom resources as pydantic models, and the names and defaults of an installation.
+
+The CRDs are generated from the models, and the models' docstrings become their descriptions.
+"""

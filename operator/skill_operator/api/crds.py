@@ -3,6 +3,7 @@
 import ast
 import inspect
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,19 @@ from skill_operator.contract.field_types import QUANTITY
 Schema = dict[str, Any]
 
 FOLDERS = ("crds", "charts/skill-operator/files/crds")
-_KEPT = {"type", "description", "enum", "required", "pattern", "minimum", "maximum", "maxLength"}
-_KEPT |= {"minItems", "maxItems", "x-kubernetes-map-type"}
+_KEPT_KEYWORDS = {"type", "description", "enum", "required", "pattern", "minimum", "maximum"}
+_KEPT_KEYWORDS |= {"maxLength", "minItems", "maxItems", "x-kubernetes-map-type"}
 _IMMUTABLE = [{"rule": "self == oldSelf", "message": "it cannot change"}]
 
 
 def _structural(schema: Schema, definitions: Schema) -> Schema:
-    """Kubernetes takes no references and no unions. Defaults go too: they would hide the files'."""
+    """Rewrites a JSON Schema without references and unions, which Kubernetes does not take.
+
+    Defaults are dropped too: the API server would write them into `Skill.spec`, where they would
+    win over the settings in the skill's files.
+    """
     choices = [choice for choice in schema.get("anyOf", []) if choice != {"type": "null"}]
-    own = {key: value for key, value in schema.items() if key in _KEPT}
+    own = {key: value for key, value in schema.items() if key in _KEPT_KEYWORDS}
     if "$ref" in schema:
         return _structural(definitions[schema["$ref"].rpartition("/")[2]], definitions) | own
     if len(choices) == 1:
@@ -41,9 +46,8 @@ def _structural(schema: Schema, definitions: Schema) -> Schema:
     elif "items" in schema:
         own["items"] = _structural(schema["items"], definitions)
     elif schema.get("type") in ("object", None):
-        values = schema.get("additionalProperties") or next(
-            iter(schema.get("patternProperties", {}).values()), None
-        )
+        by_pattern = next(iter(schema.get("patternProperties", {}).values()), None)
+        values = schema.get("additionalProperties") or by_pattern
         if isinstance(values, dict):
             own["additionalProperties"] = _structural(values, definitions)
         else:
@@ -51,25 +55,32 @@ def _structural(schema: Schema, definitions: Schema) -> Schema:
     return own
 
 
-class _Described(GenerateJsonSchema):
-    """Takes each field's docstring. Pydantic can, but then reads the source at every start."""
+class _WithFieldDocstrings(GenerateJsonSchema):
+    """Makes each field's docstring its description.
+
+    Pydantic has an option for this, but with it every process reads the source when it starts.
+    """
 
     def model_schema(self, schema: Any) -> Schema:
         described, model = super().model_schema(schema), schema["cls"]
-        for base in (base for base in model.__mro__ if issubclass(base, Model)):
-            [definition] = ast.parse(inspect.getsource(base)).body
-            assert isinstance(definition, ast.ClassDef)
-            for pair in itertools.pairwise(definition.body):
-                match pair:
-                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                        described["properties"][model.model_fields[name].alias]["description"] = (
-                            text
-                        )
+        for base in model.__mro__:
+            if issubclass(base, Model):
+                for name, text in _field_docstrings(base):
+                    described["properties"][model.model_fields[name].alias]["description"] = text
         return described
 
 
+def _field_docstrings(model: type[Model]) -> Iterator[tuple[str, str]]:
+    [definition] = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    for pair in itertools.pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, text
+
+
 def _schema(model: type[BaseModel]) -> Schema:
-    schema = model.model_json_schema(by_alias=True, schema_generator=_Described)
+    schema = model.model_json_schema(by_alias=True, schema_generator=_WithFieldDocstrings)
     return _structural(schema, schema.get("$defs", {}))
 
 
@@ -86,7 +97,9 @@ def _crd(
     plural = plural or kind.lower() + "s"
     shown = [{"name": name, "type": "string", "jsonPath": path} for name, path in columns.items()]
     age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
-    # Names become label values.
+    # The message is long, so it goes last.
+    printed = sorted([*shown, age], key=lambda column: column["name"] == "Message")
+    # An object's name becomes a label's value, so it must be fit for one.
     name = {"type": "string", "maxLength": 63, "pattern": "^[-a-z0-9]+$"}
     metadata = {"type": "object", "properties": {"name": name}}
     version = {
@@ -94,7 +107,7 @@ def _crd(
         "served": True,
         "storage": True,
         "subresources": {"status": {}} if "status" in parts else {},
-        "additionalPrinterColumns": sorted([*shown, age], key=lambda c: c["name"] == "Message"),
+        "additionalPrinterColumns": printed,
         "schema": {
             "openAPIV3Schema": {
                 "type": "object",
@@ -199,7 +212,7 @@ def _policy() -> Schema:
 
 
 def render() -> dict[str, str]:
-    """The text of each CRD, by file name."""
+    """Returns the text of each CRD, by file name."""
     header = "# Generated by `python -m skill_operator.api.crds`. Edit the models, not this file.\n"
     return {
         crd["spec"]["names"]["plural"] + ".yaml": header + yaml.safe_dump(crd, sort_keys=False)

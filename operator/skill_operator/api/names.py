@@ -11,7 +11,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 SKILL_LABEL = f"{GROUP}/skill"
 REVISION_LABEL = f"{GROUP}/revision"
 RUN_LABEL = f"{GROUP}/run"
-# On a revision's code ConfigMap, where SKILL_LABEL would claim the Skill.
+# A revision's code ConfigMap has this in place of SKILL_LABEL, which would generate a Skill.
 CODE_LABEL = f"{GROUP}/code-of"
 TEMPLATE_LABEL = f"{GROUP}/template"
 MANAGED_LABEL = f"{GROUP}/managed"
@@ -50,6 +50,6 @@ PACKAGES_PORT = 9091
 
 
 def derived_name(skill: str, identity: str, length: int = 10) -> str:
-    """A name that starts with the skill's and leaves room for the suffixes of a pod's name."""
+    """Returns a name that starts with the skill's, and leaves room for a pod's suffixes."""
     suffix = hashlib.sha256(f"{skill}/{identity}".encode()).hexdigest()[:length]
     return f"{skill[: 51 - length].rstrip('-')}-{suffix}"

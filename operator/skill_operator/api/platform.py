@@ -13,6 +13,8 @@ from skill_operator.contract.field_types import Quantity
 
 
 class RateLimit(Model):
+    """The most requests that each matching caller may send to one gateway."""
+
     callers: str = "*"
     """A pattern for the caller's user name."""
     per_second: float = Field(gt=0)
@@ -29,6 +31,8 @@ class Placement(Model):
 
 
 class RunLimits(Model):
+    """The limits on runs. The chart's values.yaml explains each."""
+
     max_running: int = defaults.MAX_RUNNING_RUNS
     max_queued: int = defaults.MAX_QUEUED_RUNS
     max_finished: int = defaults.MAX_FINISHED_RUNS
@@ -49,9 +53,12 @@ class Embeddings(Model):
 
 
 class Platform(Model):
+    """The settings of one installation. The chart's values.yaml explains each."""
+
     namespace: str
-    """Where the operator runs."""
+    """The namespace in which the operator runs."""
     pod: str
+    """The name of this process's pod."""
     image: str
     image_pull_policy: str = defaults.IMAGE_PULL_POLICY
     image_pull_secrets: list[str] = []
@@ -62,7 +69,7 @@ class Platform(Model):
     runs: RunLimits = RunLimits()
     default_namespace: str = defaults.NAMESPACE
     namespaces: list[str] = []
-    """Where skills may be. Empty means everywhere."""
+    """The namespaces in which skills may run. Empty means all."""
     max_resources: dict[str, Quantity] = defaults.MAX_RESOURCES
     cluster_cidrs: list[IPvAnyNetwork] = []
     policies: dict[str, SkillPolicySpec] = {}

@@ -45,11 +45,13 @@ class SkillRevisionSpec(Model):
 
 
 def _cause(error: ValueError) -> str:
+    """Says in one line which part of a stored revision could not be read, and why."""
     if not isinstance(error, ValidationError):
         return f"bundle: {error}"
     first = error.errors()[0]
     place = ".".join(map(str, (error.title.lower(), *first["loc"])))
-    return f"{place}: {'unknown key' if first['type'] == 'extra_forbidden' else first['msg']}"
+    message = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+    return f"{place}: {message}"
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,13 @@ class Revision:
 
     @classmethod
     def from_object(cls, body: dict[str, Any]) -> Self:
-        """Ignores unknown keys in the contract, but not in the settings, where they may limit."""
-        metadata, spec, unreadable = body["metadata"], body["spec"], None
+        """Reads a SkillRevision, which a newer release may have written.
+
+        An unknown key in the contract is ignored. One in the settings makes the revision
+        unreadable, since it may be a limit that this release would not enforce.
+        """
+        metadata, spec = body["metadata"], body["spec"]
+        unreadable = None
         try:
             bundle = base64.b64decode(spec["bundle"])
             contract = Contract.model_validate_json(spec["contract"], extra="ignore")
@@ -94,10 +101,12 @@ class Revision:
 
     @property
     def awaits_lock(self) -> bool:
+        """True while it has Python requirements that are not yet resolved."""
         return bool(self.settings.dependencies.python) and not self.lock
 
     @property
     def has_code(self) -> bool:
+        """False for an instructions skill, which is read and never called."""
         return self.contract.shape != Shape.INSTRUCTIONS
 
     @property
@@ -106,5 +115,5 @@ class Revision:
 
     @property
     def longest_call(self) -> float:
-        """Seconds from start to result at the worst: three tries and the pauses between them."""
+        """The most seconds that one call can take: three tries and the pauses between them."""
         return 3 * self.settings.timeout_seconds + 2

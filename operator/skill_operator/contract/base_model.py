@@ -10,6 +10,8 @@ from pydantic.alias_generators import to_camel
 
 
 class Model(BaseModel):
+    # A model is frozen, is camelCase in JSON, and refuses unknown keys. For a model in a CRD, the
+    # docstrings of the class and of its fields are the descriptions that `kubectl explain` prints.
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -19,5 +21,5 @@ class Model(BaseModel):
     )
 
     def to_json(self) -> dict[str, Any]:
-        """The form stored in Kubernetes."""
+        """Returns the form that is stored in Kubernetes."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,4 +1,4 @@
-"""Carries a skill's folder through Kubernetes objects, as one archive or as ConfigMap keys."""
+"""Packs a skill's files into one archive, and unpacks them from it or from a ConfigMap's keys."""
 
 import gzip
 import io
@@ -13,19 +13,17 @@ from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.layout import BundleError
 from skill_operator.contract.limits import MAX_FILES, MAX_UNPACKED
 
-__all__ = ["BUNDLE_KEY", "MAX_PACKED", "BundleError", "assemble", "pack", "unpack"]
-
 BUNDLE_KEY = "bundle.tar.gz"
 MAX_PACKED = 950 * 1024
-"""A ConfigMap holds 1 MiB."""
+"""Bytes in an archive. A ConfigMap holds 1 MiB."""
 
 _MAX_MEMBERS = 4 * MAX_FILES
 _MAX_TAR = MAX_UNPACKED + 2048 * _MAX_MEMBERS
-_MACOS_LITTER = re.compile(r"(^|/)(\._[^/]*$|\.DS_Store$|__MACOSX/)")
+_MACOS_METADATA = re.compile(r"(^|/)(\._[^/]*$|\.DS_Store$|__MACOSX/)")
 
 
 def pack(files: Files, limit: int | None = MAX_PACKED) -> bytes:
-    """The same files always give the same bytes."""
+    """Returns the files as a tar.gz. The same files always give the same bytes."""
     layout.check(files)
     buffer = io.BytesIO()
     with (
@@ -48,6 +46,7 @@ def pack(files: Files, limit: int | None = MAX_PACKED) -> bytes:
 
 
 def unpack(data: bytes) -> Files:
+    """Returns the files of a tar.gz. Raises BundleError."""
     files: dict[str, bytes] = {}
     try:
         for path, content in _members(data):
@@ -63,7 +62,7 @@ def unpack(data: bytes) -> Files:
 
 
 def assemble(entries: Mapping[str, bytes], paths: Mapping[str, str]) -> Files:
-    """The folder that a ConfigMap's keys stand for. `paths` places keys in subfolders."""
+    """Returns the files that a ConfigMap's keys stand for. `paths` places keys in subfolders."""
     if absent := sorted(paths.keys() - entries.keys()):
         raise BundleError(
             f"A path is given for the key {quote(absent[0])}, which the ConfigMap lacks. "
@@ -71,8 +70,11 @@ def assemble(entries: Mapping[str, bytes], paths: Mapping[str, str]) -> Files:
         )
     files: dict[str, bytes] = {}
     for key, data in entries.items():
-        is_folder = key == BUNDLE_KEY and key not in paths
-        for path, content in (unpack(data) if is_folder else {paths.get(key, key): data}).items():
+        if key == BUNDLE_KEY and key not in paths:
+            held = unpack(data)
+        else:
+            held = {paths.get(key, key): data}
+        for path, content in held.items():
             _add(files, path, content)
     layout.check(files)
     return files
@@ -86,17 +88,18 @@ def _add(files: dict[str, bytes], path: str, content: bytes) -> None:
 
 
 def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
+    """Yields each file's path and content, and stops as soon as the archive passes a limit."""
     tar = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_MAX_TAR + 1)
     if len(tar) > _MAX_TAR:
-        layout.check_size(0, len(tar))
+        layout.check_size(size=len(tar))
     size = 0
     with tarfile.open(fileobj=io.BytesIO(tar), mode="r:") as archive:
         # Following a link reads every header, so they are counted before any is followed.
         for count, _ in enumerate(archive):
             if count > _MAX_MEMBERS:
-                layout.check_size(count, 0)
+                layout.check_size(count=count)
         for member in archive:
-            if member.isdir() or _MACOS_LITTER.search(member.name):
+            if member.isdir() or _MACOS_METADATA.search(member.name):
                 continue
             try:
                 stream = archive.extractfile(member)
@@ -109,12 +112,12 @@ def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
                 )
             content = stream.read(MAX_UNPACKED + 1)
             size += len(content)
-            layout.check_size(0, size)
+            layout.check_size(size=size)
             yield member.name, content
 
 
 def _unwrapped(files: Files) -> Files:
-    """`tar czf bundle.tar.gz my-skill` puts one folder around the skill."""
+    """Removes the one folder that `tar czf bundle.tar.gz my-skill` puts around a skill."""
     inner = {path.partition("/")[2]: data for path, data in files.items()}
     wrapped = len({path.partition("/")[0] for path in files}) == 1 and any(
         layout.is_document(path) or layout.is_manifest_name(path) for path in inner

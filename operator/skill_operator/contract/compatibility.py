@@ -7,8 +7,20 @@ from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.names import major
 from skill_operator.contract.schema import Schema, types_of
 
+# Each bound as (its name, its sign, its value when absent, its keywords). With the sign applied, a
+# higher value is always the tighter one.
+_BOUNDS = (
+    ("minimum", 1, -math.inf, ("minimum", "exclusiveMinimum")),
+    ("maximum", -1, math.inf, ("maximum", "exclusiveMaximum")),
+    ("minimum length", 1, 0, ("minLength",)),
+    ("maximum length", -1, math.inf, ("maxLength",)),
+    ("minimum of items", 1, 0, ("minItems",)),
+    ("maximum of items", -1, math.inf, ("maxItems",)),
+)
+
 
 def breaking_changes(old: Contract, new: Contract) -> list[str]:
+    """Returns a phrase for each change that could break a caller of `old`."""
     if old.shape == Shape.INSTRUCTIONS:
         return []
     if old.shape != new.shape:
@@ -24,7 +36,7 @@ def major_version_rose(old: Contract, new: Contract) -> bool:
 
 
 def _inputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
-    """The ways in which `new` refuses a value that `old` accepts."""
+    """Yields each way in which `new` refuses a value that `old` accepts."""
     subject = f"input {path!r}" if path else "the input"
     if not _covers(new, old):
         yield f"{subject} changed from {_type_name(old)} to {_type_name(new)}"
@@ -34,7 +46,8 @@ def _inputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
         yield from _inputs(old.get("items", {}), new["items"], path + "[]")
 
     before, after = old.get("properties", {}), new.get("properties", {})
-    was_open, is_open = (each.get("additionalProperties") is not False for each in (old, new))
+    was_open = old.get("additionalProperties") is not False
+    is_open = new.get("additionalProperties") is not False
     for name in new.get("required", ()):
         if name not in old.get("required", ()):
             change = "now required" if name in before else "new and required"
@@ -52,6 +65,7 @@ def _inputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
 
 
 def _narrowings(old: Schema, new: Schema) -> Iterator[str]:
+    """Yields each constraint that `new` adds or tightens."""
     if "enum" in new and "enum" not in old:
         yield "now accepts only a list of values"
     elif "enum" in new and (lost := [each for each in old["enum"] if each not in new["enum"]]):
@@ -61,24 +75,23 @@ def _narrowings(old: Schema, new: Schema) -> Iterator[str]:
             yield f"has a new {key}: {new[key]}"
     if "multipleOf" in new and ("multipleOf" not in old or old["multipleOf"] % new["multipleOf"]):
         yield f"must now be a multiple of {new['multipleOf']}"
-    for sign, word, floor, keys in (
-        (1, "minimum", -math.inf, ("minimum", "exclusiveMinimum")),
-        (-1, "maximum", -math.inf, ("maximum", "exclusiveMaximum")),
-        (1, "minimum length", 0, ("minLength",)),
-        (-1, "maximum length", -math.inf, ("maxLength",)),
-        (1, "minimum of items", 0, ("minItems",)),
-        (-1, "maximum of items", -math.inf, ("maxItems",)),
-    ):
-        was, now = (
-            max([(floor, False)] + [(sign * s[k], "exclusive" in k) for k in keys if k in s])
-            for s in (old, new)
-        )
+    for name, sign, absent, keywords in _BOUNDS:
+        was = _tightness(old, sign, absent, keywords)
+        now = _tightness(new, sign, absent, keywords)
         if now > was:
-            yield f"has a tighter {word}: {sign * now[0]}"
+            yield f"has a tighter {name}: {sign * now[0]}"
+
+
+def _tightness(
+    schema: Schema, sign: int, absent: float, keywords: tuple[str, ...]
+) -> tuple[float, bool]:
+    """Ranks a bound by its signed value. At the same value, an exclusive bound is the tighter."""
+    stated = [(sign * schema[key], "exclusive" in key) for key in keywords if key in schema]
+    return max([(sign * absent, False), *stated])
 
 
 def _outputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
-    """The ways in which `new` drops or retypes what `old` promised."""
+    """Yields each way in which `new` drops or retypes what `old` promised."""
     # A null or an empty list in an output example says nothing of the type.
     if types_of(new) and not _covers(old, new):
         subject = f"output {path!r}" if path else "the output"
@@ -98,8 +111,13 @@ def _outputs(old: Schema, new: Schema, path: str) -> Iterator[str]:
 
 
 def _covers(wide: Schema, narrow: Schema) -> bool:
-    admitted = types_of(wide) | ({"integer"} if "number" in types_of(wide) else set())
-    return not admitted or (types_of(narrow) or {"any"}) <= admitted
+    """Tells whether `wide` admits every type that `narrow` does."""
+    admitted, needed = types_of(wide), types_of(narrow)
+    if not admitted:
+        return True
+    if "number" in admitted:
+        admitted.add("integer")
+    return bool(needed) and needed <= admitted
 
 
 def _type_name(schema: Schema) -> str:

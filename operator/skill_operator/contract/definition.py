@@ -1,4 +1,4 @@
-"""What reading a skill gives: its contract, its settings, and what is wrong with it."""
+"""The result of loading a skill: its contract and, if it has no errors, its whole definition."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ _OPTIONAL_SCRIPT_OUTPUTS = {
 class Example(Model):
     input: dict[str, Any]
     error: str | None = None
-    """The code that it must fail with. Without one it must succeed."""
+    """The code that the example must fail with. Without one it must succeed."""
     file: str
     line: int
 
@@ -61,7 +61,7 @@ class Flag(Model):
     style: Literal["value", "switch", "spread", "count", "positional", "subcommand"]
     flag: str = ""
     negation: str = ""
-    """What a switch passes for false."""
+    """The flag to pass for false, such as `--no-color`. Only the style `switch` has one."""
     required: bool = False
 
 
@@ -107,11 +107,13 @@ class Definition:
     live: Live
     files: Files
     digest: str
-    """SHA-256 of all but the live settings."""
+    """The SHA-256 that identifies its revision. It covers everything but the live settings."""
 
 
 @dataclass(frozen=True)
 class Loaded:
+    """The outcome of loading a skill, with or without errors."""
+
     name: str
     """The name that the files give, or the fallback where they cannot be read."""
     definition: Definition | None

@@ -11,6 +11,8 @@ from skill_operator.contract.limits import MAX_DIAGNOSTICS
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One error or warning about a skill, at a line of one of its files."""
+
     severity: Literal["error", "warning"]
     code: str
     file: str
@@ -29,8 +31,13 @@ class Place:
 
 
 class Report:
+    """The diagnostics of one load.
+
+    It drops repeats, and keeps a limited number of each severity.
+    """
+
     def __init__(self) -> None:
-        self._found: dict[Diagnostic, None] = {}
+        self._found: dict[Diagnostic, None] = {}  # an ordered set
         self._counts: Counter[str] = Counter()
 
     def error(self, at: Place, code: str, message: str) -> None:
@@ -48,6 +55,7 @@ class Report:
 
     @property
     def errors(self) -> int:
+        """The number of errors so far, those that were dropped included."""
         return self._counts["error"]
 
     @property
@@ -56,12 +64,12 @@ class Report:
 
 
 def quote(value: object) -> str:
-    """An author's text, on one line and short enough for an Event."""
+    """Quotes an author's text on one line, short enough for an Event."""
     text = str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the known word that this one nearly is, or nothing."""
+    """Returns " Did you mean ...?" with the closest known word, or "" if none is close."""
     close = get_close_matches(word[:80], list(known), n=1, cutoff=0.8)
     return f" Did you mean {close[0]!r}?" if close else ""

@@ -11,8 +11,9 @@ from typing import Any
 
 _MAX_DIGITS = 4300
 """Python has the same limit for integers."""
-_SHORT = 2**16
+_SHORT_TEXT = 2**16
 _PLACEHOLDER = os.urandom(12).hex()
+"""Stands for a value that `json` cannot write, until `dumps` puts in its text."""
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -34,16 +35,22 @@ def number(text: str) -> float | Decimal:
         exact = Decimal(text)
     except ArithmeticError:
         raise ValueError("a number's exponent is out of range") from None
-    return value if "e" in text.lower() and exact == Decimal(repr(value)) else exact
+    if "e" in text.lower() and exact == Decimal(repr(value)):
+        return value
+    return exact
 
 
 _DECODER = json.JSONDecoder(parse_float=number)
 
 
 def loads(text: bytes | str) -> Any:
-    """Numbers that a float would change become Decimals. Raises ValueError."""
+    """Parses JSON, with a Decimal for each number that a float would change. Raises ValueError."""
     try:
-        if isinstance(text, bytes) and len(text) < _SHORT and json.detect_encoding(text) == "utf-8":
+        if (
+            isinstance(text, bytes)
+            and len(text) < _SHORT_TEXT
+            and json.detect_encoding(text) == "utf-8"
+        ):
             return _DECODER.decode(text.decode())  # making a decoder costs more than this
         # The cache keeps a long list of one short number from taking fifty times its size.
         return json.loads(text, parse_float=functools.cache(number))
@@ -55,7 +62,7 @@ def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> 
     """Writes UTF-8, with a lone surrogate as its escape. Raises ValueError for NaN or infinity."""
     verbatim: list[bytes] = []
 
-    def hold(part: object) -> str:
+    def set_aside(part: object) -> str:
         if isinstance(part, Text):
             verbatim.append(part.json)
         elif isinstance(part, Decimal):
@@ -71,7 +78,7 @@ def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> 
         allow_nan=False,
         indent=indent,
         separators=separators,
-        default=hold,
+        default=set_aside,
     ).encode(errors="backslashreplace")
     if not verbatim:
         return text
@@ -96,7 +103,7 @@ def unescaped(text: bytes) -> bytes:
 
 
 def without_lone_surrogates(text: bytes) -> bytes:
-    """Puts U+FFFD in their place, for parsers that refuse them."""
+    """Replaces each escape of a lone surrogate with U+FFFD, for parsers that refuse them."""
     if not _SURROGATE.search(text):
         return text
     # The group takes a pair, and also an escaped backslash, since a `u` after that is a letter.

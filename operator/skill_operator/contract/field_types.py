@@ -18,13 +18,17 @@ _UNITS: dict[str, int | Decimal] = {
     "M": 10**6,
     "G": 10**9,
     "T": 10**12,
+    "Ki": 2**10,
+    "Mi": 2**20,
+    "Gi": 2**30,
+    "Ti": 2**40,
 }
-_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 QUANTITY = r"([0-9]{1,18}(?:\.[0-9]{1,9})?)(" + "|".join(_UNITS) + ")"
 
 
 def amount(quantity: str) -> Decimal:
-    """The number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
+    """Returns the number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
     match = re.fullmatch(QUANTITY, quantity)
     if not match:
         raise ValueError(f"{quantity!r} is not a quantity such as 500m, 2 or 256Mi")
@@ -37,7 +41,7 @@ def _quantity(value: object) -> str:
 
 
 def _memory(value: object) -> str:
-    """A bare number is MiB, and so is what people write as `MB`."""
+    """Returns an amount of memory as a quantity. A bare number is MiB, and so is `MB`."""
     text = re.sub(r"(?i)\s*([kmg])i?b$", lambda unit: unit[1].upper() + "i", str(value))
     text = text + "Mi" if text.isdecimal() else text.replace(" ", "")
     if amount(text) < 16 * MIB:
@@ -49,7 +53,7 @@ def _seconds(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("expected seconds, or a duration such as 30s, 5m or 1h")
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h)", str(value))
-    return float(match[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[match[2]] if match else value
+    return float(match[1]) * _SECONDS_IN[match[2]] if match else value
 
 
 def _absolute(path: str) -> str:

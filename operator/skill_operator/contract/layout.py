@@ -1,4 +1,4 @@
-"""Which file of a skill plays which part, and which paths a skill may hold."""
+"""Tells which of a skill's files are documents, manifests and scripts, and which are allowed."""
 
 import codecs
 import re
@@ -10,6 +10,7 @@ from skill_operator.contract.limits import MAX_FILES, MAX_PATH, MAX_UNPACKED
 from skill_operator.runner.languages import SCRIPT_SUFFIXES
 
 ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
+"""The files that a typed skill runs if it names none, in order of preference."""
 _NOT_FOR_RUNNING = {"assets", "templates", "references", "tests"}
 
 
@@ -26,7 +27,7 @@ def is_manifest_name(path: str) -> bool:
 
 
 def is_manifest(path: str, data: bytes) -> bool:
-    """Kubernetes objects go by these names too, and are only data."""
+    """Tells a manifest from a Kubernetes object, which may have the same name and is only data."""
     return is_manifest_name(path) and not re.search(rb"(?m)^(\xef\xbb\xbf)?apiVersion:", data)
 
 
@@ -36,12 +37,12 @@ def _is_program(path: str, data: bytes) -> bool:
 
 
 def scripts(files: Files) -> list[str]:
-    """The programs that a call to a script skill may name. `_private.py` is not one."""
+    """Returns the programs that a call to a script skill may name. `_private.py` is not one."""
     return [path for path in code(files) if not any(part[0] == "_" for part in path.split("/"))]
 
 
 def code(files: Files) -> list[str]:
-    """The scripts and their helper modules, without templates, tests and the like."""
+    """Returns the scripts and their helper modules, without templates, tests and the like."""
     return sorted(
         path
         for path, data in files.items()
@@ -51,7 +52,7 @@ def code(files: Files) -> list[str]:
 
 
 def normalise(files: Files) -> dict[str, bytes]:
-    """Undoes what Windows does to documents and programs. Data keeps every byte."""
+    """Sorts the files, and strips the BOM and CRLF from documents and programs, but not data."""
     clean = dict(sorted(files.items()))
     for path, data in clean.items():
         prose = path.lower().endswith(".md") or path == "requirements.txt"
@@ -61,6 +62,7 @@ def normalise(files: Files) -> dict[str, bytes]:
 
 
 def is_safe(path: str) -> bool:
+    """Tells whether a path is relative, stays inside its folder, and can be a file's name."""
     parts = path.split("/")
     return (
         len(path) <= MAX_PATH
@@ -69,7 +71,8 @@ def is_safe(path: str) -> bool:
     )
 
 
-def check_size(count: int, size: int) -> None:
+def check_size(count: int = 0, size: int = 0) -> None:
+    """Raises BundleError if the number of files, or their size in bytes, is over its limit."""
     fix = "Remove what it does not need, or list that in .skillignore."
     if count > MAX_FILES:
         raise BundleError(f"The skill has more than {MAX_FILES} files. {fix}")

@@ -1,4 +1,4 @@
-"""How large a skill may be. Each limit is well above what published skills need."""
+"""The limits on a skill's size. Each is well above what published skills need."""
 
 MAX_FILES = 2000
 MAX_UNPACKED = 32 * 2**20
@@ -12,7 +12,7 @@ MAX_YAML = 256 * 2**10
 MAX_YAML_FILE = 16 * 2**20
 """The same for a file on the command line, which may be the whole output of Helm or kubectl."""
 MAX_LINES = 20_000
-"""In skill.md or a manifest."""
+"""Lines in skill.md or a manifest."""
 MAX_LINE = 20_000
 """Characters in a line of skill.md or a manifest."""
 MAX_DEPTH = 32
@@ -22,4 +22,4 @@ MAX_FIELDS = 1000
 MAX_DESCRIPTION = 1024
 """Characters to which a derived or served description is cut, as agentskills.io asks."""
 MAX_DIAGNOSTICS = 100
-"""Of each severity."""
+"""Diagnostics of each severity, for one skill."""

@@ -24,7 +24,8 @@ class Peer(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.cidr is None) == (self.namespace is None) or (self.cidr and self.pod_labels):
+        has_one_target = (self.cidr is None) != (self.namespace is None)
+        if not has_one_target or (self.cidr and self.pod_labels):
             raise ValueError("a peer has either cidr, or namespace with optional pod_labels")
         return self
 
@@ -82,4 +83,5 @@ class Permissions(Model):
     """Secrets that it reads."""
 
     def may_change(self, volume: Volume) -> bool:
+        """Tells whether calls may write or delete on the volume."""
         return not volume.read_only and (self.filesystem.write or self.filesystem.delete)

@@ -57,7 +57,7 @@ class Checker:
         self._sends_files = contract.shape == Shape.SCRIPT
 
     def input(self, value: object) -> dict[str, Any]:
-        """The input as the skill receives it: defaults filled in, and `"7"` made `7`."""
+        """Returns the input as the skill receives it: with defaults, and with `"7"` made `7`."""
         converted: dict[str, Any] = self._convert(value)
         _check(self._input, converted)
         if self._sends_files:
@@ -68,14 +68,14 @@ class Checker:
         return converted
 
     def output(self, value: object) -> None:
-        """The messages quote no value, since they reach Events and logs."""
+        """Checks an output. The messages quote no value, since they reach Events and logs."""
         _check(self._output, value)
 
     def output_text(self, text: bytes) -> None:
         """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
         text = exact_json.without_lone_surrogates(text)
-        # Its own errors are not used, since each holds a copy of the value at a hundred times
-        # the size. It also refuses to read more than 128 levels.
+        # The text validator's errors are not used, since each holds a copy of the value at a
+        # hundred times the size. It also refuses to read more than 128 levels.
         with contextlib.suppress(ValueError):
             if self._output_text.is_valid(text):
                 return
@@ -87,12 +87,12 @@ class Checker:
 
 
 def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
-    """Asserts formats, matches patterns in linear time and fetches nothing."""
+    """Compiles a schema. It checks formats, matches patterns in linear time and fetches nothing."""
     return jsonschema_rs.Draft202012Validator(schema, mask=mask, **_OPTIONS)
 
 
 def types_of(schema: Schema) -> set[str]:
-    """Empty if the schema admits any type."""
+    """Returns the types that a schema declares, and none if it admits any type."""
     declared = schema.get("type", [])
     return {declared} if isinstance(declared, str) else set(declared)
 
@@ -116,10 +116,12 @@ def _problems(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, str]]:
         for name in kind.unexpected:
             yield _problem([*path, name], "is not a field of the contract", "unknown")
     elif isinstance(kind, Kind.Enum):
-        options = ", ".join(map(str, kind.options[:50])) + ", ..." * (len(kind.options) > 50)
+        options = ", ".join(map(str, kind.options[:50]))
+        if len(kind.options) > 50:
+            options += ", ..."
         yield _problem(path, f"must be one of: {options}", "invalid")
     else:
-        # The value comes first in a message and the rule last.
+        # A long message loses its middle, since the value comes first in it and the rule last.
         text = error.message
         yield _problem(path, text if len(text) < 240 else f"{text[:60]}...{text[-160:]}", "invalid")
 
@@ -129,14 +131,19 @@ def _problem(path: list[Any], message: str, problem: str) -> dict[str, str]:
 
 
 def _converter(schema: Schema) -> _Convert:
-    """What cannot be converted is left as it is, for the validator to refuse."""
+    """Builds a function that fills in defaults, and converts text to the schema's type.
+
+    What cannot be converted is left as it is, for the validator to refuse.
+    """
     types = types_of(schema) - {"null"}
-    if types == {"object"} and "properties" in schema:
+    if len(types) != 1:
+        return _keep
+    [kind] = types
+    if kind == "object" and "properties" in schema:
         return _object_converter(schema)
-    if types == {"array"} and (item := _converter(schema.get("items", {}))) is not _keep:
+    if kind == "array" and (item := _converter(schema.get("items", {}))) is not _keep:
         return lambda value: [item(each) for each in value] if isinstance(value, list) else value
-    scalars = {"integer": _integer, "number": _number, "boolean": _boolean}
-    return scalars.get(types.pop(), _keep) if len(types) == 1 else _keep
+    return {"integer": _integer, "number": _number, "boolean": _boolean}.get(kind, _keep)
 
 
 def _object_converter(schema: Schema) -> _Convert:
@@ -149,7 +156,7 @@ def _object_converter(schema: Schema) -> _Convert:
         if name in optional and "default" in field
     }
     # Models send null for an optional field that they mean to leave out.
-    null_is_absent = {n for n in optional if "null" not in (types_of(fields[n]) or {"null"})}
+    null_is_absent = {name for name in optional if not _admits_null(fields[name])}
 
     def convert(value: Any) -> Any:
         if not isinstance(value, dict):
@@ -165,6 +172,11 @@ def _object_converter(schema: Schema) -> _Convert:
         return result
 
     return convert
+
+
+def _admits_null(schema: Schema) -> bool:
+    types = types_of(schema)
+    return not types or "null" in types
 
 
 def _keep(value: Any) -> Any:

@@ -34,7 +34,10 @@ MAX_CONCURRENCY = 256
 
 
 def _concurrency(value: object) -> object:
-    """Python takes 0 for False and True for 1, and neither is what the author meant."""
+    """Refuses 0 and `true`.
+
+    Python would take them for False and 1, which the author did not mean.
+    """
     if value is True or (value == 0 and value is not False):
         raise ValueError(f"expected false, or a number from 1 to {MAX_CONCURRENCY}")
     return value
@@ -150,10 +153,12 @@ class Settings(Model):
 
     @property
     def exclusive(self) -> bool:
+        """True if no two calls may ever run at once."""
         return self.concurrency is False
 
     @property
     def slots(self) -> int:
+        """How many calls one pod accepts at once."""
         return self.concurrency or 1
 
     @property
@@ -163,6 +168,7 @@ class Settings(Model):
 
     @property
     def has_token(self) -> bool:
+        """True if calls get a token for the Kubernetes API."""
         return bool(self.permissions.kubernetes or self.service_account)
 
     @property
@@ -171,10 +177,12 @@ class Settings(Model):
 
     @property
     def has_effects(self) -> bool:
+        """True if a call can reach anything outside its own workspace."""
         return self.has_network or bool(self.permissions.volumes or self.permissions.secrets)
 
     @property
     def needs_confirmation(self) -> bool:
+        if self.confirm is not None:
+            return self.confirm
         writable = any(not volume.read_only for volume in self.permissions.volumes)
-        default = self.permissions.filesystem.delete and writable
-        return default if self.confirm is None else self.confirm
+        return self.permissions.filesystem.delete and writable

@@ -41,18 +41,25 @@ _SHARED_WITH_OTHER_TOOLS = {
     "permissions",
 }
 _SHARED_WITH_OTHER_TOOLS |= Permissions.model_fields.keys() - {"allowed_paths"}
-"""Keys that other tools use too. None is a limit, so ignoring one grants nothing."""
+"""Keys that other tools use too. None of them is a limit, so ignoring one grants nothing."""
 _FREE_FORM = {("env",), ("resources", "requests"), ("resources", "limits")}
+"""The mappings whose keys are the author's own, and so keep their spelling."""
+_IMAGE_FILES = (".png", ".jpg", ".jpeg", ".svg", ".webp")
 
 
 @dataclass(frozen=True)
 class Configuration:
+    """A skill's merged settings. `settings` and `live` are each None if they have an error."""
+
     settings: Settings | None
     live: Live | None
     tree: Node
+    """The settings as they were written, each with its file and line."""
 
     def place(self, *path: str | int) -> Place:
-        return find_setting(self.tree, path)[0].at
+        """Returns where a setting is written, or else where the nearest one above it is."""
+        node, _ = find_setting(self.tree, path)
+        return node.at
 
 
 def configure(
@@ -62,6 +69,7 @@ def configure(
     start: Place,
     report: Report,
 ) -> Configuration:
+    """Merges and validates the settings. The files must agree, and `overrides` wins over them."""
     tree = Node({}, start)
     conflicts: set[str] = set()
     for keys in files:
@@ -74,7 +82,8 @@ def configure(
     if shape == Shape.SCRIPT:
         values.setdefault("timeout_seconds", SCRIPT_TIMEOUT_SECONDS)
     live_values = {key: values.pop(key) for key in LIVE_KEYS & values.keys()}
-    if isinstance(scaling := live_values.setdefault("scaling", {}), dict):
+    scaling = live_values.setdefault("scaling", {})
+    if isinstance(scaling, dict):
         scaling.setdefault("min", TYPED_MIN_PODS if shape == Shape.TYPED else 0)
     live = validate(Live, live_values, tree, report)
     settings = validate(Settings, values, tree, report)
@@ -82,44 +91,49 @@ def configure(
 
 
 def _setting(key: str, node: Node, shape: Shape, report: Report) -> Node | None:
-    """One key of a file as a tree of settings, or None if it is not meant for us."""
+    """Returns one key of a file as a tree of settings, or None if it is meant for another tool."""
     if node.value is None and key in _SHARED_WITH_OTHER_TOOLS:
         return None
     setting = _canonical(_nest(_SHORTHANDS.get(key, (key,)), node), ())
+    if fix := _advice_if_foreign(key, node, setting, shape):
+        report.warning(node.at, "foreign-key", f"{key}: {quote(node.text)} is ignored. {fix}")
+        return None
+    return setting
+
+
+def _advice_if_foreign(key: str, node: Node, setting: Node, shape: Shape) -> str | None:
+    """Returns advice for the author if a key's value looks like another tool's, and else None."""
     if key == "dependencies" and not isinstance(node.value, dict):
-        fix = "To install packages, write 'dependencies: {python: [...]}'."
-    elif shape == Shape.TYPED or (
-        key == "permissions" and node.entries.keys() & _SHORTHANDS.keys()
-    ):
-        return setting
-    elif key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
-        fix = "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."
-    elif key == "entrypoint":
-        fix = "Only a skill with a contract has an entrypoint."
-    elif (
+        return "To install packages, write 'dependencies: {python: [...]}'."
+    if shape == Shape.TYPED:  # It was written for this platform, so a bad value is an error.
+        return None
+    if key == "permissions" and node.entries.keys() & _SHORTHANDS.keys():
+        return None
+    if key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
+        return "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."
+    if key == "entrypoint":
+        return "Only a skill with a contract has an entrypoint."
+    if (
         (key in _SHARED_WITH_OTHER_TOOLS and _validated(setting) is None)
-        or (key == "image" and node.text.endswith((".png", ".jpg", ".jpeg", ".svg", ".webp")))
+        or (key == "image" and node.text.endswith(_IMAGE_FILES))
         or (key == "resources" and isinstance(node.value, list))
     ):
-        fix = "It grants and installs nothing. If it is meant as a setting, correct its form."
-    else:
-        return setting
-    report.warning(node.at, "foreign-key", f"{key}: {quote(node.text)} is ignored. {fix}")
+        return "It grants and installs nothing. If it is meant as a setting, correct its form."
     return None
 
 
 def _nest(path: SettingPath, node: Node) -> Node:
+    """Wraps a node in one mapping for each step of a path."""
     return Node({path[0]: _nest(path[1:], node)}, node.at) if path else node
 
 
 def _canonical(node: Node, path: SettingPath) -> Node:
-    """Keys in snake_case, and the short forms that files allow spelled out."""
+    """Puts keys in snake_case, and spells out the short forms that files allow."""
     entries, items = node.entries, node.items
     if path == ("permissions", "network") and entries.keys() == {"enabled"}:
         return entries["enabled"]
     if path == ("permissions", "filesystem") and items:
-        pairs = [pair for item in items for pair in _flags(item).items()]
-        return replace(node, value=dict(pairs)) if len(dict(pairs)) == len(pairs) else node
+        return _list_as_mapping(node)
     if path == ("concurrency",) and node.text.lower() in BOOLEANS:
         default = Settings.model_fields["concurrency"].default
         return replace(node, value=default if BOOLEANS[node.text.lower()] else False)
@@ -131,22 +145,33 @@ def _canonical(node: Node, path: SettingPath) -> Node:
     if not entries or path in _FREE_FORM:
         return node
     canonical = {}
-    for typed, each in entries.items():
-        # A second spelling of a key stays as typed, and is refused as unknown.
-        key = typed if to_snake(typed) in entries else to_snake(typed)
+    for written, each in entries.items():
+        # A second spelling of a key stays as written, and is refused as unknown.
+        key = written if to_snake(written) in entries else to_snake(written)
         if each.value is not None or path != ("dependencies",):
             canonical[key] = _canonical(each, (*path, key))
     return replace(node, value=canonical)
 
 
-def _flags(item: Node) -> dict[str, Node]:
-    return item.entries or {item.text: Node(True, item.at)}
+def _list_as_mapping(node: Node) -> Node:
+    """Reads `[write, {delete: false}]` as a mapping. A list that repeats a key stays a list."""
+    entries: dict[str, Node] = {}
+    for item in node.items:
+        stated = item.entries or {item.text: Node(True, item.at)}
+        if stated.keys() & entries.keys():
+            return node
+        entries |= stated
+    return replace(node, value=entries)
 
 
 def _merge(
     base: Node, top: Node, path: SettingPath, conflicts: set[str] | None, report: Report
 ) -> Node:
-    """`top` wins. Where `conflicts` is given, the two must also agree."""
+    """Merges two trees, in which `top` wins.
+
+    If `conflicts` is given, a value on which the two differ is also an error, and its top-level key
+    is added to that set.
+    """
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = dict(base.value)
         for key, node in top.value.items():
@@ -172,6 +197,7 @@ def report_disagreement(key: str, first: Node, second: Node, report: Report) -> 
 
 
 def _validated(setting: Node) -> Model | None:
+    """Returns one setting as a model, or None if it is invalid. It reports nothing."""
     model = Live if LIVE_KEYS & setting.entries.keys() else Settings
     try:
         return model.model_validate(setting.as_written())

@@ -10,8 +10,9 @@ from skill_operator.loader.documents import Documents
 
 
 def digest(files: Files, documents: Documents, contract: Contract, settings: Settings) -> str:
-    """YAML counts by its values, not its text: live settings and comments leave no trace.
+    """Returns the SHA-256 that identifies a revision.
 
+    YAML counts by its values and not its text, so live settings and comments leave no trace.
     Defaults are left out too, so that a release which adds a setting changes no digest.
     """
     bodies = {path: data for path, data in files.items() if path not in documents.keys}

@@ -18,27 +18,37 @@ _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
 _MAX_MANIFESTS = 4
 _LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
-"""Where the no-break spaces of text copied from a web page would change its structure."""
+"""The start of a line, where a no-break space copied from a web page would change the structure."""
 
 
 @dataclass
 class Documents:
+    """The parsed skill.md and manifests of one skill."""
+
     main: str
-    """The document's path, else the first manifest's."""
+    """The path of skill.md or, without one, of the first manifest."""
     document: markdown.Document | None = None
     keys: dict[str, dict[str, Node]] = field(default_factory=dict)
     """The top-level keys of each file, in snake_case. The document comes first."""
     complete: bool = True
     """False if a file could not be parsed, so that any key may be missing."""
 
+    @property
+    def blocks(self) -> list[markdown.Block]:
+        """The blocks of skill.md, and none if the skill has only manifests."""
+        return self.document.blocks if self.document else []
+
     def all(self, key: str) -> list[Node]:
+        """Returns a top-level key's value from each file in which it is not empty."""
         return [keys[key] for keys in self.keys.values() if key in keys and keys[key].text]
 
     def text(self, key: str) -> str | None:
+        """Returns the first value of a top-level key, as text."""
         return next((node.text for node in self.all(key)), None)
 
 
 def read_documents(files: Files, report: Report) -> Documents | None:
+    """Parses skill.md and the manifests. Returns None if it is unclear what they are or say."""
     skill_mds = [path for path in files if layout.is_document(path)]
     manifests = [path for path, data in files.items() if layout.is_manifest(path, data)]
     if len(skill_mds) > 1 or len(manifests) > _MAX_MANIFESTS:
@@ -68,10 +78,15 @@ def read_documents(files: Files, report: Report) -> Documents | None:
 
 
 def _is_strict(key: str) -> bool:
+    """Tells the keys whose broken YAML is an error, and is never read as prose."""
     return to_snake(key) in SETTING_KEYS or key in ("inputs", "outputs", "errors")
 
 
 def read_text(path: str, data: bytes, report: Report) -> str | None:
+    """Decodes a text file within the limits, or returns None after an error.
+
+    Line ends become LF, and spaces at the end of a line are dropped.
+    """
     if len(data) > MAX_DOCUMENT:
         message = f"The file is over {MAX_DOCUMENT >> 20} MiB. Move detail into other files."
         report.error(Place(path), "limit", message)
@@ -99,16 +114,18 @@ def read_text(path: str, data: bytes, report: Report) -> str | None:
 
 
 def _top_level(root: Node, report: Report) -> dict[str, Node]:
+    """Returns a file's keys with the known ones in snake_case, and warns of likely typos."""
     keys: dict[str, Node] = {}
-    for index, (typed, node) in enumerate(root.entries.items()):
-        key = to_snake(typed) if to_snake(typed) in _KNOWN_KEYS else typed
-        if key != typed and key in root.entries and key not in SETTING_KEYS:
-            key = typed
+    for index, (written, node) in enumerate(root.entries.items()):
+        key = to_snake(written)
+        # `Name` beside `name` is left to other tools, but two spellings of a setting are an error.
+        if key not in _KNOWN_KEYS or (key in root.entries and key not in SETTING_KEYS):
+            key = written
         if key in keys:
             lines = f"lines {keys[key].at.line} and {node.at.line}"
             report.error(node.at, "yaml", f"The key {quote(key)} is on {lines}. Keep one.")
         # Looking for near misses is slow, and no real file has this many keys.
         elif key not in _KNOWN_KEYS and index < 200 and (hint := suggestion(key, _KNOWN_KEYS)):
-            report.warning(node.at, "unknown-key", f"The key {quote(typed)} is not read.{hint}")
+            report.warning(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")
         keys[key] = node
     return keys

@@ -2,19 +2,38 @@
 
 import warnings
 
-from skill_operator.contract.definition import Files
+from skill_operator.contract.definition import Contract, Files, Shape
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.layout import ENTRYPOINTS, is_safe
 from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.contract.settings import Settings
+from skill_operator.loader.configuration import Configuration
 
 
 def default_entrypoint(files: Files) -> str | None:
     return next((path for path in ENTRYPOINTS if path in files), None)
 
 
-def resolve(files: Files, settings: Settings, at: Place, report: Report) -> str | None:
-    """A path among the files or, with `image`, a program in that image."""
+def find(
+    files: Files, contract: Contract, configuration: Configuration, report: Report
+) -> str | None:
+    """Returns the program that a typed skill runs. A skill of another shape has none."""
+    settings, path = configuration.settings, None
+    if contract.shape == Shape.TYPED:
+        if settings:
+            path = _resolve(files, settings, configuration.place("entrypoint"), report)
+        elif not configuration.tree.entries.keys() & {"entrypoint", "image"}:
+            # The settings have an error, but none of them can change the entrypoint.
+            path = _resolve(files, Settings(), Place(contract.document), report)
+    fits_worker = path is not None and path.endswith(".py") and not contract.flags
+    if settings and settings.isolation == "worker" and not fits_worker:
+        message = "A worker needs a Python entrypoint that reads JSON. Remove 'isolation'."
+        report.error(configuration.place("isolation"), "isolation", message)
+    return path
+
+
+def _resolve(files: Files, settings: Settings, at: Place, report: Report) -> str | None:
+    """Returns a path among the files or, with `image`, a program in that image."""
     path = (settings.entrypoint or "").removeprefix("./") or default_entrypoint(files)
     if path is None:
         fix = "Add run.py, or name a file with 'entrypoint:'."

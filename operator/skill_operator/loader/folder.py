@@ -1,4 +1,4 @@
-"""Finds skills on disk and reads their files. No other module of the package touches the disk."""
+"""Finds skills on disk and reads their files. Only this module and ignore.py touch the disk."""
 
 import os
 import re
@@ -19,6 +19,8 @@ from skill_operator.loader.load import Review, load
 
 @dataclass(frozen=True)
 class SkillFolder:
+    """A skill on disk: a folder, or a flat skill, which is NAME.md beside its script."""
+
     path: Path
     """The folder, or the .md file of a flat skill."""
     name: str
@@ -32,6 +34,7 @@ class SkillFolder:
         return self.path if self.path.is_dir() else self.path.parent
 
     def read(self) -> Files:
+        """Returns the skill's files. Raises BundleError."""
         try:
             if self.path.is_dir():
                 return self._read(self.path, self._walk())
@@ -42,6 +45,7 @@ class SkillFolder:
     def load(
         self, overrides: Mapping[str, Any] | None = None, review: Review | None = None
     ) -> Loaded:
+        """Reads and loads the skill. Its diagnostics name the files as they are on disk."""
         try:
             loaded = load(self.read(), self.name, overrides, review)
             flat = {} if self.path.is_dir() else self._flat()
@@ -55,13 +59,13 @@ class SkillFolder:
         return replace(loaded, diagnostics=on_disk)
 
     def _read(self, folder: Path, paths: Iterator[tuple[str, Path]]) -> Files:
-        _inside(folder, (self.root or folder).resolve())
+        _check_inside(folder, (self.root or folder).resolve())
         boundary = folder.resolve()
         files: dict[str, bytes] = {}
         size = 0
         for count, (name, path) in enumerate(paths, 1):
             if path.is_symlink() and not self._is_shared_document(name, path):
-                _inside(path, boundary)
+                _check_inside(path, boundary)
             is_file = path.is_file()
             size += path.stat().st_size if is_file else 0
             layout.check_size(count, size)
@@ -71,9 +75,10 @@ class SkillFolder:
         return dict(sorted(files.items()))
 
     def _is_shared_document(self, name: str, link: Path) -> bool:
-        """Repositories that serve several agents link skill.md to one shared definition.
+        """Tells whether a link is a skill.md that may lead out of the skill's folder.
 
-        Only a file that describes itself as one, and that the search may see, is read this way.
+        Repositories that serve several agents link skill.md to one shared definition. The target
+        must lie under the root, must not be ignored, and must have a `description:` key.
         """
         folder, target = (self.root or self.path).resolve(), Path(os.path.realpath(link))
         if not (
@@ -89,31 +94,37 @@ class SkillFolder:
         return _has_key(target, "description")
 
     def _walk(self) -> Iterator[tuple[str, Path]]:
-        """Yields a folder before it enters it, so that the caller can refuse a link."""
+        """Yields each file and folder that is not ignored, with its path in the skill.
+
+        A folder is yielded before it is entered, so that the caller can refuse a link.
+        """
         root = self.root or self.path
         rules: Rules = ()
         for parent in reversed(self.path.relative_to(root).parents):
             rules = rules_in(root / parent, rules)
         pending = [(self.path, rules, frozenset([self.path.resolve()]))]
         while pending:
-            folder, rules, above = pending.pop()
+            folder, rules, ancestors = pending.pop()
             rules = rules_in(folder, rules)
             for entry in visible_entries(folder, rules):
                 path = folder / entry.name
                 yield path.relative_to(self.path).as_posix(), path
-                if entry.is_dir() and (real := path.resolve()) not in above:
-                    pending.append((path, rules, above | {real}))
+                # A link to a folder above would lead in a circle.
+                if entry.is_dir() and path.resolve() not in ancestors:
+                    pending.append((path, rules, ancestors | {path.resolve()}))
 
     def _flat(self) -> dict[str, Path]:
+        """Returns the files of a flat skill, by the names that they would have in a folder."""
         paths = {"skill.md": self.path}
-        if script := _script_of(self.path.name, {path.name for path in self.path.parent.iterdir()}):
-            named = _has_key(self.path, "entrypoint")
-            paths[script if named else "run" + Path(script).suffix] = self.path.with_name(script)
+        siblings = {path.name for path in self.path.parent.iterdir()}
+        if script := _script_of(self.path.name, siblings):
+            name = script if _has_key(self.path, "entrypoint") else "run" + Path(script).suffix
+            paths[name] = self.path.with_name(script)
         return paths
 
 
 def discover(root: Path) -> list[SkillFolder]:
-    """Every skill at or below root, in the order of their paths."""
+    """Returns every skill at or below root, in the order of their paths."""
     if root.is_file():
         if layout.is_document(root.name) or layout.is_manifest_name(root.name):
             return [_skill(root.parent, root.parent)]
@@ -124,7 +135,8 @@ def discover(root: Path) -> list[SkillFolder]:
     pending: deque[tuple[Path, Rules, bool]] = deque([(root, (), False)])
     while pending:
         folder, rules, in_skill = pending.popleft()
-        if (real := Path(os.path.realpath(folder))) in seen:
+        real = Path(os.path.realpath(folder))
+        if real in seen:
             continue
         seen.add(real)
         try:
@@ -136,18 +148,22 @@ def discover(root: Path) -> list[SkillFolder]:
                 if not _is_alias(folder, names, boundary):
                     found.append(_skill(folder, root))
         except (OSError, BundleError):
-            # Listed, so that its fault is reported and it does not look deleted.
-            found += [_skill(folder, root)] if folder.is_dir() and not in_skill else []
+            # It is listed, so that its fault is reported and it does not look deleted.
+            if folder.is_dir() and not in_skill:
+                found.append(_skill(folder, root))
             continue
         if not real.is_relative_to(boundary):
             continue
         if not in_skill:
             found += [_skill(folder / name, root) for name in names if _is_flat(name, names)]
         for entry in entries:
-            if entry.is_dir():
-                # Links wait until last, so that a skill is found at its real path.
-                add = pending.append if entry.is_symlink() else pending.appendleft
-                add((folder / entry.name, rules, in_skill))
+            if not entry.is_dir():
+                continue
+            # Links wait until last, so that a skill is found at its real path.
+            if entry.is_symlink():
+                pending.append((folder / entry.name, rules, in_skill))
+            else:
+                pending.appendleft((folder / entry.name, rules, in_skill))
     return sorted(found, key=lambda skill: skill.path)
 
 
@@ -157,18 +173,22 @@ def _skill(path: Path, root: Path) -> SkillFolder:
 
 
 def _is_skill(folder: Path, names: set[str], in_skill: bool) -> bool:
-    return any(map(layout.is_document, names)) or (
-        not in_skill
-        and any(
-            not _has_key(folder / name, "apiVersion")
-            and ("skill" in name.lower() or _has_key(folder / name, "inputs|outputs|entrypoint"))
-            for name in filter(layout.is_manifest_name, names)
-        )
-    )
+    """Tells whether a folder is a skill. Inside another skill, a manifest alone is only data."""
+    if any(map(layout.is_document, names)):
+        return True
+    manifests = (folder / name for name in names if layout.is_manifest_name(name))
+    return not in_skill and any(map(_describes_a_skill, manifests))
+
+
+def _describes_a_skill(manifest: Path) -> bool:
+    """Tells a skill's manifest from a Kubernetes object, or another tool's manifest.yaml."""
+    if _has_key(manifest, "apiVersion"):
+        return False
+    return "skill" in manifest.name.lower() or _has_key(manifest, "inputs|outputs|entrypoint")
 
 
 def _is_alias(folder: Path, names: set[str], boundary: Path) -> bool:
-    """Whether its document is a link to that of another skill, which the search also finds."""
+    """Tells whether a folder's skill.md is a link to that of another skill in the search."""
     targets = [Path(os.path.realpath(folder / name)) for name in filter(layout.is_document, names)]
     return any(
         layout.is_document(target.name)
@@ -183,6 +203,7 @@ def _is_flat(name: str, names: set[str]) -> bool:
 
 
 def _script_of(document: str, names: set[str]) -> str | None:
+    """Returns the script that belongs to a flat skill's document, such as a_b.py for a-b.md."""
     stem = Path(document).stem
     stems = (re.sub(r"[-.]", "_", stem), stem, split_title(stem)[0].replace("-", "_"))
     candidates = (each + suffix for suffix in (".py", ".sh", ".js") for each in stems)
@@ -190,10 +211,11 @@ def _script_of(document: str, names: set[str]) -> str | None:
 
 
 def _has_key(path: Path, key: str) -> bool:
+    """Tells whether a line of the file starts with a key, which is given as a pattern."""
     return bool(re.search(rf"(?m)^({key}):", read_start(path)))
 
 
-def _inside(path: Path, boundary: Path) -> None:
+def _check_inside(path: Path, boundary: Path) -> None:
     if not Path(os.path.realpath(path)).is_relative_to(boundary):
         raise BundleError(f"The link {path} leaves the folder. Put a copy in its place.")
     if not path.exists():

@@ -25,7 +25,10 @@ class Identity:
 def identify(
     documents: Documents, outline: Outline, report: Report, *, typed: bool, in_markdown: bool
 ) -> Identity:
-    """`in_markdown` says that the contract is the document's sections."""
+    """Reads the name, version and description from the keys, and else from the Markdown.
+
+    `in_markdown` says that the contract is written as the sections of skill.md.
+    """
     name = _agreed("name", documents, kubernetes_name, report)
     version = _agreed("version", documents, _without_v, report)
     for metadata in documents.all("metadata"):
@@ -36,9 +39,12 @@ def identify(
         # Outside a contract, "Migrating to v2" is a heading like any other.
         if in_markdown or (number and " " not in title.text):
             name = name or Node(stem, title.at)
-            version = version or (Node(number, title.at) if number else None)
+            if number and not version:
+                version = Node(number, title.at)
     if name and typed:
-        refuse_placeholder(re.sub(r".*?([<{].*[>}]).*", r"\1", name.text[:200]), name.at, report)
+        # A name such as `<name>-v1` is checked by its part in brackets.
+        bracketed = re.sub(r".*?([<{].*[>}]).*", r"\1", name.text[:200])
+        refuse_placeholder(bracketed, name.at, report)
     if in_markdown and documents.complete and not (name and version):
         report.error(
             title.at if title else Place(documents.main),
@@ -55,6 +61,7 @@ def identify(
 def _agreed(
     key: str, documents: Documents, form: Callable[[str], str], report: Report
 ) -> Node | None:
+    """Returns a key's first value, and reports each other that differs from it after `form`."""
     nodes = documents.all(key)
     for other in nodes[1:]:
         if form(other.text) != form(nodes[0].text):
@@ -88,10 +95,11 @@ def _description(
         return found[0].text
     if not documents.complete:
         return ""
-    blocks = documents.document.blocks if documents.document and not in_markdown else []
+    blocks = [] if in_markdown else documents.blocks
     start = Place(documents.main)
     fix = "Add a '## Description' (描述) section." if in_markdown else "Add a 'description:' key."
-    if first := next((b for b in blocks if b.kind == "text"), next(iter(blocks), None)):
+    if blocks:
+        first = next((block for block in blocks if block.kind == "text"), blocks[0])
         report.warning(start, "description", f"The first paragraph serves as description. {fix}")
         return " ".join(first.text.split())[:MAX_DESCRIPTION]
     report.error(start, "missing-part", f"The skill has no description. {fix}")

@@ -25,6 +25,7 @@ Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
 
 def read_start(path: Path) -> str:
+    """Returns a file's text up to the limit for a document, or "" if there is no such file."""
     if not path.is_file():
         return ""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -32,6 +33,7 @@ def read_start(path: Path) -> str:
 
 
 def rules_in(folder: Path, rules: Rules) -> Rules:
+    """Returns the rules from the folders above, and this folder's `.skillignore` if it has one."""
     if not (text := read_start(folder / ".skillignore")):
         return rules
     from pathspec import GitIgnoreSpec  # Slow to import, and few skills need it.
@@ -50,8 +52,11 @@ def visible_entries(folder: Path, rules: Rules) -> list[os.DirEntry[str]]:
 def _ignored(folder: Path, entry: os.DirEntry[str], rules: Rules) -> bool:
     if _ALWAYS_IGNORED.match(entry.name):
         return True
-    for base, spec in reversed(rules):
-        path = (folder / entry.name).relative_to(base).as_posix() + "/" * entry.is_dir()
-        if (verdict := spec.check_file(path).include) is not None:
-            return verdict
+    for base, spec in reversed(rules):  # The innermost rule that matches decides.
+        path = (folder / entry.name).relative_to(base).as_posix()
+        if entry.is_dir():
+            path += "/"
+        ignored = spec.check_file(path).include
+        if ignored is not None:
+            return ignored
     return False

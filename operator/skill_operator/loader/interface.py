@@ -1,4 +1,4 @@
-"""What a call takes and gives, whether Markdown, a manifest or the script shape declares it."""
+"""The part of a contract that says what a call takes and gives. Each format fills one in."""
 
 import re
 from dataclasses import dataclass, field
@@ -36,12 +36,14 @@ class Interface:
 
 
 def check_default(name: str, schema: Schema, at: Place, report: Report) -> None:
+    """Reports a field whose default does not fit its own schema."""
     if error := next(validator(schema).iter_errors(schema["default"]), None):
         message = f"The default of {quote(name)} does not fit it: {error.message[:200]}."
         report.error(at, "default", message + " Change the default or the field.")
 
 
 def check_examples(contract: Contract, report: Report) -> None:
+    """Reports each example that the input schema refuses, unless it is meant to fail."""
     if len(contract.examples) > MAX_FIELDS:
         message = f"There are over {MAX_FIELDS} examples. Keep the ones that matter."
         report.error(Place(contract.document), "limit", message)

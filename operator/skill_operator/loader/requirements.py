@@ -1,8 +1,9 @@
-"""Gathers a skill's Python requirements from the three places in which authors write them."""
+"""Gathers a skill's Python requirements from its settings, requirements.txt and script headers."""
 
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 
 from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import Place, Report, quote
@@ -17,7 +18,10 @@ _ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".egg
 def gather(
     files: Files, programs: list[str], declared: list[str], at: Place, report: Report
 ) -> list[str]:
-    """Sorted, each once. `programs` are the files whose PEP 723 headers count."""
+    """Returns the requirements, sorted and without repeats.
+
+    `declared` holds those of the settings, and `programs` the files whose PEP 723 headers count.
+    """
     written = [(text, at) for text in declared]
     for path in _FILES:
         lines = (read_text(path, files.get(path, b""), report) or "").splitlines()
@@ -30,12 +34,15 @@ def gather(
         message = f"There are over {MAX_REQUIREMENTS} requirements. Use an image for so many."
         report.error(written[-1][1], "limit", message)
         return []
-    return sorted({found for text, place in written if (found := _checked(text, place, report))})
+    checked = [_checked(text, place, report) for text, place in written]
+    return sorted(set(filter(None, checked)))
 
 
 def _inline(path: str, source: bytes, report: Report) -> Iterator[tuple[str, Place]]:
-    lines = source.splitlines() if b"# /// script" in source else []
-    text = b"\n".join(line.rstrip() for line in lines).decode("utf-8-sig", "replace")
+    """Yields the requirements in a script's PEP 723 header."""
+    if b"# /// script" not in source:
+        return
+    text = b"\n".join(line.rstrip() for line in source.splitlines()).decode("utf-8-sig", "replace")
     if not (block := _INLINE.search(text)):
         return
     place = Place(path, text.count("\n", 0, block.start()) + 1)
@@ -44,18 +51,21 @@ def _inline(path: str, source: bytes, report: Report) -> Iterator[tuple[str, Pla
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         report.error(place, "requirement", f"The script header is not valid TOML: {error}.")
         return
-    yield from ((str(each), place) for each in (listed if isinstance(listed, list) else [listed]))
+    if not isinstance(listed, list):
+        listed = [listed]
+    for each in listed:
+        yield str(each), place
 
 
 def _checked(text: str, place: Place, report: Report) -> str | None:
+    """Returns a requirement in its normal form, or None after an error."""
     from packaging.requirements import InvalidRequirement, Requirement  # Few skills need it.
 
-    try:
-        requirement = Requirement(text if len(text) < 500 and text.isprintable() else "")
-        if not requirement.url and not requirement.name.lower().endswith(_ARCHIVES):
-            return str(requirement)
-    except InvalidRequirement:
-        pass
+    if len(text) < 500 and text.isprintable():
+        with suppress(InvalidRequirement):
+            requirement = Requirement(text)
+            if not requirement.url and not requirement.name.lower().endswith(_ARCHIVES):
+                return str(requirement)
     message = (
         f"{quote(text)} is not a package name with a version range. URLs, paths and options are "
         "refused, since packages come only from the platform's index. Write it as 'name>=1,<2'."

@@ -1,6 +1,6 @@
 """Finds `enabled: false` and `scope` in a skill that does not load.
 
-An edit that closes a skill must close it, whatever else is wrong with that edit.
+An edit that disables a skill or narrows its scope must apply, whatever else is wrong with it.
 """
 
 import re
@@ -25,6 +25,8 @@ _END_OF_HEAD = re.compile(r"(?m)^(```|~~~)|\S\s*\n---")
 
 @dataclass(frozen=True)
 class Restrictions:
+    """The limits on who may call that an edit states. The defaults restrict nothing."""
+
     disabled: bool = False
     scope: str = "public"
     """The widest scope that the edit leaves."""
@@ -35,31 +37,33 @@ class Restrictions:
 
 
 def narrowest(first: str, second: str) -> str:
-    """The scope that admits only callers whom both admit."""
+    """Returns the scope that admits only the callers whom both scopes admit."""
     if first in ("public", second):
         return second
     return first if second == "public" else "private"
 
 
 def is_description(path: str) -> bool:
+    """Tells whether a file is skill.md or a manifest, and so may state a restriction."""
     return layout.is_document(path) or layout.is_manifest_name(path)
 
 
 def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
-    """A key in `spec` wins over the files, as it does when they load."""
+    """Returns the restrictions. A key in `spec` wins over the files, as it does when they load."""
     stated = [(key, value) for key, value in _in_files(files) if key not in spec]
     stated += [(key, str(spec[key])) for key in _KEYS if key in spec]
-    switches = [BOOLEANS.get(value.lower()) for key, value in stated if key == "enabled"]
+    enabled = [BOOLEANS.get(value.lower()) for key, value in stated if key == "enabled"]
     scopes = [_scope(value) for key, value in stated if key == "scope"]
-    return Restrictions(False in switches, reduce(narrowest, scopes, "public"))
+    return Restrictions(disabled=False in enabled, scope=reduce(narrowest, scopes, "public"))
 
 
 def find_in_text(text: str) -> list[tuple[str, str]]:
-    """The two keys and their values, from YAML that does not parse."""
+    """Finds `enabled` and `scope`, with their values, in YAML that does not parse."""
     return [(key.lower(), value) for key, value in _LINE.findall(text)]
 
 
 def _in_files(files: Files) -> Iterator[tuple[str, str]]:
+    """Yields each `enabled` and `scope` that the files state, as a key and its value."""
     described = {
         path: data for path, data in files.items() if is_description(path) and data.strip()
     }
@@ -72,16 +76,17 @@ def _in_files(files: Files) -> Iterator[tuple[str, str]]:
             text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
             yield from find_in_text(_head(path, text))
     if found and found.complete and not found.all("scope"):
-        yield "scope", Live().scope
+        yield "scope", Live().scope  # Removing the key narrows the scope to the default.
 
 
 def _head(path: str, text: str) -> str:
-    """Leaves out a document's prose, whose examples may hold any key."""
+    """Returns a file without the prose of skill.md, whose examples may hold any key."""
     end = _END_OF_HEAD.search(text, 3) if layout.is_document(path) else None
     return text[: end.start() + 1] if end else text
 
 
 def _scope(text: str) -> str:
+    """Returns a scope in its canonical form, or `private` if it is not a valid one."""
     word = text.lower().rstrip(".")
     try:
         return Live(scope=word if word in ("private", "public") else text).scope

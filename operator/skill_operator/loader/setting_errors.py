@@ -1,10 +1,11 @@
 """Validates settings, and turns pydantic's errors into diagnostics with a line and a fix."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
+from pydantic_core import ErrorDetails
 
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.diagnostics import Report, quote, suggestion
@@ -35,31 +36,39 @@ _NESTED_KEYS = {name for model in _MODELS.values() for name in model.model_field
 
 
 def validate(model: type[_M], values: dict[str, Any], tree: Node, report: Report) -> _M | None:
+    """Returns the values as a model, or None after reporting each fault at its place in `tree`."""
     try:
         return model.model_validate(values)
     except ValidationError as failure:
-        faults = [(*find_setting(tree, error["loc"]), error) for error in failure.errors()]
-    # A union fails once for each of its branches. The deepest and last says the most.
-    above = {path[:depth] for _, path, _ in faults for depth in range(1, len(path))}
-    for node, path, error in {path: (node, path, e) for node, path, e in faults}.values():
-        if path in above and error["type"].startswith("bool"):
-            continue
-        spell = to_camel if node.at.file == "spec" else str
-        name = ".".join(spell(step) if step in _NESTED_KEYS else step for step in path)
-        if error["type"] == "extra_forbidden":
-            hint = suggestion(path[-1], _NESTED_KEYS) or " Remove it."
-            message = f"{quote(name)} is not a setting.{hint}"
-        elif error["type"] == "missing":
-            message = f"{name} lacks {to_snake(str(error['loc'][-1]))!r}. Add it."
-        elif error["type"] == "value_error":
-            message = f"{name or 'settings'}: {error['msg'].removeprefix('Value error, ')[:200]}."
-        else:
-            message = f"{name} cannot be {quote(node.text)}. {_expected(path, error)}."
-        report.error(node.at, "setting", message)
+        errors = failure.errors()
+    # A union fails once for each of its branches. The last error at a path says the most.
+    faults: dict[SettingPath, tuple[Node, ErrorDetails]] = {}
+    for error in errors:
+        node, path = find_setting(tree, error["loc"])
+        faults[path] = node, error
+    parents = {path[:depth] for path in faults for depth in range(1, len(path))}
+    for path, (node, error) in faults.items():
+        # For a list with a faulty item, it does not help to say that the list is no boolean.
+        if not (path in parents and error["type"].startswith("bool")):
+            report.error(node.at, "setting", _message(node, path, error))
     return None
 
 
-def _expected(path: SettingPath, error: Mapping[str, Any]) -> str:
+def _message(node: Node, path: SettingPath, error: ErrorDetails) -> str:
+    in_spec = node.at.file == "spec"
+    name = ".".join(to_camel(step) if in_spec and step in _NESTED_KEYS else step for step in path)
+    if error["type"] == "extra_forbidden":
+        hint = suggestion(path[-1], _NESTED_KEYS) or " Remove it."
+        return f"{quote(name)} is not a setting.{hint}"
+    if error["type"] == "missing":
+        return f"{name} lacks {to_snake(str(error['loc'][-1]))!r}. Add it."
+    if error["type"] == "value_error":
+        return f"{name or 'settings'}: {error['msg'].removeprefix('Value error, ')[:200]}."
+    return f"{name} cannot be {quote(node.text)}. {_expected(path, error)}."
+
+
+def _expected(path: SettingPath, error: ErrorDetails) -> str:
+    """Says which form a setting should have."""
     forms = {
         "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
         "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
@@ -68,8 +77,9 @@ def _expected(path: SettingPath, error: Mapping[str, Any]) -> str:
         "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",
         "env": "Use NAME: value, with only letters, digits and '_' in a name",
     }
-    if form := next((forms[step] for step in path if step in forms), None):
-        return form
+    for step in path:
+        if step in forms:
+            return forms[step]
     if error["type"] == "model_type":
         model = _MODELS[error["ctx"]["class_name"]]
         return f"Use a mapping with the keys {', '.join(model.model_fields)}"
@@ -77,11 +87,15 @@ def _expected(path: SettingPath, error: Mapping[str, Any]) -> str:
 
 
 def find_setting(node: Node, loc: Iterable[str | int]) -> tuple[Node, SettingPath]:
-    """The deepest node on a pydantic location, which also holds names of union branches."""
+    """Returns the deepest node at a pydantic error's location, and the path to it.
+
+    Steps that name no node are skipped, since a location also names the branches of unions.
+    """
     path: list[str] = []
     for step in loc:
         if isinstance(step, int):
-            key, child = str(step), node.items[step] if step < len(node.items) else None
+            key = str(step)
+            child = node.items[step] if step < len(node.items) else None
         else:
             key = step if step in node.entries else to_snake(step)
             child = node.entries.get(key)

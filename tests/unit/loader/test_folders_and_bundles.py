@@ -7,7 +7,8 @@ import tarfile
 
 import pytest
 
-from skill_operator.contract.bundle import MAX_PACKED, BundleError, assemble, pack, unpack
+from skill_operator.contract.bundle import MAX_PACKED, assemble, pack, unpack
+from skill_operator.contract.layout import BundleError
 from skill_operator.contract.limits import MAX_UNPACKED
 from skill_operator.loader.folder import discover
 from tests.unit.loader.samples import SAMPLES, edited, script

@@ -10,13 +10,14 @@ from skill_operator.loader.formats.scripts import script_interface
 from skill_operator.loader.interface import Interface
 
 RESERVED = ("stdin", "files")
-"""The inputs that it shares with a script call."""
+"""The inputs that a skill with flags shares with a script skill."""
 
 _FLAG = r"--?[^\W\d][\w.-]*|--\d[\w.-]*"
 _SCALARS = {"string", "integer", "number"}
 
 
 def read(nodes: dict[str, Node], inputs: Schema, interface: Interface, report: Report) -> None:
+    """Adds each input's flag to the interface, and the inputs and reply of a script call."""
     interface.flags = []
     for name, schema in inputs["properties"].items():
         node = nodes[name]
@@ -37,7 +38,8 @@ def read(nodes: dict[str, Node], inputs: Schema, interface: Interface, report: R
 
 
 def _flag(name: str, node: Node, schema: Schema) -> Flag:
-    text, style = (node.entries.get(key, Node(None, node.at)).text for key in ("flag", "style"))
+    """Reads one input's flag. Raises ValueError with the rest of "The input NAME ..."."""
+    text, style = node.child("flag").text, node.child("style").text
     kind = next(iter(types_of(schema) - {"null"}), None)
     item = schema.get("items", {}).get("type") if kind == "array" else kind
     if name in RESERVED:
@@ -53,7 +55,8 @@ def _flag(name: str, node: Node, schema: Schema) -> Flag:
     if text == "positional" and not style:
         return Flag(input=name, style="positional")
     if text == "subcommand" and not style:
-        if kind != "string" or any(str(v).startswith("-") for v in schema.get("enum", "-")):
+        words = schema.get("enum")
+        if kind != "string" or words is None or any(str(word).startswith("-") for word in words):
             raise ValueError("is a subcommand, so list its words, as in 'values: [add, remove]'")
         return Flag(input=name, style="subcommand")
     if not style or (style, kind) in (("spread", "array"), ("count", "integer")):

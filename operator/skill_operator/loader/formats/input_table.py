@@ -7,7 +7,7 @@ from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
 from skill_operator.contract.schema import Schema
 from skill_operator.loader.formats import vocabulary
 from skill_operator.loader.formats.markdown import Row, bare
-from skill_operator.loader.formats.strict_json import json_values
+from skill_operator.loader.formats.strict_json import one_json_value
 from skill_operator.loader.interface import check_default
 
 _ORDER = ["field", "type", "required", "default", "description"]
@@ -16,7 +16,10 @@ _QUOTED = re.compile(r"'(.*)'|“(.*)”|‘(.*)’")
 
 
 def input_schema(tables: list[tuple[Row, list[str | None], list[Row]]], report: Report) -> Schema:
-    """Each table comes as its header, the meaning of each column, and its rows."""
+    """Builds the schema.
+
+    Each table comes as its header, the meaning of each column, and its rows.
+    """
     schema: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
     if sum(len(rows) for _, _, rows in tables) > MAX_FIELDS:
         report.error(tables[0][0].at, "limit", f"There are over {MAX_FIELDS} inputs. Use fewer.")
@@ -29,16 +32,16 @@ def input_schema(tables: list[tuple[Row, list[str | None], list[Row]]], report: 
 
 
 def _check_header(header: Row, columns: list[str | None], report: Report) -> None:
-    known = [meaning for meaning in columns if meaning]
-    standard = "Use the columns Field, Type, Required, Default, Description."
+    known = [column for column in columns if column]
+    fix = "Use the columns Field, Type, Required, Default, Description."
     if "required" not in known:
-        report.error(header.at, "columns", f"The table has no Required column. {standard}")
-    elif any(known.count(meaning) > 1 for meaning in _ORDER[:-1]):
-        report.error(header.at, "columns", f"Two columns mean the same. {standard}")
+        report.error(header.at, "columns", f"The table has no Required column. {fix}")
+    elif any(known.count(column) > 1 for column in known if column != "description"):
+        report.error(header.at, "columns", f"Two columns mean the same. {fix}")
     elif known != sorted(known, key=_ORDER.index):
-        report.warning(header.at, "spelling", f"The columns were read by name. {standard}")
-    for cell, meaning in zip(header.cells, columns, strict=True):
-        if not meaning:
+        report.warning(header.at, "spelling", f"The columns were read by name. {fix}")
+    for cell, column in zip(header.cells, columns, strict=True):
+        if not column:
             hint = suggestion(cell.lower(), _ORDER)
             report.warning(header.at, "columns", f"The column {quote(cell)} is not read.{hint}")
 
@@ -60,7 +63,8 @@ def _add_field(root: Schema, cells: dict[str | None, str], at: Place, report: Re
     if leaf in parent.setdefault("properties", {}):
         report.error(at, "field", f"The field {quote(name)} is listed twice. Keep one row.")
     parent["additionalProperties"] = False
-    field = parent["properties"][leaf] = vocabulary.type_schema(bare(cells["type"]), at, report)
+    field = vocabulary.type_schema(bare(cells["type"]), at, report)
+    parent["properties"][leaf] = field
     if description := cells.get("description"):
         vocabulary.refuse_placeholder(description, at, report)
         field["description"] = description
@@ -73,7 +77,7 @@ def _add_field(root: Schema, cells: dict[str | None, str], at: Place, report: Re
 
 
 def _required(text: str, at: Place, report: Report) -> bool:
-    word = text.lower().replace("\ufe0f", "")
+    word = text.lower().replace("\ufe0f", "")  # This selector often follows an emoji such as ✔.
     if word not in vocabulary.REQUIRED:
         report.error(
             at,
@@ -82,10 +86,11 @@ def _required(text: str, at: Place, report: Report) -> bool:
             "needed only sometimes, write no and check it in the code.",
         )
         return False
+    required = vocabulary.REQUIRED[word]
     if word not in ("yes", "no", "是", "否"):
-        standard = ("否", "是") if word.isalpha() and not word.isascii() else ("no", "yes")
-        vocabulary.warn_of_spelling(text, standard[vocabulary.REQUIRED[word]], at, report)
-    return vocabulary.REQUIRED[word]
+        yes, no = ("是", "否") if word.isalpha() and not word.isascii() else ("yes", "no")
+        vocabulary.warn_of_spelling(text, yes if required else no, at, report)
+    return required
 
 
 def _set_default(name: str, field: Schema, cell: str, at: Place, report: Report) -> None:
@@ -104,7 +109,7 @@ def _set_default(name: str, field: Schema, cell: str, at: Place, report: Report)
         field["default"] = vocabulary.BOOLEANS[word]
     else:
         try:
-            [(field["default"], _)] = json_values(text)
+            field["default"] = one_json_value(text)
         except ValueError:
             field["default"] = text
     check_default(name, field, at, report)

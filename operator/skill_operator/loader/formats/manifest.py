@@ -29,30 +29,39 @@ def read(keys: dict[str, Node], report: Report) -> Interface:
         if "outputs" in keys:
             message = "A skill with flags returns exit_code, stdout, stderr and files."
             report.error(keys["outputs"].at, "flag", message + " Remove `outputs`.")
-    for code, node in named_entries(keys["errors"], "code", report) if "errors" in keys else ():
-        texts = {key: each.text for key, each in node.entries.items()}
-        meaning = texts.get("meaning") or texts.get("message") or texts.get("description", "")
-        meaning = meaning if node.entries else node.text
-        interface.add_error(code, meaning, texts.get("hint", ""), node.at, report)
+    if "errors" in keys:
+        for code, node in named_entries(keys["errors"], "code", report):
+            interface.add_error(code, _meaning(node), node.child("hint").text, node.at, report)
     if (examples := keys.get("examples")) and examples.value:
         for node in examples.items or [examples]:
             _add_example(node, inputs, interface, report)
     return interface
 
 
+def _meaning(error: Node) -> str:
+    """Returns an error code's meaning, which is either its whole value or one of its keys."""
+    if not error.entries:
+        return error.text
+    texts = (error.child(key).text for key in ("meaning", "message", "description"))
+    return next(filter(None, texts), "")
+
+
 def _add_example(node: Node, inputs: Schema, interface: Interface, report: Report) -> None:
-    """An example is `{input, error}`, or just the input."""
-    given, code = node.entries.get("input"), None
+    """Adds an example, which is written either as `{input, error}` or as the input alone."""
+    given = node.entries.get("input")
+    # If the contract has a field called `input`, that key may be the field.
     if given is None or ("input" in inputs["properties"] and not isinstance(given.value, dict)):
-        given = node
-    elif "error" in node.entries and (code := node.entries["error"].text) not in interface.errors:
+        interface.add_example(json_value(node, inputs), None, node.at, report)
+        return
+    code = node.entries["error"].text if "error" in node.entries else None
+    if code is not None and code not in interface.errors:
         message = f"The example names {quote(code)}, which `errors` lacks. Add it there."
-        report.error(node.at, "example", message + suggestion(code or "", interface.errors))
-    for key in node.entries if given is not node else ():
+        report.error(node.at, "example", message + suggestion(code, interface.errors))
+    for key, each in node.entries.items():
         if key.startswith(("output", "expect", "result")):
             message = (
                 f"{quote(key)} is not compared: an example passes if it fits `outputs`. "
                 "To expect a failure, write 'error: CODE'."
             )
-            report.warning(node.entries[key].at, "unknown-key", message)
+            report.warning(each.at, "unknown-key", message)
     interface.add_example(json_value(given, inputs), code, node.at, report)

@@ -12,7 +12,7 @@ from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema import Schema, types_of, validator
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats import vocabulary
-from skill_operator.loader.formats.strict_json import json_values
+from skill_operator.loader.formats.strict_json import one_json_value
 from skill_operator.loader.interface import check_default
 
 _NUMBERS = ("integer", "number")
@@ -30,7 +30,7 @@ _CONSTRAINTS = {
     "max_items": ("array",),
     "unique_items": ("array",),
 }
-"""Each with the types that it applies to."""
+"""The keys that constrain a value, each with the types that it applies to."""
 _FIELD_KEYS = {"name", "type", "title", "description", "required", "nullable", "default", "example"}
 _FIELD_KEYS |= {"examples", "enum", "items", "properties", "additional_properties", *_CONSTRAINTS}
 FLAG_KEYS = {"flag", "style"}
@@ -40,20 +40,20 @@ _UNSUPPORTED = {"$ref", "one_of", "any_of", "all_of", "not", "if", "const", "pat
 
 
 def named_entries(node: Node, key: str, report: Report) -> Iterator[tuple[str, Node]]:
-    """The entries of a mapping, or those of a list in which each gives its own name."""
+    """Yields each entry of a mapping with its key, or each item of a list with its own `key`."""
     if isinstance(node.value, str):
         message = f"Expected a list of entries with a {key}, not {quote(node.text)}."
         report.error(node.at, "field", message)
     yield from node.entries.items()
     for item in node.items:
-        if name := item.entries.get(key, Node(None, item.at)).text:
+        if name := item.child(key).text:
             yield name, item
         else:
             report.error(item.at, "field", f"This entry has no {key}. Add '{key}: ...'.")
 
 
 def json_value(node: Node, schema: Schema) -> Any:
-    """A YAML value as JSON. The field's type decides what an unquoted `no` or `1.10` is."""
+    """Returns a YAML value as JSON. The field's type decides what a bare `no` or `1.10` is."""
     if isinstance(node.value, dict):
         fields = schema.get("properties", {})
         return {key: json_value(each, fields.get(key, {})) for key, each in node.value.items()}
@@ -65,14 +65,13 @@ def json_value(node: Node, schema: Schema) -> Any:
     if "boolean" in types:
         return vocabulary.BOOLEANS.get(node.text.lower(), node.value)
     try:
-        [(value, _)] = json_values(node.text)
+        return one_json_value(node.text)
     except ValueError:
         return node.value
-    return value
 
 
 class SchemaBuilder:
-    """Builds a schema. Inputs are closed to unknown fields; outputs are open to them."""
+    """Builds one schema. That of the inputs is closed to unknown fields, that of outputs open."""
 
     def __init__(self, report: Report, *, closed: bool) -> None:
         self._report = report
@@ -82,16 +81,17 @@ class SchemaBuilder:
         """The fields that are not nested in another."""
 
     def root(self, node: Node) -> Schema:
-        kind = node.entries.get("type")
-        whole = kind and kind.text == "object" and "properties" in node.entries
-        self.top = dict(
-            named_entries(node.entries["properties"] if whole else node, "name", Report())
-        )
-        if whole:
+        """Reads a list of fields, a mapping of them by name, or a JSON Schema object."""
+        is_json_schema = node.child("type").text == "object" and "properties" in node.entries
+        fields = node.child("properties") if is_json_schema else node
+        # Faults are dropped here, since reading the fields below reports them.
+        self.top = dict(named_entries(fields, "name", Report()))
+        if is_json_schema:
             return self._field("the object", node)
         return {"type": "object"} | self._properties(node, required=not self._closed)
 
     def _properties(self, node: Node, *, required: bool) -> Schema:
+        """Reads an object's fields. `required` applies to those that do not say."""
         schema: Schema = {"properties": {}}
         for name, each in named_entries(node, "name", self._report):
             self._count += 1
@@ -104,13 +104,21 @@ class SchemaBuilder:
                 continue
             vocabulary.refuse_placeholder(name, each.at, self._report)
             schema["properties"][name] = self._field(name, each)
-            flag = each.entries.get("required")
-            if self._flag(flag) if flag and not isinstance(flag.value, list) else required:
+            if self._is_required(each, default=required):
                 schema.setdefault("required", []).append(name)
-        return schema | ({"additionalProperties": False} if self._closed else {})
+        if self._closed:
+            schema["additionalProperties"] = False
+        return schema
+
+    def _is_required(self, field: Node, *, default: bool) -> bool:
+        stated = field.entries.get("required")
+        # A list under `required` is about the field's own properties.
+        if stated is None or isinstance(stated.value, list):
+            return default
+        return self._boolean(stated)
 
     def _field(self, name: str, node: Node) -> Schema:
-        errors = self._report.errors
+        errors_before = self._report.errors
         keys = self._keys(name, node) if isinstance(node.value, dict) else {"type": node}
         schema = self._type(name, keys, node)
         if "description" in keys:
@@ -121,50 +129,59 @@ class SchemaBuilder:
         if "properties" in keys:
             schema |= self._properties(keys["properties"], required=False)
         if "additional_properties" in keys:
-            schema["additionalProperties"] = self._flag(keys["additional_properties"])
-        for each in keys["required"].items if "required" in keys else ():
-            if each.text not in schema.get("properties", {}):
-                message = f"{quote(each.text)} is required but is not among the properties."
-                self._report.error(each.at, "field", message)
-            elif each.text not in schema.setdefault("required", []):
-                schema["required"].append(each.text)
+            schema["additionalProperties"] = self._boolean(keys["additional_properties"])
+        if "required" in keys:
+            self._require(schema, keys["required"].items)
         if "enum" in keys:
             schema["enum"] = self._enum(keys["enum"], schema)
-        for key in filter(keys.__contains__, _CONSTRAINTS):
-            self._constrain(schema, key, keys[key])
-        if "nullable" in keys and self._flag(keys["nullable"]) and "type" in schema:
+        for key in _CONSTRAINTS:
+            if key in keys:
+                self._constrain(schema, key, keys[key])
+        if "nullable" in keys and self._boolean(keys["nullable"]) and "type" in schema:
             schema["type"] = [schema["type"], "null"]
-            schema.get("enum", []).append(None)
+            if "enum" in schema:
+                schema["enum"].append(None)
         if "example" in keys:
             schema["examples"] = [json_value(keys["example"], schema)]
         if "default" in keys and keys["default"].value is not None:
             schema["default"] = json_value(keys["default"], schema)
-            if self._report.errors == errors:
+            if self._report.errors == errors_before:
                 check_default(name, schema, keys["default"].at, self._report)
         return schema
 
+    def _require(self, schema: Schema, names: list[Node]) -> None:
+        for name in names:
+            if name.text not in schema.get("properties", {}):
+                message = f"{quote(name.text)} is required but is not among the properties."
+                self._report.error(name.at, "field", message)
+            elif name.text not in schema.get("required", ()):
+                schema.setdefault("required", []).append(name.text)
+
     def _keys(self, name: str, node: Node) -> dict[str, Node]:
+        """Returns a field's keys by their canonical names, and reports those that are not read."""
+        may_have_flag = self._closed and self.top.get(name) is node
         keys = {}
-        for typed, each in node.entries.items():
-            key = _ALIASES.get(typed, to_snake(typed))
+        for written, each in node.entries.items():
+            key = _ALIASES.get(written, to_snake(written))
             keys[key] = each
             if key in _UNSUPPORTED:
-                message = f"{quote(typed)} is not supported. Spell the field out with one type."
+                message = f"{quote(written)} is not supported. Spell the field out with one type."
                 self._report.error(each.at, "field", message)
-            elif key in FLAG_KEYS and self._closed and self.top.get(name) is node:
-                continue
-            elif key not in _FIELD_KEYS:
+            elif key not in _FIELD_KEYS and not (key in FLAG_KEYS and may_have_flag):
                 hint = suggestion(key, {*_FIELD_KEYS, *_ALIASES, *FLAG_KEYS} - {key})
-                self._report.warning(each.at, "unknown-key", f"{quote(typed)} is not read.{hint}")
+                self._report.warning(each.at, "unknown-key", f"{quote(written)} is not read.{hint}")
         return keys
 
     def _type(self, name: str, keys: dict[str, Node], node: Node) -> Schema:
+        """Returns the type that a field states, or else the one that its other keys imply."""
         if (kind := keys.get("type")) and kind.text not in ("", "enum"):
             return vocabulary.type_schema(kind.text, kind.at, self._report)
         if "enum" in keys:
-            values = keys["enum"].items
-            whole = all(not v.quoted and re.fullmatch(r"0|-?[1-9][0-9]*", v.text) for v in values)
-            return {"type": "integer" if whole else "string"}
+            integers = all(
+                not each.quoted and re.fullmatch(r"0|-?[1-9][0-9]*", each.text)
+                for each in keys["enum"].items
+            )
+            return {"type": "integer" if integers else "string"}
         if "properties" in keys or "items" in keys:
             return {"type": "array" if "items" in keys else "object"}
         fix = "values: [a, b]" if kind and kind.text else "type: string"
@@ -189,8 +206,10 @@ class SchemaBuilder:
         try:
             validator(rule)
         except ValueError:
-            fix = "Use a regular expression with no lookaround or backreference."
-            fix = fix if key == "pattern" else f"Use a {kind or 'number in its range'}."
+            if key == "pattern":
+                fix = "Use a regular expression with no lookaround or backreference."
+            else:
+                fix = f"Use a {kind or 'number in its range'}."
             self._report.error(node.at, "constraint", f"{quote(node.text)} is no {key}. {fix}")
             return
         if key == "format" and node.text not in _FORMATS:
@@ -201,7 +220,7 @@ class SchemaBuilder:
         if key.startswith("max") and low in schema and schema[low] > schema[to_camel(key)]:
             self._report.error(node.at, "constraint", f"{key} is below the minimum. Swap them.")
 
-    def _flag(self, node: Node) -> bool:
+    def _boolean(self, node: Node) -> bool:
         if node.text.lower() not in vocabulary.REQUIRED:
             self._report.error(node.at, "field", f"Expected true or false, not {quote(node.text)}.")
         return vocabulary.REQUIRED.get(node.text.lower(), False)

@@ -19,16 +19,20 @@ _STRAY_FRONT_MATTER = re.compile(
 _SCRIPT_TAG = re.compile(r"<script(?=[\s>/]|$)", re.I)
 _DEEPEST_LIST = 5
 """mistune reads a line again for each level. Deeper lists and quotes are read as text."""
+_BLOCK_KINDS = {"heading": "heading", "block_code": "code", "block_html": "html"}
 _DELIMITER = re.compile(r"[-|:\s]+")
 
 
 @dataclass(frozen=True)
 class Block:
+    """A heading, paragraph, code block or piece of HTML, with the line on which it starts."""
+
     kind: str
     """`heading`, `code`, `html` or `text`."""
     text: str
     at: Place
     level: int = 0
+    """The level of a heading, and 0 for any other block."""
     language: str = ""
 
 
@@ -65,7 +69,7 @@ def parse(text: str, file: str, report: Report) -> Document:
             message = "The front matter is never closed. End it with a line of '---'."
             report.error(Place(file, at.line - 1), "front-matter", message)
     elif match := _STRAY_FRONT_MATTER.match(text, start):
-        # Read as prose, the limits in it would be lost without a word.
+        # Read as prose, the limits in it would be lost silently.
         front_matter = None
         at = Place(file, text.count("\n", 0, match.start("keys")) + 1)
         message = "Front matter must come first in the file, between two lines of '---'. Move it."
@@ -93,22 +97,31 @@ def _blocks(body: str, start: Place) -> Iterator[Block]:
     cursor, line = 0, start.line
     for token in _leaves(state.tokens):
         text = token.get("text", token.get("raw", "")).strip("\n")
-        first = None
+        first_line = None
         for piece in filter(None, map(str.strip, text.split("\n"))):
-            if (found := source.find(piece, cursor, cursor + len(piece) + 4096)) >= 0:
+            found = source.find(piece, cursor, cursor + len(piece) + 4096)
+            if found >= 0:
                 line += source.count("\n", cursor, found)
                 cursor = found + len(piece)
-            first = first or line
-        if first:
-            kinds = {"heading": "heading", "block_code": "code", "block_html": "html"}
-            attrs = token.get("attrs", {})
-            at, language = Place(start.file, first), attrs.get("info", "").lower()
-            yield Block(kinds.get(token["type"], "text"), text, at, attrs.get("level", 0), language)
+            if first_line is None:
+                first_line = line
+        if first_line is not None:
+            attributes = token.get("attrs", {})
+            yield Block(
+                kind=_BLOCK_KINDS.get(token["type"], "text"),
+                text=text,
+                at=Place(start.file, first_line),
+                level=attributes.get("level", 0),
+                language=attributes.get("info", "").lower(),
+            )
 
 
 def _leaves(tokens: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for token in tokens:
-        yield from _leaves(token["children"]) if "children" in token else [token]
+        if "children" in token:
+            yield from _leaves(token["children"])
+        else:
+            yield token
 
 
 def _refuse_script_tag(block: Block, report: Report) -> None:
@@ -120,7 +133,8 @@ def _refuse_script_tag(block: Block, report: Report) -> None:
         parser = InlineParser()
         parser.rules = ["escape", "codespan", "inline_html"]  # The rest are slow, and hide no tag.
         inline = _leaves(parser(block.text, {"ref_links": {}}))
-        html = [t["raw"] for t in inline if t["type"] == "inline_html" and t["raw"][1] != "!"]
+        tags = [token["raw"] for token in inline if token["type"] == "inline_html"]
+        html = [tag for tag in tags if not tag.startswith("<!")]
     if raw := next(filter(_SCRIPT_TAG.search, html), None):
         line = block.at.line + block.text.count("\n", 0, max(block.text.find(raw), 0))
         message = "Raw <script> HTML is not allowed. Put it in backticks or a code block."
@@ -128,10 +142,15 @@ def _refuse_script_tag(block: Block, report: Report) -> None:
 
 
 def tables(blocks: list[Block], report: Report) -> list[Table]:
-    """Reads tables by hand, because mistune ends one silently at its first bad row."""
+    """Returns the tables in some blocks.
+
+    They are read here, because mistune silently ends a table at its first bad row.
+    """
     found: list[Table] = []
     for block in blocks:
-        lines = block.text.split("\n") if block.kind == "text" else []
+        if block.kind != "text":
+            continue
+        lines = block.text.split("\n")
         in_table = False
         for index, line in enumerate(lines):
             if _is_delimiter(line):
@@ -169,7 +188,7 @@ def _cells(line: str) -> list[str]:
 
 
 def bare(text: str) -> str:
-    """A cell or heading without the backticks or bold around it."""
+    """Returns a cell or heading without the backticks or bold around it."""
     for mark in ("**", "``", "`"):
         if len(text) > 2 * len(mark) and text.startswith(mark) and text.endswith(mark):
             text = text[len(mark) : -len(mark)].strip()

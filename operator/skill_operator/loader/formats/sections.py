@@ -34,7 +34,7 @@ class Outline:
 
     title: Block | None
     sections: dict[str, list[Block]]
-    """Each begins with its heading."""
+    """The blocks of each section, beginning with its heading."""
 
     @classmethod
     def of(cls, blocks: list[Block]) -> "Outline":
@@ -42,6 +42,7 @@ class Outline:
         sections: dict[str, list[Block]] = defaultdict(list)
         current, level = None, 0
         for block in blocks:
+            # A deeper heading inside a known section belongs to that section.
             if block.level and block is not title and (not current or block.level <= level):
                 current, level = vocabulary.lookup(vocabulary.SECTIONS, block.text), block.level
             if current:
@@ -49,6 +50,7 @@ class Outline:
         return cls(title, dict(sections))
 
     def prose(self, section: str) -> str:
+        """Returns the paragraphs of a section as one text."""
         return "\n\n".join(b.text for b in self.sections.get(section, ()) if b.kind == "text")
 
     @property
@@ -68,12 +70,13 @@ class Outline:
 
 def read(outline: Outline, start: Place, report: Report) -> Interface:
     interface = Interface()
+    # Each reader says whether it found its part. Errors come before the examples that name them.
     readers = {"inputs": _inputs, "output": _output, "errors": _errors, "examples": _examples}
     for part, reader in readers.items():
-        blocks, errors = outline.sections.get(part, []), report.errors
+        blocks, errors_before = outline.sections.get(part, []), report.errors
         found = reader(blocks, interface, report)
-        empty = part in ("inputs", "errors") and _NOTHING.fullmatch(outline.prose(part))
-        if not found and not empty and report.errors == errors:
+        says_none = part in ("inputs", "errors") and _NOTHING.fullmatch(outline.prose(part))
+        if not found and not says_none and report.errors == errors_before:
             at = blocks[0].at if blocks else start
             report.error(at, "missing-part", f"The contract lacks its {part}. Add {_PARTS[part]}.")
     return interface
@@ -86,23 +89,22 @@ def _is_json(block: Block) -> bool:
 
 
 def _json(text: str, at: Place, report: Report) -> list[tuple[Any, Place]]:
+    """Returns each JSON value in a text with its place, or none after an error."""
     try:
         return [(value, Place(at.file, at.line + lines)) for value, lines in json_values(text)]
+    except json.JSONDecodeError as error:
+        line, cause = at.line + error.lineno - 1, error.msg
     except ValueError as error:
-        known = error if isinstance(error, json.JSONDecodeError) else None
-        report.error(
-            Place(at.file, at.line + (known.lineno - 1 if known else 0)),
-            "json",
-            f"Invalid JSON: {known.msg if known else error}. Use straight double quotes, and no "
-            "comments, '...' or trailing commas.",
-        )
-        return []
+        line, cause = at.line, str(error)
+    fix = "Use straight double quotes, and no comments, '...' or trailing commas."
+    report.error(Place(at.file, line), "json", f"Invalid JSON: {cause}. {fix}")
+    return []
 
 
 def _records(
     blocks: list[Block], words: dict[str, str], needed: set[str], report: Report
 ) -> Iterator[tuple[Row, list[str | None], list[Row]]]:
-    """Each table that has the needed columns: its header, what each column means, its rows."""
+    """Yields each table that has the needed columns, as its header, columns and rows."""
     for table in tables(blocks, report):
         columns = [vocabulary.lookup(words, cell) for cell in table.header.cells]
         if needed <= set(columns):
@@ -122,7 +124,7 @@ def _output(blocks: list[Block], interface: Interface, report: Report) -> bool:
     example = values[0][0]
     schema = _inferred([example])
     if schema:
-        schema["type"] = schema["type"][0]
+        schema["type"] = schema["type"][0]  # The output as a whole may not be null.
     if isinstance(example, dict):
         schema["required"] = [name for name, value in example.items() if value is not None]
     interface.output_schema = schema
@@ -130,16 +132,22 @@ def _output(blocks: list[Block], interface: Interface, report: Report) -> bool:
 
 
 def _inferred(values: list[Any]) -> Schema:
-    """As loose as honest output needs: any number, any null, any further field."""
+    """Infers a schema from example values.
+
+    It is as loose as correct output needs: it admits any number for a number, a null anywhere, and
+    further fields.
+    """
     names = {bool: "boolean", str: "string", list: "array", dict: "object"}
     types = sorted({names.get(type(value), "number") for value in values if value is not None})
     schema: Schema = {"type": [*types, "null"]} if types else {}
     fields: dict[str, list[Any]] = defaultdict(list)
     items: list[Any] = []
     for value in values:
-        items += value if isinstance(value, list) else []
-        for name, each in value.items() if isinstance(value, dict) else ():
-            fields[name].append(each)
+        if isinstance(value, list):
+            items += value
+        elif isinstance(value, dict):
+            for name, each in value.items():
+                fields[name].append(each)
     if fields:
         schema["properties"] = {name: _inferred(each) for name, each in fields.items()}
     if items:
@@ -152,7 +160,7 @@ def _errors(blocks: list[Block], interface: Interface, report: Report) -> bool:
     for _, columns, rows in found:
         # Columns under other names are taken in the usual order.
         unnamed = iter(name for name in ("meaning", "hint") if name not in columns)
-        columns = [meaning or next(unnamed, None) for meaning in columns]
+        columns = [column or next(unnamed, None) for column in columns]
         for row in rows:
             cells = dict(zip(columns, row.cells, strict=True))
             meaning, hint = cells.get("meaning", ""), cells.get("hint", "")
@@ -162,7 +170,8 @@ def _errors(blocks: list[Block], interface: Interface, report: Report) -> bool:
 
 
 def _examples(blocks: list[Block], interface: Interface, report: Report) -> bool:
-    found = list(_captioned(blocks[1:]))
+    """Reads the examples in code blocks and tables. One whose caption names a code must fail."""
+    found = [each for group in _subsections(blocks[1:]) for each in _captioned(group)]
     for _, columns, rows in _records(blocks, vocabulary.EXAMPLE_COLUMNS, {"input"}, report):
         column = columns.index("input")
         for row in rows:
@@ -176,33 +185,41 @@ def _examples(blocks: list[Block], interface: Interface, report: Report) -> bool
     return bool(found)
 
 
-def _captioned(blocks: list[Block]) -> Iterator[tuple[str, Place, str]]:
-    """Each input in a code block, with the text that speaks of it."""
+def _subsections(blocks: list[Block]) -> list[list[Block]]:
+    """Splits blocks at each heading that is not a result's label, and drops HTML and tables."""
     groups: list[list[Block]] = [[]]
     for block in blocks:
         if block.level and not _RESULT_LABEL.fullmatch(block.text):
             groups.append([])
         if block.kind != "html" and not block.text.startswith("|"):
             groups[-1].append(block)
-    for group in groups:
-        inputs: list[Block] = []
-        gaps: list[list[str]] = [[]]
-        results: dict[int, list[str]] = defaultdict(list)
-        for block in group:
-            label = gaps[-1][-1].rpartition("\n")[2] if gaps[-1] else ""
-            if _is_json(block) and inputs and _RESULT_LABEL.fullmatch(label):
-                results[len(inputs) - 1] += [*gaps[-1], block.text]
-                gaps[-1] = []
-            elif _is_json(block):
-                inputs.append(block)
-                gaps.append([])
-            else:
-                gaps[-1].append(block.text)
-        # Captions stand above their blocks, unless the first block has none and the last is
-        # followed by one.
-        below = bool(gaps[-1]) and len(gaps[0]) == sum(bool(b.level) for b in group[:1])
-        for index, block in enumerate(inputs):
-            caption = gaps[index + below] + results[index]
-            caption += gaps[0] if index == 0 else []
-            caption += gaps[-1] if index == len(inputs) - 1 else []
-            yield block.text, block.at, " ".join(caption)
+    return groups
+
+
+def _captioned(group: list[Block]) -> Iterator[tuple[str, Place, str]]:
+    """Yields each input in a subsection's code blocks, with its place and the text about it."""
+    inputs: list[Block] = []
+    gaps: list[list[str]] = [[]]  # the texts before the first input, then those after each input
+    results: dict[int, list[str]] = defaultdict(list)  # the result shown for each input
+    for block in group:
+        label = gaps[-1][-1].rpartition("\n")[2] if gaps[-1] else ""
+        if _is_json(block) and inputs and _RESULT_LABEL.fullmatch(label):
+            results[len(inputs) - 1] += [*gaps[-1], block.text]
+            gaps[-1] = []
+        elif _is_json(block):
+            inputs.append(block)
+            gaps.append([])
+        else:
+            gaps[-1].append(block.text)
+    # Captions stand above their blocks, unless the first block has none and the last is followed
+    # by one. The subsection's heading is no caption.
+    headings = 1 if group and group[0].level else 0
+    captions_are_below = bool(gaps[-1]) and len(gaps[0]) == headings
+    for index, block in enumerate(inputs):
+        beside = gaps[index + 1] if captions_are_below else gaps[index]
+        caption = beside + results[index]
+        if index == 0:
+            caption += gaps[0]
+        if index == len(inputs) - 1:
+            caption += gaps[-1]
+        yield block.text, block.at, " ".join(caption)

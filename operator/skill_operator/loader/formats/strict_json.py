@@ -11,7 +11,7 @@ from skill_operator.contract.limits import MAX_DEPTH
 
 
 def json_values(text: str) -> Iterator[tuple[Any, int]]:
-    """Each JSON value in a text, with the count of lines above it. Raises ValueError."""
+    """Yields each JSON value in a text, with the count of lines above it. Raises ValueError."""
     decoder = json.JSONDecoder(
         object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite
     )
@@ -25,6 +25,12 @@ def json_values(text: str) -> Iterator[tuple[Any, int]]:
             raise ValueError(f"it is nested over {MAX_DEPTH} levels deep") from None
         yield value, lines
         lines += text.count("\n", match.start(), cursor)
+
+
+def one_json_value(text: str) -> Any:
+    """Returns the value in a text. Raises ValueError unless there is exactly one."""
+    [(value, _)] = json_values(text)
+    return value
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -43,10 +49,14 @@ def _finite(text: str) -> float:
 
 
 def _check_nested(value: Any, depth: int) -> None:
+    """Raises RecursionError if a value is too deep, and ValueError if its text is not Unicode."""
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, str):
         value.encode()  # Refuses half of a surrogate pair, which nothing downstream can store.
-    elif isinstance(value, dict | list):
-        for each in [*value, *value.values()] if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for each in [*value, *value.values()]:
+            _check_nested(each, depth + 1)
+    elif isinstance(value, list):
+        for each in value:
             _check_nested(each, depth + 1)

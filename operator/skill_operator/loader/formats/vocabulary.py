@@ -7,6 +7,10 @@ from skill_operator.contract.schema import Schema
 
 
 def _index(**spellings: str) -> dict[str, str]:
+    """Maps each spelling to its meaning.
+
+    An argument lists one meaning's spellings, split by `|`.
+    """
     return {word: meaning for meaning, words in spellings.items() for word in words.split("|")}
 
 
@@ -35,15 +39,15 @@ ERROR_COLUMNS = _index(
     hint="what to check|hint|fix|suggestion|action|resolution|排查建议|建议|处理建议|解决方法",
 )
 BOOLEANS = {
-    word: meaning == "yes"
-    for word, meaning in _index(yes="true|yes|on|是", no="false|no|off|否").items()
+    **dict.fromkeys(("true", "yes", "on", "是"), True),
+    **dict.fromkeys(("false", "no", "off", "否"), False),
 }
-REQUIRED = BOOLEANS | {
-    word: meaning == "yes"
-    for word, meaning in _index(
-        yes="y|✅|✓|✔|☑|√|required|必填|必需|必须|必选",
-        no="n|❌|✗|✘|×|optional|可选|选填|非必填|-|—",
-    ).items()
+REQUIRED = {
+    **BOOLEANS,
+    **dict.fromkeys(("y", "✅", "✓", "✔", "☑", "√"), True),
+    **dict.fromkeys(("required", "必填", "必需", "必须", "必选"), True),
+    **dict.fromkeys(("n", "❌", "✗", "✘", "×", "-", "—"), False),
+    **dict.fromkeys(("optional", "可选", "选填", "非必填"), False),
 }
 _TYPES = _index(
     string="string|str|text|字符串|文本",
@@ -61,16 +65,18 @@ _PLACEHOLDER = re.compile(
 
 
 def lookup(words: dict[str, str], text: str) -> str | None:
-    """What a heading means, whatever its case, numbering, emoji or gloss in another language."""
-    text = re.sub(r"^[\W\d_]*([一二三四五六七八九]、)?", "", text[:80].lower())
-    parts = (re.sub(r"[\W_]+", " ", part).strip() for part in re.split(r"[(（/]", text))
-    return words.get(next(parts))
+    """Returns what a heading means, whatever its case, number, emoji or added translation."""
+    unnumbered = re.sub(r"^[\W\d_]*([一二三四五六七八九]、)?", "", text[:80].lower())
+    untranslated = re.split(r"[(（/]", unnumbered)[0]
+    return words.get(re.sub(r"[\W_]+", " ", untranslated).strip())
 
 
 def type_schema(text: str, at: Place, report: Report) -> Schema:
+    """Returns the schema for a type's name, such as `int` or `list of strings`."""
     word, lists = text.lower(), 0
     while lists < 8 and (match := _LIST_OF.fullmatch(word)):
-        word, lists = (match[1] or match[2] or match[3]).strip(), lists + 1
+        word = (match[1] or match[2] or match[3]).strip()
+        lists += 1
     if word not in _TYPES:
         report.error(
             at,
@@ -82,7 +88,8 @@ def type_schema(text: str, at: Place, report: Report) -> Schema:
     canonical = _TYPES[word]
     schema: Schema = {} if canonical == "any" else {"type": canonical}
     for _ in range(lists):
-        canonical, schema = f"array<{canonical}>", {"type": "array", "items": schema}
+        canonical = f"array<{canonical}>"
+        schema = {"type": "array", "items": schema}
     if canonical != text:
         warn_of_spelling(text, canonical, at, report)
     return schema
@@ -93,6 +100,7 @@ def warn_of_spelling(text: str, canonical: str, at: Place, report: Report) -> No
 
 
 def refuse_placeholder(text: str, at: Place, report: Report) -> None:
+    """Reports text that was left as a template had it, such as `{{name}}` or `TODO`."""
     if match := _PLACEHOLDER.search(re.sub(r"`[^`]*`", "``", text)):
         message = f"{quote(match[0])} is a template placeholder. Fill it in, or use backticks."
         report.error(at, "placeholder", message)

@@ -21,7 +21,7 @@ def check(draft: Draft, report: Report) -> None:
         found.code in ("syntax", "table-row", "error-code", "missing-part")
         for found in report.diagnostics
     ):
-        return  # One side is unknown, so every code would look wrong.
+        return  # The programs or the table could not be read, so every code would look wrong.
     known_series = {_series(code) for code in table if not code.isdecimal()} | {"E_SKILL_#"}
     found_codes: set[str] = set()
     for program in programs_of(draft):
@@ -42,17 +42,39 @@ def check(draft: Draft, report: Report) -> None:
 
 
 def _series(word: str) -> str:
+    """Returns a code with `#` for its number.
+
+    A word in the series of a known code is a code too.
+    """
     return re.sub(r"\d+$", "#", word)
 
 
 def _texts(program: Program, table: set[str]) -> Iterator[tuple[str, int, bool]]:
-    """Text outside comments, its line, and whether it stands where only a code would."""
+    """Yields each text outside comments, its line, and whether only a code could stand there."""
     if not program.tree.body:
         for number, line in enumerate(program.text.split("\n"), 1):
             yield re.split(r"(?:^|\s)(?:#|//)", line)[0], number, False
         return
     nodes = list(ast.walk(program.tree))
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    codes = _used_as_codes(nodes, table)
+    for node in nodes:
+        if isinstance(node, ast.Constant) and node not in docstrings:
+            text = str(node.value)
+            if node in codes:
+                yield text, node.lineno, bool(re.fullmatch(_CONSTANT, text))
+            elif isinstance(node.value, str):
+                yield text, node.lineno, False
+        elif isinstance(node, ast.Attribute) and node.attr in table:
+            yield node.attr, node.lineno, False
+
+
+def _used_as_codes(nodes: list[ast.AST], table: set[str]) -> set[ast.AST]:
+    """Finds the nodes that stand where a code does.
+
+    These are the values of an "error" key, and the first arguments of any function that is called
+    at least once with a code from the table.
+    """
     codes: set[ast.AST] = set()
     first_arguments: dict[str, list[ast.Constant]] = {}
     for node in nodes:
@@ -65,16 +87,11 @@ def _texts(program: Program, table: set[str]) -> Iterator[tuple[str, int, bool]]
     for arguments in first_arguments.values():
         if any(each.value in table for each in arguments):
             codes.update(arguments)
-    for node in nodes:
-        if isinstance(node, ast.Constant) and node not in docstrings:
-            text = str(node.value) if isinstance(node.value, str) or node in codes else ""
-            yield text, node.lineno, node in codes and bool(re.fullmatch(_CONSTANT, text))
-        elif isinstance(node, ast.Attribute):
-            yield node.attr if node.attr in table else "", node.lineno, False
+    return codes
 
 
 def _refusals(draft: Draft) -> set[str | None]:
-    """The codes of examples that the contract refuses before any program runs."""
+    """Returns the codes of the examples that the contract refuses before any program runs."""
     codes: set[str | None] = set()
     try:
         checker = Checker(draft.contract)
@@ -89,9 +106,11 @@ def _refusals(draft: Draft) -> set[str | None]:
 
 
 def _places(draft: Draft, codes: set[str]) -> dict[str, Place]:
-    """A code's row is the line that it begins or, in a manifest, the one that it is the key of."""
+    """Finds the line that lists each code: one whose first word is that code, "code" aside."""
+    if not codes:
+        return {}
     places = dict.fromkeys(sorted(codes), Place(draft.contract.document))
-    for path in draft.documents.keys if codes else ():
+    for path in draft.documents.keys:
         for number, line in enumerate(draft.files[path].decode().split("\n"), 1):
             words = [word for word in _WORD.findall(line) if word != "code"]
             if words and words[0] in places:

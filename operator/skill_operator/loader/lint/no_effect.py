@@ -26,16 +26,21 @@ def check_keys(draft: Draft, report: Report) -> None:
     for keys in draft.documents.keys.values():
         for name, fix in _NOT_ACTED_ON.items():
             key, _, inner = name.partition(".")
-            if (node := keys.get(key)) and (node := node.entries.get(inner) if inner else node):
+            node = keys.get(key)
+            if node and inner:
+                node = node.entries.get(inner)
+            if node:
                 code = "schedule" if fix is _NO_SCHEDULE else "unused-key"
                 report.warning(node.at, code, f"{name!r} has no effect. {fix}")
 
 
 def check_schedule(draft: Draft, report: Report) -> None:
-    """Tables and code are left out: an input may well be a cron expression."""
+    """Warns of prose that promises a schedule.
+
+    Tables and code are left out, since an input may well be a cron expression.
+    """
     texts = [(node.text, node.at) for node in draft.documents.all("description")]
-    blocks = draft.documents.document.blocks if draft.documents.document else []
-    texts += [(block.text, block.at) for block in blocks if block.kind != "code"]
+    texts += [(block.text, block.at) for block in draft.documents.blocks if block.kind != "code"]
     for text, at in texts:
         for offset, line in enumerate(text.split("\n")):
             if not line.startswith("|") and (found := _SCHEDULE.search(line)):

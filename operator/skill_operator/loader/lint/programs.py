@@ -22,6 +22,7 @@ class Program:
 
     @cached_property
     def interpreter(self) -> str | None:
+        """The name of the program's interpreter, from its suffix or its `#!` line."""
         first = self.text.partition("\n")[0]
         words = first[2:].split() if first.startswith("#!") else []
         names = (PurePosixPath(word).name for word in words if not word.startswith("-"))
@@ -32,7 +33,10 @@ class Program:
 
     @cached_property
     def tree(self) -> ast.Module:
-        """Empty unless it is valid Python. This is the slow step, so look at `text` first."""
+        """The syntax tree, which is empty unless the program is valid Python.
+
+        Parsing is the slow step, so look at `text` first.
+        """
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(self.text if self.interpreter == "python" else "")
@@ -41,6 +45,7 @@ class Program:
 
 
 def programs_of(draft: Draft) -> Iterator[Program]:
+    """Yields the entrypoint and the scripts, but for those that are too large to check."""
     started = {draft.entrypoint, *draft.contract.scripts}
     for path in sorted(draft.files.keys() & {*started, *layout.scripts(draft.files)}):
         if len(data := draft.files[path]) <= MAX_DOCUMENT:

@@ -1,4 +1,4 @@
-"""The checks that only `skillctl lint` makes: a skill can load and still not do what it says."""
+"""Runs the checks of this package. A skill can load and still not do what it says."""
 
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Report

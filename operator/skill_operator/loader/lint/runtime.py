@@ -1,4 +1,4 @@
-"""Finds what a skill's programs need and the default runtime lacks, and commands run by a shell."""
+"""Warns of what a skill's programs need and the default runtime lacks, and of shell commands."""
 
 import ast
 import re
@@ -15,7 +15,7 @@ _GONE_BY_3_13 = (
     "msilib nis nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib"
 )
 _STANDARD_LIBRARY = sys.stdlib_module_names - set(_GONE_BY_3_13.split())
-"""The runtime's Python may be newer than the author's."""
+"""Leaves out the removed modules, since the runtime's Python may be newer than this one."""
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "attr": "attrs",
@@ -39,7 +39,7 @@ _SHELL = re.compile(r"shell *= *True|os\.(?:system|popen)\(")
 def check(draft: Draft, report: Report) -> None:
     settings = draft.configuration.settings
     default_runtime = settings is not None and not settings.image
-    provided = _names(settings.dependencies.python if settings else [])
+    provided = _provided_names(settings.dependencies.python if settings else [])
     own = {part.removesuffix(".py") for path in draft.files for part in path.split("/")}
     reported: set[str] = set()
     programs = list(programs_of(draft))
@@ -58,7 +58,9 @@ def check(draft: Draft, report: Report) -> None:
 
 
 def _check_shell(program: Program, report: Report) -> None:
-    for node in ast.walk(program.tree) if _SHELL.search(program.text) else ():
+    if not _SHELL.search(program.text):
+        return
+    for node in ast.walk(program.tree):
         match node:
             case ast.keyword("shell", ast.Constant(True)):
                 how = "shell=True"
@@ -73,35 +75,44 @@ def _check_shell(program: Program, report: Report) -> None:
 def _check_imports(
     program: Program, own: set[str], provided: set[str], reported: set[str], report: Report
 ) -> None:
-    """`told` gathers the modules already reported: one fix mends every import of each."""
+    """Warns once of each module that nothing provides.
+
+    `reported` gathers them over all programs, since one fix mends every import of a module.
+    """
 
     def is_missing(module: str) -> bool:
         if module in _STANDARD_LIBRARY or module in own or module in reported:
             return False
         names = {module.lower(), _DISTRIBUTIONS.get(module, module).split("-python")[0]}
-        return not _names(names, whole=True) & provided
+        return provided.isdisjoint("-".join(_words(name)) for name in names)
 
-    lines = (first or more for first, more in _IMPORT.findall(program.text))
-    words = (re.match(r" *(\w*)", part) for line in lines for part in line.split(","))
-    if not any(word and word[1] and is_missing(word[1]) for word in words):
+    # A look at the text saves parsing the programs that import nothing missing.
+    if not any(map(is_missing, _modules_in_text(program.text))):
         return
     for module, line in _needed_imports(program.tree):
         if is_missing(module):
             reported.add(module)
-            report.warning(
-                Place(program.path, line),
-                "import",
+            package = f": {_DISTRIBUTIONS[module]}" if module in _DISTRIBUTIONS else ""
+            message = (
                 f"The default runtime has no module {quote(module)}. List its package in "
-                "requirements.txt or 'dependencies: {python: [...]}'"
-                + (f": {_DISTRIBUTIONS[module]}." if module in _DISTRIBUTIONS else "."),
+                f"requirements.txt or 'dependencies: {{python: [...]}}'{package}."
             )
+            report.warning(Place(program.path, line), "import", message)
+
+
+def _modules_in_text(text: str) -> Iterator[str]:
+    for from_module, modules in _IMPORT.findall(text):
+        for part in (from_module or modules).split(","):
+            if name := re.match(r" *(\w+)", part):
+                yield name[1]
 
 
 def _needed_imports(node: ast.AST) -> Iterator[tuple[str, int]]:
-    """Leaves out imports that the program is ready to do without."""
+    """Yields each imported module with its line, but for those that the program can do without."""
     pending = [node]
     while pending:
-        match node := pending.pop():
+        node = pending.pop()
+        match node:
             case ast.Import(names):
                 yield from ((each.name.partition(".")[0], node.lineno) for each in names)
             case ast.ImportFrom(str(module), _, 0):
@@ -116,16 +127,25 @@ def _needed_imports(node: ast.AST) -> Iterator[tuple[str, int]]:
 
 
 def _does_without(handler: ast.ExceptHandler) -> bool:
+    """Tells whether a handler catches a failed import and lets the program go on."""
     caught = ast.unparse(handler.type) if handler.type else "ImportError"
     gives_up = re.search(r"(?m)^raise\b|\bexit\(", ast.unparse(handler.body[-1]))
     return bool(re.search("ImportError|ModuleNotFoundError", caught)) and not gives_up
 
 
-def _names(requirements: Iterable[str], *, whole: bool = False) -> set[str]:
-    """Package names and, unless `whole`, their words: `psycopg2-binary` gives `psycopg2`."""
+def _provided_names(requirements: Iterable[str]) -> set[str]:
+    """Returns the names under which the requirements may be imported.
+
+    These are each package's name and its words: `psycopg2-binary` gives `psycopg2` too, and
+    `pyserial` gives `serial`.
+    """
     names: set[str] = set()
-    for requirement in requirements:
-        if found := re.match(r"\s*(\w[-\w.]*)", requirement.lower()):
-            words = re.split(r"[-_.]+", found[1])
-            names |= {"-".join(words), *([] if whole else [*words, words[0].removeprefix("py")])}
+    for words in filter(None, map(_words, requirements)):
+        names |= {"-".join(words), *words, words[0].removeprefix("py")}
     return names
+
+
+def _words(requirement: str) -> list[str]:
+    """Returns the words of the package name with which a requirement starts."""
+    name = re.match(r"\s*(\w[-\w.]*)", requirement.lower())
+    return re.split(r"[-_.]+", name[1]) if name else []

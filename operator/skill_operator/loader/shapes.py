@@ -1,0 +1,101 @@
+"""Decides whether a skill is typed, a script skill or instructions, and reads its contract."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from skill_operator.contract import layout
+from skill_operator.contract.definition import Contract, Files, Shape
+from skill_operator.contract.diagnostics import Place, Report
+from skill_operator.contract.yaml_tree import Node
+from skill_operator.loader.configuration import report_disagreement
+from skill_operator.loader.documents import Documents
+from skill_operator.loader.entrypoint import default_entrypoint
+from skill_operator.loader.formats import manifest, sections
+from skill_operator.loader.formats.scripts import script_interface
+from skill_operator.loader.formats.sections import Outline
+from skill_operator.loader.identity import identify
+from skill_operator.loader.interface import Interface, check_examples
+
+
+def read_contract(
+    files: Files,
+    documents: Documents,
+    fallback_name: str,
+    overrides: Mapping[str, Any],
+    report: Report,
+) -> tuple[Contract, bool]:
+    """Returns the contract, and whether its interface was read without an error."""
+    outline = Outline.of(documents.blocks)
+    in_manifest = _manifest_contract(documents, report)
+    in_markdown = not in_manifest and _is_markdown_contract(outline, documents, files, overrides)
+    typed = bool(in_manifest) or in_markdown
+    identity = identify(documents, outline, report, typed=typed, in_markdown=in_markdown)
+    scripts = [] if typed else layout.scripts(files)
+
+    errors_before = report.errors
+    if in_manifest:
+        shape, interface = Shape.TYPED, manifest.read(in_manifest, report)
+    elif in_markdown:
+        shape, interface = Shape.TYPED, sections.read(outline, Place(documents.main), report)
+    elif scripts:
+        shape, interface = Shape.SCRIPT, script_interface(scripts)
+    else:
+        shape, interface = Shape.INSTRUCTIONS, Interface()
+    is_sound = report.errors == errors_before
+
+    contract = Contract(
+        name=identity.name or fallback_name,
+        version=identity.version,
+        description=identity.description,
+        shape=shape,
+        document=documents.main,
+        when_to_use=_key_or_section("when_to_use", documents, outline),
+        when_not_to_use=_key_or_section("when_not_to_use", documents, outline),
+        scripts=scripts,
+        **vars(interface),
+    )
+    if typed and is_sound:
+        check_examples(contract, report)
+    return contract, is_sound
+
+
+def _key_or_section(name: str, documents: Documents, outline: Outline) -> str | None:
+    return documents.text(name) or outline.prose(name) or None
+
+
+def _manifest_contract(documents: Documents, report: Report) -> dict[str, Node]:
+    """Returns the keys that make up a contract, or none if the manifests hold no contract."""
+    declared: dict[str, Node] = {}
+    for path, keys in documents.keys.items():
+        for key in manifest.KEYS:
+            if key not in keys:
+                continue
+            if layout.is_document(path):
+                message = f"{key!r} is not read in front matter. For a contract, use manifest.yaml."
+                report.warning(keys[key].at, "foreign-key", message)
+            elif key not in declared:
+                declared[key] = keys[key]
+            elif declared[key].as_written() != keys[key].as_written():
+                report_disagreement(key, declared[key], keys[key], report)
+    return declared if declared.keys() & {"inputs", "outputs"} else {}
+
+
+def _is_markdown_contract(
+    outline: Outline, documents: Documents, files: Files, overrides: Mapping[str, Any]
+) -> bool:
+    """Tells a contract, even a broken one, from prose with similar headings.
+
+    The more the rest of the skill looks typed, the fewer parts it takes. Otherwise a deleted
+    section would silently turn a typed skill into a script skill.
+    """
+    if not outline.sections.keys() & {"inputs", "output"}:
+        return False
+    if documents.all("entrypoint") or overrides.get("entrypoint"):
+        parts_needed = 2
+    elif not default_entrypoint(files):
+        parts_needed = 5
+    elif documents.all("description"):  # as in the front matter of an agentskills.io skill
+        parts_needed = 4
+    else:
+        parts_needed = 2
+    return outline.parts >= parts_needed
