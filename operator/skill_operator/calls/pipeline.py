@@ -13,9 +13,10 @@ from skill_operator.calls.budget import SMALL, Budget, Claim
 from skill_operator.calls.context import Action, Call, CallRecord, CallRequest, MemoryClaims
 from skill_operator.calls.executors.interface import Executor, OutdatedChoice
 from skill_operator.calls.executors.pods import PodExecutor
-from skill_operator.calls.executors.runs import Run, RunExecutor, RunStore
+from skill_operator.calls.executors.runs import RunExecutor
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
+from skill_operator.calls.run_store import Run, RunStore
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.authorise import authorise, visible_routes
 from skill_operator.calls.stages.choose import Choice, choose

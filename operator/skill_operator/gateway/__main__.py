@@ -23,7 +23,7 @@ from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
-from skill_operator.gateway.cluster.runs import SkillRuns
+from skill_operator.gateway.cluster.run_store import SkillRuns
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.kube.client import KubeClient

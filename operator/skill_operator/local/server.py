@@ -20,7 +20,7 @@ from skill_operator.local.driver import LocalDriver
 from skill_operator.local.folder_watcher import FolderWatcher
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
-from skill_operator.local.runs import MemoryRuns
+from skill_operator.local.runs.store import MemoryRuns
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors import runs
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
-from skill_operator.local.runs import MemoryRuns
+from skill_operator.local.runs.store import MemoryRuns
 
 
 def fill(usages, usage, limits):

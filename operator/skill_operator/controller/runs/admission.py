@@ -4,8 +4,8 @@ from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call, Caller, CallRequest
-from skill_operator.calls.executors.runs import sized
 from skill_operator.calls.routes import Route, build_route
+from skill_operator.calls.run_store import sized
 from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.calls.stages.confirm import confirm
 from skill_operator.controller.cache import Cache

@@ -9,7 +9,7 @@ from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.job import job, job_name
-from skill_operator.controller.runs import faults
+from skill_operator.controller.runs import failures
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.kube.cached.children import CachedJob
 from skill_operator.kube.cached.pod import CachedPod
@@ -54,14 +54,14 @@ class Jobs:
         except ApiError as error:
             if not error.refused:
                 raise
-            return faults.refusal(str(error))
+            return failures.refusal(str(error))
         pod = self.pod(run)
         if found.failed or (pod and pod.ended):
-            raise faults.ending(pod, was_sent=False)
+            raise failures.ending(pod, was_sent=False)
         if pod or seconds_since(found.metadata.created_at, time.time()) < 2:
-            return faults.obstacle(pod) if pod else None
+            return failures.obstacle(pod) if pod else None
         refusals = await events_about(self._client, found.metadata, "FailedCreate")
-        return faults.refusal(refusals[-1]) if refusals else None
+        return failures.refusal(refusals[-1]) if refusals else None
 
     async def stop(self, run: CachedRun) -> None:
         if found := self._job(run):

@@ -19,10 +19,10 @@ from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources.job import LONGEST_START, deadline
-from skill_operator.controller.runs import faults
+from skill_operator.controller.runs import failures
 from skill_operator.controller.runs.admission import admit, is_stopped, route_of
-from skill_operator.controller.runs.attachment import Attachment
 from skill_operator.controller.runs.jobs import Jobs
+from skill_operator.controller.runs.run_call import Attachment
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
@@ -120,7 +120,7 @@ class RunReconciler:
                 ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline(revision)} s"
             )
         if not pod or pod.ended or _overdue(pod):
-            raise faults.ending(pod, was_sent=True)
+            raise failures.ending(pod, was_sent=True)
         if not attached:
             wake, runner = partial(self.queue.add, run.key), runner_of(pod, revision, run)
             spec, uid = await self._spec(run), run.uid

@@ -7,7 +7,7 @@ import time
 from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
-from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.controller.runs.result_encoding import MAX_OBJECT, forms
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN

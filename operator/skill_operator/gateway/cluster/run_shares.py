@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.executors.runs import too_many_keys
+from skill_operator.calls.run_store import too_many_keys
 from skill_operator.kube.cached.run import CachedRun
 
 

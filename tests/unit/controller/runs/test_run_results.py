@@ -11,8 +11,8 @@ import pytest
 from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.runner_client import Runner, RunnerClient
-from skill_operator.controller.runs.attachment import Attachment
-from skill_operator.controller.runs.result import MAX_OBJECT, forms
+from skill_operator.controller.runs.result_encoding import MAX_OBJECT, forms
+from skill_operator.controller.runs.run_call import Attachment
 from skill_operator.controller.workloads.health import assess
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.kinds import RUN

@@ -13,9 +13,9 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
-from skill_operator.calls.executors.runs import Run, check_repeat, request_digest, too_many_keys
+from skill_operator.calls.run_store import Run, check_repeat, request_digest, too_many_keys
 from skill_operator.contract.exact_json import Text
-from skill_operator.local.results import Results
+from skill_operator.local.runs.results import Results
 from skill_operator.runs.output import fitted
 from skill_operator.runs.status import concluded, result_dropped, with_progress
 

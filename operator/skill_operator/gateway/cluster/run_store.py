@@ -10,7 +10,7 @@ from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
-from skill_operator.calls.executors.runs import Run, check_repeat, request_digest
+from skill_operator.calls.run_store import Run, check_repeat, request_digest
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient

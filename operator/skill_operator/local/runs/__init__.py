@@ -1,0 +1,1 @@
+"""Keeps and carries out runs under `serve`, by the same step as the controller."""
