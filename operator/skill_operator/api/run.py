@@ -19,7 +19,7 @@ MAX_OUTPUT = 2**20
 """Together they must fit in etcd's 1.5 MiB."""
 MAX_PRINTED = 4 * MAX_OUTPUT
 """For a result as the skill printed it, with white space and escapes."""
-KEPT_TWICE = 128 * 2**10
+MAX_STORED_TWICE = 128 * 2**10
 """Up to this size, a document is stored both as an object and as exact text."""
 MAX_FINISHED_BYTES = 256 * 2**20
 """For all finished runs together."""
@@ -33,11 +33,11 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 Document = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})]
 
 
-def storable(value: object, depth: int = 64) -> bool:
+def is_storable(value: object, depth: int = 64) -> bool:
     """Whether Kubernetes can hold the value: it rounds integers past 64 bits, and needs UTF-8."""
     if isinstance(value, dict | list):
         items = [*value, *value.values()] if isinstance(value, dict) else value
-        return depth > 0 and all(storable(item, depth - 1) for item in items)
+        return depth > 0 and all(is_storable(item, depth - 1) for item in items)
     if isinstance(value, str):
         return value.isascii() or not SURROGATE.search(value)
     if isinstance(value, float):
@@ -51,10 +51,10 @@ def as_document(text: str | bytes) -> dict[str, Any] | None:
         value = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) and storable(value) else None
+    return value if isinstance(value, dict) and is_storable(value) else None
 
 
-def compact(value: object) -> str:
+def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -63,7 +63,7 @@ class Origin(Model):
     """Who asked for it, and may read it through the gateway."""
     headers: dict[str, str] = {}
     """The request id and the trace context."""
-    key: int | None = None
+    split_hash: int | None = Field(None, alias="key")
     """The hash that places it in a canary split."""
     idempotent: bool | None = None
     """Whether it came with an Idempotency-Key. Unset if an older gateway made it."""
@@ -159,7 +159,7 @@ class SkillRunStatus(Model):
         """The result as JSON, from the most exact form that is stored."""
         if self.output_gzip:
             return gzip.decompress(base64.b64decode(self.output_gzip))
-        return (self.output_text or compact(self.output)).encode()
+        return (self.output_text or compact_json(self.output)).encode()
 
     @property
     def result(self) -> Any:

@@ -42,7 +42,7 @@ class RunStore(Protocol):
         """The status now and after each change. The last may hold little more than the phase."""
 
 
-def sized(value: object) -> bytes:
+def input_text(value: object) -> bytes:
     if len(text := exact_json.dumps(value)) > model.MAX_INPUT:
         raise Failure(
             ErrorKind.TOO_LARGE, f"the input of a run may be {model.MAX_INPUT // 2**10} KiB"

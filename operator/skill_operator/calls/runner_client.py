@@ -28,8 +28,8 @@ from skill_operator.calls.connection_pool import (
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
 from skill_operator.calls.validation import ValidInput, validate
-from skill_operator.runs.output import fitted
-from skill_operator.runs.status import too_large
+from skill_operator.runs.output import compact_to_fit
+from skill_operator.runs.status import result_too_large
 
 _COMMAND_SECONDS = 5
 _PREPARE_SECONDS = 150
@@ -130,9 +130,9 @@ class RunnerClient:
 
         if not last_line:
             return Reply(0, failure=_dropped_result(lines, limit))
-        line = fitted(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
+        line = compact_to_fit(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
         if line is None:
-            return Reply(0, failure=too_large())
+            return Reply(0, failure=result_too_large())
         return runner_replies.read_reply(line, target)
 
     async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:

@@ -23,7 +23,7 @@ from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
-from skill_operator.gateway.cluster.run_store import SkillRuns
+from skill_operator.gateway.cluster.run_store import ClusterRunStore
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.kube.client import KubeClient
@@ -36,7 +36,7 @@ async def main() -> None:
     await keyring.wait_for_key(keyring.refresh)
     runner_client.signing_keys = keyring.keys
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
-    runs = SkillRuns(client, feed.runs, platform.runs)
+    runs = ClusterRunStore(client, feed.runs, platform.runs)
     pipeline = Pipeline(
         feed.routes,
         Reviews(client, grants),

@@ -20,7 +20,7 @@ from skill_operator.local.driver import LocalDriver
 from skill_operator.local.folder_watcher import FolderWatcher
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
-from skill_operator.local.runs.store import MemoryRuns
+from skill_operator.local.runs.store import LocalRunStore
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ async def serve_folder(
     async def carry_out(call: Call, skill: ObjectKey) -> Reply:
         return await pipeline.execute(call, await pipeline.authorise(call, skill))
 
-    runs = MemoryRuns(carry_out)
+    runs = LocalRunStore(carry_out)
     pipeline: Pipeline = Pipeline(
         driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), runs
     )

@@ -16,7 +16,7 @@ def _unescaped(string: re.Match[bytes]) -> bytes:
     return _encode(json.loads(string[0])).encode(errors="backslashreplace")
 
 
-def fitted(text: bytes, slack: int = 0) -> bytes | None:
+def compact_to_fit(text: bytes, slack: int = 0) -> bytes | None:
     """The JSON text, made compact if it must be, or None if it is too large even then.
 
     It is never parsed as a whole, which could take thirty times its size.

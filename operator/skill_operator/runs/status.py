@@ -9,8 +9,8 @@ from skill_operator.api.run import (
     ProgressEvent,
     RunError,
     SkillRunStatus,
-    compact,
-    storable,
+    compact_json,
+    is_storable,
 )
 from skill_operator.api.skill import Condition
 from skill_operator.base.clock import timestamp
@@ -26,34 +26,36 @@ def _utf8(text: str) -> str:
 
 def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatus:
     sequence = status.progress.sequence + 1 if status.progress else 1
-    small = storable(data) and len(compact(data)) <= _MAX_EVENT
+    small = is_storable(data) and len(compact_json(data)) <= _MAX_EVENT
     event = ProgressEvent(sequence=sequence, event=_utf8(name[:100]), data=data if small else None)
     earlier = status.events[1 - _KEPT_EVENTS :]
     return status.model_copy(update={"progress": event, "earlier_progress": earlier})
 
 
-def too_large() -> Failure:
+def result_too_large() -> Failure:
     return Failure(
         ErrorKind.OUTPUT_TOO_LARGE, f"the result of a run may be {MAX_OUTPUT // 2**20} MiB"
     )
 
 
-def result_dropped() -> RunError:
+def dropped_result_error() -> RunError:
     """What stands for the result of a run that is kept only for its Idempotency-Key."""
     message = "the run succeeded, but its result was dropped early to make room for newer ones"
     failure = Failure(ErrorKind.LOST, message, hint="It ran. Do not repeat it with a new key.")
     return RunError.model_validate(failure.to_json())
 
 
-def concluded(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunStatus:
+def final_status(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunStatus:
     """The final status without the result, which each store keeps in its own way."""
-    failure = reply.failure or (too_large() if len(reply.text) > MAX_OUTPUT else None)
+    failure = reply.failure or (result_too_large() if len(reply.text) > MAX_OUTPUT else None)
     changes: dict[str, Any] = {"message": None, "completion_time": timestamp(now)}
     if reply.seconds:
         changes["duration"] = f"{reply.seconds:.3f}s"
     if failure:
         changes["phase"] = "Cancelled" if failure.kind == ErrorKind.CANCELLED else "Failed"
-        changes["error"] = RunError.model_validate(json.loads(_utf8(compact(failure.to_json()))))
+        changes["error"] = RunError.model_validate(
+            json.loads(_utf8(compact_json(failure.to_json())))
+        )
     else:
         changes["phase"] = "Succeeded"
     changes["conditions"] = [

@@ -16,7 +16,7 @@ from skill_operator.base.clock import seconds_since, timestamp
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.runs.model import ObservedRunner, ObservedSkill, RunActions, RunObservation
-from skill_operator.runs.status import concluded
+from skill_operator.runs.status import final_status
 
 _MAX_START_SECONDS = 900
 """How long a runner may take to start. A node may be on its way, or a large image."""
@@ -43,7 +43,7 @@ def step(
             return _advance(status, observed, limits, now)
         except Failure as failure:
             reply = Reply(0, failure=failure)
-    return concluded(status, reply, now), RunActions(finish=reply)
+    return final_status(status, reply, now), RunActions(finish=reply)
 
 
 def _advance(

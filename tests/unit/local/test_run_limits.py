@@ -8,7 +8,7 @@ from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors import runs
 from skill_operator.gateway.cluster.run_shares import Usage, check_room
-from skill_operator.local.runs.store import MemoryRuns
+from skill_operator.local.runs.store import LocalRunStore
 
 
 def fill(usages, usage, limits):
@@ -49,7 +49,7 @@ async def test_serve_drops_old_results_but_remembers_their_keys():
         ran.append(call)
         return Reply(1, b"%d" % len(ran))
 
-    store = MemoryRuns(dispatch, RunLimits(max_finished=2))
+    store = LocalRunStore(dispatch, RunLimits(max_finished=2))
     made = [await run_once(store, key) for key in ("k", None, None, "l")]
     assert [run.output_text() for run, _ in made] == [b"1", b"2", b"3", b"4"]
     assert [bool(await store.read(r.key, call)) for r, call in made] == [True, False, True, True]
@@ -65,5 +65,5 @@ async def test_an_unexpected_error_ends_the_run():
     async def dispatch(_, skill):
         raise KeyError("unexpected")
 
-    run, _ = await run_once(MemoryRuns(dispatch))
+    run, _ = await run_once(LocalRunStore(dispatch))
     assert (run.status.phase, run.status.error.kind) == ("Failed", "internal")

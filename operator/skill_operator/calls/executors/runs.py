@@ -13,23 +13,23 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import ROOM_SECONDS, no_room
 from skill_operator.calls.context import Call
-from skill_operator.calls.run_store import Run, RunStore, sized
+from skill_operator.calls.run_store import Run, RunStore, input_text
 from skill_operator.calls.stages.choose import Choice
 from skill_operator.calls.validation import parsed
 
 
 async def submit(store: RunStore, call: Call, skill_key: ObjectKey, split_hash: int | None) -> Run:
-    text = sized(parsed(call.request.input))
+    text = input_text(parsed(call.request.input))
     namespace, skill = skill_key
     given = call.request.idempotency_key
     name = derived_name(skill, json.dumps([call.caller.name, given or os.urandom(16).hex()]), 20)
     origin = Origin(
         caller=call.caller.name,
         headers=call.request.forwarded_headers,
-        key=split_hash,
+        split_hash=split_hash,
         idempotent=bool(given),
     )
-    shown = model.as_document(text) if len(text) < model.KEPT_TWICE // 4 else None
+    shown = model.as_document(text) if len(text) < model.MAX_STORED_TWICE // 4 else None
     spec = SkillRunSpec(
         skill=skill,
         input=shown or {},

@@ -28,7 +28,7 @@ def job_name(run: CachedRun) -> str:
     return names.derived_name(run.skill, run.uid, length=16)
 
 
-def for_job(revision: Revision, pod_labels: Mapping[str, str]) -> Revision:
+def with_job_token(revision: Revision, pod_labels: Mapping[str, str]) -> Revision:
     """With a token of the Job's own, so that a reused address never leads to another run."""
     return replace(revision, uid=f"{revision.namespace}/{pod_labels.get(_JOB_LABEL)}")
 
@@ -37,7 +37,7 @@ def job(run: CachedRun, revision: Revision, platform: Platform, key: bytes) -> O
     name, uid = run.key.name, run.uid
     marks = labels(revision) | {names.RUN_LABEL: name, _JOB_LABEL: job_name(run)}
     own = {"metadata": {"labels": marks}}
-    template = pod_template(for_job(revision, marks), platform, key, once=True)
+    template = pod_template(with_job_token(revision, marks), platform, key, once=True)
     metadata = {
         "namespace": revision.namespace,
         "name": job_name(run),

@@ -5,7 +5,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.routes import Route, build_route
-from skill_operator.calls.run_store import sized
+from skill_operator.calls.run_store import input_text
 from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.calls.stages.confirm import confirm
 from skill_operator.controller.cache import Cache
@@ -27,10 +27,10 @@ async def route_of(cache: Cache, revisions: Revisions, key: ObjectKey) -> Route:
 
 def admit(route: Route, spec: SkillRunSpec) -> Choice:
     try:
-        sized(value := spec.value)
+        input_text(value := spec.value)
     except (ValueError, RecursionError) as error:
         raise Failure(ErrorKind.MALFORMED_JSON, f"spec.inputText is not JSON: {error}") from None
-    split_hash = spec.origin.key if spec.origin else None
+    split_hash = spec.origin.split_hash if spec.origin else None
     request = CallRequest(
         {}, input=value, confirmed=spec.confirm, background=True, split_hash=split_hash
     )

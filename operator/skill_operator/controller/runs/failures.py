@@ -6,14 +6,14 @@ from skill_operator.kube.cached.pod import CachedPod
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
-def refusal(message: str) -> Failure:
+def creation_failure(message: str) -> Failure:
     """For what the API server said when a Job or its pod was to be made."""
     return Failure(
         ErrorKind.QUOTA_EXCEEDED if "quota" in message else ErrorKind.CANNOT_START, message
     )
 
 
-def obstacle(pod: CachedPod) -> Failure | None:
+def start_failure(pod: CachedPod) -> Failure | None:
     """What keeps a pod from starting, and may yet pass."""
     if not (fault := pod.fault):
         return None
@@ -21,7 +21,7 @@ def obstacle(pod: CachedPod) -> Failure | None:
     return Failure(kind, f"{fault.reason}: {fault.message}")
 
 
-def ending(pod: CachedPod | None, *, was_sent: bool) -> Failure:
+def exit_failure(pod: CachedPod | None, *, was_sent: bool) -> Failure:
     """For a pod that has ended, or is gone, without a result."""
     ran = "The call may have run in part" if was_sent else "Nothing ran"
     fault = pod.fault if pod else None

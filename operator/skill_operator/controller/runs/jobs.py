@@ -54,14 +54,14 @@ class Jobs:
         except ApiError as error:
             if not error.refused:
                 raise
-            return failures.refusal(str(error))
+            return failures.creation_failure(str(error))
         pod = self.pod(run)
         if found.failed or (pod and pod.ended):
-            raise failures.ending(pod, was_sent=False)
+            raise failures.exit_failure(pod, was_sent=False)
         if pod or seconds_since(found.metadata.created_at, time.time()) < 2:
-            return failures.obstacle(pod) if pod else None
+            return failures.start_failure(pod) if pod else None
         refusals = await events_about(self._client, found.metadata, "FailedCreate")
-        return failures.refusal(refusals[-1]) if refusals else None
+        return failures.creation_failure(refusals[-1]) if refusals else None
 
     async def stop(self, run: CachedRun) -> None:
         if found := self._job(run):

@@ -22,7 +22,7 @@ from skill_operator.controller.resources.job import LONGEST_START, deadline
 from skill_operator.controller.runs import failures
 from skill_operator.controller.runs.admission import admit, is_stopped, route_of
 from skill_operator.controller.runs.jobs import Jobs
-from skill_operator.controller.runs.run_call import Attachment
+from skill_operator.controller.runs.run_call import RunCall
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
@@ -64,7 +64,7 @@ class RunReconciler:
         self._jobs = Jobs(client, cache, skills.workloads, platform, runner_client)
         self._scheduler = Scheduler(client, cache, skills.revisions, platform.runs)
         self._writer = RunWriter(client, cache.runs)
-        self._attached: dict[ObjectKey, Attachment] = {}
+        self._attached: dict[ObjectKey, RunCall] = {}
         self._acknowledged: set[ObjectKey] = set()
         self.queue = WorkQueue(urgent=lambda key: key == _SCHEDULE or key in self._attached)
         cache.runs.subscribe(lambda run: self.queue.add(run.key))
@@ -111,22 +111,18 @@ class RunReconciler:
             return await self._start(run, revision)
         return await self._attend(run, revision, attached)
 
-    async def _attend(
-        self, run: CachedRun, revision: Revision, attached: Attachment | None
-    ) -> float:
+    async def _attend(self, run: CachedRun, revision: Revision, attached: RunCall | None) -> float:
         pod, status = self._jobs.pod(run), run.status
         if seconds_since(status.start_time or "", time.time()) > deadline(revision):
             raise Failure(
                 ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline(revision)} s"
             )
         if not pod or pod.ended or _overdue(pod):
-            raise failures.ending(pod, was_sent=True)
+            raise failures.exit_failure(pod, was_sent=True)
         if not attached:
             wake, runner = partial(self.queue.add, run.key), runner_of(pod, revision, run)
             spec, uid = await self._spec(run), run.uid
-            self._attached[run.key] = Attachment(
-                uid, self._runner_client, runner, spec, status, wake
-            )
+            self._attached[run.key] = RunCall(uid, self._runner_client, runner, spec, status, wake)
         elif attached.task.done() and not attached.reply:
             raise Failure(
                 ErrorKind.LOST, f"the result cannot be read: {attached.task.exception()!r}"
@@ -224,7 +220,7 @@ class RunReconciler:
         who = request_id, "run", origin.caller if origin else None
         line = audit_line(*who, skill, status.revision, status.track, outcome, seconds)
         audit_to_stdout(line | {"run": run.key.name})
-        key = origin.key if origin else None
+        key = origin.split_hash if origin else None
         if status.track and status.pod and key is not None and outcome != ErrorKind.CANCELLED:
             code = status.error.error[:64] if status.error else None
             sample = Sample(status.track, key, code, seconds)

@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterator
 from decimal import Decimal
 
-from skill_operator.api.run import KEPT_TWICE, as_document, compact
+from skill_operator.api.run import MAX_STORED_TWICE, as_document, compact_json
 from skill_operator.kube.kinds import Object
 
 MAX_OBJECT = 3 * 2**19 - 2**13
@@ -31,20 +31,20 @@ def _rounds(text: bytes) -> bool:
     return bool(rounded)
 
 
-def forms(text: bytes, room: int, *, keep_order: bool) -> Iterator[Object]:
+def encodings_of(text: bytes, room: int, *, keep_order: bool) -> Iterator[Object]:
     """Yields changes to a status, of at most `room` bytes.
 
     Without `keep_order`, `output` is never given up only for the sake of the order of its keys.
     """
     for form in _forms(text, keep_order):
-        if len(compact(form).encode()) <= room:
+        if len(compact_json(form).encode()) <= room:
             yield form
 
 
 def _forms(text: bytes, keep_order: bool) -> Iterator[Object]:
     plain = {"output_text": text.decode()}
     document = as_document(text)
-    if document is not None and len(text) <= KEPT_TWICE:
+    if document is not None and len(text) <= MAX_STORED_TWICE:
         yield {"output": document} | plain
     packed = {"output_gzip": base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()}
     if document is not None:

@@ -18,7 +18,7 @@ from skill_operator.calls.validation import validate
 from skill_operator.runs.status import with_progress
 
 
-class Attachment:
+class RunCall:
     """Asking again is safe: the runner runs its call once, and keeps the result."""
 
     def __init__(

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 import time
 
-from skill_operator.api.run import KEPT_TWICE, RESULT_FIELDS, SkillRunStatus, compact
+from skill_operator.api.run import MAX_STORED_TWICE, RESULT_FIELDS, SkillRunStatus, compact_json
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
-from skill_operator.controller.runs.result_encoding import MAX_OBJECT, forms
+from skill_operator.controller.runs.result_encoding import MAX_OBJECT, encodings_of
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN
 from skill_operator.kube.store import Store
-from skill_operator.runs.status import concluded, result_dropped, too_large
+from skill_operator.runs.status import dropped_result_error, final_status, result_too_large
 
 
 class RunWriter:
@@ -28,22 +28,24 @@ class RunWriter:
         self, run: CachedRun, status: SkillRunStatus, reply: Reply
     ) -> SkillRunStatus:
         """A result that the API server refuses must still end the run."""
-        final = concluded(status, reply, time.time())
+        final = final_status(status, reply, time.time())
         # A parsed result can take thirty times its size, so large ones are stored in turn.
-        async with self._large_result if len(reply.text) > KEPT_TWICE else contextlib.nullcontext():
+        async with (
+            self._large_result if len(reply.text) > MAX_STORED_TWICE else contextlib.nullcontext()
+        ):
             failure = await self._store(run, final, reply.text)
         if failure:
-            final = concluded(run.status, Reply(reply.seconds, failure=failure), time.time())
+            final = final_status(run.status, Reply(reply.seconds, failure=failure), time.time())
             await self.write(run, final)
         return final
 
     async def _store(self, run: CachedRun, final: SkillRunStatus, text: bytes) -> Failure | None:
         """Writes the first form that the API server takes, or returns why it took none."""
-        grown = len(compact(final.to_json())) - len(compact(run.status.to_json()))
+        grown = len(compact_json(final.to_json())) - len(compact_json(run.status.to_json()))
         # A run that an older gateway or a person made is read from `output`.
         keep_order = run.spec.origin is not None and run.spec.origin.idempotent is not None
-        room, failure = MAX_OBJECT - run.size - grown, too_large()
-        for form in [{}] if final.error else forms(text, room, keep_order=keep_order):
+        room, failure = MAX_OBJECT - run.size - grown, result_too_large()
+        for form in [{}] if final.error else encodings_of(text, room, keep_order=keep_order):
             try:
                 await self.write(run, final.model_copy(update=form))
             except ApiError as error:
@@ -51,7 +53,7 @@ class RunWriter:
                 if not large and error.status not in (400, 422):
                     raise
                 failure = (
-                    too_large()
+                    result_too_large()
                     if large
                     else Failure(ErrorKind.INVALID_OUTPUT, "it cannot be stored")
                 )
@@ -61,7 +63,7 @@ class RunWriter:
 
     async def drop_result(self, run: CachedRun) -> None:
         patch = {
-            "status": dict.fromkeys(RESULT_FIELDS) | {"error": result_dropped().to_json()},
+            "status": dict.fromkeys(RESULT_FIELDS) | {"error": dropped_result_error().to_json()},
         }
         self._runs.put(await self._client.patch_if_unchanged(RUN, run.metadata, patch, status=True))
 

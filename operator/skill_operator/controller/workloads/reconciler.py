@@ -16,7 +16,7 @@ from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
 from skill_operator.controller.resources.code import code
 from skill_operator.controller.resources.deployment import deployment
-from skill_operator.controller.resources.job import for_job
+from skill_operator.controller.resources.job import with_job_token
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.cluster_addresses import AddressFinder
@@ -44,7 +44,9 @@ def runner_of(pod: CachedPod, revision: Revision, run: CachedRun | None = None) 
     if not pod.label(names.RUN_LABEL):
         return Runner(identity, revision, address, pod.running and not pod.terminating)
     due = run is not None and run.status.phase == "Running" and run.status.pod == pod.uid
-    return Runner(identity, for_job(revision, pod.metadata.labels), address, ready=False, due=due)
+    return Runner(
+        identity, with_job_token(revision, pod.metadata.labels), address, ready=False, due=due
+    )
 
 
 class Workloads:

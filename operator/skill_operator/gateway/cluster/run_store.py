@@ -46,7 +46,7 @@ def _stored() -> Iterator[None]:
         ) from error
 
 
-class SkillRuns:
+class ClusterRunStore:
     def __init__(self, client: KubeClient, store: Store[CachedRun], limits: RunLimits) -> None:
         self._client, self._store, self._limits = client, store, limits
         self._creating: list[Usage] = []

@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-from skill_operator.api.run import FINISHED, RESULT_FIELDS, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.api.run import (
+    FINISHED,
+    RESULT_FIELDS,
+    SkillRunSpec,
+    SkillRunStatus,
+    compact_json,
+)
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.kinds import Object
@@ -13,7 +19,7 @@ _KEPT_OF_ERROR = 500
 
 
 def _size(value: object) -> int:
-    return len(compact(value).encode())
+    return len(compact_json(value).encode())
 
 
 def _small_status(status: Object) -> SkillRunStatus:

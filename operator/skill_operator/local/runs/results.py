@@ -8,7 +8,7 @@ from skill_operator.api.run import SkillRunStatus
 from skill_operator.base.object_key import ObjectKey
 
 
-class Results:
+class ResultFiles:
     def __init__(self) -> None:
         self.sizes: dict[ObjectKey, int] = {}
         """Oldest first."""

@@ -15,9 +15,9 @@ from skill_operator.base.reply import Reply
 from skill_operator.calls.context import Call
 from skill_operator.calls.run_store import Run, check_repeat, request_digest, too_many_keys
 from skill_operator.contract.exact_json import Text
-from skill_operator.local.runs.results import Results
-from skill_operator.runs.output import fitted
-from skill_operator.runs.status import concluded, result_dropped, with_progress
+from skill_operator.local.runs.results import ResultFiles
+from skill_operator.runs.output import compact_to_fit
+from skill_operator.runs.status import dropped_result_error, final_status, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Entry:
         self.news = asyncio.Event()
 
 
-class MemoryRuns:
+class LocalRunStore:
     def __init__(
         self, dispatch: Callable[[Call, ObjectKey], Awaitable[Reply]], limits: RunLimits = _LIMITS
     ) -> None:
@@ -50,7 +50,7 @@ class MemoryRuns:
         self._unfinished: dict[ObjectKey, int] = {}
         """The size of each one's input."""
         self._idempotent: set[ObjectKey] = set()
-        self._results = Results()
+        self._results = ResultFiles()
 
     async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
         assert spec.origin and spec.input_text
@@ -82,7 +82,7 @@ class MemoryRuns:
                 reply = await self._dispatch(
                     call, ObjectKey(entry.run.key.namespace, entry.run.skill)
                 )
-                reply = replace(reply, text=fitted(reply.text) or reply.text)
+                reply = replace(reply, text=compact_to_fit(reply.text) or reply.text)
             except Failure as failure:
                 reply = Reply(0, failure=failure)
             if revision := call.record.revision:
@@ -105,14 +105,14 @@ class MemoryRuns:
             None,
             loop.call_later(self._limits.ttl_seconds, self._forget, key),
         )
-        status = concluded(entry.run.status, reply, now)
+        status = final_status(entry.run.status, reply, now)
         try:
             self._results.put(key, status, b"null" if status.error else reply.text)
         except OSError as error:
             failure = Failure(
                 ErrorKind.LOST, f"the run is over, but its result cannot be kept: {error}"
             )
-            status = concluded(entry.run.status, Reply(0, failure=failure), now)
+            status = final_status(entry.run.status, Reply(0, failure=failure), now)
         entry.update(_outline(status))
         results = self._results
         while len(results.sizes) > self._limits.max_finished or results.total > MAX_FINISHED_BYTES:
@@ -152,6 +152,6 @@ class MemoryRuns:
 
 def _outline(status: SkillRunStatus) -> SkillRunStatus:
     """The small part of a final status, which is all that is shown once its file has gone."""
-    error = status.error or result_dropped()
+    error = status.error or dropped_result_error()
     brief = error.model_copy(update={"message": error.message[:500], "details": []})
     return status.model_copy(update={"error": brief, "progress": None, "earlier_progress": []})

@@ -8,16 +8,16 @@ import tracemalloc
 
 import pytest
 
-from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact
+from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact_json
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.runner_client import Runner, RunnerClient
-from skill_operator.controller.runs.result_encoding import MAX_OBJECT, forms
-from skill_operator.controller.runs.run_call import Attachment
+from skill_operator.controller.runs.result_encoding import MAX_OBJECT, encodings_of
+from skill_operator.controller.runs.run_call import RunCall
 from skill_operator.controller.workloads.health import assess
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.kinds import RUN
 from skill_operator.kube.store import Store
-from skill_operator.runs.output import fitted
+from skill_operator.runs.output import compact_to_fit
 from tests.harness.world import revision
 
 
@@ -26,7 +26,7 @@ def noise(size):
 
 
 def unsorted(value):
-    return b'{"z":%b,"a":1.0}' % compact(value).encode()
+    return b'{"z":%b,"a":1.0}' % compact_json(value).encode()
 
 
 RESULTS = {
@@ -43,16 +43,16 @@ RESULTS = {
 @pytest.mark.parametrize("name", RESULTS)
 def test_the_best_form_gives_back_the_same_bytes(name):
     text, fields = RESULTS[name]
-    form = next(forms(text, MAX_OBJECT - 2**18, keep_order=True))
+    form = next(encodings_of(text, MAX_OBJECT - 2**18, keep_order=True))
     stored = json.dumps(SkillRunStatus(**form).to_json(), sort_keys=True)
     assert (set(form), SkillRunStatus.model_validate_json(stored).result_text) == (fields, text)
 
 
 def test_kubectl_keeps_its_output_unless_a_number_would_change():
     text = RESULTS["large and random"][0]
-    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output"}
+    assert set(next(encodings_of(text, MAX_OBJECT, keep_order=False))) == {"output"}
     text = text.replace(b"1.0}", b"12345678901234567.89}")
-    assert set(next(forms(text, MAX_OBJECT, keep_order=False))) == {"output_text"}
+    assert set(next(encodings_of(text, MAX_OBJECT, keep_order=False))) == {"output_text"}
 
 
 def test_the_cache_keeps_nothing_large_of_a_finished_run():
@@ -83,7 +83,7 @@ async def test_results_that_are_too_large_are_never_parsed():
         tracemalloc.start()
         try:
             attached = [
-                Attachment("uid", runner_client, runner, *run, lambda: None) for _ in range(12)
+                RunCall("uid", runner_client, runner, *run, lambda: None) for _ in range(12)
             ]
             await asyncio.gather(*(each.task for each in attached))
             peak = tracemalloc.get_traced_memory()[1]
@@ -110,5 +110,5 @@ def test_the_limit_counts_neither_white_space_nor_escapes():
     value = {"z": ["é " * 300_000, 'a \\u0041 " \n', "\ud800"], "a": [1.0, {"b": None}]}
     text = json.dumps(value, indent=2).encode()
     assert len(text) > MAX_OUTPUT
-    assert fitted(text) == compact(value).encode(errors="backslashreplace")
-    assert fitted(json.dumps("é" * 530_000).encode()) is None
+    assert compact_to_fit(text) == compact_json(value).encode(errors="backslashreplace")
+    assert compact_to_fit(json.dumps("é" * 530_000).encode()) is None
