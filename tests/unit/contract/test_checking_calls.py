@@ -58,7 +58,7 @@ def test_a_default_is_not_shared_between_calls():
     assert check.input({"script": "scripts/convert.py"})["args"] == []
 
 
-def test_honest_output_passes_and_broken_output_is_not_quoted():
+def test_correct_output_passes_and_broken_output_is_not_quoted():
     check = checker("contract-zh")
     check.output(QUOTE | {"speed": None, "extra": 1})
     assert ("price", "missing") in problems(check.output, {})

@@ -47,7 +47,7 @@ def test_keys_win_over_the_title():
         ("| — |", "| - |", "'—'"),
     ],
 )
-def test_plain_spellings_are_read_with_the_standard_one(old, new, standard):
+def test_plain_spellings_are_read_with_the_canonical_one(old, new, standard):
     schema = good(SAMPLES["contract-en"]).contract.input_schema
     assert good(english(old, new)).contract.input_schema == schema
     [message] = warnings(english(old, new))

@@ -68,7 +68,7 @@ def test_requirements_own_modules_and_interpreters(lint):
     assert [lint({}).exit_code, lint({}, "--strict").exit_code] == [0, 1]
 
 
-def test_a_broken_skill_is_still_described_and_twins_are_named(lint):
+def test_a_broken_skill_is_still_described_and_a_repeated_name_is_reported(lint):
     files = {"a/skill.yaml": MANIFEST + "version: 1.10", "b/skill.yaml": MANIFEST, "b/run.py": ""}
     result = lint(files, "--json")
     first = json.loads(result.stdout)[0]
@@ -112,3 +112,27 @@ def test_a_document_may_link_only_to_a_visible_definition(lint, tmp_path, text, 
 
 def test_nothing_to_lint_is_not_a_pass(lint):
     assert lint({}).exit_code == 2
+
+
+DOCUMENT = "---\ndescription: Does things.\n---\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "causes"),
+    [
+        ({"team/a/skill.yaml": MANIFEST, "team/a/run.py": ""}, []),
+        ({"x/y/a/skill.yaml": MANIFEST, "x/y/a/run.py": ""}, ["would not find this manifest"]),
+        ({"b/skill.yaml": MANIFEST, "b/run.py": ""}, ["it is named b"]),
+        ({"a.md": DOCUMENT, "a.py": ""}, ["finds only folders"]),
+        ({"charts/a/SKILL.md": DOCUMENT}, ["Helm keeps"]),
+        ({"a/SKILL.md": DOCUMENT, ".skillignore": "x"}, ["ignores .skillignore"]),
+        ({"a/SKILL.md": DOCUMENT, "a/data": "x" * 2**20}, ["do not fit a ConfigMap"]),
+        ({"a/SKILL.md": DOCUMENT, "a/b/SKILL.md": DOCUMENT}, ["inside another skill"]),
+    ],
+)
+def test_what_a_repositorys_chart_would_deploy_differently(lint, files, causes):
+    chart = {"Chart.yaml": "annotations: {skill-operator.dev/repository: 'true'}"}
+    skills = json.loads(lint(files | chart, "--json").stdout)
+    messages = [each["message"] for skill in skills for each in skill["diagnostics"]]
+    assert len(messages) == len(causes)
+    assert all(cause in message for cause, message in zip(causes, messages, strict=True))
