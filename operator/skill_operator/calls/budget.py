@@ -1,4 +1,4 @@
-"""Limits on what requests hold at once, divided so that one caller cannot take it all."""
+"""Limits what requests hold at once, such as memory, so that one caller cannot take it all."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 
 SMALL = 2**16
-"""Bytes that are not counted, so that small calls go on while large ones fill the gateway."""
+"""Up to this many bytes are not counted, so small calls go on while large ones fill a budget."""
 ROOM_SECONDS = 30
 """How long a request waits for room in its caller's share."""
 
@@ -21,25 +21,32 @@ def no_room() -> Failure:
 
 
 class Budget:
-    """A caller may hold only as much as stays free.
+    """An amount that callers share. Each caller may hold only as much as stays free.
 
-    So one caller gets half, and the next gets half of the rest. No list of callers is needed.
+    So one caller can get half, and the next half of the rest. No list of callers is needed.
     """
 
     def __init__(self, size: int, uncounted: int = 0) -> None:
-        self.size, self._uncounted, self._free = size, uncounted, size
+        """A claim of at most `uncounted` is always granted, and takes nothing."""
+        self._free, self._uncounted = size, uncounted
         self._held: Counter[str] = Counter()
         self._claims: dict[Claim, int] = {}
         self._freed = asyncio.Event()
 
     def held(self, caller: str, skill: ObjectKey) -> int:
+        """Returns how much this caller holds for its calls to this skill."""
         if caller not in self._held:
             return 0
-        return sum(n for c, n in self._claims.items() if (c.caller, c.skill) == (caller, skill))
+        return sum(
+            size
+            for claim, size in self._claims.items()
+            if claim.caller == caller and claim.skill == skill
+        )
 
     def resize(self, claim: "Claim", size: int, force: bool) -> bool:
         counted = size if size > self._uncounted else 0
-        if not (more := counted - self._claims.get(claim, 0)):
+        more = counted - self._claims.get(claim, 0)
+        if not more:
             return True
         if more > 0 and not force and self._held[claim.caller] + more > self._free:
             return False
@@ -51,18 +58,19 @@ class Budget:
         if not self._held[claim.caller]:
             del self._held[claim.caller]
         if more < 0:
+            # This wakes those who wait now, and leaves later ones waiting.
             self._freed.set()
             self._freed.clear()
         return True
 
     async def until(self, condition: Callable[[], bool]) -> None:
-        """Tests the condition whenever something is freed."""
+        """Waits until the condition holds, testing it whenever something is freed."""
         while not condition():
             await self._freed.wait()
 
 
 class Claim:
-    """What one request holds of a budget. Without a budget, or once closed, it counts nothing."""
+    """The part of a budget that one request holds. With no budget, or once closed, it is free."""
 
     def __init__(self, budget: Budget | None = None, caller: str = "") -> None:
         self._budget, self.caller, self.size = budget, caller, 0
@@ -76,7 +84,7 @@ class Claim:
         return True
 
     async def wait(self, size: int, seconds: float) -> bool:
-        """Like `resize`, but waits for room."""
+        """Resizes the claim as soon as there is room. Returns False if none appears in time."""
         if not self.resize(size) and self._budget:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(seconds):

@@ -1,4 +1,7 @@
-"""Keep-alive HTTP connections to runners. A general client costs more than the rest of a call."""
+"""Keeps HTTP connections to runners open, and exchanges requests on them.
+
+A general HTTP client would cost more than all the rest of a call.
+"""
 
 import asyncio
 import socket
@@ -11,9 +14,9 @@ from skill_operator.calls.budget import SMALL, Claim
 
 _CONNECT_SECONDS = 2
 _PAUSE_SECONDS = 20
-"""A runner gives up on a reader after 30."""
+"""How long reading may pause to wait for room. A runner gives up on its reader after 30 s."""
 _USUAL_LINE = 4 * 2**20 + SMALL
-"""Only a script's result can be longer."""
+"""The room that is claimed for a line of unknown length. Only a script's result is longer."""
 LONGEST_LINE = 64 * 2**20
 
 
@@ -29,7 +32,7 @@ class LineReader:
         self._pieces: list[bytes] = []
         self._length, self._dropping = 0, False
         self.found_no_room = False
-        """The last line that was dropped found no room."""
+        """True if the last dropped line found no room, and False if it was too long."""
 
     def feed(self, chunk: bytes) -> None:
         *ends, rest = chunk.split(b"\n")
@@ -53,11 +56,11 @@ class LineReader:
         self._pieces.clear()
         self._dropping, self.found_no_room = True, found_no_room
 
-    def wanted(self, body_length: int) -> int:
-        """The size that the claim must have before reading goes on, or 0 if it has enough."""
+    def missing_room(self, body_length: int) -> int:
+        """Grows the claim to fit the line. Returns the size to wait for, or 0 if it fits."""
         if self._dropping or self._length <= max(SMALL, self._claim.size):
             return 0
-        # All of it at once if its length is known, so that half-read lines never block each other.
+        # A known length is claimed at once, so that half-read lines never block each other.
         size = min(body_length or max(_USUAL_LINE, 2 * self._length), self._longest)
         return 0 if self._claim.resize(size) else size
 
@@ -71,6 +74,8 @@ class Unreachable(Exception):
 
 
 class _Connection(asyncio.Protocol):
+    """One connection, with one request at a time. The parser calls the `on_` methods."""
+
     def __init__(self, forget: Callable[["_Connection"], object]) -> None:
         self._forget = forget
         self._parser = httptools.HttpResponseParser(self)
@@ -81,7 +86,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        # Or a connection to a node that vanished would stay for ever.
+        # Without TCP keep-alives, a connection to a node that vanished would stay for ever.
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -97,7 +102,9 @@ class _Connection(asyncio.Protocol):
         except httptools.HttpParserError:
             self.transport.abort()
             return
-        if self._lines and (size := self._lines.wanted(self._body_length)):
+        if not self._lines:
+            return
+        if size := self._lines.missing_room(self._body_length):
             self.transport.pause_reading()
             self._paused = asyncio.create_task(self._resume(self._lines, size))
 
@@ -124,7 +131,7 @@ class _Connection(asyncio.Protocol):
         self._body.clear()
         self._reply, self._lines, self._body_length = None, None, 0
 
-    def ask(self, request: bytes, lines: LineReader | None) -> asyncio.Future[tuple[int, bytes]]:
+    def send(self, request: bytes, lines: LineReader | None) -> asyncio.Future[tuple[int, bytes]]:
         self._reply, self._lines = asyncio.get_running_loop().create_future(), lines
         self.transport.write(request)
         return self._reply
@@ -141,11 +148,14 @@ class ConnectionPool:
     async def exchange(
         self, address: str, request: bytes, seconds: float, lines: LineReader | None = None
     ) -> tuple[int, bytes]:
-        """The status, and the body unless `lines` took it. Raises ConnectionError once sent."""
+        """Sends a request, and returns the status and the body, unless `lines` took the body.
+
+        Raises Unreachable if nothing was sent, and ConnectionError if the reply did not come.
+        """
         connection = self._reuse(address) or await self._connect(address)
         timer = asyncio.get_running_loop().call_later(seconds, connection.transport.abort)
         try:
-            reply = await connection.ask(request, lines)
+            reply = await connection.send(request, lines)
         except BaseException:
             connection.transport.abort()
             raise
@@ -158,13 +168,15 @@ class ConnectionPool:
     def _reuse(self, address: str) -> _Connection | None:
         idle = self._idle.get(address)
         while idle:
-            if not (connection := idle.pop()).transport.is_closing():
+            connection = idle.pop()
+            if not connection.transport.is_closing():
                 return connection
         return None
 
     async def _connect(self, address: str) -> _Connection:
         def forget(connection: _Connection) -> None:
-            if others := [each for each in self._idle.pop(address, []) if each is not connection]:
+            others = [each for each in self._idle.pop(address, []) if each is not connection]
+            if others:
                 self._idle[address] = others
 
         host, _, port = address.rpartition(":")

@@ -1,4 +1,4 @@
-"""Counts what this gateway is doing, and reports it to whoever drives the rollouts."""
+"""Counts this gateway's calls and canary samples, and reports them to the rollouts' driver."""
 
 import asyncio
 import contextlib
@@ -13,35 +13,44 @@ from skill_operator.rollout.feedback import GatewayReport
 
 _TICK_SECONDS = 0.5
 _CRASHES_IN_A_ROW = 3
+"""A revision is reported as crashing after this many."""
 
 
 @dataclass
-class _Log:
+class _SampleLog:
+    """The samples that this gateway took in a canary's current window."""
+
     window: Window
     samples: list[Sample] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class _Listener:
+    """One reader of the reports, and what it has not been told yet."""
+
     peaks: dict[ObjectKey, dict[str, int]]
     """The skills to report next, with the most calls at once since their last report."""
     sent: dict[ObjectKey, tuple[str, int]] = field(default_factory=dict)
+    """For each skill, the name of the last window reported and how many of its samples were."""
     urgent: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the next report should not wait for the next tick."""
 
 
 class Meter:
     def __init__(self, routes: RouteTable) -> None:
         self._routes = routes
         self._calls: dict[ObjectKey, Counter[str]] = {}
-        self._logs: dict[ObjectKey, _Log] = {}
+        self._logs: dict[ObjectKey, _SampleLog] = {}
         self._listeners: set[_Listener] = set()
         routes.listeners.append(self._route_changed)
 
     def total(self) -> int:
+        """Returns how many calls run or wait. The thread that serves metrics may ask."""
         return sum(calls.total() for calls in list(self._calls.values()))
 
     @contextlib.contextmanager
     def counting(self, key: ObjectKey, target: Target) -> Iterator[None]:
+        """Counts a call against its revision for as long as the block lasts."""
         name = target.revision.name
         calls = self._calls.setdefault(key, Counter())
         calls[name] += 1
@@ -49,7 +58,7 @@ class Meter:
             peaks = listener.peaks.setdefault(key, {})
             peaks[name] = max(peaks.get(name, 0), calls[name])
             if calls[name] == 1 and not target.pool.alive:
-                listener.urgent.set()
+                listener.urgent.set()  # The driver must start a pod for it.
         try:
             yield
         finally:
@@ -62,13 +71,15 @@ class Meter:
                 listener.peaks.setdefault(key, {})
 
     def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
-        if (log := self._logs.get(key)) and log.window.name == window:
+        """Keeps a call's outcome for the canary's analysis, unless its window has closed."""
+        log = self._logs.get(key)
+        if log and log.window.name == window:
             log.window.count("", sample)
             if log.window.add(sample):
                 log.samples.append(sample)
 
     async def reports(self) -> AsyncIterator[list[GatewayReport]]:
-        """Everything first, and then what changed. An empty list is a heartbeat."""
+        """Yields reports on all skills, then on changed ones. An empty list is a heartbeat."""
         keys = [*(route.key for route in self._routes), *self._calls]
         listener = _Listener({key: {} for key in keys})
         self._listeners.add(listener)
@@ -83,10 +94,10 @@ class Meter:
             self._listeners.remove(listener)
 
     def _report(self, listener: _Listener, key: ObjectKey, peaks: dict[str, int]) -> GatewayReport:
-        route, now = self._routes.get(key), self._calls.get(key, Counter())
-        calls = now | Counter(peaks)
-        if calls != now:
-            listener.peaks[key] = {}
+        route, in_flight = self._routes.get(key), self._calls.get(key, Counter())
+        calls = in_flight | Counter(peaks)  # The larger count for each revision.
+        if calls != in_flight:
+            listener.peaks[key] = {}  # The next report must correct the peak.
         targets = route.targets if route else []
         routed = [target.revision.name for target in targets]
         report = GatewayReport(
@@ -98,10 +109,11 @@ class Meter:
             report["crashing"] = crashing
         window, sent = listener.sent.pop(key, ("", 0))
         if log := self._logs.get(key):
+            first_unsent = sent if window == log.window.name else 0
             report["window"] = {
                 "name": log.window.name,
                 "counts": log.window.counts.get("", {}),
-                "samples": log.samples[sent if window == log.window.name else 0 :],
+                "samples": log.samples[first_unsent:],
             }
             listener.sent[key] = log.window.name, len(log.samples)
         return report
@@ -109,8 +121,9 @@ class Meter:
     def _route_changed(self, key: ObjectKey) -> None:
         route, log = self._routes.get(key), self._logs.pop(key, None)
         if route and (analysis := route.status.analysis):
-            same = log and log.window.name == analysis.window
-            self._logs[key] = log if log and same else _Log(Window(analysis.window))
+            if not log or log.window.name != analysis.window:
+                log = _SampleLog(Window(analysis.window))
+            self._logs[key] = log
         for listener in self._listeners:
             listener.peaks.setdefault(key, {})
             listener.urgent.set()

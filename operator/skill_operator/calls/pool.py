@@ -1,26 +1,28 @@
-"""The pods of one revision, and the calls that wait for one. Callers take turns."""
+"""Shares the pods of one revision among its calls. Callers whose calls must wait take turns."""
 
 import asyncio
 import random
 from collections import Counter, deque
 
-_REST_SECONDS = 0.02, 0.5
+_PAUSE_STEP_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 0.5
+"""A pod that refuses a call gets none for a while, which grows with each refusal in a row."""
 
 
 class Pool:
     def __init__(self, slots: int) -> None:
+        """`slots` is how many calls each pod takes at once."""
         self._slots = slots
         self._addresses: list[str] = []
         self._busy: Counter[str] = Counter()
-        self._resting: set[str] = set()
+        self._paused: set[str] = set()
         self._refusals: Counter[str] = Counter()
         self._waiters: dict[str, deque[asyncio.Future[str | None]]] = {}
-        """Each caller's calls in order, and first the caller whose turn is next."""
+        """Each caller's waiting calls, in order. The caller whose turn is next comes first."""
 
     @property
     def alive(self) -> bool:
-        """Some pod took its last call, or is due for another try."""
-        return any(address not in self._resting for address in self._addresses)
+        """True if some pod took its last call, or is due for another try."""
+        return any(address not in self._paused for address in self._addresses)
 
     @property
     def waiting(self) -> int:
@@ -29,13 +31,14 @@ class Pool:
     def update(self, addresses: list[str]) -> None:
         self._addresses = addresses
         self._refusals = Counter({address: self._refusals[address] for address in addresses})
-        self._serve()
+        self._serve_waiters()
 
     def acquire_now(self) -> str | None:
-        return None if self._waiters else self._take()
+        """Takes a free slot, unless other calls wait, and returns its pod's address."""
+        return None if self._waiters else self._take_slot()
 
     async def acquire(self, caller: str = "") -> str | None:
-        """A pod with a free slot, or None if the call should choose its revision anew."""
+        """Waits for a slot, and returns its pod's address, or None after `interrupt`."""
         if address := self.acquire_now():
             return address
         waiter: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -49,43 +52,46 @@ class Pool:
                 if not queue:
                     del self._waiters[caller]
             elif not waiter.cancelled() and (address := waiter.result()):
+                # The call was given a slot just before it was cancelled.
                 self.release(address)
             raise
 
     def release(self, address: str, *, refused: bool = False) -> None:
+        """Frees a slot. A pod that `refused` the call is paused."""
         self._busy[address] -= 1
         if not self._busy[address]:
             del self._busy[address]
         if not refused:
             self._refusals.pop(address, None)
-        elif address not in self._resting:
-            self._resting.add(address)
+        elif address not in self._paused:
+            self._paused.add(address)
             self._refusals[address] += 1
-            shortest, longest = _REST_SECONDS
-            pause = min(shortest * self._refusals[address], longest)
-            asyncio.get_running_loop().call_later(pause, self._wake, address)
-        self._serve()
+            pause = min(_PAUSE_STEP_SECONDS * self._refusals[address], _LONGEST_PAUSE_SECONDS)
+            asyncio.get_running_loop().call_later(pause, self._resume, address)
+        self._serve_waiters()
 
     def interrupt(self) -> None:
-        """Has the waiting calls choose again, since their route changed."""
+        """Ends every wait, so that the calls can see whether their route has changed."""
         while self._waiters:
-            if not (waiter := self._next()).done():
+            waiter = self._next_waiter()
+            if not waiter.done():
                 waiter.set_result(None)
 
-    def _wake(self, address: str) -> None:
-        self._resting.discard(address)
-        self._serve()
+    def _resume(self, address: str) -> None:
+        self._paused.discard(address)
+        self._serve_waiters()
 
-    def _take(self) -> str | None:
-        usable = (address for address in self._addresses if address not in self._resting)
-        # Ties are drawn by lot, or every gateway would choose the same pod.
+    def _take_slot(self) -> str | None:
+        usable = (address for address in self._addresses if address not in self._paused)
+        # Ties are broken at random, or every gateway would choose the same pod.
         address = min(usable, key=lambda each: (self._busy[each], random.random()), default=None)
         if address is None or self._busy[address] >= self._slots:
             return None
         self._busy[address] += 1
         return address
 
-    def _next(self) -> asyncio.Future[str | None]:
+    def _next_waiter(self) -> asyncio.Future[str | None]:
+        """Removes the call whose turn it is, and moves its caller to the back."""
         caller = next(iter(self._waiters))
         queue = self._waiters.pop(caller)
         waiter = queue.popleft()
@@ -93,11 +99,12 @@ class Pool:
             self._waiters[caller] = queue
         return waiter
 
-    def _serve(self) -> None:
+    def _serve_waiters(self) -> None:
         while self._waiters:
-            if next(iter(self._waiters.values()))[0].done():
-                self._next()
-            elif address := self._take():
-                self._next().set_result(address)
+            queue = next(iter(self._waiters.values()))
+            if queue[0].done():  # It was cancelled.
+                self._next_waiter()
+            elif address := self._take_slot():
+                self._next_waiter().set_result(address)
             else:
                 return

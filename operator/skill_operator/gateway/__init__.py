@@ -1,1 +1,1 @@
-"""One pipeline for every call, and the fronts that lead into it."""
+"""The gateway's server: the HTTP and MCP fronts and the page, which lead into one pipeline."""

@@ -1,4 +1,4 @@
-"""The gateway's process on a cluster."""
+"""Starts the gateway's process on a cluster, and stops it without failing a call."""
 
 import asyncio
 import signal
@@ -45,50 +45,54 @@ async def main() -> None:
         RateLimiter(platform.rate_limits),
         runs,
     )
-    stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")
-    stale.set_function(feed.stale_seconds)
-    Gauge("skill_gateway_calls_in_flight", "Calls that run or wait.").set_function(
-        pipeline.meter.total
-    )
-    Gauge("skill_gateway_calls_waiting", "Calls that wait for a pod.").set_function(
-        lambda: sum(target.pool.waiting for route in feed.routes for target in route.targets)
-    )
-
+    _export_gauges(feed, pipeline)
     catalog = Catalog(feed.routes, SkillSearch(embedding_index_for(platform.embeddings)))
     front = HttpFront(pipeline, catalog)
     app = ConnectionDrain(
         application(front, stale_seconds=feed.stale_seconds, max_mcp_tools=platform.max_mcp_tools)
     )
-    secure = tls.tls_server(app) if tls.FOLDER.exists() else None
+    tls_server = tls.tls_server(app) if tls.FOLDER.exists() else None
     internal = Server(internal_application(pipeline.meter, runner_client, platform.pod))
     async with asyncio.TaskGroup() as tasks:
         loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
-        chores = [tasks.create_task(loop) for loop in loops]
+        background = [tasks.create_task(loop) for loop in loops]
         await feed.synced()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
-        public = {Server(app): listen("127.0.0.1" if secure else "", names.HTTP_PORT)}
+        public = {Server(app): listen("127.0.0.1" if tls_server else "", names.HTTP_PORT)}
         packages = Server(packages_application(runner_client, platform.package_index))
         public[packages] = listen("", names.PACKAGES_PORT)
-        if secure:
-            public[secure] = listen("", tls.PORT)
-            chores.append(tasks.create_task(tls.keep_certificate_current(secure)))
+        if tls_server:
+            public[tls_server] = listen("", tls.PORT)
+            background.append(tasks.create_task(tls.keep_certificate_current(tls_server)))
         serving = [tasks.create_task(server.serve([port])) for server, port in public.items()]
         tasks.create_task(internal.serve([listen("", names.METRICS_PORT)]))
 
         await stopping.wait()
         await wait_for_successor(client, platform)
-        await app.see_off(platform.drain_seconds)
+        await app.drain(platform.drain_seconds)
         for server in public:
             server.should_exit = True
         # The feed and the feedback stream outlive the last call, which may need both.
         await asyncio.wait(serving)
         internal.should_exit = internal.force_exit = True
-        for chore in chores:
-            chore.cancel()
+        for task in background:
+            task.cancel()
     await runner_client.aclose()
     await client.aclose()
+
+
+def _export_gauges(feed: Feed, pipeline: Pipeline) -> None:
+    def calls_waiting() -> int:
+        return sum(target.pool.waiting for route in feed.routes for target in route.targets)
+
+    stale = Gauge("skill_gateway_stale_seconds", "How long the routes have been without a watch.")
+    stale.set_function(feed.stale_seconds)
+    in_flight = Gauge("skill_gateway_calls_in_flight", "Calls that run or wait.")
+    in_flight.set_function(pipeline.meter.total)
+    waiting = Gauge("skill_gateway_calls_waiting", "Calls that wait for a pod.")
+    waiting.set_function(calls_waiting)
 
 
 if __name__ == "__main__":

@@ -52,40 +52,50 @@ def application(
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """An empty host means every address, of both families."""
-    both = not host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    listener = socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=2048)
+    """Opens a listening socket. An empty host means every address, in IPv4 and IPv6."""
+    dual_stack = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual_stack or ":" in host else socket.AF_INET
+    listener = socket.create_server(
+        (host, port), family=family, dualstack_ipv6=dual_stack, backlog=2048
+    )
     for name, value in _TCP_OPTIONS.items():
         if hasattr(socket, name):
-            with contextlib.suppress(OSError):  # not every kernel has them
+            with contextlib.suppress(OSError):  # Not every kernel has them.
                 listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return listener
 
 
 def _return_freed_memory() -> None:
-    """By default glibc keeps freed blocks of up to 32 MiB, so one load's peak adds to the next."""
-    trim_threshold, mmap_threshold = -1, -3
+    """Makes glibc give large freed blocks back to the system.
+
+    By default it keeps blocks of up to 32 MiB, so one load's peak adds to the next.
+    """
+    trim_threshold, mmap_threshold = -1, -3  # The numbers of these options in malloc.h.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(mmap_threshold, 2**20)
         mallopt(trim_threshold, 8 * 2**20)
 
 
 class Server(uvicorn.Server):
-    """Leaves signals to its owner, who may run several.
+    """A uvicorn server that leaves signals to its owner, who may run several.
 
     A response that never ends by itself must end when the future `scope["stopping"]` is done.
     """
 
     def __init__(self, app: ASGIApp, **options: Any) -> None:
-        async def told(scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_stopping(scope: Scope, receive: Receive, send: Send) -> None:
             scope["stopping"] = self._stopping
             await app(scope, receive, send)
 
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
-        # Longer than load balancers keep a connection, so that they are the ones to close it.
+        # Connections are kept longer than load balancers keep them, so that those close first.
         config = uvicorn.Config(
-            told, timeout_keep_alive=650, proxy_headers=False, ws="none", **quiet, **options
+            with_stopping,
+            timeout_keep_alive=650,
+            proxy_headers=False,
+            ws="none",
+            **quiet,
+            **options,
         )
         super().__init__(config)
 

@@ -13,14 +13,14 @@ from skill_operator.contract import exact_json
 
 MAX_BODY = 4 * 2**20
 _MAX_WEIGHT = 160 * 2**20
-"""Only one body is in its parsed form at a time, and this bounds it."""
+"""The most memory that a parsed body may take. Only one body is in that form at a time."""
 _READ_SECONDS = 60
 _COPIES = 2
 """A call holds its input as it came, and as it is sent to the runner."""
 
 
 async def read_json(request: Request, claim: Claim) -> bytes:
-    """Returns the body, which is strict JSON."""
+    """Reads the body within the claim, and returns it once it is known to be strict JSON."""
     too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
     expected = int(request.headers.get("content-length", MAX_BODY))
     if expected > MAX_BODY:
@@ -32,8 +32,8 @@ async def read_json(request: Request, claim: Claim) -> bytes:
                 body += chunk
                 if len(body) > MAX_BODY:
                     raise Failure(ErrorKind.TOO_LARGE, too_large)
-                large = _COPIES * len(body) > SMALL
-                if large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
+                is_large = _COPIES * len(body) > SMALL
+                if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
                     raise no_room()
     except (ClientDisconnect, TimeoutError):
         raise Failure(
@@ -44,7 +44,7 @@ async def read_json(request: Request, claim: Claim) -> bytes:
     if exact_json.weight(text) > _MAX_WEIGHT:
         raise Failure(ErrorKind.TOO_LARGE, "the body holds too many objects and lists")
     try:
-        # Unlike `json`, it refuses NaN, lone surrogates and deep nesting.
+        # Unlike `json`, this parser refuses NaN, lone surrogates and deep nesting.
         pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError as error:
         raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
@@ -52,7 +52,7 @@ async def read_json(request: Request, claim: Claim) -> bytes:
 
 
 def paced(send: Send) -> Send:
-    """Sends a large body in pieces, each once the client has read the last.
+    """Wraps `send`, so that a large body goes in pieces, each once the client has read the last.
 
     Otherwise the server would copy all of it to a buffer that no claim counts.
     """

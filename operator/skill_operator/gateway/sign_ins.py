@@ -13,14 +13,17 @@ from skill_operator.calls.stages.rate_limit import TokenBuckets
 
 PER_ADDRESS = RateLimit(per_second=5, burst=100)
 PER_TOKEN = RateLimit(per_second=1, burst=20)
-"""Lower, so that one client with a stale token does not use up an address that others share."""
-_MAX_KNOWN, _CHECKS_AT_ONCE, _QUEUE_SECONDS = 50_000, 8, 10
+"""This is lower, so that one client with a stale token does not use up a shared address."""
+_MAX_KNOWN = 50_000
+_CHECKS_AT_ONCE = 8
+_QUEUE_SECONDS = 10
 
 
 class SignInLimiter:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._known: OrderedDict[Hashable, None] = OrderedDict()
+        """The identities that have signed in, the most recent last."""
         self._addresses, self._tokens = TokenBuckets(PER_ADDRESS), TokenBuckets(PER_TOKEN)
         self._checking: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
@@ -30,16 +33,19 @@ class SignInLimiter:
     async def attempt(
         self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
     ) -> Caller:
-        """Runs `check`, unless `identity`, which stands for the token, is new and over a limit."""
+        """Runs `check`, and counts its failure. A new identity that is over a limit is refused.
+
+        `identity` stands for the token, which is not kept.
+        """
         if identity in self._known:
             self._known.move_to_end(identity)
-            return await self._checked(identity, address, check)
+            return await self._check_and_count(identity, address, check)
         # A failure counts only once it is known, so an address may not have many checks open.
         checking = self._checking.setdefault(address, asyncio.Semaphore(_CHECKS_AT_ONCE))
         try:
             async with asyncio.timeout(_QUEUE_SECONDS), checking:
-                self._refuse_if_spent(identity, address)
-                caller = await self._checked(identity, address, check)
+                self._refuse_if_over_limit(identity, address)
+                caller = await self._check_and_count(identity, address, check)
         except TimeoutError:
             raise Failure(ErrorKind.UNAVAILABLE, "too many new tokens wait to be checked") from None
         self._known[identity] = None
@@ -47,7 +53,7 @@ class SignInLimiter:
             self._known.popitem(last=False)
         return caller
 
-    def _refuse_if_spent(self, identity: Hashable, address: str) -> None:
+    def _refuse_if_over_limit(self, identity: Hashable, address: str) -> None:
         now = self._clock()
         wait = max(self._addresses.wait(address, now), self._tokens.wait((address, identity), now))
         if wait and identity not in self._known:
@@ -55,7 +61,7 @@ class SignInLimiter:
             hint = "Check the token, and wait for Retry-After."
             raise Failure(ErrorKind.RATE_LIMITED, message, hint=hint, retry_after=wait)
 
-    async def _checked(
+    async def _check_and_count(
         self, identity: Hashable, address: str, check: Callable[[], Awaitable[Caller]]
     ) -> Caller:
         try:

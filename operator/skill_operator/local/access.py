@@ -26,13 +26,13 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _refusal() -> Failure:
+def _wrong_token() -> Failure:
     hint = "Send the token that the server was started with, as a bearer token."
     return Failure(ErrorKind.UNAUTHENTICATED, "the token is missing or wrong", hint=hint)
 
 
 class LocalUser:
-    """The one caller under `serve`, who may call everything."""
+    """The Authenticator of `serve`, which knows one caller who may call everything."""
 
     def __init__(self, token: str | None) -> None:
         self._token, self._sign_ins = token, SignInLimiter()
@@ -41,12 +41,12 @@ class LocalUser:
         if not self._token:
             return _USER
         if not token:
-            raise _refusal()
+            raise _wrong_token()
         is_right = hmac.compare_digest(token.encode(), self._token.encode())
 
         async def check() -> Caller:
             if not is_right:
-                raise _refusal()
+                raise _wrong_token()
             return _USER
 
         # The token is known only at the addresses that have used it. Otherwise a right guess
@@ -62,7 +62,8 @@ class LocalUser:
 
 
 @lru_cache(maxsize=64)
-def _objection(host: str, origin: str | None, any_host: bool) -> str | None:
+def _origin_problem(host: str, origin: str | None, any_host: bool) -> str | None:
+    """Says why a request with these headers must be refused, or returns None."""
     try:
         if not any_host and not is_loopback(urlsplit(f"//{host}").hostname or ""):
             return "the Host header does not name this machine"
@@ -74,15 +75,17 @@ def _objection(host: str, origin: str | None, any_host: bool) -> str | None:
 
 
 class SameOrigin:
+    """Middleware that refuses requests from other sites' pages, even after DNS rebinding."""
+
     def __init__(self, app: ASGIApp, audit: Audit, *, any_host: bool = False) -> None:
         self._app, self._auditor, self._any_host = app, Auditor(audit), any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app, headers = self._app, Headers(raw=scope.get("headers", []))
-        asked = headers.get("host", ""), headers.get("origin")
-        if scope["type"] == "http" and (objection := _objection(*asked, self._any_host)):
-            self._auditor.write(
-                CallRecord(CallRequest(headers).id, Action.REQUEST), ErrorKind.FORBIDDEN
-            )
-            app = error_response(Failure(ErrorKind.FORBIDDEN, objection))
-        await app(scope, receive, send)
+        headers = Headers(raw=scope.get("headers", []))
+        problem = _origin_problem(headers.get("host", ""), headers.get("origin"), self._any_host)
+        if scope["type"] != "http" or not problem:
+            await self._app(scope, receive, send)
+            return
+        record = CallRecord(CallRequest(headers).id, Action.REQUEST)
+        self._auditor.write(record, ErrorKind.FORBIDDEN)
+        await error_response(Failure(ErrorKind.FORBIDDEN, problem))(scope, receive, send)

@@ -1,1 +1,1 @@
-"""The ways in which a call is executed: on a revision's pod, or as a run."""
+"""The ways in which a call is executed: on a revision's pod, or as a run. See `interface.py`."""

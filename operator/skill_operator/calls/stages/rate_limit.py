@@ -1,4 +1,4 @@
-"""Rate limits, as token buckets in each gateway."""
+"""The stage that limits each caller's rate of requests. Each gateway counts by itself."""
 
 import math
 from collections import OrderedDict
@@ -12,14 +12,15 @@ _MAX_BUCKETS = 50_000
 
 
 class TokenBuckets:
-    """One token bucket for each key. The one unused for longest is forgotten first."""
+    """Keeps a token bucket for each key. The bucket unused for longest is forgotten first."""
 
     def __init__(self, limit: RateLimit) -> None:
         self.limit = limit
         self._buckets: OrderedDict[Hashable, tuple[float, float]] = OrderedDict()
+        """The tokens in each bucket, and the time at which they were counted."""
 
     def wait(self, key: Hashable, now: float) -> int:
-        """Whole seconds until the bucket holds a token, or 0 if it does."""
+        """Returns the whole seconds until the bucket holds a token, or 0 if it holds one now."""
         return max(0, math.ceil((1 - self._tokens(key, now)) / self.limit.per_second))
 
     def take(self, key: Hashable, now: float) -> None:
@@ -40,6 +41,7 @@ class RateLimiter:
         self._buckets = [TokenBuckets(limit) for limit in limits]
 
     def spend(self, caller: str, now: float) -> None:
+        """Counts one request, or raises `rate_limited`."""
         buckets = next((b for b in self._buckets if fnmatchcase(caller, b.limit.callers)), None)
         if not buckets:
             return

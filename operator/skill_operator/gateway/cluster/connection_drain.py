@@ -11,16 +11,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 class ConnectionDrain:
     def __init__(self, app: ASGIApp) -> None:
-        self._app, self._leaving = app, False
+        self._app, self._draining = app, False
 
-    async def see_off(self, seconds: float) -> None:
-        self._leaving = True
+    async def drain(self, seconds: float) -> None:
+        """Asks for the connection to close in every reply from now on, and waits."""
+        self._draining = True
         await asyncio.sleep(seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def closing(message: Message) -> None:
-            if self._leaving and message["type"] == "http.response.start":
+        async def send_with_close(message: Message) -> None:
+            if self._draining and message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", []), (b"connection", b"close")]
             await send(message)
 
-        await self._app(scope, receive, closing)
+        await self._app(scope, receive, send_with_close)

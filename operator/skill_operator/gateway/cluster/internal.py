@@ -1,4 +1,4 @@
-"""The port that callers never see: metrics, liveness, and the controller's feedback stream."""
+"""Serves the internal port: metrics, liveness, and the controller's feedback stream."""
 
 import hmac
 import json
@@ -17,12 +17,15 @@ from skill_operator.calls.runner_client import RunnerClient
 
 def internal_application(meter: Meter, runner_client: RunnerClient, pod: str) -> Starlette:
     def is_genuine(offered: bytes) -> bool:
-        accepted = (feedback_authorization(key, pod).encode() for key in runner_client.signing_keys)
+        accepted = (
+            feedback_authorization(signing_key, pod).encode()
+            for signing_key in runner_client.signing_keys
+        )
         return any(hmac.compare_digest(offered, each) for each in accepted)
 
     async def lines(offered: bytes) -> AsyncIterator[str]:
         async for reports in meter.reports():
-            if not is_genuine(offered):  # its key has been retired
+            if not is_genuine(offered):  # Its signing key has been retired.
                 return
             yield json.dumps(reports) + "\n"
 
@@ -35,5 +38,9 @@ def internal_application(meter: Meter, runner_client: RunnerClient, pod: str) ->
     def metrics(_: Request) -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    routes = [Route("/feedback", feedback), Route("/metrics", metrics)]
-    return Starlette(routes=[*routes, Route("/livez", Response("ok"))])
+    routes = [
+        Route("/feedback", feedback),
+        Route("/metrics", metrics),
+        Route("/livez", Response("ok")),
+    ]
+    return Starlette(routes=routes)

@@ -26,15 +26,10 @@ log = logging.getLogger(__name__)
 
 def packages_application(runner_client: RunnerClient, index: PackageIndex) -> Starlette:
     async def relay(request: Request) -> Response:
-        try:
-            _, signature, encoded, file = request.scope["raw_path"].decode().split("/")
-            url = f"{base64.urlsafe_b64decode(encoded).decode()}/{file}"
-            accepted = (url_signature(key, url).encode() for key in runner_client.signing_keys)
-            genuine = any(hmac.compare_digest(signature.encode(), each) for each in accepted)
-        except ValueError:
-            genuine = False
-        if not genuine:
+        url = _signed_url(request.scope["raw_path"], runner_client.signing_keys)
+        if not url:
             return Response(status_code=403)
+        # The login goes only to the index's own scheme and host, and not to a mirror of its files.
         login = credentials() if urlsplit(url)[:2] == urlsplit(index.url)[:2] else None
         trust = ssl.create_default_context()
         if CA_FILE.exists():
@@ -61,3 +56,16 @@ def packages_application(runner_client: RunnerClient, index: PackageIndex) -> St
         return StreamingResponse(body(), upstream.status)
 
     return Starlette(routes=[Route("/{path:path}", relay)])
+
+
+def _signed_url(path: bytes, signing_keys: list[bytes]) -> str | None:
+    """Returns the URL in a path of the form /SIGNATURE/FOLDER/FILE, if its signature is right."""
+    try:
+        _, signature, encoded_folder, file = path.decode().split("/")
+        url = f"{base64.urlsafe_b64decode(encoded_folder).decode()}/{file}"
+        for signing_key in signing_keys:
+            if hmac.compare_digest(signature.encode(), url_signature(signing_key, url).encode()):
+                return url
+    except ValueError:
+        pass
+    return None

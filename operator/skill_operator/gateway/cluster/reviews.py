@@ -24,13 +24,15 @@ from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
 T = TypeVar("T")
 
 REFRESH_SECONDS = 20
-"""An older approval is renewed in the background."""
+"""An approval that is older than this is renewed in the background."""
 TRUST_SECONDS = 40
-"""An older one is not used. The API server's own token cache adds up to 10 s."""
+"""An approval older than this is not used. The API server's token cache adds up to 10 s."""
 OUTAGE_SECONDS = 300
-"""Unless the API server cannot be reached."""
+"""Takes the place of TRUST_SECONDS while the API server cannot be reached."""
 DENIAL_SECONDS = 3
-_MAX_ENTRIES, _MAX_PENDING, _TIMEOUT = 20_000, 256, 5
+_MAX_ENTRIES = 20_000
+_MAX_PENDING = 256
+_TIMEOUT_SECONDS = 5
 _REVIEWS_AT_ONCE = 8
 
 
@@ -38,11 +40,19 @@ _REVIEWS_AT_ONCE = 8
 class _Entry(Generic[T]):
     answer: T
     at: float
+    """When the answer was given."""
     unreachable_at: float = -math.inf
+    """When a renewal last failed to reach the API server."""
+
+
+@dataclass(frozen=True)
+class _TokenOwner:
+    caller: Caller
+    expires: float
 
 
 class ReviewCache(Generic[T]):
-    """A cache in which a false answer is a denial."""
+    """Caches the API server's answers. None or False is a denial, which is kept only briefly."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -50,6 +60,7 @@ class ReviewCache(Generic[T]):
         self._pending: dict[Hashable, asyncio.Task[None]] = {}
 
     async def get(self, question: Hashable, ask: Callable[[], Awaitable[T]]) -> T:
+        """Returns the cached answer, and calls `ask` if that is missing or needs renewing."""
         asked = self._clock()
         entry = self._usable(question, asked)
         if entry and (asked - entry.at < REFRESH_SECONDS or asked - entry.unreachable_at < 1):
@@ -68,11 +79,16 @@ class ReviewCache(Generic[T]):
         return entry.answer
 
     def _usable(self, question: Hashable, now: float) -> _Entry[T] | None:
-        if not (entry := self._entries.get(question)):
+        entry = self._entries.get(question)
+        if not entry:
             return None
-        outage = now - entry.unreachable_at < 2 * _TIMEOUT
-        life = (OUTAGE_SECONDS if outage else TRUST_SECONDS) if entry.answer else DENIAL_SECONDS
-        return entry if now - entry.at < life else None
+        if not entry.answer:
+            lifetime = DENIAL_SECONDS
+        elif now - entry.unreachable_at < 2 * _TIMEOUT_SECONDS:
+            lifetime = OUTAGE_SECONDS
+        else:
+            lifetime = TRUST_SECONDS
+        return entry if now - entry.at < lifetime else None
 
     async def _renew(self, question: Hashable, ask: Callable[[], Awaitable[T]]) -> None:
         try:
@@ -89,14 +105,14 @@ class ReviewCache(Generic[T]):
             del self._pending[question]
 
     def _evict(self) -> None:
-        """Denials go first, so that a flood of bad tokens pushes out no known caller."""
+        """Drops a tenth of the entries, denials first, so that bad tokens push out no caller."""
         denied = [question for question, entry in self._entries.items() if not entry.answer]
         for question in [*denied, *self._entries][: _MAX_ENTRIES // 10]:
             self._entries.pop(question, None)
 
 
 def _claims(token: str) -> dict[str, Any]:
-    """What a token says of itself, if it is a JWT. Nothing here is verified."""
+    """Returns what a token says of itself, if it is a JWT. Nothing here is verified."""
     try:
         return dict(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
     except (IndexError, TypeError, ValueError, RecursionError):
@@ -104,7 +120,7 @@ def _claims(token: str) -> dict[str, Any]:
 
 
 def expiry(token: str) -> float:
-    """When a token runs out, if it says so."""
+    """Returns the time at which a token says that it expires, or infinity."""
     expires = _claims(token).get("exp")
     return expires if isinstance(expires, int | float) else math.inf
 
@@ -114,9 +130,11 @@ def _looks_current(token: str) -> bool:
 
 
 class Reviews:
+    """The Authenticator of a cluster, which uses TokenReviews and SubjectAccessReviews."""
+
     def __init__(self, client: KubeClient, grants: Grants) -> None:
         self._client, self._grants, self._sign_ins = client, grants, SignInLimiter()
-        self._tokens: ReviewCache[tuple[Caller, float] | None] = ReviewCache()
+        self._tokens: ReviewCache[_TokenOwner | None] = ReviewCache()
         self._access: ReviewCache[bool] = ReviewCache()
 
     async def identify(self, token: str | None, address: str = "") -> Caller:
@@ -129,17 +147,17 @@ class Reviews:
         return await self._sign_ins.attempt(digest, address, lambda: self._owner(token, digest))
 
     async def _owner(self, token: str, digest: bytes) -> Caller:
-        known = await self._tokens.get(digest, lambda: self._review_token(token))
-        if not known or known[1] <= time.time():
+        owner = await self._tokens.get(digest, lambda: self._review_token(token))
+        if not owner or owner.expires <= time.time():
             message = f"the token is expired, revoked or not for the audience {names.AUDIENCE}"
             raise Failure(ErrorKind.UNAUTHENTICATED, message)
-        return known[0]
+        return owner.caller
 
     async def may_invoke(self, caller: Caller, skill: ObjectKey) -> bool:
         # One review settles a whole namespace for most callers.
-        return await self._allowed(caller, skill.namespace, "") or await self._allowed(
-            caller, *skill
-        )
+        if await self._allowed(caller, skill.namespace, ""):
+            return True
+        return await self._allowed(caller, skill.namespace, skill.name)
 
     async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
         """Makes one review for the cluster, and one for each place that a binding grants."""
@@ -153,6 +171,7 @@ class Reviews:
         return found | await self._confirmed(caller, named - found)
 
     async def _confirmed(self, caller: Caller, places: set[ObjectKey]) -> set[ObjectKey]:
+        """Returns those of the skills and namespaces that a review allows, asking in batches."""
         asked, confirmed = list(places), set[ObjectKey]()
         for start in range(0, len(asked), _REVIEWS_AT_ONCE):
             batch = asked[start : start + _REVIEWS_AT_ONCE]
@@ -160,17 +179,21 @@ class Reviews:
             confirmed.update(itertools.compress(batch, answers))
         return confirmed
 
-    async def _review_token(self, token: str) -> tuple[Caller, float] | None:
+    async def _review_token(self, token: str) -> _TokenOwner | None:
         review = TOKEN_REVIEW.new({}, spec={"token": token, "audiences": [names.AUDIENCE]})
-        status = (await self._client.create(TOKEN_REVIEW, review, timeout=_TIMEOUT))["status"]
+        status = (await self._client.create(TOKEN_REVIEW, review, timeout=_TIMEOUT_SECONDS))[
+            "status"
+        ]
         if not status.get("authenticated") or names.AUDIENCE not in status.get("audiences", []):
             return None
         user = status["user"]
         extra = tuple((name, tuple(values)) for name, values in user.get("extra", {}).items())
         caller = Caller(user["username"], tuple(user.get("groups", ())), user.get("uid", ""), extra)
-        return caller, expiry(token)
+        return _TokenOwner(caller, expiry(token))
 
     async def _allowed(self, caller: Caller, namespace: str, name: str) -> bool:
+        """Says whether the caller may invoke a skill. An empty name or namespace means all."""
+
         async def review() -> bool:
             spec = {
                 "user": caller.name,
@@ -187,7 +210,7 @@ class Reviews:
                 },
             }
             body = ACCESS_REVIEW.new({}, spec=spec)
-            answer = await self._client.create(ACCESS_REVIEW, body, timeout=_TIMEOUT)
+            answer = await self._client.create(ACCESS_REVIEW, body, timeout=_TIMEOUT_SECONDS)
             return bool(answer["status"]["allowed"])
 
         return await self._access.get((caller, namespace, name), review)

@@ -14,8 +14,9 @@ from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD
 
 _START_SECONDS = 120
+"""The longest wait for another gateway to become ready."""
 _CREATE_SECONDS = 10
-"""With no other pod after this long, the gateways were scaled to zero."""
+"""If no other pod exists after this long, the gateways were scaled to zero."""
 
 
 async def wait_for_successor(client: KubeClient, platform: Platform) -> None:
@@ -25,13 +26,12 @@ async def wait_for_successor(client: KubeClient, platform: Platform) -> None:
         async with asyncio.timeout(_START_SECONDS):
             while True:
                 try:
-                    pods = map(
-                        CachedPod.parse, await client.items(POD, namespace, names.GATEWAY_SELECTOR)
-                    )
+                    bodies = await client.items(POD, namespace, names.GATEWAY_SELECTOR)
                 except ApiError as error:
-                    if error.status in (401, 403):  # the chart was uninstalled
+                    if error.status in (401, 403):  # The chart was uninstalled.
                         return
                 else:
+                    pods = [CachedPod.parse(body) for body in bodies]
                     others = [p for p in pods if p.key.name != own_name and not p.terminating]
                     if any(pod.ready for pod in others):
                         break
