@@ -18,6 +18,7 @@ from skill_operator.contract import exact_json
 _KEEP_ALIVE_SECONDS = 15
 _KEEP_ALIVE = ServerSentEvent(comment="waiting", sep="\n")
 _MAX_EVENTS = 2000
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 # By default sse-starlette cuts every stream when the server is told to stop. Calls must finish.
 AppStatus.enable_automatic_graceful_drain = False
@@ -79,7 +80,11 @@ class EventStream(EventSourceResponse):
         self, events: AsyncIterable[object], keep_alive: ServerSentEvent = _KEEP_ALIVE
     ) -> None:
         super().__init__(
-            events, sep="\n", ping=_KEEP_ALIVE_SECONDS, ping_message_factory=lambda: keep_alive
+            events,
+            headers=_HEADERS,
+            sep="\n",
+            ping=_KEEP_ALIVE_SECONDS,
+            ping_message_factory=lambda: keep_alive,
         )
         # The library says `keep-alive`, but a gateway that is about to stop must say `close`.
         del self.headers["Connection"]
@@ -133,9 +138,12 @@ async def as_events(call: Call, responding: Coroutine[None, None, Response]) -> 
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
             await backlog.wait(task)
-    if backlog.is_empty and task.done() and task.result().status_code >= 400:
+    if not task.done() or not backlog.is_empty:
+        return _CallEventStream(events(), task)
+    if task.result().status_code >= 400:
         return task.result()
-    return _CallEventStream(events(), task)
+    # The result is the only event. A stream's tasks would triple the gateway's work for the call.
+    return Response(_last_event(task.result()), headers=_HEADERS, media_type="text/event-stream")
 
 
 def _last_event(response: Response) -> bytes:
