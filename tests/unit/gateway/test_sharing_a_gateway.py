@@ -2,114 +2,23 @@
 
 import asyncio
 import contextlib
-import json
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls import connection_pool, pipeline
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.executors import pods
 from skill_operator.calls.routes import RouteTable
-from skill_operator.calls.runner_client import RunnerClient
-from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.bundles import Bundles
-from skill_operator.catalog.catalog import Catalog
 from skill_operator.gateway import bodies
-from skill_operator.gateway.app import Server, application, listen
-from skill_operator.gateway.http.front import HttpFront
-from skill_operator.loader.load import load
-from skill_operator.local.processes import local_revision
 from tests.harness import sockets
+from tests.harness.gateway import KEY, gateway, held, until
 from tests.harness.site import refusal
-from tests.harness.skills import as_bytes, typed
 
-KEY = ObjectKey("default", "skill")
 MIB = 2**20
 LARGE = b'{"output":{"text":"%b"},"seconds":1}\n' % (b"x" * MIB)
-
-
-class Tokens:
-    async def identify(self, token, address):
-        return Caller(token)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.005)
-
-
-@contextlib.asynccontextmanager
-async def gateway(answer, **settings):
-    """`answer` takes a call's input, and gives the runner's last line, or None to go away."""
-    site = SimpleNamespace(ran=[], killed=[], withdrawn=[], prefix="/v1", headers={})
-
-    async def runner(reader, writer):
-        with contextlib.closing(writer), contextlib.suppress(EOFError, ConnectionError):
-            while head := await reader.readuntil(b"\r\n\r\n"):
-                body = await reader.readexactly(int(head.split()[-1]))
-                line = b"{}"
-                if body:
-                    site.ran.append(json.loads(body)["id"])
-                    if not (line := await answer(site.ran[-1])):
-                        return
-                    site.killed.append(reader.at_eof())
-                else:
-                    site.withdrawn.append(head)
-                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(line), line))
-
-    files = as_bytes(typed("return {}", {"id": "string"}, scope="public", **settings))
-    definition = load(files, "skill").definition
-    revision = local_revision("skill", "skill-1", definition)
-    share = {"revision": revision.name, "uid": revision.uid, "track": "stable", "percent": 100}
-    site.routes, runner_client = RouteTable("default", None), RunnerClient(b"key")
-    site.routes.put(KEY, SkillStatus(traffic=[share], live=definition.live), [revision])
-    site.pool = site.routes.get(KEY).stable.pool
-    front = HttpFront(
-        pipeline.Pipeline(site.routes, Tokens(), runner_client, len, RateLimiter(), None),
-        Catalog(site.routes),
-    )
-    server, listener = Server(application(front)), listen("127.0.0.1", 0)
-    site.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    serving = asyncio.create_task(server.serve([listener]))
-    async with (
-        await asyncio.start_server(runner, "127.0.0.1", 0) as pod,
-        contextlib.aclosing(runner_client),
-        httpx.AsyncClient(base_url=site.url, trust_env=False, timeout=60) as http,
-    ):
-        site.pool.update([f"127.0.0.1:{pod.sockets[0].getsockname()[1]}"])
-
-        def call(caller, id):
-            headers = {"Authorization": f"Bearer {caller}"}
-            return http.post("/v1/skills/skill", json={"id": id}, headers=headers)
-
-        def unread(caller, id, way=sockets.over_http):
-            path, body, headers = way(site, "skill", json.dumps({"id": id}))
-            headers["Authorization"] = f"Bearer {caller}"
-            return sockets.send(site, path, body, headers, slow=True)
-
-        site.call, site.unread, site.in_flight = call, unread, front.pipeline.meter.total
-        try:
-            yield site
-        finally:
-            server.should_exit = server.force_exit = True
-            await serving
-
-
-def held():
-    """Returns an event, and an answer that waits for it."""
-    go = asyncio.Event()
-
-    async def answer(_):
-        await go.wait()
-        return b'{"output":{},"seconds":1}\n'
-
-    return go, answer
 
 
 async def large(_):
