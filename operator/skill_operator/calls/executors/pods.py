@@ -5,7 +5,6 @@ A call runs at most once, unless its skill is idempotent.
 
 import asyncio
 import random
-from weakref import WeakValueDictionary
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
@@ -36,9 +35,13 @@ class PodExecutor:
     ) -> None:
         self._routes, self._runner_client = routes, runner_client
         self._meter, self._replies = meter, replies
-        self._places: WeakValueDictionary[ObjectKey, Budget] = WeakValueDictionary()
-        """The queue of each skill, for as long as some call has a place in it."""
+        self._queues: dict[ObjectKey, Budget] = {}
         self._withdrawals: set[asyncio.Task[None]] = set()
+        routes.listeners.append(self._route_changed)
+
+    def _route_changed(self, skill: ObjectKey) -> None:
+        if not self._routes.get(skill):
+            self._queues.pop(skill, None)
 
     async def execute(self, call: Call, choice: Choice) -> Reply:
         self._join_queue(call, choice.route.key)
@@ -54,10 +57,9 @@ class PodExecutor:
         """Takes a place in the skill's queue, unless the call has one from an earlier choice."""
         if call.attempts.place:
             return
-        places = self._places.get(skill)
-        if not places:
-            places = self._places[skill] = Budget(PLACES_PER_SKILL)
-        place = Claim(places, call.caller.name)
+        if skill not in self._queues:
+            self._queues[skill] = Budget(PLACES_PER_SKILL)
+        place = Claim(self._queues[skill], call.caller.name)
         if not place.resize(1):
             raise Failure(ErrorKind.OVERLOADED, "this caller's share of the skill's queue is full")
         call.attempts.place, call.attempts.began = place, asyncio.get_running_loop().time()
