@@ -39,7 +39,7 @@ class SkillSnapshot:
 
 
 @dataclass(frozen=True)
-class KeptRevision:
+class HistoryEntry:
     name: str
     version: str | None
     created: str
@@ -55,7 +55,7 @@ class RolloutClient(Protocol):
     async def skill(self, key: ObjectKey) -> SkillSnapshot:
         """Reads one skill. The command ends with an error if there is none."""
 
-    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
+    async def revisions(self, key: ObjectKey) -> list[HistoryEntry]:
         """Lists a skill's revisions, newest first."""
 
     async def send(self, key: ObjectKey, command: Command) -> None:
@@ -84,11 +84,11 @@ class _ClusterRollouts:
     async def skill(self, key: ObjectKey) -> SkillSnapshot:
         return _snapshot(key, await self.client.request("GET", SKILL.path(*key)))
 
-    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
+    async def revisions(self, key: ObjectKey) -> list[HistoryEntry]:
         bodies = await self.client.items(REVISION, key.namespace, f"{names.SKILL_LABEL}={key.name}")
         bodies.sort(key=lambda body: (body["metadata"]["creationTimestamp"], version_of(body)))
         return [
-            KeptRevision(
+            HistoryEntry(
                 name=body["metadata"]["name"],
                 version=body["spec"].get("version"),
                 created=body["metadata"]["creationTimestamp"],
@@ -132,9 +132,9 @@ class _ServeRollouts:
     async def skill(self, key: ObjectKey) -> SkillSnapshot:
         return _snapshot(key, await self._read(key))
 
-    async def revisions(self, key: ObjectKey) -> list[KeptRevision]:
+    async def revisions(self, key: ObjectKey) -> list[HistoryEntry]:
         entries = (await self._read(key))["revisions"]
-        return [KeptRevision(each["name"], each["version"], each["created"]) for each in entries]
+        return [HistoryEntry(each["name"], each["version"], each["created"]) for each in entries]
 
     async def send(self, key: ObjectKey, command: Command) -> None:
         await self._post(key, {"command": command.to_json()})
