@@ -44,11 +44,18 @@ def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]
             sections.setdefault("data", {})[key] = content.decode()
         except UnicodeDecodeError:
             sections.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
-    annotations = {"annotations": {names.PATHS_ANNOTATION: json.dumps(paths)}} if paths else {}
+    annotations = {"annotations": {names.PATHS_ANNOTATION: _one_line(paths)}} if paths else {}
     readable = head | {"metadata": metadata | annotations} | sections
     if size(readable) <= CLIENT_SIDE_LIMIT:
         return readable
     return head | {"binaryData": {BUNDLE_KEY: base64.b64encode(bundle).decode()}}
+
+
+def _one_line(mapping: dict[str, str]) -> str:
+    """Writes a flow mapping. JSON would escape an emoji as two halves, which YAML refuses."""
+    return yaml.safe_dump(
+        mapping, default_flow_style=True, default_style='"', allow_unicode=True, width=2**30
+    ).strip()
 
 
 class _Dumper(yaml.SafeDumper):
