@@ -16,10 +16,11 @@ from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import stored_keys
 from skill_operator.kube.kinds import SERVICE_ACCOUNT
 from skill_operator.kube.store import Store
-from tests.harness import platform
+from tests.harness import api, platform
 from tests.harness.cluster import API_VERSION, SYSTEM
 from tests.harness.commands import kubectl, testbed
 from tests.harness.load import load
+from tests.harness.site import PLAIN_HTTP
 from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
@@ -133,7 +134,7 @@ async def test_overload_is_refused_and_other_skills_go_on(cluster):
             async with session.post(f"{url}/{name}", json={"id": "a", **input}) as reply:
                 return reply.status
 
-        flood = asyncio.as_completed([call("slow", seconds=20) for _ in range(600)])
+        flood = asyncio.as_completed([call("slow", seconds=8) for _ in range(600)])
         assert [await next(flood) for _ in range(88)] == [429] * 88
         assert await call("echo") == 200
         await asyncio.to_thread(cluster.skillctl, "disable", "slow")
@@ -142,7 +143,7 @@ async def test_overload_is_refused_and_other_skills_go_on(cluster):
 
 @pytest.mark.disruptive
 def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
-    wait_for(lambda: "Terminating" not in kubectl("get", "namespaces"), timeout=180)
+    wait_for(lambda: not platform.being_deleted("namespaces"), timeout=180)
     cluster.deploy("echo", echo(1, scaling={"max": 1}))
     with light(cluster) as calls:
         dead = platform.crash_leader(free_lease=False)
@@ -158,8 +159,7 @@ def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
 
 
 def key_secret():
-    found = kubectl("get", KEY, "-n", SYSTEM, "--ignore-not-found", "-o", "json")
-    return json.loads(found or "null")
+    return api.get(KEY, SYSTEM, missing_ok=True)
 
 
 @pytest.mark.disruptive
@@ -168,7 +168,7 @@ def test_the_key_and_every_platform_pod_deleted_at_once(cluster):
         [pod, *_] = platform.pods("gateway")
         url = f"http://{pod['status']['podIP']}:9090/feedback"
         headers = {"Authorization": feedback_authorization(key, pod["metadata"]["name"])}
-        with httpx.stream("GET", url, headers=headers, trust_env=False) as reply:
+        with httpx.stream("GET", url, headers=headers, **PLAIN_HTTP) as reply:
             return reply.status_code
 
     cluster.deploy("echo", echo(scaling={"max": 1}))
@@ -183,7 +183,7 @@ def test_the_key_and_every_platform_pod_deleted_at_once(cluster):
         try:
             kubectl("delete", KEY, "-n", SYSTEM)
             kubectl("delete", "pods", "--all", "-n", SYSTEM, "--wait=false")
-            calls.wait_for_more(16 * 10)  # longer than a gateway's own time to stop
+            calls.wait_for_more(16 * 6)  # longer than a gateway's own time to stop
         finally:
             kubectl("uncordon", "testbed")
         platform.wait_healthy()
@@ -212,7 +212,7 @@ def test_the_api_server_away_for_a_minute_and_a_deletion_missed(cluster):
 
     def ask(pod, path):
         url = f"http://{pod['status']['podIP']}:8080{path}"
-        return httpx.get(url, headers=cluster.headers, trust_env=False, timeout=30)
+        return httpx.get(url, headers=cluster.headers, **PLAIN_HTTP)
 
     doomed = f"{cluster.prefix}/skills/doomed/health"
     assert {ask(pod, doomed).status_code for pod in gateways} == {200}

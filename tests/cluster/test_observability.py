@@ -9,6 +9,7 @@ import yaml
 from tests.harness import platform
 from tests.harness.commands import ROOT, run
 from tests.harness.servers import free_port, process
+from tests.harness.site import PLAIN_HTTP
 from tests.harness.skills import echo, probe
 from tests.harness.waiting import wait_for
 
@@ -34,7 +35,7 @@ def test_every_dashboard_query_has_data_and_every_alert_evaluates(cluster, tmp_p
 
     def ask(path, **params):
         try:
-            reply = httpx.get(f"http://{address}/api/v1/{path}", params=params, trust_env=False)
+            reply = httpx.get(f"http://{address}/api/v1/{path}", params=params, **PLAIN_HTTP)
         except httpx.ConnectError as error:
             raise AssertionError(error) from None
         assert reply.is_success, reply.text

@@ -6,7 +6,10 @@ import re
 import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
+from skill_operator.cli.clients import waiting
+from skill_operator.cli.main import app
 from tests.harness import platform
 from tests.harness.commands import ROOT, SKILLCTL, testbed
 from tests.harness.load import load
@@ -157,14 +160,17 @@ def test_refused_settings_still_disable(cluster):
 
 
 @pytest.mark.disruptive
-def test_disable_names_the_gateway_that_has_not_applied_it(cluster):
+def test_disable_names_the_gateway_that_has_not_applied_it(cluster, monkeypatch):
+    # The command runs in this process, so that the test can shorten its wait.
+    monkeypatch.setattr(waiting, "FORGOTTEN_SECONDS", 4)
     cluster.deploy("guide", guide(1))
     frozen = platform.pods("gateway")[0]
     testbed("ctr", "tasks", "pause", platform.container(frozen))
     try:
-        with pytest.raises(AssertionError, match=f"as before: {frozen['metadata']['name']}\\."):
-            cluster.skillctl("disable", "guide")
+        done = CliRunner().invoke(app, ["disable", "guide", "-n", cluster.namespace])
     finally:
         testbed("ctr", "tasks", "resume", platform.container(frozen))
+    assert done.exit_code == 1
+    assert f"as before: {frozen['metadata']['name']}." in done.stderr
     cluster.skillctl("disable", "guide")
     platform.wait_healthy()
