@@ -11,6 +11,7 @@ from tests.harness.cluster import ClusterSite  # noqa: E402
 from tests.harness.commands import ROOT, node_folder  # noqa: E402
 from tests.harness.serve import ServeSite  # noqa: E402
 
+EITHER_SITE = ["serve", pytest.param("cluster", marks=pytest.mark.cluster)]
 SITES = pytest.StashKey[list]()
 
 
@@ -100,12 +101,42 @@ def serve(adopt, tmp_path):
     return adopt(ServeSite(tmp_path / "skills", tmp_path / "serve.log"))
 
 
-@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
+@pytest.fixture(params=EITHER_SITE)
 def site(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["serve", pytest.param("cluster", marks=pytest.mark.cluster)])
+@pytest.fixture(scope="module")
+def _sites_of_module():
+    sites = {}
+    yield sites
+    for site in sites.values():
+        site.close()
+
+
+def _share(request, kind, start):
+    sites = request.getfixturevalue("_sites_of_module")
+    if kind not in sites:
+        sites[kind] = start()
+    request.node.stash.setdefault(SITES, []).append(sites[kind])
+    return sites[kind]
+
+
+@pytest.fixture
+def shared_serve(request, tmp_path):
+    """One `serve` for those tests of a module that change nothing, and only `provide` skills."""
+    return _share(request, "serve", lambda: ServeSite(tmp_path / "skills", tmp_path / "serve.log"))
+
+
+@pytest.fixture(params=EITHER_SITE)
+def shared_site(request):
+    """Like `shared_serve`, but also on the cluster."""
+    if request.param == "serve":
+        return request.getfixturevalue("shared_serve")
+    return _share(request, "cluster", ClusterSite)
+
+
+@pytest.fixture(params=EITHER_SITE)
 def site_with_volume(request, adopt, tmp_path):
     """A site whose claim `data` is the folder that comes with it."""
     data = tmp_path / "data"

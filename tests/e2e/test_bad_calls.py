@@ -38,23 +38,23 @@ UNRULY = typed(
 )
 
 
-def test_bad_requests(site):
-    site.deploy("echo", echo())
+def test_bad_requests(shared_site):
+    shared_site.provide({"echo": echo()})
 
     def post(body):
         headers = {"Content-Type": "application/json"}
-        return refusal(site.http.post("/skills/echo", content=body, headers=headers))
+        return refusal(shared_site.http.post("/skills/echo", content=body, headers=headers))
 
     assert post(b'{"id": "a", "seconds": "soon"}') == (400, "invalid_input")
     assert post(b'["a"]') == (400, "invalid_input")
     assert post(b'{"id": ') == (400, "malformed_json")
     assert post(b'{"id": "%s"}' % (b"x" * 4 * 2**20)) == (413, "too_large")
-    assert refusal(site.call("absent", {})) == (404, "not_found")
-    assert site.output("echo", {"id": "a"})["id"] == "a"
+    assert refusal(shared_site.call("absent", {})) == (404, "not_found")
+    assert shared_site.output("echo", {"id": "a"})["id"] == "a"
 
 
-def test_misbehaviour_spares_other_calls(site):
-    site.deploy("unruly", UNRULY)
+def test_misbehaviour_spares_other_calls(shared_site):
+    shared_site.provide({"unruly": UNRULY})
     expected = {
         "hang": (504, "timeout"),
         "flood": (502, "output_too_large"),
@@ -63,8 +63,8 @@ def test_misbehaviour_spares_other_calls(site):
         "wrong output": (502, "invalid_output"),
     }
 
-    with load(site, "unruly", lambda _: {"act": "behave"}, connections=2, rate=10) as others:
-        seen = {act: refusal(site.call("unruly", {"act": act})) for act in expected}
+    with load(shared_site, "unruly", lambda _: {"act": "behave"}, connections=2, rate=10) as others:
+        seen = {act: refusal(shared_site.call("unruly", {"act": act})) for act in expected}
 
     assert seen == expected
     assert others.failures == []
@@ -80,10 +80,10 @@ def running(argument):
 
 
 @pytest.mark.parametrize(("act", "status"), [("behave", 200), ("hang", 504)])
-def test_children_end_with_their_call(site, act, status):
-    site.deploy("unruly", UNRULY)
+def test_children_end_with_their_call(shared_site, act, status):
+    shared_site.provide({"unruly": UNRULY})
     seconds = f"120.{random.getrandbits(48)}"
 
-    assert site.call("unruly", {"act": act, "child": seconds}).status_code == status
+    assert shared_site.call("unruly", {"act": act, "child": seconds}).status_code == status
 
     wait_for(lambda: not running(seconds), timeout=10)

@@ -17,13 +17,9 @@ from tests.harness.skills import echo
 
 
 @pytest.fixture
-def skills(serve):
-    sources = {"guide": GUIDE, "word-counter": COUNTER, "echo": echo()}
-    for name, files in sources.items():
-        serve.put(name, files)
-    for name in sources:
-        serve.wait_ready(name)
-    return serve
+def skills(shared_serve):
+    shared_serve.provide({"guide": GUIDE, "word-counter": COUNTER, "echo": echo()})
+    return shared_serve
 
 
 def digest(data):

@@ -44,16 +44,17 @@ async def listed(client):
 
 @generations
 @transports
-async def test_a_typed_skill_is_a_tool_whose_errors_say_what_to_do(site, connect, mode):
-    site.deploy("echo", echo())
+async def test_a_typed_skill_is_a_tool_whose_errors_say_what_to_do(shared_site, connect, mode):
     value = {"none": None, "large": "é" * 200_000}
-    site.deploy("odd", typed("return {'none': None, 'large': 'é' * 200_000}"))
-    name = named(site, "echo")
-    async with connect(site, mode) as client:
+    shared_site.provide(
+        {"echo": echo(), "odd": typed("return {'none': None, 'large': 'é' * 200_000}")}
+    )
+    name = named(shared_site, "echo")
+    async with connect(shared_site, mode) as client:
         assert (client.protocol_version == "2026-07-28") == (mode != "legacy")
         result = await client.call_tool(name, {"id": "a"})
         assert result.structured_content == {"id": "a", "edition": 1}
-        assert (await client.call_tool(named(site, "odd"))).structured_content == value
+        assert (await client.call_tool(named(shared_site, "odd"))).structured_content == value
 
         error = error_of(await client.call_tool(name, {}))
         assert (error["kind"], error["retryable"]) == ("invalid_input", False)
@@ -86,16 +87,16 @@ async def test_a_tool_is_described_by_its_contract_and_its_permissions(serve):
 @generations
 @transports
 @pytest.mark.parametrize("runs_as", ["deployment", "job"])
-async def test_progress_arrives_and_cancelling_stops_the_call(site, connect, mode, runs_as):
-    if (connect, mode) == (over_http, "legacy") and not isinstance(site, ServeSite):
+async def test_progress_arrives_and_cancelling_stops_the_call(shared_site, connect, mode, runs_as):
+    if (connect, mode) == (over_http, "legacy") and not isinstance(shared_site, ServeSite):
         pytest.skip("an older client's cancellation may reach the other gateway")
-    site.deploy("steps", two_steps(mode=runs_as, concurrency=False))
-    name, steps = named(site, "steps"), asyncio.Queue()
+    shared_site.provide({runs_as: two_steps(mode=runs_as, concurrency=False)})
+    name, steps = named(shared_site, runs_as), asyncio.Queue()
 
     async def progress(step, _, message):
         steps.put_nowait((step, message))
 
-    async with connect(site, mode) as client, asyncio.timeout(90):
+    async with connect(shared_site, mode) as client, asyncio.timeout(90):
         endless = asyncio.create_task(
             client.call_tool(name, {"seconds": 600}, progress_callback=progress)
         )
@@ -111,10 +112,13 @@ async def test_progress_arrives_and_cancelling_stops_the_call(site, connect, mod
     ("connect", "mode"),
     [(over_http, "2026-07-28"), (over_stdio, "2026-07-28"), (over_stdio, "legacy")],
 )
-async def test_a_person_confirms_each_call(site, connect, mode):
-    site.deploy("wipe", echo(confirm=True))
-    name, user = named(site, "wipe"), person(("accept", True), ("decline", True), ("accept", False))
-    async with connect(site, mode, elicitation_callback=user) as client:
+async def test_a_person_confirms_each_call(shared_site, connect, mode):
+    shared_site.provide({"wipe": echo(confirm=True)})
+    name, user = (
+        named(shared_site, "wipe"),
+        person(("accept", True), ("decline", True), ("accept", False)),
+    )
+    async with connect(shared_site, mode, elicitation_callback=user) as client:
         assert error_of(await client.call_tool(name, {}))["kind"] == "invalid_input"
         result = await client.call_tool(name, {"id": "old"})
         assert result.structured_content == {"id": "old", "edition": 1}, result.content
@@ -125,13 +129,13 @@ async def test_a_person_confirms_each_call(site, connect, mode):
 
 
 @generations
-async def test_without_elicitation_only_the_header_confirms(site, mode):
-    site.deploy("wipe", typed("return {}", {"confirm": "boolean"}, confirm=True))
-    name = named(site, "wipe")
-    async with over_http(site, mode) as client:
+async def test_without_elicitation_only_the_header_confirms(shared_site, mode):
+    shared_site.provide({"erase": typed("return {}", {"confirm": "boolean"}, confirm=True)})
+    name = named(shared_site, "erase")
+    async with over_http(shared_site, mode) as client:
         error = error_of(await client.call_tool(name, {"confirm": True}))
         assert error["kind"] == "confirmation_required" and "Nothing ran" in error["hint"]
-    async with over_http(site, mode, {"X-Skill-Confirm": "true"}) as client:
+    async with over_http(shared_site, mode, {"X-Skill-Confirm": "true"}) as client:
         assert not (await client.call_tool(name, {"confirm": True})).is_error
 
 

@@ -20,15 +20,12 @@ pytestmark = pytest.mark.skipif(
 
 @generations
 @pytest.mark.parametrize("transport", ["http", "stdio"])
-def test_it_lists_calls_confirms_and_reads(serve, transport, mode):
+def test_it_lists_calls_confirms_and_reads(shared_serve, transport, mode):
     sources = {"echo": echo(), "guide": GUIDE, "steps": two_steps(), "wipe": echo(confirm=True)}
-    for name, files in sources.items():
-        serve.put(name, files)
-    for name in sources:
-        serve.wait_ready(name)
+    shared_serve.provide(sources)
     server = {
-        "http": {"url": f"{serve.url}/mcp"},
-        "stdio": {"command": str(SKILLCTL), "args": ["mcp", str(serve.folder)]},
+        "http": {"url": f"{shared_serve.url}/mcp"},
+        "stdio": {"command": str(SKILLCTL), "args": ["mcp", str(shared_serve.folder)]},
     }[transport]
     command = ["node", CLIENT / "client.js", json.dumps({"mode": mode, **server})]
     seen = json.loads(subprocess.check_output(command, timeout=120))

@@ -31,6 +31,7 @@ class Site(ABC):
         self.prefix = prefix
         self.headers = headers or {}
         self.http = self.connect()
+        self._provided = {}
 
     @abstractmethod
     def put(self, name, files):
@@ -98,6 +99,16 @@ class Site(ABC):
         before = _revisions(self.health(name))
         self.put(name, files)
         return self.wait_ready(name, unlike=before)
+
+    def provide(self, skills):
+        """Deploys, all at once, those of the named skills that no earlier test has provided."""
+        for name, files in skills.items():
+            if name not in self._provided:
+                self._provided[name] = files
+                self.put(name, files)
+            assert self._provided[name] == files, f"another test has provided another {name}"
+        for name in skills:
+            self.wait_ready(name)
 
     def wait_ready(self, name, unlike=frozenset()):
         def ready():
