@@ -24,6 +24,7 @@ class Api:
 
     def put(self, plural, namespace, name, metadata=None, **parts):
         identity = {"namespace": namespace, "name": name, "uid": f"uid-{name}", "generation": 1}
+        identity["creationTimestamp"] = "2027-01-01T00:00:00Z"
         identity["resourceVersion"] = str(len(self.events) + 1)
         body = {"metadata": identity | (metadata or {}), **parts}
         self.objects[plural, namespace, name] = body

@@ -1,4 +1,4 @@
-"""The SkillRun kind: one call, run as a Job."""
+"""Defines the SkillRun kind, which is one call that runs as a Job, and the limits of a run."""
 
 import base64
 import gzip
@@ -16,25 +16,25 @@ from skill_operator.contract.field_types import ObjectName
 
 MAX_INPUT = 256 * 2**10
 MAX_OUTPUT = 2**20
-"""Together they must fit in etcd's 1.5 MiB."""
+"""A run's input and its output must together fit in etcd's 1.5 MiB."""
 MAX_PRINTED = 4 * MAX_OUTPUT
-"""For a result as the skill printed it, with white space and escapes."""
+"""The limit for a result as the skill printed it, with white space and escapes."""
 MAX_STORED_TWICE = 128 * 2**10
 """Up to this size, a document is stored both as an object and as exact text."""
 MAX_FINISHED_BYTES = 256 * 2**20
-"""For all finished runs together."""
+"""The limit for all finished runs together."""
 
 Phase = Literal["Pending", "Queued", "Starting", "Running", "Succeeded", "Failed", "Cancelled"]
 RESULT_FIELDS = ("output", "outputText", "outputGzip")
 FINISHED = ("Succeeded", "Failed", "Cancelled")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
-# Atomic, or the API server would keep a record of who wrote each key.
+# It is atomic, or the API server would keep a record of who wrote each key.
 Document = Annotated[dict[str, Any], Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})]
 
 
 def is_storable(value: object, depth: int = 64) -> bool:
-    """Whether Kubernetes can hold the value: it rounds integers past 64 bits, and needs UTF-8."""
+    """Says whether Kubernetes can hold a value. It needs UTF-8, and integers within 64 bits."""
     if isinstance(value, dict | list):
         items = [*value, *value.values()] if isinstance(value, dict) else value
         return depth > 0 and all(is_storable(item, depth - 1) for item in items)
@@ -42,11 +42,13 @@ def is_storable(value: object, depth: int = 64) -> bool:
         return value.isascii() or not SURROGATE.search(value)
     if isinstance(value, float):
         return math.isfinite(value)
-    return not isinstance(value, int) or -(2**63) <= value < 2**63
+    if isinstance(value, int):
+        return -(2**63) <= value < 2**63
+    return True
 
 
 def as_document(text: str | bytes) -> dict[str, Any] | None:
-    """The JSON text as an object for Kubernetes, or None if it cannot be one."""
+    """Returns the JSON text as an object for Kubernetes, or None if it cannot be one."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -87,6 +89,7 @@ class SkillRunSpec(Model):
 
     @property
     def value(self) -> Any:
+        """The input, from the most exact form that is stored."""
         return exact_json.loads(self.input_text) if self.input_text else self.input
 
 
@@ -167,4 +170,6 @@ class SkillRunStatus(Model):
 
     @property
     def events(self) -> list[ProgressEvent]:
-        return [*self.earlier_progress, *filter(None, [self.progress])]
+        """The progress events that are kept, oldest first."""
+        latest = [self.progress] if self.progress else []
+        return self.earlier_progress + latest

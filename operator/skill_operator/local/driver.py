@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable
-from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
@@ -25,6 +26,7 @@ from skill_operator.rollout.records import inherit
 from skill_operator.rollout.source import source_of
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
+from skill_operator.runs.model import Pin
 
 _SCAN_SECONDS = 1
 
@@ -41,10 +43,12 @@ class LocalDriver:
         self._mounts = mounts
         self._on_status = on_status
         self._queue = WorkQueue()
-        self._feedback = Feedback(defaults.IDLE_SECONDS)
+        self.feedback = Feedback(defaults.IDLE_SECONDS)
         self.records = records
         self.routes = RouteTable(defaults.NAMESPACE, self._read_files)
         self.skills: dict[str, LocalSkill] = {}
+        self.listeners: list[Callable[[ObjectKey], object]] = []
+        """Each is called with a skill's key when its state or its processes may have changed."""
 
     def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
         """Adds a skill, or gives it new content. `files` is read only if it did not load."""
@@ -76,6 +80,17 @@ class LocalDriver:
         inherit(skill.state, None)
         self._queue.add(ObjectKey(defaults.NAMESPACE, name))
 
+    def set_runs(self, pin: Pin, *, unfinished: int, started: int) -> None:
+        """Notes the runs that are pinned to a revision, which keeps processes for them."""
+        skill = self.skills.get(pin.skill.name)
+        if not skill or pin.revision not in skill.revisions:
+            return
+        replicas = skill.revisions[pin.revision]
+        replicas.unfinished_runs, replicas.started_runs = unfinished, started
+        # Another revision than stable may have to take or give up the exclusive lock, or stop.
+        if len(replicas.active) < replicas.needed_by_runs or pin.revision != skill.state.stable:
+            self._queue.add(pin.skill)
+
     def expire_orphaned_records(self) -> None:
         """Ages the records of skills that left the folder while nothing served it."""
         for name in self.records.scan() - self.skills.keys():
@@ -95,7 +110,7 @@ class LocalDriver:
 
         async def take_reports() -> None:
             async for reports in meter.reports():
-                for key in self._feedback.hear("local", reports, time.time(), whole=False):
+                for key in self.feedback.hear("local", reports, time.time(), whole=False):
                     self._queue.add(key)
 
         async def follow_other_servers() -> None:
@@ -144,12 +159,16 @@ class LocalDriver:
         if (status.conditions, status.warnings) != (before.conditions, before.warnings):
             self._on_status(key.name, status)
         for name, replicas in skill.revisions.items():
-            replicas.scale(actions.replicas.get(name, 0))
-        self.routes.set_pods(key, self._addresses)
+            replicas.scale(max(actions.replicas.get(name, 0), replicas.needed_by_runs))
+        self.routes.set_pods(key, self.addresses)
         for name in actions.prune:
             skill.prune(name)
-        runners = [runner for replicas in skill.revisions.values() for runner in replicas.runners()]
-        return skill.supervisor.act(state, actions, runners)
+        self._notify(key)
+        return skill.supervisor.act(state, actions, _runners(skill))
+
+    def _notify(self, key: ObjectKey) -> None:
+        for listener in self.listeners:
+            listener(key)
 
     def _source_after_record(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
         """Loads the skill's record and returns `source`, or a problem if the record is unreadable.
@@ -177,11 +196,12 @@ class LocalDriver:
             else skill.pending_disabled,
             status=skill.status,
         )
-        return self._feedback.inform(key, observed, skill.state.window, time.time())
+        return self.feedback.inform(key, observed, skill.state.window, time.time())
 
     async def _shut_down(self, key: ObjectKey, skill: LocalSkill) -> None:
         """Drains the runners of a removed skill, and drops the skill once they have ended."""
         self.routes.remove(key)
+        self._notify(key)
         skill.supervisor.close()
         for replicas in skill.revisions.values():
             replicas.observe()
@@ -193,9 +213,18 @@ class LocalDriver:
             self.records.mark_unseen(key.name)
             del self.skills[key.name]
 
-    def _addresses(self, revision: Revision) -> list[str]:
+    def addresses(self, revision: Revision) -> list[str]:
         runners = self.skills[revision.skill].revisions[revision.name].runners()
         return [runner.address for runner in runners if runner.ready]
 
     async def _read_files(self, revision: Revision) -> Files:
         return await self.skills[revision.skill].files(revision.name) or {}
+
+
+def _runners(skill: LocalSkill) -> list[Runner]:
+    """Lists a skill's runners. Those that a run waits for, outside stable, count as its Job's."""
+    runners = []
+    for name, replicas in skill.revisions.items():
+        for_run = replicas.started_runs > 0 and name != skill.state.stable
+        runners += [replace(each, due=for_run and each.ready) for each in replicas.runners()]
+    return runners

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import math
 import sys
 import tempfile
 import time
@@ -155,6 +156,17 @@ class Replicas:
         self._start = start
         self.created = time.time()
         self.processes: list[RunnerProcess] = []
+        self.unfinished_runs = 0
+        """How many runs are pinned to the revision."""
+        self.started_runs = 0
+        """How many of those have left the queue."""
+
+    @property
+    def needed_by_runs(self) -> int:
+        """How many processes its runs need, even if no call is routed to the revision."""
+        if not self.unfinished_runs:
+            return 0
+        return max(1, math.ceil(self.started_runs / self.revision.settings.slots))
 
     @property
     def active(self) -> list[RunnerProcess]:
@@ -171,6 +183,7 @@ class Replicas:
             replicas=len(self.active),
             ready=sum(runner.ready for runner in self.runners()),
             fault=next((process.fault for process in self.active if process.fault), None),
+            has_runs=self.unfinished_runs > 0,
         )
 
     def scale(self, count: int) -> None:

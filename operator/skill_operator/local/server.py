@@ -7,11 +7,9 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from skill_operator.api.platform import RunLimits
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.object_key import ObjectKey
-from skill_operator.base.reply import Reply
 from skill_operator.calls.audit import Audit
-from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
@@ -20,6 +18,7 @@ from skill_operator.local.driver import LocalDriver
 from skill_operator.local.folder_watcher import FolderWatcher
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
+from skill_operator.local.runs.reconciler import LocalRunReconciler
 from skill_operator.local.runs.store import LocalRunStore
 
 
@@ -41,17 +40,15 @@ async def serve_folder(
     """Yields once every skill serves or is known not to, and stops all runners afterwards."""
     runner_client = RunnerClient(os.urandom(32))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
-
-    async def carry_out(call: Call, skill: ObjectKey) -> Reply:
-        return await pipeline.execute(call, await pipeline.authorise(call, skill))
-
-    runs = LocalRunStore(carry_out)
-    pipeline: Pipeline = Pipeline(
-        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), runs
+    run_store = LocalRunStore(RunLimits())
+    pipeline = Pipeline(
+        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), run_store
     )
+    runs = LocalRunReconciler(run_store, driver, runner_client, pipeline.meter, audit)
     watcher = FolderWatcher(root, driver, mounts.load)
     async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:
-        tasks = [group.create_task(driver.run(pipeline.meter)), group.create_task(watcher.run())]
+        loops = driver.run(pipeline.meter), runs.run(), watcher.run()
+        tasks = [group.create_task(loop) for loop in loops]
         await watcher.scanned.wait()
         driver.expire_orphaned_records()
         await driver.wait_until_settled()

@@ -7,19 +7,22 @@ from skill_operator.api.run import MAX_OUTPUT
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _UNSPACED = re.compile(rb'(?:[^"\s]++|%b)++' % _STRING.pattern)
+"""Matches a stretch of JSON that has no white space outside its strings."""
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _unescaped(string: re.Match[bytes]) -> bytes:
+    """Writes a JSON string in UTF-8 where it had escapes. Lone surrogates stay escaped."""
     if b"\\u" not in string[0]:
         return string[0]
     return _encode(json.loads(string[0])).encode(errors="backslashreplace")
 
 
 def compact_to_fit(text: bytes, slack: int = 0) -> bytes | None:
-    """The JSON text, made compact if it must be, or None if it is too large even then.
+    """Returns the JSON text, compacted if it is over the limit, or None if that is not enough.
 
-    It is never parsed as a whole, which could take thirty times its size.
+    `slack` is how many of its bytes do not belong to the result. The text is never parsed as a
+    whole, which could take thirty times its size.
     """
     if len(text) <= MAX_OUTPUT:
         return text

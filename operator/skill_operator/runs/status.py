@@ -1,4 +1,4 @@
-"""The changes of a run's status. The controller and `serve` both make them through these."""
+"""Builds the parts of a run's status that tell its progress and its end."""
 
 import json
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from skill_operator.api.run import (
     MAX_OUTPUT,
     SURROGATE,
+    Phase,
     ProgressEvent,
     RunError,
     SkillRunStatus,
@@ -17,55 +18,76 @@ from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 
-_KEPT_EVENTS, _MAX_EVENT = 20, 2048
-
-
-def _utf8(text: str) -> str:
-    return SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
+_EARLIER_EVENTS = 19
+_MAX_EVENT_NAME = 100
+_MAX_EVENT_DATA = 2048
 
 
 def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatus:
-    sequence = status.progress.sequence + 1 if status.progress else 1
-    small = is_storable(data) and len(compact_json(data)) <= _MAX_EVENT
-    event = ProgressEvent(sequence=sequence, event=_utf8(name[:100]), data=data if small else None)
-    earlier = status.events[1 - _KEPT_EVENTS :]
+    """Adds a progress event. Its data is left out if it is large or cannot be stored."""
+    keep_data = is_storable(data) and len(compact_json(data)) <= _MAX_EVENT_DATA
+    event = ProgressEvent(
+        sequence=status.progress.sequence + 1 if status.progress else 1,
+        event=_without_surrogates(name[:_MAX_EVENT_NAME]),
+        data=data if keep_data else None,
+    )
+    earlier = status.events[-_EARLIER_EVENTS:]
     return status.model_copy(update={"progress": event, "earlier_progress": earlier})
 
 
-def result_too_large() -> Failure:
-    return Failure(
-        ErrorKind.OUTPUT_TOO_LARGE, f"the result of a run may be {MAX_OUTPUT // 2**20} MiB"
-    )
-
-
-def dropped_result_error() -> RunError:
-    """What stands for the result of a run that is kept only for its Idempotency-Key."""
-    message = "the run succeeded, but its result was dropped early to make room for newer ones"
-    failure = Failure(ErrorKind.LOST, message, hint="It ran. Do not repeat it with a new key.")
-    return RunError.model_validate(failure.to_json())
-
-
 def final_status(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunStatus:
-    """The final status without the result, which each store keeps in its own way."""
-    failure = reply.failure or (result_too_large() if len(reply.text) > MAX_OUTPUT else None)
-    changes: dict[str, Any] = {"message": None, "completion_time": timestamp(now)}
-    if reply.seconds:
-        changes["duration"] = f"{reply.seconds:.3f}s"
-    if failure:
-        changes["phase"] = "Cancelled" if failure.kind == ErrorKind.CANCELLED else "Failed"
-        changes["error"] = RunError.model_validate(
-            json.loads(_utf8(compact_json(failure.to_json())))
-        )
-    else:
-        changes["phase"] = "Succeeded"
-    changes["conditions"] = [
+    """Returns the status of a run that ends with this reply.
+
+    It leaves out the output, which each store keeps in its own way.
+    """
+    failure = reply.failure
+    if not failure and len(reply.text) > MAX_OUTPUT:
+        failure = result_too_large()
+    phase = _final_phase(failure)
+    conditions = [
         Condition(
-            type=kind,
+            type=condition,
             status="True",
-            reason=changes["phase"],
+            reason=phase,
             message=failure.kind if failure else "",
             last_transition_time=timestamp(now),
         )
-        for kind in ("Finished", "Failed" if failure else "Complete")
+        for condition in ("Finished", "Failed" if failure else "Complete")
     ]
+    changes = {
+        "phase": phase,
+        "message": None,
+        "conditions": conditions,
+        "completion_time": timestamp(now),
+        "duration": f"{reply.seconds:.3f}s" if reply.seconds else None,
+        "error": _run_error(failure) if failure else None,
+    }
     return status.model_copy(update=changes)
+
+
+def result_too_large() -> Failure:
+    message = f"the result of a run may be {MAX_OUTPUT // 2**20} MiB"
+    return Failure(ErrorKind.OUTPUT_TOO_LARGE, message)
+
+
+def dropped_result_error() -> RunError:
+    """Returns the error that replaces the result of a run kept only for its Idempotency-Key."""
+    message = "the run succeeded, but its result was dropped early to make room for newer ones"
+    hint = "It ran. Do not repeat it with a new key."
+    return _run_error(Failure(ErrorKind.LOST, message, hint=hint))
+
+
+def _final_phase(failure: Failure | None) -> Phase:
+    if not failure:
+        return "Succeeded"
+    return "Cancelled" if failure.kind == ErrorKind.CANCELLED else "Failed"
+
+
+def _run_error(failure: Failure) -> RunError:
+    text = _without_surrogates(compact_json(failure.to_json()))
+    return RunError.model_validate(json.loads(text))
+
+
+def _without_surrogates(text: str) -> str:
+    """Replaces lone surrogates, which a skill can print but Kubernetes cannot store."""
+    return SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)

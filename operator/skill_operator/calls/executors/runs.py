@@ -1,13 +1,22 @@
-"""Runs as the gateway sees them: calls that outlive their request, kept in a store."""
+"""The executor that stores a call as a run, and waits for the run's result.
+
+A run outlives its request. The controller, or `serve`, takes it from the store and carries it out.
+"""
 
 import asyncio
 import contextlib
 import json
 import os
 
-from skill_operator.api import run as model
 from skill_operator.api.names import derived_name
-from skill_operator.api.run import Origin, SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import (
+    MAX_OUTPUT,
+    MAX_STORED_TWICE,
+    Origin,
+    SkillRunSpec,
+    SkillRunStatus,
+    as_document,
+)
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -17,105 +26,53 @@ from skill_operator.calls.run_store import Run, RunStore, input_text
 from skill_operator.calls.stages.choose import Choice
 from skill_operator.calls.validation import parsed
 
-
-async def submit(store: RunStore, call: Call, skill_key: ObjectKey, split_hash: int | None) -> Run:
-    text = input_text(parsed(call.request.input))
-    namespace, skill = skill_key
-    given = call.request.idempotency_key
-    name = derived_name(skill, json.dumps([call.caller.name, given or os.urandom(16).hex()]), 20)
-    origin = Origin(
-        caller=call.caller.name,
-        headers=call.request.forwarded_headers,
-        split_hash=split_hash,
-        idempotent=bool(given),
-    )
-    shown = model.as_document(text) if len(text) < model.MAX_STORED_TWICE // 4 else None
-    spec = SkillRunSpec(
-        skill=skill,
-        input=shown or {},
-        input_text=text.decode(),
-        confirm=call.request.confirmed,
-        origin=origin,
-    )
-    try:
-        return await store.submit(ObjectKey(namespace, name), spec, call)
-    except Failure as failure:
-        if failure.kind == ErrorKind.UNAVAILABLE and not given:
-            call.record.run = ObjectKey(namespace, name)
-            raise Failure(
-                ErrorKind.LOST, f"the run {name} may have been made: {failure}"
-            ) from failure
-        raise
-
-
-async def read(store: RunStore, key: ObjectKey, call: Call) -> Run:
-    run = await store.read(key, call)
-    if not run or run.caller != call.caller.name:
-        hint = "A run is shown only to its caller, and only until it expires."
-        raise Failure(ErrorKind.NOT_FOUND, f"there is no run {key.name[:128]}", hint=hint)
-    return run
-
-
-async def finished(store: RunStore, key: ObjectKey, call: Call) -> Run:
-    """Waits for the run's end, and passes on its progress meanwhile."""
-    told = 0
-
-    def tell(status: SkillRunStatus) -> None:
-        nonlocal told
-        for event in status.events:
-            if call.request.progress and event.sequence > told:
-                told = event.sequence
-                call.request.progress(event.event, event.data)
-
-    async for status in store.follow(key):
-        tell(status)
-    # It has run by now, so this must not fail in a way that invites a second run.
-    for _ in range(30):
-        try:
-            run = await store.read(key, call)
-        except Failure:
-            await asyncio.sleep(1)
-            continue
-        if not run or not run.status.finished:
-            raise Failure(ErrorKind.CANCELLED, "the run was deleted before it finished")
-        tell(run.status)
-        return run
-    raise Failure(ErrorKind.LOST, f"the run {key.name} is over, but its result cannot be read now")
+_RESULT_READ_TRIES = 30
 
 
 class RunExecutor:
-    """The executor that stores a call as a run, and waits for that run."""
-
     def __init__(self, store: RunStore) -> None:
         self._store = store
 
     async def execute(self, call: Call, choice: Choice) -> Reply:
         key = (await self.submit(call, choice)).key
+        # The store has the input now, and the wait may be long.
         call.request.input = None
         call.memory.input.resize(0)
         call.memory.reply.resize(0)
-        is_idempotent = bool(call.request.idempotency_key)
-        run = await self._await_run(call, key, keep=is_idempotent)
-        try:
-            return Reply(0, run.output_text())
-        except Failure as failure:
-            if is_idempotent and failure.retryable:
-                failure.hint += " Use a new Idempotency-Key: this one keeps this result."
-            return Reply(0, failure=failure)
+        run = await self._wait_while_wanted(call, key)
+        if not run.status.error:
+            return Reply(0, run.result)
+        failure = Failure.from_json(run.status.error.to_json())
+        if call.request.idempotency_key and failure.retryable:
+            failure.hint += " Use a new Idempotency-Key: this one keeps this result."
+        return Reply(0, failure=failure)
 
     async def submit(self, call: Call, choice: Choice) -> Run:
         """Makes a run of the call, or finds the run that has its Idempotency-Key."""
         call.record.becomes_run = True
-        if call.request.idempotency_key:
-            await self._reserve_result(call)
-        run = await submit(self._store, call, choice.route.key, choice.split_hash)
+        idempotency_key = call.request.idempotency_key
+        if idempotency_key:
+            await _reserve_result(call)
+        key = _run_key(call, choice.route.key)
+        try:
+            run = await self._store.submit(key, _run_spec(call, choice))
+        except Failure as failure:
+            if failure.kind != ErrorKind.UNAVAILABLE or idempotency_key:
+                raise
+            # The store may have kept the run, and without a key a retry would make a second one.
+            call.record.run = key
+            message = f"the run {key.name} may have been made: {failure}"
+            raise Failure(ErrorKind.LOST, message) from failure
         call.record.run = run.key
         return run
 
     async def read(self, call: Call, key: ObjectKey) -> Run:
         """Returns one of the caller's own runs."""
-        await self._reserve_result(call)
-        run = await read(self._store, key, call)
+        await _reserve_result(call)
+        run = await self._store.read(key, call.caller.name)
+        if not run or run.caller != call.caller.name:
+            hint = "A run is shown only to its caller, and only until it expires."
+            raise Failure(ErrorKind.NOT_FOUND, f"there is no run {key.name[:128]}", hint=hint)
         call.record.run = run.key
         return run
 
@@ -123,36 +80,90 @@ class RunExecutor:
         await self._store.cancel(key)
 
     async def finished(self, call: Call, key: ObjectKey) -> Run:
-        """Waits for a run's end. Its result is kept only once the caller's share has room."""
+        """Waits for a run's end, passes on its progress meanwhile, and returns the run."""
+        last_sent = 0
+        async for status in self._store.follow(key):
+            last_sent = _send_progress(call, status, last_sent)
         while True:
-            run = await finished(self._store, key, call)
-            if call.memory.reply.resize(len(run.result)):
+            run = await self._read_finished(call, key)
+            last_sent = _send_progress(call, run.status, last_sent)
+            size = len(run.result)
+            if call.memory.reply.resize(size):
                 return run
-            size, call.request.progress = len(run.result), None
+            # The caller's share has no room for the result, so it is not held during the wait.
             del run
             await call.memory.reply.wait(size, ROOM_SECONDS)
 
-    async def _reserve_result(self, call: Call) -> None:
-        """Waits for room to read a run that may have a result."""
-        if not await call.memory.reply.wait(model.MAX_OUTPUT, ROOM_SECONDS):
-            raise no_room()
+    async def _read_finished(self, call: Call, key: ObjectKey) -> Run:
+        """Reads a run that has ended. No error of this may invite the caller to run it again."""
+        for _ in range(_RESULT_READ_TRIES):
+            try:
+                run = await self._store.read(key, call.caller.name)
+            except Failure:
+                await asyncio.sleep(1)
+                continue
+            if not run or not run.status.finished:
+                raise Failure(ErrorKind.CANCELLED, "the run was deleted before it finished")
+            return run
+        message = f"the run {key.name} is over, but its result cannot be read now"
+        raise Failure(ErrorKind.LOST, message)
 
-    async def _await_run(self, call: Call, key: ObjectKey, *, keep: bool) -> Run:
-        """`keep` is for a run whose caller can come back for it."""
+    async def _wait_while_wanted(self, call: Call, key: ObjectKey) -> Run:
+        """Waits for a run's end, unless its caller hangs up first."""
         try:
             async with call.while_wanted():
                 return await self.finished(call, key)
         except Failure as failure:
-            if call.abandoned and not keep:
+            # Only a caller with an Idempotency-Key can come back for the run.
+            if call.abandoned and not call.request.idempotency_key:
                 await self._cancel_unless_started(call, key)
             if failure.retryable:
-                raise Failure(
-                    ErrorKind.LOST, f"the run {key.name} cannot be followed: {failure}"
-                ) from None
+                message = f"the run {key.name} cannot be followed: {failure}"
+                raise Failure(ErrorKind.LOST, message) from None
             raise
 
     async def _cancel_unless_started(self, call: Call, key: ObjectKey) -> None:
         with contextlib.suppress(Failure):
-            run = await self._store.read(key, call)
+            run = await self._store.read(key, call.caller.name)
             if run and run.status.phase in ("Pending", "Queued"):
                 await self._store.cancel(key)
+
+
+def _run_key(call: Call, skill: ObjectKey) -> ObjectKey:
+    """Names a run. The same caller, skill and Idempotency-Key always give the same name."""
+    unique = call.request.idempotency_key or os.urandom(16).hex()
+    name = derived_name(skill.name, json.dumps([call.caller.name, unique]), 20)
+    return ObjectKey(skill.namespace, name)
+
+
+def _run_spec(call: Call, choice: Choice) -> SkillRunSpec:
+    text = input_text(parsed(call.request.input))
+    # The text is what runs. A small input is also stored as an object, for people to read.
+    document = as_document(text) if len(text) < MAX_STORED_TWICE // 4 else None
+    return SkillRunSpec(
+        skill=choice.route.key.name,
+        input=document or {},
+        input_text=text.decode(),
+        confirm=call.request.confirmed,
+        origin=Origin(
+            caller=call.caller.name,
+            headers=call.request.forwarded_headers,
+            split_hash=choice.split_hash,
+            idempotent=bool(call.request.idempotency_key),
+        ),
+    )
+
+
+async def _reserve_result(call: Call) -> None:
+    """Waits for room to read a run that may have a result."""
+    if not await call.memory.reply.wait(MAX_OUTPUT, ROOM_SECONDS):
+        raise no_room()
+
+
+def _send_progress(call: Call, status: SkillRunStatus, last_sent: int) -> int:
+    """Passes on the events after the sequence number `last_sent`, and returns the newest number."""
+    for event in status.events:
+        if call.request.progress and event.sequence > last_sent:
+            last_sent = event.sequence
+            call.request.progress(event.event, event.data)
+    return last_sent

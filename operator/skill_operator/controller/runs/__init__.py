@@ -1,1 +1,1 @@
-"""Carries out SkillRuns, each as one Job."""
+"""Carries out SkillRuns, each as one Job. `runs.step` makes the decisions."""

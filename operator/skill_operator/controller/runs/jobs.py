@@ -1,4 +1,4 @@
-"""A run's Job and pod: makes them, finds them, says why they are stuck, and removes them."""
+"""Creates, observes and deletes the Job of a run."""
 
 import time
 
@@ -6,10 +6,11 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
 from skill_operator.base.errors import Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.job import job, job_name
-from skill_operator.controller.runs import failures
+from skill_operator.controller.runs.failures import creation_failure, exit_failure, start_failure
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.kube.cached.children import CachedJob
 from skill_operator.kube.cached.pod import CachedPod
@@ -17,6 +18,12 @@ from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import events_about
 from skill_operator.kube.kinds import JOB
+from skill_operator.runs.model import ObservedRunner
+
+_POD_CREATION_SECONDS = 2
+"""If a Job has no pod after this long, its events are read to learn why."""
+_TERMINATION_SECONDS = 30
+"""A pod on a dead node never ends. It counts as gone this long after its deletion was due."""
 
 
 class Jobs:
@@ -28,42 +35,78 @@ class Jobs:
         platform: Platform,
         runner_client: RunnerClient,
     ) -> None:
-        self._client, self._cache, self._workloads = client, cache, workloads
-        self._platform, self._runner_client = platform, runner_client
+        self._client = client
+        self._cache = cache
+        self._workloads = workloads
+        self._platform = platform
+        self._runner_client = runner_client
+        self._refusals: dict[ObjectKey, Failure] = {}
+        """Why the API server refused each run's last `start`, for the next `observe`."""
+
+    def pod(self, run: CachedRun) -> CachedPod | None:
+        """Returns the pod that the run's status records, or before that, a pod of its Job."""
+        pods = self._cache.pods.of(run.skill_key)
+        if run.status.pod:
+            return next((pod for pod in pods if pod.uid == run.status.pod), None)
+        name = job_name(run)
+        for pod in pods:
+            if any(owner.name == name for owner in pod.metadata.owners):
+                return pod
+        return None
+
+    async def observe(self, run: CachedRun) -> ObservedRunner:
+        """Describes the pod of a run that is Starting or Running."""
+        pod = self.pod(run)
+        if run.status.phase == "Running":
+            if not pod or pod.ended or _is_stuck_terminating(pod):
+                return ObservedRunner(ended=exit_failure(pod, was_sent=True))
+            return ObservedRunner(pod.uid)
+
+        found = self._job(run)
+        if found and (found.failed or (pod and pod.ended)):
+            return ObservedRunner(ended=exit_failure(pod, was_sent=False))
+        if pod and pod.running and pod.address:
+            return ObservedRunner(pod.uid)
+        if run.key in self._refusals:
+            return ObservedRunner(fault=self._refusals[run.key])
+        if pod:
+            return ObservedRunner(fault=start_failure(pod))
+        return ObservedRunner(fault=await self._why_no_pod(found) if found else None)
+
+    async def start(self, run: CachedRun, revision: Revision) -> None:
+        """Creates the run's Job and what its pod needs, unless they exist."""
+        try:
+            await self._workloads.prepare(revision)
+            if not self._job(run):
+                wanted = job(run, revision, self._platform, self._runner_client.signing_key)
+                self._cache.jobs.put(await self._client.create(JOB, wanted))
+        except ApiError as error:
+            if not error.refused:
+                raise
+            self._refusals[run.key] = creation_failure(str(error))
+        else:
+            self.forget(run.key)
+
+    async def stop(self, run: CachedRun) -> None:
+        """Deletes the run's Job. One whose pod has ended is left to expire, with its log."""
+        found, pod = self._job(run), self.pod(run)
+        if found and not (pod and pod.ended):
+            await self._client.delete(JOB, found.metadata)
+            self._cache.jobs.remove(found.metadata)
+
+    def forget(self, key: ObjectKey) -> None:
+        self._refusals.pop(key, None)
 
     def _job(self, run: CachedRun) -> CachedJob | None:
         return self._cache.jobs.get(run.key.namespace, job_name(run))
 
-    def pod(self, run: CachedRun) -> CachedPod | None:
-        """Once one is recorded, no other will do."""
-        for pod in self._cache.pods.of(run.skill_key):
-            owners = [owner.name for owner in pod.metadata.owners]
-            recorded = run.status.pod
-            if pod.uid == recorded or (not recorded and job_name(run) in owners):
-                return pod
-        return None
+    async def _why_no_pod(self, found: CachedJob) -> Failure | None:
+        if seconds_since(found.metadata.created_at, time.time()) < _POD_CREATION_SECONDS:
+            return None
+        messages = await events_about(self._client, found.metadata, "FailedCreate")
+        return creation_failure(messages[-1]) if messages else None
 
-    async def start(self, run: CachedRun, revision: Revision) -> Failure | None:
-        """Returns what stands in the way, if that is known. Raises it if it cannot pass."""
-        try:
-            await self._workloads.prepare(revision)
-            if not (found := self._job(run)):
-                wanted = job(run, revision, self._platform, self._runner_client.signing_key)
-                self._cache.jobs.put(await self._client.create(JOB, wanted))
-                return None
-        except ApiError as error:
-            if not error.refused:
-                raise
-            return failures.creation_failure(str(error))
-        pod = self.pod(run)
-        if found.failed or (pod and pod.ended):
-            raise failures.exit_failure(pod, was_sent=False)
-        if pod or seconds_since(found.metadata.created_at, time.time()) < 2:
-            return failures.start_failure(pod) if pod else None
-        refusals = await events_about(self._client, found.metadata, "FailedCreate")
-        return failures.creation_failure(refusals[-1]) if refusals else None
 
-    async def stop(self, run: CachedRun) -> None:
-        if found := self._job(run):
-            await self._client.delete(JOB, found.metadata)
-            self._cache.jobs.remove(found.metadata)
+def _is_stuck_terminating(pod: CachedPod) -> bool:
+    due = pod.metadata.deleted_at
+    return due is not None and seconds_since(due, time.time()) > _TERMINATION_SECONDS

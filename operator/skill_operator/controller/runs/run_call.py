@@ -1,64 +1,84 @@
-"""The controller's connection to the one call of a Job's runner."""
+"""Makes the one call of a Job's runner in the background, and collects its progress and reply."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.context import CallRequest
 from skill_operator.calls.routes import Target
-from skill_operator.calls.runner_client import (
-    NotStarted,
-    Runner,
-    RunnerClient,
-)
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
 from skill_operator.calls.validation import validate
+from skill_operator.driver.runs import forwarded_headers
 from skill_operator.runs.status import with_progress
+
+_RETRY_SECONDS = 0.03
 
 
 class RunCall:
-    """Asking again is safe: the runner runs its call once, and keeps the result."""
+    """Sends the call until the runner answers.
+
+    That is safe, even from another controller: a Job's runner executes its call once, and keeps
+    the result until it is acknowledged.
+    """
 
     def __init__(
         self,
-        uid: str,
+        run_uid: str,
         runner_client: RunnerClient,
         runner: Runner,
         spec: SkillRunSpec,
         status: SkillRunStatus,
-        changed: Callable[[], object],
+        on_change: Callable[[], object],
     ) -> None:
-        self._runner_client, self._changed, self._replayed = runner_client, changed, False
-        self.runner, self.status = runner, status
-        self.uid, self.written = uid, 0.0
-        self.reply: Reply | None = None
-        self._target, input = Target(runner.revision), None
+        self.run_uid = run_uid
+        self.runner = runner
+        self.status = status
+        """The run's status with all progress so far, whether that is stored yet or not."""
+        self.progress_written_at = 0.0
+        self._runner_client = runner_client
+        self._on_change = on_change
+        self._just_connected = False
+        self.task = asyncio.create_task(self._call(spec))
+        self.task.add_done_callback(lambda _: on_change())
+
+    @property
+    def answered(self) -> bool:
+        return self.task.done() and not self.task.cancelled() and not self.task.exception()
+
+    @property
+    def reply(self) -> Reply | None:
+        """The runner's answer, a failure if that could not be read, or None until then."""
+        if not self.task.done():
+            return None
+        if error := self.task.exception():
+            message = f"the result cannot be read: {error!r}"
+            return Reply(0, failure=Failure(ErrorKind.LOST, message))
+        return self.task.result()
+
+    async def _call(self, spec: SkillRunSpec) -> Reply:
+        target, headers = Target(self.runner.revision), forwarded_headers(spec)
         try:
-            input = validate(self._target, spec.value)  # Once, since the call is asked for often.
+            input = validate(target, spec.value)
         except Failure as failure:
-            self.reply = Reply(0, failure=failure)
-        headers = spec.origin.headers if spec.origin else {}
-        context = CallRequest(
-            {name.lower(): value for name, value in headers.items()}
-        ).forwarded_headers
-        self.task = asyncio.create_task(self._await_reply(input, context))
-        self.task.add_done_callback(lambda _: changed())
-
-    def _progress(self, name: str, data: Any) -> None:
-        last, replayed, self._replayed = self.status.progress, self._replayed, False
-        if not (replayed and last and (last.event, last.data) == (name, data)):
-            self.status = with_progress(self.status, name, data)
-            self._changed()
-
-    async def _await_reply(self, input: object, context: dict[str, str]) -> None:
-        while not self.reply:
-            self._replayed = True
+            return Reply(0, failure=failure)
+        del spec  # Its parsed input takes far more memory than the text, and the call may be long.
+        while True:
+            self._just_connected = True
             try:
-                self.reply = await self._runner_client.call(
-                    self._target, self.runner.address, input, context, self._progress, for_run=True
+                return await self._runner_client.call(
+                    target, self.runner.address, input, headers, self._add_progress, for_run=True
                 )
             except (NotStarted, Failure):
-                # Only the pod's status can say that this is the end.
-                await asyncio.sleep(0.03)
+                # The runner may not listen yet. Only the pod's status can say that it is gone.
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _add_progress(self, name: str, data: Any) -> None:
+        # The runner repeats its latest event to each new connection.
+        last = self.status.progress
+        is_repeat = self._just_connected and last and (last.event, last.data) == (name, data)
+        self._just_connected = False
+        if not is_repeat:
+            self.status = with_progress(self.status, name, data)
+            self._on_change()

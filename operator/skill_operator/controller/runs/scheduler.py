@@ -1,91 +1,88 @@
-"""Looks at all runs together: lets queued ones start, and deletes those that have expired."""
+"""Applies `runs.schedule` to all SkillRuns: moves queued ones on, and removes expired ones."""
 
-import itertools
+import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import SkillRunStatus
-from skill_operator.base.clock import timestamp
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.controller.cache import Cache
-from skill_operator.controller.runs.admission import is_stopped
-from skill_operator.controller.runs.schedule import expired, startable
+from skill_operator.controller.runs.observer import RunObserver
 from skill_operator.controller.runs.status import RunWriter
-from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.kube.cached.run import CachedRun
-from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import RUN
+from skill_operator.kube.client import ApiError
+from skill_operator.kube.store import Store
+from skill_operator.runs.model import RunObservation
+from skill_operator.runs.schedule import expired, leaving_queue
+from skill_operator.runs.step import step
 
-_DELETIONS_AT_ONCE = 50
+_GRACE_SECONDS = 60
+"""How long a finished run is kept for its caller, however many runs there are."""
+_MAX_EXPIRED_AT_ONCE = 50
 
 
-def _group(run: CachedRun) -> tuple[ObjectKey, str]:
-    return run.skill_key, run.status.revision or ""
+class _Errors:
+    """Collects the errors of one pass over the runs, so that one run holds up no other."""
+
+    def __init__(self) -> None:
+        self.first: Exception | None = None
+        self._forbidden: set[str] = set()
+
+    @contextlib.contextmanager
+    def caught(self, namespace: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.first = self.first or error
+            if isinstance(error, ApiError) and error.status == 403:
+                self._forbidden.add(namespace)
+
+    def allowed(self, keys: Iterable[ObjectKey]) -> Iterator[ObjectKey]:
+        """Skips the keys of a namespace, once the API server has forbidden a request in it."""
+        return (key for key in keys if key.namespace not in self._forbidden)
 
 
 class Scheduler:
     def __init__(
-        self, client: KubeClient, cache: Cache, revisions: Revisions, limits: RunLimits
+        self, runs: Store[CachedRun], observer: RunObserver, writer: RunWriter, limits: RunLimits
     ) -> None:
-        self._client, self._cache, self._revisions, self._limits = client, cache, revisions, limits
-        self._writer = RunWriter(client, cache.runs)
+        self._runs = runs
+        self._observer = observer
+        self._writer = writer
+        self._limits = limits
 
-    async def turn(self) -> None:
-        """A run that fails holds up no other. The first error is raised at the end."""
-        errors: list[Exception] = []
-        forbidden: set[str] = set()
+    async def schedule(self) -> None:
+        """Makes one pass over all runs, and raises its first error at the end."""
+        errors = _Errors()
+        await self._move_queue(errors)
+        await self._expire(errors)
+        if errors.first:
+            raise errors.first
 
-        def allowed(runs: Iterable[CachedRun]) -> Iterator[CachedRun]:
-            return (run for run in runs if run.key.namespace not in forbidden)
+    async def _move_queue(self, errors: _Errors) -> None:
+        skills = {}
+        for pin in dict.fromkeys(r.summary.pin for r in self._runs if r.status.phase == "Queued"):
+            with errors.caught(pin.skill.namespace):
+                skills[pin] = await self._observer.skill(pin)
 
-        async def each(
-            runs: Iterable[CachedRun], step: Callable[[CachedRun], Awaitable[None]]
-        ) -> None:
-            for run in allowed(runs):
-                try:
-                    await step(run)
-                except Exception as error:
-                    errors.append(error)
-                    if isinstance(error, ApiError) and error.status == 403:
-                        forbidden.add(run.key.namespace)
+        runs = {run.key: run for run in self._runs}
+        leaving = leaving_queue((run.summary for run in runs.values()), skills, self._limits)
+        for key in errors.allowed(summary.key for summary in leaving):
+            run = runs[key]
+            observed = RunObservation(
+                run.summary.created, skill=skills[run.summary.pin], has_slot=True
+            )
+            status, _ = step(run.status, observed, self._limits, time.time())
+            with errors.caught(key.namespace):
+                await self._writer.write(run, status)
 
-        most: dict[tuple[ObjectKey, str], int] = {}
-
-        async def look_up(run: CachedRun) -> None:
-            if _group(run) not in most:
-                most[_group(run)] = 0  # so that a failure starts nothing, and is not repeated
-                most[_group(run)] = await self._most_jobs(*_group(run))
-
-        await each(self._queued(), self._readmit_if_stopped)
-        await each(self._queued(), look_up)
-        runs = list(self._cache.runs)
-        chosen = startable(runs, self._limits, lambda run: most.get(_group(run), 0))
-        await each((run for run in runs if run.key in chosen), self._start)
-        deleted, emptied = expired(runs, self._limits, time.time())
-        for due, step in ((emptied, self._writer.drop_result), (deleted, self._delete)):
-            await each(itertools.islice(allowed(due), _DELETIONS_AT_ONCE), step)
-        if errors:
-            raise errors[0]
-
-    def _queued(self) -> list[CachedRun]:
-        return [run for run in self._cache.runs if run.status.phase == "Queued"]
-
-    async def _readmit_if_stopped(self, run: CachedRun) -> None:
-        if (skill := self._cache.skills.get(*run.skill_key)) and is_stopped(skill, run):
-            await self._writer.write(run, SkillRunStatus())
-
-    async def _start(self, run: CachedRun) -> None:
-        await self._writer.update(run, phase="Starting", start_time=timestamp(time.time()))
-
-    async def _delete(self, run: CachedRun) -> None:
-        await self._client.delete(RUN, run.metadata)
-        self._cache.runs.remove(run.metadata)
-
-    async def _most_jobs(self, key: ObjectKey, revision_name: str) -> int:
-        revision, skill = (
-            await self._revisions.get(key, revision_name),
-            self._cache.skills.get(*key),
-        )
-        live = skill.status.live if skill else None
-        return live.scaling.max if live and revision and not revision.settings.exclusive else 1
+    async def _expire(self, errors: _Errors) -> None:
+        runs = {run.key: run for run in self._runs}
+        summaries = (run.summary for run in runs.values())
+        due = expired(summaries, self._limits, time.time(), grace_seconds=_GRACE_SECONDS)
+        for key in islice(errors.allowed(due.drop_result), _MAX_EXPIRED_AT_ONCE):
+            with errors.caught(key.namespace):
+                await self._writer.drop_result(runs[key])
+        for key in islice(errors.allowed(due.delete), _MAX_EXPIRED_AT_ONCE):
+            with errors.caught(key.namespace):
+                await self._writer.delete(runs[key])

@@ -26,10 +26,8 @@ from skill_operator.kube.cached.children import CachedConfigMap
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.model import NOT_RECORDED, Observed, Source, State
-from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
 
@@ -152,19 +150,6 @@ class SkillReconciler:
         self._writer.forget(key)
         await self.workloads.remove(key)
         return await self._records.expire(key)
-
-    def sample(self, key: ObjectKey, revision: str, sample: Sample) -> None:
-        """Counts a finished run in the analysis, if it ran on a track that is still compared."""
-        skill = self._cache.skills.get(*key)
-        if not skill or not skill.status.analysis:
-            return
-        tracks = {share.track: share for share in skill.status.traffic}
-        canary, ran_on = tracks.get("canary"), tracks.get(sample.track)
-        if not canary or not ran_on or ran_on.revision != revision:
-            return
-        assigned_track = "canary" if in_canary(sample.key, canary.percent) else "stable"
-        if sample.track == assigned_track and is_compared(sample.key, canary.percent):
-            self.feedback.sample(key, skill.status.analysis.window, sample)
 
     def queue_all(self, namespace: str = "") -> None:
         """Queues every Skill of a namespace, or of all namespaces."""

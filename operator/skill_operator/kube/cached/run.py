@@ -1,6 +1,7 @@
 """The cached form of a SkillRun. It leaves out the input, the result and all else that is large."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from skill_operator.api.run import (
@@ -13,6 +14,7 @@ from skill_operator.api.run import (
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.kinds import Object
+from skill_operator.runs.model import RunSummary
 
 _KEPT_WHEN_FINISHED = ("phase", "revision", "track", "pod", "startTime", "completionTime", "error")
 _KEPT_OF_ERROR = 500
@@ -20,6 +22,14 @@ _KEPT_OF_ERROR = 500
 
 def _size(value: object) -> int:
     return len(compact_json(value).encode())
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _without_input(spec: Object) -> Object:
+    return {name: value for name, value in spec.items() if not name.startswith("input")}
 
 
 def _small_status(status: Object) -> SkillRunStatus:
@@ -39,23 +49,27 @@ class CachedRun(CachedObject):
     """The spec without its input."""
     status: SkillRunStatus
     """The status without the result. A finished run also loses its progress events."""
-    size: int
-    """The bytes of the whole object, as JSON."""
-    result_size: int
-    """The part of `size` that is the result."""
+    summary: RunSummary
+    """Its sizes are those of the whole object and of its result, as JSON."""
 
     @classmethod
     def parse(cls, body: Object) -> Self:
-        spec = {name: value for name, value in body["spec"].items() if not name.startswith("input")}
-        status = dict(body.get("status", {}))
-        result_size = sum(_size(status.pop(name)) for name in RESULT_FIELDS if name in status)
-        return cls(
-            Metadata.parse(body),
-            spec=SkillRunSpec.model_validate(spec, extra="ignore"),
-            status=_small_status(status),
-            size=_size(body | {"status": status}) + result_size,
+        metadata = Metadata.parse(body)
+        spec = SkillRunSpec.model_validate(_without_input(body["spec"]), extra="ignore")
+        stored_status = dict(body.get("status", {}))
+        result = [stored_status.pop(name) for name in RESULT_FIELDS if name in stored_status]
+        result_size = sum(map(_size, result))
+        status = _small_status(stored_status)
+        summary = RunSummary.of(
+            metadata.key,
+            spec,
+            status,
+            created=_seconds(metadata.created_at),
+            finished=_seconds(status.completion_time) if status.completion_time else None,
+            size=_size(body | {"status": stored_status}) + result_size,
             result_size=result_size,
         )
+        return cls(metadata, spec, status, summary)
 
     @property
     def skill(self) -> str:
@@ -63,4 +77,4 @@ class CachedRun(CachedObject):
 
     @property
     def skill_key(self) -> ObjectKey:
-        return ObjectKey(self.key.namespace, self.spec.skill)
+        return self.summary.pin.skill

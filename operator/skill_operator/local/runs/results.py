@@ -1,4 +1,4 @@
-"""Keeps the last status and the result of each finished run in a temporary file."""
+"""Keeps the final status and the result of each finished run in a temporary file."""
 
 import atexit
 import tempfile
@@ -10,29 +10,30 @@ from skill_operator.base.object_key import ObjectKey
 
 class ResultFiles:
     def __init__(self) -> None:
-        self.sizes: dict[ObjectKey, int] = {}
-        """Oldest first."""
-        self.total = 0
+        self.total_size = 0
+        self._sizes: dict[ObjectKey, int] = {}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
-    def put(self, key: ObjectKey, status: SkillRunStatus, result: bytes) -> None:
+    def put(self, key: ObjectKey, status: SkillRunStatus, result: bytes) -> int:
+        """Writes the run's file, and returns its size."""
         # A cleaner of old files may have removed the folder.
         if not self._folder or not Path(self._folder.name).exists():
             self._folder = tempfile.TemporaryDirectory(prefix="skillctl-runs-")
             atexit.register(self._folder.cleanup)
         size = self._file(key).write_bytes(b"%b\n%b" % (status.model_dump_json().encode(), result))
-        self.sizes[key] = size
-        self.total += size
+        self._sizes[key] = size
+        self.total_size += size
+        return size
 
     def get(self, key: ObjectKey) -> tuple[SkillRunStatus, bytes] | None:
-        if key not in self.sizes or not self._file(key).exists():
+        if key not in self._sizes or not self._file(key).exists():
             return None
         status, _, result = self._file(key).read_bytes().partition(b"\n")
         return SkillRunStatus.model_validate_json(status), result
 
     def remove(self, key: ObjectKey) -> None:
-        if key in self.sizes:
-            self.total -= self.sizes.pop(key)
+        if key in self._sizes:
+            self.total_size -= self._sizes.pop(key)
             self._file(key).unlink(missing_ok=True)
 
     def _file(self, key: ObjectKey) -> Path:

@@ -1,157 +1,165 @@
-"""The run store of `serve`: runs are ordinary calls, and their results wait in temporary files."""
+"""The run store of `serve`. It keeps unfinished runs in memory, and results in temporary files."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
-from skill_operator.calls.context import Call
-from skill_operator.calls.run_store import Run, check_repeat, request_digest, too_many_keys
+from skill_operator.calls.run_store import Run, check_repeat, request_digest
 from skill_operator.contract.exact_json import Text
 from skill_operator.local.runs.results import ResultFiles
-from skill_operator.runs.output import compact_to_fit
-from skill_operator.runs.status import dropped_result_error, final_status, with_progress
+from skill_operator.runs.model import RunSummary
+from skill_operator.runs.schedule import expired
+from skill_operator.runs.shares import check_room
+from skill_operator.runs.status import dropped_result_error, final_status
 
-log = logging.getLogger(__name__)
-
-_LIMITS = RunLimits(max_queued=500)
-_INPUT_BUDGET = 64 * 2**20
-"""Bytes, for the inputs of unfinished runs."""
+MAX_INPUT_BYTES = 64 * 2**20
+"""The limit for the inputs of all unfinished runs together, which `serve` holds in memory."""
+_MAX_MESSAGE = 500
 
 
 @dataclass
-class _Entry:
-    run: Run
-    request: bytes | None
-    """The digest of its request, if it came with an Idempotency-Key."""
-    task: asyncio.Task[None] | None = None
-    expiry: asyncio.TimerHandle | None = None
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+class UnfinishedRun:
+    summary: RunSummary
+    spec: SkillRunSpec
+    """The spec without its input."""
+    input: Text
+    request_digest: bytes | None
+    """Set if the run came with an Idempotency-Key."""
+    status: SkillRunStatus = field(default_factory=SkillRunStatus)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    """Is set, and replaced, at each change of the status."""
 
-    def update(self, status: SkillRunStatus) -> None:
-        self.run = replace(self.run, status=status)
-        self.news.set()
-        self.news = asyncio.Event()
+    @property
+    def key(self) -> ObjectKey:
+        return self.summary.key
+
+
+@dataclass(slots=True)
+class _Finished:
+    """What stays in memory of a finished run."""
+
+    summary: RunSummary
+    without_result: SkillRunStatus
+    """The status to show once the run's file is gone."""
+    request_digest: bytes | None
 
 
 class LocalRunStore:
-    def __init__(
-        self, dispatch: Callable[[Call, ObjectKey], Awaitable[Reply]], limits: RunLimits = _LIMITS
-    ) -> None:
-        self._dispatch, self._limits = dispatch, limits
-        self._entries: dict[ObjectKey, _Entry] = {}
-        self._unfinished: dict[ObjectKey, int] = {}
-        """The size of each one's input."""
-        self._idempotent: set[ObjectKey] = set()
+    def __init__(self, limits: RunLimits) -> None:
+        self.limits = limits
+        self.listeners: list[Callable[[ObjectKey], object]] = []
+        """Each is called with the key of a run that was submitted or cancelled."""
+        self.unfinished: dict[ObjectKey, UnfinishedRun] = {}
+        self._finished: dict[ObjectKey, _Finished] = {}
         self._results = ResultFiles()
 
-    async def submit(self, key: ObjectKey, spec: SkillRunSpec, call: Call) -> Run:
+    # The RunStore interface, for the gateway.
+
+    async def submit(self, key: ObjectKey, spec: SkillRunSpec) -> Run:
         assert spec.origin and spec.input_text
-        if entry := self._entries.get(key):
-            check_repeat(entry.request, spec)
-            return self._whole(entry)
-        waiting = len(self._unfinished)
-        if waiting >= self._limits.max_queued or sum(self._unfinished.values()) > _INPUT_BUDGET:
-            raise Failure(ErrorKind.OVERLOADED, f"{waiting} runs have not finished")
-        if spec.origin.idempotent and len(self._idempotent) >= self._limits.max_finished:
-            raise too_many_keys()
-        run = Run(key, spec.skill, spec.origin.caller, SkillRunStatus(phase="Running"))
-        entry = _Entry(run, request_digest(spec) if spec.origin.idempotent else None)
-        text, call = spec.input_text.encode(), call.copy_for_run()
-        call.request.input = Text(text)
-        self._entries[key], self._unfinished[key] = entry, len(text)
-        if entry.request:
-            self._idempotent.add(key)
-        entry.task = asyncio.create_task(self._carry_out(entry, call))
-        return run
+        if earlier := self.unfinished.get(key) or self._finished.get(key):
+            check_repeat(earlier.request_digest, spec)
+            return self._as_run(earlier)
 
-    async def _carry_out(self, entry: _Entry, call: Call) -> None:
-        def progress(name: str, data: Any) -> None:
-            entry.update(with_progress(entry.run.status, name, data))
+        text = spec.input_text.encode()
+        summary = RunSummary.of(key, spec, SkillRunStatus(), created=time.time(), size=len(text))
+        summaries = [run.summary for run in self.unfinished.values()]
+        if sum(other.size for other in summaries) > MAX_INPUT_BYTES:
+            raise Failure(ErrorKind.OVERLOADED, f"{len(summaries)} runs have not finished")
+        if spec.origin.idempotent:
+            summaries += [run.summary for run in self._finished.values()]
+        check_room(summary, summaries, self.limits)
 
-        call.request.progress = progress
-        try:
-            try:
-                reply = await self._dispatch(
-                    call, ObjectKey(entry.run.key.namespace, entry.run.skill)
-                )
-                reply = replace(reply, text=compact_to_fit(reply.text) or reply.text)
-            except Failure as failure:
-                reply = Reply(0, failure=failure)
-            if revision := call.record.revision:
-                where = {"revision": revision.name, "version": revision.contract.version}
-                entry.update(
-                    entry.run.status.model_copy(update=where | {"track": call.record.track})
-                )
-            self._finish(entry, reply)
-        except Exception:
-            log.exception("a run failed", extra={"request_id": call.request.id})
-            message = f"request {call.request.id} met a fault in the server, and may have run"
-            self._finish(entry, Reply(0, failure=Failure(ErrorKind.INTERNAL, message)))
+        digest = request_digest(spec) if spec.origin.idempotent else None
+        small_spec = spec.model_copy(update={"input": {}, "input_text": None})
+        run = self.unfinished[key] = UnfinishedRun(summary, small_spec, Text(text), digest)
+        self._notify(key)
+        return self._as_run(run)
 
-    def _finish(self, entry: _Entry, reply: Reply) -> None:
-        key, now = entry.run.key, time.time()
-        if self._unfinished.pop(key, None) is None:
-            return
-        loop = asyncio.get_running_loop()
-        entry.task, entry.expiry = (
-            None,
-            loop.call_later(self._limits.ttl_seconds, self._forget, key),
-        )
-        status = final_status(entry.run.status, reply, now)
-        try:
-            self._results.put(key, status, b"null" if status.error else reply.text)
-        except OSError as error:
-            failure = Failure(
-                ErrorKind.LOST, f"the run is over, but its result cannot be kept: {error}"
-            )
-            status = final_status(entry.run.status, Reply(0, failure=failure), now)
-        entry.update(_outline(status))
-        results = self._results
-        while len(results.sizes) > self._limits.max_finished or results.total > MAX_FINISHED_BYTES:
-            oldest = next(iter(results.sizes))
-            results.remove(oldest)
-            if oldest not in self._idempotent:
-                self._forget(oldest)
-
-    def _forget(self, key: ObjectKey) -> None:
-        if expiry := self._entries.pop(key).expiry:
-            expiry.cancel()
-        self._idempotent.discard(key)
-        self._results.remove(key)
-
-    def _whole(self, entry: _Entry) -> Run:
-        kept = self._results.get(entry.run.key)
-        return replace(entry.run, status=kept[0], result=kept[1]) if kept else entry.run
-
-    async def read(self, key: ObjectKey, call: Call) -> Run | None:
-        return self._whole(self._entries[key]) if key in self._entries else None
+    async def read(self, key: ObjectKey, reader: str) -> Run | None:
+        run = self.unfinished.get(key) or self._finished.get(key)
+        return self._as_run(run) if run else None
 
     async def cancel(self, key: ObjectKey) -> None:
-        if (entry := self._entries.get(key)) and entry.task and entry.task.cancel():
-            self._finish(
-                entry, Reply(0, failure=Failure(ErrorKind.CANCELLED, "its caller cancelled it"))
-            )
+        if run := self.unfinished.get(key):
+            run.spec = run.spec.model_copy(update={"cancel": True})
+            self._notify(key)
 
     async def follow(self, key: ObjectKey) -> AsyncIterator[SkillRunStatus]:
-        entry = self._entries.get(key)
-        while entry:
-            news, status = entry.news, entry.run.status
-            yield status
-            if status.finished:
-                return
-            await news.wait()
+        while run := self.unfinished.get(key):
+            changed = run.changed
+            yield run.status
+            await changed.wait()
+        if finished := self._finished.get(key):
+            yield finished.without_result
+
+    # For the reconciler.
+
+    def write(self, run: UnfinishedRun, status: SkillRunStatus) -> None:
+        created, size = run.summary.created, run.summary.size
+        run.status = status
+        run.summary = RunSummary.of(run.key, run.spec, status, created=created, size=size)
+        run.changed.set()
+        run.changed = asyncio.Event()
+
+    def write_final(
+        self, run: UnfinishedRun, status: SkillRunStatus, reply: Reply
+    ) -> SkillRunStatus:
+        """Stores a final status with the reply's output, and returns the status that was stored.
+
+        If the file cannot be written, the run still ends, with an error that says so.
+        """
+        now, size = time.time(), 0
+        try:
+            size = self._results.put(run.key, status, b"null" if status.error else reply.text)
+        except OSError as error:
+            message = f"the run is over, but its result cannot be kept: {error}"
+            lost = Reply(0, failure=Failure(ErrorKind.LOST, message))
+            status = final_status(run.status, lost, now)
+        summary = replace(
+            run.summary, phase=status.phase, finished=now, size=size, result_size=size
+        )
+        del self.unfinished[run.key]
+        self._finished[run.key] = _Finished(summary, _without_result(status), run.request_digest)
+        run.changed.set()
+        too_many = len(self._finished) > self.limits.max_finished
+        if too_many or self._results.total_size > MAX_FINISHED_BYTES:
+            self.expire()
+        return status
+
+    def expire(self) -> None:
+        """Removes the finished runs that are too old, or that newer ones leave no room for."""
+        summaries = (run.summary for run in self._finished.values())
+        # A run needs no pod here, so a minute of grace could fill the disk with results.
+        due = expired(summaries, self.limits, time.time(), grace_seconds=0)
+        for key in due.delete:
+            self._results.remove(key)
+            del self._finished[key]
+        for key in due.drop_result:
+            self._results.remove(key)
+            run = self._finished[key]
+            run.summary = replace(run.summary, size=0, result_size=0)
+
+    def _as_run(self, run: UnfinishedRun | _Finished) -> Run:
+        key, skill, caller = run.summary.key, run.summary.pin.skill.name, run.summary.caller
+        if isinstance(run, UnfinishedRun):
+            return Run(key, skill, caller, run.status)
+        status, result = self._results.get(key) or (run.without_result, b"null")
+        return Run(key, skill, caller, status, result)
+
+    def _notify(self, key: ObjectKey) -> None:
+        for listener in self.listeners:
+            listener(key)
 
 
-def _outline(status: SkillRunStatus) -> SkillRunStatus:
-    """The small part of a final status, which is all that is shown once its file has gone."""
+def _without_result(status: SkillRunStatus) -> SkillRunStatus:
+    """Cuts a final status down to its small parts, with an error in the place of a result."""
     error = status.error or dropped_result_error()
-    brief = error.model_copy(update={"message": error.message[:500], "details": []})
-    return status.model_copy(update={"error": brief, "progress": None, "earlier_progress": []})
+    short = error.model_copy(update={"message": error.message[:_MAX_MESSAGE], "details": []})
+    return status.model_copy(update={"error": short, "progress": None, "earlier_progress": []})

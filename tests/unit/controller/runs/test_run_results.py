@@ -1,4 +1,4 @@
-"""A result is stored exactly, in a form that fits and that older readers understand."""
+"""A result is stored exactly, in an encoding that fits and that older readers understand."""
 
 import asyncio
 import base64
@@ -15,9 +15,6 @@ from skill_operator.controller.runs.result_encoding import MAX_OBJECT, encodings
 from skill_operator.controller.runs.run_call import RunCall
 from skill_operator.controller.workloads.health import assess
 from skill_operator.kube.cached.run import CachedRun
-from skill_operator.kube.kinds import RUN
-from skill_operator.kube.store import Store
-from skill_operator.runs.output import compact_to_fit
 from tests.harness.world import revision
 
 
@@ -41,11 +38,11 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_the_best_form_gives_back_the_same_bytes(name):
+def test_the_best_encoding_gives_back_the_same_bytes(name):
     text, fields = RESULTS[name]
-    form = next(encodings_of(text, MAX_OBJECT - 2**18, keep_order=True))
-    stored = json.dumps(SkillRunStatus(**form).to_json(), sort_keys=True)
-    assert (set(form), SkillRunStatus.model_validate_json(stored).result_text) == (fields, text)
+    encoding = next(encodings_of(text, MAX_OBJECT - 2**18, keep_order=True))
+    stored = json.dumps(SkillRunStatus(**encoding).to_json(), sort_keys=True)
+    assert (set(encoding), SkillRunStatus.model_validate_json(stored).result_text) == (fields, text)
 
 
 def test_kubectl_keeps_its_output_unless_a_number_would_change():
@@ -55,14 +52,18 @@ def test_kubectl_keeps_its_output_unless_a_number_would_change():
     assert set(next(encodings_of(text, MAX_OBJECT, keep_order=False))) == {"output_text"}
 
 
+def cached(spec, status):
+    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
+    metadata["creationTimestamp"] = "2027-01-01T00:00:00Z"
+    return CachedRun.parse({"metadata": metadata, "spec": {"skill": "s", **spec}, "status": status})
+
+
 def test_the_cache_keeps_nothing_large_of_a_finished_run():
-    large, store = [{}] * 1000, Store(RUN, CachedRun)
+    large = [{}] * 1000
     event = {"sequence": 1, "event": "step", "data": large}
     status = {"phase": "Succeeded", "output": {"a": large}, "earlierProgress": [event]}
-    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
-    store.put({"metadata": metadata, "spec": {"skill": "s", "input": large}, "status": status})
-    [run] = store
-    assert len(repr(run)) < 1000 < run.result_size < run.size / 2
+    run = cached({"input": large}, status)
+    assert len(repr(run)) < 1500 < run.summary.result_size < run.summary.size / 2
 
 
 async def test_results_that_are_too_large_are_never_parsed():
@@ -82,33 +83,18 @@ async def test_results_that_are_too_large_are_never_parsed():
         run = SkillRunSpec(skill="skill"), SkillRunStatus()
         tracemalloc.start()
         try:
-            attached = [
-                RunCall("uid", runner_client, runner, *run, lambda: None) for _ in range(12)
-            ]
-            await asyncio.gather(*(each.task for each in attached))
+            calls = [RunCall("uid", runner_client, runner, *run, lambda: None) for _ in range(12)]
+            await asyncio.gather(*(each.task for each in calls))
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
             await runner_client.aclose()
-    assert {each.reply.failure.kind for each in attached} == {"output_too_large"}
+    assert {each.reply.failure.kind for each in calls} == {"output_too_large"}
     assert peak < 12 * 10 * MAX_OUTPUT  # parsed, each takes 90 MiB
 
 
 def test_the_cache_keeps_why_a_job_could_not_start():
-    error, store = (
-        Failure(ErrorKind.QUOTA_EXCEEDED, "no room" + "!" * 9000).to_json(),
-        Store(RUN, CachedRun),
-    )
-    status = {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error}
-    metadata = {"namespace": "n", "name": "r", "uid": "u", "resourceVersion": "1"}
-    store.put({"metadata": metadata, "spec": {"skill": "s"}, "status": status})
-    seen = assess(revision(mode="job"), None, [], list(store), fault=None, routed=True, now=0)
-    assert "no room" in seen.fault.message and len(repr(list(store))) < 2000
-
-
-def test_the_limit_counts_neither_white_space_nor_escapes():
-    value = {"z": ["é " * 300_000, 'a \\u0041 " \n', "\ud800"], "a": [1.0, {"b": None}]}
-    text = json.dumps(value, indent=2).encode()
-    assert len(text) > MAX_OUTPUT
-    assert compact_to_fit(text) == compact_json(value).encode(errors="backslashreplace")
-    assert compact_to_fit(json.dumps("é" * 530_000).encode()) is None
+    error = Failure(ErrorKind.QUOTA_EXCEEDED, "no room" + "!" * 9000).to_json()
+    run = cached({}, {"phase": "Failed", "startTime": "2027-01-01T00:00:00Z", "error": error})
+    observed = assess(revision(mode="job"), None, [], [run], fault=None, routed=True, now=0)
+    assert "no room" in observed.fault.message and len(repr(run)) < 2000

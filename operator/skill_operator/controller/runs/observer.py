@@ -1,0 +1,83 @@
+"""Gathers from the cluster what `runs.step` needs to know about a SkillRun."""
+
+from dataclasses import replace
+
+from skill_operator.api.platform import Platform
+from skill_operator.api.run import SkillRunSpec
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.reply import Reply
+from skill_operator.calls.routes import build_route
+from skill_operator.calls.run_store import input_text
+from skill_operator.controller.cache import Cache
+from skill_operator.controller.policies import ceiling
+from skill_operator.controller.runs.jobs import Jobs
+from skill_operator.controller.skills.revisions import Revisions
+from skill_operator.controller.skills.status import read_state
+from skill_operator.driver.runs import admit, is_stopped, missing_skill
+from skill_operator.kube.cached.run import CachedRun
+from skill_operator.kube.client import KubeClient
+from skill_operator.kube.kinds import RUN
+from skill_operator.policy.grants import missing_grants
+from skill_operator.runs.model import Admission, ObservedSkill, Pin, RunObservation
+
+
+class RunObserver:
+    def __init__(
+        self, client: KubeClient, cache: Cache, revisions: Revisions, jobs: Jobs, platform: Platform
+    ) -> None:
+        self._client = client
+        self._cache = cache
+        self._revisions = revisions
+        self._jobs = jobs
+        self._platform = platform
+
+    async def observe(self, run: CachedRun, reply: Reply | None) -> RunObservation:
+        """Looks only at what the run's phase depends on, since most of it costs a request."""
+        observed = RunObservation(run.summary.created, cancel=run.spec.cancel, reply=reply)
+        if reply or run.spec.cancel:
+            return observed
+        if run.status.phase == "Pending":
+            return replace(observed, admission=await self._admission(run))
+        observed = replace(observed, skill=await self.skill(run.summary.pin))
+        if run.summary.holds_slot:
+            observed = replace(observed, runner=await self._jobs.observe(run))
+        return observed
+
+    async def skill(self, pin: Pin) -> ObservedSkill | None:
+        skill = self._cache.skills.get(*pin.skill)
+        if not skill:
+            return None
+        revision, live = await self._revisions.get(pin.skill, pin.revision), skill.status.live
+        missing = []
+        if revision and live:
+            granted = ceiling(self._cache.policies, self._platform, pin.skill.namespace)
+            missing = missing_grants(revision.settings, live, granted)
+        stopped = is_stopped(pin.revision, skill.status, read_state(skill))
+        return ObservedSkill(revision, live, skill.disabled, stopped, missing)
+
+    async def whole_spec(self, run: CachedRun) -> SkillRunSpec:
+        """Fetches the run's spec with its input, which the cache leaves out."""
+        body = await self._client.request("GET", RUN.path(*run.key))
+        return SkillRunSpec.model_validate(body["spec"], extra="ignore")
+
+    async def _admission(self, run: CachedRun) -> Admission | Failure:
+        key = run.skill_key
+        skill = self._cache.skills.get(*key)
+        if not skill:
+            return missing_skill(key)
+        routed = [await self._revisions.get(key, share.revision) for share in skill.status.traffic]
+        route = build_route(key, skill.status, filter(None, routed), disabled=skill.disabled)
+        spec = await self.whole_spec(run)
+        # A SkillRun that was made with kubectl has passed none of the gateway's checks.
+        try:
+            input = spec.value
+            input_text(input)
+        except (ValueError, RecursionError) as error:
+            return Failure(ErrorKind.MALFORMED_JSON, f"spec.inputText is not JSON: {error}")
+        except Failure as too_large:
+            return too_large
+        queued = sum(
+            other.status.phase == "Queued" and other.key.namespace == key.namespace
+            for other in self._cache.runs
+        )
+        return admit(route, spec, input, queued)

@@ -1,0 +1,112 @@
+"""Does the part of driving a run that is the same on a cluster and under `serve`.
+
+It admits a run by the gateway's own stages, reads from a rollout whether a revision is stopped, and
+records a run's end. The decisions between those are in `runs.step`.
+"""
+
+from dataclasses import dataclass
+
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.api.skill import SkillStatus
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.calls.audit import Audit, audit_line
+from skill_operator.calls.context import Call, Caller, CallRequest
+from skill_operator.calls.routes import Route
+from skill_operator.calls.stages.choose import choose
+from skill_operator.calls.stages.confirm import confirm
+from skill_operator.rollout.analysis import Sample
+from skill_operator.rollout.feedback import Feedback
+from skill_operator.rollout.model import State
+from skill_operator.rollout.split import in_canary, is_compared
+from skill_operator.runs.model import Admission
+
+
+def missing_skill(skill: ObjectKey) -> Failure:
+    message = f"there is no Skill {skill.name}"
+    return Failure(ErrorKind.NOT_FOUND, message, hint="Correct spec.skill.")
+
+
+def admit(route: Route, spec: SkillRunSpec, input: object, queued: int) -> Admission | Failure:
+    """Returns the revision that accepts a run's input, or why none does."""
+    split_hash = spec.origin.split_hash if spec.origin else None
+    request = CallRequest(
+        {}, input=input, confirmed=spec.confirm, background=True, split_hash=split_hash
+    )
+    # The caller has no name here, so that a run without a stored hash goes to stable.
+    call = Call(request, Caller(""))
+    try:
+        choice = choose(route, call)
+        confirm(choice, call)
+    except Failure as failure:
+        return failure
+    return Admission(choice.target.revision, choice.track, queued)
+
+
+def is_stopped(revision: str, status: SkillStatus, state: State) -> bool:
+    """Says whether a revision was aborted, withdrawn or rolled back. A swap stops none."""
+    if any(share.revision == revision for share in status.traffic):
+        return False
+    return state.dormant or revision in state.holds
+
+
+def forwarded_headers(spec: SkillRunSpec) -> dict[str, str]:
+    """Returns the headers for a run's call. Stored headers are checked like a request's."""
+    stored = spec.origin.headers if spec.origin else {}
+    return CallRequest({name.lower(): value for name, value in stored.items()}).forwarded_headers
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    """A run whose final status has been stored."""
+
+    key: ObjectKey
+    spec: SkillRunSpec
+    status: SkillRunStatus
+    seconds: float
+    """How long the skill ran."""
+
+    @property
+    def skill(self) -> ObjectKey:
+        return ObjectKey(self.key.namespace, self.spec.skill)
+
+    @property
+    def outcome(self) -> str:
+        return self.status.error.kind if self.status.error else "ok"
+
+
+def record_end(
+    run: FinishedRun, skill: SkillStatus | None, audit: Audit, feedback: Feedback
+) -> None:
+    """Writes a run's audit line, and adds its outcome to the analysis of the skill's canary."""
+    origin = run.spec.origin
+    line = audit_line(
+        request_id=origin.headers.get("X-Request-Id") if origin else None,
+        action="run",
+        caller=origin.caller if origin else None,
+        skill=run.skill,
+        revision=run.status.revision,
+        track=run.status.track,
+        outcome=run.outcome,
+        seconds=run.seconds,
+    )
+    audit(line | {"run": run.key.name})
+    if skill and skill.analysis and (sample := _sample(run, skill)):
+        feedback.sample(run.skill, skill.analysis.window, sample)
+
+
+def _sample(run: FinishedRun, skill: SkillStatus) -> Sample | None:
+    """Returns the run as a sample, if it ran on the track that its hash would assign it now."""
+    split_hash = run.spec.origin.split_hash if run.spec.origin else None
+    if split_hash is None or not run.status.pod or run.outcome == ErrorKind.CANCELLED:
+        return None
+    tracks = {share.track: share for share in skill.traffic}
+    canary = tracks.get("canary")
+    if not canary or not is_compared(split_hash, canary.percent):
+        return None
+    assigned = canary if in_canary(split_hash, canary.percent) else tracks.get("stable")
+    ran_on = run.status.track, run.status.revision
+    if not assigned or (assigned.track, assigned.revision) != ran_on:
+        return None
+    code = run.status.error.error[:64] if run.status.error else None
+    return Sample(assigned.track, split_hash, code, run.seconds)
