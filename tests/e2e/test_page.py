@@ -48,18 +48,29 @@ asyncio.run(main())
 """
 
 
-@pytest.fixture
-def page():
-    """Per test, because Playwright's event loop would stand in the way of async tests."""
+@pytest.fixture(scope="module")
+def browser():
+    """Ends with this module, because Playwright's event loop would hinder async tests."""
     chromium = shutil.which("chromium")
     if not chromium and os.environ.get("CI") != "true":
         pytest.skip("needs chromium on PATH")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
-        faults = []
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    faults = []
+
+    def note_policy_violation(line):
+        if "Policy" in line.text:
+            faults.append(line.text)
+
+    with browser.new_context() as context:
+        page = context.new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        page.on("console", note_policy_violation)
         yield page
     assert not faults
 
