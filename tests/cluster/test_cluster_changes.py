@@ -1,9 +1,6 @@
 """Changes that only a cluster has fail no call either."""
 
-import pytest
-
-from tests.harness.cluster import SKILL_LABEL, SYSTEM
-from tests.harness.commands import kubectl
+from tests.harness.cluster import SKILL_LABEL
 from tests.harness.load import load
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
@@ -45,15 +42,3 @@ def test_a_swap_removes_the_old_pods(cluster):
         return True
 
     wait_for(only_the_new_revision_runs)
-
-
-@pytest.mark.disruptive
-def test_replacing_every_controller(cluster):
-    cluster.deploy("echo", echo(1))
-
-    with load(cluster, "echo") as calls:
-        kubectl("delete", "pods", "-n", SYSTEM, "-l", "app.kubernetes.io/component=controller")
-        cluster.deploy("echo", echo(2))
-
-    assert calls.failures == []
-    assert cluster.output("echo", {"id": "a"})["edition"] == 2

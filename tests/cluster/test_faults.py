@@ -151,7 +151,7 @@ def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
         kubectl("delete", "pod", gateway, "-n", SYSTEM)
         wait_for(lambda: platform.lease()["holderIdentity"] != dead)
         leader = platform.leader()
-        wait_for(lambda: (seen := platform.writes(leader))["leases"] >= 6 and "dry run" in seen)
+        wait_for(lambda: (seen := platform.writes(leader))["leases"] >= 8 and "dry run" in seen)
         assert platform.writes(leader).keys() == {"leases", "dry run"}
         cluster.deploy("echo", echo(2, scaling={"max": 1}))
     assert calls.failures == []
@@ -163,7 +163,7 @@ def key_secret():
 
 
 @pytest.mark.disruptive
-def test_the_key_and_every_platform_pod_deleted_at_once(cluster):
+def test_the_key_and_every_platform_pod_deleted_at_once_and_then_an_edit(cluster):
     def feedback_status(key):
         [pod, *_] = platform.pods("gateway")
         url = f"http://{pod['status']['podIP']}:9090/feedback"
@@ -194,17 +194,19 @@ def test_the_key_and_every_platform_pod_deleted_at_once(cluster):
 
         cluster.kubectl("delete", "resourcequota/one")
         wait_for(lambda: feedback_status(old_key) == 401)
-    assert calls.failures == []
+        [new_pod] = cluster.children("pods", "echo")
+        cluster.deploy("echo", echo(2, scaling={"max": 1}))
+    assert (calls.failures, cluster.output("echo", {"id": "a"})["edition"]) == ([], 2)
     [new_key] = stored_keys(key_secret())
     assert (new_key != old_key, feedback_status(new_key)) == (True, 200)
-    [new_pod] = cluster.children("pods", "echo")
     assert new_pod["metadata"]["uid"] != old_pod["metadata"]["uid"]
 
 
 @pytest.mark.disruptive
 @pytest.mark.last(2)  # it leaves the kubelet slow for a while
 @pytest.mark.timeout(600)
-def test_the_api_server_away_for_a_minute_and_a_deletion_missed(cluster):
+@pytest.mark.repeats(42, bench=60)  # seconds, more than the 40 for which a review is trusted
+def test_the_api_server_away_and_a_deletion_missed(cluster, repeats):
     cluster.deploy("echo", echo(scaling={"max": 1}))
     cluster.deploy("doomed", {"SKILL.md": "---\ndescription: Goes unseen.\n---\n"})
     gateways = platform.pods("gateway")
@@ -219,7 +221,7 @@ def test_the_api_server_away_for_a_minute_and_a_deletion_missed(cluster):
     with light(cluster) as calls:
         testbed("apiserver", "stop")
         try:
-            wait_for(lambda: ask(gateways[0], "/healthz").json()["stale_seconds"] >= 60)
+            wait_for(lambda: ask(gateways[0], "/healthz").json()["stale_seconds"] >= repeats)
             testbed("ctr", "tasks", "pause", frozen)
         finally:
             testbed("apiserver", "start")
