@@ -61,3 +61,4 @@ class ServeSite(Site):
             self.process.wait(30)
         finally:
             self.process.kill()
+            self.process.wait()
