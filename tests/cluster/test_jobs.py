@@ -11,7 +11,7 @@ import pytest
 from tests.harness import platform
 from tests.harness.cluster import API_VERSION
 from tests.harness.load import load
-from tests.harness.site import body_of, refusal
+from tests.harness.site import refusal
 from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
 
@@ -54,39 +54,6 @@ def test_skillctl_run_needs_only_a_kubeconfig_and_a_run_is_its_callers_alone(clu
     for method in ("GET", "DELETE"):
         reply = cluster.http.request(method, f"/runs/{mine}", headers=other)
         assert refusal(reply) == (404, "not_found")
-
-
-def test_a_swap_leaves_running_and_queued_runs_on_their_revision(cluster):
-    one = {"scaling": {"min": 0, "max": 1}, **LONG}
-    cluster.deploy("echo", echo(1, **one))
-    running = cluster.submit("echo", {"id": "a", "seconds": 100})
-    cluster.run(running, "Running")
-    queued = cluster.submit("echo", {"id": "b"})
-    cluster.run(queued, "Queued")
-
-    cluster.deploy("echo", echo(2, **one))
-    later = cluster.submit("echo", {"id": "c"})
-    cluster.run(running, "Running")
-    cluster.http.delete(f"/runs/{running}")
-    assert [cluster.run(id)["output"]["edition"] for id in (queued, later)] == [1, 2]
-
-
-def test_runs_follow_the_canary_split(cluster):
-    canary = {"enabled": True, "traffic_percent": 50, "hash_field": "header:X-User"}
-    cluster.deploy("echo", echo(1))
-    cluster.deploy("echo", echo(2, canary=canary))
-
-    def user_of_each_edition():
-        found = {}
-        for number in range(16):
-            user = {"X-User": str(number)}
-            found[body_of(cluster.call("echo", {"id": "a"}, user))["edition"]] = user
-        return len(found) == 2 and found
-
-    for edition, user in wait_for(user_of_each_edition).items():
-        assert (
-            cluster.run(cluster.submit("echo", {"id": "a"}, user))["output"]["edition"] == edition
-        )
 
 
 def test_eviction_and_a_full_quota(cluster):

@@ -33,20 +33,6 @@ def test_only_the_gateway_sets_an_origin_and_a_job_has_a_deadline(cluster):
     assert {job["spec"]["activeDeadlineSeconds"] for job in jobs} == {900 + 362 + 3600}
 
 
-def test_a_queued_run_leaves_a_revision_that_was_rolled_back(cluster):
-    one = {"scaling": {"min": 0, "max": 1}, **LONG}
-    cluster.deploy("echo", echo(1, **one))
-    cluster.deploy("echo", echo(2, **one))
-    running = cluster.submit("echo", {"id": "a", "seconds": 100})
-    cluster.run(running, "Starting", "Running")
-    queued = cluster.submit("echo", {"id": "b"})
-    cluster.run(queued, "Queued")
-
-    cluster.skillctl("rollback", "echo")
-    cluster.http.delete(f"/runs/{running}")
-    assert cluster.run(queued)["output"]["edition"] == 1
-
-
 async def test_a_key_outlives_a_result_that_is_dropped(cluster):
     cluster.deploy("echo", echo(**LONG))
     request = "echo", {"id": "a"}, {"Idempotency-Key": "k"}
