@@ -7,7 +7,6 @@ the same context.
 
 import asyncio
 import contextlib
-import copy
 import os
 import re
 import time
@@ -151,17 +150,9 @@ class Call:
     record: CallRecord = field(default_factory=CallRecord)
     memory: MemoryClaims = field(default_factory=MemoryClaims)
     attempts: Attempts = field(default_factory=Attempts)
-    for_run: bool = False
-    """True for the call that carries out a run under `serve`, after the run's request has ended."""
     abandoned: bool = False
     """True once the caller has hung up."""
     on_hang_up: Callable[[], object] | None = None
-
-    def copy_for_run(self) -> "Call":
-        """Returns a call that can outlive this one. It has no claims, and nobody can hang it up."""
-        request = copy.copy(self.request)
-        request.background = True
-        return Call(request, self.caller, copy.copy(self.record), for_run=True)
 
     def close(self) -> None:
         self.memory.input.close()

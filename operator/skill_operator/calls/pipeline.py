@@ -43,7 +43,7 @@ class Pipeline:
         self.auditor = Auditor(audit)
         self._authenticator, self._rate_limiter = authenticator, rate_limiter
         self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
-        self.pods = PodExecutor(routes, runner_client, self.meter, self._replies)
+        self._pods = PodExecutor(routes, runner_client, self.meter, self._replies)
         self.runs = RunExecutor(run_store)
 
     # The stages, in the order in which a call passes them.
@@ -81,11 +81,9 @@ class Pipeline:
         return choice
 
     def _executor_for(self, call: Call, choice: Choice) -> Executor:
-        if call.for_run:
-            return self.pods
         if call.request.background or choice.target.revision.mode == "job":
             return self.runs
-        return self.pods
+        return self._pods
 
     # The ways to start an authorised call.
 

@@ -63,7 +63,7 @@ class Runner:
     ready: bool
     """True once its process runs. It may not listen yet: a readiness probe would say so later."""
     due: bool = False
-    """True for a Job's runner whose call should start."""
+    """True if a run should start on it. It is a Job's or, under `serve`, not stable's."""
 
 
 class RunnerClient:

@@ -39,7 +39,7 @@ class Supervisor:
         self._lock.close()
 
     def _next_to_run(self, state: State, runners: list[Runner]) -> list[Runner]:
-        """Returns the runners that need the exclusive lock most: a Job's, a check's or stable's."""
+        """Returns the runners that need the exclusive lock most: a run's, a check's or stable's."""
         if due := [runner for runner in runners if runner.due]:
             return due
         if self._check.runner_in_use:

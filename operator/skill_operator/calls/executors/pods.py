@@ -21,7 +21,6 @@ from skill_operator.rollout.split import is_compared
 
 HOLD_SECONDS = 90
 """How long a call may wait for a pod, unless one call of its skill can take longer."""
-_RUN_HOLD_SECONDS = 3600
 PLACES_PER_SKILL = 1024
 """How many calls of one skill may run or wait. One caller can take half of these places."""
 _MAX_UNREAD = 32 * 2**20
@@ -68,8 +67,7 @@ class PodExecutor:
     async def _run_once(self, call: Call, choice: Choice) -> Reply:
         """Tries pods until one starts the call. Raises only if none did."""
         skill, target = choice.route.key, choice.target
-        hold = _RUN_HOLD_SECONDS if call.for_run else HOLD_SECONDS
-        deadline = call.attempts.began + max(hold, target.revision.longest_call)
+        deadline = call.attempts.began + max(HOLD_SECONDS, target.revision.longest_call)
         while True:
             route = self._routes.get(skill)
             if not route or not choice.holds_for(route):
@@ -134,8 +132,7 @@ class PodExecutor:
                 choice.input,
                 call.request.forwarded_headers | call_id,
                 call.request.progress,
-                for_run=call.for_run,
-                exact_progress=not call.for_run,
+                exact_progress=True,
                 claim=call.memory.reply,
             )
         except NotStarted:
