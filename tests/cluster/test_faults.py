@@ -1,7 +1,6 @@
 """Things break under load, and it ends in the right state."""
 
 import asyncio
-import contextlib
 import json
 from collections import Counter
 
@@ -10,12 +9,7 @@ import httpx
 import pytest
 
 from skill_operator.base.signing import feedback_authorization
-from skill_operator.controller.resync import DeadWatch, resync
-from skill_operator.kube.cached.metadata import CachedObject
-from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import stored_keys
-from skill_operator.kube.kinds import SERVICE_ACCOUNT
-from skill_operator.kube.store import Store
 from tests.harness import api, platform
 from tests.harness.cluster import API_VERSION, SYSTEM
 from tests.harness.commands import kubectl, testbed
@@ -104,22 +98,6 @@ def test_objects_that_are_hard_to_parse_stop_no_watch(cluster):
         for plural in ("skills", "skillruns"):
             path = f"/apis/{API_VERSION}/namespaces/{cluster.namespace}/{plural}/deep"
             kubectl("delete", "--raw", path)
-
-
-async def test_the_audit_finds_a_missed_deletion_and_a_dead_watch(cluster):
-    cluster.kubectl("create", "serviceaccount", "ghost")
-    wait_for(lambda: len(cluster.get("serviceaccounts")["items"]) == 2)
-    store = Store(SERVICE_ACCOUNT, CachedObject)
-    for account in cluster.get("serviceaccounts")["items"]:
-        store.put(account)
-    async with contextlib.aclosing(await KubeClient.from_kubeconfig(None)) as client:
-        cluster.kubectl("delete", "serviceaccount/ghost")
-        await resync(client, store, [cluster.namespace], patience=0.1)
-        assert [account.key.name for account in store] == ["default"]
-
-        cluster.kubectl("create", "serviceaccount", "unheard-of")
-        with pytest.raises(DeadWatch):
-            await resync(client, store, [cluster.namespace], patience=0.1)
 
 
 @pytest.mark.disruptive

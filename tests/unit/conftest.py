@@ -10,10 +10,30 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client import Configuration
 
-from skill_operator.kube import informer
+from skill_operator.api import names
+from skill_operator.kube import informer, kinds, watch_state
 from skill_operator.kube.client import KubeClient
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/]+)(?:/([^/]+))?")
+
+
+def resources(*served):
+    common = {"singularName": "", "verbs": ["list", "watch", "patch"]}
+    described = [{"name": k.plural, "kind": k.name, "namespaced": k.namespaced} for k in served]
+    return {"resources": [common | each for each in described]}
+
+
+OUR_VERSION = {"version": names.VERSION}
+DISCOVERY = {
+    "/api": {"versions": ["v1"]},
+    "/api/v1": resources(kinds.Kind("v1", "Namespace", "namespaces", namespaced=False)),
+    "/apis": {
+        "groups": [
+            {"name": names.GROUP, "preferredVersion": OUR_VERSION, "versions": [OUR_VERSION]}
+        ]
+    },
+    f"/apis/{names.API_VERSION}": resources(kinds.SKILL, kinds.RUN, kinds.POLICY),
+}
 
 
 class Api:
@@ -21,6 +41,9 @@ class Api:
         self.objects, self.events, self.tasks = {}, [], []
         self.refusals = {}
         """The HTTP status with which to answer, by namespace or by plural."""
+        self.oldest_version = 0
+        """A watch from an earlier version is told to list again."""
+        self.requests = []
 
     def put(self, plural, namespace, name, metadata=None, **parts):
         identity = {"namespace": namespace, "name": name, "uid": f"uid-{name}", "generation": 1}
@@ -30,6 +53,11 @@ class Api:
         self.objects[plural, namespace, name] = body
         self.events.append((plural, body))
         return body
+
+    def delete_unseen(self, plural, namespace, name):
+        """Deletes an object, and forgets all events so far, as etcd's compaction does."""
+        self.events.append((None, self.objects.pop((plural, namespace, name))))
+        self.oldest_version = len(self.events)
 
     def start(self, coroutine):
         self.tasks.append(asyncio.create_task(coroutine))
@@ -42,6 +70,9 @@ class Api:
                 await asyncio.sleep(0.01)
 
     async def handle(self, request):
+        self.requests.append((request.method, request.rel_url))
+        if request.path in DISCOVERY:
+            return web.json_response(DISCOVERY[request.path])
         namespace, plural, name = PATH.match(request.path).groups()
         if status := self.refusals.get(namespace) or self.refusals.get(plural):
             return web.json_response({"message": "refused"}, status=status)
@@ -55,7 +86,11 @@ class Api:
 
         if "watch" in request.query:
             await asyncio.sleep(0.02)
-            changed = wanted(self.events[int(request.query["resourceVersion"]) :])
+            since = int(request.query["resourceVersion"])
+            if since < self.oldest_version:
+                too_old = {"type": "ERROR", "object": {"code": 410, "message": "too old"}}
+                return web.Response(text=json.dumps(too_old) + "\n")
+            changed = wanted(self.events[since:])
             lines = (json.dumps({"type": "MODIFIED", "object": body}) + "\n" for body in changed)
             return web.Response(text="".join(lines))
         items = wanted((key[0], body) for key, body in self.objects.items())
@@ -70,9 +105,9 @@ class Api:
 @pytest.fixture
 async def api(monkeypatch):
     monkeypatch.setattr(informer, "_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(informer, "_FORBIDDEN_AT_START_SECONDS", 0.05)
+    monkeypatch.setattr(watch_state, "_FORBIDDEN_AT_START_SECONDS", 0.05)
     api, app = Api(), web.Application()
-    app.router.add_get("/{path:.*}", api.handle)
+    app.router.add_route("*", "/{path:.*}", api.handle)
     async with TestServer(app) as server:
         configuration = Configuration(host=str(server.make_url("")).rstrip("/"))
         configuration.proxy = None

@@ -1,4 +1,4 @@
-"""The controller's process. It waits for the Lease, and exits if it loses it or a watch dies."""
+"""Starts the controller. It waits for the Lease, and exits if it loses that or a watch dies."""
 
 import asyncio
 import contextlib
@@ -31,6 +31,7 @@ WORKERS = 8
 
 
 async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None:
+    """Runs the watches and, once the cache is full, the reconcilers."""
     LEADER.set(1)
     cache, runner_client = Cache(), RunnerClient()
     rotation = KeyRotation(client, keyring, cache)
@@ -39,7 +40,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)
-    gateways = FeedbackStreams(
+    streams = FeedbackStreams(
         client, platform.namespace, runner_client, skills.feedback, skills.queue.add
     )
 
@@ -47,8 +48,8 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         await queue.run(watches.where_current(measured(kind, queue, handler)), WORKERS)
 
     async def work() -> None:
-        await watches.synced.wait()
-        await gateways.informer.synced.wait()
+        await watches.synced()
+        await streams.informer.synced.wait()
         try:
             await write_chart_policies(client, cache.policies, platform)
         except ApiError as error:
@@ -64,7 +65,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
             UnservedReporter(client, platform.namespaces, watches.is_lost).run(),
         )
 
-    tasks = [asyncio.create_task(part) for part in (watches.run(), gateways.informer.run(), work())]
+    tasks = [asyncio.create_task(part) for part in (watches.run(), streams.informer.run(), work())]
     try:
         await asyncio.gather(*tasks)
     finally:

@@ -1,189 +1,110 @@
-"""Feeds the cache. kopf is the watch layer, and no more: it stores nothing on any object."""
+"""Runs the watches that fill the cache, and tells the reconcilers where it can be trusted.
+
+kopf watches the kinds that users write (`handlers.py`). Informers watch all that the controller
+and Kubernetes make: kopf cannot watch metadata alone, and keeps no order between the events of
+different objects, which SkillRecords need.
+"""
 
 import asyncio
-import contextlib
-import itertools
 import logging
-import time
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 import kopf
 
-from skill_operator.api import names
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Handler
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.resync import DeadWatch, resync
-from skill_operator.kube.cached.metadata import CachedObject
-from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.informer import FORBIDDEN_SECONDS, Informer, fill
-from skill_operator.kube.nesting import cut_deep_responses
-from skill_operator.kube.store import Store
+from skill_operator.controller.handlers import Memo
+from skill_operator.kube.client import KubeClient
+from skill_operator.kube.informer import Informer
+from skill_operator.kube.kopf_watch import KopfWatch, middleware_for
+from skill_operator.kube.watch_state import WatchState
 
 log = logging.getLogger(__name__)
 
-AUDIT_SECONDS = 45
-_CATCH_UP_SECONDS = 60
-_RETRY_SECONDS = 2
+_DEAD_SECONDS = 60
+_CHECK_SECONDS = 2.0
+_STOP_SECONDS = 1
 
 
-class _NoDiffs(kopf.DiffBaseStorage):
-    """kopf's own storage copies each object and parses an annotation. An error there is fatal."""
-
-    def build(self, **_: Any) -> kopf.BodyEssence:
-        return {}
-
-    def fetch(self, **_: Any) -> None:
-        return None
-
-    def store(self, **_: Any) -> None:
-        return None
+class DeadWatch(Exception):
+    """A watch has stopped working. It ends the process, so that a standby takes over."""
 
 
 class Watches:
     def __init__(self, client: KubeClient, cache: Cache, namespaces: list[str]) -> None:
-        self._client, self._namespaces = client, namespaces
-        # kopf cannot watch metadata alone, would hold whole lists of runs in memory, and keeps no
-        # order between the events of different objects.
-        by_metadata: list[Store[CachedObject]] = [cache.config_maps, cache.revisions]
-        followed: list[Store[CachedObject]] = [*by_metadata, cache.runs, cache.records]
-        stores: list[Store[CachedObject]] = [cache.skills, cache.policies, *cache.skill_parts]
-        self._stores = [store for store in stores if store not in followed]
-        self._informers = [
-            informer
-            for store in followed
-            for informer in Informer.for_each(
-                client, store, namespaces, metadata_only=store in by_metadata
-            )
+        self._namespaces = namespaces
+        kopf_watches = [
+            KopfWatch(store, namespace)
+            for store in (cache.skills, cache.runs, cache.policies)
+            for namespace in store.kind.scopes(namespaces)
         ]
-        self._informers.append(Informer(client, cache.api_server_endpoints, "default"))
-        self._forbidden_since: dict[str, float] = {}
-        self._relisted = asyncio.Event()
-        self.synced = asyncio.Event()
+        self._memo = Memo(cache, client, middleware_for(kopf_watches))
 
-    def is_current(self, namespace: str) -> bool:
-        """False while our rights in a namespace are missing, and until it has been listed again."""
-        return namespace not in self._forbidden_since and not any(
-            informer.forbidden for informer in self._informers if informer.namespace == namespace
-        )
-
-    def is_lost(self, namespace: str) -> bool:
-        """True once our rights in a namespace have been missing for too long to be an accident."""
-        since = self._forbidden_since.get(namespace)
-        return since is not None and time.monotonic() - since >= FORBIDDEN_SECONDS
-
-    def where_current(self, handler: Handler) -> Handler:
-        """Keeps a reconciler from deciding on a part of a namespace's objects."""
-
-        async def reconcile(key: ObjectKey) -> float | None:
-            return await handler(key) if self.is_current(key.namespace) else _RETRY_SECONDS
-
-        return reconcile
+        self._informers = [Informer(client, cache.api_server_endpoints, "default")]
+        for store in cache.skill_parts:
+            holds_files = store in (cache.config_maps, cache.revisions)
+            self._informers += Informer.for_each(
+                client, store, namespaces, metadata_only=holds_files
+            )
+        self._states: list[WatchState] = [*kopf_watches, *self._informers]
 
     async def run(self) -> None:
-        informers = (informer.run() for informer in self._informers)
-        await asyncio.gather(
-            self._run_kopf(), self._audit_forever(), self._retry_forbidden(), *informers
-        )
-
-    async def _run_kopf(self) -> None:
-        registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-        settings.persistence.finalizer = f"{names.GROUP}/never-added"
-        settings.persistence.diffbase_storage = _NoDiffs()
-        settings.posting.enabled = False
-        settings.scanning.disabled = True
-        settings.queueing.idle_timeout = 0.5
-        settings.watching.chunk_size = 100
-        settings.watching.connect_timeout = 10
-        settings.watching.server_timeout = 300
-        settings.watching.client_timeout = 330
-        # By default kopf gives up, and ends every watch, when one namespace stays forbidden.
-        settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
-        logging.getLogger("kopf._cogs.clients.watching").addFilter(
-            lambda record: "APIForbiddenError" not in record.getMessage()
-        )
-
-        @kopf.on.login(registry=registry)
-        async def login(**_: Any) -> kopf.AiohttpSession:
-            session = self._client.session(cut_deep_responses)
-            return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
-
-        for store in self._stores:
-            group, _, version = store.kind.api_version.rpartition("/")
-            resource = group, version, store.kind.plural
-            kopf.on.event(*resource, id=store.kind.plural, registry=registry)(self._handler(store))
-            if store.selector:
-                settings.watching.label_selectors[resource] = store.selector
-
+        """Runs until a watch dies, or until kopf gets SIGTERM, which counts as a cancellation."""
         # `kopf.operator` would also wait for, and then cancel, every other task of the process.
-        tasks = await kopf.spawn_tasks(
-            registry=registry,
-            settings=settings,
+        kopf_tasks = await kopf.spawn_tasks(
+            memo=self._memo,
             standalone=True,
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )
-        ended, _running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        # kopf takes over SIGTERM, so this is also how the leader stops.
+        tasks = [*kopf_tasks, asyncio.create_task(self._monitor())]
+        tasks += [asyncio.create_task(informer.run()) for informer in self._informers]
+        try:
+            ended, _running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=_STOP_SECONDS)
         for task in ended:
             task.result()
         raise asyncio.CancelledError
 
-    def _handler(self, store: Store[CachedObject]) -> Callable[..., Coroutine[None, None, None]]:
-        async def on_event(event: Any, **_: Any) -> None:
-            if event["type"] == "DELETED":
-                store.deleted(event["object"])
-            else:
-                store.put(event["object"])
-            if event["type"] is None and self.synced.is_set():
-                self._relisted.set()
+    async def synced(self) -> None:
+        """Waits until the first list of every kind is in the cache."""
+        for state in self._states:
+            await state.synced.wait()
 
-        return on_event
+    def refusal(self, namespace: str) -> str | None:
+        """Says why a namespace is forbidden, until all of its kinds have been listed again."""
+        refusals = (state.refusal for state in self._states if state.namespace == namespace)
+        return next(filter(None, refusals), None)
 
-    async def _audit_forever(self) -> None:
-        for informer in self._informers:
-            await informer.synced.wait()
+    def is_lost(self, namespace: str) -> bool:
+        return any(state.lost for state in self._states if state.namespace == namespace)
+
+    def where_current(self, handler: Handler) -> Handler:
+        """Wraps a reconciler so that it waits while the cache lacks a part of the namespace."""
+
+        async def reconcile(key: ObjectKey) -> float | None:
+            return _CHECK_SECONDS if self.refusal(key.namespace) else await handler(key)
+
+        return reconcile
+
+    async def _monitor(self) -> None:
+        """Raises DeadWatch if a watch keeps failing, and logs which namespaces are not served."""
+        unserved: set[str] = set()
         while True:
-            self._relisted.clear()
-            try:
-                for store in self._stores:
-                    listed = self._namespaces if store.kind.namespaced else []
-                    for namespace in listed or [""]:
-                        await self._audit(store, namespace)
-            except ApiError as error:
-                log.warning("cannot compare the cache with the cluster: %s", error)
-            else:
-                self.synced.set()
-            if max(informer.stale_seconds for informer in self._informers) > _CATCH_UP_SECONDS:
-                raise DeadWatch("a watch keeps failing")
-            with contextlib.suppress(TimeoutError):
-                pause = AUDIT_SECONDS if self.synced.is_set() else 1
-                await asyncio.wait_for(self._relisted.wait(), pause)
-
-    async def _audit(self, store: Store[CachedObject], namespace: str) -> None:
-        if namespace in self._forbidden_since:
-            return
-        try:
-            await resync(self._client, store, [namespace], _CATCH_UP_SECONDS)
-        except ApiError as error:
-            if error.status != 403 or not namespace:
-                raise
-            log.error("the namespace %s is not served until this ends: %s", namespace, error)
-            self._forbidden_since[namespace] = time.monotonic()
-
-    async def _retry_forbidden(self) -> None:
-        stores = [store for store in self._stores if store.kind.namespaced]
-        while True:
-            await asyncio.sleep(_RETRY_SECONDS)
-            for namespace in list(self._forbidden_since):
-                try:
-                    for store in stores:
-                        await fill(self._client, store, namespace)
-                except ApiError:
-                    if self.is_lost(namespace):
-                        for store in stores:
-                            store.clear(namespace)
-                else:
+            await asyncio.sleep(_CHECK_SECONDS)
+            for state in self._states:
+                if state.stale_seconds > _DEAD_SECONDS:
+                    raise DeadWatch(f"the watch of {state.store.kind.plural} keeps failing")
+            for namespace in self._namespaces:
+                refusal = self.refusal(namespace)
+                if refusal and namespace not in unserved:
+                    log.error(
+                        "the namespace %s is not served until this ends: %s", namespace, refusal
+                    )
+                    unserved.add(namespace)
+                elif not refusal and namespace in unserved:
                     log.info("the namespace %s is served again", namespace)
-                    del self._forbidden_since[namespace]
+                    unserved.remove(namespace)

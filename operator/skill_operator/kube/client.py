@@ -1,10 +1,9 @@
-"""Requests to the API server, with dicts in place of the client's slow typed models."""
+"""Sends requests to the API server. Objects are dicts, since the library's models are slow."""
 
 import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from math import inf
 from typing import Any, Self
 
 import aiohttp
@@ -18,10 +17,9 @@ from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.kinds import POD, Kind, Object
 from skill_operator.kube.nesting import cut_deep_values
 
-_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
-_WATCH_SECONDS = 50
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+WATCH_SECONDS = 50
 _PAGE_BYTES = 2 * 2**20
-"""Parsed, JSON can take 25 times its size, so a larger page is asked for again in parts."""
 _WRITES = Counter("skill_api_writes", "Requests to the API server other than reads.", ["resource"])
 
 
@@ -33,37 +31,53 @@ class ApiError(Retry):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-        """The HTTP status, or 0 where the API server could not be reached."""
+        """The HTTP status. It is 0 if the API server could not be reached."""
 
     @property
     def refused(self) -> bool:
-        """The request itself is at fault, so that sending it again is no cure."""
+        """True if the request itself is at fault, so that sending it again does not help."""
         return self.status in (400, 403, 413, 422)
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _as_api_error() -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, TimeoutError) as error:
         raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error
 
 
-def _parse(data: bytes | bytearray) -> Any:
+def parse_json(data: bytes | bytearray) -> Any:
+    """Parses a reply, even one that is nested too deeply for Python."""
     try:
         return json.loads(data)
     except RecursionError:
         return json.loads(cut_deep_values(bytes(data)))
 
 
-async def _read_up_to(response: aiohttp.ClientResponse, limit: float) -> bytearray | None:
-    """Returns the body, or None if it is longer than the limit."""
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > limit:
-            return None
-    return data
+class Pager:
+    """Reads the pages of one list, and adapts their length so that each is small in bytes.
+
+    Parsed JSON can take 25 times the size of its text, and one object can be 1.5 MiB.
+    """
+
+    def __init__(self, most_items: int = 100) -> None:
+        self._most_items = most_items
+        self.limit = most_items
+        """The number of items to ask for in the next request."""
+
+    async def read(self, response: aiohttp.ClientResponse) -> bytearray | None:
+        """Returns the page's text, or None if it must be asked for again with the new limit."""
+        data = bytearray()
+        async with response:
+            async for chunk in response.content.iter_any():
+                data += chunk
+                if len(data) > _PAGE_BYTES and self.limit > 1:
+                    self.limit = max(1, self.limit // 8)
+                    return None
+        if len(data) < _PAGE_BYTES // 4:
+            self.limit = min(self._most_items, 2 * self.limit)
+        return data
 
 
 class KubeClient:
@@ -72,7 +86,7 @@ class KubeClient:
         configuration.disable_strict_ssl_verification = True
         self._api = ApiClient(configuration)
         self.namespace = namespace
-        """That of the kubeconfig's context."""
+        """The namespace of the kubeconfig's context."""
 
     @classmethod
     def in_cluster(cls) -> Self:
@@ -100,8 +114,7 @@ class KubeClient:
         return str(self._api.configuration.host)
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """A plain session with this client's trust, and a token that is always current."""
-
+        """Returns an aiohttp session that trusts the API server and sends the current token."""
         configuration = self._api.configuration
 
         async def authorise(
@@ -158,9 +171,9 @@ class KubeClient:
         timeout: float = 30,
         **query: object,
     ) -> Object:
-        with _reaching():
+        with _as_api_error():
             response = await self._send(method, path, body, query, headers or {}, timeout)
-            result: Object = _parse(await response.read())
+            result: Object = parse_json(await response.read())
             return result
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
@@ -185,14 +198,14 @@ class KubeClient:
         status: bool = False,
         dry_run: bool = False,
     ) -> Object:
-        """A dict is a merge patch and a list is a JSON patch."""
+        """Sends a dict as a merge patch, and a list as a JSON patch."""
         form = "json-patch" if isinstance(patch, list) else "merge-patch"
         return await self.request(
             "PATCH",
             kind.path(namespace, name) + ("/status" if status else ""),
             patch,
             headers={"Content-Type": f"application/{form}+json"},
-            dryRun=dry_run and "All",
+            dryRun="All" if dry_run else None,
             fieldValidation="Strict",
         )
 
@@ -219,20 +232,18 @@ class KubeClient:
     async def pages(
         self, kind: Kind, namespace: str = "", selector: str = "", *, metadata_only: bool = False
     ) -> AsyncIterator[Object]:
-        headers = {"Accept": _METADATA.format("List")} if metadata_only else {}
-        most = 500 if metadata_only else 100
-        query: dict[str, Any] = {"labelSelector": selector, "limit": most}
+        """Lists a kind, and yields one page at a time."""
+        headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
+        pager = Pager(500) if metadata_only else Pager()
+        path, query = kind.path(namespace), {"labelSelector": selector}
         while True:
-            with _reaching():
-                sending = self._send("GET", kind.path(namespace), None, query, dict(headers), 30)
-                async with await sending as response:
-                    data = await _read_up_to(response, _PAGE_BYTES if query["limit"] > 1 else inf)
+            with _as_api_error():
+                limited = query | {"limit": pager.limit}
+                response = await self._send("GET", path, None, limited, dict(headers), 30)
+                data = await pager.read(response)
             if data is None:
-                query["limit"] = max(1, query["limit"] // 8)
                 continue
-            if len(data) < _PAGE_BYTES // 4:
-                query["limit"] = min(most, 2 * query["limit"])
-            page = _parse(data)
+            page = parse_json(data)
             page["items"] = page["items"] or []
             yield page
             query["continue"] = page["metadata"].get("continue")
@@ -247,10 +258,14 @@ class KubeClient:
     async def log(
         self, namespace: str, pod: str, *, seconds: int, follow: bool = False
     ) -> AsyncIterator[str]:
-        """Each line begins with its time."""
-        query = {"timestamps": "true", "sinceSeconds": seconds, "follow": follow and "true"}
+        """Yields the lines of a pod's log, each with its time in front."""
+        query = {
+            "timestamps": "true",
+            "sinceSeconds": seconds,
+            "follow": "true" if follow else None,
+        }
         path = f"{POD.path(namespace, pod)}/log"
-        with _reaching():
+        with _as_api_error():
             async with await self._send("GET", path, None, query, {}, 0) as response:
                 async for line in response.content:
                     yield line.decode(errors="replace").rstrip("\n")
@@ -265,21 +280,21 @@ class KubeClient:
         **selectors: str,
     ) -> AsyncIterator[tuple[str, Object]]:
         """Yields each change after `since`, and ends within a minute."""
-        headers = {"Accept": _METADATA.format("")} if metadata_only else {}
+        headers = {"Accept": _METADATA_ONLY.format("")} if metadata_only else {}
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": since,
-            "timeoutSeconds": _WATCH_SECONDS,
+            "timeoutSeconds": WATCH_SECONDS,
             **selectors,
         }
-        with _reaching():
+        with _as_api_error():
             path = kind.path(namespace)
             async with await self._send(
-                "GET", path, None, query, headers, _WATCH_SECONDS + 10
-            ) as r:
-                while line := await r.content.readuntil(max_size=2**26):
-                    event = _parse(line)
+                "GET", path, None, query, headers, WATCH_SECONDS + 10
+            ) as response:
+                while line := await response.content.readuntil(max_size=2**26):
+                    event = parse_json(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     yield event["type"], event["object"]

@@ -1,22 +1,15 @@
-"""The list-and-watch loop that fills a store."""
+"""Fills a store with a list, and keeps it current with a watch."""
 
 import asyncio
-import logging
-import time
 from typing import Self
 
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import key_of, version_of
 from skill_operator.kube.store import Store
-
-log = logging.getLogger(__name__)
+from skill_operator.kube.watch_state import WatchState
 
 _RETRY_SECONDS = 1
-FORBIDDEN_SECONDS = 60
-"""A namespace that stays forbidden for this long is forgotten. A shorter refusal may come from an
-API server that is starting."""
-_FORBIDDEN_AT_START_SECONDS = 3
 
 
 async def fill(
@@ -34,12 +27,8 @@ async def fill(
     return str(version_of(page))
 
 
-class Informer:
-    """Keeps a store current for one namespace, or for all.
-
-    An `optional` namespace may be deleted, and our rights with it. It then counts as synced and
-    empty, and is listed again once the rights are back.
-    """
+class Informer(WatchState):
+    """Keeps a store current for one namespace, or for all. It lists again after each failure."""
 
     def __init__(
         self,
@@ -50,11 +39,8 @@ class Informer:
         metadata_only: bool = False,
         optional: bool = False,
     ) -> None:
-        self._client, self._store, self.namespace = client, store, namespace
-        self._metadata_only, self._optional = metadata_only, optional
-        self._broken_since: float | None = None
-        self._forbidden_since: float | None = None
-        self.synced = asyncio.Event()
+        super().__init__(store, namespace, optional=optional)
+        self._client, self._metadata_only = client, metadata_only
 
     @classmethod
     def for_each(
@@ -65,61 +51,35 @@ class Informer:
         *,
         metadata_only: bool = False,
     ) -> list[Self]:
-        """Followers for the chart's `namespaces`, where an empty list means the whole cluster."""
+        """Returns an informer for each of the chart's `namespaces`, or one for the cluster."""
         return [
             cls(client, store, namespace, metadata_only=metadata_only, optional=bool(namespace))
-            for namespace in namespaces or [""]
+            for namespace in store.kind.scopes(namespaces)
         ]
-
-    @property
-    def stale_seconds(self) -> float:
-        return time.monotonic() - self._broken_since if self._broken_since else 0
-
-    @property
-    def forbidden(self) -> bool:
-        return self._forbidden_since is not None
 
     async def run(self) -> None:
         while True:
             try:
                 since = await fill(
-                    self._client, self._store, self.namespace, metadata_only=self._metadata_only
+                    self._client, self.store, self.namespace, metadata_only=self._metadata_only
                 )
-                self._broken_since = self._forbidden_since = None
-                self.synced.set()
+                self.note_current()
                 await self._watch(since)
             except Exception as error:
-                status = error.status if isinstance(error, ApiError) else None
-                if status == 410:
-                    continue
-                if not (status == 403 and self.forbidden):
-                    log.warning("cannot watch %s: %s", self._store.kind.plural, error)
-                if status == 403 and self._optional:
-                    self._note_forbidden()
-                else:
-                    self._broken_since = self._broken_since or time.monotonic()
-                await asyncio.sleep(_RETRY_SECONDS)
-
-    def _note_forbidden(self) -> None:
-        now = time.monotonic()
-        self._broken_since, self._forbidden_since = None, self._forbidden_since or now
-        if now - self._forbidden_since >= _FORBIDDEN_AT_START_SECONDS:
-            self.synced.set()
-        if now - self._forbidden_since >= FORBIDDEN_SECONDS:
-            self._store.clear(self.namespace)
+                # The status 410 only says that the version is too old to watch from.
+                if not (isinstance(error, ApiError) and error.status == 410):
+                    self.note_failure(error)
+                    await asyncio.sleep(_RETRY_SECONDS)
 
     async def _watch(self, since: str) -> None:
-        store = self._store
         while True:
-            async for change, body in self._client.watch(
-                store.kind,
+            async for event_type, body in self._client.watch(
+                self.store.kind,
                 self.namespace,
                 since,
                 metadata_only=self._metadata_only,
-                labelSelector=store.selector,
+                labelSelector=self.store.selector,
             ):
                 since = body["metadata"]["resourceVersion"]
-                if change == "DELETED":
-                    store.deleted(body)
-                elif change != "BOOKMARK":
-                    store.put(body)
+                if event_type != "BOOKMARK":
+                    self.store.take_event(event_type, body)

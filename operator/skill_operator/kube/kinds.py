@@ -24,6 +24,10 @@ class Kind:
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
         return f"{root}{self.api_version}{scope}/{self.plural}/{quote(name, safe='')}".rstrip("/")
 
+    def scopes(self, namespaces: list[str]) -> list[str]:
+        """Returns where to watch this kind. An empty name, or no name, means the whole cluster."""
+        return namespaces if namespaces and self.namespaced else [""]
+
     def new(self, metadata: Object, **parts: object) -> Object:
         return {"apiVersion": self.api_version, "kind": self.name, "metadata": metadata, **parts}
 

@@ -4,13 +4,20 @@ The API server stores 10,000 levels. One such object would otherwise end the wat
 """
 
 import re
-from collections.abc import AsyncIterator
-from typing import Any
-
-import aiohttp
+from array import array
+from itertools import accumulate
 
 MAX_DEPTH = 500
-_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]')
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_TOKEN = re.compile(_STRING.pattern + rb"|[][{}]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEPTH_CHANGES = bytes.maketrans(b"[{]}", array("b", [1, 1, -1, -1]))
+
+
+def _depth(data: bytes) -> int:
+    """Measures how deeply the JSON is nested. It is fast, since no loop runs in Python."""
+    changes = _STRING.sub(b"", data).translate(_DEPTH_CHANGES, _NOT_BRACKETS)
+    return max(accumulate(array("b", changes)), default=0)
 
 
 def cut_deep_values(data: bytes) -> bytes:
@@ -18,7 +25,7 @@ def cut_deep_values(data: bytes) -> bytes:
 
     Python parses NaN and no contract accepts it, so what is left never passes for a run's input.
     """
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+    if _depth(data) <= MAX_DEPTH:
         return data
     parts, depth, start = [], 0, 0
     for token in _TOKEN.finditer(data):
@@ -31,29 +38,3 @@ def cut_deep_values(data: bytes) -> bytes:
                 start = token.end()
             depth -= 1
     return b"".join([*parts, data[start:]])
-
-
-class _CutStream:
-    """Stands in for a response's body, where a library parses it."""
-
-    def __init__(self, stream: aiohttp.StreamReader) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    async def read(self) -> bytes:
-        return cut_deep_values(await self._stream.read())
-
-    async def iter_chunked(self, _size: int) -> AsyncIterator[bytes]:
-        while line := await self._stream.readuntil(max_size=2**26):
-            yield cut_deep_values(line)
-
-
-async def cut_deep_responses(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """An aiohttp middleware for lists and watches."""
-    response = await send(request)
-    response.content = _CutStream(response.content)  # type: ignore[assignment]
-    return response

@@ -70,15 +70,26 @@ class Store(Generic[T_co]):
         """Returns the objects in the group's namespace that are indexed under its name."""
         return list(self._groups.get(group, {}).values())
 
-    def version(self, key: ObjectKey) -> int:
-        """Returns the newest resourceVersion that was seen for the key, readable or not, or -1."""
+    def has_seen(self, key: ObjectKey, version: int) -> bool:
+        """Returns whether this version has been put, readable or not, or has been overtaken."""
+        return self._version(key) >= version or key in self._tombstones
+
+    def _version(self, key: ObjectKey) -> int:
         tombstone = self._tombstones.get(key)
         return self._versions.get(key, tombstone.version if tombstone else -1)
+
+    def take_event(self, event_type: str | None, body: Object) -> None:
+        """Takes one watch event. A listed object has no event type."""
+        if event_type != "DELETED":
+            self.put(body)
+        elif version_of(body) >= self._version(key_of(body)):
+            # The object may only have left the selector, so a later version can bring it back.
+            self._mark_deleted(key_of(body), version_of(body))
 
     def put(self, body: Object) -> None:
         key = key_of(body)
         tombstone = self._tombstones.get(key)
-        if version_of(body) <= self.version(key) or (tombstone and tombstone.covers(body)):
+        if version_of(body) <= self._version(key) or (tombstone and tombstone.covers(body)):
             return
         self._versions[key] = version_of(body)
         try:
@@ -99,12 +110,7 @@ class Store(Generic[T_co]):
         key = metadata.key
         old = self._objects.get(key)
         if not old or old.uid == metadata.uid:
-            self._mark_deleted(key, max(metadata.version, self.version(key)), metadata.uid)
-
-    def deleted(self, body: Object) -> None:
-        """Takes a watch's DELETED event. The object may only have left the selector, and return."""
-        if version_of(body) >= self.version(key_of(body)):
-            self._mark_deleted(key_of(body), version_of(body))
+            self._mark_deleted(key, max(metadata.version, self._version(key)), metadata.uid)
 
     def retain(self, namespace: str, present: set[ObjectKey], listed_at: int) -> None:
         """Forgets the objects that a complete list did not hold, whose deletion was missed."""

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from skill_operator.controller.resync import resync
-from skill_operator.kube import informer as informers
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.kube import watch_state
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import RUN, SKILL
-from skill_operator.kube.nesting import MAX_DEPTH, cut_deep_responses, cut_deep_values
+from skill_operator.kube.nesting import MAX_DEPTH, cut_deep_values
 from skill_operator.kube.store import Store
 
 
@@ -40,7 +40,10 @@ def test_late_news_undoes_nothing(steps, version):
     store = Store(SKILL, CachedObject)
     store.put(body(1))
     for method, told in steps:
-        getattr(store, method)(Metadata.parse(told) if method == "remove" else told)
+        if method == "remove":
+            store.remove(Metadata.parse(told))
+        else:
+            store.take_event("DELETED" if method == "deleted" else "MODIFIED", told)
     found = store.get("team", "a")
     assert (found and found.metadata.version) == version
 
@@ -65,7 +68,7 @@ async def test_one_bad_object_or_listener_stops_no_watch(api):
     api.put("skillruns", "team", "later", spec={"skill": "a"})
     await api.until(lambda: store.get("team", "later"))
     assert sorted(run.key.name for run in store.of(("team", "a"))) == ["good", "later"]
-    await resync(api.client, store, [], patience=0.1)
+    assert store.has_seen(ObjectKey("team", "no-spec"), 1)
 
 
 async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(api, monkeypatch):
@@ -76,13 +79,13 @@ async def test_a_forbidden_namespace_is_kept_then_forgotten_then_listed_again(ap
     await api.until(lambda: store.get("team", "a"))
 
     api.refusals["team"] = 403
-    await api.until(lambda: informer.forbidden)
+    await api.until(lambda: informer.refusal)
     assert store.get("team", "a") and not informer.stale_seconds
-    monkeypatch.setattr(informers, "FORBIDDEN_SECONDS", 0)
+    monkeypatch.setattr(watch_state, "_LOST_SECONDS", 0)
     await api.until(lambda: not store.get("team", "a"))
 
     api.refusals.clear()
-    await api.until(lambda: store.get("team", "a") and not informer.forbidden)
+    await api.until(lambda: store.get("team", "a") and not informer.refusal)
 
 
 async def test_a_forbidden_cluster_never_counts_as_synced(api):
@@ -112,15 +115,3 @@ async def test_a_page_is_bounded_by_its_size(api):
     assert [len(run["spec"]["input"]) for page in pages for run in page] == sizes
     assert all(len(page) == 1 or len(json.dumps(page)) <= 2 * 2**20 for page in pages)
     assert len(pages) < 16
-
-
-async def test_the_session_for_kopf_flattens_lists_and_watches(api):
-    deep = json.loads("[" * (MAX_DEPTH + 9) + "]" * (MAX_DEPTH + 9))
-    api.put("skills", "team", "a", spec=deep)
-    url = api.client.server + SKILL.path()
-    async with api.client.session(cut_deep_responses) as session:
-        async with session.get(url, params={"limit": 1}) as listed:
-            [skill] = (await listed.json())["items"]
-        async with session.get(url, params={"watch": 1, "resourceVersion": 0}) as watch:
-            [line] = [line async for line in watch.content.iter_chunked(10)]
-    assert "NaN" in json.dumps(skill["spec"]) and b"NaN" in line

@@ -30,9 +30,7 @@ class Grants:
         self._informers = [
             informer
             for store in (*self._roles.values(), *self._bindings)
-            for informer in Informer.for_each(
-                client, store, namespaces if store.kind.namespaced else []
-            )
+            for informer in Informer.for_each(client, store, namespaces)
         ]
 
     async def run(self) -> None:
