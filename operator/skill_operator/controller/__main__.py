@@ -36,7 +36,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     cache, runner_client = Cache(), RunnerClient()
     rotation = KeyRotation(client, keyring, cache)
     await keyring.wait_for_key(rotation.ensure)
-    runner_client.signing_keys = keyring.keys
+    runner_client.signing_keys = keyring.signing_keys
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)

@@ -59,13 +59,13 @@ class KeyRotation:
         if not secret:
             log.info("making a new key")
             data = {"key": encode(secrets.token_hex().encode())}
-            data["previous"] = encode_previous(keyring.keys)
+            data["previous"] = encode_previous(keyring.signing_keys)
             metadata = {"namespace": keyring.namespace, "name": names.KEY_SECRET}
             secret = await self._client.create(SECRET, SECRET.new(metadata, data=data))
             keyring.take(secret)
-        elif set(keyring.keys) - set(stored_keys(secret)) and not secret.get("immutable"):
+        elif set(keyring.signing_keys) - set(stored_keys(secret)) and not secret.get("immutable"):
             # Someone has put in a key of their own.
-            secret = await self._patch(secret, previous=encode_previous(keyring.keys[1:]))
+            secret = await self._patch(secret, previous=encode_previous(keyring.signing_keys[1:]))
         return secret
 
     async def step(self, roll_pods: Callable[[], object]) -> None:
@@ -74,8 +74,8 @@ class KeyRotation:
         The cache must be synced, since that is where the pods are looked up.
         """
         secret = await self.ensure()
-        if self._signing_key != self._keyring.keys[0]:
-            self._signing_key, self._changed_at = self._keyring.keys[0], time.monotonic()
+        if self._signing_key != self._keyring.signing_keys[0]:
+            self._signing_key, self._changed_at = self._keyring.signing_keys[0], time.monotonic()
             self._earlier_jobs = {job.uid for job in self._cache.jobs}
             roll_pods()
         if has_only_key(secret) or time.monotonic() - self._changed_at < _SETTLE_SECONDS:
@@ -86,7 +86,7 @@ class KeyRotation:
             log.info("every pod holds the current key, and no other is in use")
 
     def _earlier_key_in_use(self) -> bool:
-        cache, current = self._cache, self._keyring.keys[:1]
+        cache, current = self._cache, self._keyring.signing_keys[:1]
         if any(job.uid in self._earlier_jobs for job in cache.jobs):
             return True
         return any(holds_another_key(pod, cache.revisions, current) for pod in cache.pods)

@@ -34,7 +34,7 @@ async def main() -> None:
     platform, client = Platform.from_environment(), KubeClient.in_cluster()
     keyring, runner_client = Keyring(client, platform.namespace), RunnerClient()
     await keyring.wait_for_key(keyring.refresh)
-    runner_client.signing_keys = keyring.keys
+    runner_client.signing_keys = keyring.signing_keys
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
     runs = ClusterRunStore(client, feed.runs, platform.runs)
     pipeline = Pipeline(

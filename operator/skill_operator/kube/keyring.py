@@ -53,7 +53,7 @@ def has_only_key(secret: Object) -> bool:
 class Keyring:
     def __init__(self, client: KubeClient, namespace: str) -> None:
         self._client, self.namespace = client, namespace
-        self.keys: list[bytes] = []
+        self.signing_keys: list[bytes] = []
         """Newest first. It is one list for good, so that whoever holds it sees each change."""
 
     async def refresh(self) -> Object | None:
@@ -64,12 +64,14 @@ class Keyring:
 
     def take(self, secret: Object) -> None:
         stored = stored_keys(secret)
-        self.keys[:] = stored[:1] if has_only_key(secret) else dict.fromkeys(stored + self.keys)
+        self.signing_keys[:] = (
+            stored[:1] if has_only_key(secret) else dict.fromkeys(stored + self.signing_keys)
+        )
 
     async def wait_for_key(self, step: Callable[[], Awaitable[object]]) -> None:
         """Repeats `step`, which must refresh the keys, until there is a key."""
         await try_once(step)
-        while not self.keys:
+        while not self.signing_keys:
             await asyncio.sleep(0.5)
             await try_once(step)
 

@@ -30,7 +30,7 @@ async def test_a_key_is_remembered_until_the_controller_retires_it(api):
 
     async def keys():
         await try_once(keyring.refresh)
-        return keyring.keys
+        return keyring.signing_keys
 
     secret = put_secret(api, b"first", only=True)
     assert await keys() == [b"first"]

@@ -16,7 +16,7 @@ def code_name(revision: Revision) -> str:
     return f"{revision.name}-{checksum(revision)[:6]}"
 
 
-def code(revision: Revision) -> Object:
+def code_config_map(revision: Revision) -> Object:
     """All but `binaryData`, which is fetched only when the ConfigMap has to be made."""
     metadata = child_metadata(revision) | {
         "name": code_name(revision),

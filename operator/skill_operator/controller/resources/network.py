@@ -63,18 +63,18 @@ def _dns(name_servers: list[str]) -> Object:
     }
 
 
-def own_policy(revision: Revision, ceiling: Ceiling, around: ClusterAddresses) -> list[Object]:
+def egress_policy(revision: Revision, ceiling: Ceiling, cluster: ClusterAddresses) -> list[Object]:
     network = revision.settings.permissions.network
     peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
     if revision.settings.has_token:
-        peers += around.api_server
+        peers += cluster.api_server
     if revision.settings.dependencies.python:
-        peers += around.packages
+        peers += cluster.packages
     if not peers:
         return []
     spec = {
         "podSelector": {"matchLabels": selector(revision)},
         "policyTypes": ["Egress"],
-        "egress": [_dns(around.name_servers), *(_egress(peer, ceiling) for peer in peers)],
+        "egress": [_dns(cluster.name_servers), *(_egress(peer, ceiling) for peer in peers)],
     }
     return [NETWORK_POLICY.new(child_metadata(revision), spec=spec)]

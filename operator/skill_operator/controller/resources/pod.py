@@ -16,7 +16,7 @@ from skill_operator.kube.kinds import Object
 from skill_operator.policy.resources import container_resources, scratch_size
 
 _USER = 65532
-_LOCKED = {
+_SECURITY_CONTEXT = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
     "capabilities": {"drop": ["ALL"]},
@@ -43,12 +43,12 @@ def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
     return mounts
 
 
-def _runner(revision: Revision, platform: Platform, key: bytes, once: bool) -> Object:
+def _runner(revision: Revision, platform: Platform, signing_key: bytes, once: bool) -> Object:
     arguments = {
         **{folder: f"{ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")},
         **({"packages": runtime.PACKAGES} if revision.lock else {}),
         "checksum": checksum(revision),
-        "token-hash": token_hash(key, revision),
+        "token-hash": token_hash(signing_key, revision),
         "host": "$(POD_IP)",
     }
     options = [f"--{name}={value}" for name, value in arguments.items()]
@@ -71,11 +71,14 @@ def _runner(revision: Revision, platform: Platform, key: bytes, once: bool) -> O
 
 
 def pod_template(
-    revision: Revision, platform: Platform, key: bytes, *, once: bool = False
+    revision: Revision, platform: Platform, signing_key: bytes, *, once: bool = False
 ) -> Object:
-    settings, helpers = revision.settings, runtime.init_containers(revision, platform, key)
+    settings, init_containers = (
+        revision.settings,
+        runtime.init_containers(revision, platform, signing_key),
+    )
     mounts: dict[str, Object] = {
-        **({f"{ROOT}/tools": {"emptyDir": {}}} if helpers else {}),
+        **({f"{ROOT}/tools": {"emptyDir": {}}} if init_containers else {}),
         f"{ROOT}/revision": {"configMap": {"name": code_name(revision)}},
         f"{ROOT}/scratch": {"emptyDir": {"sizeLimit": scratch_size(settings)}},
         **_granted_mounts(settings.permissions),
@@ -83,7 +86,7 @@ def pod_template(
     mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]
     common = {
         "resources": container_resources(settings),
-        "securityContext": _LOCKED,
+        "securityContext": _SECURITY_CONTEXT,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     spec = {
@@ -103,8 +106,12 @@ def pod_template(
         },
         "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
         **platform.skill_pods.to_json(),
-        "initContainers": [helper | common | {"volumeMounts": mounted[:1]} for helper in helpers],
-        "containers": [_runner(revision, platform, key, once) | common | {"volumeMounts": mounted}],
+        "initContainers": [
+            container | common | {"volumeMounts": mounted[:1]} for container in init_containers
+        ],
+        "containers": [
+            _runner(revision, platform, signing_key, once) | common | {"volumeMounts": mounted}
+        ],
         "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
     }
     return {"metadata": {"labels": labels(revision)}, "spec": spec}

@@ -16,7 +16,7 @@ ROOT = "/var/lib/skill"
 PACKAGES = f"{ROOT}/tools/packages"
 
 _HOME = "/opt/skill-operator"
-_COPY = f"{ROOT}/tools/portable"
+_PORTABLE = f"{ROOT}/tools/portable"
 _INSTALL = (
     'cd "$1" && printenv SKILL_LOCK >pylock.toml && TMPDIR="$1" exec "$0" pip install '
     "--requirements pylock.toml --target packages --only-binary :all: --compile-bytecode "
@@ -54,8 +54,13 @@ def _own_image(platform: Platform) -> Object:
 def runner_command(revision: Revision, platform: Platform) -> list[str]:
     if not custom_image(revision, platform):
         return [f"{_HOME}/bin/python", "-I", "-S", f"{_HOME}/runner/__main__.py"]
-    python = [f"{_COPY}/lib/loader", "--library-path", f"{_COPY}/lib", f"{_COPY}/bin/python"]
-    return [*python, "-I", "-S", f"{_COPY}/runner/__main__.py"]
+    python = [
+        f"{_PORTABLE}/lib/loader",
+        "--library-path",
+        f"{_PORTABLE}/lib",
+        f"{_PORTABLE}/bin/python",
+    ]
+    return [*python, "-I", "-S", f"{_PORTABLE}/runner/__main__.py"]
 
 
 def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str) -> str:
@@ -67,7 +72,7 @@ def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str)
     return tomli_w.dumps(lock)
 
 
-def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[Object]:
+def init_containers(revision: Revision, platform: Platform, signing_key: bytes) -> list[Object]:
     containers, uv = [], f"{_HOME}/bin/uv"
     if custom_image(revision, platform):
         wanted = [f"{_HOME}/portable", *[uv] * bool(revision.lock)]
@@ -75,7 +80,7 @@ def init_containers(revision: Revision, platform: Platform, key: bytes) -> list[
         containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})
         uv = f"{ROOT}/tools/uv"
     if revision.lock:
-        lock = _with_relayed_urls(revision.lock, key, platform.namespace)
+        lock = _with_relayed_urls(revision.lock, signing_key, platform.namespace)
         install = {
             "name": "install",
             "command": ["sh", "-c", _INSTALL, uv, f"{ROOT}/tools"],

@@ -41,11 +41,11 @@ class Applier:
 
     async def apply(self, wanted: Object) -> None:
         store = self._stores[wanted["kind"]]
-        wish = content_hash(wanted)
+        wanted_hash = content_hash(wanted)
         found = store.get(*key_of(wanted))
         if not found:
             try:
-                self._note(store, wish, await self._client.create(store.kind, wanted))
+                self._note(store, wanted_hash, await self._client.create(store.kind, wanted))
                 return
             except ApiError as error:
                 if error.status != 409:
@@ -57,7 +57,7 @@ class Applier:
             raise NotOurs(wanted)
         uid = found.uid
         applied = self._applied.get(uid)
-        if applied == (wish, found.content_hash):
+        if applied == (wanted_hash, found.content_hash):
             return
 
         metadata = wanted["metadata"]
@@ -67,15 +67,15 @@ class Applier:
         patch.insert(0, {"op": "test", "path": "/metadata/uid", "value": uid})
         if not applied:
             # First seen since this process began: most likely it is right already.
-            trial = await self._client.patch(store.kind, *key_of(wanted), patch, dry_run=True)
-            if content_hash(trial) == found.content_hash:
-                self._applied[uid] = wish, found.content_hash
+            dry_run = await self._client.patch(store.kind, *key_of(wanted), patch, dry_run=True)
+            if content_hash(dry_run) == found.content_hash:
+                self._applied[uid] = wanted_hash, found.content_hash
                 return
-        self._note(store, wish, await self._client.patch(store.kind, *key_of(wanted), patch))
+        self._note(store, wanted_hash, await self._client.patch(store.kind, *key_of(wanted), patch))
 
-    def _note(self, store: Store[CachedChild], wish: str, body: Object) -> None:
+    def _note(self, store: Store[CachedChild], wanted_hash: str, body: Object) -> None:
         store.put(body)
-        self._applied[body["metadata"]["uid"]] = wish, content_hash(body)
+        self._applied[body["metadata"]["uid"]] = wanted_hash, content_hash(body)
 
     async def delete(self, store: Store[CachedChild], child: CachedChild) -> None:
         await self._client.delete(store.kind, child.metadata)

@@ -14,7 +14,7 @@ from skill_operator.controller.cache import Cache
 from skill_operator.controller.key_rotation import holds_another_key
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.resources import network, rbac
-from skill_operator.controller.resources.code import code
+from skill_operator.controller.resources.code import code_config_map
 from skill_operator.controller.resources.deployment import deployment
 from skill_operator.controller.resources.job import with_job_token
 from skill_operator.controller.resources.pod import pod_template
@@ -135,7 +135,7 @@ class Workloads:
         if revision.awaits_lock:
             self._locks.start(revision)
             return False
-        if count or existing or self._applier.exists(code(revision)):
+        if count or existing or self._applier.exists(code_config_map(revision)):
             await self.prepare(revision)
         if not count and existing and revision.mode == "job":
             await self._applier.delete(self._cache.deployments, existing)
@@ -164,13 +164,13 @@ class Workloads:
 
     async def prepare(self, revision: Revision) -> None:
         """Applies all that a pod of the revision needs: network policies, identity and code."""
-        files = code(revision)
+        files = code_config_map(revision)
         if not self._applier.exists(files):
             path = REVISION.path(revision.namespace, revision.name)
             stored = await self._client.request("GET", path)
             files["binaryData"] = {"bundle.tar.gz": stored["spec"]["bundle"]}
         granted = ceiling(self._cache.policies, self._platform, revision.namespace)
-        egress = network.own_policy(revision, granted, self._addresses.cluster_addresses())
+        egress = network.egress_policy(revision, granted, self._addresses.cluster_addresses())
         own = [*egress, *rbac.own_identity(revision), files]
         for wanted in (
             network.shared_policy(revision.namespace, self._platform.namespace),

@@ -9,7 +9,7 @@ from skill_operator.kube.cached.children import CachedDeployment
 from skill_operator.kube.kinds import Object, label
 from skill_operator.kube.store import Store
 
-AT_ONCE = 3
+_AT_ONCE = 3
 _STUCK_SECONDS = 300
 """After this long a Deployment gives up its turn. Its old pods serve on."""
 
@@ -38,7 +38,7 @@ class UpgradeLimiter:
         if existing.label(names.TEMPLATE_LABEL) == template:
             return True
         self._turns = {key: turn for key, turn in self._turns.items() if self._under_way(key, turn)}
-        if len(self._turns) < AT_ONCE:
+        if len(self._turns) < _AT_ONCE:
             self._turns.setdefault(existing.key, _Turn(template, time.monotonic()))
         return existing.key in self._turns
 
