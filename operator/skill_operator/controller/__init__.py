@@ -1,1 +1,1 @@
-"""The Kubernetes driver of rollouts."""
+"""The controller: it reconciles Skills and SkillRuns on a cluster."""

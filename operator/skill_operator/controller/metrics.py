@@ -1,4 +1,4 @@
-"""The controller's metrics. Every label's values are bounded by the skills that exist."""
+"""Defines the controller's metrics. A label has no more values than there are skills."""
 
 import time
 from collections import Counter as Tally

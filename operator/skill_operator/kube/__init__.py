@@ -1,1 +1,1 @@
-"""The Kubernetes API, as plain dicts. The only importer of `kubernetes`."""
+"""Talks to the Kubernetes API, and caches its objects. Only this package imports `kubernetes`."""

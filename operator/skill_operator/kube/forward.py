@@ -1,4 +1,4 @@
-"""A port-forward over the API server's WebSocket, so that no kubectl is needed."""
+"""Forwards a port over the API server's WebSocket, so that no kubectl is needed."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,7 @@ from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import POD
 
 _DATA = b"\0"
+"""Each message begins with the number of its channel, and this is the data channel."""
 
 
 async def _tunnel(
@@ -39,7 +40,7 @@ async def forwarded(
         return await _tunnel(session, url, port)
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def outward() -> None:
+        async def send_to_pod() -> None:
             with contextlib.suppress(OSError):
                 while chunk := await reader.read(2**16):
                     await socket.send_bytes(_DATA + chunk)
@@ -50,7 +51,7 @@ async def forwarded(
             contextlib.suppress(ApiError, aiohttp.ClientError, OSError, asyncio.CancelledError),
         ):
             async with await tunnel() as socket:
-                sending = asyncio.create_task(outward())
+                sending = asyncio.create_task(send_to_pod())
                 async for message in socket:
                     if message.type != aiohttp.WSMsgType.BINARY or message.data[:1] != _DATA:
                         break
@@ -59,7 +60,7 @@ async def forwarded(
                 sending.cancel()
 
     async with client.session() as session:
-        # Tried here, so that a refusal reaches the user and not only a closed connection.
+        # One tunnel is tried now, so that the user sees a refusal and not just a closed connection.
         await (await tunnel()).close()
         server = await asyncio.start_server(relay, "127.0.0.1", 0)
         with contextlib.closing(server):

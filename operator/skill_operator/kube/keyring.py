@@ -42,7 +42,7 @@ def stored_keys(secret: Object) -> list[bytes]:
 
 
 def only_key_mark(secret: Object) -> str:
-    """The annotation's value. It does not hold for a copy of the Secret, or for an edited key."""
+    """Returns the annotation's value. It is wrong for a copied Secret, or an edited key."""
     return fingerprint([secret["metadata"]["uid"], secret["data"]["key"]])
 
 
@@ -54,19 +54,20 @@ class Keyring:
     def __init__(self, client: KubeClient, namespace: str) -> None:
         self._client, self.namespace = client, namespace
         self.signing_keys: list[bytes] = []
-        """Newest first. It is one list for good, so that whoever holds it sees each change."""
+        """The keys, newest first. The list is changed in place, so its holders stay current."""
 
     async def refresh(self) -> Object | None:
-        """Returns the Secret. While there is none, the keys stay as they are."""
+        """Reads and returns the Secret. While there is none, the keys stay as they are."""
         if secret := await self._client.get(SECRET, self.namespace, names.KEY_SECRET):
             self.take(secret)
         return secret
 
     def take(self, secret: Object) -> None:
         stored = stored_keys(secret)
-        self.signing_keys[:] = (
-            stored[:1] if has_only_key(secret) else dict.fromkeys(stored + self.signing_keys)
-        )
+        if has_only_key(secret):
+            self.signing_keys[:] = stored[:1]
+        else:
+            self.signing_keys[:] = dict.fromkeys(stored + self.signing_keys)
 
     async def wait_for_key(self, step: Callable[[], Awaitable[object]]) -> None:
         """Repeats `step`, which must refresh the keys, until there is a key."""
@@ -77,12 +78,14 @@ class Keyring:
 
 
 async def poll(step: Callable[[], Awaitable[object]]) -> None:
+    """Repeats a step that reads the Secret for as long as the process runs."""
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         await try_once(step)
 
 
 async def try_once(step: Callable[[], Awaitable[object]]) -> None:
+    """Takes the step, and only logs it if the Secret cannot be fetched or read."""
     try:
         await step()
     except (ApiError, ValueError) as error:

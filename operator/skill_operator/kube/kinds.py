@@ -1,4 +1,4 @@
-"""The kinds of object that the operator touches, and how to read any of them."""
+"""Names the kinds of object that the operator touches, and reads their metadata as it is sent."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ from skill_operator.api.names import API_VERSION
 from skill_operator.base.object_key import ObjectKey
 
 Object = dict[str, Any]
+"""An object, or a part of one, as the API server sends and takes it."""
 
 
 @dataclass(frozen=True)
@@ -86,4 +87,5 @@ def owner_reference(kind: Kind, name: str, uid: str) -> Object:
 
 
 def fingerprint(value: object) -> str:
+    """Returns a short hash of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

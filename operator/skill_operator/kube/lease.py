@@ -1,4 +1,7 @@
-"""Leader election. The client's own sets no request deadline and never lets go."""
+"""Elects a leader with a Lease.
+
+The library's own election sets no deadline on its requests, and never releases the Lease.
+"""
 
 import asyncio
 import contextlib
@@ -14,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class LeaseLost(Exception):
-    pass
+    """The leader could not renew the Lease in time."""
 
 
 class Lease:
@@ -27,12 +30,12 @@ class Lease:
         # A leader that cannot renew gives up before a standby may take over.
         self._renew_deadline = seconds * 12 / 15
         self._retry_period = seconds * 2 / 15
-        self._seen: tuple[str, float] = ("", 0)
+        self._last_version, self._last_changed_at = "", 0.0
 
     @contextlib.asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """Waits for the lead. Losing it cancels the block and raises LeaseLost in a group."""
-        while not await self._take(self._identity):
+        while not await self._set_holder(self._identity):
             await asyncio.sleep(self._retry_period)
         log.info("leading")
         try:
@@ -41,19 +44,21 @@ class Lease:
                 yield
                 renewing.cancel()
         finally:
-            await self._take("")
+            await self._set_holder("")
 
     async def _renew(self) -> None:
         renewed = time.monotonic()
         while True:
             await asyncio.sleep(self._retry_period)
             tried = time.monotonic()
-            if (left := renewed + self._renew_deadline - tried) <= 0:
+            left = renewed + self._renew_deadline - tried
+            if left <= 0:
                 raise LeaseLost
-            if await self._take(self._identity, left):
+            if await self._set_holder(self._identity, left):
                 renewed = tried
 
-    async def _take(self, holder: str, seconds: float = 3) -> bool:
+    async def _set_holder(self, holder: str, seconds: float = 3) -> bool:
+        """Writes the holder, unless another holds the Lease. An empty holder releases it."""
         try:
             async with asyncio.timeout(seconds):
                 lease = await self._client.get(LEASE, self._namespace, self._name)
@@ -77,9 +82,10 @@ class Lease:
 
     def _available(self, lease: Object) -> bool:
         # Expiry is timed on this clock, since the holder's may differ.
-        if self._seen[0] != lease["metadata"]["resourceVersion"]:
-            self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
+        version = lease["metadata"]["resourceVersion"]
+        if version != self._last_version:
+            self._last_version, self._last_changed_at = version, time.monotonic()
         # The holder's duration counts, because an upgrade may have given this pod a shorter one.
         duration = lease["spec"].get("leaseDurationSeconds", self._duration)
-        expired = time.monotonic() - self._seen[1] > duration
+        expired = time.monotonic() - self._last_changed_at > duration
         return expired or lease["spec"].get("holderIdentity") in (None, "", self._identity)

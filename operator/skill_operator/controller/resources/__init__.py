@@ -1,1 +1,1 @@
-"""One pure builder for each object that the controller makes."""
+"""Holds one pure builder for each object that the controller makes."""

@@ -1,4 +1,4 @@
-"""The ConfigMap that carries a revision's files and its runner's configuration into the pods."""
+"""Builds the ConfigMap that carries a revision's files and runner settings into its pods."""
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
@@ -17,7 +17,7 @@ def code_name(revision: Revision) -> str:
 
 
 def code_config_map(revision: Revision) -> Object:
-    """All but `binaryData`, which is fetched only when the ConfigMap has to be made."""
+    """Builds it without `binaryData`, which is fetched only when the ConfigMap is created."""
     metadata = child_metadata(revision) | {
         "name": code_name(revision),
         "labels": MANAGED | {names.CODE_LABEL: revision.skill} | selector(revision),

@@ -1,4 +1,4 @@
-"""The Deployment of a revision. A swap makes a new one, so it rolls only when the platform does."""
+"""Builds a revision's Deployment. A swap makes a new one, so only a platform change rolls it."""
 
 from skill_operator.api.names import TEMPLATE_LABEL
 from skill_operator.api.revision import Revision

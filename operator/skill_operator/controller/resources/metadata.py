@@ -1,4 +1,4 @@
-"""The names and labels of a revision's children. None of the user's labels is copied."""
+"""Builds the names and labels of a revision's children. None of the user's labels is copied."""
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision

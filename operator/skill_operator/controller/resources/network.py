@@ -1,4 +1,4 @@
-"""NetworkPolicies. They add up: one shuts every skill pod in, and a revision's own lets it out."""
+"""Builds NetworkPolicies. A shared one isolates every skill pod; a revision's own adds egress."""
 
 from dataclasses import dataclass
 from ipaddress import ip_network
@@ -19,7 +19,7 @@ from skill_operator.policy.grants import Ceiling
 
 @dataclass(frozen=True)
 class ClusterAddresses:
-    """The addresses that a grant implies, which only the cluster knows."""
+    """Holds the addresses that some grants imply, and that only the cluster knows."""
 
     name_servers: list[str]
     api_server: list[Peer]
@@ -64,6 +64,7 @@ def _dns(name_servers: list[str]) -> Object:
 
 
 def egress_policy(revision: Revision, ceiling: Ceiling, cluster: ClusterAddresses) -> list[Object]:
+    """Builds the policy that lets a revision's pods out. The list is empty if they need none."""
     network = revision.settings.permissions.network
     peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
     if revision.settings.has_token:

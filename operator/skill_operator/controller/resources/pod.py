@@ -1,4 +1,4 @@
-"""The locked-down pod in which a revision's runner runs."""
+"""Builds the locked-down pod in which a revision's runner runs."""
 
 import math
 
@@ -29,7 +29,10 @@ def _probe(**timing: int) -> Object:
 
 
 def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
-    """Secrets are volumes even where they become variables, since only volumes follow rotation."""
+    """Returns the volume for each path that the permissions ask for.
+
+    A Secret that becomes variables is mounted too, since only a volume follows its rotation.
+    """
     mounts: dict[str, Object] = {}
     for volume in permissions.volumes:
         claim = {"claimName": volume.claim, "readOnly": not permissions.may_change(volume)}
@@ -43,59 +46,68 @@ def _granted_mounts(permissions: Permissions) -> dict[str, Object]:
     return mounts
 
 
-def _runner(revision: Revision, platform: Platform, signing_key: bytes, once: bool) -> Object:
-    arguments = {
-        **{folder: f"{ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")},
-        **({"packages": runtime.PACKAGES} if revision.lock else {}),
-        "checksum": checksum(revision),
-        "token-hash": token_hash(signing_key, revision),
-        "host": "$(POD_IP)",
-    }
-    options = [f"--{name}={value}" for name, value in arguments.items()]
+def _runner_options(
+    revision: Revision, platform: Platform, signing_key: bytes, *, once: bool
+) -> list[str]:
+    options = [f"--{folder}={ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")]
+    if revision.lock:
+        options.append(f"--packages={runtime.PACKAGES}")
+    options += [
+        f"--checksum={checksum(revision)}",
+        f"--token-hash={token_hash(signing_key, revision)}",
+        "--host=$(POD_IP)",
+    ]
     if once:
         options.append("--once")
     if platform.allow_unconfined or not revision.needs_landlock:
         options.append("--allow-unconfined")
-    probes = {
-        "readinessProbe": _probe(periodSeconds=1, failureThreshold=5),
-        "livenessProbe": _probe(initialDelaySeconds=300, periodSeconds=20),
-    }
-    return {
+    return options
+
+
+def _runner(revision: Revision, platform: Platform, signing_key: bytes, *, once: bool) -> Object:
+    options = _runner_options(revision, platform, signing_key, once=once)
+    container = {
         "name": "runner",
         **runtime.image_fields(revision, platform),
         "command": runtime.runner_command(revision, platform) + options,
         "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "ports": [{"name": "http", "containerPort": names.HTTP_PORT}],
-        **({} if once else probes),
     }
+    if not once:
+        container["readinessProbe"] = _probe(periodSeconds=1, failureThreshold=5)
+        container["livenessProbe"] = _probe(initialDelaySeconds=300, periodSeconds=20)
+    return container
 
 
 def pod_template(
     revision: Revision, platform: Platform, signing_key: bytes, *, once: bool = False
 ) -> Object:
-    settings, init_containers = (
-        revision.settings,
-        runtime.init_containers(revision, platform, signing_key),
-    )
-    mounts: dict[str, Object] = {
-        **({f"{ROOT}/tools": {"emptyDir": {}}} if init_containers else {}),
-        f"{ROOT}/revision": {"configMap": {"name": code_name(revision)}},
-        f"{ROOT}/scratch": {"emptyDir": {"sizeLimit": scratch_size(settings)}},
-        **_granted_mounts(settings.permissions),
-    }
+    """Builds the template of a Deployment or, with `once`, of a Job that makes one call."""
+    settings = revision.settings
+    init_containers = runtime.init_containers(revision, platform, signing_key)
+    mounts: dict[str, Object] = {}
+    if init_containers:
+        # It comes first, because it is the only volume that the init containers mount.
+        mounts[f"{ROOT}/tools"] = {"emptyDir": {}}
+    mounts[f"{ROOT}/revision"] = {"configMap": {"name": code_name(revision)}}
+    mounts[f"{ROOT}/scratch"] = {"emptyDir": {"sizeLimit": scratch_size(settings)}}
+    mounts |= _granted_mounts(settings.permissions)
     mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]
     common = {
         "resources": container_resources(settings),
         "securityContext": _SECURITY_CONTEXT,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
+    runner = _runner(revision, platform, signing_key, once=once)
+    grace_seconds = _DRAIN_SECONDS
+    if not once:
+        grace_seconds += math.ceil(revision.longest_call)
     spec = {
         "restartPolicy": "Never" if once else "Always",
         "serviceAccountName": account_name(revision),
         "automountServiceAccountToken": settings.has_token,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": _DRAIN_SECONDS
-        + math.ceil(revision.longest_call) * (not once),
+        "terminationGracePeriodSeconds": grace_seconds,
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": _USER,
@@ -109,9 +121,7 @@ def pod_template(
         "initContainers": [
             container | common | {"volumeMounts": mounted[:1]} for container in init_containers
         ],
-        "containers": [
-            _runner(revision, platform, signing_key, once) | common | {"volumeMounts": mounted}
-        ],
+        "containers": [runner | common | {"volumeMounts": mounted}],
         "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
     }
     return {"metadata": {"labels": labels(revision)}, "spec": spec}

@@ -1,4 +1,4 @@
-"""The identity that a revision's pods run as."""
+"""Builds the identity that a revision's pods run as."""
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
@@ -7,8 +7,9 @@ from skill_operator.kube.kinds import ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Objec
 
 
 def account_name(revision: Revision) -> str:
-    own = revision.name if revision.settings.permissions.kubernetes else names.SHARED_NAME
-    return revision.settings.service_account or own
+    if revision.settings.service_account:
+        return revision.settings.service_account
+    return revision.name if revision.settings.permissions.kubernetes else names.SHARED_NAME
 
 
 def shared_account(namespace: str) -> Object:
@@ -16,7 +17,7 @@ def shared_account(namespace: str) -> Object:
 
 
 def own_identity(revision: Revision) -> list[Object]:
-    """A ServiceAccount, Role and RoleBinding for this revision alone, if it declares rules."""
+    """Builds a revision's own ServiceAccount, Role and RoleBinding, if it declares rules."""
     if not (rules := revision.settings.permissions.kubernetes):
         return []
     metadata = child_metadata(revision)

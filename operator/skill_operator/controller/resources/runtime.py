@@ -1,6 +1,5 @@
-"""Which image a revision runs in, and the init containers that make it fit to."""
+"""Chooses the image of a revision, and builds the init containers that prepare it."""
 
-import re
 import tomllib
 from pathlib import PurePosixPath
 
@@ -25,21 +24,25 @@ _INSTALL = (
 
 
 def mirrored(image: str, registry: str) -> str:
+    """Returns the image's name in the chart's `registryOverride`, if there is one."""
     if not registry:
         return image
-    first, slash, rest = image.partition("/")
-    has_host = slash and (re.search(r"[.:]", first) or first == "localhost")
-    return f"{registry}/{rest if has_host else image if slash else f'library/{image}'}"
+    first, _, rest = image.partition("/")
+    if not rest:
+        return f"{registry}/library/{image}"
+    first_is_host = "." in first or ":" in first or first == "localhost"
+    return f"{registry}/{rest if first_is_host else image}"
 
 
 def custom_image(revision: Revision, platform: Platform) -> str | None:
-    """None where the platform's own image will do."""
+    """Returns the image that the revision needs, or None if the platform's own will do."""
     settings = revision.settings
     programs = [settings.entrypoint] if settings.entrypoint else revision.contract.scripts
     languages = {language_name(PurePosixPath(program).suffix) for program in programs}
-    node = "node" in languages and "python" not in languages
-    image = settings.image or (platform.node_image if node else None)
-    return image and mirrored(image, platform.registry_override)
+    image = settings.image
+    if not image and "node" in languages and "python" not in languages:
+        image = platform.node_image
+    return mirrored(image, platform.registry_override) if image else None
 
 
 def image_fields(revision: Revision, platform: Platform) -> Object:
@@ -73,9 +76,12 @@ def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str)
 
 
 def init_containers(revision: Revision, platform: Platform, signing_key: bytes) -> list[Object]:
+    """Builds the containers that copy the runner into a custom image, and install packages."""
     containers, uv = [], f"{_HOME}/bin/uv"
     if custom_image(revision, platform):
-        wanted = [f"{_HOME}/portable", *[uv] * bool(revision.lock)]
+        wanted = [f"{_HOME}/portable"]
+        if revision.lock:
+            wanted.append(uv)
         command = ["cp", "-R", *wanted, f"{ROOT}/tools"]
         containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})
         uv = f"{ROOT}/tools/uv"
@@ -84,6 +90,7 @@ def init_containers(revision: Revision, platform: Platform, signing_key: bytes) 
         install = {
             "name": "install",
             "command": ["sh", "-c", _INSTALL, uv, f"{ROOT}/tools"],
+            # Kubernetes would expand a single `$`.
             "env": [{"name": "SKILL_LOCK", "value": lock.replace("$", "$$")}],
         }
         containers.append(install | image_fields(revision, platform))

@@ -76,7 +76,7 @@ class FeedbackStreams:
         url = f"http://{address}:{names.METRICS_PORT}/feedback"
         headers = {"Authorization": feedback_authorization(self._runner_client.signing_key, name)}
         async with session.get(url, headers=headers, raise_for_status=True) as response:
-            whole = True
+            whole = True  # The first line covers every skill, and later ones only what changed.
             while line := await response.content.readuntil(max_size=2**26):
                 self._notify(self._feedback.hear(name, json.loads(line), time.time(), whole=whole))
                 whole = False

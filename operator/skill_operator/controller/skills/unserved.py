@@ -47,6 +47,7 @@ class UnservedReporter:
         self._skills.subscribe(self._queue_if_unserved)
 
     async def run(self) -> None:
+        """Returns at once if the whole cluster is served."""
         if self._namespaces:
             informer = Informer(self._client, self._skills, "")
             await asyncio.gather(informer.run(), self._sweep(), self._queue.run(self._report, 1))
@@ -63,6 +64,7 @@ class UnservedReporter:
             self._queue.add(skill.key)
 
     async def _sweep(self) -> None:
+        """Looks through the cache now and then, since no event says that a namespace is lost."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             for skill in self._skills:

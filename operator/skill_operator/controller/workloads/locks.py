@@ -11,6 +11,7 @@ import tomllib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli_w
 
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
 _MAX_LOCK = 65_000
-"""With longer URLs it must still fit one environment variable."""
+"""A lock must fit one environment variable, even after its URLs are pointed at the relay."""
 _SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 _OLDEST_PYTHON = "3.10"
 _SYSTEMS = r"(any|[\w.]*linux[\w.]*_(x86_64|aarch64))"
@@ -46,7 +47,7 @@ def _for_pods(pylock: str, python: str) -> str:
             for wheel in package.get("wheels", [])
             if usable.search(wheel["url"])
         ]
-        if not wheels and "marker" in package:  # it is for another system
+        if not wheels and "marker" in package:  # The package is for another system.
             continue
         kept = {name: package[name] for name in ("name", "version", "marker") if name in package}
         if wheels:
@@ -57,14 +58,16 @@ def _for_pods(pylock: str, python: str) -> str:
 
 
 async def _resolve(revision: Revision, index: PackageIndex) -> str:
+    """Runs uv against the index, and returns the lock as the text of a pylock.toml."""
     variables = {"UV_DEFAULT_INDEX": f"index={index.url}"} if index.url else {}
     if login := credentials():
-        variables |= {"UV_INDEX_INDEX_USERNAME": login[0], "UV_INDEX_INDEX_PASSWORD": login[1]}
+        username, password = login
+        variables |= {"UV_INDEX_INDEX_USERNAME": username, "UV_INDEX_INDEX_PASSWORD": password}
     if index.proxy:
         variables |= {"HTTP_PROXY": index.proxy, "HTTPS_PROXY": index.proxy}
     # The Python of a skill's own image is not known, so its lock covers all that are current.
-    own = f"{sys.version_info.major}.{sys.version_info.minor}"
-    version = _OLDEST_PYTHON if revision.settings.image else own
+    own_version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    version = _OLDEST_PYTHON if revision.settings.image else own_version
     with tempfile.TemporaryDirectory() as folder:
         if CA_FILE.exists():
             trusted = Path(folder, "trusted.pem")
@@ -75,13 +78,20 @@ async def _resolve(revision: Revision, index: PackageIndex) -> str:
             revision.settings.dependencies.python,
             variables | {"UV_CACHE_DIR": folder, "UV_NO_CONFIG": "1"},
         )
-    lock = _for_pods(pylock, r"\d+" if revision.settings.image else own.replace(".", ""))
+    lock = _for_pods(pylock, r"\d+" if revision.settings.image else own_version.replace(".", ""))
     if len(lock) > _MAX_LOCK:
         raise InstallFailed("they need too many packages; build an image with them instead")
     return lock
 
 
+class _Failed(NamedTuple):
+    at: float
+    reason: Reason
+
+
 class LockResolver:
+    """Resolves locks in the background, and stores each in an annotation of its SkillRevision."""
+
     def __init__(
         self,
         client: KubeClient,
@@ -90,26 +100,28 @@ class LockResolver:
         changed: Callable[[ObjectKey], object],
     ) -> None:
         self._client, self._store, self._index, self._changed = client, store, index, changed
-        self._turns = asyncio.Semaphore(2)
+        self._slots = asyncio.Semaphore(2)
         self._resolving: dict[str, asyncio.Task[None]] = {}
-        self._failures: dict[str, tuple[float, Reason]] = {}
+        self._failures: dict[str, _Failed] = {}
         store.subscribe(self._forget)
 
     def _forget(self, revision: CachedObject) -> None:
         self._failures.pop(revision.uid, None)
 
     def failure(self, revision: Revision) -> Reason | None:
-        return self._failures.get(revision.uid, (0, None))[1]
+        failed = self._failures.get(revision.uid)
+        return failed.reason if failed else None
 
     def start(self, revision: Revision) -> None:
-        """An index may be down for a while, so a failure is tried again."""
-        failed_at = self._failures.get(revision.uid, (-_RETRY_SECONDS, None))[0]
-        if revision.uid not in self._resolving and time.monotonic() - failed_at >= _RETRY_SECONDS:
+        """Starts to resolve. A failure is tried again a minute later, as the index may be down."""
+        failed = self._failures.get(revision.uid)
+        failed_lately = failed and time.monotonic() - failed.at < _RETRY_SECONDS
+        if revision.uid not in self._resolving and not failed_lately:
             self._resolving[revision.uid] = asyncio.create_task(self._lock(revision))
 
     async def _lock(self, revision: Revision) -> None:
         try:
-            async with self._turns:
+            async with self._slots:
                 lock = await _resolve(revision, self._index)
             packed = base64.b64encode(zlib.compress(lock.encode())).decode()
             patch = {"metadata": {"annotations": {names.LOCK_ANNOTATION: packed}}}
@@ -119,7 +131,9 @@ class LockResolver:
         except Exception as error:
             if not isinstance(error, InstallFailed | ApiError | OSError):
                 log.exception("cannot lock the requirements of %s", revision.name)
-            self._failures[revision.uid] = time.monotonic(), failed_install(revision, error)
+            self._failures[revision.uid] = _Failed(
+                time.monotonic(), failed_install(revision, error)
+            )
         finally:
             del self._resolving[revision.uid]
             self._changed(ObjectKey(revision.namespace, revision.skill))

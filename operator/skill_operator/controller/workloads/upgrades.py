@@ -1,4 +1,4 @@
-"""Lets a few Deployments at a time take a new pod template, as after `helm upgrade`."""
+"""Limits how many Deployments roll to a new pod template at once, as after `helm upgrade`."""
 
 import time
 from typing import NamedTuple

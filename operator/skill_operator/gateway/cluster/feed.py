@@ -8,6 +8,7 @@ from collections import OrderedDict
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
+from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
@@ -44,7 +45,7 @@ class Feed:
             for informer in Informer.for_each(client, store, platform.namespaces)
         ]
         self._unapplied: set[ObjectKey] = set()
-        """Skills whose revisions the API server has failed to send."""
+        """The skills whose revisions the API server has failed to send."""
 
     def stale_seconds(self) -> float:
         return max(informer.stale_seconds for informer in self._informers)
@@ -54,6 +55,7 @@ class Feed:
         await asyncio.gather(self._queue.run(self._apply, workers=8), *watches)
 
     async def synced(self) -> None:
+        """Waits until the route table holds every skill that existed at the start."""
         for informer in self._informers:
             await informer.synced.wait()
         # A passing failure is waited out, so that no skill is missing when the calls begin.
@@ -62,6 +64,7 @@ class Feed:
             await asyncio.sleep(0.05)
 
     async def _apply(self, key: ObjectKey) -> None:
+        """Updates one skill's route, and fetches the revisions that it does not hold yet."""
         skill, old = self._skills.get(*key), self.routes.get(key)
         self._unapplied.discard(key)
         if not skill or skill.metadata.deleted_at:
@@ -71,14 +74,8 @@ class Feed:
         if status.observed_generation < 0 and old:
             # The status was lost, not the skill. The controller will write it again.
             status = old.status
-        known = {target.revision.uid for target in old.targets} if old else set()
         try:
-            revisions = [
-                Revision.from_object(body)
-                for share in status.traffic
-                if share.uid not in known
-                if (body := await self._client.get(REVISION, key.namespace, share.revision))
-            ]
+            revisions = await self._fetch_new_revisions(key, status)
         except ApiError as error:
             if not error.refused:
                 self._unapplied.add(key)
@@ -86,11 +83,22 @@ class Feed:
         self.routes.put(key, status, revisions, disabled=skill.disabled)
         self.routes.set_pods(key, self._addresses)
 
+    async def _fetch_new_revisions(self, key: ObjectKey, status: SkillStatus) -> list[Revision]:
+        route = self.routes.get(key)
+        known = {target.revision.uid for target in route.targets} if route else set()
+        revisions = []
+        for share in status.traffic:
+            if share.uid in known:
+                continue
+            if body := await self._client.get(REVISION, key.namespace, share.revision):
+                revisions.append(Revision.from_object(body))
+        return revisions
+
     def _pod_changed(self, pod: CachedPod) -> None:
         self.routes.set_pods(ObjectKey(pod.key.namespace, pod.skill or ""), self._addresses)
 
     def _addresses(self, revision: Revision) -> list[str]:
-        """A pod that is not ready yet is tried only if no other is: its probe lags by a second."""
+        """Returns the ready pods, or else the running ones, since a probe lags by a second."""
         pods = [
             pod
             for pod in self._pods.of(ObjectKey(revision.namespace, revision.skill))
@@ -101,7 +109,9 @@ class Feed:
         return [f"{pod.address}:{names.HTTP_PORT}" for pod in ready or pods]
 
     async def _read_files(self, revision: Revision) -> Files:
-        if not (bundle := self._bundles.pop(revision.uid, None)):
+        """Unpacks a revision's bundle. The most recently used bundles stay in memory."""
+        bundle = self._bundles.pop(revision.uid, None)
+        if not bundle:
             try:
                 path = REVISION.path(revision.namespace, revision.name)
                 body = await self._client.request("GET", path, timeout=5)
