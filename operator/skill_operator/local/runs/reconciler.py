@@ -7,7 +7,6 @@ revision, and takes turns on them with ordinary calls.
 import asyncio
 import logging
 import time
-from dataclasses import replace
 from typing import Any
 
 from skill_operator.api.run import SkillRunStatus
@@ -91,7 +90,7 @@ class LocalRunReconciler:
             self._step(self._store.unfinished[summary.key], has_slot=True)
 
     def _step(self, run: UnfinishedRun, *, has_slot: bool = False) -> float | None:
-        observed = replace(self._observe(run), has_slot=has_slot)
+        observed = self._observe(run, has_slot)
         status, actions = step(run.status, observed, self._store.limits, time.time())
 
         if actions.finish:
@@ -109,14 +108,16 @@ class LocalRunReconciler:
             self._keep_calling(run)
         return actions.look_again
 
-    def _observe(self, run: UnfinishedRun) -> RunObservation:
-        observed = RunObservation(run.summary.created, cancel=run.spec.cancel)
+    def _observe(self, run: UnfinishedRun, has_slot: bool) -> RunObservation:
+        created, cancel = run.summary.created, run.spec.cancel
         if run.status.phase == "Pending":
-            return replace(observed, admission=self._admission(run))
+            return RunObservation(created, cancel, admission=self._admission(run))
         pin, call = run.summary.pin, self._calls.get(run.key)
         skill = self._observe_skill(pin)
-        return replace(
-            observed,
+        return RunObservation(
+            created,
+            cancel,
+            has_slot=has_slot,
             skill=skill,
             runner=self._observe_runner(pin) if skill and skill.revision else ObservedRunner(),
             reply=call.result() if call and call.done() else None,

@@ -10,8 +10,7 @@ from skill_operator.base.object_key import ObjectKey
 
 class ResultFiles:
     def __init__(self) -> None:
-        self.total_size = 0
-        self._sizes: dict[ObjectKey, int] = {}
+        self._keys: set[ObjectKey] = set()
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def put(self, key: ObjectKey, status: SkillRunStatus, result: bytes) -> int:
@@ -21,19 +20,18 @@ class ResultFiles:
             self._folder = tempfile.TemporaryDirectory(prefix="skillctl-runs-")
             atexit.register(self._folder.cleanup)
         size = self._file(key).write_bytes(b"%b\n%b" % (status.model_dump_json().encode(), result))
-        self._sizes[key] = size
-        self.total_size += size
+        self._keys.add(key)
         return size
 
     def get(self, key: ObjectKey) -> tuple[SkillRunStatus, bytes] | None:
-        if key not in self._sizes or not self._file(key).exists():
+        if key not in self._keys or not self._file(key).exists():
             return None
         status, _, result = self._file(key).read_bytes().partition(b"\n")
         return SkillRunStatus.model_validate_json(status), result
 
     def remove(self, key: ObjectKey) -> None:
-        if key in self._sizes:
-            self.total_size -= self._sizes.pop(key)
+        if key in self._keys:
+            self._keys.remove(key)
             self._file(key).unlink(missing_ok=True)
 
     def _file(self, key: ObjectKey) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import MAX_FINISHED_BYTES, SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -21,6 +21,9 @@ from skill_operator.runs.status import dropped_result_error, final_status
 MAX_INPUT_BYTES = 64 * 2**20
 """The limit for the inputs of all unfinished runs together, which `serve` holds in memory."""
 _MAX_MESSAGE = 500
+_EXPIRE_AFTER_RUNS = 100
+_EXPIRE_AFTER_BYTES = 4 * 2**20
+"""Expiry looks at every finished run, so it is due only once this much has been added."""
 
 
 @dataclass
@@ -58,6 +61,7 @@ class LocalRunStore:
         self.unfinished: dict[ObjectKey, UnfinishedRun] = {}
         self._finished: dict[ObjectKey, _Finished] = {}
         self._results = ResultFiles()
+        self._added_runs = self._added_bytes = 0
 
     # The RunStore interface, for the gateway.
 
@@ -128,13 +132,15 @@ class LocalRunStore:
         del self.unfinished[run.key]
         self._finished[run.key] = _Finished(summary, _without_result(status), run.request_digest)
         run.changed.set()
-        too_many = len(self._finished) > self.limits.max_finished
-        if too_many or self._results.total_size > MAX_FINISHED_BYTES:
+        self._added_runs += 1
+        self._added_bytes += size
+        if self._added_runs >= _EXPIRE_AFTER_RUNS or self._added_bytes >= _EXPIRE_AFTER_BYTES:
             self.expire()
         return status
 
     def expire(self) -> None:
         """Removes the finished runs that are too old, or that newer ones leave no room for."""
+        self._added_runs = self._added_bytes = 0
         summaries = (run.summary for run in self._finished.values())
         # A run needs no pod here, so a minute of grace could fill the disk with results.
         due = expired(summaries, self.limits, time.time(), grace_seconds=0)

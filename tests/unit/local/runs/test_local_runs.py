@@ -3,7 +3,7 @@
 import pytest
 
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import MAX_INPUT, Origin, SkillRunSpec
+from skill_operator.api.run import MAX_INPUT, MAX_OUTPUT, Origin, SkillRunSpec
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -42,10 +42,11 @@ async def test_waiting_runs_are_limited_by_the_callers_share_and_by_their_inputs
     assert (refusal.value.kind, len(store.unfinished)) == ("overloaded", accepted)
 
 
-async def test_the_oldest_runs_go_at_once_but_no_key_is_forgotten():
+async def test_the_oldest_runs_go_without_a_grace_period_but_no_key_is_forgotten():
     store = LocalRunStore(RunLimits(max_finished=2))
     for name in "KabL":
         await complete(store, name, idempotent=name.isupper(), output=b'"%b"' % name.encode())
+    store.expire()
     assert await kept(store, "KabL") == "KbL"
     assert (await submit(store, "K", idempotent=True)).result == b'"K"'
     with pytest.raises(Failure, match="as many runs with an Idempotency-Key"):
@@ -53,15 +54,21 @@ async def test_the_oldest_runs_go_at_once_but_no_key_is_forgotten():
 
 
 async def test_when_results_fill_their_room_a_run_with_a_key_loses_only_its_result(monkeypatch):
-    for module in ("runs.schedule", "local.runs.store"):
-        monkeypatch.setattr(f"skill_operator.{module}.MAX_FINISHED_BYTES", 30_000)
+    monkeypatch.setattr("skill_operator.runs.schedule.MAX_FINISHED_BYTES", 3 * MAX_OUTPUT)
     store = LocalRunStore(RunLimits())
     for name in "Kabc":
-        await complete(store, name, idempotent=name.isupper(), output=b"1" * 10_000)
+        await complete(store, name, idempotent=name.isupper(), output=b"1" * MAX_OUTPUT)
     assert await kept(store, "Kabc") == "Kbc"
     again = await submit(store, "K", idempotent=True)
     assert (again.status.phase, again.status.error.kind) == ("Succeeded", "lost")
     assert not store.unfinished
+
+
+async def test_a_burst_of_runs_does_not_wait_for_the_periodic_expiry():
+    store, names = LocalRunStore(RunLimits(max_finished=1)), [str(n) for n in range(100)]
+    for name in names:
+        await complete(store, name)
+    assert await kept(store, names) == "99"
 
 
 @pytest.mark.parametrize(("ttl", "left"), [(3600, "Ka"), (-1, "")])
