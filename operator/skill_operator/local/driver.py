@@ -222,7 +222,10 @@ class LocalDriver:
 
 
 def _runners(skill: LocalSkill) -> list[Runner]:
-    """Lists a skill's runners. Those that a run waits for, outside stable, count as its Job's."""
+    """Lists a skill's runners, and marks those that need the exclusive lock for a run.
+
+    Stable's runners are never marked: they get the lock anyway, and must yield it to a check.
+    """
     runners = []
     for name, replicas in skill.revisions.items():
         for_run = replicas.started_runs > 0 and name != skill.state.stable
