@@ -95,25 +95,27 @@ def orders(site):
         patch(name, {"metadata": {"annotations": {f"skill-operator.dev/{key}": value}}})
 
     def everywhere(holds):
-        until(lambda: all(holds(http.get("/skills/steered/health").json()) for http in gateways))
+        until(lambda: all(holds(http.get("/skills/controlled/health").json()) for http in gateways))
 
     def share(number):
         annotate(
-            "configmap/steered", "settings", json.dumps({"canary": {"trafficPercent": 10 + number}})
+            "configmap/controlled",
+            "settings",
+            json.dumps({"canary": {"trafficPercent": 10 + number}}),
         )
         everywhere(lambda health: health["traffic"][1]["percent"] == 10 + number)
 
     def order(verb, number):
         command = {"id": f"{verb}-{number}", "verb": verb, "revision": canary}
-        annotate("skill/steered", "command", json.dumps(command))
+        annotate("skill/controlled", "command", json.dumps(command))
         everywhere(lambda health: len(health["traffic"]) == (1 if verb == "abort" else 2))
 
     def switch(number):
-        annotate("skill/steered", "disabled", "true" if number % 2 else None)
+        annotate("skill/controlled", "disabled", "true" if number % 2 else None)
         everywhere(lambda health: health["serving"] != number % 2)
 
-    site.deploy("steered", skill())
-    canary = site.deploy("steered", skill(1, canary=CANARY))["traffic"][1]["revision"]
+    site.deploy("controlled", skill())
+    canary = site.deploy("controlled", skill(1, canary=CANARY))["traffic"][1]["revision"]
     site.apply("v1", "ConfigMap", "plain")
     one = median_seconds(lambda n: patch("configmap/plain", {"data": {"n": str(n)}}))
     for work, took in (

@@ -98,6 +98,6 @@ class Controller:
         await asyncio.sleep(self._chance.uniform(0, 1))
         whole = True
         async for reports in gateway.meter.reports():
-            for key in skills.feedback.hear(name, clone(reports), time.time(), whole=whole):
+            for key in skills.feedback.receive(name, clone(reports), time.time(), whole=whole):
                 skills.queue.add(key)
             whole = False

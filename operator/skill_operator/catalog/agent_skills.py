@@ -43,19 +43,19 @@ class Manifest:
 _manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
 
 
-def shown_target(route: Route, call: Call) -> Target:
+def described_target(route: Route, call: Call) -> Target:
     """Returns the target to describe. It lives as long as it is routed, so caches hang on it."""
-    revision = descriptions.shown(route, call)
+    revision = descriptions.described_revision(route, call)
     return next(target for target in route.targets if target.revision is revision)
 
 
-def among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
-    shown = {route.key: shown_target(route, call) for route in routes}
+def targets_among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
+    shown = {route.key: described_target(route, call) for route in routes}
     return {key: shown[key] for key in sorted(shown) if _is_agent_skill(shown[key])}
 
 
-def served(route: Route, call: Call) -> Target:
-    if not _is_agent_skill(target := shown_target(route, call)):
+def target_of(route: Route, call: Call) -> Target:
+    if not _is_agent_skill(target := described_target(route, call)):
         raise Failure(
             ErrorKind.NOT_FOUND, f"{route.key.name} is a typed skill: it is called, not read"
         )
@@ -67,7 +67,7 @@ async def read(bundles: Bundles, call: Call, target: Target, pick: Callable[[Fil
     return await bundles.read(call, revision, lambda files: pick(_conforming(revision, files)[1]))
 
 
-async def manifest(bundles: Bundles, call: Call, target: Target) -> Manifest:
+async def read_manifest(bundles: Bundles, call: Call, target: Target) -> Manifest:
     def describe(stored: Files) -> Manifest:
         front_matter, files = _conforming(target.revision, stored)
         listing = [(path, _digest(data), len(data)) for path, data in files.items()]

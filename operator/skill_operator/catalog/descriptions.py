@@ -19,7 +19,7 @@ from skill_operator.contract.definition import Shape
 from skill_operator.rollout.model import State
 
 
-def shown(route: Route, call: Call) -> Revision:
+def described_revision(route: Route, call: Call) -> Revision:
     """Returns the revision that this caller should read, which is the one it would call."""
     track, _ = assign(route, call)
     target = route.canary if track == "canary" else route.stable or route.canary
@@ -45,7 +45,7 @@ def summary(name: str, route: Route, revision: Revision) -> SkillSummary:
 
 
 async def details(bundles: Bundles, call: Call, route: Route, name: str) -> SkillDetails:
-    revision = shown(route, call)
+    revision = described_revision(route, call)
     contract = revision.contract
     # A manifest adds only settings, such as `env`, to what is shown here.
     is_prose = contract.document.lower().endswith(".md")
@@ -75,7 +75,7 @@ def readable_files(revision: Revision, paths: list[str]) -> list[str]:
 
 
 async def read_file(bundles: Bundles, call: Call, route: Route, path: str) -> bytes:
-    revision = shown(route, call)
+    revision = described_revision(route, call)
     content = await bundles.read(call, revision, lambda files: files.get(path))
     if content is None or not readable_files(revision, [path]):
         hint = "The skill's description lists its files."

@@ -110,7 +110,7 @@ class LocalDriver:
 
         async def take_reports() -> None:
             async for reports in meter.reports():
-                for key in self.feedback.hear("local", reports, time.time(), whole=False):
+                for key in self.feedback.receive("local", reports, time.time(), whole=False):
                     self._queue.add(key)
 
         async def follow_other_servers() -> None:
@@ -196,7 +196,7 @@ class LocalDriver:
             else skill.pending_disabled,
             status=skill.status,
         )
-        return self.feedback.inform(key, observed, skill.state.window, time.time())
+        return self.feedback.with_reports(key, observed, skill.state.window, time.time())
 
     async def _shut_down(self, key: ObjectKey, skill: LocalSkill) -> None:
         """Drains the runners of a removed skill, and drops the skill once they have ended."""

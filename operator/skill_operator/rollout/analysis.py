@@ -34,7 +34,7 @@ class Sample(NamedTuple):
     """The outcome of one call. Gateways send it as a list, so the fields must keep their order."""
 
     track: Track
-    key: int
+    split_hash: int
     failure: str | None
     seconds: float
 
@@ -118,18 +118,18 @@ class Window:
     def add(self, sample: Sample) -> bool:
         """Adds a sample. Returns False if it says nothing new, and so need not be passed on."""
         tally = self.tallies[sample.track]
-        is_new = sample.key not in tally.keys
+        is_new = sample.split_hash not in tally.keys
         if is_new and self.full:
             return False
         if is_new:
-            tally.keys.add(sample.key)
+            tally.keys.add(sample.split_hash)
             tally.latency[_bucket(sample.seconds)] += 1
         if (code := sample.failure) is not None:
             known = code in tally.failed_by_code or len(tally.failed_by_code) < _MAX_CODES
             keys = tally.failed_by_code.setdefault(code if known else "other", set())
-            is_new = is_new or sample.key not in keys
-            keys.add(sample.key)
-            tally.failed.add(sample.key)
+            is_new = is_new or sample.split_hash not in keys
+            keys.add(sample.split_hash)
+            tally.failed.add(sample.split_hash)
         return is_new
 
     def analysis(self) -> Analysis:

@@ -69,7 +69,7 @@ def report_gateways(state: State, observed: Observed, actions: Actions) -> None:
 
     It does so for a stalled skill too, since an abort or a `disable` is not over while one lags.
     """
-    wanted = Routing.of([share.revision for share in actions.traffic], state.switched_off)
+    wanted = Routing.of([share.revision for share in actions.traffic], state.is_disabled)
     # A gateway that has not reported yet matters only if there is something new for it.
     changed = wanted != observed.published or bool(observed.status.pending_gateways)
     pending = {

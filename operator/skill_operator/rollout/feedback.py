@@ -93,7 +93,7 @@ class Feedback:
             self._update_demand(key, now)
         return keys
 
-    def hear(
+    def receive(
         self, gateway: str, reports: list[GatewayReport], now: float, *, whole: bool
     ) -> list[ObjectKey]:
         """Takes one message from a gateway, and returns the skills that it concerns.
@@ -146,7 +146,7 @@ class Feedback:
     def has_calls(self, key: ObjectKey) -> bool:
         return any(demand.current for demand in self._demand.get(key, {}).values())
 
-    def inform(
+    def with_reports(
         self, key: ObjectKey, observed: Observed, window: str | None, now: float
     ) -> Observed:
         """Adds what the gateways know to what a driver has observed."""

@@ -112,7 +112,7 @@ class State(Model):
         return bool(self.canary or self.announced or self.holds or self.disabled)
 
     @property
-    def switched_off(self) -> bool:
+    def is_disabled(self) -> bool:
         return self.disabled or not self.live.enabled
 
     @property

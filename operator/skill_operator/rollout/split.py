@@ -7,7 +7,7 @@ from collections.abc import Mapping
 _HASHES = 2**48
 
 
-def hashed_key(
+def hash_for_split(
     skill: str, hash_field: str, body: object, headers: Mapping[str, str], caller: str
 ) -> int | None:
     """Hashes the value that the canary splits on. Returns None if the call has no such value."""
@@ -28,13 +28,13 @@ def hashed_key(
     return int.from_bytes(digest[:6])
 
 
-def in_canary(key: int | None, percent: float) -> bool:
-    return key is not None and key < _HASHES * percent / 100
+def in_canary(split_hash: int | None, percent: float) -> bool:
+    return split_hash is not None and split_hash < _HASHES * percent / 100
 
 
-def is_compared(key: int, percent: float) -> bool:
+def is_compared(split_hash: int, percent: float) -> bool:
     """Says whether a call counts in the analysis.
 
     A canary is compared with at most 19 times its share, or stable's calls would fill each window.
     """
-    return in_canary(key, 20 * percent)
+    return in_canary(split_hash, 20 * percent)

@@ -6,7 +6,7 @@ import pytest
 
 from skill_operator.api.skill import Analysis
 from skill_operator.rollout.model import Gateway, Source, because
-from skill_operator.rollout.split import hashed_key, in_canary
+from skill_operator.rollout.split import hash_for_split, in_canary
 from tests.harness.world import CANARY, World
 
 STEPS = {"canary": CANARY | {"steps": [5, 50], "interval": 60}}
@@ -22,7 +22,9 @@ def world():
 
 
 def key(value, field="id"):
-    return hashed_key("skill", field, {"id": value, "a": {"b": value}}, {"x-user": value}, value)
+    return hash_for_split(
+        "skill", field, {"id": value, "a": {"b": value}}, {"x-user": value}, value
+    )
 
 
 def test_the_hash_never_changes_and_ignores_how_a_key_arrives():

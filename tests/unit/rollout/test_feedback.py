@@ -9,11 +9,11 @@ KEY = "team", "skill"
 
 def tell(feedback, gateway, now, routed=("a",), **calls):
     report = {"namespace": "team", "name": "skill", "routed": list(routed), "calls": calls}
-    feedback.hear(gateway, [report], now, whole=False)
+    feedback.receive(gateway, [report], now, whole=False)
 
 
 def ask(feedback, now):
-    observed = feedback.inform(
+    observed = feedback.with_reports(
         KEY, Observed(Source(), {"a": ObservedRevision(revision("a"))}), None, now
     )
     return observed.revisions["a"], observed.gateway_silent
@@ -25,7 +25,7 @@ def test_a_revision_is_in_use_until_every_gateway_lets_go():
     tell(feedback, "two", 0, routed=["a"])
     assert ask(feedback, 0)[0].in_use
     tell(feedback, "two", 1, routed=["b"], a=1)
-    gateways = feedback.inform(KEY, Observed(Source(), {}), None, 1).gateways
+    gateways = feedback.with_reports(KEY, Observed(Source(), {}), None, 1).gateways
     assert {gateway.routing.revisions for gateway in gateways.values()} == {frozenset("b")}
     assert ask(feedback, 1)[0].in_use
     tell(feedback, "two", 2, routed=["b"])

@@ -12,7 +12,7 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.contract import exact_json
-from skill_operator.rollout.split import hashed_key, in_canary
+from skill_operator.rollout.split import hash_for_split, in_canary
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def assign(route: Route, call: Call) -> tuple[Track, int | None]:
     split_hash = request.split_hash
     if split_hash is None:
         input = _with_floats(request.input)
-        split_hash = hashed_key(route.key.name, field, input, request.headers, call.caller.name)
+        split_hash = hash_for_split(route.key.name, field, input, request.headers, call.caller.name)
     if in_canary(split_hash, route.percent):
         return "canary", split_hash
     return "stable", split_hash

@@ -78,5 +78,7 @@ class FeedbackStreams:
         async with session.get(url, headers=headers, raise_for_status=True) as response:
             whole = True  # The first line covers every skill, and later ones only what changed.
             while line := await response.content.readuntil(max_size=2**26):
-                self._notify(self._feedback.hear(name, json.loads(line), time.time(), whole=whole))
+                self._notify(
+                    self._feedback.receive(name, json.loads(line), time.time(), whole=whole)
+                )
                 whole = False

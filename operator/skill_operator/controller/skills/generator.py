@@ -22,7 +22,7 @@ from skill_operator.rollout.model import Reason, because
 
 
 @dataclass(frozen=True)
-class Claim:
+class ConfigMapClaim:
     """Says which ConfigMap claims a Skill, and what came of that."""
 
     config_map: CachedConfigMap | None = None
@@ -51,7 +51,7 @@ class SkillGenerator:
         self._generated: dict[ObjectKey, tuple[object, Reason | None]] = {}
         """The inputs from which each Skill was last generated, and the problem that they had."""
 
-    async def reconcile(self, key: ObjectKey) -> Claim:
+    async def reconcile(self, key: ObjectKey) -> ConfigMapClaim:
         """Creates, updates or deletes the generated Skill of this name."""
         claimants = [
             config_map
@@ -65,12 +65,12 @@ class SkillGenerator:
             self._generated.pop(key, None)
             if skill and skill.generated:
                 await self._delete_later(skill, orphaned_at)
-                return Claim(orphaned=True)
-            return Claim()
+                return ConfigMapClaim(orphaned=True)
+            return ConfigMapClaim()
 
         newest, generated = claimants[-1], not skill or skill.generated
         problem = await self._generate_once(key, newest) if generated else None
-        return Claim(newest, problem, self._warning(key, claimants, generated=generated))
+        return ConfigMapClaim(newest, problem, self._warning(key, claimants, generated=generated))
 
     def _warning(
         self, key: ObjectKey, claimants: list[CachedConfigMap], *, generated: bool

@@ -14,7 +14,7 @@ from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
-from skill_operator.controller.skills.generator import Claim, SkillGenerator
+from skill_operator.controller.skills.generator import ConfigMapClaim, SkillGenerator
 from skill_operator.controller.skills.records import LoadedState, Records
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.sources import Sources
@@ -94,7 +94,7 @@ class SkillReconciler:
         return None if settled else _RECHECK_SECONDS
 
     async def _read_source(
-        self, skill: CachedSkill, claim: Claim, loaded: LoadedState, warnings: list[str]
+        self, skill: CachedSkill, claim: ConfigMapClaim, loaded: LoadedState, warnings: list[str]
     ) -> Source:
         if loaded.problem:
             return Source(problem=loaded.problem, warnings=warnings)
@@ -123,7 +123,7 @@ class SkillReconciler:
             status=skill.status,
             policy_violations=granted.violations,
         )
-        return self.feedback.inform(key, observed, state.window, time.time())
+        return self.feedback.with_reports(key, observed, state.window, time.time())
 
     async def _save_state(self, skill: CachedSkill, state: State) -> None:
         self._records.assign_serial(skill, state)

@@ -13,7 +13,7 @@ from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.controller.cache import Cache
-from skill_operator.controller.skills.generator import Claim, read_mapping
+from skill_operator.controller.skills.generator import ConfigMapClaim, read_mapping
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.skill import CachedSkill
@@ -69,7 +69,7 @@ class Sources:
     def forget(self, key: ObjectKey) -> None:
         self._read.pop(key, None)
 
-    async def current(self, skill: CachedSkill, claim: Claim) -> Source:
+    async def current(self, skill: CachedSkill, claim: ConfigMapClaim) -> Source:
         """Returns what the skill's files say now. They are fetched only if they have changed."""
         if claim.orphaned:
             message = "No ConfigMap claims this Skill, so it will be deleted"
@@ -94,7 +94,7 @@ class Sources:
             return replace(source, warnings=[claim.warning, *source.warnings])
         return source
 
-    def _holder(self, skill: CachedSkill, claim: Claim) -> CachedObject | None:
+    def _holder(self, skill: CachedSkill, claim: ConfigMapClaim) -> CachedObject | None:
         claimant = claim.config_map
         if claimant and (claim.problem or claimant.key.name == skill.config_map):
             return claimant

@@ -23,11 +23,13 @@ class CatalogHandlers:
         namespace = request.path_params.get("namespace")
         routes = sorted(await self._pipeline.visible(call, namespace), key=lambda route: route.key)
         if query.format:
-            routes = [route for route in routes if descriptions.shown(route, call).has_code]
+            routes = [
+                route for route in routes if descriptions.described_revision(route, call).has_code
+            ]
         if query.search:
             routes = await self._catalog.search.find(query.search, routes, query.limit)
         name_for = self._pipeline.routes.name_for
-        shown = [(route, descriptions.shown(route, call)) for route in routes]
+        shown = [(route, descriptions.described_revision(route, call)) for route in routes]
         if query.format:
             define = functions.FORMATS[query.format]
             tools = [define(name_for(route.key), revision) for route, revision in shown]
@@ -42,7 +44,7 @@ class CatalogHandlers:
         skills = {
             self._pipeline.routes.name_for(route.key): revision
             for route in sorted(await self._pipeline.visible(call), key=lambda route: route.key)
-            if (revision := descriptions.shown(route, call)).has_code
+            if (revision := descriptions.described_revision(route, call)).has_code
         }
         return JSONResponse(openapi.document(skills))
 

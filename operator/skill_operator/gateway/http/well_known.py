@@ -24,12 +24,12 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
     routes, bundles = front.pipeline.routes, front.catalog.bundles
 
     async def index(_: Request, call: Call) -> Response:
-        skills = agent_skills.among(await front.pipeline.visible(call), call)
+        skills = agent_skills.targets_among(await front.pipeline.visible(call), call)
         same_name = Counter(key.name for key in skills)
         entries = []
         for key, target in skills.items():
             namespace, name = key
-            manifest = await agent_skills.manifest(bundles, call, target)
+            manifest = await agent_skills.read_manifest(bundles, call, target)
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
             unique = same_name[name] == 1 or namespace == routes.default_namespace
             entries.append(
@@ -49,7 +49,7 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
                 return agent_skills.artifact(files)
             return files[name] if name == agent_skills.DOCUMENT else None
 
-        name, target = request.path_params["file"], agent_skills.served(route, call)
+        name, target = request.path_params["file"], agent_skills.target_of(route, call)
         if (content := await agent_skills.read(bundles, call, target, pick)) is None:
             hint = f"{_ROOT}/index.json gives the address of each skill."
             raise Failure(ErrorKind.NOT_FOUND, "there is no such download", hint=hint)

@@ -28,7 +28,7 @@ class CatalogTools:
     async def search(self, call: Call, splices: Splices, query: str) -> types.CallToolResult:
         found = []
         for route in await self._catalog.search.find(query, await self._pipeline.visible(call)):
-            contract = descriptions.shown(route, call).contract
+            contract = descriptions.described_revision(route, call).contract
             about = contract.model_dump(include=_SEARCH_FIELDS, exclude_none=True)
             found.append({"name": self._pipeline.routes.name_for(route.key), **about})
         advice = "Use read_skill on one that fits." if found else "Try other words, or do without."

@@ -87,7 +87,7 @@ class SkillResources:
             raise Failure(ErrorKind.NOT_FOUND, "a skill's URI is skill://NAMESPACE/NAME/SKILL.md")
         namespace, name, path = parts.groups()
         route = await self._pipeline.authorise(call, ObjectKey(namespace, name))
-        return route.key, agent_skills.served(route, call), unquote(path)
+        return route.key, agent_skills.target_of(route, call), unquote(path)
 
     async def _page(
         self, call: Call, cursor: str | None
@@ -96,14 +96,14 @@ class SkillResources:
 
         A cursor names the last skill given, so it means the same to every gateway.
         """
-        skills = agent_skills.among(await self._pipeline.visible(call), call)
+        skills = agent_skills.targets_among(await self._pipeline.visible(call), call)
         after = tuple((cursor or "").split("/"))
         keys = [key for key in skills if key > after]
         more = {"nextCursor": "/".join(keys[_PAGE_SIZE - 1])} if len(keys) > _PAGE_SIZE else {}
         return {key: skills[key] for key in keys[:_PAGE_SIZE]}, more
 
     async def _entry(self, call: Call, key: ObjectKey, target: Target) -> dict[str, Any]:
-        manifest = await agent_skills.manifest(self._bundles, call, target)
+        manifest = await agent_skills.read_manifest(self._bundles, call, target)
         resources = [
             {"uri": skill_uri(key, path), "digest": digest, "size": size}
             for path, digest, size in manifest.files

@@ -134,7 +134,7 @@ class McpFront:
 
     async def _lists(self, call: Call) -> Lists:
         visible = await self._pipeline.visible(call)
-        documents = agent_skills.among(visible, call).values()
+        documents = agent_skills.targets_among(visible, call).values()
         return {
             protocol.TOOLS_CHANGED: tools.listed(self._routes, visible, call, self._max_tools),
             protocol.RESOURCES_CHANGED: [target.revision.uid for target in documents],

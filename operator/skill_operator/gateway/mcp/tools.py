@@ -8,7 +8,7 @@ from mcp import types
 from skill_operator.api.revision import Revision
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
-from skill_operator.catalog.agent_skills import shown_target
+from skill_operator.catalog.agent_skills import described_target
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.search.ranking import MAX_QUERY
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
@@ -77,7 +77,7 @@ def listed(routes: RouteTable, visible: list[Route], call: Call, limit: int) -> 
     search, read, run = _BUILT_IN
     tools, guides = [], ""
     for route in sorted(visible, key=lambda route: route.key):
-        name, target = routes.name_for(route.key), shown_target(route, call)
+        name, target = routes.name_for(route.key), described_target(route, call)
         if not target.revision.has_code:
             guides += f"\n- {name}: {' '.join(target.revision.contract.description.split())}"
             continue

@@ -11,11 +11,11 @@ VOLUME = "permissions: {volumes: [{claim: data, path: /data}], workdir: /data}\n
 
 
 def test_paths_mean_what_the_caller_meant(adopt, tmp_path):
-    lent, hidden = tmp_path / "lent", tmp_path / "hidden"
-    for folder in (lent, hidden):
+    workdir, hidden = tmp_path / "workdir", tmp_path / "hidden"
+    for folder in (workdir, hidden):
         folder.mkdir()
         (folder / "a.txt").write_text(folder.name)
-    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", lent))
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", workdir))
 
     def shell(*args, **more):
         return site.output("shell", {"script": "scripts/run.sh", "args": args, **more})
@@ -23,21 +23,21 @@ def test_paths_mean_what_the_caller_meant(adopt, tmp_path):
     site.deploy("shell", SCRIPT)
     assert shell("cat a.txt", files={"a.txt": "sent"})["stdout"] == "sent"
     assert shell("printf made >a.txt")["files"] == {"a.txt": "made"}
-    reached = shell('cat "$2"', f"{lent}/a.txt", "/usr/bin", "/v1/users", "/dev/stdin")
-    assert (reached["stdout"], reached.get("warnings")) == ("lent", None)
+    reached = shell('cat "$2"', f"{workdir}/a.txt", "/usr/bin", "/v1/users", "/dev/stdin")
+    assert (reached["stdout"], reached.get("warnings")) == ("workdir", None)
     for argument in (str(hidden), f"--folder={hidden}"):
         [warning] = shell("true", argument)["warnings"]
         assert warning.startswith(f"The path {hidden} is outside the sandbox")
 
     site.deploy("shell", SCRIPT | {"skill.yaml": VOLUME})
-    assert shell("cat a.txt")["stdout"] == "lent"
+    assert shell("cat a.txt")["stdout"] == "workdir"
     assert shell("cat a.txt", files={"a.txt": "sent"})["stdout"] == "sent"
     assert "../hidden is outside" in shell("true", "../hidden")["warnings"][0]
 
 
 def test_a_skill_with_no_volume_keeps_its_workspace_and_its_examples(adopt, tmp_path):
-    (lent := tmp_path / "lent").mkdir()
-    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", lent))
+    (workdir := tmp_path / "workdir").mkdir()
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "log", "--workdir", workdir))
     site.deploy("a", typed('open("made", "w"); return {"files": os.listdir()}', examples=[{}]))
     assert site.output("a", {}) == {"files": ["made"]}
     site.put("a", typed("return 1 / 0", examples=[{}]))
