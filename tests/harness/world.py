@@ -7,16 +7,14 @@ from skill_operator.api.skill import Analysis, SkillStatus
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.settings import Live, Settings
 from skill_operator.rollout.model import (
-    Command,
     Gateway,
     Observed,
     ObservedRevision,
     Routing,
     Source,
-    State,
     Verdict,
-    because,
 )
+from skill_operator.rollout.state import Command, State, because
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
 

@@ -16,7 +16,7 @@ from skill_operator.catalog.replies import (
     TrafficShare,
 )
 from skill_operator.contract.definition import Shape
-from skill_operator.rollout.model import State
+from skill_operator.rollout.state import State
 
 
 def described_revision(route: Route, call: Call) -> Revision:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from skill_operator.api.run import Phase, ProgressEvent, RunError
 from skill_operator.api.skill import Analysis, Track
 from skill_operator.contract.definition import ErrorCode, Shape
-from skill_operator.rollout.model import Reason
+from skill_operator.rollout.state import Reason
 
 
 class ReplyModel(BaseModel):

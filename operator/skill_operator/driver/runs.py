@@ -17,8 +17,8 @@ from skill_operator.calls.stages.choose import choose
 from skill_operator.calls.stages.confirm import confirm
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
-from skill_operator.rollout.model import State
 from skill_operator.rollout.split import in_canary, is_compared
+from skill_operator.rollout.state import State
 from skill_operator.runs.model import Admission
 
 

@@ -10,7 +10,8 @@ from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.driver.checks import BackgroundCheck
 from skill_operator.driver.exclusive_lock import ExclusiveLock
 from skill_operator.driver.syntax import ReadFiles
-from skill_operator.rollout.model import Actions, ObservedRevision, State
+from skill_operator.rollout.model import Actions, ObservedRevision
+from skill_operator.rollout.state import State
 
 
 class Supervisor:

@@ -18,7 +18,7 @@ from skill_operator.contract.base_model import Model
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.skill import LocalSkill
-from skill_operator.rollout.model import Command
+from skill_operator.rollout.state import Command
 
 
 class ControlRequest(Model):

@@ -21,9 +21,10 @@ from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.skill import LocalSkill
 from skill_operator.rollout.feedback import Feedback
-from skill_operator.rollout.model import NOT_RECORDED, Command, Observed, Source, because
+from skill_operator.rollout.model import Observed, Source
 from skill_operator.rollout.records import inherit
 from skill_operator.rollout.source import source_of
+from skill_operator.rollout.state import NOT_RECORDED, Command, because
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
 from skill_operator.runs.model import Pin

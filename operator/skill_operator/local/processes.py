@@ -21,7 +21,8 @@ from skill_operator.contract.definition import Definition
 from skill_operator.local.mounts import Mounts
 from skill_operator.packages.installer import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
-from skill_operator.rollout.model import ObservedRevision, Reason, because
+from skill_operator.rollout.model import ObservedRevision
+from skill_operator.rollout.state import Reason, because
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from typing import Literal
 
 from skill_operator.api.record import KEPT_SECONDS
 from skill_operator.contract.base_model import Model
-from skill_operator.rollout.model import State
+from skill_operator.rollout.state import State
 
 _RECORD = "record.json"
 

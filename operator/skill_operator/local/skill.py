@@ -16,8 +16,9 @@ from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import Replicas, RunnerProcess, local_revision
 from skill_operator.local.records import KeptBundle, Record, RecordFiles
 from skill_operator.rollout.canary import CHECK_FAILED
-from skill_operator.rollout.model import Command, Source, State
+from skill_operator.rollout.model import Source
 from skill_operator.rollout.records import inherit
+from skill_operator.rollout.state import Command, State
 
 
 class LocalSkill:

@@ -9,7 +9,7 @@ import tempfile
 from uv import find_uv_bin
 
 from skill_operator.api.revision import Revision
-from skill_operator.rollout.model import Reason, because
+from skill_operator.rollout.state import Reason, because
 
 _TIMEOUT_SECONDS = 600
 

@@ -2,7 +2,8 @@
 
 from skill_operator.contract.settings import Live
 from skill_operator.loader.restrictions import narrowest
-from skill_operator.rollout.model import Observed, ObservedRevision, Reason, State, because
+from skill_operator.rollout.model import Observed, ObservedRevision
+from skill_operator.rollout.state import Reason, State, because
 
 
 def refusal_of(found: ObservedRevision, live: Live, observed: Observed) -> Reason | None:

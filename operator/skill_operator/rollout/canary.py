@@ -1,15 +1,8 @@
 """Starts a canary, raises its share of calls, and promotes, aborts or withdraws it."""
 
 from skill_operator.rollout.analysis import ALL_FAILED
-from skill_operator.rollout.model import (
-    KEPT_REVISIONS,
-    ActiveCanary,
-    Observed,
-    ObservedRevision,
-    Reason,
-    State,
-    because,
-)
+from skill_operator.rollout.model import Observed, ObservedRevision
+from skill_operator.rollout.state import KEPT_REVISIONS, ActiveCanary, Reason, State, because
 
 WITHDRAWN = "Withdrawn"
 CHECK_FAILED = "CheckFailed"

@@ -5,7 +5,8 @@ Each command is applied once, and its answer is stored in the state.
 
 from skill_operator.rollout import canary
 from skill_operator.rollout.admission import refusal_of
-from skill_operator.rollout.model import Answer, Command, Observed, State, because
+from skill_operator.rollout.model import Observed
+from skill_operator.rollout.state import Answer, Command, State, because
 
 _FIX = "Change the content, or run `skillctl retry`"
 

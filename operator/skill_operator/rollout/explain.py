@@ -2,7 +2,8 @@
 
 from skill_operator.rollout.admission import refusal_of
 from skill_operator.rollout.analysis import ALL_FAILED
-from skill_operator.rollout.model import Actions, Observed, Reason, Routing, State, because
+from skill_operator.rollout.model import Actions, Observed, Routing
+from skill_operator.rollout.state import Reason, State, because
 
 
 def report_source(

@@ -7,7 +7,8 @@ on the Skill. A name has two lineages only while a restore meets one that began 
 from collections.abc import Mapping, Sequence
 
 from skill_operator.rollout import canary
-from skill_operator.rollout.model import Answer, Command, Observed, State
+from skill_operator.rollout.model import Observed
+from skill_operator.rollout.state import Answer, Command, State
 
 _NOT_RECORDED_YET = "~"
 """This sorts after every timestamp."""

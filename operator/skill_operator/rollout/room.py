@@ -4,7 +4,8 @@ Calls wait at the gateways meanwhile. If its pods still do not start, the rollba
 """
 
 from skill_operator.rollout import canary
-from skill_operator.rollout.model import Actions, Observed, ObservedRevision, Room, State, because
+from skill_operator.rollout.model import Actions, Observed, ObservedRevision
+from skill_operator.rollout.state import Room, State, because
 
 _GRACE_SECONDS = 20
 """A quota and the scheduler take a moment to see that a pod has gone."""

@@ -10,7 +10,8 @@ from skill_operator.api.names import derived_name
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.contract.settings import Live
 from skill_operator.loader import restrictions
-from skill_operator.rollout.model import Source, because
+from skill_operator.rollout.model import Source
+from skill_operator.rollout.state import because
 
 
 def source_of(name: str, loaded: Loaded, files: Files, spec: Mapping[str, Any]) -> Source:

@@ -5,7 +5,8 @@ from typing import Literal
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, Condition, KeptRevision, SkillStatus
 from skill_operator.base.clock import timestamp
-from skill_operator.rollout.model import Actions, Observed, Reason, State, because
+from skill_operator.rollout.model import Actions, Observed
+from skill_operator.rollout.state import Reason, State, because
 
 
 def runs_examples(revision: Revision) -> bool:

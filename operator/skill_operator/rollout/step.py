@@ -13,15 +13,8 @@ from skill_operator.contract.definition import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
 from skill_operator.rollout.admission import adopt_live_settings, refusal_of
-from skill_operator.rollout.model import (
-    KEPT_REVISIONS,
-    Actions,
-    Observed,
-    ObservedRevision,
-    Reason,
-    State,
-    because,
-)
+from skill_operator.rollout.model import Actions, Observed, ObservedRevision
+from skill_operator.rollout.state import KEPT_REVISIONS, Reason, State, because
 
 _KEPT_HOLDS = 100
 """A hold outlives its revision, since git can bring the same content back."""

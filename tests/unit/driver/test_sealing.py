@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from skill_operator.calls.runner_client import Runner
 from skill_operator.contract.settings import Settings
 from skill_operator.driver.supervisor import Supervisor
-from skill_operator.rollout.model import Actions, State
+from skill_operator.rollout.model import Actions
+from skill_operator.rollout.state import State
 
 
 def runner(name):

@@ -5,8 +5,9 @@ import random
 import pytest
 
 from skill_operator.api.skill import Analysis
-from skill_operator.rollout.model import Gateway, Source, because
+from skill_operator.rollout.model import Gateway, Source
 from skill_operator.rollout.split import hash_for_split, in_canary
+from skill_operator.rollout.state import because
 from tests.harness.world import CANARY, World
 
 STEPS = {"canary": CANARY | {"steps": [5, 50], "interval": 60}}

@@ -3,7 +3,8 @@
 import pytest
 
 from skill_operator.policy.grants import ceiling_for
-from skill_operator.rollout.model import Source, because
+from skill_operator.rollout.model import Source
+from skill_operator.rollout.state import because
 from tests.harness.world import World
 
 

@@ -21,7 +21,7 @@ from skill_operator.cli.output import fail
 from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RECORD, REVISION, SKILL, Object, key_of, version_of
-from skill_operator.rollout.model import Command, State
+from skill_operator.rollout.state import Command, State
 
 T = TypeVar("T")
 

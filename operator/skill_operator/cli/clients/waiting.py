@@ -8,7 +8,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
 from skill_operator.cli.output import fail, note
 from skill_operator.rollout.feedback import FORGOTTEN_SECONDS
-from skill_operator.rollout.model import NOT_RECORDED
+from skill_operator.rollout.state import NOT_RECORDED
 
 _TIMEOUT_SECONDS = 120
 _QUIET_SECONDS = 2

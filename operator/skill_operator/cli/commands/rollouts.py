@@ -11,7 +11,7 @@ from skill_operator.cli.output import fail, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
-    from skill_operator.rollout.model import Command, State
+    from skill_operator.rollout.state import Command, State
 
 Verb = Literal["promote", "abort", "rollback", "retry"]
 
@@ -97,7 +97,7 @@ def _send_command(
 
     from skill_operator.cli.clients.rollouts import with_rollout_client
     from skill_operator.cli.clients.waiting import wait_until_applied
-    from skill_operator.rollout.model import Command
+    from skill_operator.rollout.state import Command
 
     async def work(rollouts: "RolloutClient") -> "SkillSnapshot":
         skill = await rollouts.skill(ObjectKey(rollouts.namespace, name))

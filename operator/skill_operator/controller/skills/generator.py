@@ -18,7 +18,7 @@ from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object
-from skill_operator.rollout.model import Reason, because
+from skill_operator.rollout.state import Reason, because
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.rollout.feedback import Feedback
-from skill_operator.rollout.model import NOT_RECORDED, Observed, Source, State
+from skill_operator.rollout.model import Observed, Source
+from skill_operator.rollout.state import NOT_RECORDED, State
 from skill_operator.rollout.status import describe
 from skill_operator.rollout.step import step
 

@@ -16,7 +16,7 @@ from skill_operator.kube.cached.skill import CachedRecord, CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RECORD, REVISION
 from skill_operator.rollout import records
-from skill_operator.rollout.model import Reason, State, because
+from skill_operator.rollout.state import Reason, State, because
 
 
 @dataclass(frozen=True)

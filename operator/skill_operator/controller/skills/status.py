@@ -15,7 +15,7 @@ from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
 from skill_operator.kube.kinds import SKILL, Object, fingerprint
-from skill_operator.rollout.model import Command, State
+from skill_operator.rollout.state import Command, State
 
 log = logging.getLogger(__name__)
 

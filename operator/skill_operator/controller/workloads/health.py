@@ -7,7 +7,8 @@ from skill_operator.base.clock import seconds_since
 from skill_operator.kube.cached.children import CachedDeployment
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.cached.run import CachedRun
-from skill_operator.rollout.model import ObservedRevision, Reason, because
+from skill_operator.rollout.model import ObservedRevision
+from skill_operator.rollout.state import Reason, because
 
 _START_SECONDS = 90
 """Calls wait this long for a pod, so a slower start is an outage."""

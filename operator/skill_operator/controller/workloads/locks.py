@@ -25,7 +25,7 @@ from skill_operator.kube.kinds import REVISION
 from skill_operator.kube.store import Store
 from skill_operator.packages.index import CA_FILE, credentials
 from skill_operator.packages.installer import InstallFailed, failed_install, run_uv
-from skill_operator.rollout.model import Reason
+from skill_operator.rollout.state import Reason
 
 log = logging.getLogger(__name__)
 

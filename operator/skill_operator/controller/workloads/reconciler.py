@@ -35,7 +35,8 @@ from skill_operator.kube.kinds import (
     Object,
     owner_reference,
 )
-from skill_operator.rollout.model import ObservedRevision, Reason, because
+from skill_operator.rollout.model import ObservedRevision
+from skill_operator.rollout.state import Reason, because
 
 
 def runner_of(pod: CachedPod, revision: Revision, run: CachedRun | None = None) -> Runner:
