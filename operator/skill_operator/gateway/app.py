@@ -20,7 +20,7 @@ from skill_operator.gateway.http.front import HttpFront
 from skill_operator.gateway.http.responses import no_such_route
 from skill_operator.gateway.http.well_known import well_known_routes
 from skill_operator.gateway.mcp.endpoint import McpEndpoint
-from skill_operator.gateway.ui import ui_routes
+from skill_operator.gateway.ui.page import page_routes
 
 _TCP_OPTIONS = {
     # The kernel would take megabytes for each slow reader, and they count as the pod's memory.
@@ -43,7 +43,7 @@ def application(
     routes = [
         mcp,
         *front.routes(),
-        *ui_routes(front),
+        *page_routes(),
         *well_known_routes(front),
         *extra,
         Route("/healthz", healthz),

@@ -59,6 +59,9 @@ class CatalogHandlers:
         health = descriptions.health(route)
         return model_response(health, 200 if health.serving else 503)
 
+    async def revisions(self, _: Request, call: Call, route: Route) -> Response:
+        return model_response(descriptions.revisions(route))
+
     async def file(self, request: Request, call: Call, route: Route) -> Response:
         content = await descriptions.read_file(
             self._catalog.bundles, call, route, request.path_params["path"]

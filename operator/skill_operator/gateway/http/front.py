@@ -45,6 +45,7 @@ class HttpFront:
                 "GET": self.skill_endpoint(Action.READ, catalog.describe),
             },
             "skills/{name}/health": {"GET": self.skill_endpoint(Action.READ, catalog.health)},
+            "skills/{name}/revisions": {"GET": self.skill_endpoint(Action.READ, catalog.revisions)},
             "skills/{name}/files/{path:path}": {
                 "GET": self.skill_endpoint(Action.READ, catalog.file)
             },
