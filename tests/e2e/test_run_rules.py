@@ -99,3 +99,14 @@ def test_the_runs_of_a_deleted_skill_fail(serve):
     ids = fill_the_slot(serve)
     shutil.rmtree(serve.folder / "echo")
     assert [serve.run(id)["error"]["kind"] for id in ids] == ["not_found", "not_found"]
+
+
+def test_a_reply_names_the_revision_that_made_its_result(site):
+    def call():
+        return site.http.post("/skills/echo", json={"id": "a"}, headers={"Idempotency-Key": "one"})
+
+    [first] = site.deploy("echo", echo(1, **ONE_AT_A_TIME))["traffic"]
+    assert call().json()["edition"] == 1
+    site.deploy("echo", echo(2, **ONE_AT_A_TIME))
+    repeat = call()
+    assert (repeat.json()["edition"], repeat.headers["X-Skill-Revision"]) == (1, first["revision"])

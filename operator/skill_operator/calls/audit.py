@@ -68,7 +68,7 @@ class Auditor:
             record.action,
             record.caller,
             record.skill,
-            record.revision.name if record.revision else None,
+            record.revision,
             record.track,
             outcome,
             seconds,
@@ -99,8 +99,7 @@ class Auditor:
 def _count_call(record: CallRecord, outcome: str, seconds: float) -> None:
     # Only names of real skills become labels: a caller must not be able to make series.
     skill_id = "/".join(record.skill) if record.skill and record.authorised else ""
-    version = record.revision.contract.version if record.revision else None
-    labels = skill_id, version or "", record.track or "", outcome
+    labels = skill_id, record.version or "", record.track or "", outcome
     if labels not in _series:
         _series[labels] = _CALLS.labels(*labels), _DURATION.labels(*labels)
     calls, duration = _series[labels]

@@ -14,7 +14,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
@@ -111,7 +110,8 @@ class CallRecord:
     authorised: bool = False
     """True once the skill is known to exist and to admit the caller."""
     caller: str | None = None
-    revision: Revision | None = None
+    revision: str | None = None
+    version: str | None = None
     track: Track | None = None
     becomes_run: bool = False
     """True from the moment when a run is being created, before `run` names it."""

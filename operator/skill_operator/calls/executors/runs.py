@@ -40,6 +40,7 @@ class RunExecutor:
         call.memory.input.resize(0)
         call.memory.reply.resize(0)
         run = await self._wait_while_wanted(call, key)
+        _record_revision(call, run)
         if not run.status.error:
             return Reply(0, run.result)
         failure = Failure.from_json(run.status.error.to_json())
@@ -64,6 +65,7 @@ class RunExecutor:
             message = f"the run {key.name} may have been made: {failure}"
             raise Failure(ErrorKind.LOST, message) from failure
         call.record.run = run.key
+        _record_revision(call, run)
         return run
 
     async def read(self, call: Call, key: ObjectKey) -> Run:
@@ -167,3 +169,14 @@ def _send_progress(call: Call, status: SkillRunStatus, last_sent: int) -> int:
             last_sent = event.sequence
             call.request.progress(event.event, event.data)
     return last_sent
+
+
+def _record_revision(call: Call, run: Run) -> None:
+    """Notes the revision that admitted the run, which need not be the one chosen for the call.
+
+    The skill may have changed since, or the run may be an earlier one with this Idempotency-Key.
+    """
+    if run.status.revision:
+        call.record.revision = run.status.revision
+        call.record.version = run.status.version
+        call.record.track = run.status.track

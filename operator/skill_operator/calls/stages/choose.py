@@ -57,7 +57,8 @@ def choose(route: Route, call: Call) -> Choice:
 
     refusal = None
     for track, target in options:
-        call.record.revision, call.record.track = target.revision, track
+        call.record.revision, call.record.track = target.revision.name, track
+        call.record.version = target.revision.contract.version
         try:
             input = validate(target, call.request.input)
         except Failure as failure:

@@ -136,8 +136,8 @@ class HttpFront:
         if record.run:
             headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
         if record.revision and record.track:
-            headers["X-Skill-Revision"] = record.revision.name
-            headers["X-Skill-Version"] = quote(record.revision.contract.version or "", safe="+")
+            headers["X-Skill-Revision"] = record.revision
+            headers["X-Skill-Version"] = quote(record.version or "", safe="+")
             headers["X-Skill-Track"] = record.track
         return headers
 
