@@ -29,6 +29,9 @@ class Tokens:
     async def identify(self, token, address):
         return Caller(token)
 
+    async def may_invoke(self, caller, skill):
+        return False
+
 
 async def until(condition):
     async with asyncio.timeout(60):

@@ -67,9 +67,15 @@ class Pipeline:
         )
         return Call(request, caller, record, memory)
 
-    async def authorise(self, call: Call, skill: ObjectKey) -> Route:
-        """Returns the skill's route, if the caller may use the skill."""
-        return await authorise(self._authenticator, self.routes, call, skill)
+    async def authorise(
+        self, call: Call, skill: ObjectKey, as_named: ObjectKey | None = None
+    ) -> Route:
+        """Returns the skill's route, if the caller may use the skill.
+
+        `as_named` is the shortened name that the caller gave. A refusal must repeat that one, or
+        it would tell that the skill exists.
+        """
+        return await authorise(self._authenticator, self.routes, call, skill, as_named or skill)
 
     async def _prepare(self, call: Call, route: Route) -> Choice:
         """Runs the stages that need the input, and returns the revision that will run the call."""

@@ -3,12 +3,16 @@
 import asyncio
 from collections import Counter
 
+import httpx
 import pytest
 
+from skill_operator.api.skill import SkillStatus
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls import pipeline
 from skill_operator.calls.executors import pods
 from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.schema import Checker
 from tests.harness import sockets
 from tests.harness.gateway import gateway, held, until
@@ -142,3 +146,12 @@ async def test_a_call_that_waits_for_a_canary_moves_to_stable_if_the_canary_lose
         go.set()
         tracks = [(await call).headers["X-Skill-Track"] for call in (running, waiting)]
         assert tracks == ["canary", "stable"]
+
+
+async def test_a_shortened_name_does_not_reveal_a_skill_that_the_caller_may_not_use():
+    async with gateway(succeed) as site, httpx.AsyncClient(trust_env=False) as http:
+        url = f"{site.url}/v1/skills/{FUNCTION_NAME.shorten('team__secret.plan')}"
+        missing = await http.post(url, headers={"Authorization": "Bearer one"})
+        site.routes.put(ObjectKey("team", "secret.plan"), SkillStatus(), [])
+        hidden = await http.post(url, headers={"Authorization": "Bearer one"})
+        assert (hidden.status_code, hidden.json()) == (404, missing.json())

@@ -8,7 +8,11 @@ from skill_operator.calls.stages.identify import Authenticator
 
 
 async def authorise(
-    authenticator: Authenticator, routes: RouteTable, call: Call, skill: ObjectKey
+    authenticator: Authenticator,
+    routes: RouteTable,
+    call: Call,
+    skill: ObjectKey,
+    as_named: ObjectKey,
 ) -> Route:
     """Returns the skill's route. A skill that the caller may not use appears to be missing."""
     call.record.skill = skill
@@ -16,7 +20,7 @@ async def authorise(
     if route and (_in_scope(caller, route) or await authenticator.may_invoke(caller, skill)):
         call.record.authorised = True
         return route
-    name = routes.name_for(skill)[:128]
+    name = routes.name_for(as_named)[:128]
     raise Failure(ErrorKind.NOT_FOUND, f"there is no skill {name} that {caller.name} may call")
 
 

@@ -75,10 +75,13 @@ class HttpFront:
 
         async def respond(request: Request) -> Response:
             name, namespace = request.path_params["name"], request.path_params.get("namespace")
+            as_named = self.pipeline.routes.key_for(name, namespace)
             skill = self.catalog.function_names.resolve(name, namespace)
 
             async def authorised(request: Request, call: Call) -> Response:
-                return await handler(request, call, await self.pipeline.authorise(call, skill))
+                return await handler(
+                    request, call, await self.pipeline.authorise(call, skill, as_named)
+                )
 
             return _DeferredResponse(partial(self._serve, request, action, skill, authorised))
 
