@@ -24,6 +24,14 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
+def test_every_path_in_the_architecture_exists():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    paths = set(re.findall(r"`([a-z_]+/[\w/]*(?:\.py)?)`", text)) - {"operator/skill_operator/"}
+    assert len(paths) > 50
+    folders = ROOT / "operator/skill_operator", ROOT
+    assert [path for path in paths if not any((f / path).exists() for f in folders)] == []
+
+
 def test_every_error_is_listed_with_its_status_and_code():
     text = (ROOT / "docs/http.md").read_text("utf-8")
     listed = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|[^|]*`(E_SKILL_\d+)`", text)
