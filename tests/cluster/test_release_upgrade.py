@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -10,7 +9,7 @@ import yaml
 from tests.harness import index, platform
 from tests.harness.cluster import SKILL_LABEL, SYSTEM, ClusterSite
 from tests.harness.commands import ROOT, helm, kubectl
-from tests.harness.load import load
+from tests.harness.load import load, trickles
 from tests.harness.release import COMMITS, REPOSITORY, Release
 from tests.harness.servers import host, postgresql, serving
 from tests.harness.skills import echo
@@ -164,17 +163,14 @@ def test_an_upgrade_under_load_changes_nothing(release, team):
     running = team.submit("job", {"id": "during", "seconds": 30})
     team.run(running, "Running")
 
-    with ExitStack() as stack, ThreadPoolExecutor() as pool:
-        calls = {
-            name: stack.enter_context(load(team, name, lambda _, sent=sent: sent, 1, rate=1))
-            for name, sent in inputs.items()
-        }
-        split = stack.enter_context(load(team, "canary", connections=8, rate=16))
+    with (
+        trickles(team, inputs) as calls,
+        load(team, "canary", connections=8, rate=16) as split,
+        ThreadPoolExecutor() as pool,
+    ):
         upgrading = pool.submit(upgrade)
         at_once = wait_rolled(team, release.image)
         upgrading.result()
-        for each in calls.values():
-            each.wait_for_more(1)
 
     assert {call.status for call in calls.pop("disabled")} == {403}
     assert [call for each in (split, *calls.values()) for call in each.failures] == []

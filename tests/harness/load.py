@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import httpx
@@ -40,6 +40,33 @@ def load(site, name, make_input=lambda id: {"id": id}, connections=16, rate=48):
     Each connection is kept alive and never retries. `rate` is calls a second in all, low enough to
     leave a small machine the time to start pods.
     """
+    with _calling(site, name, make_input, connections, rate) as calls:
+        calls.wait_for_more(connections)
+        yield calls
+        calls.wait_for_more(connections)
+
+
+@contextmanager
+def trickles(site, inputs):
+    """Like `load`, but calls each skill in `inputs` once a second. Yields the records by name."""
+
+    def wait_for_new_calls():
+        # The next call to end may have begun already, but not the one after it.
+        goals = {name: len(calls) + 2 for name, calls in records.items()}
+        wait_for(lambda: all(len(records[name]) >= goal for name, goal in goals.items()))
+
+    with ExitStack() as stack:
+        records = {
+            name: stack.enter_context(_calling(site, name, lambda _, sent=sent: sent, 1, 1))
+            for name, sent in inputs.items()
+        }
+        wait_for(lambda: all(records.values()))
+        yield records
+        wait_for_new_calls()
+
+
+@contextmanager
+def _calling(site, name, make_input, connections, rate):
     calls = Calls()
     stop = threading.Event()
     deadline = time.monotonic() + MAX_SECONDS
@@ -62,9 +89,7 @@ def load(site, name, make_input=lambda id: {"id": id}, connections=16, rate=48):
     with ThreadPoolExecutor(connections) as pool:
         callers = [pool.submit(keep_calling, position) for position in range(connections)]
         try:
-            calls.wait_for_more(connections)
             yield calls
-            calls.wait_for_more(connections)
         finally:
             stop.set()
             for caller in callers:
