@@ -47,7 +47,7 @@ def _as_api_error() -> Iterator[None]:
         raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error
 
 
-def parse_json(data: bytes | bytearray) -> Any:
+def _parse_json(data: bytes | bytearray) -> Any:
     """Parses a reply, even one that is nested too deeply for Python."""
     try:
         return json.loads(data)
@@ -173,7 +173,7 @@ class KubeClient:
     ) -> Object:
         with _as_api_error():
             response = await self._send(method, path, body, query, headers or {}, timeout)
-            result: Object = parse_json(await response.read())
+            result: Object = _parse_json(await response.read())
             return result
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
@@ -243,7 +243,7 @@ class KubeClient:
                 data = await pager.read(response)
             if data is None:
                 continue
-            page = parse_json(data)
+            page = _parse_json(data)
             page["items"] = page["items"] or []
             yield page
             query["continue"] = page["metadata"].get("continue")
@@ -294,7 +294,7 @@ class KubeClient:
                 "GET", path, None, query, headers, WATCH_SECONDS + 10
             ) as response:
                 while line := await response.content.readuntil(max_size=2**26):
-                    event = parse_json(line)
+                    event = _parse_json(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     yield event["type"], event["object"]
