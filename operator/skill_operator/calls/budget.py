@@ -8,7 +8,7 @@ from collections.abc import Callable
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 
-SMALL = 2**16
+UNCOUNTED_BYTES = 2**16
 """Up to this many bytes are not counted, so small calls go on while large ones fill a budget."""
 ROOM_SECONDS = 30
 """How long a request waits for room in its caller's share."""

@@ -10,12 +10,12 @@ from typing import cast
 
 import httptools
 
-from skill_operator.calls.budget import SMALL, Claim
+from skill_operator.calls.budget import UNCOUNTED_BYTES, Claim
 
 _CONNECT_SECONDS = 2
 _PAUSE_SECONDS = 20
 """How long reading may pause to wait for room. A runner gives up on its reader after 30 s."""
-_USUAL_LINE = 4 * 2**20 + SMALL
+_USUAL_LINE = 4 * 2**20 + UNCOUNTED_BYTES
 """The room that is claimed for a line of unknown length. Only a script's result is longer."""
 LONGEST_LINE = 64 * 2**20
 
@@ -58,7 +58,7 @@ class LineReader:
 
     def missing_room(self, body_length: int) -> int:
         """Grows the claim to fit the line. Returns the size to wait for, or 0 if it fits."""
-        if self._dropping or self._length <= max(SMALL, self._claim.size):
+        if self._dropping or self._length <= max(UNCOUNTED_BYTES, self._claim.size):
             return 0
         # A known length is claimed at once, so that half-read lines never block each other.
         size = min(body_length or max(_USUAL_LINE, 2 * self._length), self._longest)

@@ -166,7 +166,7 @@ class Call:
             self.on_hang_up()
 
     @contextlib.asynccontextmanager
-    async def while_wanted(self, deadline: float | None = None) -> AsyncIterator[None]:
+    async def until_hang_up(self, deadline: float | None = None) -> AsyncIterator[None]:
         """Ends a wait with `cancelled` if the caller hangs up, or TimeoutError at the deadline."""
 
         def stop_waiting() -> None:

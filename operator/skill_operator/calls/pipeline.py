@@ -9,7 +9,7 @@ from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.audit import Audit, Auditor
-from skill_operator.calls.budget import SMALL, Budget, Claim
+from skill_operator.calls.budget import UNCOUNTED_BYTES, Budget, Claim
 from skill_operator.calls.context import Action, Call, CallRecord, CallRequest, MemoryClaims
 from skill_operator.calls.executors.interface import Executor, OutdatedChoice
 from skill_operator.calls.executors.pods import PodExecutor
@@ -42,7 +42,10 @@ class Pipeline:
         self.meter = Meter(routes)
         self.auditor = Auditor(audit)
         self._authenticator, self._rate_limiter = authenticator, rate_limiter
-        self._requests, self._replies = Budget(REQUEST_BYTES, SMALL), Budget(REPLY_BYTES, SMALL)
+        self._requests, self._replies = (
+            Budget(REQUEST_BYTES, UNCOUNTED_BYTES),
+            Budget(REPLY_BYTES, UNCOUNTED_BYTES),
+        )
         self._pods = PodExecutor(routes, runner_client, self.meter, self._replies)
         self.runs = RunExecutor(run_store)
 

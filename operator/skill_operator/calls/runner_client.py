@@ -62,7 +62,7 @@ class Runner:
     address: str
     ready: bool
     """True once its process runs. It may not listen yet: a readiness probe would say so later."""
-    due: bool = False
+    has_run_to_start: bool = False
     """True if a run should start on it. It is a Job's or, under `serve`, not stable's."""
 
 

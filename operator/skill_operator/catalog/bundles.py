@@ -29,7 +29,7 @@ class Bundles:
                 self._unpacking.release()
 
         # Each caller has one request in the shared queue, so its others delay only itself.
-        async with call.while_wanted(), self._callers.setdefault(call.caller.name, asyncio.Lock()):
+        async with call.until_hang_up(), self._callers.setdefault(call.caller.name, asyncio.Lock()):
             await self._unpacking.acquire()
             # A thread cannot be cancelled, so the turn lasts until it ends.
             return await asyncio.shield(unpack())

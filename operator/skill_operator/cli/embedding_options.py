@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skill_operator.cli.output import MISUSED, fail
+from skill_operator.cli.output import USAGE_ERROR, fail
 
 if TYPE_CHECKING:
     from skill_operator.catalog.search.embeddings import EmbeddingIndex
@@ -29,10 +29,12 @@ Url = Annotated[
 def load_embedding_index(model: str | None, url: str | None) -> "EmbeddingIndex | None":
     if not model:
         if url:
-            fail("--embeddings-url needs --embeddings-model", MISUSED)
+            fail("--embeddings-url needs --embeddings-model", USAGE_ERROR)
         return None
     if url and (not url.startswith(("http://", "https://")) or "@" in url.split("/")[2]):
-        fail("--embeddings-url must start with http:// or https:// and hold no password", MISUSED)
+        fail(
+            "--embeddings-url must start with http:// or https:// and hold no password", USAGE_ERROR
+        )
 
     from skill_operator.api.platform import Embeddings
     from skill_operator.catalog.search.embeddings import EmbeddingError

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skill_operator.cli.output import MISUSED, fail
+from skill_operator.cli.output import USAGE_ERROR, fail
 
 if TYPE_CHECKING:
     from skill_operator.local.mounts import Mounts
@@ -68,9 +68,9 @@ def read_input(option: str | None) -> dict[str, Any]:
             text = Path(option[1:]).read_bytes()
         value = exact_json.loads(text)
     except (OSError, ValueError) as error:
-        fail(f"cannot read --input as JSON: {error}", MISUSED)
+        fail(f"cannot read --input as JSON: {error}", USAGE_ERROR)
     if not isinstance(value, dict):
-        fail("--input must be a JSON object", MISUSED)
+        fail("--input must be a JSON object", USAGE_ERROR)
     return value
 
 
@@ -82,7 +82,7 @@ def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
     try:
         text = env_file.read_text("utf-8-sig") if env_file else ""
     except (OSError, UnicodeError) as error:
-        fail(f"cannot read {env_file} as UTF-8 text: {type(error).__name__}", MISUSED)
+        fail(f"cannot read {env_file} as UTF-8 text: {type(error).__name__}", USAGE_ERROR)
     variables = {}
     for entry in parse_stream(io.StringIO(text)):
         if entry.key and entry.value is not None and entry.key.isidentifier():
@@ -91,5 +91,5 @@ def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
             # The parser counts the blank lines before an entry as a part of it.
             blank = entry.original.string.removesuffix(entry.original.string.lstrip())
             line = entry.original.line + blank.count("\n")
-            fail(f"{env_file}:{line}: expected NAME=value", MISUSED)
+            fail(f"{env_file}:{line}: expected NAME=value", USAGE_ERROR)
     return Mounts(workdir, variables)

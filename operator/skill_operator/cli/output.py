@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 FAILED = 1
-MISUSED = 2
+USAGE_ERROR = 2
 """The exit code for a wrong command line or input."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

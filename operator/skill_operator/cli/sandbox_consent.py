@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from skill_operator.cli.output import MISUSED, fail, note
+from skill_operator.cli.output import USAGE_ERROR, fail, note
 
 
 def require_sandbox(unconfined: bool) -> None:
@@ -21,7 +21,9 @@ def require_sandbox(unconfined: bool) -> None:
     in_terminal = sys.stdin.isatty() and sys.stderr.isatty()
     question = "Skills would run with all your rights. Allow that from now on?"
     if not (in_terminal and typer.confirm(question, err=True)):
-        fail("this machine cannot confine skills; pass --unconfined to run them anyway", MISUSED)
+        fail(
+            "this machine cannot confine skills; pass --unconfined to run them anyway", USAGE_ERROR
+        )
     try:
         consent.parent.mkdir(parents=True, exist_ok=True)
         consent.write_text("skillctl runs skills with no sandbox while this file exists.\n")

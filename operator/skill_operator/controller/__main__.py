@@ -45,7 +45,9 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     )
 
     async def reconcile(kind: str, queue: WorkQueue, handler: Handler) -> None:
-        await queue.run(watches.where_current(measured(kind, queue, handler)), WORKERS)
+        await queue.run(
+            watches.skipping_forbidden_namespaces(measured(kind, queue, handler)), WORKERS
+        )
 
     async def work() -> None:
         await watches.synced()

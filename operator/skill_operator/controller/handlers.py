@@ -68,10 +68,10 @@ async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
     settings.watching.client_timeout = WATCH_SECONDS + 10
     # By default kopf gives up, and ends every watch, when one namespace stays forbidden.
     settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
-    logging.getLogger("kopf._cogs.clients.watching").addFilter(_is_news)
+    logging.getLogger("kopf._cogs.clients.watching").addFilter(_is_not_forbidden_retry)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_not_forbidden_retry(record: logging.LogRecord) -> bool:
     """Drops kopf's line for each retry of a forbidden request. The first refusal is logged."""
     return "APIForbiddenError" not in record.getMessage()
 

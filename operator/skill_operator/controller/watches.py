@@ -82,7 +82,7 @@ class Watches:
     def is_lost(self, namespace: str) -> bool:
         return any(state.lost for state in self._states if state.namespace == namespace)
 
-    def where_current(self, handler: Handler) -> Handler:
+    def skipping_forbidden_namespaces(self, handler: Handler) -> Handler:
         """Wraps a reconciler so that it waits while the cache lacks a part of the namespace."""
 
         async def reconcile(key: ObjectKey) -> float | None:

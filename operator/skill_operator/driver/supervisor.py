@@ -33,7 +33,7 @@ class Supervisor:
         was_stable = actions.verify in state.history
         self._check.ensure(actions.verify, runners, stable, was_stable=was_stable)
         self._lock.pass_to(self._next_to_run(state, runners), runners)
-        return 1 if actions.look_again else None
+        return 1 if actions.requeue else None
 
     def close(self) -> None:
         self._check.cancel()
@@ -41,8 +41,8 @@ class Supervisor:
 
     def _next_to_run(self, state: State, runners: list[Runner]) -> list[Runner]:
         """Returns the runners that need the exclusive lock most: a run's, a check's or stable's."""
-        if due := [runner for runner in runners if runner.due]:
-            return due
+        if starting := [runner for runner in runners if runner.has_run_to_start]:
+            return starting
         if self._check.runner_in_use:
             return [self._check.runner_in_use]
         return [r for r in runners if r.ready and r.revision.name == state.stable]

@@ -8,11 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.budget import ROOM_SECONDS, SMALL, Claim, no_room
+from skill_operator.calls.budget import ROOM_SECONDS, UNCOUNTED_BYTES, Claim, no_room
 from skill_operator.contract import exact_json
 
 MAX_BODY = 4 * 2**20
-_MAX_WEIGHT = 160 * 2**20
+_MAX_PARSED_BYTES = 160 * 2**20
 """The most memory that a parsed body may take. Only one body is in that form at a time."""
 _READ_SECONDS = 60
 _COPIES = 2
@@ -32,7 +32,7 @@ async def read_json(request: Request, claim: Claim) -> bytes:
                 body += chunk
                 if len(body) > MAX_BODY:
                     raise Failure(ErrorKind.TOO_LARGE, too_large)
-                is_large = _COPIES * len(body) > SMALL
+                is_large = _COPIES * len(body) > UNCOUNTED_BYTES
                 if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
                     raise no_room()
     except (ClientDisconnect, TimeoutError):
@@ -41,7 +41,7 @@ async def read_json(request: Request, claim: Claim) -> bytes:
         ) from None
     text = bytes(body).removeprefix(codecs.BOM_UTF8) or b"{}"
     claim.resize(_COPIES * len(text))
-    if exact_json.weight(text) > _MAX_WEIGHT:
+    if exact_json.weight(text) > _MAX_PARSED_BYTES:
         raise Failure(ErrorKind.TOO_LARGE, "the body holds too many objects and lists")
     try:
         # Unlike `json`, this parser refuses NaN, lone surrogates and deep nesting.
@@ -59,9 +59,11 @@ def paced(send: Send) -> Send:
 
     async def send_in_pieces(message: Message) -> None:
         body, start = message.get("body", b""), 0
-        while len(body) - start > SMALL:
-            await send({**message, "body": body[start : start + SMALL], "more_body": True})
-            start += SMALL
+        while len(body) - start > UNCOUNTED_BYTES:
+            await send(
+                {**message, "body": body[start : start + UNCOUNTED_BYTES], "more_body": True}
+            )
+            start += UNCOUNTED_BYTES
         await send({**message, "body": body[start:]} if start else message)
 
     return send_in_pieces

@@ -43,7 +43,7 @@ def narrowest(first: str, second: str) -> str:
     return first if second == "public" else "private"
 
 
-def is_description(path: str) -> bool:
+def is_document_or_manifest(path: str) -> bool:
     """Tells whether a file is skill.md or a manifest, and so may state a restriction."""
     return layout.is_document(path) or layout.is_manifest_name(path)
 
@@ -65,7 +65,7 @@ def find_in_text(text: str) -> list[tuple[str, str]]:
 def _in_files(files: Files) -> Iterator[tuple[str, str]]:
     """Yields each `enabled` and `scope` that the files state, as a key and its value."""
     described = {
-        path: data for path, data in files.items() if is_description(path) and data.strip()
+        path: data for path, data in files.items() if is_document_or_manifest(path) and data.strip()
     }
     found = documents.read_documents(described, Report())
     for path, data in described.items():

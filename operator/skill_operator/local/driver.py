@@ -140,7 +140,9 @@ class LocalDriver:
         if not skill.source:
             await self._shut_down(key, skill)
             return None
-        observed = self._observe(key, skill, self._source_after_record(key, skill, skill.source))
+        observed = self._observe(
+            key, skill, self._load_record_and_check_source(key, skill, skill.source)
+        )
         skill.pending_command = skill.pending_disabled = None
         now = time.time()
         state, actions = step(skill.state, observed, now)
@@ -171,7 +173,9 @@ class LocalDriver:
         for listener in self.listeners:
             listener(key)
 
-    def _source_after_record(self, key: ObjectKey, skill: LocalSkill, source: Source) -> Source:
+    def _load_record_and_check_source(
+        self, key: ObjectKey, skill: LocalSkill, source: Source
+    ) -> Source:
         """Loads the skill's record and returns `source`, or a problem if the record is unreadable.
 
         The record may say that the newest code was stopped, so the skill must not start without it.
@@ -230,5 +234,7 @@ def _runners(skill: LocalSkill) -> list[Runner]:
     runners = []
     for name, replicas in skill.revisions.items():
         for_run = replicas.started_runs > 0 and name != skill.state.stable
-        runners += [replace(each, due=for_run and each.ready) for each in replicas.runners()]
+        runners += [
+            replace(each, has_run_to_start=for_run and each.ready) for each in replicas.runners()
+        ]
     return runners

@@ -20,7 +20,7 @@ _GONE_SECONDS = 1
 """A skill is removed only after this long, as editors and git delete a file to rewrite it."""
 
 
-def _read_declarations(path: Path) -> Files:
+def _read_document_and_manifests(path: Path) -> Files:
     """Reads only a skill's document and manifests, which may work where its whole folder fails."""
     files = {}
     with contextlib.suppress(OSError):
@@ -28,7 +28,7 @@ def _read_declarations(path: Path) -> Files:
         if path.is_dir():
             paths = {file.name: file for file in path.iterdir()}
         for name, file in paths.items():
-            if restrictions.is_description(name) and file.is_file():
+            if restrictions.is_document_or_manifest(name) and file.is_file():
                 with file.open("rb") as opened:
                     files[name] = opened.read(MAX_DOCUMENT + 1)
     return files
@@ -90,7 +90,7 @@ class FolderWatcher:
                 )
             if self._served.get(name) is not loaded:
                 self._served[name] = loaded
-                files = {} if loaded.definition else _read_declarations(paths[0])
+                files = {} if loaded.definition else _read_document_and_manifests(paths[0])
                 self._driver.update(name, paths[0], loaded, files)
         for name in self._served.keys() - paths_by_name.keys():
             missing_since = self._missing_since.setdefault(name, time.monotonic())

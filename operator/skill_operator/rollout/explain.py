@@ -80,6 +80,6 @@ def report_gateways(state: State, observed: Observed, actions: Actions) -> None:
     }
     actions.pending_gateways = list(pending)
     if pending:
-        actions.look_again = True
+        actions.requeue = True
     if not actions.progress and any(gateway.awaited for gateway in pending.values()):
         actions.progress = because("Routing", "Waiting for the gateways to apply the change")

@@ -140,5 +140,5 @@ class Actions:
     outage: Reason | None = None
     """Why the stable revision cannot take its calls."""
     pending_gateways: list[str] = field(default_factory=list)
-    look_again: bool = False
+    requeue: bool = False
     """True if time alone may change the outcome, so that the driver must step again soon."""

@@ -27,7 +27,7 @@ def make_room(
         if not (target.lacks_room and stable.pods) or target.ready or draining:
             return
         state.room = Room()
-    actions.look_again = True
+    actions.requeue = True
     if state.room.freed_at is None and stable.pods:
         # Its Deployment is made anew afterwards, since a refused one is slow to try again.
         del actions.replicas[name]

@@ -131,7 +131,7 @@ def _start_and_check(
     if found.verdict and found.verdict.failure:
         fix = "Edit the skill or, if the cause lay elsewhere, run `skillctl retry`"
         state.holds[revision.name] = because(canary.CHECK_FAILED, f"{found.verdict.failure}\n{fix}")
-        actions.look_again = True
+        actions.requeue = True
         return False
     if found.verdict and found.ready:
         state.unenforced = found.verdict.unenforced
@@ -215,7 +215,7 @@ def _scale(state: State, observed: Observed, actions: Actions) -> None:
         starting = count > 0 and not (found.ready or found.fault)
         may_shrink = count > _within_scaling(0, found, state.live)
         if is_canary or starting or may_shrink:
-            actions.look_again = True
+            actions.requeue = True
 
 
 def _drain(state: State, observed: Observed, actions: Actions) -> None:
@@ -224,7 +224,7 @@ def _drain(state: State, observed: Observed, actions: Actions) -> None:
         needed = (found.in_use and found.replicas) or found.has_runs
         if name not in actions.replicas and needed and not refusal_of(found, state.live, observed):
             actions.replicas[name] = found.replicas if found.in_use else 0
-            actions.look_again = True
+            actions.requeue = True
 
 
 def _prune(state: State, observed: Observed, actions: Actions) -> None:

@@ -81,7 +81,7 @@ class RunActions:
     """Send the input to the run's runner, which has this revision, unless that is under way."""
     finish: Reply | None = None
     """The run ends with this reply. Store its output with the status, and record the run's end."""
-    look_again: float | None = None
+    requeue_after: float | None = None
     """The seconds after which time alone may change the outcome."""
 
 
@@ -104,7 +104,7 @@ class RunSummary:
     finished: float | None = None
     """When it ended."""
     caller: str | None = None
-    idempotent: bool | None = False
+    has_idempotency_key: bool | None = False
     """Whether it came with an Idempotency-Key. None if an older gateway made it and did not say."""
     size: int = 0
     """The bytes that it takes in its store, with its result."""
@@ -124,8 +124,18 @@ class RunSummary:
     ) -> Self:
         pin = Pin(ObjectKey(key.namespace, spec.skill), status.revision or "")
         caller = spec.origin.caller if spec.origin else None
-        idempotent = spec.origin.idempotent if spec.origin else False
-        return cls(key, pin, status.phase, created, finished, caller, idempotent, size, result_size)
+        has_idempotency_key = spec.origin.idempotent if spec.origin else False
+        return cls(
+            key,
+            pin,
+            status.phase,
+            created,
+            finished,
+            caller,
+            has_idempotency_key,
+            size,
+            result_size,
+        )
 
     @property
     def holds_slot(self) -> bool:

@@ -76,7 +76,7 @@ def expired(
         age = now - ended
         too_large = total_size > MAX_FINISHED_BYTES and age >= grace_seconds
         too_many = newer_runs >= limits.max_finished and age >= grace_seconds
-        may_have_key = run.idempotent is not False
+        may_have_key = run.has_idempotency_key is not False
         if age > limits.ttl_seconds or ((too_large or too_many) and not may_have_key):
             result.delete.append(run.key)
         elif too_large and run.result_size:

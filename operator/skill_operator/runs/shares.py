@@ -17,7 +17,7 @@ def check_room(new: RunSummary, runs: Iterable[RunSummary], limits: RunLimits) -
     for run in runs:
         if run.phase in ("Pending", "Queued") and run.key.namespace == new.key.namespace:
             waiting[run.caller] += 1
-        if new.idempotent and run.idempotent:
+        if new.has_idempotency_key and run.has_idempotency_key:
             keys[run.caller] += 1
             # A result can be dropped, but the rest of a run stays as long as its key must.
             key_bytes[run.caller] += run.size - run.result_size
@@ -28,7 +28,7 @@ def check_room(new: RunSummary, runs: Iterable[RunSummary], limits: RunLimits) -
             f"{waiting[new.caller]} of them this caller's"
         )
         raise Failure(ErrorKind.OVERLOADED, message, retry_after=5)
-    if new.idempotent and not (
+    if new.has_idempotency_key and not (
         _has_room(new.caller, keys, limits.max_finished)
         and _has_room(new.caller, key_bytes, MAX_FINISHED_BYTES)
     ):

@@ -20,7 +20,7 @@ from skill_operator.runs.status import final_status
 
 _MAX_START_SECONDS = 900
 """How long a runner may take to start. A node may be on its way, or a large image."""
-_MAX_WAIT_SECONDS = 3600
+_DEADLINE_MARGIN_SECONDS = 3600
 """How long a run may wait for its turn under `concurrency: false`, and for a controller."""
 
 _Result = tuple[SkillRunStatus, RunActions]
@@ -28,7 +28,7 @@ _Result = tuple[SkillRunStatus, RunActions]
 
 def deadline_seconds(revision: Revision) -> int:
     """Returns how long a run may take in all, once it has left the queue."""
-    return _MAX_START_SECONDS + math.ceil(revision.longest_call) + _MAX_WAIT_SECONDS
+    return _MAX_START_SECONDS + math.ceil(revision.longest_call) + _DEADLINE_MARGIN_SECONDS
 
 
 def step(
@@ -61,7 +61,7 @@ def _advance(
     if not skill or not skill.revision:
         raise Failure(ErrorKind.NOT_FOUND, "the skill was deleted", hint="Deploy it again.")
     if not skill.live:
-        return status, RunActions(look_again=0.5)
+        return status, RunActions(requeue_after=0.5)
     revision = skill.revision
     assert status.start_time
     elapsed = seconds_since(status.start_time, now)
@@ -94,10 +94,10 @@ def _pending(
     assert admission
     if isinstance(admission, Failure):
         # The run may have been applied together with its Skill, which does not serve yet.
-        may_pass = admission.kind in (ErrorKind.NOT_FOUND, ErrorKind.UNAVAILABLE)
-        if not may_pass or now - observed.created > limits.patience_seconds:
+        may_be_temporary = admission.kind in (ErrorKind.NOT_FOUND, ErrorKind.UNAVAILABLE)
+        if not may_be_temporary or now - observed.created > limits.patience_seconds:
             raise admission
-        return _changed(status, message=admission.message), RunActions(look_again=0.5)
+        return _changed(status, message=admission.message), RunActions(requeue_after=0.5)
     revision = admission.revision
     if admission.queued >= limits.max_queued:
         message = f"{limits.max_queued} runs are queued in {revision.namespace}"
@@ -136,14 +136,14 @@ def _starting(
         return _changed(status, phase="Running", pod=runner.id, message=None), RunActions()
     # A failed image pull or a full quota seldom ends soon, so it is waited out only briefly.
     if runner.fault and runner.fault.kind != ErrorKind.CANNOT_START:
-        patience, look_again = limits.patience_seconds, 0.5
+        patience, requeue_after = limits.patience_seconds, 0.5
     else:
-        patience, look_again = _MAX_START_SECONDS, 1
+        patience, requeue_after = _MAX_START_SECONDS, 1
     if elapsed > patience:
         raise runner.fault or Failure(ErrorKind.CANNOT_START, "the pod has not started")
     if runner.fault:
         status = _changed(status, message=runner.fault.message)
-    return status, RunActions(start=revision, look_again=look_again)
+    return status, RunActions(start=revision, requeue_after=requeue_after)
 
 
 def _running(
@@ -155,7 +155,7 @@ def _running(
         raise Failure(ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline} s")
     if runner.ended:
         raise runner.ended
-    return status, RunActions(call=revision, look_again=2)
+    return status, RunActions(call=revision, requeue_after=2)
 
 
 def _changed(status: SkillRunStatus, **changes: object) -> SkillRunStatus:

@@ -138,7 +138,7 @@ def test_an_order_is_under_way_until_every_gateway_has_applied_it(world, order, 
         return [condition.type for condition in world.status.conditions[2:]]
 
     world.report("a", "b").order(*order)
-    assert (beside_ready_and_serving(), world.actions.look_again) == ([*then, "Reconciling"], True)
+    assert (beside_ready_and_serving(), world.actions.requeue) == ([*then, "Reconciling"], True)
     assert world.status.pending_gateways == ["gateway"]
     world.report(routed)
     assert (beside_ready_and_serving(), world.status.pending_gateways) == (then, [])

@@ -32,7 +32,7 @@ def test_a_steady_state_changes_nothing(world):
     state, status = world.state, world.status
     world.now += 86400
     world.step()
-    assert (world.state, world.status, world.actions.look_again) == (state, status, False)
+    assert (world.state, world.status, world.actions.requeue) == (state, status, False)
 
 
 @pytest.mark.parametrize(

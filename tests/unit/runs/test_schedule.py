@@ -82,7 +82,10 @@ def test_finished_runs_expire_by_age_and_by_number(now, limits, grace, deleted):
 )
 def test_a_run_that_may_have_a_key_loses_only_its_result_early(now, deleted, dropped):
     stored = runs("a:Succeeded " * 5, size=200 * 2**20, result_size=200 * 2**20)
-    stored[:2] = replace(stored[0], idempotent=True), replace(stored[1], idempotent=None)
+    stored[:2] = (
+        replace(stored[0], has_idempotency_key=True),
+        replace(stored[1], has_idempotency_key=None),
+    )
     found = expired(stored, RunLimits(max_finished=1), now, grace_seconds=60)
     assert (names(found.delete), names(found.drop_result)) == (deleted, dropped)
 
@@ -108,6 +111,6 @@ def test_each_caller_leaves_a_quarter_of_what_is_left_of_a_queue():
 @pytest.mark.parametrize(("size", "shares"), [(1, [60, 15]), (8 * 2**20, [24, 6])])
 def test_keys_are_shared_by_number_and_by_size(size, shares):
     stored, limits = [], RunLimits(max_finished=80)
-    [keyed] = runs("a:Succeeded", idempotent=True, size=size)
+    [keyed] = runs("a:Succeeded", has_idempotency_key=True, size=size)
     assert [fill(stored, replace(keyed, caller=caller), limits) for caller in "ab"] == shares
-    check_room(replace(keyed, caller="a", idempotent=False), stored, limits)
+    check_room(replace(keyed, caller="a", has_idempotency_key=False), stored, limits)

@@ -63,8 +63,8 @@ def take_step(status, now=0, **observed):
 UP = {"runner": ObservedRunner("pod")}
 EVICTED = {"runner": ObservedRunner("pod", ended=failure("evicted"))}
 NOTHING = RunActions()
-START = RunActions(start=REVISION, look_again=1)
-CALL = RunActions(call=REVISION, look_again=2)
+START = RunActions(start=REVISION, requeue_after=1)
+CALL = RunActions(call=REVISION, requeue_after=2)
 
 GOES_ON = {
     "admission pins the revision": (changed(PENDING, message="why"), admitted(9), QUEUED, NOTHING),
@@ -72,13 +72,13 @@ GOES_ON = {
         PENDING,
         refused("not_found") | {"now": 60},
         changed(PENDING, message="why"),
-        RunActions(look_again=0.5),
+        RunActions(requeue_after=0.5),
     ),
     "so is one that does not serve yet": (
         PENDING,
         refused("unavailable"),
         changed(PENDING, message="why"),
-        RunActions(look_again=0.5),
+        RunActions(requeue_after=0.5),
     ),
     "a queued run waits without limit": (QUEUED, {"now": 1e6}, QUEUED, RunActions(schedule=True)),
     "a slot starts it": (QUEUED, {"has_slot": True}, STARTING, NOTHING),
@@ -101,7 +101,7 @@ GOES_ON = {
         STARTING,
         stuck("quota_exceeded") | {"now": 60},
         changed(STARTING, message="why"),
-        replace(START, look_again=0.5),
+        replace(START, requeue_after=0.5),
     ),
     "the runner is recorded before it is called": (
         changed(STARTING, message="why"),
@@ -113,7 +113,7 @@ GOES_ON = {
         STARTING,
         UP | {"skill": replace(SKILL, live=None)},
         STARTING,
-        RunActions(look_again=0.5),
+        RunActions(requeue_after=0.5),
     ),
     "the recorded runner is called": (RUNNING, UP | {"now": DEADLINE}, RUNNING, CALL),
     "a rollback spares a running run": (RUNNING, UP | {"skill": STOPPED}, RUNNING, CALL),

@@ -19,7 +19,7 @@ from skill_operator.calls.stages.choose import Choice
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.split import is_compared
 
-HOLD_SECONDS = 90
+POD_WAIT_SECONDS = 90
 """How long a call may wait for a pod, unless one call of its skill can take longer."""
 PLACES_PER_SKILL = 1024
 """How many calls of one skill may run or wait. One caller can take half of these places."""
@@ -67,7 +67,7 @@ class PodExecutor:
     async def _run_once(self, call: Call, choice: Choice) -> Reply:
         """Tries pods until one starts the call. Raises only if none did."""
         skill, target = choice.route.key, choice.target
-        deadline = call.attempts.began + max(HOLD_SECONDS, target.revision.longest_call)
+        deadline = call.attempts.began + max(POD_WAIT_SECONDS, target.revision.longest_call)
         while True:
             route = self._routes.get(skill)
             if not route or not choice.holds_for(route):
@@ -80,7 +80,7 @@ class PodExecutor:
                     self._sample(route, choice, reply)
                     return reply
             try:
-                async with call.while_wanted(deadline):
+                async with call.until_hang_up(deadline):
                     await self._replies.until(lambda: self._reads_its_replies(call, skill))
             except TimeoutError:
                 raise no_room() from None
@@ -100,7 +100,7 @@ class PodExecutor:
         address = pool.acquire_now()
         if not address:
             try:
-                async with call.while_wanted(deadline):
+                async with call.until_hang_up(deadline):
                     address = await pool.acquire(call.caller.name)
             except TimeoutError:
                 if pool.alive:

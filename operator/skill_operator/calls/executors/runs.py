@@ -39,7 +39,7 @@ class RunExecutor:
         call.request.input = None
         call.memory.input.resize(0)
         call.memory.reply.resize(0)
-        run = await self._wait_while_wanted(call, key)
+        run = await self._wait_until_hang_up(call, key)
         _record_revision(call, run)
         if not run.status.error:
             return Reply(0, run.result)
@@ -110,10 +110,10 @@ class RunExecutor:
         message = f"the run {key.name} is over, but its result cannot be read now"
         raise Failure(ErrorKind.LOST, message)
 
-    async def _wait_while_wanted(self, call: Call, key: ObjectKey) -> Run:
+    async def _wait_until_hang_up(self, call: Call, key: ObjectKey) -> Run:
         """Waits for a run's end, unless its caller hangs up first."""
         try:
-            async with call.while_wanted():
+            async with call.until_hang_up():
                 return await self.finished(call, key)
         except Failure as failure:
             # Only a caller with an Idempotency-Key can come back for the run.

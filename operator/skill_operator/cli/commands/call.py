@@ -7,7 +7,7 @@ import typer
 from skill_operator.api import defaults
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
-from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
+from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.cli.clients.gateway import CallResponse, GatewayClient
@@ -30,7 +30,7 @@ def call(
     try:
         body = exact_json.dumps(options.read_input(input))
     except ValueError as error:
-        fail(f"--input is not strict JSON: {error}", MISUSED)
+        fail(f"--input is not strict JSON: {error}", USAGE_ERROR)
 
     async def work(gateway: "GatewayClient", namespace: str) -> "CallResponse":
         return await gateway.call(ObjectKey(namespace, name), body, confirmed=confirm)

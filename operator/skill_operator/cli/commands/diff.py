@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skill_operator.cli.options import Json
-from skill_operator.cli.output import FAILED, MISUSED, fail, say, say_json
+from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.contract.definition import Loaded
@@ -34,7 +34,7 @@ def diff(
     """Show the contract changes that break callers. Exits 1 unless the major version rises."""
     before, after = _read(old, new), _read(new, new)
     if not before and not after:
-        fail(f"there is no skill.md in or below {old} or {new}", MISUSED)
+        fail(f"there is no skill.md in or below {old} or {new}", USAGE_ERROR)
     changes = [_compare(was, now) for was, now in _pairs(before, after)]
 
     if as_json:

@@ -6,7 +6,7 @@ import typer
 
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
-from skill_operator.cli.output import MISUSED, fail, note, say, say_json
+from skill_operator.cli.output import USAGE_ERROR, fail, note, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.cli.clients.rollouts import RolloutClient, SkillSnapshot
@@ -62,7 +62,7 @@ def _set_disabled(
     from skill_operator.cli.clients.waiting import wait_until_applied
 
     if bool(names) == bool(tag) or (names and all_namespaces):
-        fail("give either names, or --tag with or without --all-namespaces", MISUSED)
+        fail("give either names, or --tag with or without --all-namespaces", USAGE_ERROR)
 
     async def work(rollouts: "RolloutClient") -> list[str]:
         chosen = await _choose(rollouts, names, tag)

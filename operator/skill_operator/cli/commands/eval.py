@@ -8,7 +8,7 @@ import typer
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import embedding_options
 from skill_operator.cli.options import Json
-from skill_operator.cli.output import MISUSED, fail, note, say, say_json
+from skill_operator.cli.output import USAGE_ERROR, fail, note, say, say_json
 
 if TYPE_CHECKING:
     from skill_operator.catalog.search.embeddings import EmbeddingIndex
@@ -44,7 +44,7 @@ def eval(
     texts = searchable_texts(folder)
     unknown = {name for case in cases for name in case.skills} - {key.name for key in texts}
     if unknown:
-        fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", MISUSED)
+        fail(f"{file} names skills that {folder} lacks: {', '.join(sorted(unknown))}", USAGE_ERROR)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     results = asyncio.run(_search(cases, texts, embedding_index))
     recall = {}
@@ -75,23 +75,25 @@ def _read_cases(file: Path) -> list[_Case]:
     try:
         documents = yaml_tree.read_file(file)
     except OSError as error:
-        fail(f"cannot read {file}: {error}", MISUSED)
+        fail(f"cannot read {file}: {error}", USAGE_ERROR)
     except TextError as error:
-        fail(f"cannot read {error}", MISUSED)
+        fail(f"cannot read {error}", USAGE_ERROR)
     if len(documents) != 1 or not documents[0].items:
-        fail(f"{file} must be a list of {{request: TEXT, skills: [NAME, ...]}}", MISUSED)
+        fail(f"{file} must be a list of {{request: TEXT, skills: [NAME, ...]}}", USAGE_ERROR)
     cases = []
     for number, entry in enumerate(documents[0].items, 1):
         where = f"{file}, line {entry.at.line}"
         match entry.as_written():
             case {"request": str(request)} if not 0 < len(request.strip()) <= MAX_QUERY:
-                fail(f"{where}: request {number} must have 1 to {MAX_QUERY} characters", MISUSED)
+                fail(
+                    f"{where}: request {number} must have 1 to {MAX_QUERY} characters", USAGE_ERROR
+                )
             case {"request": str(request), "skills": str(name)} if name:
                 cases.append(_Case(request, [name]))
             case {"request": str(request), "skills": [_, *_] as names}:
                 cases.append(_Case(request, [str(name) for name in names]))
             case _:
-                fail(f"{where}: entry {number} needs a `request` and its `skills`", MISUSED)
+                fail(f"{where}: entry {number} needs a `request` and its `skills`", USAGE_ERROR)
     return cases
 
 
@@ -102,7 +104,7 @@ def searchable_texts(folder: Path) -> "dict[ObjectKey, str]":
     texts: dict[ObjectKey, str] = {}
     skills = discover(folder)
     if not skills:
-        fail(f"there is no skill.md in or below {folder}", MISUSED)
+        fail(f"there is no skill.md in or below {folder}", USAGE_ERROR)
     for skill in skills:
         loaded = skill.load()
         definition = loaded.definition

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from skill_operator.cli.options import Json
-from skill_operator.cli.output import MISUSED, fail, say, say_json
+from skill_operator.cli.output import USAGE_ERROR, fail, say, say_json
 
 
 class Language(StrEnum):
@@ -54,11 +54,11 @@ def init(
         _init_repository(folder or Path(), as_json)
         return
     if not folder:
-        fail("give the skill a NAME", MISUSED)
+        fail("give the skill a NAME", USAGE_ERROR)
     if from_script and language != Language.PYTHON:
-        fail("--from-script reads Python, so leave out --language", MISUSED)
+        fail("--from-script reads Python, so leave out --language", USAGE_ERROR)
     if subcommand and not from_script:
-        fail("--subcommand needs --from-script", MISUSED)
+        fail("--subcommand needs --from-script", USAGE_ERROR)
     name = _skill_name(folder)
     try:
         if from_script:
@@ -86,7 +86,7 @@ def _skill_name(folder: Path) -> str:
     valid = kubernetes_name(name)
     if name != valid:
         rule = "up to 63 lowercase letters, digits and '-'"
-        fail(f"{name!r} cannot name a skill. Use {rule}, such as {valid}", MISUSED)
+        fail(f"{name!r} cannot name a skill. Use {rule}, such as {valid}", USAGE_ERROR)
     return name
 
 

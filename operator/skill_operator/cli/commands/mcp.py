@@ -8,7 +8,7 @@ import typer
 
 from skill_operator.api import defaults
 from skill_operator.cli import options
-from skill_operator.cli.output import MISUSED, fail
+from skill_operator.cli.output import USAGE_ERROR, fail
 from skill_operator.cli.sandbox_consent import require_sandbox
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def mcp(
         require_sandbox(unconfined)
         uvloop.run(_offer_folder(folder, options.read_mounts(workdir, env_file), max_tools))
     elif workdir or env_file or max_tools is not None:
-        fail("--workdir, --env-file and --max-tools need a folder", MISUSED)
+        fail("--workdir, --env-file and --max-tools need a folder", USAGE_ERROR)
     else:
         from skill_operator.cli.clients.cluster import with_gateway_client
 

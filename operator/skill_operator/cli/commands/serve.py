@@ -7,7 +7,7 @@ import typer
 
 from skill_operator.api import names
 from skill_operator.cli import embedding_options, options
-from skill_operator.cli.output import MISUSED, fail, say
+from skill_operator.cli.output import USAGE_ERROR, fail, say
 from skill_operator.cli.sandbox_consent import require_sandbox
 from skill_operator.cli.status_printer import status_printer
 
@@ -50,7 +50,7 @@ def serve(
     from skill_operator.local.server import serve_folder
 
     if not is_loopback(host) and not token:
-        fail(f"{host} can be reached from other machines, so it needs --token", MISUSED)
+        fail(f"{host} can be reached from other machines, so it needs --token", USAGE_ERROR)
     mounts = options.read_mounts(workdir, env_file)
     require_sandbox(unconfined)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)

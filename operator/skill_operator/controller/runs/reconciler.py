@@ -90,7 +90,7 @@ class RunReconciler:
             await self._finish(run, status, actions.finish)
             return None
         if call:
-            return await self._write_progress(run, call) or actions.look_again
+            return await self._write_progress(run, call) or actions.requeue_after
         if status != run.status:
             await self._writer.write(run, status)
         if actions.schedule:
@@ -99,7 +99,7 @@ class RunReconciler:
             await self._jobs.start(run, actions.start)
         if actions.call:
             await self._begin_call(run, actions.call)
-        return actions.look_again
+        return actions.requeue_after
 
     async def _begin_call(self, run: CachedRun, revision: Revision) -> None:
         spec = await self._observer.whole_spec(run)

@@ -44,9 +44,15 @@ def runner_of(pod: CachedPod, revision: Revision, run: CachedRun | None = None) 
     identity, address = f"{pod.uid}/{pod.restarts}", f"{pod.address}:{names.HTTP_PORT}"
     if not pod.label(names.RUN_LABEL):
         return Runner(identity, revision, address, pod.running and not pod.terminating)
-    due = run is not None and run.status.phase == "Running" and run.status.pod == pod.uid
+    has_run_to_start = (
+        run is not None and run.status.phase == "Running" and run.status.pod == pod.uid
+    )
     return Runner(
-        identity, with_job_token(revision, pod.metadata.labels), address, ready=False, due=due
+        identity,
+        with_job_token(revision, pod.metadata.labels),
+        address,
+        ready=False,
+        has_run_to_start=has_run_to_start,
     )
 
 

@@ -32,7 +32,7 @@ class CallHandlers:
             return self._run_response(await self._own_run(request, call))
         key = (await self._own_run(request, call)).key
         call.memory.reply.resize(0)
-        async with call.while_wanted():
+        async with call.until_hang_up():
             return self._run_response(await self._pipeline.runs.finished(call, key))
 
     async def cancel_run(self, request: Request, call: Call) -> Response:

@@ -96,22 +96,22 @@ class HttpFront:
         send: Send,
     ) -> None:
         """Admits a request, makes its response and sends it. The call stays open until then."""
-        handed_in = call_request(request)
+        incoming = call_request(request)
         try:
-            call = await self.pipeline.admit(handed_in, action, skill)
+            call = await self.pipeline.admit(incoming, action, skill)
         except Failure as failure:
             refusal = error_response(failure)
-            refusal.headers.update(_common_headers(handed_in.id))
+            refusal.headers.update(_common_headers(incoming.id))
             await refusal(request.scope, request.receive, send)
             return
         with contextlib.closing(call):
             responding = self._respond(request, call, handler)
-            accepts_events = "text/event-stream" in handed_in.headers.get("accept", "")
+            accepts_events = "text/event-stream" in incoming.headers.get("accept", "")
             if accepts_events and action in _STREAMED_ACTIONS:
                 response = await as_events(call, responding)
             else:
                 response = await responding
-            response.headers.update(_common_headers(handed_in.id) | self._headers_of(call.record))
+            response.headers.update(_common_headers(incoming.id) | self._headers_of(call.record))
             await response(request.scope, request.receive, paced(send))
 
     async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:

@@ -28,7 +28,7 @@ from skill_operator.gateway.requests import call_request
 if TYPE_CHECKING:
     from skill_operator.gateway.mcp.transport import Transport
 
-_MAX_WEIGHT = 4 * 2**20
+_MAX_PARSED_BYTES = 4 * 2**20
 """The most memory that a parsed message may take, apart from a tool's arguments."""
 _SDK_COPIES = 3
 
@@ -103,7 +103,7 @@ def _take_arguments(text: bytes, call: Call) -> bytes:
     call.request.input = exact_json.Text(arguments)
 
     weight, claim = exact_json.weight(text), call.memory.input
-    if weight > _MAX_WEIGHT:
+    if weight > _MAX_PARSED_BYTES:
         raise Failure(
             ErrorKind.TOO_LARGE, "apart from a tool's arguments, the message is too large"
         )

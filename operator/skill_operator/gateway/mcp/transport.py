@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.types import Message, Send
 
 from skill_operator.base.errors import Failure
-from skill_operator.calls.budget import SMALL, no_room
+from skill_operator.calls.budget import UNCOUNTED_BYTES, no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog.catalog import Catalog
@@ -137,7 +137,7 @@ class _ReplyWriter:
     async def _send_body(self, part: Message) -> None:
         body = part.get("body", b"")
         # The weight is claimed, not the length, since the SDK keeps the value that it serialised.
-        weight = exact_json.weight(body) if len(body) > SMALL else 0
+        weight = exact_json.weight(body) if len(body) > UNCOUNTED_BYTES else 0
         has_started = self._unsent_start is None
         if not self._claim.resize(max(self._claim.size, weight), force=has_started):
             self._refused, self._unsent_start = True, None
@@ -147,7 +147,7 @@ class _ReplyWriter:
         await self._send_start()
         gathered = b""
         for piece in self._splices.filled(body):
-            if len(gathered) + len(piece) > SMALL:
+            if len(gathered) + len(piece) > UNCOUNTED_BYTES:
                 await self._send({**part, "body": gathered, "more_body": True})
                 gathered = b""
             gathered += piece

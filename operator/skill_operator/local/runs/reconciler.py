@@ -105,8 +105,8 @@ class LocalRunReconciler:
         if actions.schedule:
             self._queue.add(_MOVE_QUEUE)
         if actions.call:
-            self._keep_calling(run)
-        return actions.look_again
+            self._ensure_call(run)
+        return actions.requeue_after
 
     def _observe(self, run: UnfinishedRun, has_slot: bool) -> RunObservation:
         created, cancel = run.summary.created, run.spec.cancel
@@ -156,7 +156,7 @@ class LocalRunReconciler:
                 return ObservedRunner(fault=Failure(ErrorKind.CANNOT_START, process.fault.message))
         return ObservedRunner()
 
-    def _keep_calling(self, run: UnfinishedRun) -> None:
+    def _ensure_call(self, run: UnfinishedRun) -> None:
         """Begins the run's call, or tells one that waits which processes there are now."""
         target = self._targets[run.key]
         target.pool.update(self._driver.addresses(target.revision))

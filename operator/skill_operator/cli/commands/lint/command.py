@@ -9,7 +9,7 @@ import typer
 
 from skill_operator.api import defaults
 from skill_operator.cli.options import Json, OperatorNamespace
-from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
+from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 
 
 class Format(StrEnum):
@@ -50,7 +50,7 @@ def lint(
 
     reviews: list[Review] = [review, syntax.review]
     if bool(policy) != bool(namespace):
-        fail("--policy and --namespace go together", MISUSED)
+        fail("--policy and --namespace go together", USAGE_ERROR)
     if policy and namespace:
         from skill_operator.cli.commands.lint.grants import policy_review
 
@@ -59,7 +59,7 @@ def lint(
     for path in paths:
         discovered = discover(path)
         if not discovered:
-            fail(f"there is no skill.md in or below {path}", MISUSED)
+            fail(f"there is no skill.md in or below {path}", USAGE_ERROR)
         skills |= {skill.path.resolve(): skill for skill in discovered}
     results = findings.lint_skills(skills.values(), reviews)
     severities = [found.severity for result in results for found in result.diagnostics]

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from skill_operator.api.policy import SkillPolicySpec
-from skill_operator.cli.output import MISUSED, fail
+from skill_operator.cli.output import USAGE_ERROR, fail
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.diagnostics import Report
 from skill_operator.contract.text import TextError
@@ -56,11 +56,11 @@ def _policies(file: Path) -> list[SkillPolicySpec]:
             if each.child("kind").text == "SkillPolicy"
         ]
     except OSError as error:
-        fail(f"cannot read {file}: {error}", MISUSED)
+        fail(f"cannot read {file}: {error}", USAGE_ERROR)
     except TextError as error:
-        fail(f"cannot read {error}", MISUSED)
+        fail(f"cannot read {error}", USAGE_ERROR)
     if not policies:
-        fail(f"{file} holds no object of kind SkillPolicy", MISUSED)
+        fail(f"{file} holds no object of kind SkillPolicy", USAGE_ERROR)
     return policies
 
 
@@ -72,4 +72,4 @@ def _policy(spec: Node) -> SkillPolicySpec:
         for error in failure.errors():
             field = ".".join(map(str, ("spec", *error["loc"])))
             faults.append(f"{field}: {error['msg']} (line {spec.find(error['loc']).at.line})")
-        fail(f"{spec.at.file} has an invalid SkillPolicy: {'; '.join(faults)}", MISUSED)
+        fail(f"{spec.at.file} has an invalid SkillPolicy: {'; '.join(faults)}", USAGE_ERROR)

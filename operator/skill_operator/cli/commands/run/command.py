@@ -10,7 +10,7 @@ import typer
 from skill_operator.api import defaults
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
-from skill_operator.cli.output import FAILED, MISUSED, fail, note, say, say_json
+from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 from skill_operator.cli.sandbox_consent import require_sandbox
 
 if TYPE_CHECKING:
@@ -43,14 +43,14 @@ class _CommandLine:
         from skill_operator.cli.commands.run import fields
 
         if schema is None:
-            fail(f"{name} holds instructions; nothing runs", MISUSED)
+            fail(f"{name} holds instructions; nothing runs", USAGE_ERROR)
         if self.show_help:
             say(fields.describe(schema))
             raise typer.Exit
         value = options.read_input(self.input) | fields.parse(schema, self.extra_arguments)
         if needs_confirmation and not self.confirm:
             if not sys.stdin.isatty():
-                fail(f"{name} runs only once a person has confirmed; pass --confirm", MISUSED)
+                fail(f"{name} runs only once a person has confirmed; pass --confirm", USAGE_ERROR)
             typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)
         return value
 
@@ -81,7 +81,7 @@ def run(
     if show_help or not skill:
         say(cli.get_help())
     if not skill:
-        raise typer.Exit(0 if show_help else MISUSED)
+        raise typer.Exit(0 if show_help else USAGE_ERROR)
     command_line = _CommandLine(cli.args, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     if is_path and not (namespace or context):
@@ -89,7 +89,7 @@ def run(
         _report(_run_locally(Path(skill), mounts, command_line, unconfined), as_json)
         return
     if workdir or env_file:
-        fail("--workdir and --env-file are for a skill on this machine", MISUSED)
+        fail("--workdir and --env-file are for a skill on this machine", USAGE_ERROR)
     from skill_operator.cli.clients.cluster import with_gateway_client
 
     async def work(gateway: "GatewayClient", namespace: str) -> "Reply":
@@ -118,10 +118,10 @@ def _run_locally(
     from skill_operator.local.standalone_runner import start_standalone
 
     if not path.exists():
-        fail(f"{path} does not exist", MISUSED)
+        fail(f"{path} does not exist", USAGE_ERROR)
     found = discover(path)
     if not found or (len(found) > 1 and found[0].path != path):
-        fail(f"{path} holds {len(found)} skills; name the folder of one", MISUSED)
+        fail(f"{path} holds {len(found)} skills; name the folder of one", USAGE_ERROR)
     mounts = replace(mounts, pass_all_variables=True)
     loaded = mounts.load(found[0])
     for diagnostic in loaded.diagnostics:
@@ -185,4 +185,4 @@ def _report(reply: "Reply", as_json: bool) -> None:
         say_json(failure.to_json())
     else:
         note(f"error: {failure.kind} ({failure.code}): {failure.message}\nhint: {failure.hint}")
-    raise typer.Exit(MISUSED if failure.kind == ErrorKind.INVALID_INPUT else FAILED)
+    raise typer.Exit(USAGE_ERROR if failure.kind == ErrorKind.INVALID_INPUT else FAILED)

@@ -4,14 +4,14 @@ import argparse
 import json
 from typing import Any, NoReturn
 
-from skill_operator.cli.output import MISUSED, fail
+from skill_operator.cli.output import USAGE_ERROR, fail
 from skill_operator.contract import exact_json
 from skill_operator.contract.schema import types_of
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        fail(f"{message}\n\n{self.format_help()}", MISUSED)
+        fail(f"{message}\n\n{self.format_help()}", USAGE_ERROR)
 
 
 def _parse_value(schema: dict[str, Any], text: str) -> object:
