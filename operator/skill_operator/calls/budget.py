@@ -21,7 +21,7 @@ def no_room() -> Failure:
 
 
 class Budget:
-    """An amount that callers share. Each caller may hold only as much as stays free.
+    """An amount that callers share. Refuses a claim if its caller would then hold more than was free before it.
 
     So one caller can get half, and the next half of the rest. No list of callers is needed.
     """

@@ -63,7 +63,7 @@ class Runner:
     ready: bool
     """True once its process runs. It may not listen yet: a readiness probe would say so later."""
     has_run_to_start: bool = False
-    """True if a run should start on it. It is a Job's or, under `serve`, not stable's."""
+    """Set for a Job's runner and, under `serve`, for a run's runner that is not stable's."""
 
 
 class RunnerClient:

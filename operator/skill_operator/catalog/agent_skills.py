@@ -1,7 +1,7 @@
 """Serves instruction and script skills in the Agent Skills format of agentskills.io.
 
-Many skills in the wild break that standard, and clients must then refuse them. So SKILL.md is
-served as written where it conforms, and with its front matter mended where it does not.
+Many published skills break that standard, and clients must then refuse them. So SKILL.md is
+served as written where it conforms, and with its front matter corrected where it does not.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ _manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
 
 
 def described_target(route: Route, call: Call) -> Target:
-    """Returns the target to describe. It lives as long as it is routed, so caches hang on it."""
+    """Returns the target to describe. It lives as long as it is routed, so it can key a cache."""
     revision = descriptions.described_revision(route, call)
     return next(target for target in route.targets if target.revision is revision)
 

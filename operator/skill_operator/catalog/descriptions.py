@@ -47,7 +47,7 @@ def summary(name: str, route: Route, revision: Revision) -> SkillSummary:
 async def details(bundles: Bundles, call: Call, route: Route, name: str) -> SkillDetails:
     revision = described_revision(route, call)
     contract = revision.contract
-    # A manifest adds only settings, such as `env`, to what is shown here.
+    # A manifest's text is not shown, because it may hold settings such as `env`.
     is_prose = contract.document.lower().endswith(".md")
     paths, document = await bundles.read(
         call, revision, lambda files: (list(files), files[contract.document] if is_prose else b"")

@@ -76,7 +76,8 @@ def configure(
         for key, node in keys.items():
             if key in SETTING_KEYS and (setting := _setting(key, node, shape, report)):
                 tree = _merge(tree, setting, (), conflicts, report)
-    tree = _merge(tree, _canonical(Node.of(overrides, Place("spec")), ()), (), None, report)
+    from_spec = _canonical(Node.of(overrides, Place("spec")), path=())
+    tree = _merge(tree, from_spec, path=(), conflicts=None, report=report)
 
     values = tree.as_written()
     if shape == Shape.SCRIPT:

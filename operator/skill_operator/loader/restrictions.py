@@ -38,7 +38,7 @@ class Restrictions:
 
 def narrowest(first: str, second: str) -> str:
     """Returns the scope that admits only the callers whom both scopes admit."""
-    if first in ("public", second):
+    if first == "public" or first == second:
         return second
     return first if second == "public" else "private"
 
@@ -54,7 +54,8 @@ def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
     stated += [(key, str(spec[key])) for key in _KEYS if key in spec]
     enabled = [BOOLEANS.get(value.lower()) for key, value in stated if key == "enabled"]
     scopes = [_scope(value) for key, value in stated if key == "scope"]
-    return Restrictions(disabled=False in enabled, scope=reduce(narrowest, scopes, "public"))
+    disabled = any(value is False for value in enabled)
+    return Restrictions(disabled, scope=reduce(narrowest, scopes, "public"))
 
 
 def find_in_text(text: str) -> list[tuple[str, str]]:

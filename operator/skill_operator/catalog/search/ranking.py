@@ -22,7 +22,7 @@ _MAX_TEXT = 4000
 def searchable_text(name: str, contract: Contract, tags: Iterable[str]) -> str:
     """Returns the text in which a skill is searched.
 
-    It leaves out `when_not_to_use`, whose words would draw the very queries that it warns of.
+    It leaves out `when_not_to_use`, which would match the queries for which the skill is wrong.
     """
     parts = [name.replace("-", " "), contract.description, contract.when_to_use or "", *tags]
     if contract.shape == Shape.TYPED:

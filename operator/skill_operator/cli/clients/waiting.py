@@ -32,15 +32,15 @@ async def wait_until_applied(
             confirming_since = now
             cause = _cause_of_delay(skill)
             if now - began > _TIMEOUT_SECONDS:
-                fail(f"the order for {key.name} stands, but has not taken effect yet: {cause}")
+                fail(f"the command for {key.name} stands, but has not taken effect yet: {cause}")
         elif not gateways:
             for warning in skill.status.warnings:
                 if warning.startswith(NOT_RECORDED):
-                    fail(f"the order for {key.name} is in force for now. {warning}")
+                    fail(f"the command for {key.name} is in force for now. {warning}")
             return skill
         elif now - confirming_since > FORGOTTEN_SECONDS:
             fail(
-                f"the order for {key.name} stands, but these gateways have not applied it and may "
+                f"the command for {key.name} stands, but these gateways have not applied it and may "
                 f"serve as before: {gateways}. Delete their pods, or see their logs"
             )
         else:

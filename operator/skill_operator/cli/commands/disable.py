@@ -24,7 +24,7 @@ def disable(
     server: options.Server = None,
     as_json: options.Json = False,
 ) -> None:
-    """Refuse all calls to skills at once. A GitOps sync leaves this be."""
+    """Refuse all calls to skills at once. A GitOps sync does not undo this."""
     _set_disabled(
         skills or [], tag, namespace, all_namespaces, context, server, as_json, disabled=True
     )

@@ -35,6 +35,8 @@ from skill_operator.runs.step import step
 _ALL_RUNS = ObjectKey("", "")
 """The key under which the scheduler takes its turn in the work queue."""
 _SCHEDULE_SECONDS = 2
+_MIN_PROGRESS_SECONDS = 0.25
+_PROGRESS_BYTES_PER_SECOND = 2**16
 
 
 class RunReconciler:
@@ -115,7 +117,7 @@ class RunReconciler:
         """
         if call.status.progress == run.status.progress:
             return None
-        pause = 0.25 + run.summary.size / 2**16
+        pause = _MIN_PROGRESS_SECONDS + run.summary.size / _PROGRESS_BYTES_PER_SECOND
         wait = call.progress_written_at + pause - time.monotonic()
         if wait > 0:
             return wait

@@ -26,7 +26,7 @@ class LoadedState:
     state: State
     """The state that the rollout step starts from."""
     superseded: list[CachedRecord]
-    """The records of the lineages that lost to this state."""
+    """The records of other lineages of this skill, which are to be deleted."""
     problem: Reason | None
     """It is set if an unreadable record keeps the skill from starting."""
 
@@ -51,7 +51,7 @@ def _latest_state(skill: CachedSkill, recorded: list[tuple[CachedRecord, State]]
     inherited = state.skill_uid not in (None, skill.uid)
     if inherited:
         records.inherit(state, read_command(skill))
-    # A Skill that has lost all its annotations was not enabled by `skillctl enable`.
+    # If both annotations are missing, something removed them, so a disabled skill stays so.
     marks = names.STATE_ANNOTATION, names.DISABLED_ANNOTATION
     stripped = not any(skill.annotation(mark) for mark in marks)
     state.disabled = skill.disabled or (state.disabled and (inherited or stripped))

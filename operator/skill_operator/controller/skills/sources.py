@@ -113,7 +113,7 @@ class Sources:
         body = await self._client.get(store.kind, *holder.key)
         if body and version_of(body) == holder.metadata.version:
             return body
-        # New files must never meet the settings of an older version, such as its canary.
+        # The cache is behind. Retry, so that new files never get old settings, such as a canary.
         if body:
             store.put(body)
         else:

@@ -58,7 +58,7 @@ class Feed:
         """Waits until the route table holds every skill that existed at the start."""
         for informer in self._informers:
             await informer.synced.wait()
-        # A passing failure is waited out, so that no skill is missing when the calls begin.
+        # It waits for a temporary failure to end, so that no skill is missing at the first call.
         deadline = time.monotonic() + _START_PATIENCE_SECONDS
         while len(self._queue) or (self._unapplied and time.monotonic() < deadline):
             await asyncio.sleep(0.05)

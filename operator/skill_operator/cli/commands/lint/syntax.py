@@ -22,7 +22,7 @@ _SECONDS = 30
 def review(draft: Draft, report: Report) -> None:
     settings = draft.configuration.settings
     if not settings or settings.image:
-        return  # An image may bring interpreters whose grammar is not that of these.
+        return  # An image may bring other versions of the interpreters than this machine has.
     others = []
     for path in sorted(draft.files.keys() & {*layout.code(draft.files), draft.entrypoint}):
         first_lines = draft.files[path][:256].decode(errors="replace")
