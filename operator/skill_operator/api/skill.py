@@ -8,6 +8,8 @@ from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import ObjectName
 from skill_operator.contract.settings import Live, Settings
 
+MAX_WARNINGS = 20
+
 Track = Literal["stable", "canary"]
 
 
@@ -110,7 +112,7 @@ class SkillStatus(Model):
     """The live settings in force."""
     analysis: Analysis | None = None
     """The running canary, compared with stable."""
-    warnings: list[str] = Field([], max_length=20)
+    warnings: list[str] = Field([], max_length=MAX_WARNINGS)
     """What is doubtful in the source, and what checks were skipped."""
     rollout: str | None = None
     """A spare copy of the controller's state annotation."""

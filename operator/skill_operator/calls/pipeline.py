@@ -28,6 +28,16 @@ REQUEST_BYTES = REPLY_BYTES = 128 * 2**20
 """These two budgets, one parsed value and one unpacked bundle bound the gateway's memory."""
 
 
+def input_stages(route: Route, call: Call) -> Choice:
+    """Runs the stages that need the input, in order, and returns the revision for the call.
+
+    A SkillRun passes them too when it is admitted, since kubectl can create one with no gateway.
+    """
+    choice = choose(route, call)
+    confirm(choice, call)
+    return choice
+
+
 class Pipeline:
     def __init__(
         self,
@@ -81,13 +91,11 @@ class Pipeline:
         return await authorise(self._authenticator, self.routes, call, skill, as_named or skill)
 
     async def _prepare(self, call: Call, route: Route) -> Choice:
-        """Runs the stages that need the input, and returns the revision that will run the call."""
+        """Runs the input's stages on the skill's current route."""
         # The route may have been replaced while the call waited, for its body or for a pod.
         while route is not self.routes.get(route.key):
             route = await self.authorise(call, route.key)
-        choice = choose(route, call)
-        confirm(choice, call)
-        return choice
+        return input_stages(route, call)
 
     def _executor_for(self, call: Call, choice: Choice) -> Executor:
         if call.request.background or choice.target.revision.mode == "job":

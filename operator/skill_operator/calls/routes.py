@@ -63,6 +63,17 @@ class Route:
         ready = self.status.condition("Ready")
         return ready.message if ready else "it is still being read"
 
+    def check_serves(self) -> None:
+        """Raises a Failure if the skill is disabled, or if no revision takes its calls."""
+        if not self.enabled:
+            raise Failure(ErrorKind.DISABLED, f"{self.key.name} is disabled")
+        if not (self.stable or self.canary):
+            raise self.unavailable()
+
+    def unavailable(self) -> Failure:
+        message = f"no revision of {self.key.name} serves: {self.ready_message}"
+        return Failure(ErrorKind.UNAVAILABLE, message)
+
     def routes_like(self, other: "Route") -> bool:
         """Says whether both routes admit the same callers and send each call to the same place."""
         return self is other or replace(self, status=other.status) == other

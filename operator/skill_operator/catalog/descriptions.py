@@ -21,15 +21,11 @@ from skill_operator.rollout.state import State
 
 def described_revision(route: Route, call: Call) -> Revision:
     """Returns the revision that this caller should read, which is the one it would call."""
+    route.check_serves()
     track, _ = assign(route, call)
-    target = route.canary if track == "canary" else route.stable or route.canary
-    if not route.enabled:
-        raise Failure(ErrorKind.DISABLED, f"{route.key.name} is disabled")
-    if not target:
-        raise Failure(
-            ErrorKind.UNAVAILABLE, f"no revision of {route.key.name} serves: {route.ready_message}"
-        )
-    return target.revision
+    if track == "canary" and route.canary:
+        return route.canary.revision
+    return route.targets[0].revision
 
 
 def summary(name: str, route: Route, revision: Revision) -> SkillSummary:

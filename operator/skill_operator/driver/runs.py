@@ -12,9 +12,8 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.audit import Audit, audit_line
 from skill_operator.calls.context import Call, Caller, CallRequest
+from skill_operator.calls.pipeline import input_stages
 from skill_operator.calls.routes import Route
-from skill_operator.calls.stages.choose import choose
-from skill_operator.calls.stages.confirm import confirm
 from skill_operator.rollout.analysis import Sample
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.split import in_canary, is_compared
@@ -36,8 +35,7 @@ def admit(route: Route, spec: SkillRunSpec, input: object, queued: int) -> Admis
     # The caller has no name here, so that a run without a stored hash goes to stable.
     call = Call(request, Caller(""))
     try:
-        choice = choose(route, call)
-        confirm(choice, call)
+        choice = input_stages(route, call)
     except Failure as failure:
         return failure
     return Admission(choice.target.revision, choice.track, queued)

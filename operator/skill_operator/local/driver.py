@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skill_operator.api import defaults
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import SkillStatus
+from skill_operator.api.skill import MAX_WARNINGS, SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.meter import Meter
@@ -152,7 +152,8 @@ class LocalDriver:
             await skill.save_record(checking=bool(actions.verify))
         except OSError as error:
             warning = f"{NOT_RECORDED}: {error}"
-            status = status.model_copy(update={"warnings": [warning, *status.warnings[:19]]})
+            warnings = [warning, *status.warnings][:MAX_WARNINGS]
+            status = status.model_copy(update={"warnings": warnings})
 
         before = skill.status
         skill.status = status

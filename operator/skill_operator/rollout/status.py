@@ -3,7 +3,7 @@
 from typing import Literal
 
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import Analysis, Condition, KeptRevision, SkillStatus
+from skill_operator.api.skill import MAX_WARNINGS, Analysis, Condition, KeptRevision, SkillStatus
 from skill_operator.base.clock import timestamp
 from skill_operator.rollout.model import Actions, Observed
 from skill_operator.rollout.state import Reason, State, because
@@ -30,7 +30,7 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
         revisions=_kept(observed.status, observed, actions),
         live=state.live,
         analysis=_analysis(state, observed),
-        warnings=_warnings(state, observed)[:20],
+        warnings=_warnings(state, observed)[:MAX_WARNINGS],
         rollout=state.dump(),
     )
 

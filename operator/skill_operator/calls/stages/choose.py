@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
-from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.errors import Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.validation import ValidInput, validate
@@ -39,10 +39,7 @@ class Choice:
 
 def choose(route: Route, call: Call) -> Choice:
     """Returns the first revision, in order of preference, whose contract accepts the input."""
-    name = route.key.name
-    if not route.enabled:
-        raise Failure(ErrorKind.DISABLED, f"{name} is disabled")
-
+    route.check_serves()
     assigned, split_hash = assign(route, call)
     options: list[tuple[Track, Target]] = [("stable", route.stable)] if route.stable else []
     canary_is_up = None
@@ -68,7 +65,8 @@ def choose(route: Route, call: Call) -> Choice:
         return Choice(route, target, track, input, sample_hash, canary_is_up)
     if refusal:
         raise refusal
-    raise Failure(ErrorKind.UNAVAILABLE, f"no revision of {name} serves: {route.ready_message}")
+    # Only the canary is routed, and the call does not belong to its share.
+    raise route.unavailable()
 
 
 def assign(route: Route, call: Call) -> tuple[Track, int | None]:

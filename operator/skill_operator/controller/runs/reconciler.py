@@ -30,6 +30,7 @@ from skill_operator.driver.runs import FinishedRun, record_end
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
+from skill_operator.runs.model import RunObservation
 from skill_operator.runs.step import step
 
 _ALL_RUNS = ObjectKey("", "")
@@ -55,7 +56,9 @@ class RunReconciler:
         self._jobs = Jobs(client, cache, skills.workloads, platform, runner_client)
         self._observer = RunObserver(client, cache, skills.revisions, self._jobs, platform)
         self._writer = RunWriter(client, cache.runs)
-        self._scheduler = Scheduler(cache.runs, self._observer, self._writer, platform.runs)
+        self._scheduler = Scheduler(
+            cache.runs, self._observer, self._writer, platform.runs, self._step
+        )
         self._calls: dict[ObjectKey, RunCall] = {}
         self._acknowledged: set[ObjectKey] = set()
         """The finished runs whose runner was told to exit, so that their Job ends by itself."""
@@ -79,11 +82,14 @@ class RunReconciler:
             await self._clean_up(key, run)
             return None
         self._acknowledged.discard(key)
-        return await self._step(run)
-
-    async def _step(self, run: CachedRun) -> float | None:
-        call = self._calls.get(run.key)
+        call = self._calls.get(key)
         observed = await self._observer.observe(run, call.reply if call else None)
+        return await self._step(run, observed)
+
+    async def _step(self, run: CachedRun, observed: RunObservation) -> float | None:
+        call = self._calls.get(run.key)
+        if call and call.run_uid != run.uid:
+            call = None  # The scheduler may get to a new run before its key is reconciled.
         # A call's status is the stored one with the progress that has come since.
         before = call.status if call else run.status
         status, actions = step(before, observed, self._limits, time.time())

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import islice
 
 from skill_operator.api.platform import RunLimits
@@ -14,11 +14,13 @@ from skill_operator.kube.client import ApiError
 from skill_operator.kube.store import Store
 from skill_operator.runs.model import RunObservation
 from skill_operator.runs.schedule import expired, leaving_queue
-from skill_operator.runs.step import step
 
 _GRACE_SECONDS = 60
 """How long a finished run is kept for its caller, however many runs there are."""
 _MAX_EXPIRED_AT_ONCE = 50
+
+StepRun = Callable[[CachedRun, RunObservation], Awaitable[object]]
+"""Takes one step of a run, and carries out its actions."""
 
 
 class _Errors:
@@ -44,12 +46,18 @@ class _Errors:
 
 class Scheduler:
     def __init__(
-        self, runs: Store[CachedRun], observer: RunObserver, writer: RunWriter, limits: RunLimits
+        self,
+        runs: Store[CachedRun],
+        observer: RunObserver,
+        writer: RunWriter,
+        limits: RunLimits,
+        step: StepRun,
     ) -> None:
         self._runs = runs
         self._observer = observer
         self._writer = writer
         self._limits = limits
+        self._step = step
 
     async def schedule(self) -> None:
         """Makes one pass over all runs, and raises its first error at the end."""
@@ -72,9 +80,8 @@ class Scheduler:
             observed = RunObservation(
                 run.summary.created, skill=skills[run.summary.pin], has_slot=True
             )
-            status, _ = step(run.status, observed, self._limits, time.time())
             with errors.caught(key.namespace):
-                await self._writer.write(run, status)
+                await self._step(run, observed)
 
     async def _expire(self, errors: _Errors) -> None:
         runs = {run.key: run for run in self._runs}
