@@ -14,7 +14,7 @@ from skill_operator.calls.audit import Audit, audit_line
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.pipeline import input_stages
 from skill_operator.calls.routes import Route
-from skill_operator.rollout.analysis import Sample
+from skill_operator.rollout.analysis import Sample, sample_of
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.state import State
@@ -96,7 +96,7 @@ def record_end(
 def _sample(run: FinishedRun, skill: SkillStatus) -> Sample | None:
     """Returns the run as a sample, if it ran on the track that its hash would assign it now."""
     split_hash = run.spec.origin.split_hash if run.spec.origin else None
-    if split_hash is None or not run.status.pod or run.outcome == ErrorKind.CANCELLED:
+    if split_hash is None or not run.status.pod:
         return None
     tracks = {share.track: share for share in skill.traffic}
     canary = tracks.get("canary")
@@ -106,5 +106,5 @@ def _sample(run: FinishedRun, skill: SkillStatus) -> Sample | None:
     ran_on = run.status.track, run.status.revision
     if not assigned or (assigned.track, assigned.revision) != ran_on:
         return None
-    code = run.status.error.error[:64] if run.status.error else None
-    return Sample(assigned.track, split_hash, code, run.seconds)
+    failure = Failure.from_json(run.status.error.to_json()) if run.status.error else None
+    return sample_of(assigned.track, split_hash, failure, run.seconds)

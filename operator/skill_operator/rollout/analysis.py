@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypedDict
 
 from skill_operator.api.skill import Analysis, Track, TrackFigures
+from skill_operator.base.errors import ErrorKind, Failure
 
 MIN_CALLS = 100
 MAX_KEYS = 20_000
@@ -37,6 +38,17 @@ class Sample(NamedTuple):
     split_hash: int
     failure: str | None
     seconds: float
+
+
+def sample_of(
+    track: Track, split_hash: int, failure: Failure | None, seconds: float
+) -> Sample | None:
+    """Returns an outcome as a sample, or None if its caller caused it and not the revision."""
+    if not failure:
+        return Sample(track, split_hash, None, seconds)
+    if failure.kind in (ErrorKind.INVALID_INPUT, ErrorKind.CANCELLED):
+        return None
+    return Sample(track, split_hash, failure.code[:64], seconds)
 
 
 class Counts(TypedDict):

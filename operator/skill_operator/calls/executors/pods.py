@@ -16,7 +16,7 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice
-from skill_operator.rollout.analysis import Sample
+from skill_operator.rollout.analysis import sample_of
 from skill_operator.rollout.split import is_compared
 
 POD_WAIT_SECONDS = 90
@@ -147,11 +147,8 @@ class PodExecutor:
 
     def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
         """Adds the call's outcome to the canary's analysis, if the call is evidence for it."""
-        failure, analysis, split_hash = reply.failure, route.status.analysis, choice.split_hash
+        analysis, split_hash = route.status.analysis, choice.split_hash
         if split_hash is None or not analysis or not is_compared(split_hash, route.percent):
             return
-        if failure and failure.kind == ErrorKind.INVALID_INPUT:
-            return
-        code = failure.code[:64] if failure else None
-        sample = Sample(choice.track, split_hash, code, reply.seconds)
-        self._meter.sample(route.key, analysis.window, sample)
+        if sample := sample_of(choice.track, split_hash, reply.failure, reply.seconds):
+            self._meter.sample(route.key, analysis.window, sample)
