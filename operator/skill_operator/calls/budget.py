@@ -21,9 +21,10 @@ def no_room() -> Failure:
 
 
 class Budget:
-    """An amount that callers share. Refuses a claim if its caller would then hold more than was free before it.
+    """An amount that callers share.
 
-    So one caller can get half, and the next half of the rest. No list of callers is needed.
+    A claim is refused if its caller would then hold more than was free before it. So one caller
+    can get half, and the next half of the rest. No list of callers is needed.
     """
 
     def __init__(self, size: int, uncounted: int = 0) -> None:

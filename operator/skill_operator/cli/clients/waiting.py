@@ -40,8 +40,8 @@ async def wait_until_applied(
             return skill
         elif now - confirming_since > FORGOTTEN_SECONDS:
             fail(
-                f"the command for {key.name} stands, but these gateways have not applied it and may "
-                f"serve as before: {gateways}. Delete their pods, or see their logs"
+                f"the command for {key.name} stands, but these gateways have not applied it and "
+                f"may serve as before: {gateways}. Delete their pods, or see their logs"
             )
         else:
             cause = f"waiting for the gateways {gateways}"

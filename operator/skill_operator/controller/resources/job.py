@@ -31,6 +31,7 @@ def with_job_token(revision: Revision, pod_labels: Mapping[str, str]) -> Revisio
 def job(run: CachedRun, revision: Revision, platform: Platform, signing_key: bytes) -> Object:
     job_labels = labels(revision) | {names.RUN_LABEL: run.key.name, _JOB_LABEL: job_name(run)}
     template = pod_template(with_job_token(revision, job_labels), platform, signing_key, once=True)
+    template["metadata"]["labels"] |= job_labels
     metadata = {
         "namespace": revision.namespace,
         "name": job_name(run),
@@ -42,6 +43,6 @@ def job(run: CachedRun, revision: Revision, platform: Platform, signing_key: byt
         # With this, Kubernetes ends the Job even if the operator is gone.
         "activeDeadlineSeconds": deadline_seconds(revision),
         "ttlSecondsAfterFinished": _KEEP_FINISHED_SECONDS,
-        "template": template | {"metadata": {"labels": job_labels}},
+        "template": template,
     }
     return JOB.new(metadata, spec=spec)

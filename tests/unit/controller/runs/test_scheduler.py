@@ -25,5 +25,5 @@ async def test_a_forbidden_namespace_holds_up_no_other():
         status = {"phase": "Failed", "completionTime": timestamp(n)}
         runs.put({"metadata": metadata, "spec": {"skill": "a"}, "status": status})
     with pytest.raises(ApiError):
-        await Scheduler(runs, None, RunWriter(Client(), runs), RunLimits()).schedule()
+        await Scheduler(runs, None, RunWriter(Client(), runs), RunLimits(), None).schedule()
     assert {run.key.namespace for run in runs} == {"lost"}
