@@ -105,7 +105,7 @@ def apply(body, namespace=None):
     )
 
 
-def delete(what, namespace=None):
-    """Starts to delete the object `kind/name`, if it exists."""
-    kind, name = what.split("/")
-    _request("DELETE", _resource(kind).path(namespace, name), missing_ok=True)
+def delete(what, namespace=None, **params):
+    """Starts to delete the object `kind/name` if it exists, or all objects of a `kind`."""
+    kind, _, name = what.partition("/")
+    _request("DELETE", _resource(kind).path(namespace, name), params=params, missing_ok=True)

@@ -27,7 +27,7 @@ class Application:
         self.body = yaml.safe_load((EXAMPLES / example).read_text())
         self.body["metadata"] |= {
             "name": name,
-            "finalizers": ["resources-finalizer.argocd.argoproj.io"],
+            "finalizers": ["resources-finalizer.argocd.argoproj.io/background"],
         }
         self.body["spec"]["source"]["repoURL"] = f"git://127.0.0.1/{name}"
         self.body["spec"]["destination"]["namespace"] = namespace

@@ -117,6 +117,8 @@ class ClusterSite(Site):
     def close(self):
         super().close()
         api.delete(f"namespace/{self.namespace}")
+        # While pods remain, Kubernetes sweeps every kind in the namespace again and again.
+        api.delete("pods", self.namespace, gracePeriodSeconds=0)
         api.delete(f"skillpolicy/{self.namespace}")
 
 
