@@ -100,19 +100,20 @@ def test_objects_that_are_hard_to_parse_stop_no_watch(cluster):
             kubectl("delete", "--raw", path)
 
 
-@pytest.mark.disruptive
 async def test_overload_is_refused_and_other_skills_go_on(cluster):
-    cluster.deploy("slow", echo(scaling={"max": 1}, timeout_seconds=60))
-    cluster.deploy("echo", echo())
+    cluster.deploy("slow", echo(scope=cluster.namespace, scaling={"max": 1}, timeout_seconds=60))
+    cluster.deploy("echo", echo(scope=cluster.namespace))
+    flooder = cluster.caller("flooder")  # so that the other tests' caller keeps its share
     url = f"http://{platform.pods('gateway')[0]['status']['podIP']}:8080{cluster.prefix}/skills"
     unlimited = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(headers=cluster.headers, connector=unlimited) as session:
+    async with aiohttp.ClientSession(headers=flooder, connector=unlimited) as session:
 
         async def call(name, **input):
             async with session.post(f"{url}/{name}", json={"id": "a", **input}) as reply:
                 return reply.status
 
-        flood = asyncio.as_completed([call("slow", seconds=8) for _ in range(600)])
+        assert await call("echo") == 200  # The gateway now knows the caller's token.
+        flood = asyncio.as_completed([call("slow", seconds=20) for _ in range(600)])
         assert [await next(flood) for _ in range(88)] == [429] * 88
         assert await call("echo") == 200
         await asyncio.to_thread(cluster.skillctl, "disable", "slow")

@@ -81,6 +81,9 @@ def test_a_private_index_and_the_charts_pod_settings(adopt):
             skillPods=placement,
             imagePullSecrets=["registry"],
             registryOverride="localhost",
+            # With one pod of each, the upgrade takes half as long.
+            controller={"replicas": 1},
+            gateway={"replicas": 1},
         ),
     ):
         cluster = adopt(ClusterSite())
