@@ -12,6 +12,7 @@ from skill_operator.kube.store import Store
 from tests.harness.cluster import API_VERSION
 from tests.harness.site import refusal
 from tests.harness.skills import echo
+from tests.harness.waiting import wait_for
 
 LONG = {"mode": "job", "timeout_seconds": 120}
 
@@ -48,3 +49,19 @@ async def test_a_key_outlives_a_result_that_is_dropped(cluster):
     assert (refusal(again), again.headers["Location"]) == ((502, "lost"), location)
     [run] = cluster.get("skillruns")["items"]
     assert (run["status"]["phase"], "output" in run["status"]) == ("Succeeded", False)
+
+
+def test_a_starting_run_leaves_an_aborted_canary(cluster):
+    [stable] = cluster.deploy("echo", echo(1, **LONG))["traffic"]
+    canary = {"enabled": True, "traffic_percent": 99.999, "hash_field": "id"}
+    cluster.deploy("echo", echo(2, canary=canary, **LONG))
+    no_pod_fits = {"limits": [{"type": "Container", "max": {"memory": "1Mi"}}]}
+    cluster.apply("v1", "LimitRange", "tiny", spec=no_pod_fits)
+    id = cluster.submit("echo", {"id": "a"})
+    assert cluster.run(id, "Starting")["track"] == "canary"
+    wait_for(lambda: cluster.children("jobs", "echo"))
+
+    cluster.skillctl("abort", "echo")
+    wait_for(lambda: cluster.http.get(f"/runs/{id}").json()["revision"] == stable["revision"])
+    cluster.kubectl("delete", "limitrange/tiny")
+    assert cluster.run(id)["output"]["edition"] == 1

@@ -77,6 +77,8 @@ class RunActions:
     """Ask `schedule.leaving_queue` which queued runs get a slot."""
     start: Revision | None = None
     """Have a runner of this revision started for the run."""
+    stop: bool = False
+    """Remove the runner that was started for this run alone, if there is one."""
     call: Revision | None = None
     """Send the input to the run's runner, which has this revision, unless that is under way."""
     finish: Reply | None = None

@@ -1,7 +1,7 @@
 """The life of one run, shared by the controller and `skillctl serve`.
 
     Pending ─► Queued ─► Starting ─► Running ─► Succeeded, Failed or Cancelled
-       ▲─────────┘ if its revision is stopped
+       ▲─────────┴──────────┘ if its revision is stopped
 
 `step` moves a run by at most one phase. A driver stores the new status before it takes the next
 step, so a run's input goes only to the runner that its stored status names.
@@ -71,7 +71,8 @@ def _advance(
     if skill.disabled or not skill.live.enabled:
         raise Failure(ErrorKind.DISABLED, f"{revision.skill} is disabled")
     if skill.stopped:
-        raise Failure(ErrorKind.UNAVAILABLE, f"{revision.name} was stopped before the run began")
+        # Its input has not been sent yet, so it can start over on a revision that serves.
+        return SkillRunStatus(), RunActions(stop=True)
     _check_permitted(skill, revision)
     return _starting(status, observed.runner, revision, elapsed, limits)
 

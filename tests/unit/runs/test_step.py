@@ -84,6 +84,7 @@ GOES_ON = {
     "a slot starts it": (QUEUED, {"has_slot": True}, STARTING, NOTHING),
     "it leaves a stopped revision": (QUEUED, {"skill": STOPPED}, PENDING, NOTHING),
     "even with a slot": (QUEUED, {"skill": STOPPED, "has_slot": True}, PENDING, NOTHING),
+    "and while it starts": (STARTING, UP | {"skill": STOPPED}, PENDING, RunActions(stop=True)),
     "a deleted skill's queue moves on": (
         QUEUED,
         {"skill": None, "has_slot": True},
@@ -139,7 +140,6 @@ FAILS = {
         UP | {"skill": replace(SKILL, live=Live(enabled=False))},
         "disabled",
     ),
-    "stopped before it began": (STARTING, UP | {"skill": STOPPED}, "unavailable"),
     "not granted": (STARTING, UP | {"skill": NOT_GRANTED}, "cannot_start"),
     "no longer granted": (RUNNING, UP | {"skill": NOT_GRANTED}, "cannot_start"),
     "an unreadable revision": (

@@ -2,6 +2,7 @@
 
 import time
 
+from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
@@ -48,9 +49,9 @@ class Jobs:
         pods = self._cache.pods.of(run.skill_key)
         if run.status.pod:
             return next((pod for pod in pods if pod.uid == run.status.pod), None)
-        name = job_name(run)
+        found = self._job(run)
         for pod in pods:
-            if any(owner.name == name for owner in pod.metadata.owners):
+            if found and any(owner.uid == found.uid for owner in pod.metadata.owners):
                 return pod
         return None
 
@@ -78,6 +79,7 @@ class Jobs:
         try:
             await self._workloads.prepare(revision)
             if not self._job(run):
+                await self._delete_job(run)  # One for an earlier revision may still have the name.
                 wanted = job(run, revision, self._platform, self._runner_client.signing_key)
                 self._cache.jobs.put(await self._client.create(JOB, wanted))
         except ApiError as error:
@@ -89,8 +91,12 @@ class Jobs:
 
     async def stop(self, run: CachedRun) -> None:
         """Deletes the run's Job. One whose pod has ended is left to expire, with its log."""
-        found, pod = self._job(run), self.pod(run)
-        if found and not (pod and pod.ended):
+        pod = self.pod(run)
+        if not (pod and pod.ended):
+            await self._delete_job(run)
+
+    async def _delete_job(self, run: CachedRun) -> None:
+        if found := self._cache.jobs.get(run.key.namespace, job_name(run)):
             await self._client.delete(JOB, found.metadata)
             self._cache.jobs.remove(found.metadata)
 
@@ -98,7 +104,9 @@ class Jobs:
         self._refusals.pop(key, None)
 
     def _job(self, run: CachedRun) -> CachedJob | None:
-        return self._cache.jobs.get(run.key.namespace, job_name(run))
+        """Returns the run's Job, unless that is for a revision which the run has left."""
+        found = self._cache.jobs.get(run.key.namespace, job_name(run))
+        return found if found and found.label(names.REVISION_LABEL) == run.status.revision else None
 
     async def _why_no_pod(self, found: CachedJob) -> Failure | None:
         if seconds_since(found.metadata.created_at, time.time()) < _POD_CREATION_SECONDS:

@@ -105,6 +105,9 @@ class RunReconciler:
             self.queue.add(_ALL_RUNS)
         if actions.start:
             await self._jobs.start(run, actions.start)
+        if actions.stop:
+            await self._jobs.stop(run)
+            self._jobs.forget(run.key)
         if actions.call:
             await self._begin_call(run, actions.call)
         return actions.requeue_after
