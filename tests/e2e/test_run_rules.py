@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from contextlib import closing
+from http.client import HTTPConnection
 
 from tests.harness.serve import ServeSite
 from tests.harness.skills import echo
@@ -110,3 +112,18 @@ def test_a_reply_names_the_revision_that_made_its_result(site):
     site.deploy("echo", echo(2, **ONE_AT_A_TIME))
     repeat = call()
     assert (repeat.json()["edition"], repeat.headers["X-Skill-Revision"]) == (1, first["revision"])
+
+
+def test_a_stopping_server_does_not_work_through_its_queue(serve):
+    serve.deploy("echo", echo(**ONE_AT_A_TIME))
+    running = serve.submit("echo", {"id": "a", "seconds": 100})
+    serve.run(running, "Running")
+    key = {"Idempotency-Key": "b"}
+    serve.run(serve.submit("echo", {"id": "b"}, key), "Queued")
+    waiting = HTTPConnection(serve.url.removeprefix("http://"), timeout=30)
+    with closing(waiting):
+        waiting.request("POST", "/v1/skills/echo", '{"id": "b"}', key)
+        serve.run(running, "Running")  # A later request has been answered, so that one is in.
+        serve.process.terminate()
+        assert json.load(waiting.getresponse())["message"] == "the server is stopping"
+    assert serve.process.wait(30) == 0

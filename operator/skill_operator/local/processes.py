@@ -116,7 +116,7 @@ class RunnerProcess:
         return command
 
     async def _run_once(self, folder: Path, packages: Path | None) -> str:
-        """Runs the runner until it ends, and returns the last line that it printed."""
+        """Runs the runner until it ends, and returns its signal or its last line of output."""
         process = self._process = await asyncio.create_subprocess_exec(
             *self._command(folder, packages),
             stdin=asyncio.subprocess.PIPE,
@@ -135,8 +135,8 @@ class RunnerProcess:
         finally:
             # The runner kills its calls and exits when its input ends, even if we are killed.
             process.stdin.close()
-            await process.wait()
-        return last_line
+            status = await process.wait()
+        return f"it was killed by signal {-status}" if status < 0 else last_line
 
     async def _await_ready(self, process: asyncio.subprocess.Process, port: int) -> None:
         runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)

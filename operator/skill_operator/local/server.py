@@ -26,6 +26,7 @@ from skill_operator.local.runs.store import LocalRunStore
 class LocalServer:
     pipeline: Pipeline
     driver: LocalDriver
+    runs: LocalRunReconciler
 
 
 @contextlib.asynccontextmanager
@@ -52,6 +53,6 @@ async def serve_folder(
         await watcher.scanned.wait()
         driver.expire_orphaned_records()
         await driver.wait_until_settled()
-        yield LocalServer(pipeline, driver)
+        yield LocalServer(pipeline, driver, runs)
         for task in tasks:
             task.cancel()

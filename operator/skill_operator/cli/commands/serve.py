@@ -75,10 +75,13 @@ def serve(
             front = HttpFront(local.pipeline, catalog)
             app = application(front, *control_routes(front, local.driver))
             server = Server(SameOrigin(app, audit_to_stdout, any_host=not is_loopback(host)))
+
+            def stop(number: int) -> None:
+                local.runs.refuse_waiting_runs()
+                server.handle_exit(number, None)
+
             for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(
-                    number, server.handle_exit, number, None
-                )
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
             count = sum(bool(route.targets) for route in local.pipeline.routes)
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listener.getsockname()[1]}"

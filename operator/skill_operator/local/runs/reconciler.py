@@ -60,6 +60,7 @@ class LocalRunReconciler:
         self._calls: dict[ObjectKey, asyncio.Task[Reply]] = {}
 
         self._queue = WorkQueue()
+        self._stopping = False
         store.listeners.append(self._queue.add)
         driver.listeners.append(self._queue_runs_of)
         self._queue.add(_EXPIRE)
@@ -71,6 +72,12 @@ class LocalRunReconciler:
         finally:
             for call in self._calls.values():
                 call.cancel()
+
+    def refuse_waiting_runs(self) -> None:
+        """Fails each run that is not Running, so that a stopping server need not wait for it."""
+        self._stopping = True
+        for key in self._store.unfinished:
+            self._queue.add(key)
 
     async def _reconcile(self, key: ObjectKey) -> float | None:
         if key == _EXPIRE:
@@ -110,6 +117,9 @@ class LocalRunReconciler:
 
     def _observe(self, run: UnfinishedRun, has_slot: bool) -> RunObservation:
         created, cancel = run.summary.created, run.spec.cancel
+        if self._stopping and run.status.phase != "Running":
+            stopping = Failure(ErrorKind.UNAVAILABLE, "the server is stopping")
+            return RunObservation(created, reply=Reply(0, failure=stopping))
         if run.status.phase == "Pending":
             return RunObservation(created, cancel, admission=self._admission(run))
         pin, call = run.summary.pin, self._calls.get(run.key)
