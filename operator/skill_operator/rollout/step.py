@@ -149,7 +149,10 @@ def _start_and_check(
 
 
 def _needs_check(state: State, revision: Revision) -> bool:
-    """Only the first revision of a plain script skill, which starts with no pod, goes unchecked."""
+    """Says whether a revision is checked on a pod before it takes calls.
+
+    Of those with code, only the first revision of a plain script skill is not. It has no pod yet.
+    """
     if not revision.has_code:
         return False
     if state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED:
