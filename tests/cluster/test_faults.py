@@ -122,8 +122,8 @@ async def test_overload_is_refused_and_other_skills_go_on(cluster):
 
 @pytest.mark.disruptive
 def test_a_standby_takes_over_rewrites_nothing_and_a_gateway_leaves(cluster):
-    wait_for(lambda: not platform.being_deleted("namespaces"), timeout=180)
     cluster.deploy("echo", echo(1, scaling={"max": 1}))
+    wait_for(lambda: not platform.being_deleted("namespaces"), timeout=180)
     with light(cluster) as calls:
         dead = platform.crash_leader(free_lease=False)
         gateway = platform.pods("gateway")[0]["metadata"]["name"]
@@ -172,6 +172,8 @@ def test_the_key_and_every_platform_pod_deleted_at_once_and_then_an_edit(cluster
         assert verdict == "warning" and f"{cluster.namespace}/echo" in message
 
         cluster.kubectl("delete", "resourcequota/one")
+        # A ReplicaSet that was refused waits ever longer to retry, unless it is changed.
+        cluster.kubectl("annotate", "replicasets", "--all", "nudge=1")
         wait_for(lambda: feedback_status(old_key) == 401)
         [new_pod] = cluster.children("pods", "echo")
         cluster.deploy("echo", echo(2, scaling={"max": 1}))

@@ -110,9 +110,10 @@ def test_uninstall_and_then_argo_cd_installs_it_with_tls_for_some_namespaces(clu
     kubectl("apply", "-n", SYSTEM, "-f", "-", stdin=json.dumps(secret))
 
     helm("uninstall", "skill-operator", "-n", SYSTEM, "--wait")
+    leaving.close()
     app = Application("skill-operator", "operator.yaml", SYSTEM)
     try:
-        kubectl("delete", "namespace", leaving.namespace)
+        wait_for(lambda: not api.get(f"namespace/{leaving.namespace}", missing_ok=True))
         shutil.copytree(ROOT / CHART, app.folder / CHART)
         listed = [cluster.namespace, doomed.namespace]
         settings = {"namespaces": listed, "gateway": {"tlsSecret": "tls"}}

@@ -6,6 +6,7 @@ import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 
 from tests.harness.commands import node_folder, run
 from tests.harness.waiting import wait_for
@@ -25,9 +26,16 @@ class Quiet(SimpleHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    def server_bind(self):
+        # HTTPServer would look up its own name, and on the testbed wait for DNS to time out.
+        TCPServer.server_bind(self)
+        self.server_name, self.server_port = self.server_address
+
+
 @contextmanager
 def serving(handler, port=0, tls=None):
-    with ThreadingHTTPServer((host(), port), handler) as server:
+    with _Server((host(), port), handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
