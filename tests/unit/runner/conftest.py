@@ -83,7 +83,11 @@ class Runner:
             stdout=subprocess.PIPE,
             env=os.environ | {"FROM_OUTSIDE": "yes"},
         )
-        self.port = json.loads(self.process.stdout.readline())["port"]
+        try:
+            self.port = json.loads(self.process.stdout.readline())["port"]
+        except ValueError:  # The runner has exited instead of listening.
+            self.process.communicate(timeout=30)
+            raise
         self.connections = []
 
     def send(self, path, value=None, headers=None, method="POST"):
