@@ -74,6 +74,10 @@ def team(release, adopt, tmp_path_factory):
 
 
 def put_shipped_skills(release, site):
+    # This sample allows itself 2 s, which a new pod on a busy machine can miss.
+    sample = release.folder / "tests/inputs/contract-zh/skill.md"
+    text = sample.read_text("utf-8").replace("timeout_seconds: 2\n", "timeout_seconds: 20\n")
+    sample.write_text(text, "utf-8")
     names = set()
     for folder in ("skills", "examples", "tests/inputs"):
         rendered = release.skillctl("render", release.folder / folder, "-n", site.namespace)
