@@ -71,6 +71,8 @@ class ProcessMonitor:
         if self._invocation:
             self._poll.unregister(self._invocation.cancellation.fd)
             self._invocation = None
+        if self._process.failure:  # it has been killed, though its pipes may not have closed yet
+            return True
         for fd, _ in self._poll.poll(0):
             if fd not in self._pipes:
                 return True
