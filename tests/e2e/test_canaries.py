@@ -1,4 +1,4 @@
-"""Canaries and the commands that steer them, with real runners and real calls."""
+"""Canaries and the commands that change them, with real runners and real calls."""
 
 import json
 import random
@@ -53,7 +53,7 @@ def test_an_equal_canary_promotes_itself_and_a_worse_one_is_aborted(site):
     assert {call.status for call in calls} == {200, 422}
 
 
-def test_steering_by_hand(site):
+def test_commands_by_hand(site):
     first = site.deploy("echo", echo(1))["traffic"][0]["revision"]
     with load(site, "echo", connections=4, rate=12) as calls:
         site.deploy("echo", echo(2, canary=HALF))

@@ -72,7 +72,7 @@ def test_a_script_takes_its_own_arguments():
     assert json.loads(done.stdout)["stdout"] == "0.9144 m\n"
 
 
-def test_a_workdir_is_lent_and_deleting_there_needs_confirmation(tmp_path):
+def test_a_workdir_is_a_volume_and_deleting_there_needs_confirmation(tmp_path):
     (tmp_path / "old.csv").touch()
     words = (
         "run",

@@ -133,7 +133,7 @@ def test_a_rollback_holds_until_the_content_changes(world):
         (("promote", "b"), "b", []),
     ],
 )
-def test_an_order_is_under_way_until_every_gateway_has_applied_it(world, order, routed, then):
+def test_a_command_is_under_way_until_every_gateway_has_applied_it(world, order, routed, then):
     def beside_ready_and_serving():
         return [condition.type for condition in world.status.conditions[2:]]
 
@@ -170,7 +170,7 @@ def test_a_rollback_to_the_newest_content_is_under_way_until_it_serves(world):
     assert (world.see().traffic, world.reason) == ({"b": 100}, "Serving")
 
 
-def test_an_order_for_an_earlier_canary_misses_a_later_one(world):
+def test_a_command_for_an_earlier_canary_misses_a_later_one(world):
     assert "not a running canary" in world.edit("c", at(5)).order("promote", "b")
 
 
