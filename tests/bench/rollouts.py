@@ -1,4 +1,4 @@
-"""Calls, swaps, wake-ups, Jobs and orders on the cluster, each beside plain Kubernetes."""
+"""Calls, swaps, wake-ups, Jobs and commands on the cluster, each beside plain Kubernetes."""
 
 import json
 from contextlib import closing
@@ -81,7 +81,7 @@ def jobs(site):
     row("Job-mode call", took, median_seconds(plain, pause), "s", at_most=0.6)
 
 
-def orders(site):
+def commands(site):
     """Each order is one `kubectl patch` too, so that only its way to the gateways differs."""
     urls = [
         f"http://{pod['status']['podIP']}:8080{site.prefix}" for pod in platform.pods("gateway")
@@ -139,7 +139,7 @@ def calls(site):
 
 
 def measure():
-    for part in (calls, swaps, jobs, orders):
+    for part in (calls, swaps, jobs, commands):
         with closing(ClusterSite("bench")) as site:
             part(site)
         until(lambda: "bench-" not in platform.kubectl("get", "pods", "-A"), 0.5)
