@@ -17,6 +17,7 @@ def example_with_its_driver():
     files = {path.name: path.read_bytes() for path in (ROOT / "examples" / NAME).glob("*.*")}
     manifest = yaml.safe_load(files["skill.yaml"])
     del manifest["dependencies"]
+    manifest["timeout_seconds"] = 20  # each call compiles the driver, on cores that others share
     libraries = {
         file.as_posix(): file.read_binary()
         for name in ("pg8000", "scramp", "asn1crypto", "python-dateutil")
