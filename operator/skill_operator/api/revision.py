@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from pydantic import ValidationError
 
 from skill_operator.contract.base_model import Model
-from skill_operator.contract.definition import Contract, Definition, Shape
+from skill_operator.contract.definition import Contract, Definition, Packages, Shape
 from skill_operator.contract.settings import Settings
 
 
@@ -68,6 +68,7 @@ class Revision:
     lock: str | None = None
     """The exact wheels for its requirements, as a pylock.toml, once they are resolved."""
     needs_landlock: bool = False
+    packages: Packages = field(default_factory=Packages)
     unreadable: str | None = None
     """Why this release must not run it. Its contract and settings are then placeholders."""
 

@@ -1,7 +1,7 @@
 """The result of loading a skill: its contract and, if it has no errors, its whole definition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -98,6 +98,30 @@ class Contract(Model):
         return self.output_schema | {"properties": properties}
 
 
+class UndeclaredImport(Model):
+    module: str
+    """The name that the skill's code imports."""
+    distribution: str | None = None
+    """The package that provides it, if that is well known."""
+    supplied: bool = False
+    """The platform installs that package. If not, the skill must declare it."""
+    file: str
+    """The first file that imports it."""
+    line: int
+    """The line of that import."""
+
+
+class Packages(Model):
+    """What a skill's files need beyond `dependencies.python`. It is no part of the digest."""
+
+    python: list[str] = []
+    """The requirements in `pyproject.toml`."""
+    imports: list[UndeclaredImport] = []
+    """The Python imports that neither a declaration nor the skill itself provides."""
+    npm: dict[str, str] = {}
+    """The dependencies in `package.json`, each with its version range."""
+
+
 @dataclass(frozen=True)
 class Definition:
     """A skill that loaded without errors."""
@@ -108,6 +132,7 @@ class Definition:
     files: Files
     digest: str
     """The SHA-256 that identifies its revision. It covers everything but the live settings."""
+    packages: Packages = field(default_factory=Packages)
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,13 @@ class Settings(Model):
     smoke_test: bool | None = None
     """Run the examples before routing. Default: only if the skill can have no effect."""
 
+    shell: bool = False
+    """A script or instructions skill also runs its callers' bash commands. It needs a policy."""
+    workspace: bool = False
+    """A typed skill accepts a workspace. One that takes `files` always does."""
+    input: Literal["stdin", "argv"] = "stdin"
+    """`argv`: the entrypoint gets its JSON as one argument."""
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.service_account and self.permissions.kubernetes:

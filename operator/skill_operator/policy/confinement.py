@@ -58,5 +58,12 @@ def runner_config(revision: Revision, python: str) -> str:
         secret_paths=secret_paths,
         programs=settings.dependencies.apt,
         flags=[flag.model_dump() for flag in flags] if flags else None,
+        shell=settings.shell,
+        input_as_argument=settings.input == "argv",
+        distributions={
+            each.module: each.distribution
+            for each in revision.packages.imports
+            if each.distribution
+        },
     )
     return json.dumps(asdict(config), sort_keys=True)

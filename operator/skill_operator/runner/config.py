@@ -41,6 +41,10 @@ class Config:
     worker: bool = False  # one long-lived process takes all calls
     disk_bytes: int = DISK_BYTES  # for one call's workspace
     secret_paths: list[str] = field(default_factory=list)  # their contents are masked in messages
+    shell: bool = False  # script: a call may be a bash command
+    input_as_argument: bool = False  # typed: the JSON is the entrypoint's one argument
+    # For each import that the skill does not declare, the package that is known to provide it.
+    distributions: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -278,6 +278,20 @@ spec:
                     type: boolean
                     description: 'Run the examples before routing. Default: only if
                       the skill can have no effect.'
+                  shell:
+                    description: A script or instructions skill also runs its callers'
+                      bash commands. It needs a policy.
+                    type: boolean
+                  workspace:
+                    description: A typed skill accepts a workspace. One that takes
+                      `files` always does.
+                    type: boolean
+                  input:
+                    description: '`argv`: the entrypoint gets its JSON as one argument.'
+                    enum:
+                    - stdin
+                    - argv
+                    type: string
               bundle:
                 description: The files, as a base64 tar.gz.
                 type: string
