@@ -23,6 +23,14 @@ def breaking_changes(old: Contract, new: Contract) -> list[str]:
     """Returns a phrase for each change that could break a caller of `old`."""
     if old.shape == Shape.INSTRUCTIONS:
         return []
+    if old.shape == Shape.SCRIPT and new.shape != Shape.TYPED:
+        # Only the scripts count. Taking `shell` away must always work, and a library did nothing.
+        kept = {*new.scripts, *new.libraries}
+        lost = [path for path in old.scripts if path not in kept]
+        if not lost:
+            return []
+        if new.shape == Shape.SCRIPT:
+            return [f"input 'script' no longer accepts {', '.join(map(repr, lost))}"]
     if old.shape != new.shape:
         return [f"the shape changed from {old.shape} to {new.shape}"]
     return [

@@ -31,7 +31,9 @@ _OPTIONAL_SCRIPT_OUTPUTS = {
         }
         for stream in ("stdout", "stderr")
     },
-    "deleted": _TEXTS | {"description": "The files that were sent and that it removed, if any."},
+    "changed": _TEXTS | {"description": "The files of the workspace that it wrote or changed."},
+    "deleted": _TEXTS | {"description": "The files, sent or in the workspace, that it removed."},
+    "crashed": {"type": "boolean", "description": "True if a traceback or a signal ended it."},
     "names_base64": {
         "type": "object",
         "additionalProperties": {"type": "string"},
@@ -83,8 +85,21 @@ class Contract(Model):
     errors: dict[str, ErrorCode] = Field(default={})
     scripts: list[str] = Field(default=[])
     """The paths that a call to a script skill may name."""
+    libraries: list[str] = Field(default=[])
+    """The programs that are not offered as scripts, since they are only there to be imported."""
     flags: list[Flag] | None = None
     """If set, a typed skill gets its inputs on the command line, in this order."""
+
+    @property
+    def takes_files(self) -> bool:
+        """True if a call takes `files` and gives a script's reply."""
+        return self.shape == Shape.SCRIPT or bool(self.flags)
+
+    @property
+    def takes_commands(self) -> bool:
+        """True if a call may send `command`, which the setting `shell` turns on."""
+        inputs = (self.input_schema or {}).get("properties", {})
+        return self.shape == Shape.SCRIPT and "command" in inputs
 
     @property
     def reply_schema(self) -> dict[str, Any] | None:
@@ -92,7 +107,7 @@ class Contract(Model):
 
         They stay out of `output_schema`, which is stored with each revision and is in its digest.
         """
-        if not self.output_schema or not (self.shape == Shape.SCRIPT or self.flags):
+        if not self.output_schema or not self.takes_files:
             return self.output_schema
         properties = self.output_schema["properties"] | _OPTIONAL_SCRIPT_OUTPUTS
         return self.output_schema | {"properties": properties}

@@ -19,6 +19,11 @@ from skill_operator.contract.layout import is_safe
 Schema = dict[str, Any]
 _Convert = Callable[[Any], Any]
 
+SHELL_ADVICE = (
+    "To turn commands on, set 'shell: true' in the Skill's spec or in values.yaml, and grant it "
+    "with a SkillPolicy's 'shell: true' (locally, --shell)"
+)
+
 _MAX_PROBLEMS = 20
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,29})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -55,10 +60,14 @@ class Checker:
             contract.output_schema or {}, draft=jsonschema_rs.Draft202012, **_OPTIONS
         )
         self._sends_files = contract.shape == Shape.SCRIPT
+        self._refuses_commands = self._sends_files and not contract.takes_commands
 
     def input(self, value: object) -> dict[str, Any]:
         """Returns the input as the skill receives it: with defaults, and with `"7"` made `7`."""
         converted: dict[str, Any] = self._convert(value)
+        if self._refuses_commands and isinstance(converted, dict) and "command" in converted:
+            message = f"this skill runs only its scripts. {SHELL_ADVICE}"
+            raise Mismatch([_problem(["command"], message, "unknown")])
         _check(self._input, converted)
         if self._sends_files:
             for path in converted.get("files", ()):

@@ -4,6 +4,7 @@ Files spell them in snake_case and `Skill.spec` in camelCase. The field descript
 `kubectl explain` prints.
 """
 
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -31,6 +32,9 @@ DEFAULT_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 DEFAULT_CPU_LIMIT = "2"
 
 MAX_CONCURRENCY = 256
+
+CALL_SETTINGS = ("shell", "workspace", "input")
+"""The settings that say how a skill is called. A stored revision has only those that it uses."""
 
 
 def _concurrency(value: object) -> object:
@@ -145,11 +149,11 @@ class Settings(Model):
     smoke_test: bool | None = None
     """Run the examples before routing. Default: only if the skill can have no effect."""
 
-    shell: bool = False
+    shell: bool = Field(False, exclude_if=not_)
     """A script or instructions skill also runs its callers' bash commands. It needs a policy."""
-    workspace: bool = False
+    workspace: bool = Field(False, exclude_if=not_)
     """A typed skill accepts a workspace. One that takes `files` always does."""
-    input: Literal["stdin", "argv"] = "stdin"
+    input: Literal["stdin", "argv"] = Field("stdin", exclude_if=lambda value: value == "stdin")
     """`argv`: the entrypoint gets its JSON as one argument."""
 
     @model_validator(mode="after")

@@ -13,6 +13,7 @@ from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.permissions import Permissions
 from skill_operator.contract.settings import (
+    CALL_SETTINGS,
     SCRIPT_TIMEOUT_SECONDS,
     TYPED_MIN_PODS,
     Live,
@@ -27,7 +28,8 @@ _SHORTHANDS: dict[str, SettingPath] = {
     key: ("permissions", key) for key in Permissions.model_fields
 }
 _SHORTHANDS["timeout"] = ("timeout_seconds",)
-SETTING_KEYS = LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()
+SETTING_KEYS = (LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()) - {*CALL_SETTINGS}
+"""The keys of a file that are read here. call_settings.py reads the others."""
 
 _SHARED_WITH_OTHER_TOOLS = {
     "isolation",
@@ -140,6 +142,8 @@ def _canonical(node: Node, path: SettingPath) -> Node:
         return replace(node, value=default if BOOLEANS[node.text.lower()] else False)
     if path == ("scope",) and (word := node.text.lower().rstrip(".")) in ("private", "public"):
         return replace(node, value=word)
+    if path == ("required_permissions",) and items:
+        return replace(node, value=[item.entries.get("name", item) for item in items])
     if path == ("tags",) and isinstance(node.value, str):
         tags = filter(None, map(str.strip, re.split("[,，]", node.value)))
         return replace(node, value=[Node(tag, node.at) for tag in tags])

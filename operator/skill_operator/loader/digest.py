@@ -2,18 +2,28 @@
 
 import hashlib
 import json
+from typing import Any
 
 from skill_operator.contract.definition import Contract, Files
-from skill_operator.contract.settings import Settings
+from skill_operator.contract.settings import CALL_SETTINGS, Settings
 from skill_operator.loader.configuration import LIVE_KEYS
 from skill_operator.loader.documents import Documents
 
 
-def digest(files: Files, documents: Documents, contract: Contract, settings: Settings) -> str:
+def digest(
+    files: Files,
+    documents: Documents,
+    contract: Contract,
+    settings: Settings,
+    from_spec: dict[str, Any],
+) -> str:
     """Returns the SHA-256 that identifies a revision.
 
     YAML counts by its values and not its text, so live settings and comments leave no trace.
     Defaults are left out too, so that a release which adds a setting changes no digest.
+
+    `contract` must be as the first release read it. What later releases derive from the same files
+    is applied afterwards, and of the call settings only those in `from_spec` count.
     """
     bodies = {path: data for path, data in files.items() if path not in documents.keys}
     if documents.document:
@@ -29,6 +39,9 @@ def digest(files: Files, documents: Documents, contract: Contract, settings: Set
         "contract": contract.model_dump(
             mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line"}}}
         ),
-        "settings": settings.model_dump(mode="json", exclude_defaults=True),
+        "settings": settings.model_dump(
+            mode="json", exclude_defaults=True, exclude={*CALL_SETTINGS}
+        )
+        | from_spec,
     }
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -124,6 +124,8 @@ def _top_level(root: Node, report: Report) -> dict[str, Node]:
         if key in keys:
             lines = f"lines {keys[key].at.line} and {node.at.line}"
             report.error(node.at, "yaml", f"The key {quote(key)} is on {lines}. Keep one.")
+        elif key == "input" and node.text.lower() in ("stdin", "argv"):
+            pass  # It is a setting, and no misspelling of `inputs`.
         # Looking for near misses is slow, and no real file has this many keys.
         elif key not in _KNOWN_KEYS and index < 200 and (hint := suggestion(key, _KNOWN_KEYS)):
             report.warning(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")

@@ -9,11 +9,12 @@ from skill_operator.contract.definition import Contract, Definition, Files, Load
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.settings import Settings
-from skill_operator.loader import canary, entrypoint, requirements
+from skill_operator.loader import call_settings, canary, entrypoint
 from skill_operator.loader.configuration import Configuration, configure
+from skill_operator.loader.dependencies import requirements
 from skill_operator.loader.digest import digest
 from skill_operator.loader.documents import Documents, read_documents
-from skill_operator.loader.shapes import read_contract
+from skill_operator.loader.shapes import offered, read_contract
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,15 @@ def _load(
 
     start = Place(documents.main)
     configuration = configure(documents.keys.values(), overrides, contract.shape, start, report)
+    configuration, from_spec = call_settings.apply(
+        configuration, documents.keys.values(), contract, report
+    )
+    shell = bool(configuration.settings and configuration.settings.shell)
+    served = offered(contract, set(), shell=shell)
     canary.check_not_exclusive(configuration, report)
     if inputs_are_known:
-        canary.check_hash_field(configuration, contract.input_schema or {}, report)
+        inputs = served.input_schema if shell else contract.input_schema
+        canary.check_hash_field(configuration, inputs or {}, report)
     if documents.all("canary"):
         canary.check_enabled_is_stated(configuration, report)
 
@@ -76,11 +83,11 @@ def _load(
     settings = _completed_settings(files, contract, configuration, program, report)
     if review:
         completed = replace(configuration, settings=settings)
-        review(Draft(files, documents, contract, completed, program), report)
+        review(Draft(files, documents, served, completed, program), report)
     if report.errors or not settings or not configuration.live:
         return Loaded(contract.name, None, report.diagnostics)
-    identifier = digest(files, documents, contract, settings)
-    definition = Definition(contract, settings, configuration.live, files, identifier)
+    identifier = digest(files, documents, contract, settings, from_spec)
+    definition = Definition(served, settings, configuration.live, files, identifier)
     return Loaded(contract.name, definition, report.diagnostics)
 
 
@@ -93,7 +100,7 @@ def _completed_settings(
 ) -> Settings | None:
     """Adds to the settings what the other files say: the entrypoint and Python requirements."""
     settings = configuration.settings
-    if not settings or contract.shape == Shape.INSTRUCTIONS:
+    if not settings or (contract.shape == Shape.INSTRUCTIONS and not settings.shell):
         return settings
     if contract.shape == Shape.TYPED:
         settings = settings.model_copy(update={"entrypoint": program})

@@ -11,7 +11,7 @@ from skill_operator.loader.configuration import report_disagreement
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.entrypoint import default_entrypoint
 from skill_operator.loader.formats import manifest, sections
-from skill_operator.loader.formats.scripts import script_interface
+from skill_operator.loader.formats.scripts import script_interface, shell_interface
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.identity import identify
 from skill_operator.loader.interface import Interface, check_examples
@@ -57,6 +57,21 @@ def read_contract(
     if typed and is_sound:
         check_examples(contract, report)
     return contract, is_sound
+
+
+def offered(contract: Contract, libraries: set[str], *, shell: bool) -> Contract:
+    """Returns the contract as callers see it: without the libraries, and with commands if asked."""
+    if contract.shape == Shape.TYPED:
+        return contract
+    scripts = [path for path in contract.scripts if path not in libraries]
+    if shell:
+        shape, interface = Shape.SCRIPT, shell_interface(scripts)
+    elif scripts:
+        shape, interface = Shape.SCRIPT, script_interface(scripts)
+    else:
+        shape, interface = Shape.INSTRUCTIONS, Interface()
+    changes = {"shape": shape, "scripts": scripts, "libraries": sorted(libraries)}
+    return contract.model_copy(update=changes | vars(interface))
 
 
 def _key_or_section(name: str, documents: Documents, outline: Outline) -> str | None:

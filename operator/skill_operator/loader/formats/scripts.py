@@ -3,6 +3,28 @@
 from skill_operator.contract.schema import Schema
 from skill_operator.loader.interface import Interface
 
+_COMMAND = {
+    "type": "string",
+    "minLength": 1,
+    "description": "A bash command, which runs in the workspace with the skill's files and "
+    "packages. Write it as the skill's instructions do.",
+}
+
+
+def shell_interface(scripts: list[str]) -> Interface:
+    """Returns the interface of a skill with `shell`, whose call names a script or a command."""
+    interface = script_interface(scripts)
+    assert interface.input_schema
+    inputs = interface.input_schema["properties"]
+    if scripts:
+        inputs["script"]["description"] = "A script to run, in place of `command`."
+        inputs["args"]["description"] = "That script's command-line arguments."
+    else:
+        del inputs["script"], inputs["args"]
+    interface.input_schema["properties"] = {"command": _COMMAND, **inputs}
+    del interface.input_schema["required"]
+    return interface
+
 
 def script_interface(scripts: list[str]) -> Interface:
     def files(description: str) -> Schema:

@@ -1,0 +1,1 @@
+"""Finds the packages that a skill declares, and those that its code imports without declaring."""
