@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import secrets
 import socket
 import tarfile
@@ -45,6 +46,7 @@ class ClusterSite(Site):
     def __init__(self, prefix="test"):
         url, headers = find_gateway()
         self.namespace = f"{prefix}-{secrets.token_hex(4)}"
+        self._grants_shell = False
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.apply("v1", "Namespace", self.namespace, labels)
         super().__init__(url, f"/v1/namespaces/{self.namespace}", headers)
@@ -62,13 +64,21 @@ class ClusterSite(Site):
     def get(self, what, **selectors):
         return api.get(what, self.namespace, **selectors)
 
-    def apply(self, api_version, kind, name, labels=None, **fields):
+    def apply(self, api_version, kind, name, labels=None, annotations=None, **fields):
         metadata = {"name": name, "labels": labels or {}}
+        if annotations:
+            metadata["annotations"] = annotations
         body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
         api.apply(body, self.namespace)
 
-    def put(self, name, files, configmap=None):
-        self.apply("v1", "ConfigMap", configmap or name, {SKILL_LABEL: name}, **_data(files))
+    def put(self, name, files, configmap=None, settings=None):
+        if settings and settings.get("shell") and not self._grants_shell:
+            spec = {"namespaces": [self.namespace], "shell": True}
+            self.apply(API_VERSION, "SkillPolicy", f"{self.namespace}-shell", spec=spec)
+            self._grants_shell = True
+        labels = {SKILL_LABEL: name}
+        annotations = settings and {"skill-operator.dev/settings": json.dumps(settings)}
+        self.apply("v1", "ConfigMap", configmap or name, labels, annotations, **_data(files))
 
     def grant(self, **spec):
         """Makes this the one SkillPolicy of the site's namespace."""
@@ -120,6 +130,8 @@ class ClusterSite(Site):
         # While pods remain, Kubernetes sweeps every kind in the namespace again and again.
         api.delete("pods", self.namespace, gracePeriodSeconds=0)
         api.delete(f"skillpolicy/{self.namespace}")
+        if self._grants_shell:
+            api.delete(f"skillpolicy/{self.namespace}-shell")
 
 
 def _attempt(command):

@@ -1,5 +1,6 @@
 """The site that `skillctl serve` makes of a folder."""
 
+import json
 import os
 import re
 import subprocess
@@ -12,10 +13,18 @@ from tests.harness.waiting import wait_for
 
 
 class ServeSite(Site):
-    def __init__(self, folder, log_path, *options, program=SKILLCTL, env=None, quiet=False):
+    """Unless `bare`, it has --shell, and a file for --values in which `put` keeps settings."""
+
+    def __init__(
+        self, folder, log_path, *options, program=SKILLCTL, env=None, quiet=False, bare=False
+    ):
         self.folder = folder
         self.log_path = log_path
         folder.mkdir(exist_ok=True)
+        self._values = log_path.with_suffix(".values.yaml")
+        if not bare and program == SKILLCTL:
+            self._write_settings(self._read_settings())
+            options = ("--shell", "--values", self._values, *options)
         with log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [program, "serve", folder, "--port", "0", *["--verbose"] * (not quiet), *options],
@@ -45,8 +54,23 @@ class ServeSite(Site):
     def log(self):
         return self.log_path.read_text("utf-8", "replace")
 
-    def put(self, name, files):
+    def put(self, name, files, settings=None):
+        before = self._read_settings()
+        changes = (before.get(name) or None) != (settings or None)
+        if changes:
+            # Faulty values hold every edit back, so files and settings arrive as one change.
+            self._write_settings(before | {"(being written)": {}})
         write(self.folder / name, files)
+        if changes:
+            self._write_settings(before | {name: settings})
+
+    def _read_settings(self):
+        return json.loads(self._values.read_text())["skills"] if self._values.exists() else {}
+
+    def _write_settings(self, skills):
+        draft = self._values.with_suffix(".draft")
+        draft.write_text(json.dumps({"skills": skills}))
+        draft.replace(self._values)
 
     def runner_log(self):
         return nullcontext(self.log)

@@ -34,8 +34,11 @@ class Site(ABC):
         self._provided = {}
 
     @abstractmethod
-    def put(self, name, files):
-        """Makes `files` the source of the skill, without waiting."""
+    def put(self, name, files, settings=None):
+        """Makes `files` the skill's source and `settings` its spec, without waiting.
+
+        `shell: true` in `settings` is granted too.
+        """
 
     @abstractmethod
     def runner_log(self):
@@ -94,18 +97,21 @@ class Site(ABC):
     def health(self, name):
         return self.http.get(f"/skills/{name}/health").json()
 
-    def deploy(self, name, files):
+    def deploy(self, name, files, settings=None):
         """Puts new content and waits until it answers. For a live setting alone, use `put`."""
         before = _revisions(self.health(name))
-        self.put(name, files)
+        self.put(name, files, settings=settings)
         return self.wait_ready(name, unlike=before)
 
-    def provide(self, skills):
-        """Deploys, all at once, those of the named skills that no earlier test has provided."""
+    def provide(self, skills, settings=None):
+        """Deploys, all at once, those of the named skills that no earlier test has provided.
+
+        Each gets the same `settings`.
+        """
         for name, files in skills.items():
             if name not in self._provided:
                 self._provided[name] = files
-                self.put(name, files)
+                self.put(name, files, settings=settings)
             assert self._provided[name] == files, f"another test has provided another {name}"
         for name in skills:
             self.wait_ready(name)

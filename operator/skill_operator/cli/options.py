@@ -1,13 +1,14 @@
-"""Declares the options that several commands share, and reads --input and --env-file."""
+"""Declares the options that several commands share, and reads the files that they name."""
 
 import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skill_operator.cli.output import USAGE_ERROR, fail
+from skill_operator.cli.output import USAGE_ERROR, fail, note
 
 if TYPE_CHECKING:
     from skill_operator.local.mounts import Mounts
@@ -47,6 +48,19 @@ EnvFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="NAME=value lines, in the place of Secrets."),
 ]
+Values = Annotated[
+    list[Path] | None,
+    typer.Option(
+        exists=True,
+        dir_okay=False,
+        help="Settings that win over the skills' files, as in a repository's values.yaml. "
+        "Repeatable.",
+    ),
+]
+Shell = Annotated[
+    bool,
+    typer.Option("--shell", help="Allow commands in the skills whose values say `shell: true`."),
+]
 Unconfined = Annotated[
     bool,
     typer.Option(
@@ -74,10 +88,32 @@ def read_input(option: str | None) -> dict[str, Any]:
     return value
 
 
-def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
-    from dotenv.parser import parse_stream
-
+def read_mounts(
+    workdir: Path | None,
+    env_file: Path | None,
+    values: list[Path] | None = None,
+    shell: bool = False,
+    paths: Sequence[Path] = (),
+) -> "Mounts":
+    """Reads the options for skills on this machine. Faulty values for `paths` end the command."""
+    from skill_operator.loader.folder import discover
     from skill_operator.local.mounts import Mounts
+    from skill_operator.local.values.files import ValuesFiles
+
+    files = ValuesFiles(values or ())
+    overrides = [files.overrides(skill) for path in paths for skill in discover(path)]
+    for fault in files.faults:
+        fail(f"{fault.at.file}:{fault.at.line}: {fault.message}", USAGE_ERROR)
+    if shell and overrides and not any(each.settings.get("shell") for each in overrides):
+        note(
+            "warning: --shell only allows commands, and no skill's values ask for them. Write "
+            "`defaults: {shell: true}` in a file, and pass it with --values."
+        )
+    return Mounts(workdir, _read_env_file(env_file), values=files, allow_shell=shell)
+
+
+def _read_env_file(env_file: Path | None) -> dict[str, str]:
+    from dotenv.parser import parse_stream
 
     try:
         text = env_file.read_text("utf-8-sig") if env_file else ""
@@ -92,4 +128,4 @@ def read_mounts(workdir: Path | None, env_file: Path | None) -> "Mounts":
             blank = entry.original.string.removesuffix(entry.original.string.lstrip())
             line = entry.original.line + blank.count("\n")
             fail(f"{env_file}:{line}: expected NAME=value", USAGE_ERROR)
-    return Mounts(workdir, variables)
+    return variables

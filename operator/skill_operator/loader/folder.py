@@ -33,6 +33,10 @@ class SkillFolder:
         """The folder that the file of a diagnostic is relative to."""
         return self.path if self.path.is_dir() else self.path.parent
 
+    def path_of(self, file: str) -> Path:
+        """Returns the path of a diagnostic's file, which may be a values file above the skill."""
+        return Path(os.path.normpath(self.directory / file))
+
     def read(self) -> Files:
         """Returns the skill's files. Raises BundleError."""
         try:

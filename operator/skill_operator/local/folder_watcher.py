@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from watchfiles import awatch
 
@@ -15,9 +15,21 @@ from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.loader import restrictions
 from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.local.driver import LocalDriver
+from skill_operator.local.mounts import Mounts
+from skill_operator.local.values.document import Overrides
 
 _GONE_SECONDS = 1
 """A skill is removed only after this long, as editors and git delete a file to rewrite it."""
+_RETRY_SECONDS = 1
+"""Faulty values are read again this often, since the fix may be a folder that is not watched."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    loaded: Loaded
+    overrides: Overrides
+    spec: dict[str, Any]
+    """The outside settings in force. While `overrides` has errors, the last ones without."""
 
 
 def _read_document_and_manifests(path: Path) -> Files:
@@ -35,13 +47,13 @@ def _read_document_and_manifests(path: Path) -> Files:
 
 
 class FolderWatcher:
-    def __init__(
-        self, root: Path, driver: LocalDriver, load: Callable[[SkillFolder], Loaded]
-    ) -> None:
+    def __init__(self, root: Path, driver: LocalDriver, mounts: Any) -> None:
         self._root = root.resolve()
         self._driver = driver
-        self._load = load
-        self._loaded: dict[Path, Loaded] = {}
+        self._mounts: Mounts = getattr(mounts, "__self__", mounts)
+        self._found: dict[Path, _Found] = {}
+        self._scanned_at = 0.0
+        self._scanned_stamp = self._polled_stamp = self._mounts.values.stamp()
         self._served: dict[str, Loaded] = {}
         self._missing_since: dict[str, float] = {}
         self.scanned = asyncio.Event()
@@ -50,39 +62,62 @@ class FolderWatcher:
         folder = self._root if self._root.is_dir() else self._root.parent
         # The first scan comes after the watch has begun, so that no save falls between them.
         async for changes in awatch(folder, step=25, rust_timeout=100, yield_on_timeout=True):
-            if changes or not self.scanned.is_set():
+            must_scan = changes or not self.scanned.is_set() or self._values_are_due()
+            if must_scan:
                 await asyncio.to_thread(self._scan, {Path(path) for _, path in changes})
-            if changes or self._missing_since or not self.scanned.is_set():
+            if must_scan or self._missing_since:
                 self._publish()
                 self.scanned.set()
 
+    def _values_are_due(self) -> bool:
+        """Polls the values files, which may lie outside the folder. A change must have ended."""
+        before, self._polled_stamp = self._polled_stamp, self._mounts.values.stamp()
+        if self._polled_stamp != before:
+            return False
+        retry = self._mounts.values.faults and time.monotonic() - self._scanned_at > _RETRY_SECONDS
+        return bool(retry) or before != self._scanned_stamp
+
     def _scan(self, changed: set[Path]) -> None:
-        """Finds the skills, and loads those that are new or that a changed path concerns."""
+        """Finds the skills, and loads those that are new, or whose files or values have changed."""
+        values = self._mounts.values
+        values.refresh()
+        self._scanned_stamp = values.stamp()
         found = {}
         for skill in discover(self._root):
             directory = skill.directory
-            before = self._loaded.get(skill.path)
+            before = self._found.get(skill.path)
             touched = any(
                 path.is_relative_to(directory)
                 or directory.is_relative_to(path)
                 or path.name == ".skillignore"
                 for path in changed
             )
-            loaded = before if before and not touched else self._load(skill)
-            # A broken file may hide its name, and must not take the serving revision away.
-            if before and not loaded.definition and loaded.name != before.name:
-                loaded = replace(loaded, name=before.name)
-            found[skill.path] = loaded
-        self._loaded = found
+            overrides = values.overrides(skill)
+            unchanged = before and not touched and overrides == before.overrides
+            found[skill.path] = (
+                before if before and unchanged else self._load(skill, overrides, before)
+            )
+        self._found, self._scanned_at = found, time.monotonic()
+
+    def _load(self, skill: SkillFolder, overrides: Overrides, before: _Found | None) -> _Found:
+        loaded, spec = self._mounts.load(skill, overrides), overrides.settings
+        # A broken file may hide its name, and must not take the serving revision away.
+        if before and not loaded.definition:
+            loaded = replace(loaded, name=before.loaded.name)
+        if overrides.errors:
+            # As on a cluster, settings that are refused can disable a skill, but cannot enable it.
+            disabled = {"enabled": False} if spec.get("enabled") is False else {}
+            spec = (before.spec if before else {}) | disabled
+        return _Found(loaded, overrides, spec)
 
     def _publish(self) -> None:
         """Tells the driver which skills have changed, and which have gone."""
         paths_by_name: dict[str, list[Path]] = {}
-        for path, loaded in self._loaded.items():
-            paths_by_name.setdefault(loaded.name, []).append(path)
+        for path, found in self._found.items():
+            paths_by_name.setdefault(found.loaded.name, []).append(path)
         for name, paths in paths_by_name.items():
             self._missing_since.pop(name, None)
-            loaded = self._loaded[paths[0]]
+            loaded = self._found[paths[0]].loaded
             if len(paths) > 1:
                 message = f"{paths[1]} has the name {name} too. Rename one of them."
                 loaded = Loaded(

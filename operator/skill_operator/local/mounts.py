@@ -1,4 +1,8 @@
-"""Gives skills the --workdir and --env-file of the user, in the place of volumes and Secrets."""
+"""Gives skills on this computer what a cluster would.
+
+--workdir stands in for volumes, --env-file for Secrets, --values for a Skill's spec, and --shell
+for a policy's `shell: true`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,6 +14,8 @@ from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.packages import PackageCache
+from skill_operator.local.values.document import Overrides
+from skill_operator.local.values.files import ValuesFiles
 from skill_operator.policy.confinement import inside
 
 
@@ -26,6 +32,9 @@ class Mounts:
     packages: PackageCache = field(default_factory=PackageCache)
     pass_all_variables: bool = False
     """True for `skillctl run`, where the user names one skill and its variables together."""
+    values: ValuesFiles = field(default_factory=ValuesFiles)
+    allow_shell: bool = False
+    """Skills whose settings say `shell: true` may run. It turns commands on for none."""
 
     def variables_for(self, asked: Permissions) -> dict[str, str]:
         """Returns the variables that a skill names, or all of them if it takes a whole Secret."""
@@ -35,8 +44,12 @@ class Mounts:
         named = {name for use in asked.secrets for name in use.env}
         return {name: value for name, value in self.variables.items() if name in named}
 
-    def load(self, folder: SkillFolder) -> Loaded:
-        return self.apply(folder.load())
+    def load(self, folder: SkillFolder, overrides: Overrides | None = None) -> Loaded:
+        """Loads a skill with `overrides`, which by default are those that the values give it."""
+        overrides = overrides or self.values.overrides(folder)
+        loaded = self.apply(overrides.load(folder))
+        diagnostics = [overrides.located(found, folder) for found in loaded.diagnostics]
+        return replace(loaded, diagnostics=diagnostics)
 
     def apply(self, loaded: Loaded) -> Loaded:
         """Rewrites a skill's permissions for this computer, and warns of what it will lack here.
@@ -46,6 +59,10 @@ class Mounts:
         definition = loaded.definition
         if not definition or definition.contract.shape == Shape.INSTRUCTIONS:
             return loaded
+        if definition.settings.shell and not self.allow_shell:
+            message = "shell: true lets callers run any command in it. To allow that, pass --shell."
+            refusal = Diagnostic("error", "not-permitted", "spec", 1, message)
+            return Loaded(loaded.name, None, [*loaded.diagnostics, refusal])
         asked = definition.settings.permissions
         changes: dict[str, object] = {"permissions": self._local_permissions(asked)}
         if self.workdir and not _wants_folder(asked) and definition.settings.smoke_test is None:

@@ -25,6 +25,8 @@ def serve(
     ] = None,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    values: options.Values = None,
+    shell: options.Shell = False,
     embeddings_model: embedding_options.Model = None,
     embeddings_url: embedding_options.Url = None,
     metrics_port: Annotated[
@@ -51,7 +53,7 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", USAGE_ERROR)
-    mounts = options.read_mounts(workdir, env_file)
+    mounts = options.read_mounts(workdir, env_file, values, shell, [folder])
     require_sandbox(unconfined)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     try:

@@ -31,6 +31,8 @@ def test(
     paths: Annotated[list[Path], typer.Argument(exists=True, help="Skills, or folders of them.")],
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    values: options.Values = None,
+    shell: options.Shell = False,
     unconfined: options.Unconfined = False,
     confirm: options.Confirm = False,
     as_json: options.Json = False,
@@ -40,7 +42,7 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    mounts = options.read_mounts(workdir, env_file)
+    mounts = options.read_mounts(workdir, env_file, values, shell, paths)
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
     if not folders:
@@ -72,29 +74,32 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
 
     loaded = mounts.load(folder)
     definition = loaded.definition
-    failures = [str(error) for error in loaded.errors]
+    failures = [
+        f"{folder.path_of(error.file)}:{error.line}: {error.message}" for error in loaded.errors
+    ]
     passed = 0
     for warning in loaded.diagnostics:
         if warning.code == "local":
             note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
     if definition and examples and definition.settings.needs_confirmation and not confirm:
-        failures.append(f"{definition.contract.document}:1: it needs confirmation; pass --confirm")
+        document = folder.path_of(definition.contract.document)
+        failures.append(f"{document}:1: it needs confirmation; pass --confirm")
     elif definition and definition.contract.shape == Shape.TYPED:
         try:
             async with start_standalone(definition, mounts) as skill:
                 for example in examples:
                     if fault := example_problem(example, await skill.call(example.input)):
-                        failures.append(f"{example.file}:{example.line}: {fault}")
+                        failures.append(f"{folder.path_of(example.file)}:{example.line}: {fault}")
                     else:
                         passed += 1
         except Failure as failure:
-            failures.append(failure.message)
+            failures.append(f"{folder.directory}/{failure.message}")
     return _SkillResult(
         path=str(folder.path),
         name=loaded.name,
         ok=not failures,
         examples=len(examples),
         passed=passed,
-        failures=[f"{folder.directory}/{failure}" for failure in failures],
+        failures=failures,
     )

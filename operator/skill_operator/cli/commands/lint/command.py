@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from skill_operator.api import defaults
-from skill_operator.cli.options import Json, OperatorNamespace
+from skill_operator.cli.options import Json, OperatorNamespace, Values
 from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 
 
@@ -22,6 +22,7 @@ def lint(
         list[Path],
         typer.Argument(metavar="PATH...", exists=True, help="Skills, or folders of them."),
     ],
+    values: Values = None,
     as_json: Json = False,
     style: Annotated[
         Format | None,
@@ -47,6 +48,7 @@ def lint(
     from skill_operator.loader.folder import SkillFolder, discover
     from skill_operator.loader.lint.review import review
     from skill_operator.loader.load import Review
+    from skill_operator.local.values.files import ValuesFiles
 
     reviews: list[Review] = [review, syntax.review]
     if bool(policy) != bool(namespace):
@@ -61,7 +63,7 @@ def lint(
         if not discovered:
             fail(f"there is no skill.md in or below {path}", USAGE_ERROR)
         skills |= {skill.path.resolve(): skill for skill in discovered}
-    results = findings.lint_skills(skills.values(), reviews)
+    results = findings.lint_skills(skills.values(), reviews, ValuesFiles(values or ()))
     severities = [found.severity for result in results for found in result.diagnostics]
     if as_json:
         say_json([result.to_json() for result in results])

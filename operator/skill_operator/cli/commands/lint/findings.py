@@ -10,9 +10,11 @@ from urllib.parse import quote
 
 from skill_operator.cli.commands.lint.repository import differences
 from skill_operator.contract.definition import Contract
-from skill_operator.contract.diagnostics import Diagnostic, Report
+from skill_operator.contract.diagnostics import Diagnostic, Place, Report
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Draft, Review
+from skill_operator.local.values.document import Overrides
+from skill_operator.local.values.files import ValuesFiles
 
 _MAX_QUOTED = 200
 
@@ -38,7 +40,7 @@ class Findings:
     def excerpts(self) -> Iterator[str]:
         """Yields each diagnostic as a line of text, and then the line that it is about."""
         for file, group in groupby(self.diagnostics, lambda found: found.file):
-            path, diagnostics = self.skill.directory / file, list(group)
+            path, diagnostics = self.skill.path_of(file), list(group)
             # A file that the reader refused, such as a link that leads out, is not quoted.
             readable = diagnostics[0].code not in ("files", "limit") and path.is_file()
             lines = path.read_bytes().splitlines() if readable else []
@@ -56,13 +58,30 @@ class Findings:
             yield f"::{found.severity} file={file},line={found.line},title={found.code}::{message}"
 
 
-def lint_skills(skills: Iterable[SkillFolder], reviews: Sequence[Review]) -> list[Findings]:
+def lint_skills(
+    skills: Iterable[SkillFolder], reviews: Sequence[Review], values: ValuesFiles
+) -> list[Findings]:
     first_paths: dict[str, Path] = {}
-    return [_lint_skill(skill, reviews, first_paths) for skill in skills]
+    reported: set[tuple[Place, str]] = set()
+    results = []
+    for skill in skills:
+        overrides = values.overrides(skill)
+        findings = _lint_skill(
+            skill, Overrides() if overrides.errors else overrides, reviews, first_paths
+        )
+        # Many skills share a fault in the values, and it is reported with the first.
+        unreported = tuple(error for error in overrides.errors if error not in reported)
+        reported.update(unreported)
+        findings.diagnostics += Overrides(errors=unreported).diagnostics(skill)
+        results.append(findings)
+    return results
 
 
 def _lint_skill(
-    skill: SkillFolder, reviews: Sequence[Review], first_paths: dict[str, Path]
+    skill: SkillFolder,
+    overrides: Overrides,
+    reviews: Sequence[Review],
+    first_paths: dict[str, Path],
 ) -> Findings:
     """Lints one skill. `first_paths` gathers the first skill of each name, to find repeats."""
     findings = Findings(skill)
@@ -80,7 +99,7 @@ def _lint_skill(
             message = f"{first} has the name {name} too. To serve both together, rename one."
             report.warning(at, "duplicate-name", message)
 
-    loaded = skill.load(review=review)
+    loaded = overrides.load(skill, review)
     findings.name = loaded.name
     findings.diagnostics = loaded.diagnostics + differences(skill, loaded)
     return findings

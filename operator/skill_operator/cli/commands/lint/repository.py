@@ -2,32 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from skill_operator.contract.definition import Definition, Loaded
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.layout import is_document
 from skill_operator.loader.folder import SkillFolder
+from skill_operator.local.values.repository import repository_of
 
-_MARK = "skill-operator.dev/repository"
 _RESERVED_BY_HELM = ("templates", "charts", "crds")
 _CONFIG_MAP_BYTES = 2**20
-
-
-@cache
-def _root(folder: Path) -> Path | None:
-    """Returns the skills repository that a folder lies in, if there is one."""
-    chart = folder / "Chart.yaml"
-    if chart.is_file() and _MARK.encode() in chart.read_bytes():
-        return folder
-    return _root(folder.parent) if folder.parent != folder else None
 
 
 def differences(skill: SkillFolder, loaded: Loaded) -> list[Diagnostic]:
     """Returns a diagnostic for each difference. They arise because Helm cannot load a skill."""
     path, definition = skill.path.resolve(), loaded.definition
-    root = _root(path.parent)
+    root = repository_of(path.parent)
     if not root or not definition:
         return []
     between = [folder for folder in path.parents if root in folder.parents]

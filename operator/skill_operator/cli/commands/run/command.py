@@ -65,6 +65,10 @@ def run(
     as_json: options.Json = False,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    values: options.Values = None,
+    shell: Annotated[
+        bool, typer.Option("--shell", help="Turn commands on for this skill: --command TEXT.")
+    ] = False,
     unconfined: options.Unconfined = False,
     namespace: options.Namespace = None,
     account: options.Account = None,
@@ -83,13 +87,17 @@ def run(
     if not skill:
         raise typer.Exit(0 if show_help else USAGE_ERROR)
     command_line = _CommandLine(cli.args, input, confirm, as_json, show_help)
-    is_path = "/" in skill or workdir or env_file or Path(skill).exists()
+    local_options = workdir or env_file or values or shell
+    is_path = "/" in skill or local_options or Path(skill).exists()
     if is_path and not (namespace or context):
-        mounts = options.read_mounts(workdir, env_file)
+        mounts = options.read_mounts(workdir, env_file, values, shell)
         _report(_run_locally(Path(skill), mounts, command_line, unconfined), as_json)
         return
-    if workdir or env_file:
-        fail("--workdir and --env-file are for a skill on this machine", USAGE_ERROR)
+    if local_options:
+        fail(
+            "--workdir, --env-file, --values and --shell are for a skill on this machine",
+            USAGE_ERROR,
+        )
     from skill_operator.cli.clients.cluster import with_gateway_client
 
     async def work(gateway: "GatewayClient", namespace: str) -> "Reply":
@@ -114,6 +122,7 @@ def _run_locally(
     from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.progress import progress_display
+    from skill_operator.contract.definition import Shape
     from skill_operator.loader.folder import discover
     from skill_operator.local.standalone_runner import start_standalone
 
@@ -123,7 +132,10 @@ def _run_locally(
     if not found or (len(found) > 1 and found[0].path != path):
         fail(f"{path} holds {len(found)} skills; name the folder of one", USAGE_ERROR)
     mounts = replace(mounts, pass_all_variables=True)
-    loaded = mounts.load(found[0])
+    overrides = mounts.values.overrides(found[0])
+    if mounts.allow_shell:
+        overrides = replace(overrides, settings=overrides.settings | {"shell": True})
+    loaded = mounts.load(found[0], overrides)
     for diagnostic in loaded.diagnostics:
         note(f"{diagnostic.severity}: {diagnostic}")
     definition = loaded.definition
@@ -145,7 +157,7 @@ def _run_locally(
     except Failure as failure:
         return Reply(0, failure=failure)
     # What a script printed is in its result already.
-    return replace(reply, logs="") if contract.scripts or contract.flags else reply
+    return replace(reply, logs="") if contract.shape == Shape.SCRIPT or contract.flags else reply
 
 
 async def _run_as_job(

@@ -1,0 +1,1 @@
+"""Reads the settings that a skill gets from outside its folder, as the repository's chart does."""

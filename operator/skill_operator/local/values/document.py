@@ -1,0 +1,160 @@
+"""Checks merged values against the skills that they are for, and gives each skill its settings."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from skill_operator.contract.definition import Loaded
+from skill_operator.contract.diagnostics import Diagnostic, Place, quote, suggestion
+from skill_operator.contract.text import TextError
+from skill_operator.contract.yaml_tree import Node
+from skill_operator.loader.configuration import SETTING_KEYS
+from skill_operator.loader.folder import SkillFolder
+from skill_operator.loader.load import Review
+from skill_operator.local.values.merge import Tree, coalesced, merged, without_nulls
+
+SECTIONS = ("namespaces", "defaults", "skills")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The settings that one skill gets from outside its folder. On a cluster they are its spec."""
+
+    settings: Tree = field(default_factory=dict)
+    errors: tuple[tuple[Place, str], ...] = ()
+    """Why a cluster would not take them. The skill then does not load."""
+    sources: tuple[Node, ...] = field(default=(), compare=False)
+    """The mappings in which they are written, the one that wins first."""
+
+    def load(self, skill: SkillFolder, review: Review | None = None) -> Loaded:
+        """Loads a skill with these settings. A fault in one is reported where it is written."""
+        if self.errors:
+            loaded = skill.load()
+            return Loaded(loaded.name, None, self.diagnostics(skill) + loaded.errors)
+        loaded = skill.load(self.settings, review)
+        return replace(
+            loaded, diagnostics=[self.located(each, skill) for each in loaded.diagnostics]
+        )
+
+    def diagnostics(self, skill: SkillFolder) -> list[Diagnostic]:
+        return [
+            Diagnostic("error", "values", _file(at, skill), at.line, message)
+            for at, message in self.errors
+        ]
+
+    def located(self, found: Diagnostic, skill: SkillFolder) -> Diagnostic:
+        """Moves a diagnostic about the spec to the setting that its message starts with."""
+        if found.file != "spec" or not self.sources:
+            return found
+        at = _place(self.sources, found.message.split()[0].strip("`':").split("."))
+        return replace(found, file=_file(at, skill), line=at.line)
+
+
+class ValuesDocument:
+    """The merged values of one repository or folder. Its constructor and checks raise TextError."""
+
+    def __init__(self, chart: Node | None, given: Sequence[Node]) -> None:
+        """`chart` is the repository's values.yaml, and `given` holds the files of --values."""
+        self._files = [*reversed(given), *([chart] if chart else [])]
+        given_values: Tree = reduce(merged, (file.as_json() for file in given), {})
+        self._values = coalesced(chart.as_json() if chart else {}, given_values)
+        for name in SECTIONS:
+            self._require_mapping(self._values.get(name), name)
+        for key, settings in self.section("skills").items():
+            self._require_mapping(settings, "skills", key)
+
+    def section(self, name: str) -> Tree:
+        return self._values.get(name) or {}
+
+    def _require_mapping(self, value: object, *path: str) -> None:
+        if value is not None and not isinstance(value, dict):
+            raise self._error(path, f"{'.'.join(path)} must hold lines of the form 'key: value'.")
+
+    def check_keys(self, root: Path, folders: Sequence[str]) -> None:
+        """Refuses a key that would have no effect. `folders` has the skills' paths from `root`."""
+        for key in self._values:
+            # Other keys are left to YAML anchors, and to templates that a repository has added.
+            if key not in SECTIONS and (fix := _advice_if_misplaced(key, folders)):
+                raise self._error([key], f"{quote(key)} has no effect here.{fix}")
+        for key in self.section("skills"):
+            if key not in folders:
+                same_name = (path for path in folders if _name(path) == _name(key))
+                fix = next((f" Did you mean {path!r}?" for path in same_name), None)
+                fix = fix or suggestion(key, folders) or " Use the path of a skill's folder."
+                message = f"skills: {quote(key)} matches no skill in {root}.{fix}"
+                raise self._error(["skills", key], message)
+        teams = set(filter(None, map(_team, folders)))
+        for key in self.section("namespaces"):
+            if key not in teams:
+                fix = suggestion(key, teams) or " A team is a top folder that holds skills."
+                message = f"namespaces: {quote(key)} matches no team in {root}.{fix}"
+                raise self._error(["namespaces", key], message)
+
+    def check_names(self, root: Path, folders: Iterable[str]) -> None:
+        """Refuses two folders that the chart would make into one ConfigMap."""
+        first_folders: dict[tuple[str, str], str] = {}
+        for folder in folders:
+            first = first_folders.setdefault((self.namespace_of(folder), _name(folder)), folder)
+            if first != folder:
+                raise TextError(
+                    Place(str(root / "Chart.yaml")),
+                    f"{first} and {folder} would be one skill, since they have one name in one "
+                    "namespace. Rename one of them.",
+                )
+
+    def namespace_of(self, folder: str) -> str:
+        """Returns the namespace of a skill's team, or "" for that of the Application."""
+        team = _team(folder)
+        return str(self.section("namespaces").get(team) or team)
+
+    def overrides(self, folder: str) -> Overrides:
+        """Returns `defaults`, with the entry of one skill's folder laid over them."""
+        own = self.section("skills").get(folder) or {}
+        settings = without_nulls(merged(self.section("defaults"), own))
+        settings.pop("source", None)  # The controller sets it.
+        if not settings:
+            return Overrides()
+        from skill_operator.local.values.spec_check import refusals  # It is slow to import.
+
+        nodes = [file.child("skills").child(folder) for file in self._files]
+        nodes += [file.child("defaults") for file in self._files]
+        sources = tuple(node for node in nodes if node.entries)
+        errors = tuple((_place(sources, path), message) for path, message in refusals(settings))
+        return Overrides(settings, errors, sources)
+
+    def _error(self, path: Sequence[str], message: str) -> TextError:
+        return TextError(_place(self._files, path), message)
+
+
+def _advice_if_misplaced(key: str, folders: Sequence[str]) -> str:
+    if key in folders:
+        return " Put it under 'skills:'."
+    if to_snake(key) in SETTING_KEYS - {"image", "env", "resources", "tags"}:
+        return " Put it under 'defaults:', or under a skill's path in 'skills:'."
+    return suggestion(key.lower(), SECTIONS)
+
+
+def _place(nodes: Sequence[Node], path: Sequence[Any]) -> Place:
+    """Returns the place of a path in the first node that has the most of it."""
+    for length in range(len(path), 0, -1):
+        for node in nodes:
+            if (found := node.find(path[:length])) is not node.find(path[: length - 1]):
+                return found.at
+    return nodes[0].at
+
+
+def _file(at: Place, skill: SkillFolder) -> str:
+    return os.path.relpath(at.file, skill.directory)
+
+
+def _team(folder: str) -> str:
+    return folder.partition("/")[0] if "/" in folder else ""
+
+
+def _name(folder: str) -> str:
+    return PurePosixPath(folder).name

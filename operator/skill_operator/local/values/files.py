@@ -1,0 +1,143 @@
+"""Finds and reads the values files that apply to a skill on disk."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from skill_operator.contract import yaml_tree
+from skill_operator.contract.diagnostics import Place
+from skill_operator.contract.text import TextError
+from skill_operator.contract.yaml_tree import Node
+from skill_operator.loader.folder import SkillFolder, discover
+from skill_operator.local.values.document import Overrides, ValuesDocument
+from skill_operator.local.values.repository import deployed_folders, repository_of
+
+
+@dataclass(frozen=True)
+class _Reading:
+    root: Path
+    """The folder from which the keys of `skills` start."""
+    document: ValuesDocument
+
+
+class ValuesFiles:
+    """Reads the values.yaml of each skill's repository, and over it the files of --values.
+
+    What it has read stays until `refresh`.
+    """
+
+    def __init__(self, given: Sequence[Path] = ()) -> None:
+        self.given = list(given)
+        self._readings: dict[Path, _Reading | TextError] = {}
+        self._repositories: set[Path] = set()
+        """Those seen so far. One stays a repository while git rewrites its Chart.yaml."""
+        self._had_content: set[Path] = set()
+
+    def refresh(self) -> None:
+        self._readings = {}
+
+    @property
+    def faults(self) -> list[TextError]:
+        """The faults met since `refresh` that keep a whole repository or folder from loading."""
+        return [each for each in self._readings.values() if isinstance(each, TextError)]
+
+    def stamp(self) -> object:
+        """Returns a value that changes whenever a values file does."""
+        own = [repository / "values.yaml" for repository in sorted(self._repositories)]
+        return [_stamp(path) for path in (*self.given, *own)]
+
+    def overrides(self, skill: SkillFolder) -> Overrides:
+        """Returns a skill's settings from outside, or the errors that stand in their place."""
+        path = _real_path(skill)
+        repository = self._repository(path)
+        if not repository and not self.given:
+            return Overrides()
+        searched = (skill.root or skill.directory).resolve()
+        start = repository or (searched.parent if searched == path else searched)
+        if start not in self._readings:
+            try:
+                read = self._read_repository if repository else self._read_folder
+                self._readings[start] = read(start)
+            except TextError as error:
+                self._readings[start] = error
+        reading = self._readings[start]
+        if isinstance(reading, TextError):
+            return Overrides(errors=((reading.at, reading.message),))
+        return reading.document.overrides(path.relative_to(reading.root).as_posix())
+
+    def _repository(self, skill: Path) -> Path | None:
+        known = next((folder for folder in skill.parents if folder in self._repositories), None)
+        if repository := known or repository_of(skill.parent):
+            self._repositories.add(repository)
+        return repository
+
+    def _read_repository(self, root: Path) -> _Reading:
+        own = root / "values.yaml"
+        chart = self._read(own) if own.exists() or own in self._had_content else None
+        document = ValuesDocument(chart, [self._read(path) for path in self.given])
+        folders = deployed_folders(root)
+        document.check_keys(root, folders)
+        document.check_names(root, folders)
+        return _Reading(root, document)
+
+    def _read_folder(self, start: Path) -> _Reading:
+        """Reads --values for skills in no repository.
+
+        The keys may start from a folder above, so that one file also serves a part of a folder.
+        """
+        document = ValuesDocument(None, [self._read(path) for path in self.given])
+        keys, teams = document.section("skills"), document.section("namespaces")
+        root = max((start, *start.parents), key=lambda folder: len(_skills_at(folder, list(keys))))
+        # Only the named folders are searched, since `root` may hold much else.
+        folders = _skills_at(root, list(keys))
+        if len(folders) < len(keys) or teams:
+            tops = {key.partition("/")[0] for key in (*keys, *teams)}
+            named = [path for path in root.iterdir() if path.name in tops]
+            found = [skill for folder in (start, *named) for skill in discover(folder)]
+            folders += [skill.path.relative_to(root).as_posix() for skill in found]
+        document.check_keys(root, folders)
+        return _Reading(root, document)
+
+    def _read(self, path: Path) -> Node:
+        start = Place(str(path))
+        try:
+            documents = yaml_tree.read_file(path)
+            is_empty = not path.stat().st_size
+        except OSError as error:
+            raise TextError(start, f"The file cannot be read: {error.strerror}.") from None
+        if not is_empty:
+            self._had_content.add(path)
+        elif path in self._had_content:
+            # An editor empties a file before it writes, and that must lift no restriction.
+            raise TextError(start, "The file is empty now. To set nothing, write {} in it.")
+        if len(documents) > 1:
+            raise TextError(documents[1].at, "A second document starts here. Remove the '---'.")
+        if documents and not documents[0].entries:
+            raise TextError(documents[0].at, "Expected lines of the form 'key: value'.")
+        return documents[0] if documents else Node({}, start)
+
+
+def _real_path(skill: SkillFolder) -> Path:
+    """Resolves the links above where the search began. Below there, a link is part of the key."""
+    root = skill.root or skill.directory
+    return root.resolve() / skill.path.relative_to(root)
+
+
+def _skills_at(root: Path, keys: list[str]) -> list[str]:
+    """Returns the keys that are exactly the path of a skill from `root`."""
+    found = []
+    for key in keys:
+        path, is_plain = root / key, {"", ".", ".."}.isdisjoint(key.split("/"))
+        with contextlib.suppress(OSError):
+            if is_plain and path.exists() and any(skill.path == path for skill in discover(path)):
+                found.append(key)
+    return found
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_ctime_ns
