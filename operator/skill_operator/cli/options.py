@@ -11,7 +11,9 @@ import typer
 from skill_operator.cli.output import USAGE_ERROR, fail, note
 
 if TYPE_CHECKING:
+    from skill_operator.loader.folder import SkillFolder
     from skill_operator.local.mounts import Mounts
+    from skill_operator.local.values.files import ValuesFiles
 
 SkillName = Annotated[str, typer.Argument(metavar="NAME", help="The skill.")]
 Namespace = Annotated[
@@ -98,18 +100,27 @@ def read_mounts(
     """Reads the options for skills on this machine. Faulty values for `paths` end the command."""
     from skill_operator.loader.folder import discover
     from skill_operator.local.mounts import Mounts
-    from skill_operator.local.values.files import ValuesFiles
 
-    files = ValuesFiles(values or ())
-    overrides = [files.overrides(skill) for path in paths for skill in discover(path)]
-    for fault in files.faults:
-        fail(f"{fault.at.file}:{fault.at.line}: {fault.message}", USAGE_ERROR)
-    if shell and overrides and not any(each.settings.get("shell") for each in overrides):
+    skills = [skill for path in paths for skill in discover(path)]
+    files = read_values(values, skills)
+    if shell and skills and not any(files.overrides(each).settings.get("shell") for each in skills):
         note(
             "warning: --shell only allows commands, and no skill's values ask for them. Write "
             "`defaults: {shell: true}` in a file, and pass it with --values."
         )
     return Mounts(workdir, _read_env_file(env_file), values=files, allow_shell=shell)
+
+
+def read_values(values: list[Path] | None, skills: "Sequence[SkillFolder]") -> "ValuesFiles":
+    """Reads the values for these skills. A fault that concerns them all ends the command."""
+    from skill_operator.local.values.files import ValuesFiles
+
+    files = ValuesFiles(values or ())
+    for skill in skills:
+        files.overrides(skill)
+    for fault in files.faults:
+        fail(f"{fault.at.file}:{fault.at.line}: {fault.message}", USAGE_ERROR)
+    return files
 
 
 def _read_env_file(env_file: Path | None) -> dict[str, str]:

@@ -37,6 +37,9 @@ class SkillFolder:
         """Returns the path of a diagnostic's file, which may be a values file above the skill."""
         return Path(os.path.normpath(self.directory / file))
 
+    def describe(self, found: Diagnostic) -> str:
+        return f"{self.path_of(found.file)}:{found.line}: {found.message}"
+
     def read(self) -> Files:
         """Returns the skill's files. Raises BundleError."""
         try:

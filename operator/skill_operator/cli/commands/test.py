@@ -74,9 +74,7 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
 
     loaded = mounts.load(folder)
     definition = loaded.definition
-    failures = [
-        f"{folder.path_of(error.file)}:{error.line}: {error.message}" for error in loaded.errors
-    ]
+    failures = list(map(folder.describe, loaded.errors))
     passed = 0
     for warning in loaded.diagnostics:
         if warning.code == "local":

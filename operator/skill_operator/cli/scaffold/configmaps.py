@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -22,7 +23,9 @@ def size(config_map: dict[str, Any]) -> int:
     return len(text.encode()) + 5 * sum(map(text.count, "<>&")) + len(str(config_map["metadata"]))
 
 
-def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]:
+def config_map(
+    name: str, namespace: str | None, files: Files, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """Returns a ConfigMap with one key for each file or, if that is too large, one archive.
 
     Raises BundleError if the archive is too large as well.
@@ -31,7 +34,12 @@ def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]
     metadata: dict[str, Any] = {"name": f"skill-{name}", "labels": {names.SKILL_LABEL: name}}
     if namespace:
         metadata["namespace"] = namespace
-    head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    annotations = (
+        {names.SETTINGS_ANNOTATION: json.dumps(settings, ensure_ascii=False)} if settings else {}
+    )
+    if annotations:
+        metadata["annotations"] = annotations
+    head: dict[str, Any] = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
     sections: dict[str, dict[str, str]] = {}
     paths = {}
     for number, (path, content) in enumerate(files.items()):
@@ -44,8 +52,10 @@ def config_map(name: str, namespace: str | None, files: Files) -> dict[str, Any]
             sections.setdefault("data", {})[key] = content.decode()
         except UnicodeDecodeError:
             sections.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
-    annotations = {"annotations": {names.PATHS_ANNOTATION: _one_line(paths)}} if paths else {}
-    readable = head | {"metadata": metadata | annotations} | sections
+    readable = head | sections
+    if paths:
+        with_paths = annotations | {names.PATHS_ANNOTATION: _one_line(paths)}
+        readable["metadata"] = metadata | {"annotations": with_paths}
     if size(readable) <= CLIENT_SIDE_LIMIT:
         return readable
     return head | {"binaryData": {BUNDLE_KEY: base64.b64encode(bundle).decode()}}

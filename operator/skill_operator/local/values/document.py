@@ -84,7 +84,7 @@ class ValuesDocument:
         for key in self.section("skills"):
             if key not in folders:
                 same_name = (path for path in folders if _name(path) == _name(key))
-                fix = next((f" Did you mean {path!r}?" for path in same_name), None)
+                fix = next((f" Did you mean {path!r}?" for path in same_name), "")
                 fix = fix or suggestion(key, folders) or " Use the path of a skill's folder."
                 message = f"skills: {quote(key)} matches no skill in {root}.{fix}"
                 raise self._error(["skills", key], message)

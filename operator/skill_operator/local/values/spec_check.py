@@ -19,7 +19,8 @@ SettingPath = list[str | int]
 
 @cache
 def _spec_schema() -> dict[str, Any]:
-    return _schema(SkillSpec) | {"required": []}
+    """Returns the CRD's schema, except that `source` is not required."""
+    return {"properties": _schema(SkillSpec)["properties"]}
 
 
 @cache

@@ -21,14 +21,46 @@
   {{- end }}
 {{- end }}
 
+{{- $namespaces := .Values.namespaces | default dict }}
+{{- $defaults := .Values.defaults | default dict }}
+{{- $skills := .Values.skills | default dict }}
+
+{{- /* A key that matches nothing is a mistake, and the setting that it holds would be lost. */}}
+{{- range $key, $_ := .Values }}
+  {{- $misspelt := regexMatch "(?i)^(namespace|default|skill)s?$" $key }}
+  {{- if and (or $misspelt (hasKey $folders $key)) (not (has $key (list "namespaces" "defaults" "skills"))) }}
+    {{- fail (printf "%q has no effect here. The values are namespaces, defaults and skills." $key) }}
+  {{- end }}
+{{- end }}
+{{- range $key, $_ := $skills }}
+  {{- if not (hasKey $folders $key) }}
+    {{- fail (printf "skills: %q matches no skill. Use the path of a skill's folder." $key) }}
+  {{- end }}
+{{- end }}
+{{- $teams := dict }}
+{{- range $folder, $_ := $folders }}
+  {{- if contains "/" $folder }}{{ $_ := set $teams (first (splitList "/" $folder)) true }}{{ end }}
+{{- end }}
+{{- range $key, $_ := $namespaces }}
+  {{- if not (hasKey $teams $key) }}
+    {{- fail (printf "namespaces: %q matches no team. A team is a top folder that holds skills." $key) }}
+  {{- end }}
+{{- end }}
+
+{{- $taken := dict }}
 {{- range $folder, $_ := $folders }}
   {{- $name := base $folder }}
   {{- $namespace := $.Release.Namespace }}
   {{- if contains "/" $folder }}
     {{- $team := first (splitList "/" $folder) }}
-    {{- $namespace = get $.Values.namespaces $team | default $team }}
+    {{- $namespace = get $namespaces $team | default $team }}
   {{- end }}
-  {{- $settings := mergeOverwrite (deepCopy $.Values.defaults) (get $.Values.skills $folder | default dict) }}
+  {{- $id := print $namespace "/" $name }}
+  {{- with get $taken $id }}
+    {{- fail (printf "%s and %s would be one skill, since they have one name in one namespace. Rename one of them." . $folder) }}
+  {{- end }}
+  {{- $_ := set $taken $id $folder }}
+  {{- $settings := mergeOverwrite (deepCopy $defaults) (get $skills $folder | default dict) }}
 
   {{- $text := dict }}{{ $binary := dict }}{{ $paths := dict }}
   {{- range $path, $bytes := $.Files }}
