@@ -83,9 +83,11 @@ class GatewayClient:
         description = await self.request_json("GET", _skill_path(skill))
         return CallRequirements(description["input_schema"], description["confirm"])
 
-    async def call(self, skill: ObjectKey, input: bytes, *, confirmed: bool) -> CallResponse:
+    async def call(
+        self, skill: ObjectKey, input: bytes, *, confirmed: bool, workspace: str | None = None
+    ) -> CallResponse:
         """Calls a skill with JSON text. An error reply is returned as it came, and not raised."""
-        headers = _call_headers(confirmed)
+        headers = _call_headers(confirmed, workspace)
         async with self.request("POST", _skill_path(skill), input, headers) as response:
             return CallResponse(
                 response.status,
@@ -94,10 +96,12 @@ class GatewayClient:
                 track=response.headers.get("X-Skill-Track"),
             )
 
-    async def start_run(self, skill: ObjectKey, input: bytes, *, confirmed: bool) -> StartedRun:
-        headers = _call_headers(confirmed) | {"Prefer": "respond-async"}
+    async def start_run(
+        self, skill: ObjectKey, input: bytes, *, confirmed: bool, workspace: str | None = None
+    ) -> StartedRun:
+        headers = _call_headers(confirmed, workspace) | {"Prefer": "respond-async"}
         async with self.request("POST", _skill_path(skill), input, headers) as response:
-            run = await self._read_json(response)
+            run = await self.read_json(response)
             return StartedRun(run["id"], response.headers["Location"])
 
     async def follow_run(self, run: StartedRun, progress: Callable[[str, Any], None]) -> Reply:
@@ -107,7 +111,7 @@ class GatewayClient:
         headers = {"Accept": _EVENT_STREAM}
         async with self.request("GET", run.path, headers=headers, lost_hint=hint) as response:
             if not response.ok:
-                raise await self._failure_in(response)
+                raise await self.failure_in(response)
             async for event in read_events(response.content):
                 if event.name == "progress":
                     step = json.loads(event.data)
@@ -128,7 +132,7 @@ class GatewayClient:
                 message = await _json_or_none(response)
                 # A JSON-RPC error may come with any status. A wrong token gets a plain error.
                 if not isinstance(message, dict) or "jsonrpc" not in message:
-                    raise await self._failure_in(response)
+                    raise await self.failure_in(response)
                 yield message
                 return
             async for event in read_events(response.content):
@@ -138,21 +142,21 @@ class GatewayClient:
                     return
             raise aiohttp.ServerDisconnectedError
 
-    async def request_json(self, method: str, path: str, body: object = None) -> Any:
+    async def request_json(self, method: str, path: str | URL, body: object = None) -> Any:
         """Sends a request that must succeed, and returns the JSON of its reply."""
         if body is None:
             request = self.request(method, path)
         else:
             request = self.request(method, path, exact_json.dumps(body), _JSON_BODY)
         async with request as response:
-            return await self._read_json(response)
+            return await self.read_json(response)
 
     @contextlib.asynccontextmanager
     async def request(
         self,
         method: str,
         path: str | URL,
-        body: bytes | None = None,
+        body: bytes | AsyncIterator[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         *,
         follow_redirects: bool = True,
@@ -180,13 +184,14 @@ class GatewayClient:
         token = await self._token() if callable(self._token) else self._token
         return {"Authorization": f"Bearer {token}"} if token else {}
 
-    async def _read_json(self, response: aiohttp.ClientResponse) -> Any:
+    async def read_json(self, response: aiohttp.ClientResponse) -> Any:
+        """Returns the JSON of a reply that must be a success."""
         body = await _json_or_none(response)
         if not response.ok or body is None:
-            raise await self._failure_in(response)
+            raise await self.failure_in(response)
         return body
 
-    async def _failure_in(self, response: aiohttp.ClientResponse) -> Failure:
+    async def failure_in(self, response: aiohttp.ClientResponse) -> Failure:
         """Returns the error that a reply holds, or else says that no gateway wrote the reply."""
         try:
             return Failure.from_json(await _json_or_none(response))
@@ -236,8 +241,9 @@ def _skill_path(skill: ObjectKey) -> str:
     return f"/v1/namespaces/{quote(skill.namespace, safe='')}/skills/{quote(skill.name, safe='')}"
 
 
-def _call_headers(confirmed: bool) -> dict[str, str]:
-    return _JSON_BODY | {"X-Skill-Confirm": str(confirmed)}
+def _call_headers(confirmed: bool, workspace: str | None) -> dict[str, str]:
+    headers = _JSON_BODY | {"X-Skill-Confirm": str(confirmed)}
+    return headers | {"X-Skill-Workspace": workspace} if workspace else headers
 
 
 def _reply_of_run(run: dict[str, Any]) -> Reply:

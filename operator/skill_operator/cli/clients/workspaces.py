@@ -1,0 +1,166 @@
+"""Moves files between this computer and a gateway's workspaces, in chunks and checked by hash."""
+
+import asyncio
+import hashlib
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote
+
+from yarl import URL
+
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.cli.clients.gateway import GatewayClient
+
+T = TypeVar("T")
+Advance = Callable[[int], object]
+"""Is told how many more bytes have been moved."""
+
+_CHUNK = 2**18
+_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+"""The seconds before each new attempt, while the gateway says that it is busy."""
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class WorkspaceListing:
+    id: str
+    size: int
+    expires: str
+    files: list[RemoteFile]
+
+
+def _ignore(_count: int) -> None:
+    pass
+
+
+class WorkspaceClient:
+    """Its methods raise Failure, and OSError for a file on this computer."""
+
+    def __init__(self, gateway: GatewayClient) -> None:
+        self._gateway = gateway
+
+    async def create(self) -> str:
+        """Makes an empty workspace, and returns its id."""
+        created = await _patiently(lambda: self._gateway.request_json("POST", "/v1/workspaces"))
+        return str(created["id"])
+
+    async def listing(self, id: str) -> WorkspaceListing:
+        body = await _patiently(lambda: self._gateway.request_json("GET", _url(id)))
+        files = [RemoteFile(each["path"], each["size"], each["sha256"]) for each in body["files"]]
+        return WorkspaceListing(body["id"], body["size"], body["expires"], files)
+
+    async def remove(self, id: str, path: str | None = None) -> None:
+        """Deletes a file or a folder or, with no path, the workspace."""
+
+        async def attempt() -> None:
+            async with self._gateway.request("DELETE", _url(id, path)) as response:
+                if response.status != 204:
+                    raise await self._gateway.failure_in(response)
+
+        await _patiently(attempt)
+
+    async def upload(
+        self, id: str, path: str, source: Path | BinaryIO, advance: Advance = _ignore
+    ) -> RemoteFile:
+        """Stores a regular file, given by its path or already open, as `path` in the workspace."""
+        if isinstance(source, Path):
+            with source.open("rb") as file:
+                return await self.upload(id, path, file, advance)
+        return await _patiently(lambda: self._put(id, path, source, advance))
+
+    async def _put(self, id: str, path: str, file: BinaryIO, advance: Advance) -> RemoteFile:
+        size, digest, sent = os.fstat(file.fileno()).st_size, hashlib.sha256(), 0
+
+        async def chunks() -> AsyncIterator[bytes]:
+            nonlocal sent
+            while sent < size:
+                chunk = os.pread(file.fileno(), min(_CHUNK, size - sent), sent)
+                if not chunk:
+                    raise OSError(f"{path} became shorter while it was sent")
+                digest.update(chunk)
+                sent += len(chunk)
+                advance(len(chunk))
+                yield chunk
+
+        headers = {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
+        if size > _CHUNK:
+            headers["Expect"] = "100-continue"  # A file that cannot fit is refused unsent.
+        request = self._gateway.request(
+            "PUT", _url(id, path), chunks(), headers, lost_hint="Copy the file again."
+        )
+        try:
+            async with request as response:
+                stored = await self._gateway.read_json(response)
+        except Failure:
+            advance(-sent)
+            raise
+        if stored["sha256"] != digest.hexdigest():
+            raise Failure(ErrorKind.LOST, f"{path} was damaged on its way", hint="Copy it again.")
+        return RemoteFile(path, size, stored["sha256"])
+
+    async def download(
+        self, id: str, file: RemoteFile, target: Path, advance: Advance = _ignore
+    ) -> None:
+        """Writes a file to `target`, which appears or changes only once the file is whole."""
+        draft = target.with_name(f".skillctl-{secrets.token_hex(8)}.part")
+        try:
+            with draft.open("xb") as opened:
+                await self.read(id, file, opened, advance)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    async def read(
+        self, id: str, file: RemoteFile, sink: BinaryIO, advance: Advance = _ignore
+    ) -> None:
+        """Writes a file's bytes to `sink`. If they are not those of the listing, it raises."""
+
+        async def attempt() -> bool:
+            digest, received = hashlib.sha256(), 0
+            async with self._gateway.request("GET", _url(id, file.path)) as response:
+                if response.status != 200:
+                    raise await self._gateway.failure_in(response)
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    received += len(chunk)
+                    if received > file.size:
+                        return False
+                    digest.update(chunk)
+                    sink.write(chunk)
+                    advance(len(chunk))
+            return digest.hexdigest() == file.sha256
+
+        if not await _patiently(attempt):
+            message = f"{file.path} changed or was damaged while it was copied"
+            raise Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
+
+
+async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a request that the gateway was too busy to start."""
+    for pause in _PAUSES:
+        try:
+            return await attempt()
+        except Failure as failure:
+            if failure.kind not in (ErrorKind.RATE_LIMITED, ErrorKind.OVERLOADED):
+                raise
+        await asyncio.sleep(pause)
+    return await attempt()
+
+
+def _url(id: str, path: str | None = None) -> URL:
+    """Builds a route's path, in which no part of a file's name has a meaning for the URL."""
+    parts = [id] if path is None else [id, "files", *path.split("/")]
+    if not {"", ".", ".."}.isdisjoint(parts):
+        message = f"{path or id!r} is not a path in a workspace"
+        raise Failure(ErrorKind.INVALID_INPUT, message, hint="Leave out '.', '..' and '//'.")
+    encoded = (quote(part, safe="", errors="surrogateescape") for part in parts)
+    return URL("/v1/workspaces/" + "/".join(encoded), encoded=True)
