@@ -1,6 +1,9 @@
 # One image for the controller, the gateway and the default skill runtime.
 # Build it from the repository root: docker build -f operator/Dockerfile .
 ARG BASE_IMAGE=python:3.13-slim
+ARG NODE_IMAGE=node:22-slim
+
+FROM ${NODE_IMAGE} AS node
 
 FROM ${BASE_IMAGE} AS wheel
 RUN python3 -m pip install --no-cache-dir hatchling
@@ -13,6 +16,24 @@ FROM ${BASE_IMAGE}
 # The base image ships no bytecode, and a pod's read-only root could never cache any.
 RUN python3 -m compileall -q -j 0 -x '/(site-packages|tests?)/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+
+# These are the programs that skills' commands use most.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends curl git jq \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
+
+# With Node.js here, one skill may hold both languages. Its C headers and Yarn stay behind.
+COPY --from=node /usr/local/bin/node /opt/node/bin/
+COPY --from=node /usr/local/lib /opt/node/lib
+RUN ln -s /opt/node/bin/node /usr/local/bin/node \
+    && ln -s /opt/node/lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
+    && ln -s /opt/node/lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx
+
+# esbuild compiles skills' TypeScript. It is one static program, which runs in any other image too.
+RUN NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt npm install --silent --ignore-scripts \
+        --no-audit --prefix /tmp/npm --cache /tmp/npm/cache esbuild@0.28.2 \
+    && install /tmp/npm/node_modules/@esbuild/*/bin/esbuild /usr/local/bin/ \
+    && rm -rf /tmp/*
 
 # Some libraries ask for the user's name.
 RUN echo 'skill:x:65532:65532::/nonexistent:/usr/sbin/nologin' >>/etc/passwd

@@ -1,8 +1,10 @@
-"""Turns the exit status of a failed process into the error that its caller gets."""
+"""Explains a failed process to its caller: whether it crashed, the error, and what to change."""
 
 import re
 import signal
+import sys
 
+from ..config import Config
 from ..errors import CallError, CallErrorKind
 from ..inside import UNCAUGHT
 from . import stdout
@@ -10,9 +12,34 @@ from . import stdout
 SKILL_ERROR, TRANSIENT = 1, 75  # the exit statuses with which a skill reports an error itself
 _NODE_CRASH = re.compile(r"\nNode\.js v[\d.]+$")
 _PYTHON_OUT_OF_MEMORY = re.compile(r"^[\w.]*MemoryError\b.*\Z", re.MULTILINE)
+# Python prints no "Traceback" line for a syntax error in the file that it was asked to run.
+_UNCAUGHT_EXCEPTION = re.compile(
+    r"Traceback \(most recent call last\):$"
+    r"|^ +\^+\n(?:Syntax|Indentation|Tab)Error: "
+    r"|^Node\.js v[\d.]+$",
+    re.MULTILINE,
+)
+# A shell reports signal N as 128 + N. Programs return the other such statuses by choice.
+_SIGNALLED_IN_A_SHELL = {
+    128 + signal.Signals[f"SIG{name}"] for name in ("ILL", "ABRT", "BUS", "FPE", "KILL", "SEGV")
+}
+_NO_PYTHON_MODULE = re.compile(r"No module named '?(\w{1,100}(?:\.\w{1,100}){0,10})")
+_NO_NPM_PACKAGE = re.compile(
+    r"Cannot find (?:module|package) '((?:@[\w.-]{1,100}/)?\w[\w.-]{0,100})['/]", re.ASCII
+)
 
 
-def from_status(status: int, printed: bytearray, stderr: str, has_network: bool) -> CallError:
+def crashed(status: int, stderr: str) -> bool:
+    """Says whether a script or command ended by a signal or by an uncaught exception.
+
+    One that exits with 0 has dealt with any exception that it printed.
+    """
+    if status < 0 or status in _SIGNALLED_IN_A_SHELL:
+        return True
+    return status != 0 and bool(_UNCAUGHT_EXCEPTION.search(stderr))
+
+
+def from_status(status: int, printed: bytearray, stderr: str, config: Config | bool) -> CallError:
     """Returns the error for a process that `printed` this on stdout. `stderr` is already masked."""
     if status == SKILL_ERROR and _NODE_CRASH.search(stderr):
         status = UNCAUGHT
@@ -23,7 +50,9 @@ def from_status(status: int, printed: bytearray, stderr: str, has_network: bool)
     if status == UNCAUGHT and _PYTHON_OUT_OF_MEMORY.search(stderr):
         kind = CallErrorKind.OUT_OF_MEMORY
     details = f":\n{stderr}" if stderr else "."
-    return CallError(kind, f"The skill {_ending(status)}{details}{_advice(stderr, has_network)}")
+    remedy = advice(stderr, config) if isinstance(config, Config) else ""
+    message = f"The skill {_ending(status)}{details}\n{remedy}"
+    return CallError(kind, message.rstrip())
 
 
 def _reported_by_the_skill(status: int, printed: bytearray, stderr: str) -> CallError:
@@ -47,13 +76,40 @@ def _ending(status: int) -> str:
         return f"was killed by signal {-status}"
 
 
-def _advice(stderr: str, has_network: bool) -> str:
-    """Returns a line to add to a crash's message, if the sandbox is its likely cause."""
-    last = stderr.rpartition("\n")[2]
-    if not has_network and ("[Errno 1]" in last or "name resolution" in last):
-        return "\nA skill has no network unless it sets `network: true`."
+def advice(stderr: str, config: Config) -> str:
+    """Says what to change if a failure's likely cause is a missing package or the sandbox.
+
+    It returns an empty text for any other failure.
+    """
+    # The last one named is the one that stopped the program.
+    if modules := _NO_PYTHON_MODULE.findall(stderr):
+        return _for_python_module(modules[-1], config.distributions)
+    if packages := _NO_NPM_PACKAGE.findall(stderr):
+        return (
+            f"The npm package {packages[-1]} is not installed. Add this line to `dependencies` "
+            f'in the skill\'s package.json: "{packages[-1]}": "*"'
+        )
+    last = stderr.rstrip().rpartition("\n")[2]
+    if not config.network and ("[Errno 1]" in last or "name resolution" in last):
+        return "A skill has no network unless it sets `network: true`."
     if last.startswith("PermissionError"):
-        return "\nA skill may read its own folder, and write only in its workspace and its volumes."
+        return "A skill may read its own folder, and write only in its workspace and its volumes."
     if last.startswith("FileNotFoundError"):
-        return "\nA call starts in its workspace or `workdir`. The skill's files are in $SKILL_DIR."
+        return "A call starts in its workspace or `workdir`. The skill's files are in $SKILL_DIR."
     return ""
+
+
+def _for_python_module(module: str, distributions: dict[str, str]) -> str:
+    missing, parts = f"The Python module {module} is not installed.", module.split(".")
+    if parts[0] in sys.stdlib_module_names:
+        return f"{missing} This build of Python lacks it, so set `image` to one that has it."
+    # `google` is missing for `import google.auth`, and `yaml.cyaml` would be part of `yaml`.
+    known = {
+        package
+        for name, package in distributions.items()
+        if all(ours == theirs for ours, theirs in zip(parts, name.split("."), strict=False))
+    }
+    if known:
+        lines = "this line" if len(known) == 1 else "these lines"
+        return f"{missing} Add {lines} to the skill's requirements.txt: {', '.join(sorted(known))}"
+    return f"{missing} If a package provides it, add that package to the skill's requirements.txt."
