@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from skill_operator.api import defaults
 from skill_operator.api.revision import Revision
@@ -51,8 +52,13 @@ class LocalDriver:
         self.listeners: list[Callable[[ObjectKey], object]] = []
         """Each is called with a skill's key when its state or its processes may have changed."""
 
-    def update(self, name: str, path: Path, loaded: Loaded, files: Files) -> None:
-        """Adds a skill, or gives it new content. `files` is read only if it did not load."""
+    def update(
+        self, name: str, path: Path, loaded: Loaded, files: Files, spec: Mapping[str, Any] = {}
+    ) -> None:
+        """Adds a skill, or gives it new content. `files` is read only if it did not load.
+
+        `spec` holds the settings from outside its folder.
+        """
         wake = partial(self._queue.add, ObjectKey(defaults.NAMESPACE, name))
         if name not in self.skills:
             self.records.assign_folder(name, path)
@@ -60,9 +66,9 @@ class LocalDriver:
                 name, self._runner_client, self._mounts, self.records, wake
             )
         skill = self.skills[name]
-        skill.source = source_of(name, loaded, files, {})
+        skill.source = source_of(name, loaded, files, spec)
         if loaded.definition and skill.source.revision:
-            skill.add_revision(skill.source.revision, loaded.definition)
+            skill.add_revision(skill.source.revision, loaded.definition, spec)
         wake()
 
     def request_change(self, name: str, command: Command | None, disabled: bool | None) -> None:

@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from skill_operator.api.record import KEPT_SECONDS
 from skill_operator.contract.base_model import Model
@@ -21,6 +21,8 @@ _RECORD = "record.json"
 class KeptBundle(Model):
     revision: str
     created: float
+    spec: dict[str, Any] = {}
+    """The settings from outside the folder with which its files were loaded."""
 
 
 class Record(Model):

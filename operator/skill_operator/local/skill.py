@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from skill_operator.api.skill import SkillStatus
 from skill_operator.calls.runner_client import RunnerClient
@@ -36,6 +37,7 @@ class LocalSkill:
         self._records = records
         self._wake = wake
         self._bundles: dict[str, bytes] = {}
+        self._specs: dict[str, dict[str, Any]] = {}
         self.supervisor = Supervisor(runner_client, wake, self.files)
         self.source: Source | None = None
         """What the skill's folder holds now. It is None once the folder is gone."""
@@ -55,8 +57,9 @@ class LocalSkill:
     def processes(self) -> list[RunnerProcess]:
         return [process for replicas in self.revisions.values() for process in replicas.processes]
 
-    def add_revision(self, name: str, definition: Definition) -> Replicas:
+    def add_revision(self, name: str, definition: Definition, spec: Mapping[str, Any]) -> Replicas:
         if name not in self.revisions:
+            self._specs[name] = dict(spec)
             revision = local_revision(self._name, name, definition)
             bundle = self._bundles[name] = pack(definition.files, limit=None)
             start = partial(
@@ -68,7 +71,7 @@ class LocalSkill:
     def prune(self, name: str) -> None:
         """Drops a revision, unless one of its runners has not ended yet."""
         if not self.revisions[name].processes:
-            del self.revisions[name], self._bundles[name]
+            del self.revisions[name], self._bundles[name], self._specs[name]
 
     async def files(self, revision: str) -> Files | None:
         bundle = self._bundles.get(revision)
@@ -95,11 +98,11 @@ class LocalSkill:
             }
 
     def _restore_revision(self, kept: KeptBundle) -> None:
-        """Loads a recorded revision, with this server's --workdir and --env-file."""
+        """Loads a recorded revision, with this server's --workdir, --env-file and --shell."""
         if kept.revision not in self.revisions:
             files = unpack(self._records.bundle(self._name, kept.revision))
-            if definition := self._mounts.apply(load(files, self._name)).definition:
-                self.add_revision(kept.revision, definition).created = kept.created
+            if definition := self._mounts.apply(load(files, self._name, kept.spec)).definition:
+                self.add_revision(kept.revision, definition, kept.spec).created = kept.created
 
     async def save_record(self, *, checking: bool = False) -> None:
         """Writes the record if something is held back, or if the skill's folder is gone."""
@@ -114,7 +117,10 @@ class LocalSkill:
         record = Record(
             version=1,
             state=state,
-            bundles=[KeptBundle(revision=n, created=self.revisions[n].created) for n in names],
+            bundles=[
+                KeptBundle(revision=n, created=self.revisions[n].created, spec=self._specs[n])
+                for n in names
+            ],
             deleted_at=time.time() if gone else None,
         )
         bundles = {name: self._bundles[name] for name in names}
