@@ -2,13 +2,16 @@
 
 import base64
 import json
+import random
 import subprocess
 
+import pytest
 import yaml
 
 from skill_operator.cli.scaffold.repository import chart_files
 from skill_operator.contract.bundle import assemble
 from skill_operator.loader.folder import discover
+from skill_operator.local.values.files import ValuesFiles
 from tests.harness.cluster import SKILL_LABEL
 from tests.harness.commands import ROOT, SKILLCTL, helm, skillctl
 from tests.harness.skills import echo, write
@@ -52,3 +55,76 @@ def test_lint_tells_of_a_name_that_would_differ(tmp_path):
     done = subprocess.run([SKILLCTL, "lint", tmp_path], capture_output=True, text=True)
     assert done.returncode == 1
     assert "named folder, like its folder, but here other" in done.stdout
+
+
+def settings_from_helm(root, given):
+    output = helm("template", root, *(word for file in given for word in ("--values", file)))
+    objects = [body["metadata"] for body in yaml.safe_load_all(output) if body]
+    return {
+        each["labels"][SKILL_LABEL]: each["annotations"]["skill-operator.dev/settings"]
+        for each in objects
+    }
+
+
+def assert_same_settings(root, given=()):
+    """Compares text, since Python takes false for 0."""
+    values, from_helm = ValuesFiles(given), settings_from_helm(root, given)
+    local = {skill.name: values.overrides(skill).settings for skill in discover(root)}
+    assert values.faults == []
+    assert {name: json.dumps(settings, sort_keys=True) for name, settings in local.items()} == {
+        name: json.dumps(json.loads(text), sort_keys=True) for name, text in from_helm.items()
+    }
+
+
+def any_settings(chance, depth=2):
+    leaves = [None, None, False, True, 0, 1, "", "x", [], [1], [{"a": 2}, 3], {}]
+    return {
+        key: any_settings(chance, depth - 1)
+        if depth and chance.random() < 0.6
+        else chance.choice(leaves)
+        for key in "ab"
+        if chance.random() < 0.7
+    }
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_values_merge_locally_as_in_helm(tmp_path, seed):
+    chance, folders = random.Random(seed), [f"team/s{number}" for number in range(25)]
+    write(tmp_path, chart_files() | {f"{folder}/SKILL.md": "" for folder in folders})
+    files = [tmp_path / name for name in ("values.yaml", "a.yaml", "b.yaml")[: 1 + seed % 3]]
+    for file in files:
+        skills = {folder: any_settings(chance) for folder in chance.sample(folders, 20)}
+        skills[chance.choice(folders)] = None
+        file.write_text(yaml.safe_dump({"defaults": any_settings(chance), "skills": skills}))
+    assert_same_settings(tmp_path, files[1:])
+
+
+def test_scalars_and_anchors_are_read_as_in_helm(tmp_path):
+    words = "y N on No 'n' 1e3 1.5e3 1:30 0o17 017 09 0x1f 1_000 1.0 1.10 .5 +1 2024-01-01 = 5m"
+    values = (
+        f"common: &common {{a: [{', '.join(words.split())}], b: 1}}\n"
+        "skills:\n  one: {<<: *common, b: 10000000, c: NULL}\n"
+    )
+    write(tmp_path, chart_files() | {"one/SKILL.md": "", "values.yaml": values})
+    assert_same_settings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folder", "values", "told"),
+    [
+        ("sales/two", "skills: {one: {}}", "matches no skill"),
+        ("sales/one/inner", "skills: {sales/one/inner: {}}", "matches no skill"),
+        ("two", "namespaces: {two: prod}", "matches no team"),
+        ("two", "default: {scope: public}", "has no effect here"),
+        ("two", "two: {scope: public}", "has no effect here"),
+        ("sales/old/one", "", "sales/old/one and sales/one would be one skill"),
+        ("shop/one", "namespaces: {shop: sales}", "sales/one and shop/one would be one skill"),
+    ],
+)
+def test_the_chart_and_skillctl_refuse_the_same_repositories(tmp_path, folder, values, told):
+    files = {"sales/one/SKILL.md": "", f"{folder}/SKILL.md": "", "values.yaml": values}
+    write(tmp_path, chart_files() | files)
+    with pytest.raises(AssertionError, match=told):
+        helm("template", tmp_path)
+    [(_, message)] = ValuesFiles().overrides(discover(tmp_path / "sales/one")[0]).errors
+    assert told in message

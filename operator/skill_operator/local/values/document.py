@@ -11,14 +11,16 @@ from pydantic.alias_generators import to_snake
 
 from skill_operator.contract.definition import Loaded
 from skill_operator.contract.diagnostics import Diagnostic, Place, quote, suggestion
+from skill_operator.contract.settings import Live, Settings
 from skill_operator.contract.text import TextError
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configuration import SETTING_KEYS
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Review
-from skill_operator.local.values.merge import Tree, coalesced, merged, without_nulls
+from skill_operator.local.values.helm import Tree, merged, values_in, without_nulls
 
 SECTIONS = ("namespaces", "defaults", "skills")
+_USUAL_IN_CHARTS = {"image", "env", "resources", "tags", "service_account", "enabled"}
+_ONLY_SETTINGS = {*Live.model_fields, *Settings.model_fields} - _USUAL_IN_CHARTS
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,17 @@ class ValuesDocument:
     def __init__(self, chart: Node | None, given: Sequence[Node]) -> None:
         """`chart` is the repository's values.yaml, and `given` holds the files of --values."""
         self._files = [*reversed(given), *([chart] if chart else [])]
-        given_values: Tree = reduce(merged, (file.as_json() for file in given), {})
-        self._values = coalesced(chart.as_json() if chart else {}, given_values)
+        given_values: Tree = reduce(merged, map(values_in, given), {})
+        self._values = without_nulls(merged(values_in(chart) if chart else {}, given_values))
         for name in SECTIONS:
             self._require_mapping(self._values.get(name), name)
         for key, settings in self.section("skills").items():
             self._require_mapping(settings, "skills", key)
+
+    @property
+    def other_keys(self) -> list[str]:
+        """The top-level keys that are left to YAML anchors, and to a repository's own templates."""
+        return [key for key in self._values if key not in SECTIONS]
 
     def section(self, name: str) -> Tree:
         return self._values.get(name) or {}
@@ -77,9 +84,8 @@ class ValuesDocument:
 
     def check_keys(self, root: Path, folders: Sequence[str]) -> None:
         """Refuses a key that would have no effect. `folders` has the skills' paths from `root`."""
-        for key in self._values:
-            # Other keys are left to YAML anchors, and to templates that a repository has added.
-            if key not in SECTIONS and (fix := _advice_if_misplaced(key, folders)):
+        for key in self.other_keys:
+            if fix := _advice_if_misplaced(key, folders):
                 raise self._error([key], f"{quote(key)} has no effect here.{fix}")
         for key in self.section("skills"):
             if key not in folders:
@@ -115,7 +121,7 @@ class ValuesDocument:
     def overrides(self, folder: str) -> Overrides:
         """Returns `defaults`, with the entry of one skill's folder laid over them."""
         own = self.section("skills").get(folder) or {}
-        settings = without_nulls(merged(self.section("defaults"), own))
+        settings = merged(self.section("defaults"), own)
         settings.pop("source", None)  # The controller sets it.
         if not settings:
             return Overrides()
@@ -134,7 +140,7 @@ class ValuesDocument:
 def _advice_if_misplaced(key: str, folders: Sequence[str]) -> str:
     if key in folders:
         return " Put it under 'skills:'."
-    if to_snake(key) in SETTING_KEYS - {"image", "env", "resources", "tags"}:
+    if to_snake(key) in _ONLY_SETTINGS:
         return " Put it under 'defaults:', or under a skill's path in 'skills:'."
     return suggestion(key.lower(), SECTIONS)
 

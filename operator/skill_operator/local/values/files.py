@@ -61,6 +61,9 @@ class ValuesFiles:
                 self._readings[start] = read(start)
             except TextError as error:
                 self._readings[start] = error
+            except OSError as error:
+                message = f"It cannot be read: {error.strerror}."
+                self._readings[start] = TextError(Place(str(error.filename)), message)
         reading = self._readings[start]
         if isinstance(reading, TextError):
             return Overrides(errors=((reading.at, reading.message),))
@@ -96,7 +99,7 @@ class ValuesFiles:
             named = [path for path in root.iterdir() if path.name in tops]
             found = [skill for folder in (start, *named) for skill in discover(folder)]
             folders += [skill.path.relative_to(root).as_posix() for skill in found]
-        document.check_keys(root, folders)
+        document.check_keys(root, folders + _skills_at(root, document.other_keys))
         return _Reading(root, document)
 
     def _read(self, path: Path) -> Node:

@@ -1,3 +1,14 @@
+{{- /* A null is a setting that is not made. Helm's versions differ in which nulls they pass on. */}}
+{{- define "skills.dropNulls" }}
+  {{- range $key, $value := . }}
+    {{- if kindIs "invalid" $value }}
+      {{- $_ := unset $ $key }}
+    {{- else if kindIs "map" $value }}
+      {{- include "skills.dropNulls" $value }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- /* One labelled ConfigMap for each folder that holds a skill. The folder's name is the skill's. */}}
 {{- $folders := dict }}
 {{- range $path, $_ := .Files }}
@@ -21,6 +32,7 @@
   {{- end }}
 {{- end }}
 
+{{- $_ := include "skills.dropNulls" .Values }}
 {{- $namespaces := .Values.namespaces | default dict }}
 {{- $defaults := .Values.defaults | default dict }}
 {{- $skills := .Values.skills | default dict }}
