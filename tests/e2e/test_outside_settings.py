@@ -83,6 +83,7 @@ def test_serve_follows_the_values_and_a_broken_edit_widens_nothing(repository, a
     say_word(repository, "second", ", enabled: false")
     wait_for(lambda: site.call("word", {}).status_code != 200)
     disabled = refusal(site.call("word", {}))
+    assert disabled[1] == "disabled"
     for cause, edit in {
         "is empty now": lambda: values.write_text(""),
         "cannot be read": values.unlink,
@@ -106,3 +107,32 @@ def test_commands_need_both_the_setting_and_the_flag(adopt, tmp_path):
     site = adopt(ServeSite(folder, tmp_path / "setting.log", "--values", values, bare=True))
     assert site.call("vendors", {"command": "true"}).status_code >= 400
     assert "values.yaml:1: shell: true" in site.log() and "pass --shell" in site.log()
+
+
+def test_a_broken_edit_leaves_a_skill_on_that_only_the_values_enable(serve):
+    files = typed('return {"word": "on"}', outputs={"word": "string"}, enabled=False)
+    serve.deploy("word", files, {"enabled": True})
+    serve.put("word", files, {"enabled": True, "scop": "public"})
+    wait_for(lambda: "'scop' is not a setting" in serve.log())
+    assert serve.output("word", {}) == {"word": "on"}
+
+
+def test_a_rollback_outlasts_a_restart_with_its_settings_but_not_without_the_flag(adopt, tmp_path):
+    def start(*options):
+        log = tmp_path / f"{len(options)}.log"
+        return adopt(ServeSite(tmp_path / "skills", log, "--values", values, *options, bare=True))
+
+    values = tmp_path / "values.yaml"
+    values.write_text("defaults: {shell: true, env: {WORD: old}}")
+    script = {"script": "word.sh"}
+    write(tmp_path / "skills/vendors", VENDORS | {"word.sh": "printf %s $WORD"})
+    site = start("--shell")
+    values.write_text("defaults: {env: {WORD: new}}")
+    wait_for(lambda: site.output("vendors", script)["stdout"] == "new")
+    site.skillctl("rollback", "vendors")
+    site.close()
+
+    site = start("--shell", "--verbose")
+    assert site.output("vendors", script)["stdout"] == "old"
+    site.close()
+    assert start().call("vendors", {"command": "true"}).status_code >= 400

@@ -126,7 +126,7 @@ class FolderWatcher:
             if self._served.get(name) is not loaded:
                 self._served[name] = loaded
                 files = {} if loaded.definition else _read_document_and_manifests(paths[0])
-                self._driver.update(name, paths[0], loaded, files)
+                self._driver.update(name, paths[0], loaded, files, self._found[paths[0]].spec)
         for name in self._served.keys() - paths_by_name.keys():
             missing_since = self._missing_since.setdefault(name, time.monotonic())
             if time.monotonic() - missing_since > _GONE_SECONDS:
