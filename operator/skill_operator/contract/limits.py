@@ -23,3 +23,17 @@ MAX_DESCRIPTION = 1024
 """Characters to which a derived or served description is cut, as agentskills.io asks."""
 MAX_DIAGNOSTICS = 100
 """Diagnostics of each severity, for one skill."""
+
+# Past the limits below a skill still loads, and the rest is not read.
+MAX_SCANNED = 4 * 2**20
+"""Bytes of programs and Markdown that are searched for imports."""
+MAX_PARSED = 512 * 2**10
+"""Characters of Python that are parsed to find library modules."""
+MAX_IMPORTS = 20_000
+"""Import statements that are looked at."""
+MAX_UNDECLARED = 100
+"""Undeclared imports that are supplied or reported."""
+MAX_DECLARATIONS = 10
+"""Files named pyproject.toml, and files named package.json."""
+MAX_DECLARATION = 64 * 2**10
+"""Bytes in one of those files."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from skill_operator.contract import layout
-from skill_operator.contract.definition import Contract, Definition, Files, Loaded, Shape
+from skill_operator.contract.definition import Contract, Definition, Files, Loaded, Packages, Shape
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.settings import Settings
 from skill_operator.loader import call_settings, canary, entrypoint
 from skill_operator.loader.configuration import Configuration, configure
-from skill_operator.loader.dependencies import requirements
+from skill_operator.loader.dependencies import libraries, packages, requirements
 from skill_operator.loader.digest import digest
 from skill_operator.loader.documents import Documents, read_documents
 from skill_operator.loader.shapes import offered, read_contract
@@ -26,6 +26,7 @@ class Draft:
     contract: Contract
     configuration: Configuration
     entrypoint: str | None
+    packages: Packages
 
 
 Review = Callable[[Draft, Report], None]
@@ -71,7 +72,11 @@ def _load(
         configuration, documents.keys.values(), contract, report
     )
     shell = bool(configuration.settings and configuration.settings.shell)
-    served = offered(contract, set(), shell=shell)
+    program = entrypoint.find(files, contract, configuration, report)
+    programs = packages.readable_programs(files, program, shell=shell)
+    # The digest takes `contract`, so that a newer rule for what is offered makes no revision.
+    modules = libraries.find(files, programs, contract.scripts, contract.document)
+    served = offered(contract, modules, shell=shell)
     canary.check_not_exclusive(configuration, report)
     if inputs_are_known:
         inputs = served.input_schema if shell else contract.input_schema
@@ -79,15 +84,15 @@ def _load(
     if documents.all("canary"):
         canary.check_enabled_is_stated(configuration, report)
 
-    program = entrypoint.find(files, contract, configuration, report)
     settings = _completed_settings(files, contract, configuration, program, report)
+    needed = packages.gather(files, programs, served, settings, report) if settings else Packages()
     if review:
         completed = replace(configuration, settings=settings)
-        review(Draft(files, documents, served, completed, program), report)
+        review(Draft(files, documents, served, completed, program, needed), report)
     if report.errors or not settings or not configuration.live:
         return Loaded(contract.name, None, report.diagnostics)
     identifier = digest(files, documents, contract, settings, from_spec)
-    definition = Definition(served, settings, configuration.live, files, identifier)
+    definition = Definition(served, settings, configuration.live, files, identifier, needed)
     return Loaded(contract.name, definition, report.diagnostics)
 
 

@@ -58,7 +58,13 @@ def _inline(path: str, source: bytes, report: Report) -> Iterator[tuple[str, Pla
 
 
 def _checked(text: str, place: Place, report: Report) -> str | None:
-    """Returns a requirement in its normal form, or None after an error."""
+    if not (requirement := normal_form(text)):
+        report.error(place, "requirement", refusal(text))
+    return requirement
+
+
+def normal_form(text: str) -> str | None:
+    """Returns a requirement in its normal form, or None unless it is a name with a range."""
     from packaging.requirements import InvalidRequirement, Requirement  # Few skills need it.
 
     if len(text) < 500 and text.isprintable():
@@ -66,9 +72,16 @@ def _checked(text: str, place: Place, report: Report) -> str | None:
             requirement = Requirement(text)
             if not requirement.url and not requirement.name.lower().endswith(_ARCHIVES):
                 return str(requirement)
-    message = (
+    return None
+
+
+def refusal(text: str) -> str:
+    return (
         f"{quote(text)} is not a package name with a version range. URLs, paths and options are "
         "refused, since packages come only from the platform's index. Write it as 'name>=1,<2'."
     )
-    report.error(place, "requirement", message)
-    return None
+
+
+def package_name(requirement: str) -> str:
+    """Returns the name with which a requirement starts, as indexes compare names."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^-\w.]", requirement.strip(), maxsplit=1)[0]).lower()

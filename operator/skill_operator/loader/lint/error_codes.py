@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.schema import Checker, Mismatch
-from skill_operator.loader.lint.programs import Program, programs_of
+from skill_operator.loader.dependencies.programs import Program
+from skill_operator.loader.lint.programs import programs_of
 from skill_operator.loader.load import Draft
 
 _RAISED_BY_THE_PLATFORM = re.compile(r"E_SKILL_(00[456]|9\d\d)")

@@ -2,7 +2,7 @@
 
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Report
-from skill_operator.loader.lint import error_codes, runtime
+from skill_operator.loader.lint import error_codes, imports, runtime
 from skill_operator.loader.lint.no_effect import check_keys, check_schedule
 from skill_operator.loader.load import Draft
 
@@ -10,6 +10,7 @@ from skill_operator.loader.load import Draft
 def review(draft: Draft, report: Report) -> None:
     check_keys(draft, report)
     runtime.check(draft, report)
+    imports.check(draft, report)
     if draft.contract.shape == Shape.TYPED:
         check_schedule(draft, report)
         error_codes.check(draft, report)

@@ -32,13 +32,14 @@ def found(result):
 @pytest.mark.parametrize(
     ("keys", "code", "expected"),
     [
-        ("", "import json, yaml", ["run.py:1 import"]),
+        ("", "import json, torch", ["run.py:1 import"]),
+        ("", "import json, yaml", []),
         ("dependencies: {python: [PyYAML>=6]}", "import yaml", []),
-        ("", "import imghdr", ["run.py:1 import"]),
-        ("image: mine", "import yaml", []),
+        ("", "import telnetlib", ["run.py:1 import"]),
+        ("image: mine", "import torch", []),
         ("", '# /// script\n# dependencies = ["pillow"]\n# ///\nimport PIL.Image', []),
-        ("", "try:\n import yaml\nexcept ImportError:\n yaml = None", []),
-        ("", "try:\n import yaml\nexcept ImportError:\n exit(1)", ["run.py:2 import"]),
+        ("", "try:\n import torch\nexcept ImportError:\n torch = None", []),
+        ("", "try:\n import torch\nexcept ImportError:\n exit(1)", ["run.py:2 import"]),
         ("", '"""\nimport this_too, shell=True\n"""', []),
         ("", "run(\n x, shell=True)", ["run.py:2 shell"]),
         ("", "fail('E_SKILL_001')  # E_SKILL_002", ["run.py:1 unlisted-code"]),
@@ -63,8 +64,8 @@ def test_a_schedule_in_prose(lint, text):
 
 def test_requirements_own_modules_and_interpreters(lint):
     files = {"SKILL.md": "---\ndescription: x\n---", "requirements.txt": "scikit-learn==1\n"}
-    files |= {"a.py": "import sklearn, b", "b.py": "", "c.sh": "", "d.js": ""}
-    assert found(lint(files, "--json")) == ["d.js:1 interpreter"]
+    files |= {"a.py": "import sklearn, b", "b.py": "", "c.sh": "", "d.js": "", "e.rb": ""}
+    assert found(lint(files, "--json")) == ["e.rb:1 interpreter"]
     assert [lint({}).exit_code, lint({}, "--strict").exit_code] == [0, 1]
 
 
