@@ -22,6 +22,30 @@ packageIndex:
   caConfigMap: ""
   proxy: ""
 
+# Where workspaces and a copy of skills' packages are kept: see docs/workspaces.md. Set `url` or
+# `claim`. Only the gateway reaches it.
+storage:
+  # A bucket that has conditional writes, such as s3://bucket/prefix, gs://bucket or az://container.
+  url: ""
+  # Settings for that bucket, such as `endpoint` and `region`.
+  options: {}
+  # A Secret in this namespace whose keys become the gateway's variables, such as AWS_ACCESS_KEY_ID
+  # and AWS_SECRET_ACCESS_KEY.
+  credentialsSecret: ""
+  # A ConfigMap in this namespace with the key ca.crt.
+  caConfigMap: ""
+  # A PersistentVolumeClaim in this namespace that every gateway can mount and write.
+  claim: ""
+
+workspaces:
+  # A workspace is deleted after this long without use.
+  ttlSeconds: 86400
+  # The most that one workspace holds.
+  maxSize: 1Gi
+  maxFiles: 20000
+  # The most that all of one caller's workspaces hold. Each counts as at least 1Mi.
+  maxPerCaller: 10Gi
+
 # Adds embeddings to search: see docs/discovery.md. Skills' descriptions and callers' searches are
 # sent to this endpoint.
 embeddings:

@@ -26,6 +26,7 @@
   "registryOverride"
   "runs"
   "skillPods"
+  "workspaces"
 -}}
 {{- /* `rateLimits: null` means none, where a missing key would mean the default. */ -}}
 {{- $_ := set $config "rateLimits" (.Values.rateLimits | default list) -}}
@@ -35,6 +36,10 @@
 {{- $_ := set $config "image" (include "skill-operator.image" .) -}}
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $config "packageIndex" (pick .Values.packageIndex "url" "proxy") -}}
+{{- if and .Values.storage.url .Values.storage.claim -}}
+{{- fail "Set storage.url or storage.claim, not both: see docs/workspaces.md." -}}
+{{- end -}}
+{{- $_ := set $config "storage" (pick .Values.storage "url" "options" "claim") -}}
 {{- if ne (empty .Values.embeddings.url) (empty .Values.embeddings.model) -}}
 {{- fail "Set embeddings.url and embeddings.model together: see docs/discovery.md." -}}
 {{- end -}}
@@ -76,6 +81,10 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
+  {{- if and (eq (last .) "gateway") (first .).Values.storage.claim }}
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
@@ -94,6 +103,14 @@ volumes:
   {{- with dig "tlsSecret" "" (get (first .).Values (last .)) }}
   - {name: tls, secret: {secretName: {{ quote . }}}}
   {{- end }}
+  {{- if eq (last .) "gateway" }}
+  {{- with (first .).Values.storage.claim }}
+  - {name: storage, persistentVolumeClaim: {claimName: {{ quote . }}}}
+  {{- end }}
+  {{- with (first .).Values.storage.caConfigMap }}
+  - {name: storage-ca, configMap: {name: {{ quote . }}}}
+  {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- define "skill-operator.container" -}}
@@ -106,12 +123,19 @@ env:
     valueFrom: {fieldRef: {fieldPath: metadata.name}}
   - name: POD_NAMESPACE
     valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+  - name: POD_IP
+    valueFrom: {fieldRef: {fieldPath: status.podIP}}
   - name: SKILL_OPERATOR_CONFIG
     value: {{ include "skill-operator.config" $ | quote }}
   {{- if and (eq (last .) "gateway") $.Values.embeddings.apiKeySecret }}
   - name: SKILL_EMBEDDINGS_API_KEY
     valueFrom: {secretKeyRef: {name: {{ quote $.Values.embeddings.apiKeySecret }}, key: api-key}}
   {{- end }}
+{{- $storage := ternary $.Values.storage dict (eq (last .) "gateway") }}
+{{- with $storage.credentialsSecret }}
+envFrom:
+  - secretRef: {name: {{ quote . }}}
+{{- end }}
 resources: {{- toYaml (get $.Values (last .)).resources | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false
@@ -127,6 +151,12 @@ volumeMounts:
   {{- end }}
   {{- if dig "tlsSecret" "" (get $.Values (last .)) }}
   - {name: tls, mountPath: /etc/skill-gateway/tls}
+  {{- end }}
+  {{- if $storage.claim }}
+  - {name: storage, mountPath: /var/lib/skill-storage}
+  {{- end }}
+  {{- if $storage.caConfigMap }}
+  - {name: storage-ca, mountPath: /etc/skill-storage}
   {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}

@@ -84,6 +84,10 @@ def _schema(model: type[BaseModel]) -> Schema:
     return _structural(schema, schema.get("$defs", {}))
 
 
+def skill_spec_schema() -> Schema:
+    return _schema(SkillSpec)
+
+
 def _crd(
     kind: str,
     description: str,
@@ -141,7 +145,7 @@ def _condition(kind: str, field: str) -> str:
 
 
 def _skill() -> Schema:
-    spec = _schema(SkillSpec)
+    spec = skill_spec_schema()
     spec["properties"]["source"]["x-kubernetes-validations"] = [
         {
             "rule": "has(self.configMapRef) != has(self.files)",

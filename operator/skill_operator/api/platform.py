@@ -9,7 +9,7 @@ from pydantic import Field, IPvAnyNetwork
 from skill_operator.api import defaults
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.base_model import Model
-from skill_operator.contract.field_types import Quantity
+from skill_operator.contract.field_types import Quantity, amount
 
 
 class RateLimit(Model):
@@ -40,6 +40,30 @@ class RunLimits(Model):
     patience_seconds: float = defaults.RUN_PATIENCE_SECONDS
 
 
+class WorkspaceLimits(Model):
+    """The limits on workspaces. The chart's values.yaml explains each."""
+
+    ttl_seconds: float = defaults.WORKSPACE_TTL_SECONDS
+    max_size: Quantity = defaults.WORKSPACE_MAX_SIZE
+    max_files: int = defaults.WORKSPACE_MAX_FILES
+    max_per_caller: Quantity = defaults.WORKSPACE_MAX_PER_CALLER
+
+    @property
+    def max_bytes(self) -> int:
+        return int(amount(self.max_size))
+
+    @property
+    def caller_bytes(self) -> int:
+        return int(amount(self.max_per_caller))
+
+
+class Storage(Model):
+    url: str = ""
+    options: dict[str, str] = {}
+    """Passed to obstore, such as `endpoint` and `region`."""
+    claim: str = ""
+
+
 class PackageIndex(Model):
     url: str = ""
     proxy: str = ""
@@ -67,6 +91,8 @@ class Platform(Model):
     package_index: PackageIndex = PackageIndex()
     embeddings: Embeddings = Embeddings()
     runs: RunLimits = RunLimits()
+    storage: Storage = Storage()
+    workspaces: WorkspaceLimits = WorkspaceLimits()
     default_namespace: str = defaults.NAMESPACE
     namespaces: list[str] = []
     """The namespaces in which skills may run. Empty means all."""

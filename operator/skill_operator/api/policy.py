@@ -42,6 +42,8 @@ class SkillPolicySpec(Model):
     """Where skills may connect to."""
     permissions: list[str] = []
     """Named grants for `required_permissions`, by name or pattern."""
+    shell: bool = False
+    """Skills may set `shell: true`, with which their callers run commands and hold their grants."""
     scopes: list[str] | None = None
     """The scopes that skills may choose besides `private`. If no policy lists any, all."""
     max_resources: dict[str, Quantity] = {}

@@ -13,9 +13,10 @@ from skill_operator.api.skill import Condition, Track
 from skill_operator.contract import exact_json
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import ObjectName
+from skill_operator.runner.errors import RUN_OUTPUT_LIMIT
 
 MAX_INPUT = 256 * 2**10
-MAX_OUTPUT = 2**20
+MAX_OUTPUT = RUN_OUTPUT_LIMIT
 """A run's input and its output must together fit in etcd's 1.5 MiB."""
 MAX_PRINTED = 4 * MAX_OUTPUT
 """The limit for a result as the skill printed it, with white space and escapes."""
@@ -69,6 +70,10 @@ class Origin(Model):
     """The hash that places it in a canary split."""
     idempotent: bool | None = None
     """Whether it came with an Idempotency-Key. Unset if an older gateway made it."""
+    workspace: str | None = None
+    """The caller's workspace in which it runs."""
+    new_workspace: str | None = None
+    """The id of the workspace that is made if it has files that its result cannot hold."""
 
 
 class SkillRunSpec(Model):
@@ -152,6 +157,10 @@ class SkillRunStatus(Model):
     """The exact text of a larger result, as gzip in base64."""
     error: RunError | None = None
     """Why it failed."""
+    workspace: str | None = None
+    """The workspace in which it saved files."""
+    artifacts: list[str] | None = None
+    """The first 100 of those files."""
 
     @property
     def finished(self) -> bool:

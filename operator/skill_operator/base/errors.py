@@ -52,7 +52,7 @@ class ErrorKind(StrEnum):
         "E_SKILL_906",
         "Read its instructions and follow them yourself.",
     )
-    TOO_LARGE = ("too_large", 413, "E_SKILL_907", "Send less, or put the data on a volume.")
+    TOO_LARGE = ("too_large", 413, "E_SKILL_907", "Send less, or put the data in a workspace.")
     CONFIRMATION_REQUIRED = (
         "confirmation_required",
         428,
@@ -107,6 +107,26 @@ class ErrorKind(StrEnum):
         "E_SKILL_924",
         "Ask for less work, or have the skill write less.",
     )
+    WORKSPACE_FULL = (
+        "workspace_full",
+        413,
+        "E_SKILL_925",
+        "Delete files or workspaces that you no longer need.",
+    )
+    STORAGE_FAILED = (
+        "storage_failed",
+        503,
+        "E_SKILL_926",
+        "Nothing ran. Try again shortly.",
+        _RETRYABLE,
+    )
+    NOT_SAVED = (
+        "not_saved",
+        502,
+        "E_SKILL_927",
+        "The call ran. Look at the workspace before you repeat it.",
+    )
+    NO_STORAGE = ("no_storage", 501, "E_SKILL_928", "Ask the platform's owner to set one.")
     INTERNAL = ("internal", 500, "E_SKILL_999", "The gateway's log has the cause.")
 
 

@@ -15,6 +15,12 @@ class Reply:
     """The output as JSON, exactly as the runner sent it."""
     failure: Failure | None = None
     logs: str = ""
+    workspace: str | None = None
+    """The workspace in which the call saved files."""
+    saved: tuple[str, ...] = ()
+    """The first of those files."""
+    crashed: bool = False
+    """True if a script answered, but ended in a traceback or a signal."""
 
     @property
     def output(self) -> Any:

@@ -24,6 +24,8 @@ _ALWAYS_AUDITED = {
     Action.CONTROL,
     Action.SEARCH_SKILLS,
     Action.READ_SKILL,
+    Action.READ_WORKSPACE,
+    Action.WRITE_WORKSPACE,
 }
 """A request with any other action is audited only if it fails."""
 _RETIRE_SECONDS = 150
@@ -75,6 +77,9 @@ class Auditor:
         )
         if record.run:
             line["run"] = record.run.name
+        if record.workspace:
+            # With the whole id, whoever reads the log and shares the caller's login could use it.
+            line["workspace"] = record.workspace[:11]
         self._audit(line)
 
     @contextlib.contextmanager
@@ -93,7 +98,7 @@ class Auditor:
             self.write(record, ErrorKind.CANCELLED)
             raise
         if audit_success:
-            self.write(record, "ok")
+            self.write(record, ErrorKind.CRASHED if record.crashed else "ok")
 
 
 def _count_call(record: CallRecord, outcome: str, seconds: float) -> None:

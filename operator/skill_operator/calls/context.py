@@ -37,6 +37,8 @@ class Action(StrEnum):
     CONTROL = "control"
     SEARCH_SKILLS = "search_skills"
     READ_SKILL = "read_skill"
+    READ_WORKSPACE = "read_workspace"
+    WRITE_WORKSPACE = "write_workspace"
     MCP = "mcp"
     """An MCP message that is not known to call a tool."""
     REQUEST = "request"
@@ -69,6 +71,8 @@ class CallRequest:
     """True if the call must become a run, whatever the skill's mode."""
     split_hash: int | None = None
     """The hash that assigns the call to a track. Only a stored run brings one with it."""
+    workspace: str | None = None
+    """The id of the workspace in which the call starts."""
     progress: Progress | None = None
     id: str = field(init=False)
 
@@ -77,6 +81,7 @@ class CallRequest:
         self.id = offered if _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex()
         if self.headers.get("x-skill-confirm", "").lower() == "true":
             self.confirmed = True
+        self.workspace = self.headers.get("x-skill-workspace", self.workspace)
         if self.idempotency_key:
             # Only a run is stored, so only a run can be found again from any gateway.
             self.background = True
@@ -113,6 +118,10 @@ class CallRecord:
     revision: str | None = None
     version: str | None = None
     track: Track | None = None
+    workspace: str | None = None
+    """The workspace that was used, once it is known to be the caller's."""
+    crashed: bool = False
+    """True if a script answered, but ended in a traceback or a signal."""
     becomes_run: bool = False
     """True from the moment when a run is being created, before `run` names it."""
     run: ObjectKey | None = None
@@ -127,6 +136,8 @@ class MemoryClaims:
     reply: Claim = field(default_factory=Claim)
     progress: Claim = field(default_factory=Claim)
     """For the progress events that the caller has not read yet."""
+    transfer: Claim = field(default_factory=Claim)
+    """For a workspace that the request has opened."""
 
 
 @dataclass
@@ -158,6 +169,7 @@ class Call:
         self.memory.input.close()
         self.memory.reply.close()
         self.memory.progress.close()
+        self.memory.transfer.close()
 
     def hang_up(self) -> None:
         """Notes that the caller has gone. A call that has not started will not start."""

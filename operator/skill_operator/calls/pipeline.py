@@ -5,6 +5,7 @@ it then reads the input, and calls `invoke` or `submit`. Each stage is a module 
 refuses by raising a Failure. Each executor is a module in `executors/`.
 """
 
+from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -23,9 +24,14 @@ from skill_operator.calls.stages.choose import Choice, choose
 from skill_operator.calls.stages.confirm import confirm
 from skill_operator.calls.stages.identify import Authenticator, identify
 from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.calls.stages.workspace import check_workspace
+from skill_operator.calls.transfers import Transfers
+from skill_operator.storage.workspace import Workspace
+from skill_operator.storage.workspaces import Workspaces, owner_of
 
 REQUEST_BYTES = REPLY_BYTES = 128 * 2**20
-"""These two budgets, one parsed value and one unpacked bundle bound the gateway's memory."""
+"""These two budgets, one parsed value and one unpacked bundle bound the memory for calls."""
+_NO_WORKSPACES = Workspaces(None, WorkspaceLimits())
 
 
 def input_stages(route: Route, call: Call) -> Choice:
@@ -34,6 +40,7 @@ def input_stages(route: Route, call: Call) -> Choice:
     A SkillRun passes them too when it is admitted, since kubectl can create one with no gateway.
     """
     choice = choose(route, call)
+    check_workspace(choice, call)
     confirm(choice, call)
     return choice
 
@@ -47,8 +54,10 @@ class Pipeline:
         audit: Audit,
         rate_limiter: RateLimiter,
         run_store: RunStore,
+        workspaces: Workspaces = _NO_WORKSPACES,
     ) -> None:
         self.routes = routes
+        self.workspaces, self.transfers = workspaces, Transfers()
         self.meter = Meter(routes)
         self.auditor = Auditor(audit)
         self._authenticator, self._rate_limiter = authenticator, rate_limiter
@@ -57,7 +66,7 @@ class Pipeline:
             Budget(REPLY_BYTES, UNCOUNTED_BYTES),
         )
         self._pods = PodExecutor(routes, runner_client, self.meter, self._replies)
-        self.runs = RunExecutor(run_store)
+        self.runs = RunExecutor(run_store, has_storage=workspaces.enabled)
 
     # The stages, in the order in which a call passes them.
 
@@ -95,7 +104,12 @@ class Pipeline:
         # The route may have been replaced while the call waited, for its body or for a pod.
         while route is not self.routes.get(route.key):
             route = await self.authorise(call, route.key)
-        return input_stages(route, call)
+        choice = input_stages(route, call)
+        if (id := call.request.workspace) is not None:
+            seconds = choice.target.revision.longest_call
+            await self.open_workspace(call, id, for_seconds=seconds)
+            call.memory.transfer.close()
+        return choice
 
     def _executor_for(self, call: Call, choice: Choice) -> Executor:
         if call.request.background or choice.target.revision.mode == "job":
@@ -121,9 +135,12 @@ class Pipeline:
             while True:
                 choice = await self._prepare(call, route)
                 try:
-                    return await self._executor_for(call, choice).execute(call, choice)
+                    reply = await self._executor_for(call, choice).execute(call, choice)
                 except OutdatedChoice:
                     route = choice.route
+                else:
+                    call.record.crashed = reply.crashed
+                    return reply
         except Failure:
             if call.attempts.lost:
                 # The refusal would say that nothing ran, but an earlier try may have.
@@ -136,6 +153,17 @@ class Pipeline:
     async def submit(self, call: Call, route: Route) -> Run:
         """Prepares a `background` call and makes a run of it, without waiting for the result."""
         return await self.runs.submit(call, await self._prepare(call, route))
+
+    async def open_workspace(
+        self, call: Call, id: str, moving: int = 0, *, for_seconds: float = 0
+    ) -> Workspace:
+        """Returns the caller's workspace, once there is room to move this many of its bytes."""
+        call.memory.transfer.close()
+        call.memory.transfer = self.transfers.claim(owner_of(call.caller.name))
+        await self.transfers.reserve(call.memory.transfer, moving)
+        workspace = await self.workspaces.open(call.caller.name, id, for_seconds=for_seconds)
+        call.record.workspace = id
+        return workspace
 
     # For requests that only read.
 

@@ -55,9 +55,9 @@ def input_text(value: object) -> bytes:
 
 
 def request_digest(spec: SkillRunSpec) -> bytes:
-    """Hashes a run's caller and input. The order of keys does not count, but types do."""
-    caller = spec.origin.caller if spec.origin else None
-    return hashlib.sha256(exact_json.dumps([caller, _with_sorted_keys(spec.value)])).digest()
+    """Hashes a run's caller, workspace and input. Types count, and the order of keys does not."""
+    origin = [spec.origin.caller, spec.origin.workspace] if spec.origin else None
+    return hashlib.sha256(exact_json.dumps([origin, _with_sorted_keys(spec.value)])).digest()
 
 
 def check_repeat(first: bytes | None, spec: SkillRunSpec) -> None:

@@ -8,6 +8,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,7 @@ from skill_operator.calls.connection_pool import (
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
 from skill_operator.calls.validation import ValidInput, validate
+from skill_operator.calls.workspace_tickets import TRANSFER_SECONDS, Ticket
 from skill_operator.runs.output import compact_to_fit
 from skill_operator.runs.status import result_too_large
 
@@ -70,6 +72,8 @@ class RunnerClient:
     def __init__(self, *signing_keys: bytes) -> None:
         self.signing_keys = list(signing_keys)
         """The platform's keys, newest first. A runner knows the one that it was started with."""
+        self.gateway_address = ""
+        """The address and port at which runners reach workspaces."""
         self._connections = ConnectionPool()
 
     @property
@@ -90,6 +94,7 @@ class RunnerClient:
         for_run: bool = False,
         exact_progress: bool = False,
         claim: Claim | None = None,
+        ticket: Ticket | None = None,
     ) -> Reply:
         """Validates the input, calls the runner and reads its reply. Cancelling kills the call.
 
@@ -99,7 +104,7 @@ class RunnerClient:
 
         An output is dropped as it arrives if it is too large, or if `claim` finds no room for it.
         With `for_run`, it must fit a run's smaller limit. With `exact_progress`, an event's data
-        is passed on as `Text`.
+        is passed on as `Text`. With a `ticket`, the call runs in that workspace.
         """
         if not isinstance(input, ValidInput):
             try:
@@ -126,7 +131,14 @@ class RunnerClient:
         revision = target.revision
         # Other gateways' calls may be ahead of this one in the runner's queue.
         seconds = 4 * revision.longest_call + 30
-        await self._request(revision, address, "POST /call", headers, input.json, seconds, lines)
+        route = "POST /call"
+        if ticket:
+            seconds += TRANSFER_SECONDS
+            headers |= self._ticket_headers(ticket, seconds)
+            if not ticket.new:
+                # A runner that knows no workspaces must refuse the call, not run it without one.
+                route = "POST /call-in-workspace"
+        await self._request(revision, address, route, headers, input.json, seconds, lines)
 
         if not last_line:
             return Reply(0, failure=_dropped_result(lines, limit))
@@ -134,6 +146,14 @@ class RunnerClient:
         if line is None:
             return Reply(0, failure=result_too_large())
         return runner_replies.read_reply(line, target)
+
+    def _ticket_headers(self, ticket: Ticket, seconds: float) -> dict[str, str]:
+        signed = ticket.signed(self.signing_key, int(time.time() + seconds))
+        return {
+            "X-Skill-Gateway": self.gateway_address,
+            "X-Skill-Ticket": signed,
+            "X-Skill-New-Workspace" if ticket.new else "X-Skill-Workspace": ticket.workspace,
+        }
 
     async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:
         """Makes the runner refuse the call with this `X-Skill-Call`, unless it has started."""
@@ -206,7 +226,7 @@ class RunnerClient:
                 raise Failure(ErrorKind.LOST, message) from error
             if status != 401:
                 break
-        if status in (401, 503):
+        if status in (401, 404, 503):
             # A runner that refuses our keys may hold a lost one, and still be running calls.
             raise NotStarted(absent=False)
         if status != 200:

@@ -5,9 +5,11 @@ holds the output or the error.
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
@@ -15,6 +17,7 @@ from skill_operator.contract.exact_json import Text
 from skill_operator.contract.schema import Mismatch
 
 _OUTPUT, _ERROR, _DATA = b'{"output":', b'{"error":', b',"data":'
+_CRASHED = re.compile(rb'\{"exit_code":\d+,"crashed":true')
 ENVELOPE_BYTES = 64
 """The most that a last line holds beside its output."""
 
@@ -66,7 +69,7 @@ def read_reply(line: bytes, target: Target) -> Reply:
         fields = json.loads(line)
         failure = _read_failure(fields["error"], target)
         return Reply(fields.get("seconds", 0), failure=failure, logs=fields.get("logs", ""))
-    # Only the logs follow the seconds, and a quote inside a string is always escaped.
+    # Only logs and paths follow the seconds, and a quote inside a string is always escaped.
     end = line.rindex(b',"seconds":')
     output = _one_line(line[len(_OUTPUT) : end])
     fields = json.loads(b"{" + line[end + 1 :])
@@ -77,18 +80,30 @@ def read_reply(line: bytes, target: Target) -> Reply:
         message = f"the output breaks the contract: {mismatch}"
         failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)
         return Reply(seconds, failure=failure, logs=logs)
-    return Reply(seconds, output, logs=logs)
+    return Reply(
+        seconds,
+        output,
+        logs=logs,
+        workspace=fields.get("workspace"),
+        saved=tuple(fields.get("saved", ())),
+        crashed=is_crash(target.revision, output),
+    )
+
+
+def is_crash(revision: Revision, output: bytes) -> bool:
+    """Says whether a script answered, but ended in a traceback or a signal."""
+    return revision.contract.takes_files and bool(_CRASHED.match(output))
 
 
 def _read_failure(error: dict[str, Any], target: Target) -> Failure:
-    hint = None
+    hint = error.get("hint")
     if documented := target.revision.contract.errors.get(error["code"]):
         hint = documented.hint or documented.meaning
     kind = ErrorKind.parse(error["kind"], default=ErrorKind.CRASHED)
     if error["kind"] == "interrupted":
         kind = ErrorKind.EVICTED
-    # The call ran, so only the skill itself may ask for a retry.
-    if kind.retryable and kind != ErrorKind.TRANSIENT:
+    # Once a call has its workspace it runs, and then only the skill may ask for a retry.
+    if kind.retryable and kind not in (ErrorKind.TRANSIENT, ErrorKind.STORAGE_FAILED):
         kind = ErrorKind.CRASHED
     return Failure(kind, error["message"], code=error["code"], hint=hint)
 

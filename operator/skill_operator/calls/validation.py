@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.routes import Target
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema import SHELL_ADVICE, Checker, Mismatch
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,9 @@ def validate(target: Target, input: object) -> ValidInput:
     """Raises a Failure unless the revision can run with this input, a value or its `Text`."""
     if not target.revision.has_code:
         message = f"{target.revision.skill} holds instructions; nothing runs"
-        raise Failure(ErrorKind.NOT_CALLABLE, message)
+        raise Failure(
+            ErrorKind.NOT_CALLABLE, message, hint=f"{ErrorKind.NOT_CALLABLE.hint} {SHELL_ADVICE}"
+        )
     return ValidInput(checked_json(target.checker, input))
 
 

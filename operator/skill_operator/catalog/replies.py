@@ -3,6 +3,7 @@
 A skill's output is not among them: it is passed on as text, and its contract gives its schema.
 """
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -93,6 +94,21 @@ class RevisionList(ReplyModel):
     revisions: list[RevisionEntry]
 
 
+class WorkspaceFile(ReplyModel):
+    path: str
+    size: int
+    sha256: str
+
+
+class WorkspaceDetails(ReplyModel):
+    id: str
+    size: int
+    """The bytes of all its files."""
+    expires: datetime
+    """When it is deleted, unless it is used again."""
+    files: list[WorkspaceFile]
+
+
 class RunDetails(ReplyModel):
     id: str
     skill: str
@@ -103,5 +119,9 @@ class RunDetails(ReplyModel):
     track: Track | None
     progress: ProgressEvent | None
     error: RunError | None
+    workspace: str | None
+    """The workspace in which it saved files: the one that it was given, or a new one."""
+    artifacts: list[str]
+    """The first 100 files that it saved there."""
     output: Any
     """The result. It is held as JSON text, so that its numbers stay exact."""

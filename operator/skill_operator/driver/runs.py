@@ -14,11 +14,13 @@ from skill_operator.calls.audit import Audit, audit_line
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.pipeline import input_stages
 from skill_operator.calls.routes import Route
+from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.rollout.analysis import Sample, sample_of
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.state import State
 from skill_operator.runs.model import Admission
+from skill_operator.storage.workspaces import owner_of
 
 
 def missing_skill(skill: ObjectKey) -> Failure:
@@ -30,7 +32,12 @@ def admit(route: Route, spec: SkillRunSpec, input: object, queued: int) -> Admis
     """Returns the revision that accepts a run's input, or why none does."""
     split_hash = spec.origin.split_hash if spec.origin else None
     request = CallRequest(
-        {}, input=input, confirmed=spec.confirm, background=True, split_hash=split_hash
+        {},
+        input=input,
+        confirmed=spec.confirm,
+        background=True,
+        split_hash=split_hash,
+        workspace=spec.origin.workspace if spec.origin else None,
     )
     # The caller has no name here, so that a run without a stored hash goes to stable.
     call = Call(request, Caller(""))
@@ -54,6 +61,14 @@ def forwarded_headers(spec: SkillRunSpec) -> dict[str, str]:
     return CallRequest({name.lower(): value for name, value in stored.items()}).forwarded_headers
 
 
+def ticket_for(spec: SkillRunSpec) -> Ticket | None:
+    """Returns the ticket for a run's workspace, or for the one that its files may need."""
+    origin = spec.origin
+    if not origin or not (id := origin.workspace or origin.new_workspace):
+        return None
+    return Ticket(owner_of(origin.caller), id, new=not origin.workspace)
+
+
 @dataclass(frozen=True)
 class FinishedRun:
     """A run whose final status has been stored."""
@@ -63,6 +78,8 @@ class FinishedRun:
     status: SkillRunStatus
     seconds: float
     """How long the skill ran."""
+    crashed: bool = False
+    """True if its script answered, but ended in a traceback or a signal."""
 
     @property
     def skill(self) -> ObjectKey:
@@ -70,7 +87,9 @@ class FinishedRun:
 
     @property
     def outcome(self) -> str:
-        return self.status.error.kind if self.status.error else "ok"
+        if self.status.error:
+            return self.status.error.kind
+        return ErrorKind.CRASHED if self.crashed else "ok"
 
 
 def record_end(

@@ -1,10 +1,13 @@
 """Starts the gateway's process on a cluster, and stops it without failing a call."""
 
 import asyncio
+import os
 import signal
 
 import uvloop
 from prometheus_client import Gauge, disable_created_metrics
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
@@ -24,10 +27,13 @@ from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import packages_application
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.run_store import ClusterRunStore
+from skill_operator.gateway.cluster.storage import open_store
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.workspace_sync import WorkspaceSync
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import Keyring, poll
+from skill_operator.storage.workspaces import Workspaces
 
 
 async def main() -> None:
@@ -37,6 +43,10 @@ async def main() -> None:
     runner_client.signing_keys = keyring.signing_keys
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
     runs = ClusterRunStore(client, feed.runs, platform.runs)
+    store = open_store(platform.storage)
+    workspaces = Workspaces(store, platform.workspaces)
+    # This gateway outlasts its own calls, which the others behind the Service need not.
+    runner_client.gateway_address = f"{os.environ['POD_IP']}:{names.PACKAGES_PORT}"
     pipeline = Pipeline(
         feed.routes,
         Reviews(client, grants),
@@ -44,6 +54,7 @@ async def main() -> None:
         audit_to_stdout,
         RateLimiter(platform.rate_limits),
         runs,
+        workspaces,
     )
     _export_gauges(feed, pipeline)
     catalog = Catalog(feed.routes, SkillSearch(embedding_index_for(platform.embeddings)))
@@ -55,14 +66,16 @@ async def main() -> None:
     internal = Server(internal_application(pipeline.meter, runner_client, platform.pod))
     async with asyncio.TaskGroup() as tasks:
         loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
-        background = [tasks.create_task(loop) for loop in loops]
+        background = [tasks.create_task(loop) for loop in (*loops, workspaces.expire_forever())]
         await feed.synced()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if tls_server else "", names.HTTP_PORT)}
-        packages = Server(packages_application(runner_client, platform.package_index))
-        public[packages] = listen("", names.PACKAGES_PORT)
+        sync = WorkspaceSync(workspaces, pipeline.transfers, runner_client)
+        packages = packages_application(runner_client, platform.package_index)
+        for_runners = Server(Starlette(routes=[*sync.routes(), Mount("", packages)]))
+        serving_runners = tasks.create_task(for_runners.serve([listen("", names.PACKAGES_PORT)]))
         if tls_server:
             public[tls_server] = listen("", tls.PORT)
             background.append(tasks.create_task(tls.keep_certificate_current(tls_server)))
@@ -74,8 +87,10 @@ async def main() -> None:
         await app.drain(platform.drain_seconds)
         for server in public:
             server.should_exit = True
-        # The feed and the feedback stream outlive the last call, which may need both.
+        # The feed, the feedback stream and the runners' port outlive the last call.
         await asyncio.wait(serving)
+        for_runners.should_exit = True
+        await serving_runners
         internal.should_exit = internal.force_exit = True
         for task in background:
             task.cancel()

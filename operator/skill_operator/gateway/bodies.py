@@ -2,10 +2,13 @@
 
 import asyncio
 import codecs
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import pydantic_core
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import Message, Send
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import ROOM_SECONDS, UNCOUNTED_BYTES, Claim, no_room
@@ -49,6 +52,84 @@ async def read_json(request: Request, claim: Claim) -> bytes:
     except ValueError as error:
         raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
     return text
+
+
+async def read_chunks(request: Request) -> AsyncIterator[bytes]:
+    """Yields a body of any size as it arrives. Only a pause is limited, not the whole."""
+    chunks = request.stream()
+    try:
+        while True:
+            async with asyncio.timeout(_READ_SECONDS):
+                chunk = await anext(chunks, b"")
+            if not chunk:
+                return
+            yield chunk
+    except (ClientDisconnect, TimeoutError):
+        raise _cut_off() from None
+
+
+def _cut_off() -> Failure:
+    message = "the body was cut off, or came too slowly"
+    return Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved. Send it again.")
+
+
+class BodyReader:
+    """Reads a body that is made of pieces whose sizes are known."""
+
+    def __init__(self, request: Request) -> None:
+        self._chunks, self._rest = read_chunks(request), b""
+
+    async def chunks(self, size: int) -> AsyncIterator[bytes]:
+        while size:
+            chunk = self._rest or await anext(self._chunks, b"")
+            if not chunk:
+                raise _cut_off()
+            chunk, self._rest = chunk[:size], chunk[size:]
+            size -= len(chunk)
+            yield chunk
+
+    async def read(self, size: int) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks(size)])
+
+
+class ChunkedBody(Response):
+    """Sends bytes as they are read. If reading fails, the client sees a body that is too short."""
+
+    media_type = "application/octet-stream"
+    _first: bytes
+    _rest: AsyncGenerator[bytes]
+
+    @classmethod
+    async def started(
+        cls,
+        chunks: AsyncGenerator[bytes],
+        size: int,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+    ) -> "ChunkedBody":
+        """Reads the first chunk now, so that a store which is down still gets its own status."""
+        response = cls(None, status, (headers or {}) | {"Content-Length": str(size)})
+        response._first, response._rest = await anext(chunks, b""), chunks
+        return response
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def hung_up() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        listening, chunk = asyncio.create_task(hung_up()), self._first
+        try:
+            async with contextlib.aclosing(self._rest):
+                while chunk and not listening.done():
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                    chunk = await anext(self._rest, b"")
+            await send({"type": "http.response.body"})
+        except Failure:
+            pass  # The server closes a connection whose response is left unfinished.
+        finally:
+            listening.cancel()
 
 
 def paced(send: Send) -> Send:

@@ -20,6 +20,7 @@ from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.runs.reconciler import LocalRunReconciler
 from skill_operator.local.runs.store import LocalRunStore
+from skill_operator.local.storage import local_workspaces, serving_runners
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,18 @@ async def serve_folder(
     runner_client = RunnerClient(os.urandom(32))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
     run_store = LocalRunStore(RunLimits())
+    workspaces = local_workspaces()
     pipeline = Pipeline(
-        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), run_store
+        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), run_store, workspaces
     )
     runs = LocalRunReconciler(run_store, driver, runner_client, pipeline.meter, audit)
-    watcher = FolderWatcher(root, driver, mounts.load)
-    async with contextlib.aclosing(runner_client), asyncio.TaskGroup() as group:
-        loops = driver.run(pipeline.meter), runs.run(), watcher.run()
+    watcher = FolderWatcher(root, driver, mounts)
+    async with (
+        contextlib.aclosing(runner_client),
+        serving_runners(workspaces, pipeline.transfers, runner_client),
+        asyncio.TaskGroup() as group,
+    ):
+        loops = driver.run(pipeline.meter), runs.run(), watcher.run(), workspaces.expire_forever()
         tasks = [group.create_task(loop) for loop in loops]
         await watcher.scanned.wait()
         driver.expire_orphaned_records()

@@ -89,6 +89,8 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 def _missing_names(
     settings: Settings, live: Live, policies: Sequence[SkillPolicySpec]
 ) -> Iterator[str]:
+    if settings.shell and not any(policy.shell for policy in policies):
+        yield "shell: true"
     scopes = []  # any scope is free until a policy lists some
     if live.scope != "private" and any(policy.scopes is not None for policy in policies):
         scopes.append(live.scope)

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 OUTPUT_LIMIT = 4 << 20
+RUN_OUTPUT_LIMIT = 1 << 20
 
 
 class CallErrorKind(StrEnum):
@@ -17,15 +18,22 @@ class CallErrorKind(StrEnum):
     TIMEOUT = "timeout"
     OUT_OF_MEMORY = "out_of_memory"
     DISK_FULL = "disk_full"
+    NOT_FOUND = "not_found"
+    CONFLICT = "conflict"
+    WORKSPACE_FULL = "workspace_full"
+    STORAGE_FAILED = "storage_failed"
+    NOT_SAVED = "not_saved"
     INTERRUPTED = "interrupted"  # a Job's pod was stopped, which callers see as `evicted`
 
 
 class CallError(Exception):
     """One call has failed. `code` is the skill's own error code, if it gave one."""
 
-    def __init__(self, kind: CallErrorKind, message: str, code: str | None = None) -> None:
+    def __init__(
+        self, kind: CallErrorKind, message: str, code: str | None = None, hint: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.kind, self.message, self.code = kind, message, code
+        self.kind, self.message, self.code, self.hint = kind, message, code, hint
 
 
 class Problem(Exception):

@@ -16,6 +16,7 @@ from .log import log
 from .sandbox import grants, seccomp, support
 from .sandbox.sandbox import Sandbox
 from .sandbox.workspace import Workspaces, remove
+from .workspace.cache import CheckoutCache
 
 
 class PreparedRevision:
@@ -35,6 +36,7 @@ class PreparedRevision:
         self.config, self.local = config, local
         self.skill = scratch / "skill"
         self.workspaces = Workspaces(scratch / "work")
+        self.checkouts = CheckoutCache(self.workspaces, config.slots, config.disk_bytes)
         self.environment = Environment(config, self.skill, secrets, packages, local)
         self.prepared = threading.Event()
         self.problems: list[Problem] = []
@@ -56,6 +58,9 @@ class PreparedRevision:
             self._context = self._build_context()
             self._unenforced = support.unenforced()
             self._check_folders()
+            if self.config.shell and self._unenforced:
+                gaps = " ".join(self._unenforced)
+                raise Problem(f"`shell: true` needs the whole sandbox. {gaps}")
             self.problems += self.context.programs.missing_dependencies()
             if self.config.shape == RunnerShape.TYPED:
                 self.launcher, problems = choose_launcher(

@@ -61,6 +61,8 @@ def final_status(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunSt
         "completion_time": timestamp(now),
         "duration": f"{reply.seconds:.3f}s" if reply.seconds else None,
         "error": _run_error(failure) if failure else None,
+        "workspace": reply.workspace,
+        "artifacts": list(reply.saved) or None,
     }
     return status.model_copy(update=changes)
 

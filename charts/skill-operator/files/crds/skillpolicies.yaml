@@ -200,6 +200,10 @@ spec:
                 type: array
                 items:
                   type: string
+              shell:
+                description: 'Skills may set `shell: true`, with which their callers
+                  run commands and hold their grants.'
+                type: boolean
               scopes:
                 type: array
                 items:

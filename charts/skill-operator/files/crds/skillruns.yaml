@@ -100,6 +100,13 @@ spec:
                     type: boolean
                     description: Whether it came with an Idempotency-Key. Unset if
                       an older gateway made it.
+                  workspace:
+                    type: string
+                    description: The caller's workspace in which it runs.
+                  newWorkspace:
+                    type: string
+                    description: The id of the workspace that is made if it has files
+                      that its result cannot hold.
                 description: Only the gateway may set it, and it cannot change.
             x-kubernetes-validations:
             - rule: 'has(self.skill) ? has(oldSelf.skill) && self.skill == oldSelf.skill
@@ -262,3 +269,11 @@ spec:
                       additionalProperties:
                         type: string
                 description: Why it failed.
+              workspace:
+                type: string
+                description: The workspace in which it saved files.
+              artifacts:
+                type: array
+                items:
+                  type: string
+                description: The first 100 of those files.

@@ -16,8 +16,10 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice
+from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.rollout.analysis import sample_of
 from skill_operator.rollout.split import is_compared
+from skill_operator.storage.workspaces import owner_of
 
 POD_WAIT_SECONDS = 90
 """How long a call may wait for a pod, unless one call of its skill can take longer."""
@@ -124,7 +126,7 @@ class PodExecutor:
             task.add_done_callback(self._withdrawals.discard)
 
         call.on_hang_up = withdraw
-        refused = False
+        refused, workspace = False, call.request.workspace
         try:
             return await self._runner_client.call(
                 target,
@@ -134,6 +136,7 @@ class PodExecutor:
                 call.request.progress,
                 exact_progress=True,
                 claim=call.memory.reply,
+                ticket=Ticket(owner_of(call.caller.name), workspace) if workspace else None,
             )
         except NotStarted:
             refused = not call.abandoned

@@ -23,15 +23,18 @@ from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import ROOM_SECONDS, no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.run_store import Run, RunStore, input_text
+from skill_operator.calls.runner_replies import is_crash
 from skill_operator.calls.stages.choose import Choice
+from skill_operator.calls.stages.workspace import accepts_workspace
 from skill_operator.calls.validation import parsed
+from skill_operator.storage.workspaces import new_id
 
 _RESULT_READ_TRIES = 30
 
 
 class RunExecutor:
-    def __init__(self, store: RunStore) -> None:
-        self._store = store
+    def __init__(self, store: RunStore, *, has_storage: bool) -> None:
+        self._store, self._has_storage = store, has_storage
 
     async def execute(self, call: Call, choice: Choice) -> Reply:
         key = (await self.submit(call, choice)).key
@@ -42,7 +45,8 @@ class RunExecutor:
         run = await self._wait_until_hang_up(call, key)
         _record_revision(call, run)
         if not run.status.error:
-            return Reply(0, run.result)
+            crashed = is_crash(choice.target.revision, run.result)
+            return Reply(0, run.result, crashed=crashed)
         failure = Failure.from_json(run.status.error.to_json())
         if call.request.idempotency_key and failure.retryable:
             failure.hint += " Use a new Idempotency-Key: this one keeps this result."
@@ -56,7 +60,7 @@ class RunExecutor:
             await _reserve_result(call)
         key = _run_key(call, choice.route.key)
         try:
-            run = await self._store.submit(key, _run_spec(call, choice))
+            run = await self._store.submit(key, _run_spec(call, choice, self._has_storage))
         except Failure as failure:
             if failure.kind != ErrorKind.UNAVAILABLE or idempotency_key:
                 raise
@@ -138,7 +142,9 @@ def _run_key(call: Call, skill: ObjectKey) -> ObjectKey:
     return ObjectKey(skill.namespace, name)
 
 
-def _run_spec(call: Call, choice: Choice) -> SkillRunSpec:
+def _run_spec(call: Call, choice: Choice, has_storage: bool) -> SkillRunSpec:
+    workspace = call.request.workspace
+    may_make_one = has_storage and not workspace and accepts_workspace(choice.target.revision)
     text = input_text(parsed(call.request.input))
     # The text is what runs. A small input is also stored as an object, for people to read.
     document = as_document(text) if len(text) < MAX_STORED_TWICE // 4 else None
@@ -152,6 +158,8 @@ def _run_spec(call: Call, choice: Choice) -> SkillRunSpec:
             headers=call.request.forwarded_headers,
             split_hash=choice.split_hash,
             idempotent=bool(call.request.idempotency_key),
+            workspace=workspace,
+            new_workspace=new_id() if may_make_one else None,
         ),
     )
 

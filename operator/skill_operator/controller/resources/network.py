@@ -34,14 +34,14 @@ def _pods(namespace: str, labels: dict[str, str]) -> Object:
 
 
 def shared_policy(namespace: str, operator_namespace: str) -> Object:
-    callers = [
-        _pods(operator_namespace, labels)
-        for labels in (names.GATEWAY_LABELS, names.CONTROLLER_LABELS)
-    ]
+    gateways = _pods(operator_namespace, names.GATEWAY_LABELS)
+    callers = [gateways, _pods(operator_namespace, names.CONTROLLER_LABELS)]
     spec = {
         "podSelector": {"matchLabels": MANAGED},
         "policyTypes": ["Ingress", "Egress"],
         "ingress": [{"from": callers, "ports": [{"protocol": "TCP", "port": names.HTTP_PORT}]}],
+        # The runner fetches workspaces and packages there, each with a signed token.
+        "egress": [{"to": [gateways], "ports": [{"protocol": "TCP", "port": names.PACKAGES_PORT}]}],
     }
     return NETWORK_POLICY.new(shared_metadata(namespace), spec=spec)
 

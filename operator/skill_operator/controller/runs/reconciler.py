@@ -3,6 +3,7 @@
 Every decision is made by `runs.step`. This module only gathers its input and carries it out.
 """
 
+import asyncio
 import contextlib
 import time
 from functools import partial
@@ -26,7 +27,7 @@ from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.workloads.reconciler import runner_of
-from skill_operator.driver.runs import FinishedRun, record_end
+from skill_operator.driver.runs import FinishedRun, record_end, ticket_for
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
@@ -50,7 +51,7 @@ class RunReconciler:
         skills: SkillReconciler,
     ) -> None:
         self._cache = cache
-        self._limits = platform.runs
+        self._limits, self._operator_namespace = platform.runs, platform.namespace
         self._runner_client = runner_client
         self._feedback = skills.feedback
         self._jobs = Jobs(client, cache, skills.workloads, platform, runner_client)
@@ -114,10 +115,18 @@ class RunReconciler:
 
     async def _begin_call(self, run: CachedRun, revision: Revision) -> None:
         spec = await self._observer.whole_spec(run)
+        if ticket_for(spec):
+            self._runner_client.gateway_address = await self._find_gateways()
         if pod := self._jobs.pod(run):
             runner, wake = runner_of(pod, revision, run), partial(self.queue.add, run.key)
             call = RunCall(run.uid, self._runner_client, runner, spec, run.status, wake)
             self._calls[run.key] = call
+
+    async def _find_gateways(self) -> str:
+        """Resolves the Service for a Job's runner, since a skill's pod may have no DNS."""
+        host = f"{names.PACKAGES_SERVICE}.{self._operator_namespace}.svc"
+        found = await asyncio.get_running_loop().getaddrinfo(host, None)
+        return f"{found[0][4][0]}:{names.PACKAGES_PORT}"
 
     async def _write_progress(self, run: CachedRun, call: RunCall) -> float | None:
         """Stores new progress, or returns the seconds until that is allowed.
@@ -136,7 +145,7 @@ class RunReconciler:
 
     async def _finish(self, run: CachedRun, status: SkillRunStatus, reply: Reply) -> None:
         stored = await self._writer.write_final(run, status, reply)
-        finished = FinishedRun(run.key, run.spec, stored, reply.seconds)
+        finished = FinishedRun(run.key, run.spec, stored, reply.seconds, reply.crashed)
         metrics.RUNS.labels(finished.outcome).inc()
         skill = self._cache.skills.get(*run.skill_key)
         record_end(finished, skill.status if skill else None, audit_to_stdout, self._feedback)

@@ -10,7 +10,7 @@ from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
 from skill_operator.calls.validation import validate
-from skill_operator.driver.runs import forwarded_headers
+from skill_operator.driver.runs import forwarded_headers, ticket_for
 from skill_operator.runs.status import with_progress
 
 _RETRY_SECONDS = 0.03
@@ -59,6 +59,7 @@ class RunCall:
 
     async def _call(self, spec: SkillRunSpec) -> Reply:
         target, headers = Target(self.runner.revision), forwarded_headers(spec)
+        ticket = ticket_for(spec)
         try:
             input = validate(target, spec.value)
         except Failure as failure:
@@ -68,7 +69,13 @@ class RunCall:
             self._just_connected = True
             try:
                 return await self._runner_client.call(
-                    target, self.runner.address, input, headers, self._add_progress, for_run=True
+                    target,
+                    self.runner.address,
+                    input,
+                    headers,
+                    self._add_progress,
+                    for_run=True,
+                    ticket=ticket,
                 )
             except (NotStarted, Failure):
                 # The runner may not listen yet. Only the pod's status can say that it is gone.

@@ -22,13 +22,14 @@ from skill_operator.gateway.events import as_events
 from skill_operator.gateway.http.call_handlers import CallHandlers
 from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
 from skill_operator.gateway.http.responses import error_response
+from skill_operator.gateway.http.workspace_handlers import WorkspaceHandlers
 from skill_operator.gateway.requests import call_request, noticing_hang_up
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
 SkillHandler = Callable[[Request, Call, Route], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_CHANGING_ACTIONS = (Action.CALL, Action.CANCEL, Action.CONTROL)
+_CHANGING_ACTIONS = (Action.CALL, Action.CANCEL, Action.CONTROL, Action.WRITE_WORKSPACE)
 _STREAMED_ACTIONS = (Action.CALL, Action.FOLLOW)
 
 
@@ -38,6 +39,7 @@ class HttpFront:
 
     def routes(self) -> list[routing.Route]:
         calls, catalog = CallHandlers(self.pipeline), CatalogHandlers(self.pipeline, self.catalog)
+        workspaces = WorkspaceHandlers(self.pipeline)
         api = {
             "skills": {"GET": self.endpoint(Action.LIST, catalog.list_skills)},
             "skills/{name}": {
@@ -52,6 +54,16 @@ class HttpFront:
             "runs/{id}": {
                 "GET": self.endpoint(Action.FOLLOW, calls.show_run),
                 "DELETE": self.endpoint(Action.CANCEL, calls.cancel_run),
+            },
+            "workspaces": {"POST": self.endpoint(Action.WRITE_WORKSPACE, workspaces.create)},
+            "workspaces/{id}": {
+                "GET": self.endpoint(Action.READ_WORKSPACE, workspaces.show),
+                "DELETE": self.endpoint(Action.WRITE_WORKSPACE, workspaces.destroy),
+            },
+            "workspaces/{id}/files/{path:any_path}": {
+                "PUT": self.endpoint(Action.WRITE_WORKSPACE, workspaces.put_file),
+                "GET": self.endpoint(Action.READ_WORKSPACE, workspaces.get_file),
+                "DELETE": self.endpoint(Action.WRITE_WORKSPACE, workspaces.delete_file),
             },
         }
         routes = [
@@ -118,7 +130,7 @@ class HttpFront:
         """Runs the handler, audits the outcome, and claims memory for the response."""
         try:
             with self.pipeline.auditor.outcome(call.record):
-                if request.method == "POST":
+                if request.method in ("POST", "PUT"):
                     # Such a handler must read the body before anything listens for a hang-up.
                     response = await handler(request, call)
                 else:

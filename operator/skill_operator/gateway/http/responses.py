@@ -36,6 +36,8 @@ def run_response(
         track=run.status.track,
         progress=run.status.progress,
         error=run.status.error,
+        workspace=run.status.workspace,
+        artifacts=run.status.artifacts or [],
         output=exact_json.Text(run.result),
     )
     fields = body.model_dump(exclude={"output"}) | {"output": body.output}

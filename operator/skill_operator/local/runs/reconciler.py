@@ -25,6 +25,7 @@ from skill_operator.driver.runs import (
     is_stopped,
     missing_skill,
     record_end,
+    ticket_for,
 )
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.runs.store import LocalRunStore, UnfinishedRun
@@ -201,7 +202,13 @@ class LocalRunReconciler:
         refused = False
         try:
             return await self._runner_client.call(
-                target, address, run.input, headers, add_progress, for_run=True
+                target,
+                address,
+                run.input,
+                headers,
+                add_progress,
+                for_run=True,
+                ticket=ticket_for(run.spec),
             )
         except (NotStarted, Failure) as error:
             refused = True
@@ -214,7 +221,7 @@ class LocalRunReconciler:
         if call := self._calls.pop(run.key, None):
             call.cancel()
         stored = self._store.write_final(run, status, reply)
-        finished = FinishedRun(run.key, run.spec, stored, reply.seconds)
+        finished = FinishedRun(run.key, run.spec, stored, reply.seconds, reply.crashed)
         skill = self._driver.skills.get(finished.skill.name)
         record_end(finished, skill.status if skill else None, self._audit, self._driver.feedback)
         self._report_runs(run.summary.pin)

@@ -3,17 +3,19 @@
 import codecs
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 from .. import json_text
 from ..config import RunnerShape
 from ..errors import CallError, CallErrorKind, Problem
-from ..inside import CALL_HEADERS, UNCAUGHT
+from ..inside import CALL_HEADERS
 from ..json_text import Text
 from ..launch.launcher import Cancellation, Invocation
-from ..launch.spawn import run_script
 from ..log import log
 from ..revision import PreparedRevision
-from . import failure, flags, script, script_reply, stdout
+from . import failure, stdout
+from .script_call import ScriptCall
+from .stored_workspace import StoredWorkspace
 
 BACKOFF_SECONDS = (0.2, 0.8)  # before each retry of a transient error
 MESSAGE_LENGTH = 2000
@@ -38,6 +40,9 @@ class Execution:
             if header in headers
         }
         self._invocation = Invocation(cancellation, variables)
+        self._stored = None
+        if "x-skill-ticket" in headers:
+            self._stored = StoredWorkspace(revision, headers, cancellation)
         self._began = time.monotonic()
 
     def seconds(self) -> float:
@@ -47,7 +52,10 @@ class Execution:
         """Returns the last line of the reply, which holds the call's output or its error."""
         log("started", request_id=self._invocation.variables.get(CALL_HEADERS["x-request-id"]))
         try:
-            return self._run_or_raise(body)
+            with self._revision.checkouts.room_for_a_call(
+                self._stored.given if self._stored else None
+            ):
+                return self._run_or_raise(body)
         except CallError as raised:
             error = raised
         except Problem as problem:
@@ -58,6 +66,8 @@ class Execution:
         message = self._redact(error.message)[: 2 * MESSAGE_LENGTH]
         code = self._redact(error.code) if error.code else error.code
         fields = {"kind": error.kind, "code": code, "message": message}
+        if error.hint:
+            fields["hint"] = error.hint
         return self._last_line(b"error", [json_text.dumps(fields)])
 
     def _run_or_raise(self, body: bytes) -> Text:
@@ -83,73 +93,49 @@ class Execution:
         return send_events
 
     def _run_entrypoint(self, body: bytes) -> Text:
-        launcher, invocation = self._revision.launcher, self._invocation
-        status = launcher.run(invocation, body)
-        for seconds in BACKOFF_SECONDS:
-            if status == failure.TRANSIENT:
-                invocation.cancellation.sleep(seconds)
-                status = launcher.run(invocation, body)
+        for pause in BACKOFF_SECONDS:
+            if line := self._try_entrypoint(body):
+                return line
+            self._invocation.cancellation.sleep(pause)
+        if line := self._try_entrypoint(body):
+            return line
+        raise self._failure(failure.TRANSIENT)
 
-        printed = invocation.stdout
-        if printed.startswith(codecs.BOM_UTF8):
-            del printed[: len(codecs.BOM_UTF8)]
-        if status != 0:
-            raise self._failure(status)
-        if span := stdout.result(printed):
-            return self._last_line(b"output", stdout.output(printed, span))
-        tail = self._tail(printed)
-        reason = f"Its stdout ends with:\n{tail}" if tail else "Its stdout is empty."
-        message = f"The skill printed no valid JSON result. {reason}"
-        raise CallError(CallErrorKind.INVALID_OUTPUT, message)
+    def _try_entrypoint(self, body: bytes) -> Text | None:
+        """Returns None after a transient error. Only a success saves its changes."""
+        invocation, stored = self._invocation, self._stored
+        with stored.folder() if stored else nullcontext() as invocation.workspace:
+            status = self._revision.launcher.run(invocation, body)
+            printed = invocation.stdout
+            if printed.startswith(codecs.BOM_UTF8):
+                del printed[: len(codecs.BOM_UTF8)]
+            if status == failure.TRANSIENT:
+                return None
+            if status != 0:
+                raise self._failure(status)
+            if not (span := stdout.result(printed)):
+                tail = self._tail(printed)
+                reason = f"Its stdout ends with:\n{tail}" if tail else "Its stdout is empty."
+                message = f"The skill printed no valid JSON result. {reason}"
+                raise CallError(CallErrorKind.INVALID_OUTPUT, message)
+            output = stdout.output(printed, span)
+            folder = invocation.workspace
+            if stored and folder and (stored.given or any(folder.iterdir())):
+                stored.save(folder)
+        return self._last_line(b"output", output)
 
     def _run_script(self, body: bytes) -> Text:
-        """Runs a script, or an entrypoint whose inputs become flags, and replies with its files."""
-        revision, invocation = self._revision, self._invocation
-        request = script.parse(body, revision.config)
-        with revision.workspaces.fresh() as workspace:
-            script.write_files(workspace, request.files)
-            command = [*revision.context.programs.script_command(request.script), *request.args]
-            status = run_script(
-                revision.context, invocation, command, request.stdin, workspace, bool(request.files)
-            )
-            if revision.config.flags:
-                self._raise_if_unanswered(status)
-            warnings = script.path_warnings(revision, request, workspace)
-            if self._mask_stderr():
-                warnings.append("The value of a Secret in stderr was replaced by ***.")
-            reply = script_reply.write(
-                status, invocation.stdout, invocation.stderr, workspace, request.files, warnings
-            )
-            return self._last_line(b"output", reply)
-
-    def _raise_if_unanswered(self, status: int) -> None:
-        """Raises if argparse refused the flags, or the script crashed.
-
-        Any other exit status is the script's answer, and goes into the reply.
-        """
-        stderr = self._invocation.stderr.decode(errors="replace")
-        if status == 2 and (refusal := flags.refusal(self._redact(stderr))):
-            message = f"The script refused its arguments: {refusal}"
-            raise CallError(CallErrorKind.INVALID_INPUT, message)
-        if status == 1 and flags.has_traceback(stderr):
-            raise self._failure(UNCAUGHT)
-
-    def _mask_stderr(self) -> bool:
-        """Masks a script's stderr, which its caller gets. Returns whether that changed it."""
-        before = self._invocation.stderr
-        if not before:
-            return False
-        mask = self._revision.environment.mask()
-        if not mask:
-            return False
-        text = mask.text(before.decode(errors="surrogateescape"))
-        self._invocation.stderr = bytearray(text, errors="surrogateescape", encoding="utf-8")
-        return self._invocation.stderr != before
+        call, stored = (
+            ScriptCall(self._revision, self._invocation, body, self._failure),
+            self._stored,
+        )
+        with stored.folder() if stored else self._revision.workspaces.fresh() as folder:
+            return self._last_line(b"output", call.run(folder, stored))
 
     def _failure(self, status: int) -> CallError:
-        invocation, has_network = self._invocation, self._revision.config.network
+        invocation = self._invocation
         stderr = self._tail(invocation.stderr)
-        return failure.from_status(status, invocation.stdout, stderr, has_network)
+        return failure.from_status(status, invocation.stdout, stderr, self._revision.config)
 
     def _last_line(self, key: bytes, value: Iterable[bytes]) -> Text:
         """Writes the line in a fixed form, since the gateway cuts the output out by position."""
@@ -157,6 +143,9 @@ class Execution:
         for piece in value:
             line += piece
         line += b',"seconds":%.6f' % self.seconds()
+        if self._stored and self._stored.artifacts:
+            line += b',"workspace":' + json_text.dumps(self._stored.id)
+            line += b',"saved":' + json_text.dumps(self._stored.artifacts)
         if self._wants_logs:
             stderr = self._invocation.stderr.decode(errors="replace")
             logs = self._redact(f"{stdout.logs(self._invocation.stdout)}\n{stderr}")

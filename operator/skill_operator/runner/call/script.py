@@ -5,21 +5,23 @@ import json
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..config import Config
 from ..errors import CallError, CallErrorKind
+from ..launch.spawn import ARGUMENT_LIMIT
 from ..revision import PreparedRevision
-from ..sandbox.workspace import TEMP
+from ..workspace.tree import Tree
 from . import flags
 
-ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
+COMMAND_LIMIT = 100 << 10
 ARGUMENTS_LIMIT = 512 << 10
 WARNING_LIMIT = 10
 
 
 class ScriptRequest(NamedTuple):
     script: str
+    command: str | None  # for bash, in the place of a script
     args: list[str]
     stdin: bytes
     files: dict[str, bytes]
@@ -29,9 +31,10 @@ def parse(body: bytes, config: Config) -> ScriptRequest:
     try:
         fields = json.loads(body, parse_float=Decimal)
         script, args = fields.get("script"), fields.get("args") or []
+        command = _command(fields) if config.shell else None
         if config.flags:
             script, args = config.entrypoint, flags.arguments(config.flags, fields)
-        elif script not in config.scripts:
+        elif command is None and script not in config.scripts:
             raise ValueError(f"script must be one of {', '.join(config.scripts)}")
         if not isinstance(args, list) or any("\0" in argument for argument in args):
             raise ValueError("args must be a list of strings with no NUL character")
@@ -43,7 +46,7 @@ def parse(body: bytes, config: Config) -> ScriptRequest:
         files = {_path(name): _content(name, content) for name, content in sent.items()}
         if len(files) < len(sent):
             raise ValueError("files names one path twice")
-        return ScriptRequest(script, args, (fields.get("stdin") or "").encode(), files)
+        return ScriptRequest(script, command, args, (fields.get("stdin") or "").encode(), files)
     except UnicodeEncodeError:
         message = "Not a valid script call: a text holds half of a surrogate pair."
         raise CallError(
@@ -57,12 +60,24 @@ def parse(body: bytes, config: Config) -> ScriptRequest:
         raise CallError(CallErrorKind.INVALID_INPUT, f"Not a valid script call: {error}.") from None
 
 
+def _command(fields: dict[str, Any]) -> str | None:
+    command: str | None = fields.get("command") or None
+    if bool(command) == bool(fields.get("script")) or (command and fields.get("args")):
+        raise ValueError("send either command, or script with its args")
+    if command and ("\0" in command or len(command.encode()) > COMMAND_LIMIT):
+        raise ValueError(
+            f"command must have no NUL character, and at most {COMMAND_LIMIT >> 10} KiB; "
+            "send long code in files"
+        )
+    return command
+
+
 def _path(name: str) -> str:
     path = PurePosixPath(name)
     if path.is_absolute() or not path.parts or ".." in path.parts or b"\0" in name.encode():
         raise ValueError(f"the file {name!r} needs a relative path inside the workspace")
-    if path.parts[0] == TEMP or len(path.parts) > 64:
-        raise ValueError(f"the file {name!r} is in the reserved folder {TEMP}, or too deep")
+    if len(path.parts) > 64:
+        raise ValueError(f"the file {name!r} is too deep")
     return str(path)
 
 
@@ -78,17 +93,19 @@ def _content(name: str, content: str | dict[str, str]) -> bytes:
 def write_files(workspace: Path, files: dict[str, bytes]) -> None:
     for name, content in files.items():
         try:
-            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
-            (workspace / name).write_bytes(content)
+            with Tree(workspace).create(name) as file:
+                file.write(content)
         except OSError as error:
             message = f"The file {name!r} cannot be written: {error.strerror}."
             raise CallError(CallErrorKind.INVALID_INPUT, message) from None
 
 
-def path_warnings(revision: PreparedRevision, request: ScriptRequest, workspace: Path) -> list[str]:
+def path_warnings(
+    revision: PreparedRevision, request: ScriptRequest, workspace: Path, in_folder: bool
+) -> list[str]:
     """Warns of each argument that leads out of the sandbox, which a script may take for empty."""
     context = revision.context
-    cwd = context.cwd(workspace, sent_files=bool(request.files))
+    cwd = context.cwd(workspace, in_folder)
     values = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in request.args)
     paths = dict.fromkeys(value for value in values if value.startswith(("/", "..")))
     hidden = (path for path in paths if context.sandbox.hides(cwd / path, workspace))

@@ -3,33 +3,60 @@
 import binascii
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import json_text
 from ..errors import OUTPUT_LIMIT, too_large
 from ..json_text import Text
-from ..sandbox.workspace import TEMP, walk
+from ..sandbox.workspace import walk
+
+LISTED_PATHS = 1000
 
 
-def write(
-    status: int,
-    stdout: Text,
-    stderr: Text,
-    workspace: Path,
-    sent: dict[str, bytes],
-    warnings: list[str],
-) -> Iterator[bytes]:
-    """Yields a JSON object in pieces. A field that has nothing to report is left out."""
-    changed, deleted = _changes(workspace, sent)
+class Outcome(NamedTuple):
+    status: int  # negative for a signal
+    crashed: bool
+    stdout: Text
+    stderr: Text
+    warnings: list[str]
+
+
+def with_changes(outcome: Outcome, changed: list[str], deleted: list[str]) -> Iterable[bytes]:
+    """Writes the reply of a call in a workspace, which names files and holds none."""
+    if max(len(changed), len(deleted)) > LISTED_PATHS:
+        outcome.warnings.append(
+            f"It changed {len(changed)} files and deleted {len(deleted)}. Only {LISTED_PATHS} "
+            "of each are named here; list the workspace to see all."
+        )
+    listed = json_text.dumps(changed[:LISTED_PATHS]), json_text.dumps(deleted[:LISTED_PATHS])
+    files = b',"files":{},"changed":%b,"deleted":%b' % listed
+    return chain(_printed(outcome), [files], _notes({b"warnings": outcome.warnings}))
+
+
+def with_files(outcome: Outcome, workspace: Path, sent: dict[str, bytes]) -> Iterable[bytes]:
+    """Writes a reply that holds the new and changed files."""
+    return chain(_printed(outcome), _files(workspace, sent, outcome.warnings))
+
+
+def _printed(outcome: Outcome) -> Iterator[bytes]:
+    """Begins the JSON object. The gateway looks for `crashed` at exactly this place."""
+    status = outcome.status
     yield b'{"exit_code":%d' % (status if status >= 0 else 128 - status)
-    for key, printed in ((b"stdout", stdout), (b"stderr", stderr)):
+    if outcome.crashed:
+        yield b',"crashed":true'
+    for key, printed in ((b"stdout", outcome.stdout), (b"stderr", outcome.stderr)):
         yield b',"%b":' % key
         yield from json_text.string(printed)
         if not json_text.is_utf8(printed):
             yield b',"%b_base64":' % key
             yield from _base64(printed)
 
+
+def _files(workspace: Path, sent: dict[str, bytes], warnings: list[str]) -> Iterator[bytes]:
+    changed, deleted = _changes(workspace, sent)
     paths = _by_name(sorted(changed))
     yield b',"files":{'
     for count, name in enumerate(paths):
@@ -42,7 +69,11 @@ def write(
         for name, path in paths.items()
         if name.encode() != path
     }
-    notes = {b"deleted": deleted, b"names_base64": renamed, b"warnings": warnings}
+    yield from _notes({b"deleted": deleted, b"names_base64": renamed, b"warnings": warnings})
+
+
+def _notes(notes: Mapping[bytes, object]) -> Iterator[bytes]:
+    """Ends the JSON object. A field that has nothing to report is left out."""
     for key, note in notes.items():
         if note:
             yield b',"%b":%b' % (key, json_text.dumps(note))
@@ -52,7 +83,7 @@ def write(
 def _changes(workspace: Path, sent: dict[str, bytes]) -> tuple[dict[bytes, bytes], list[str]]:
     """Returns the contents of new and changed files by path, and the sent files that are gone."""
     changed, missing, remaining = {}, dict(sent), OUTPUT_LIMIT
-    for entry in walk(workspace, skip=workspace / TEMP):
+    for entry in walk(workspace):
         if not entry.is_file(follow_symlinks=False):
             continue
         path = Path(entry.path)

@@ -21,7 +21,7 @@ def main(file: str, path: list[str]) -> None:
     for name in shadowed(path):
         del sys.modules[name]
     sys.path[:] = path
-    sys.exit(run(file, load(file)))
+    sys.exit(run(file, load(file), sys.argv[4:]))
 
 
 def shadowed(path: list[str]) -> list[str]:
@@ -41,7 +41,7 @@ def load(file: str) -> CodeType:
         return compile(source.read(), file, "exec", dont_inherit=True)
 
 
-def run(file: str, code: CodeType) -> int:
+def run(file: str, code: CodeType, arguments: list[str] | None = None) -> int:
     """Runs the code as `__main__`, and returns the exit status."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(
@@ -51,7 +51,7 @@ def run(file: str, code: CodeType) -> int:
         __annotations__={},
         __loader__=SourceFileLoader("__main__", file),
     )
-    sys.argv[:] = [file]
+    sys.argv[:] = [file, *(arguments or ())]
     pid = os.getpid()
     try:
         exec(code, vars(module))

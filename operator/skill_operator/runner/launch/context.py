@@ -1,7 +1,8 @@
 """What all the processes of one revision share, and the steps that every launcher takes."""
 
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,14 @@ class LaunchContext:
         if sent_files or not self.config.workdir:
             return workspace
         return self.skill / self.config.workdir
+
+    @contextmanager
+    def folders(self, invocation: Invocation) -> Iterator[tuple[Path, dict[str, str]]]:
+        """Yields a typed call's workspace, and the variables that it does not share with others."""
+        workspace = invocation.workspace
+        # An empty workspace is itself HOME and TMPDIR.
+        with self.workspaces.home(workspace) if workspace else self.workspaces.fresh() as home:
+            yield workspace or home, self.environment.per_call(home, invocation.variables)
 
     def spawn(
         self,

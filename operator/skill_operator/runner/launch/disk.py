@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..errors import CallError, CallErrorKind
 from ..sandbox import process_tree
-from ..sandbox.workspace import remove
+from ..sandbox.workspace import own_folders, remove
 from .process import CallProcess
 
 BLOCK = 4096  # the least that a file counts for, which also bounds the number of files
@@ -91,18 +91,19 @@ def _interval(headroom: int) -> float:
 def _sizes(workspace: Path, pids: list[int]) -> Iterator[int]:
     """Yields the bytes that each file takes, counting hard links to one file once."""
     seen: set[int] = set()
-    for files in (_deleted(workspace, pids), _tree(workspace)):
+    folders = own_folders(workspace)
+    for files in (_deleted(folders, pids), *map(_tree, folders)):
         for file in files:
             yield BLOCK if file.st_ino in seen else max(file.st_blocks * 512, BLOCK)
             if file.st_nlink != 1:
                 seen.add(file.st_ino)
 
 
-def _deleted(workspace: Path, pids: list[int]) -> Iterator[os.stat_result]:
+def _deleted(folders: list[Path], pids: list[int]) -> Iterator[os.stat_result]:
     """Yields the workspace's files that are deleted but still open."""
     for link, file in process_tree.deleted_files(pids):
         with suppress(OSError):
-            if link.readlink().is_relative_to(workspace):
+            if any(map(link.readlink().is_relative_to, folders)):
                 yield file
 
 

@@ -33,15 +33,15 @@ class ForkLauncher(Launcher):
 
     def start(self, secrets: dict[str, str]) -> list[Problem]:
         """Starts a new parent, and returns the problems that it finds in the entrypoint."""
-        self._stop()
+        self.stop()
         parent = start_resident(
             self._context, self._command, secrets, self._resources, forks_calls=True
         )
         self._channel = parent.channel
         if parent.problems:
-            self._stop()
+            self.stop()
         elif parent.spawn_reason:
-            self._stop()
+            self.stop()
             self.is_safe = False
             log("spawning", reason=parent.spawn_reason)
         else:
@@ -50,22 +50,22 @@ class ForkLauncher(Launcher):
         return parent.problems
 
     def run(self, invocation: Invocation, stdin: bytes) -> int:
-        with self._context.workspaces.fresh() as workspace:
+        with self._context.folders(invocation) as (workspace, variables):
             if process := self._take_spare(invocation.secrets):
-                self._assign(process, workspace, invocation)
+                self._assign(process, workspace, bool(invocation.workspace), variables)
                 return self._context.run_to_end(process, invocation, stdin)
         return self._fallback.run(invocation, stdin)
 
-    def _assign(self, process: CallProcess, workspace: Path, invocation: Invocation) -> None:
+    def _assign(
+        self, process: CallProcess, workspace: Path, has_files: bool, variables: dict[str, str]
+    ) -> None:
         """Sends a waiting fork its folder, variables, pipes and Landlock ruleset."""
         context = self._context
         try:
-            # The workspace itself is HOME and TMPDIR, and so it starts out empty.
-            variables = context.environment.per_call(workspace, invocation.variables)
             process.pid_snapshot = process_tree.snapshot_pids(process.pid)
             process.register(workspace, context.sandbox)
             with context.sandbox.ruleset(workspace, process.pid, for_a_fork=True) as ruleset:
-                request = marshal.dumps((str(context.cwd(workspace)), variables))
+                request = marshal.dumps((str(context.cwd(workspace, has_files)), variables))
                 fds = [pipe.fileno() for pipe in process.child_pipes] + ruleset
                 socket.send_fds(process.exit, [request], fds)
             process.close_child_pipes()
@@ -95,7 +95,7 @@ class ForkLauncher(Launcher):
                     self._request_spare()
                 except OSError:
                     log("warm_parent_lost")
-                    self._stop()
+                    self.stop()
                 else:
                     return process
             return None
@@ -109,7 +109,7 @@ class ForkLauncher(Launcher):
             raise
         self._spare = spare
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         # The parent dies before its channel closes, which it would take for the runner's death.
         self._resources.close()
         if self._spare:

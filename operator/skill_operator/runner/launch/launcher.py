@@ -3,6 +3,7 @@
 import select
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ..errors import Disconnected
@@ -30,6 +31,7 @@ class Invocation:
     variables: dict[str, str]  # from the request's headers
     secrets: dict[str, str] = field(default_factory=dict)  # the variables from Secrets
     on_stdout_lines: Callable[[bytes], None] | None = None  # gets lines while the process runs
+    workspace: Path | None = None  # a folder with the caller's files, in the place of an empty one
     # The launcher sets these two. They are kept here so that a call that fails still has its logs.
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)

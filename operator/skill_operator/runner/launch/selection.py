@@ -34,6 +34,7 @@ def _for_python(context: LaunchContext, python: str, file: str) -> tuple[Launche
     spawn = SpawnLauncher(context, inside.command(python, "entrypoint", file))
     fork = ForkLauncher(context, inside.command(python, "parent", file), fallback=spawn)
     problems = fork.start(secrets)
-    if fork.is_safe:
+    if fork.is_safe and not context.config.input_as_argument:
         return fork, problems
+    fork.stop()
     return spawn, problems

@@ -1,10 +1,13 @@
 """Runs each call in a newly executed process. This works for any program."""
 
+import os
 from pathlib import Path
 
-from ..sandbox.workspace import TEMP
+from ..errors import CallError, CallErrorKind
 from .context import LaunchContext
 from .launcher import Invocation, Launcher
+
+ARGUMENT_LIMIT = (128 << 10) - 1  # Linux's, for each
 
 
 class SpawnLauncher(Launcher):
@@ -12,12 +15,21 @@ class SpawnLauncher(Launcher):
         self._context, self._command = context, command
 
     def run(self, invocation: Invocation, stdin: bytes) -> int:
-        context = self._context
-        with context.workspaces.fresh() as workspace:
-            # The workspace itself is HOME and TMPDIR, and so it starts out empty.
-            variables = context.environment.per_call(workspace, invocation.variables)
-            process = context.spawn(self._command, workspace, invocation.secrets | variables)
+        context, command = self._context, self._command
+        if context.config.input_as_argument:
+            command, stdin = [*command, _as_argument(stdin)], b""
+        with context.folders(invocation) as (workspace, variables):
+            variables = invocation.secrets | variables
+            has_files = bool(invocation.workspace)
+            process = context.spawn(command, workspace, variables, sent_files=has_files)
             return context.run_to_end(process, invocation, stdin)
+
+
+def _as_argument(input: bytes) -> str:
+    if len(input) > ARGUMENT_LIMIT:
+        message = "This skill takes its input as one argument, which must be under 128 KiB."
+        raise CallError(CallErrorKind.INVALID_INPUT, message, hint="Send less.")
+    return os.fsdecode(input)
 
 
 def run_script(
@@ -32,9 +44,7 @@ def run_script(
 
     Each such call has a command line of its own, so a script is always spawned.
     """
-    (workspace / TEMP).mkdir()
-    variables = context.environment.per_call(workspace / TEMP, invocation.variables)
-    process = context.spawn(
-        command, workspace, invocation.secrets | variables, sent_files=sent_files
-    )
-    return context.run_to_end(process, invocation, stdin)
+    with context.workspaces.home(workspace) as home:
+        variables = invocation.secrets | context.environment.per_call(home, invocation.variables)
+        process = context.spawn(command, workspace, variables, sent_files=sent_files)
+        return context.run_to_end(process, invocation, stdin)

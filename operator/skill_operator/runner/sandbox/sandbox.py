@@ -12,6 +12,7 @@ from .kernel import SUPPORTED, drop_capabilities, syscall
 from .notification import PATH_MAX
 from .shared_memory import SharedMemory
 from .support import NO_NEW_PRIVILEGES, has_notifications
+from .workspace import own_folders
 
 
 def _rules(granted: dict[Path, int]) -> list[landlock.Rule]:
@@ -84,8 +85,9 @@ class Sandbox:
             return
         with ExitStack() as opened:
             rules = (self._fork_rules if for_a_fork else self._rules).copy()
-            proc = f"/proc/{pid}" if pid else "/proc/"
-            for path, rights in ((workspace, landlock.OWN), (proc, landlock.READ)):
+            proc = Path(f"/proc/{pid}" if pid else "/proc")
+            own = [(folder, landlock.OWN) for folder in own_folders(workspace)]
+            for path, rights in (*own, (proc, landlock.READ)):
                 rules.append(landlock.rule(path, rights))
                 opened.callback(os.close, rules[-1][0])
             fd = landlock.ruleset(rules)
@@ -96,7 +98,8 @@ class Sandbox:
     def register_call(self, tree_id: int, workspace: Path) -> Iterator[SharedMemory]:
         """Records which files a call may change. Its shared memory ends with the block."""
         memory = SharedMemory(tree_id, self._granted_shm)
-        self._calls[tree_id] = syscall_handler.CallFiles([workspace, *self._changeable], memory)
+        folders = [*own_folders(workspace), *self._changeable]
+        self._calls[tree_id] = syscall_handler.CallFiles(folders, memory)
         try:
             yield memory
         finally:

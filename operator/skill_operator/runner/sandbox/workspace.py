@@ -9,8 +9,6 @@ from pathlib import Path
 
 from ..log import log
 
-TEMP = ".tmp"  # a script's HOME and TMPDIR, which are not among the files that it returns
-
 
 class Workspaces:
     def __init__(self, root: Path) -> None:
@@ -30,18 +28,37 @@ class Workspaces:
         finally:
             remove(workspace)
 
+    @contextmanager
+    def home(self, workspace: Path) -> Iterator[Path]:
+        home = home_of(workspace)
+        home.mkdir(0o700)
+        try:
+            yield home
+        finally:
+            remove(home)
+
     def clear(self) -> None:
         remove(self.root)
 
 
-def walk(root: Path, skip: Path) -> Iterator[os.DirEntry[str]]:
+def home_of(workspace: Path) -> Path:
+    """Returns the place of HOME and TMPDIR for a call whose workspace holds its caller's files."""
+    return workspace.with_suffix(".home")
+
+
+def own_folders(workspace: Path) -> list[Path]:
+    home = home_of(workspace)
+    return [workspace, home] if os.access(home, os.F_OK) else [workspace]
+
+
+def walk(root: Path) -> Iterator[os.DirEntry[str]]:
     """Yields all but the folders under `root`. It unlocks folders, and follows no link."""
     folders = [root]
     while folders:
         for entry in _entries(folders.pop()):
             if not entry.is_dir(follow_symlinks=False):
                 yield entry
-            elif entry.path != str(skip):
+            else:
                 folders.append(Path(entry.path))
 
 

@@ -53,7 +53,7 @@ class Routes:
             return
         connection.authenticated = True
         match connection.route:
-            case "POST /call":
+            case "POST /call" | "POST /call-in-workspace":
                 self._call(connection)
             case "GET /check":
                 connection.reply(200, self._revision.report() | {"parses": True})

@@ -1,0 +1,103 @@
+"""Answers the HTTP requests that make, show and delete a workspace, and that move its files."""
+
+import re
+from datetime import UTC, datetime
+from urllib.parse import quote, unquote_to_bytes
+
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+from starlette.responses import Response
+
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.calls.context import Call
+from skill_operator.calls.pipeline import Pipeline
+from skill_operator.catalog.replies import WorkspaceDetails, WorkspaceFile
+from skill_operator.gateway.bodies import ChunkedBody, read_chunks
+from skill_operator.gateway.http.responses import model_response
+from skill_operator.storage.objects import TRANSFER_BYTES
+from skill_operator.storage.workspace import Workspace
+
+_RANGE = re.compile(r"bytes=(\d{1,18})-(\d{0,18})")
+
+
+class _AnyPath(PathConvertor):
+    """Matches a path with line breaks too. Starlette's own would drop one at the end."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("any_path", _AnyPath())
+
+
+class WorkspaceHandlers:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+
+    async def create(self, request: Request, call: Call) -> Response:
+        workspace = await self._pipeline.workspaces.create(call.caller.name)
+        call.record.workspace = workspace.id
+        location = {"Location": f"/v1/workspaces/{workspace.id}"}
+        return model_response(_details(workspace), 201, location)
+
+    async def show(self, request: Request, call: Call) -> Response:
+        return model_response(_details(await self._open(request, call)))
+
+    async def destroy(self, request: Request, call: Call) -> Response:
+        await (await self._open(request, call)).destroy()
+        return Response(status_code=204)
+
+    async def put_file(self, request: Request, call: Call) -> Response:
+        path, length = _path(request), request.headers.get("content-length")
+        size = None if length is None else int(length)
+        workspace = await self._open(request, call, TRANSFER_BYTES if size is None else size)
+        file = await workspace.write(path, read_chunks(request), size=size)
+        return model_response(WorkspaceFile(path=path, size=file.size, sha256=file.sha256))
+
+    async def get_file(self, request: Request, call: Call) -> Response:
+        path = _path(request)
+        workspace = await self._open(request, call, TRANSFER_BYTES // 2)
+        file = workspace.file(path)
+        headers = {
+            # A skill wrote the file, so a browser must never show it as a page of the gateway.
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.split('/')[-1])}",
+            "ETag": f'"{file.sha256}"',
+            "Accept-Ranges": "bytes",
+        }
+        start, end, status = 0, file.size, 200
+        asked = _RANGE.fullmatch(request.headers.get("range", ""))
+        if asked and request.headers.get("if-range", headers["ETag"]) == headers["ETag"]:
+            first, after = int(asked[1]), min(int(asked[2] or end) + 1, end)
+            if first < after:
+                start, end, status = first, after, 206
+                headers["Content-Range"] = f"bytes {start}-{end - 1}/{file.size}"
+        chunks = workspace.read(file, start, start if request.method == "HEAD" else end)
+        return await ChunkedBody.started(chunks, end - start, status, headers)
+
+    async def delete_file(self, request: Request, call: Call) -> Response:
+        await (await self._open(request, call)).delete(_path(request))
+        return Response(status_code=204)
+
+    async def _open(self, request: Request, call: Call, moving: int = 0) -> Workspace:
+        return await self._pipeline.open_workspace(call, request.path_params["id"], moving)
+
+
+def _path(request: Request) -> str:
+    try:
+        unquote_to_bytes(request.scope["raw_path"]).decode()
+    except UnicodeDecodeError:
+        message, hint = "the path is not UTF-8", "Percent-encode the name as UTF-8."
+        raise Failure(ErrorKind.INVALID_INPUT, message, hint=hint) from None
+    path: str = request.path_params["path"]
+    return path
+
+
+def _details(workspace: Workspace) -> WorkspaceDetails:
+    return WorkspaceDetails(
+        id=workspace.id,
+        size=workspace.manifest.size,
+        expires=datetime.fromtimestamp(int(workspace.manifest.expires), UTC),
+        files=[
+            WorkspaceFile(path=path, size=file.size, sha256=file.sha256)
+            for path, file in workspace.files.items()
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Talks to the object store, and keeps workspaces in it."""

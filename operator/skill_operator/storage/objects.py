@@ -1,0 +1,277 @@
+"""Reads and writes objects in a bucket or a folder, through obstore.
+
+Each method raises `storage_failed` if the store is down or full, or refuses the request.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import random
+import shutil
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import obstore
+from obstore import exceptions
+from obstore.store import LocalStore, from_url
+from obstore.store import ObjectStore as Backend
+
+from skill_operator.base.errors import ErrorKind, Failure
+
+log = logging.getLogger(__name__)
+
+PART_BYTES = 4 * 2**20
+"""Large content is stored as objects of this size.
+
+Unlike the parts of a multipart upload, they can be listed and deleted after a crash.
+"""
+_PARTS_IN_FLIGHT = 2
+TRANSFER_BYTES = (_PARTS_IN_FLIGHT + 1) * PART_BYTES
+"""The most memory that one transfer holds."""
+_UPDATE_TRIES = 40
+
+
+class _Version(NamedTuple):
+    data: bytes
+    condition: Any
+    """What a conditional write must name to replace exactly this version."""
+
+
+@contextlib.contextmanager
+def _as_failure() -> Iterator[None]:
+    """Logs the store's own words, which hold its address, and gives the caller only the cause."""
+    try:
+        yield
+    except (exceptions.BaseError, OSError) as error:
+        words = str(error).partition("\n")[0]
+        log.warning("the store failed: %s", words)
+        cause = "is down, or cannot take more"
+        if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
+            cause = "refused the gateway's login"
+        elif isinstance(error, FileNotFoundError):
+            cause = "has no such bucket"
+        elif "No space left" in words:
+            cause = "is full"
+        raise Failure(ErrorKind.STORAGE_FAILED, f"the store {cause}") from None
+
+
+class ObjectStore(ABC):
+    def __init__(self) -> None:
+        self._updating: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def get(self, key: str) -> bytes | None:
+        version = await self._version(key)
+        return version.data if version else None
+
+    async def put(self, key: str, data: bytes | bytearray) -> None:
+        """Writes an object, which appears whole or not at all."""
+        with _as_failure():
+            await obstore.put_async(self._backend, key, data, use_multipart=False)
+
+    async def delete(self, keys: list[str]) -> None:
+        with _as_failure():
+            await obstore.delete_async(self._backend, keys)
+
+    async def delete_under(self, prefix: str) -> None:
+        with _as_failure():
+            async for found in obstore.list(self._backend, prefix, chunk_size=1000):
+                await obstore.delete_async(self._backend, [each["path"] for each in found])
+
+    async def folders(self, prefix: str) -> list[str]:
+        """Returns the names that follow the prefix in the keys of deeper objects."""
+        with _as_failure():
+            found = await obstore.list_with_delimiter_async(self._backend, prefix)
+        return [path.rpartition("/")[2] for path in found["common_prefixes"]]
+
+    async def update(
+        self, key: str, change: Callable[[bytes | None], Awaitable[bytes | None]]
+    ) -> None:
+        """Replaces an object by what `change` makes of it. None stands for no object.
+
+        If another process has written the object meanwhile, `change` is called again.
+        """
+        async with self._updating.setdefault(key, asyncio.Lock()):
+            for attempt in range(_UPDATE_TRIES):
+                old = await self._version(key)
+                new = await change(old.data if old else None)
+                if new == (old.data if old else None) or await self._replace(key, old, new):
+                    return
+                await asyncio.sleep(random.uniform(0, 0.005 * attempt))
+        raise Failure(ErrorKind.STORAGE_FAILED, "too many writers change one object in the store")
+
+    async def write_parts(self, key: str, chunks: AsyncIterable[bytes]) -> int:
+        """Stores a stream under a key that was never used before, and returns its size.
+
+        If that fails, the parts that were written are deleted.
+        """
+        writes: deque[asyncio.Task[None]] = deque()
+        size = 0
+        try:
+            async for part in _in_parts(chunks):
+                writes.append(asyncio.create_task(self.put(f"{key}.{size // PART_BYTES}", part)))
+                size += len(part)
+                del part
+                if len(writes) >= _PARTS_IN_FLIGHT:
+                    await writes.popleft()
+            while writes:
+                await writes.popleft()
+        except BaseException:
+            await asyncio.gather(*writes, return_exceptions=True)
+            with contextlib.suppress(Failure):
+                await self.delete(part_keys(key, size))
+            raise
+        return size
+
+    async def read_parts(self, key: str, start: int, end: int) -> AsyncIterator[bytes]:
+        """Yields a range of what `write_parts` stored. Raises KeyError if a part is gone."""
+        while start < end:
+            number, offset = divmod(start, PART_BYTES)
+            length = min(end - start, PART_BYTES - offset)
+            with _as_failure():
+                try:
+                    part = await obstore.get_range_async(
+                        self._backend, f"{key}.{number}", start=offset, length=length
+                    )
+                except FileNotFoundError:
+                    raise KeyError(key) from None
+            if len(part) != length:
+                raise KeyError(key)
+            start += length
+            view = memoryview(part)
+            for at in range(0, length, 2**18):
+                yield bytes(view[at : at + 2**18])
+
+    async def _version(self, key: str) -> _Version | None:
+        with _as_failure():
+            try:
+                found = await obstore.get_async(self._backend, key)
+            except FileNotFoundError:
+                return None
+            meta: dict[str, Any] = dict(found.meta)
+            condition = {name: meta[name] for name in ("e_tag", "version") if meta[name]}
+            return _Version(bytes(await found.bytes_async()), condition)
+
+    @property
+    @abstractmethod
+    def _backend(self) -> Backend: ...
+
+    @abstractmethod
+    async def _replace(self, key: str, old: _Version | None, new: bytes | None) -> bool:
+        """Writes or deletes an object. Returns False if it is no longer the `old` one."""
+
+
+class BucketStore(ObjectStore):
+    """A bucket of S3 or its kin. obstore reads the login from the environment."""
+
+    def __init__(self, url: str, options: dict[str, str], ca: bytes | None = None) -> None:
+        client: Any = {"allow_http": True, "connect_timeout": "3s", "timeout": "20s"}
+        if ca:
+            client["root_certificate"] = ca
+        retries: Any = {"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
+        config: Any = options
+        super().__init__()
+        self._bucket = from_url(url, config=config, client_options=client, retry_config=retries)
+        self._keeps_conditions = False
+
+    @property
+    def _backend(self) -> Backend:
+        return self._bucket
+
+    async def _replace(self, key: str, old: _Version | None, new: bytes | None) -> bool:
+        if new is None:
+            await self.delete([key])
+            return True
+        if not self._keeps_conditions:
+            await self._check_conditions()
+        return await self._put_if(key, new, old.condition if old else "create")
+
+    async def _put_if(self, key: str, data: bytes, condition: Any) -> bool:
+        with _as_failure():
+            try:
+                await obstore.put_async(self._backend, key, data, mode=condition)
+            except (exceptions.PreconditionError, exceptions.AlreadyExistsError):
+                return False
+        return True
+
+    async def _check_conditions(self) -> None:
+        """Refuses a store that ignores conditions, since it would lose overlapping changes."""
+        key = f"probes/{os.urandom(8).hex()}"
+        await self.put(key, b"first")
+        first = await self._version(key)
+        await self.put(key, b"second")
+        ignores = first and await self._put_if(key, b"third", first.condition)
+        await self.delete([key])
+        if ignores:
+            message = "the store ignores conditional writes (If-Match), which workspaces need"
+            raise Failure(ErrorKind.STORAGE_FAILED, message)
+        self._keeps_conditions = True
+
+
+class FolderStore(ObjectStore):
+    """A folder, which several processes may share. It has no conditional writes, but has locks."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self._root = root
+
+    @cached_property
+    def _backend(self) -> Backend:
+        """The folder is made at its first use, so that skills are served even if it cannot be."""
+        self._root.mkdir(0o700, parents=True, exist_ok=True)
+        return LocalStore(self._root)
+
+    async def delete(self, keys: list[str]) -> None:
+        def unlink() -> None:
+            for key in keys:
+                (self._root / key).unlink(missing_ok=True)
+
+        with _as_failure():
+            await asyncio.to_thread(unlink)
+
+    async def delete_under(self, prefix: str) -> None:
+        """Also deletes half-written files, which a listing leaves out."""
+        with _as_failure(), contextlib.suppress(FileNotFoundError):
+            await asyncio.to_thread(shutil.rmtree, self._root / prefix)
+
+    async def _replace(self, key: str, old: _Version | None, new: bytes | None) -> bool:
+        def replace() -> bool:
+            path = self._root / key
+            with (self._root / "lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if (path.read_bytes() if path.exists() else None) != (old.data if old else None):
+                    return False
+                if new is None:
+                    path.unlink()
+                else:
+                    obstore.put(self._backend, key, new, use_multipart=False)
+                return True
+
+        with _as_failure():
+            return await asyncio.to_thread(replace)
+
+
+def part_keys(key: str, size: int) -> list[str]:
+    """Lists the objects in which `write_parts` stores this many bytes."""
+    return [f"{key}.{start // PART_BYTES}" for start in range(0, size, PART_BYTES)]
+
+
+async def _in_parts(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytearray]:
+    part = bytearray()
+    async for chunk in chunks:
+        rest = memoryview(chunk)
+        while len(part) + len(rest) >= PART_BYTES:
+            room = PART_BYTES - len(part)
+            part += rest[:room]
+            yield part
+            part, rest = bytearray(), rest[room:]
+        part += rest
+    if part:
+        yield part
