@@ -46,6 +46,13 @@ workspaces:
   # The most that all of one caller's workspaces hold. Each counts as at least 1Mi.
   maxPerCaller: 10Gi
 
+# Where the dependencies in skills' package.json come from. It uses packageIndex's CA and proxy.
+npmRegistry:
+  # With no credentials in the URL. Default: npmjs.com.
+  url: ""
+  # A Secret in this namespace with the key token, or the keys username and password.
+  credentialsSecret: ""
+
 # Adds embeddings to search: see docs/discovery.md. Skills' descriptions and callers' searches are
 # sent to this endpoint.
 embeddings:

@@ -8,7 +8,7 @@ import yaml
 
 from tests.harness import index, platform
 from tests.harness.cluster import SKILL_LABEL, SYSTEM, ClusterSite
-from tests.harness.commands import ROOT, helm, kubectl
+from tests.harness.commands import ROOT, helm, kubectl, run
 from tests.harness.load import load, trickles
 from tests.harness.release import COMMITS, REPOSITORY, Release
 from tests.harness.servers import host, postgresql, serving
@@ -140,6 +140,7 @@ def wait_rolled(site, old_image):
 
 
 def upgrade():
+    run(ROOT / "tests/cluster/storage.sh")
     helm(
         *("upgrade", "skill-operator", platform.CHART, "-n", SYSTEM, "--reset-then-reuse-values"),
         *("--set=image.tag=test", f"--values={ROOT}/tests/cluster/values.yaml", LONG_TTL, "--wait"),

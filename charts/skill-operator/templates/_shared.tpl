@@ -40,6 +40,7 @@
 {{- fail "Set storage.url or storage.claim, not both: see docs/workspaces.md." -}}
 {{- end -}}
 {{- $_ := set $config "storage" (pick .Values.storage "url" "options" "claim") -}}
+{{- $_ := set $config "npmRegistry" (pick (.Values.npmRegistry | default dict) "url") -}}
 {{- if ne (empty .Values.embeddings.url) (empty .Values.embeddings.model) -}}
 {{- fail "Set embeddings.url and embeddings.model together: see docs/discovery.md." -}}
 {{- end -}}
@@ -97,6 +98,9 @@ volumes:
   {{- with (first .).Values.packageIndex.credentialsSecret }}
   - {name: index-credentials, secret: {secretName: {{ quote . }}}}
   {{- end }}
+  {{- with ((first .).Values.npmRegistry).credentialsSecret }}
+  - {name: npm-credentials, secret: {secretName: {{ quote . }}}}
+  {{- end }}
   {{- with (first .).Values.packageIndex.caConfigMap }}
   - {name: index-ca, configMap: {name: {{ quote . }}}}
   {{- end }}
@@ -145,6 +149,9 @@ volumeMounts:
   - {name: tmp, mountPath: /tmp}
   {{- if $.Values.packageIndex.credentialsSecret }}
   - {name: index-credentials, mountPath: /etc/skill-index/credentials}
+  {{- end }}
+  {{- if ($.Values.npmRegistry).credentialsSecret }}
+  - {name: npm-credentials, mountPath: /etc/skill-index/npm-credentials}
   {{- end }}
   {{- if $.Values.packageIndex.caConfigMap }}
   - {name: index-ca, mountPath: /etc/skill-index/ca}

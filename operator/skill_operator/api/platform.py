@@ -69,6 +69,10 @@ class PackageIndex(Model):
     proxy: str = ""
 
 
+class NpmRegistry(Model):
+    url: str = ""
+
+
 class Embeddings(Model):
     model: str = ""
     """Without one, search is by keywords alone."""
@@ -89,6 +93,7 @@ class Platform(Model):
     node_image: str = defaults.NODE_IMAGE
     registry_override: str = ""
     package_index: PackageIndex = PackageIndex()
+    npm_registry: NpmRegistry = NpmRegistry()
     embeddings: Embeddings = Embeddings()
     runs: RunLimits = RunLimits()
     storage: Storage = Storage()

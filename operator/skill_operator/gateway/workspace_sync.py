@@ -11,7 +11,7 @@ import json
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 
-from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -39,6 +39,7 @@ _Handler = Callable[[Request, Ticket, Claim], Awaitable[Response]]
 
 
 class _Save(BaseModel, defer_build=True):
+    id: str = Field(max_length=32)
     changes: dict[str, tuple[str | None, tuple[str, NonNegativeInt, bool] | None]]
     contents: list[tuple[str, NonNegativeInt]]
 
@@ -107,13 +108,13 @@ class WorkspaceSync:
         for path, (base, file) in save.changes.items():
             check_path(path.removesuffix("/"))
             changes[path] = Change(base, file and StoredFile(*file))
-        await workspace.check(changes)
+        await workspace.check(changes, save.id)
         named = {change.file[:2] for change in changes.values() if change.file}
         if len(set(save.contents) & named) < len(save.contents):
             raise _malformed()
         async with workspace.uploading():
             await _upload_all(workspace, body, save.contents)
-            await workspace.commit(changes)
+            await workspace.commit(changes, save.id)
         return json_response(b"{}")
 
 

@@ -13,6 +13,7 @@ from skill_operator.runner.workspace.protocol import path_problem
 
 ANY = "any"
 """As the `base` of a change, this replaces whatever is at the path."""
+_KEPT_SAVES = 64
 
 
 class StoredFile(NamedTuple):
@@ -38,6 +39,8 @@ class Manifest:
     expires: float
     entries: Mapping[str, StoredFile]
     """The files by path. A path that ends in a slash is an empty folder."""
+    saves: tuple[str, ...] = ()
+    """The ids of the latest saves, so that one whose answer was lost can be sent again."""
 
     @staticmethod
     @lru_cache(maxsize=2)  # One call reads its manifest four times, and overlapping ones share it.
@@ -45,13 +48,13 @@ class Manifest:
         try:
             fields = json.loads(data)
             entries = {path: StoredFile(*entry) for path, entry in fields["entries"].items()}
-            return Manifest(fields["expires"], entries)
+            return Manifest(fields["expires"], entries, tuple(fields["saves"]))
         except (ValueError, KeyError, TypeError):
             message = "the store holds a damaged list of this workspace's files"
             raise Failure(ErrorKind.STORAGE_FAILED, message) from None
 
     def dump(self) -> bytes:
-        fields = {"expires": self.expires, "entries": self.entries}
+        fields = {"expires": self.expires, "saves": self.saves, "entries": self.entries}
         return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
 
     @cached_property
@@ -67,15 +70,20 @@ class Manifest:
     def by_hash(self) -> dict[str, StoredFile]:
         return {file.sha256: file for file in self.entries.values()}
 
-    def merged(self, changes: Mapping[str, Change], limits: WorkspaceLimits) -> "Manifest":
+    def merged(
+        self, changes: Mapping[str, Change], limits: WorkspaceLimits, save: str
+    ) -> "Manifest":
         """Returns the manifest with all the changes. Raises `conflict` or `workspace_full`.
 
-        A change clashes if its path has changed since the writer saw it, unless both agree.
+        A change clashes if its path has changed since the writer saw it. That holds even if both
+        wrote the same, since each may have added one to a counter. Folders never clash.
         """
+        if save in self.saves:
+            return self
         entries, clashes = dict(self.entries), []
         for path, (base, file) in changes.items():
             now = entries.pop(path, None)
-            if base != ANY and (now and now.sha256) not in (base, file and file.sha256):
+            if base not in (ANY, now and now.sha256) and not path.endswith("/"):
                 clashes.append(path)
             if file:
                 entries[path] = file
@@ -84,7 +92,7 @@ class Manifest:
             raise _conflict(f"another call or request changed {quote(min(clashes))}{more} first")
         if entries.keys() - self.entries.keys():
             _check_folders(entries)
-        merged = replace(self, entries=entries)
+        merged = replace(self, entries=entries, saves=(*self.saves, save)[-_KEPT_SAVES:])
         # A workspace that is over a lowered limit can still be made smaller.
         if len(entries) > max(limits.max_files, len(self.entries)):
             raise workspace_full(f"a workspace holds at most {limits.max_files:,} files")

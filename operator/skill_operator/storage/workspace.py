@@ -119,9 +119,9 @@ class Workspace:
 
     # The steps of a change, for writers that change many files at once.
 
-    async def check(self, changes: Mapping[str, Change]) -> None:
+    async def check(self, changes: Mapping[str, Change], save: str = "") -> None:
         """Raises what `commit` would raise now, so that nothing is uploaded in vain."""
-        merged = self.manifest.merged(changes, self._limits)
+        merged = self.manifest.merged(changes, self._limits, save)
         if mebibytes(merged) > mebibytes(self.manifest) + 1:
             await self._ledger.check_room(self.id, merged)
 
@@ -151,9 +151,12 @@ class Workspace:
         self._uploads.append(StoredFile(digest.hexdigest(), size, object=name))
         return self._uploads[-1]
 
-    async def commit(self, changes: Mapping[str, Change]) -> None:
-        """Makes all the changes as one step, and deletes the content that they replace."""
-        uploads, after = self._uploads, self.manifest
+    async def commit(self, changes: Mapping[str, Change], save: str = "") -> None:
+        """Makes all the changes as one step, and deletes the content that they replace.
+
+        A writer that may send its changes again names them by `save`, so that they count once.
+        """
+        uploads, after, save = self._uploads, self.manifest, save or os.urandom(8).hex()
 
         async def merge(data: bytes | None) -> bytes:
             nonlocal after
@@ -162,7 +165,7 @@ class Workspace:
             # Content that the workspace already holds is preferred, so that it is stored once.
             contents = {file.sha256: file for file in uploads} | before.by_hash
             located = {path: _located(change, contents) for path, change in changes.items()}
-            after = before.merged(located, self._limits)
+            after = before.merged(located, self._limits, save)
             if mebibytes(after) > mebibytes(before):
                 await self._ledger.record(self.id, after, growing=True)
             # A write that fails may still have happened, so its content must stay from here on.

@@ -227,7 +227,7 @@ class Checkout:
 
     def _send(self, client: SyncClient, changes: object, files: dict[Entry, str]) -> None:
         contents = {entry[:2]: place for entry, place in files.items() if entry.size}
-        head = {"changes": changes, "contents": list(contents)}
+        head = {"id": os.urandom(8).hex(), "changes": changes, "contents": list(contents)}
 
         def chunks() -> Iterator[bytes]:
             for (_, size), place in contents.items():

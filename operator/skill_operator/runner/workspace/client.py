@@ -6,7 +6,7 @@ Each request is a POST whose body is the length of a JSON head, the head, and th
 |---|---|---|
 | `/workspace/manifest` | | `entries` as `{path: [sha256, size, executable]}`, and the limits |
 | `/workspace/contents` | A list of hashes | Those contents, one after another |
-| `/workspace/save` | `changes` as `{path: [base, entry]}`, `contents` as `[[sha256, size]]` | |
+| `/workspace/save` | `id`, `changes` as `{path: [base, entry]}`, `contents` as `[[hash, size]]` | |
 
 `http.client` would add to the start-up time and the size of every runner.
 """
