@@ -21,7 +21,8 @@ def extensions(runner: Path) -> list[Path]:
     """Lists the compiled modules that the runner loads, at its start or later."""
     sys.path.append(str(runner.parent))
     for module in pkgutil.walk_packages([str(runner)], f"{runner.name}."):
-        import_module(module.name)
+        if ".inside.shims" not in module.name:  # which only a skill's own Python runs
+            import_module(module.name)
     for name in ("gzip", "encodings.idna"):
         import_module(name)
     files = (getattr(module, "__file__", None) or "" for module in sys.modules.values())
@@ -36,6 +37,8 @@ def gather(runner: Path, target: Path) -> None:
     shutil.copytree(runner, target / "runner")
     (target / "bin").mkdir()
     shutil.copy(python, target / "bin/python")
+    (target / "programs").mkdir()
+    shutil.copy("/usr/local/bin/esbuild", target / "programs")
     for extension in compiled:
         shutil.copy(extension, dynload)
 

@@ -5,6 +5,7 @@ import tomllib
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from skill_operator.local import esbuild
 from tests.harness.commands import ROOT
 
 
@@ -17,3 +18,7 @@ def test_pins_satisfy_the_project():
     for needed in map(Requirement, project["dependencies"]):
         pinned = versions.get(canonicalize_name(needed.name))
         assert pinned and pinned in needed.specifier, f"{needed} is not pinned: run scripts/pin"
+
+
+def test_serve_fetches_the_esbuild_that_the_image_has():
+    assert f" esbuild@{esbuild.VERSION} " in (ROOT / "operator/Dockerfile").read_text()

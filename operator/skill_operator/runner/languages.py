@@ -16,7 +16,7 @@ class FileType(NamedTuple):
 
 _PYTHON = FileType("python", ())  # a revision names its own Python
 _JAVASCRIPT = FileType("node", ("node", "bun"))
-_TYPESCRIPT = FileType("node", ("tsx", "bun", "deno run -A", "node --experimental-strip-types"))
+_TYPESCRIPT = FileType("node", ("bun", "deno run -A", "node"))
 
 # Files with these suffixes count as scripts. That enters each revision's digest, so a new suffix
 # belongs in the table below, where it changes no existing revision.
@@ -43,6 +43,10 @@ BY_SUFFIX = {
     ".php": FileType("php", ("php",)),
     ".r": FileType("Rscript", ("Rscript",)),
 }
+
+
+def is_typescript(suffix: str) -> bool:
+    return BY_SUFFIX.get(suffix.lower()) is _TYPESCRIPT
 
 
 def language_name(suffix: str) -> str | None:

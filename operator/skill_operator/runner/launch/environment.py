@@ -11,6 +11,7 @@ from pathlib import Path
 from ..config import Config
 from ..errors import Problem
 from ..mask import Mask
+from .shims import SITE
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _FROM_THE_SHELL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ")
@@ -22,23 +23,31 @@ class Environment:
     ) -> None:
         self._config, self._secrets = config, secrets
         self._mask = Mask()
+        self.shims = skill.with_name("tools") / "shims"
         # On a cluster the runner's environment is the image's ENV; under `serve` it is a user's.
         self.inherited = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"} | {
             name: value
             for name, value in os.environ.items()
             if not local or _FROM_THE_SHELL.fullmatch(name)
         }
-        self.shared = self.inherited | config.env | {"SKILL_DIR": str(skill)}
-        self.prepend("PYTHONPATH", packages)
-        self.prepend("PYTHONPATH", skill)
+        self.shared = {"CLAUDE_SKILL_DIR": str(skill)} | self.inherited | config.env
+        self.shared["SKILL_DIR"] = str(skill)
+        if config.network:  # The shims may then leave the work to the real tools.
+            self.shared["SKILL_NETWORK"] = "shell" if config.shell else "scripts"
+        for folder in (packages, skill, SITE):
+            self.prepend("PYTHONPATH", folder)
 
     @property
     def path(self) -> str:
-        return self.shared["PATH"]
+        """Where the real programs are. The PATH of a call has the shims before these folders."""
+        return self.shared["PATH"].removeprefix(f"{self.shims}:")
 
     def prepend(self, name: str, folder: Path | None) -> None:
         if folder:
             self.shared[name] = ":".join(filter(None, [str(folder), self.shared.get(name)]))
+
+    def append(self, name: str, folder: Path) -> None:
+        self.shared[name] = ":".join(filter(None, [self.shared.get(name), str(folder)]))
 
     def per_call(self, home: Path, variables: dict[str, str]) -> dict[str, str]:
         """Returns the variables that differ from one call to the next."""

@@ -7,10 +7,14 @@ import re
 import shutil
 from pathlib import Path
 
+from .. import inside
 from ..errors import Problem
-from ..languages import BY_SUFFIX, language_name
+from ..languages import BY_SUFFIX, is_typescript, language_name
 
 PYTHON = ["python"]
+_TYPESCRIPT_FOLDER = Path(inside.__file__).with_name("typescript")
+TYPESCRIPT = ["--import", (_TYPESCRIPT_FOLDER / "register.mjs").as_uri()]  # options of Node
+_RUNS_TYPESCRIPT = {"tsx", "ts-node", "bun"}
 _SYNTAX_CHECK = {"sh": "-n", "bash": "-n", "dash": "-n", "zsh": "-n", "node": "--check"}
 _COMPILE = """\
 import sys
@@ -41,26 +45,51 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
     `PYTHON` stands for the revision's own Python.
     """
     file = skill / name
-    with file.open("rb") as opened:
-        first = opened.readline(256).removeprefix(b"\xef\xbb\xbf")
-    words = first[2:].decode(errors="replace").split() if first.startswith(b"#!") else []
-    if words and Path(words[0]).name == "env":
-        words = [word for word in words[1:] if word != "-S"]
+    first = _first_line(file)
+    words = _shebang(first)
     program = Path(words[0]).name if words else ""
     if language_name(file.suffix) == "python" or re.fullmatch(r"python[\d.]*|uv", program):
         return PYTHON
     if first.startswith(b"\x7fELF"):
         return []
-    language = BY_SUFFIX.get(file.suffix.lower())
+    typescript = _holds_typescript(file)
+    language = BY_SUFFIX.get(".ts" if typescript else file.suffix.lower())
     choices = [command.split() for command in language.commands] if language else []
-    if words and program != "npx":  # which would need the network
+    if typescript and program in ("node", "npx", "tsx", "ts-node"):
+        # npx would need the network and tsx a socket. Node's flags for TypeScript vary by version.
+        flags = words[1:] if program == "node" else []
+        choices = [["node", *(flag for flag in flags if _is_plain_flag(flag))], *choices]
+    elif words and program != "npx":
         choices = [words, [program, *words[1:]], *choices]
     if not choices:
         raise Problem("Nothing says how to run this file. Start it with a #! line.", name, 1)
     for program, *options in choices:
         if found := shutil.which(program, path=path):
-            return [found, *options]
-    raise Problem(f"{Path(choices[0][0]).name} is needed but not installed. {USE_AN_IMAGE}", name)
+            return [found, *options, *(TYPESCRIPT if typescript and program == "node" else [])]
+    needed = "node" if typescript else Path(choices[0][0]).name
+    raise Problem(f"{needed} is needed but not installed. {USE_AN_IMAGE}", name)
+
+
+def _first_line(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.readline(256).removeprefix(b"\xef\xbb\xbf")
+
+
+def _shebang(line: bytes) -> list[str]:
+    words = line[2:].decode(errors="replace").split() if line.startswith(b"#!") else []
+    if words and Path(words[0]).name == "env":
+        return [word for word in words[1:] if word != "-S"]
+    return words
+
+
+def _holds_typescript(file: Path) -> bool:
+    if file.suffix:
+        return is_typescript(file.suffix)
+    return any(Path(word).name in _RUNS_TYPESCRIPT for word in _shebang(_first_line(file)))
+
+
+def _is_plain_flag(word: str) -> bool:
+    return word.startswith("-") and not re.search(r"types|import|loader|require|^-r", word)
 
 
 def syntax_check(words: list[str], file: Path) -> list[str] | None:
@@ -70,8 +99,11 @@ def syntax_check(words: list[str], file: Path) -> list[str] | None:
     program, name = words[0], Path(words[0]).name
     if name.startswith(("python", "pypy")):
         return [program, "-I", "-S", "-W", "ignore", "-c", _COMPILE, str(file)]
-    if name not in _SYNTAX_CHECK or file.suffix.endswith("ts"):
+    if name not in _SYNTAX_CHECK or file.name.endswith(".d.ts"):
         return None
+    if _holds_typescript(file):
+        compiler = str(_TYPESCRIPT_FOLDER / "compiler.cjs")
+        return [program, compiler, str(file)] if name == "node" else None
     if name == "node" and file.suffix not in (".mjs", ".cjs"):
         return [program, "-e", _COMPILE_JS, str(file)]
     # Scripts turn extglob on as they run, which a check never gets to see.

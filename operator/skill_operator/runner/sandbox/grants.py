@@ -19,7 +19,8 @@ _IMAGE = "/etc /app /var/lib"
 _LOCAL_ETC = """ld.so.cache ld.so.preload passwd group nsswitch.conf hosts host.conf resolv.conf
     gai.conf services protocols localtime timezone os-release mime.types magic fonts locale.alias
     ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust
-    ca-certificates crypto-policies gitconfig python3* java* perl ImageMagick* matplotlibrc"""
+    ca-certificates crypto-policies gitconfig python3* java* perl ImageMagick* matplotlibrc
+    debian_version"""
 # Of `ssl`, only what a client needs to check certificates: keys are kept there too.
 _INSTALLED = """bin lib lib64 libexec pyvenv.cfg ssl/certs ssl/cert.pem ssl/cacert.pem
     ssl/openssl.cnf"""

@@ -36,7 +36,7 @@ def test_calls_share_imports_but_no_state(with_library):
 
 def test_numpy_has_its_own_random_state_and_fits_in_memory(start):
     source = "import numpy.random\nm = numpy.random.rand(300, 300)\nprint((m @ m).sum())"
-    runner = start(source, python=sys.executable)
+    runner = start(source, python=sys.executable, flags=[])  # as in an image that has NumPy
     assert runner.output() != runner.output()
     assert "spawning" not in runner.stop()
 

@@ -136,7 +136,7 @@ def test_only_an_images_environment_is_inherited(start, local):
     source = "import json, os\nprint(json.dumps(dict(os.environ)))"
     seen = start(source, flags=["--local"] * local, env={"MODE": "x"}).output()
     assert seen["MODE"] == "x"
-    assert seen["PYTHONPATH"].split(os.pathsep)[0] == seen["SKILL_DIR"]
+    assert seen["SKILL_DIR"] in seen["PYTHONPATH"].split(os.pathsep)
     assert ("FROM_OUTSIDE" in seen) != local
 
 
