@@ -6,13 +6,14 @@ from typing import Any
 from skill_operator.api.revision import Revision
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.tool_names import FUNCTION_NAME
+from skill_operator.catalog.tool_schemas import tool_input_schema
 
 
 def _definition(name: str, revision: Revision, schema_field: str) -> dict[str, Any]:
     return {
         "name": FUNCTION_NAME.shorten(name),
         "description": tool_description(revision),
-        schema_field: revision.contract.input_schema,
+        schema_field: tool_input_schema(revision.contract),
     }
 
 

@@ -120,6 +120,6 @@ def _unwrapped(files: Files) -> Files:
     """Removes the one folder that `tar czf bundle.tar.gz my-skill` puts around a skill."""
     inner = {path.partition("/")[2]: data for path, data in files.items()}
     wrapped = len({path.partition("/")[0] for path in files}) == 1 and any(
-        layout.is_document(path) or layout.is_manifest_name(path) for path in inner
+        map(layout.may_describe, inner)
     )
     return inner if wrapped else files

@@ -11,6 +11,8 @@ from skill_operator.runner.languages import SCRIPT_SUFFIXES
 
 ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
 """The files that a typed skill runs if it names none, in order of preference."""
+JSON_MANIFEST = "skill.json"
+"""It counts only where there is no skill.md and no other manifest. Other tools use it too."""
 _NOT_FOR_RUNNING = {"assets", "templates", "references", "tests"}
 
 
@@ -24,6 +26,11 @@ def is_document(path: str) -> bool:
 
 def is_manifest_name(path: str) -> bool:
     return bool(re.fullmatch(r"(?i)(manifest|([^/]+-)?skill)\.ya?ml", path))
+
+
+def may_describe(path: str) -> bool:
+    """Tells whether a file's name is that of skill.md or of a manifest in any format."""
+    return is_document(path) or is_manifest_name(path) or path == JSON_MANIFEST
 
 
 def is_manifest(path: str, data: bytes) -> bool:

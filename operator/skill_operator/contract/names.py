@@ -21,6 +21,17 @@ def kubernetes_name(text: str) -> str:
     return f"{label[:54].rstrip('-') or 'skill'}-{suffix}"
 
 
+def property_name(name: str) -> str:
+    """Returns the name of an input in a tool's schema, where models' APIs allow few characters.
+
+    Agents keep stale tool lists, so it must stay the same in every release.
+    """
+    if re.fullmatch(r"[-.\w]{1,64}", name, re.A):
+        return name
+    stem = re.sub(r"[^-.\w]+", "_", name, flags=re.A).strip("_")[:55] or "field"
+    return f"{stem}_{hashlib.sha256(name.encode(errors='backslashreplace')).hexdigest()[:8]}"
+
+
 def split_title(title: str) -> tuple[str, str | None]:
     """Returns a title's name and version: `risk-score-v2.1` gives `risk-score-v2` and `2.1`."""
     match = re.search(rf"(?<![A-Za-z0-9])[vV]({VERSION})[)）]?$", title[-80:])

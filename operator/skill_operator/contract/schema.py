@@ -15,6 +15,7 @@ from jsonschema_rs import ValidationErrorKind as Kind
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.layout import is_safe
+from skill_operator.contract.names import property_name
 
 Schema = dict[str, Any]
 _Convert = Callable[[Any], Any]
@@ -167,9 +168,15 @@ def _object_converter(schema: Schema) -> _Convert:
     # Models send null for an optional field that they mean to leave out.
     null_is_absent = {name for name in optional if not _admits_null(fields[name])}
 
+    # A model knows a field by its name in the tool's schema.
+    renamed = {property_name(name): name for name in fields if property_name(name) not in fields}
+
     def convert(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        if renamed:
+            unsent = {alias: name for alias, name in renamed.items() if name not in value}
+            value = {unsent.get(name, name): each for name, each in value.items()}
         result = {
             name: converters.get(name, _keep)(each)
             for name, each in value.items()

@@ -12,7 +12,7 @@ from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.text import TextError, decode
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.configuration import SETTING_KEYS
-from skill_operator.loader.formats import lenient_yaml, manifest, markdown
+from skill_operator.loader.formats import json_manifest, lenient_yaml, manifest, markdown
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
@@ -56,6 +56,8 @@ def read_documents(files: Files, report: Report) -> Documents | None:
         message = f"{' and '.join(rivals)} are in one folder. Keep one."
         report.error(Place(rivals[0]), "two-documents", message)
         return None
+    if not skill_mds and not manifests and layout.JSON_MANIFEST in files:
+        return _read_json(layout.JSON_MANIFEST, files[layout.JSON_MANIFEST], report)
     if not skill_mds and not manifests:
         held = ", ".join(map(quote, list(files)[:5])) or "no files"
         message = f"There is no skill.md or manifest.yaml (found {held}). Add a skill.md."
@@ -75,6 +77,16 @@ def read_documents(files: Files, report: Report) -> Documents | None:
         else:
             documents.keys[path] = _top_level(root, report)
     return documents
+
+
+def _read_json(path: str, data: bytes, report: Report) -> Documents | None:
+    # JSON is often written as one line, so only the limit on YAML's size applies.
+    try:
+        root = json_manifest.parse(decode(data, path), Place(path), report)
+    except TextError as error:
+        report.error(error.at, "encoding", error.message)
+        return None
+    return Documents(path, keys={path: _top_level(root, report)}) if root else None
 
 
 def _is_strict(key: str) -> bool:

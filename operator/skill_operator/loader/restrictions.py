@@ -20,6 +20,9 @@ from skill_operator.loader.formats.vocabulary import BOOLEANS
 
 _KEYS = ("enabled", "scope")
 _LINE = re.compile(r"""(?mi)^["']?(enabled|scope)["']?[ \t]*:[ \t]*["']?([^\s"'#]+)""")
+_JSON_TOKEN = re.compile(
+    r'"(enabled|scope)"\s*+:\s*+("[^"\n]*+"|\w++)|"(?:[^"\\\n]|\\.)*+"?|[][{}]'
+)
 _END_OF_HEAD = re.compile(r"(?m)^(```|~~~)|\S\s*\n---")
 
 
@@ -45,7 +48,7 @@ def narrowest(first: str, second: str) -> str:
 
 def is_document_or_manifest(path: str) -> bool:
     """Tells whether a file is skill.md or a manifest, and so may state a restriction."""
-    return layout.is_document(path) or layout.is_manifest_name(path)
+    return layout.may_describe(path)
 
 
 def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
@@ -68,6 +71,8 @@ def _in_files(files: Files) -> Iterator[tuple[str, str]]:
     described = {
         path: data for path, data in files.items() if is_document_or_manifest(path) and data.strip()
     }
+    if len(described) > 1:
+        described.pop(layout.JSON_MANIFEST, None)
     found = documents.read_documents(described, Report())
     for path, data in described.items():
         if found and path in found.keys:
@@ -75,9 +80,21 @@ def _in_files(files: Files) -> Iterator[tuple[str, str]]:
             yield from ((key, keys[key].text) for key in _KEYS if key in keys)
         else:
             text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
-            yield from find_in_text(_head(path, text))
+            if path == layout.JSON_MANIFEST:
+                yield from _in_broken_json(text)
+            else:
+                yield from find_in_text(_head(path, text))
     if found and found.complete and not found.all("scope"):
         yield "scope", Live().scope  # Removing the key narrows the scope to the default.
+
+
+def _in_broken_json(text: str) -> Iterator[tuple[str, str]]:
+    """Yields the restrictions of the outermost object. A permission has a `scope` of its own."""
+    depth = 0
+    for match in _JSON_TOKEN.finditer(text):
+        depth += (match[0] in "{[") - (match[0] in "}]")
+        if match[1] and depth == 1:
+            yield match[1], match[2].strip('"')
 
 
 def _head(path: str, text: str) -> str:
