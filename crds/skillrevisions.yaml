@@ -299,6 +299,50 @@ spec:
                 description: Its pods refuse a node without Landlock, unless the chart
                   accepts such nodes.
                 type: boolean
+              packages:
+                description: What its files need beyond the requirements in its settings,
+                  if anything.
+                type: object
+                properties:
+                  python:
+                    description: The requirements in `pyproject.toml`.
+                    type: array
+                    items:
+                      type: string
+                  imports:
+                    description: The Python imports that neither a declaration nor
+                      the skill itself provides.
+                    type: array
+                    items:
+                      required:
+                      - module
+                      - file
+                      - line
+                      type: object
+                      properties:
+                        module:
+                          description: The name that the skill's code imports.
+                          type: string
+                        distribution:
+                          type: string
+                          description: The package that provides it, if that is well
+                            known.
+                        supplied:
+                          description: The platform installs that package. If not,
+                            the skill must declare it.
+                          type: boolean
+                        file:
+                          description: The first file that imports it.
+                          type: string
+                        line:
+                          description: The line of that import.
+                          type: integer
+                  npm:
+                    description: The dependencies in `package.json`, each with its
+                      version range.
+                    type: object
+                    additionalProperties:
+                      type: string
             x-kubernetes-validations:
             - rule: self == oldSelf
               message: it cannot change

@@ -573,6 +573,27 @@ spec:
                         description: 90th percentile of the same.
                     description: The canary in this window.
                 description: The running canary, compared with stable.
+              packages:
+                required:
+                - revision
+                type: object
+                properties:
+                  revision:
+                    description: The SkillRevision that this describes.
+                    type: string
+                  installed:
+                    description: What was inferred from imports or read from pyproject.toml
+                      or package.json, with versions.
+                    type: array
+                    items:
+                      type: string
+                  missing:
+                    description: What is imported or declared there but not installed,
+                      with the cause and the line to add.
+                    type: array
+                    items:
+                      type: string
+                description: The packages of the newest revision, beyond its requirements.
               warnings:
                 description: What is doubtful in the source, and what checks were
                   skipped.

@@ -1,12 +1,13 @@
 """The sites that behaviour tests run on, and which tests may run where."""
 
 import os
+from contextlib import closing, nullcontext
 
 import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
-from tests.harness import api, platform  # noqa: E402
+from tests.harness import api, index, platform  # noqa: E402
 from tests.harness.cluster import ClusterSite  # noqa: E402
 from tests.harness.commands import ROOT, node_folder  # noqa: E402
 from tests.harness.serve import ServeSite  # noqa: E402
@@ -72,6 +73,12 @@ def _own_state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_public_index(tmp_path_factory):
+    """Keeps `serve` from fetching the packages that it infers for a test's skills."""
+    os.environ.update(index.no_index(tmp_path_factory.mktemp("index")))
+
+
 @pytest.fixture
 def repeats(request):
     """How often the test repeats its scenario: a few times, or many as a benchmark."""
@@ -134,6 +141,21 @@ def shared_site(request):
     if request.param == "serve":
         return request.getfixturevalue("shared_serve")
     return _share(request, "cluster", ClusterSite)
+
+
+@pytest.fixture(params=EITHER_SITE)
+def site_with_index(request, adopt, tmp_path):
+    """A site, and the empty package index and npm registry from which it installs."""
+    local = request.param == "serve"
+    with (
+        nullcontext(0) if local else index.cluster_port() as port,
+        closing(index.OpenIndex(port)) as packages,
+    ):
+        if local:
+            env = index.variables(packages.url, tmp_path)
+            yield adopt(ServeSite(tmp_path / "skills", tmp_path / "log", env=env)), packages
+        else:
+            yield request.getfixturevalue("cluster"), packages
 
 
 @pytest.fixture(params=EITHER_SITE)

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from skill_operator.api.lock import Lock
+from skill_operator.api.names import LOCK_ANNOTATION
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.definition import Contract, Definition, Packages, Shape
 from skill_operator.contract.settings import Settings
@@ -30,6 +32,8 @@ class SkillRevisionSpec(Model):
     """The files, as a base64 tar.gz."""
     needs_landlock: bool = False
     """Its pods refuse a node without Landlock, unless the chart accepts such nodes."""
+    packages: Packages | None = None
+    """What its files need beyond the requirements in its settings, if anything."""
 
     @classmethod
     def of(cls, skill: str, definition: Definition, bundle: bytes) -> Self:
@@ -41,6 +45,7 @@ class SkillRevisionSpec(Model):
             settings=definition.settings,
             bundle=base64.b64encode(bundle).decode(),
             needs_landlock=True,
+            packages=None if definition.packages == Packages() else definition.packages,
         )
 
 
@@ -65,8 +70,8 @@ class Revision:
     contract: Contract
     settings: Settings
     bundle_hash: str
-    lock: str | None = None
-    """The exact wheels for its requirements, as a pylock.toml, once they are resolved."""
+    lock: Lock | None = None
+    """Its exact packages, once they are resolved."""
     needs_landlock: bool = False
     packages: Packages = field(default_factory=Packages)
     unreadable: str | None = None
@@ -85,8 +90,10 @@ class Revision:
             bundle = base64.b64decode(spec["bundle"])
             contract = Contract.model_validate_json(spec["contract"], extra="ignore")
             settings = Settings.model_validate(spec["settings"])
+            packages = Packages.model_validate(spec.get("packages", {}), extra="ignore")
         except ValueError as error:
             bundle, settings, unreadable = b"", Settings(), _cause(error)
+            packages = Packages()
             contract = Contract(name=spec["skill"], description="", shape=Shape.TYPED, document="")
         return cls(
             namespace=metadata["namespace"],
@@ -96,14 +103,38 @@ class Revision:
             contract=contract,
             settings=settings,
             bundle_hash=hashlib.sha256(bundle).hexdigest(),
+            lock=Lock.unpack(metadata.get("annotations", {}).get(LOCK_ANNOTATION)),
             needs_landlock=spec.get("needsLandlock", False),
+            packages=packages,
             unreadable=unreadable,
         )
 
     @property
+    def inferred(self) -> dict[str, list[str]]:
+        """The distributions that are supplied for its undeclared imports, each with the modules."""
+        modules: dict[str, list[str]] = {}
+        for each in self.packages.imports:
+            if each.supplied and each.distribution:
+                modules.setdefault(each.distribution, []).append(each.module)
+        return modules
+
+    @property
+    def needs_python_packages(self) -> bool:
+        return bool(self.settings.dependencies.python or self.packages.python or self.inferred)
+
+    @property
+    def needs_packages(self) -> bool:
+        return self.needs_python_packages or bool(self.packages.npm)
+
+    @property
     def awaits_lock(self) -> bool:
-        """True while it has Python requirements that are not yet resolved."""
-        return bool(self.settings.dependencies.python) and not self.lock
+        """True while it needs packages that are not yet resolved."""
+        return not self.lock and self.needs_packages
+
+    @property
+    def installs_packages(self) -> bool:
+        """True if its runners install packages as they start, or may do so once it is locked."""
+        return self.lock.installs if self.lock else self.needs_packages
 
     @property
     def has_code(self) -> bool:

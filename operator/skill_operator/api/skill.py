@@ -89,6 +89,15 @@ class Analysis(Model):
     """The canary in this window."""
 
 
+class PackagesStatus(Model):
+    revision: str
+    """The SkillRevision that this describes."""
+    installed: list[str] = []
+    """What was inferred from imports or read from pyproject.toml or package.json, with versions."""
+    missing: list[str] = []
+    """What is imported or declared there but not installed, with the cause and the line to add."""
+
+
 class SkillStatus(Model):
     """What serves, and why the newest source does not. The controller can derive all of it anew."""
 
@@ -112,6 +121,8 @@ class SkillStatus(Model):
     """The live settings in force."""
     analysis: Analysis | None = None
     """The running canary, compared with stable."""
+    packages: PackagesStatus | None = None
+    """The packages of the newest revision, beyond its requirements."""
     warnings: list[str] = Field([], max_length=MAX_WARNINGS)
     """What is doubtful in the source, and what checks were skipped."""
     rollout: str | None = None

@@ -19,7 +19,8 @@ from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
 from skill_operator.contract.definition import Definition
 from skill_operator.local.mounts import Mounts
-from skill_operator.packages.installer import InstallFailed, failed_install
+from skill_operator.local.packages import Installation
+from skill_operator.packages.programs import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
 from skill_operator.rollout.model import ObservedRevision
 from skill_operator.rollout.state import Reason, because
@@ -31,8 +32,9 @@ _RUNNER_MAIN = Path(skill_operator.runner.__file__).with_name("__main__.py")
 
 
 def local_revision(skill: str, name: str, definition: Definition) -> Revision:
+    contract, settings, packages = definition.contract, definition.settings, definition.packages
     return Revision(
-        defaults.NAMESPACE, skill, name, name, definition.contract, definition.settings, ""
+        defaults.NAMESPACE, skill, name, name, contract, settings, "", packages=packages
     )
 
 
@@ -56,6 +58,7 @@ class RunnerProcess:
         self.runner: Runner | None = None
         """The runner while it is ready for calls, and otherwise None."""
         self.fault: Reason | None = None
+        self.installation: Installation | None = None
         self.draining = False
         self.task = asyncio.create_task(self._keep_running())
         self.task.add_done_callback(lambda _: on_change())
@@ -76,7 +79,9 @@ class RunnerProcess:
             pause = 0.1
             while True:
                 try:
-                    packages = await self._mounts.packages.folder_for(self._revision)
+                    installed = await self._mounts.packages.install(self._revision)
+                    self.installation = installed
+                    packages = installed.folder if installed else None
                     last_line = await self._run_once(folder, packages)
                     fault = because("PodsFailing", f"The runner stopped: {last_line}")
                 except InstallFailed as error:
@@ -155,6 +160,7 @@ class Replicas:
     def __init__(self, revision: Revision, start: Callable[[], RunnerProcess]) -> None:
         self.revision = revision
         self._start = start
+        self._installation: Installation | None = None
         self.created = time.time()
         self.processes: list[RunnerProcess] = []
         self.unfinished_runs = 0
@@ -179,12 +185,16 @@ class Replicas:
     def observe(self) -> ObservedRevision:
         """Drops the processes that have ended, and describes the rest for the rollout."""
         self.processes = [process for process in self.processes if not process.task.done()]
+        for process in self.processes:
+            self._installation = self._installation or process.installation
+        installed = self._installation
         return ObservedRevision(
-            self.revision,
+            replace(self.revision, lock=installed.lock) if installed else self.revision,
             replicas=len(self.active),
             ready=sum(runner.ready for runner in self.runners()),
             fault=next((process.fault for process in self.active if process.fault), None),
             has_runs=self.unfinished_runs > 0,
+            install_report=installed.report if installed else None,
         )
 
     def scale(self, count: int) -> None:

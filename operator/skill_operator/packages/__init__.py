@@ -1,1 +1,1 @@
-"""Talks to the Python package index."""
+"""Talks to the Python package index and the npm registry."""

@@ -1,31 +1,70 @@
-"""Reads the package index's credentials, and signs the URLs by which pods fetch wheels."""
+"""Reads the logins of the package index and the npm registry, and the CA that both may need.
+
+The files are read each time anew, so that a rotation needs no restart.
+"""
 
 import base64
+from collections.abc import Mapping
 from pathlib import Path
 
-from skill_operator.api import names
-from skill_operator.base.signing import sign
+from skill_operator.api.platform import Platform
 
-CA_FILE = Path("/etc/skill-index/ca/ca.crt")
-_CREDENTIALS = Path("/etc/skill-index/credentials")
-
-
-def credentials() -> tuple[str, str] | None:
-    """Reads the username and password, each time anew so that a rotation needs no restart."""
-    if not (_CREDENTIALS / "password").exists():
-        return None
-    username = (_CREDENTIALS / "username").read_text().strip()
-    password = (_CREDENTIALS / "password").read_text().strip()
-    return username, password
+_MOUNTS = Path("/etc/skill-index")
+_SYSTEM_CAS = Path("/etc/ssl/certs/ca-certificates.crt")
 
 
-def url_signature(signing_key: bytes, url: str) -> str:
-    return sign(signing_key, f"wheel/{url}")[:32]
+def _read(path: str) -> str:
+    try:
+        return (_MOUNTS / path).read_text().strip()
+    except FileNotFoundError:
+        return ""
 
 
-def relay_url(url: str, signing_key: bytes, operator_namespace: str) -> str:
-    """Returns the signed URL at which a pod gets this wheel through the gateway."""
-    folder, _, file = url.rpartition("/")
-    service = f"http://{names.PACKAGES_SERVICE}.{operator_namespace}.svc:{names.PACKAGES_PORT}"
-    encoded = base64.urlsafe_b64encode(folder.encode()).decode()
-    return f"{service}/{url_signature(signing_key, url)}/{encoded}/{file}"
+def corporate_ca() -> str:
+    return _read("ca/ca.crt")
+
+
+def authorization(*, npm: bool) -> str | None:
+    """Returns the value of the Authorization header for the npm registry, or for the index."""
+    folder = "npm-credentials" if npm else "credentials"
+    if npm and (token := _read(f"{folder}/token")):
+        return f"Bearer {token}"
+    if password := _read(f"{folder}/password"):
+        login = f"{_read(f'{folder}/username')}:{password}"
+        return f"Basic {base64.b64encode(login.encode()).decode()}"
+    return None
+
+
+def registry_url(platform: Platform) -> str:
+    return (platform.npm_registry.url or "https://registry.npmjs.org").rstrip("/") + "/"
+
+
+def resolver_variables(platform: Platform, folder: Path) -> Mapping[str, str]:
+    """Returns the variables that lead uv and npm to the chart's sources, with files in `folder`."""
+    index = platform.package_index
+    variables = {
+        "UV_CACHE_DIR": str(folder / "uv-cache"),
+        "UV_NO_CONFIG": "1",
+        "npm_config_cache": str(folder / "npm-cache"),
+        "npm_config_userconfig": str(folder / "npmrc"),
+        "npm_config_registry": registry_url(platform),
+        "NODE_OPTIONS": "--max-old-space-size=192",  # npm shares the controller's memory limit.
+    }
+    if index.url:
+        variables["UV_DEFAULT_INDEX"] = f"index={index.url}"
+    if password := _read("credentials/password"):
+        variables["UV_INDEX_INDEX_USERNAME"] = _read("credentials/username")
+        variables["UV_INDEX_INDEX_PASSWORD"] = password
+    if header := authorization(npm=True):
+        scheme, _, secret = header.partition(" ")
+        setting = "_authToken" if scheme == "Bearer" else "_auth"
+        place = registry_url(platform).partition(":")[2]
+        (folder / "npmrc").write_text(f"{place}:{setting}=${{NPM_LOGIN}}\n")
+        variables["NPM_LOGIN"] = secret
+    if index.proxy:
+        variables |= {"HTTP_PROXY": index.proxy, "HTTPS_PROXY": index.proxy}
+    if authority := corporate_ca():
+        trusted = folder / "trusted.pem"
+        trusted.write_text(f"{authority}\n{_SYSTEM_CAS.read_text()}")
+        variables |= {"SSL_CERT_FILE": str(trusted), "NODE_EXTRA_CA_CERTS": str(trusted)}
+    return variables

@@ -40,13 +40,24 @@ class Sample(NamedTuple):
     seconds: float
 
 
+_NOT_THE_REVISIONS = (
+    ErrorKind.INVALID_INPUT,
+    ErrorKind.CANCELLED,
+    ErrorKind.CONFLICT,
+    ErrorKind.NOT_FOUND,
+    ErrorKind.WORKSPACE_FULL,
+    ErrorKind.STORAGE_FAILED,
+    ErrorKind.NOT_SAVED,
+)
+
+
 def sample_of(
     track: Track, split_hash: int, failure: Failure | None, seconds: float
 ) -> Sample | None:
-    """Returns an outcome as a sample, or None if its caller caused it and not the revision."""
+    """Returns an outcome as a sample, or None if its caller or the store caused it."""
     if not failure:
         return Sample(track, split_hash, None, seconds)
-    if failure.kind in (ErrorKind.INVALID_INPUT, ErrorKind.CANCELLED):
+    if failure.kind in _NOT_THE_REVISIONS:
         return None
     return Sample(track, split_hash, failure.code[:64], seconds)
 

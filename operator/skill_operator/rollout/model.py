@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from skill_operator.api.lock import InstallReport
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
 from skill_operator.contract.settings import Live, Settings
@@ -60,6 +61,8 @@ class ObservedRevision:
     crashing: bool = False
     """True if its latest calls at some gateway have all crashed."""
     has_runs: bool = False
+    install_report: InstallReport | None = None
+    """What the installers of its present pods have found, if any has finished."""
 
     @property
     def can_run(self) -> bool:

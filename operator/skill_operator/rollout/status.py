@@ -3,9 +3,17 @@
 from typing import Literal
 
 from skill_operator.api.revision import Revision
-from skill_operator.api.skill import MAX_WARNINGS, Analysis, Condition, KeptRevision, SkillStatus
+from skill_operator.api.skill import (
+    MAX_WARNINGS,
+    Analysis,
+    Condition,
+    KeptRevision,
+    PackagesStatus,
+    SkillStatus,
+)
 from skill_operator.base.clock import timestamp
-from skill_operator.rollout.model import Actions, Observed
+from skill_operator.rollout.model import Actions, Observed, ObservedRevision
+from skill_operator.rollout.packages import describe_packages
 from skill_operator.rollout.state import Reason, State, because
 
 
@@ -20,6 +28,8 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
     newest = observed.revision(observed.source.revision)
     stable = None if state.dormant else observed.revision(state.stable)
     shown = stable or newest
+    packages = _packages(newest or stable, observed.status)
+    missing = packages.missing if packages else []
     return SkillStatus(
         conditions=_conditions(state, observed.status, actions, now),
         version=shown.revision.contract.version if shown else None,
@@ -30,7 +40,8 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
         revisions=_kept(observed.status, observed, actions),
         live=state.live,
         analysis=_analysis(state, observed),
-        warnings=_warnings(state, observed)[:MAX_WARNINGS],
+        packages=packages,
+        warnings=_warnings(state, observed, missing)[:MAX_WARNINGS],
         rollout=state.dump(),
     )
 
@@ -68,9 +79,20 @@ def _conditions(
     return conditions
 
 
-def _warnings(state: State, observed: Observed) -> list[str]:
+def _packages(found: ObservedRevision | None, previous: SkillStatus) -> PackagesStatus | None:
+    """Describes the revision's packages. With no pod to ask, it keeps what the last one said."""
+    if not found:
+        return None
+    revision, before = found.revision, previous.packages
+    without_pods = revision.lock and revision.lock.installs and not found.install_report
+    if without_pods and before and before.revision == revision.name:
+        return before
+    return describe_packages(revision, found.install_report)
+
+
+def _warnings(state: State, observed: Observed, missing_packages: list[str]) -> list[str]:
     newest = observed.revision(observed.source.revision)
-    warnings = list(observed.source.warnings)
+    warnings = [*missing_packages, *observed.source.warnings]
     if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
         confirms = newest.revision.settings.needs_confirmation
         why = "it needs confirmation" if confirms else "`smoke_test: true` runs them before a swap"

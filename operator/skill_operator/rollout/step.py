@@ -158,8 +158,8 @@ def _needs_check(state: State, revision: Revision) -> bool:
     if state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED:
         return True
     settings = revision.settings
-    dependencies = settings.dependencies
-    return bool(settings.has_effects or settings.image or dependencies.python or dependencies.apt)
+    needs_programs = bool(settings.image or settings.dependencies.apt)
+    return settings.has_effects or needs_programs or revision.installs_packages
 
 
 def _within_scaling(count: int, found: ObservedRevision, live: Live) -> int:

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from skill_operator.api import names
-from skill_operator.api.platform import PackageIndex, Platform
+from skill_operator.api.platform import Platform
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.feedback_streams import FeedbackStreams
@@ -86,7 +86,12 @@ def test_a_deployment_that_a_quota_blocks_gives_up_its_turn_to_roll(api):
 async def test_an_os_error_while_locking_is_reported_and_not_repeated_at_once(api, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "/nonexistent")
     wanting, changes = revision(dependencies={"python": ["six"]}), []
-    locks = LockResolver(api.client, Store(REVISION, CachedObject), PackageIndex(), changes.append)
+    locks = LockResolver(
+        api.client,
+        Store(REVISION, CachedObject),
+        Platform(namespace="system", pod="controller", image="own"),
+        changes.append,
+    )
     locks.start(wanting)
     await api.until(lambda: changes)
 

@@ -50,7 +50,7 @@ def _runner_options(
     revision: Revision, platform: Platform, signing_key: bytes, *, once: bool
 ) -> list[str]:
     options = [f"--{folder}={ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")]
-    if revision.lock:
+    if revision.installs_packages:
         options.append(f"--packages={runtime.PACKAGES}")
     options += [
         f"--checksum={checksum(revision)}",
@@ -117,7 +117,7 @@ def pod_template(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
-        **platform.skill_pods.to_json(),
+        **runtime.placement(revision, platform),
         "initContainers": [
             container | common | {"volumeMounts": mounted[:1]} for container in init_containers
         ],

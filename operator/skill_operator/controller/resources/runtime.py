@@ -1,26 +1,22 @@
 """Chooses the image of a revision, and builds the init containers that prepare it."""
 
-import tomllib
 from pathlib import PurePosixPath
-
-import tomli_w
 
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.kube.kinds import Object
-from skill_operator.packages.index import relay_url
+from skill_operator.packages.downloads import relayed
+from skill_operator.packages.plan import plan_variables
 from skill_operator.runner.languages import language_name
 
 ROOT = "/var/lib/skill"
 PACKAGES = f"{ROOT}/tools/packages"
+ARCHITECTURE_LABEL = "kubernetes.io/arch"
 
 _HOME = "/opt/skill-operator"
 _PORTABLE = f"{ROOT}/tools/portable"
-_INSTALL = (
-    'cd "$1" && printenv SKILL_LOCK >pylock.toml && TMPDIR="$1" exec "$0" pip install '
-    "--requirements pylock.toml --target packages --only-binary :all: --compile-bytecode "
-    "--python python3 --no-python-downloads --no-cache --no-config --color never"
-)
+_OPTIONAL_SECONDS = 60
+"""A pod starts without the packages that are not required, if they take longer than this."""
 
 
 def mirrored(image: str, registry: str) -> str:
@@ -40,7 +36,7 @@ def custom_image(revision: Revision, platform: Platform) -> str | None:
     programs = [settings.entrypoint] if settings.entrypoint else revision.contract.scripts
     languages = {language_name(PurePosixPath(program).suffix) for program in programs}
     image = settings.image
-    if not image and "node" in languages and "python" not in languages:
+    if not (image or settings.shell or revision.needs_python_packages) and languages == {"node"}:
         image = platform.node_image
     return mirrored(image, platform.registry_override) if image else None
 
@@ -55,43 +51,54 @@ def _own_image(platform: Platform) -> Object:
 
 
 def runner_command(revision: Revision, platform: Platform) -> list[str]:
-    if not custom_image(revision, platform):
-        return [f"{_HOME}/bin/python", "-I", "-S", f"{_HOME}/runner/__main__.py"]
+    return _command("__main__.py", portable=bool(custom_image(revision, platform)))
+
+
+def _command(program: str, *, portable: bool) -> list[str]:
+    """Returns the command for a program in the runner's folder, in any image or in our own."""
+    if not portable:
+        return [f"{_HOME}/bin/python", "-I", "-S", f"{_HOME}/runner/{program}"]
     python = [
         f"{_PORTABLE}/lib/loader",
         "--library-path",
         f"{_PORTABLE}/lib",
         f"{_PORTABLE}/bin/python",
     ]
-    return [*python, "-I", "-S", f"{_PORTABLE}/runner/__main__.py"]
+    return [*python, "-I", "-S", f"{_PORTABLE}/runner/{program}"]
 
 
-def _with_relayed_urls(pylock: str, signing_key: bytes, operator_namespace: str) -> str:
-    """Points each wheel of a lock at the gateway's relay, since a pod cannot reach the index."""
-    lock = tomllib.loads(pylock)
-    for package in lock.get("packages", []):
-        for wheel in package.get("wheels", []):
-            wheel["url"] = relay_url(wheel["url"], signing_key, operator_namespace)
-    return tomli_w.dumps(lock)
+def placement(revision: Revision, platform: Platform) -> Object:
+    """Returns the chart's `skillPods`, narrowed to the nodes that the revision's wheels fit."""
+    fields = platform.skill_pods.to_json()
+    if revision.lock and revision.lock.architecture:
+        fields["nodeSelector"].setdefault(ARCHITECTURE_LABEL, revision.lock.architecture)
+    return fields
 
 
 def init_containers(revision: Revision, platform: Platform, signing_key: bytes) -> list[Object]:
     """Builds the containers that copy the runner into a custom image, and install packages."""
-    containers, uv = [], f"{_HOME}/bin/uv"
-    if custom_image(revision, platform):
-        wanted = [f"{_HOME}/portable"]
-        if revision.lock:
-            wanted.append(uv)
-        command = ["cp", "-R", *wanted, f"{ROOT}/tools"]
-        containers.append({"name": "copy-runner", "command": command, **_own_image(platform)})
-        uv = f"{ROOT}/tools/uv"
-    if revision.lock:
-        lock = _with_relayed_urls(revision.lock, signing_key, platform.namespace)
-        install = {
-            "name": "install",
-            "command": ["sh", "-c", _INSTALL, uv, f"{ROOT}/tools"],
-            # Kubernetes would expand a single `$`.
-            "env": [{"name": "SKILL_LOCK", "value": lock.replace("$", "$$")}],
-        }
-        containers.append(install | image_fields(revision, platform))
-    return containers
+    lock, uv, own_image = revision.lock, f"{_HOME}/bin/uv", _own_image(platform)
+    variables = {}
+    if lock and lock.installs:
+        variables = plan_variables(revision, relayed(lock, signing_key, platform.namespace))
+
+    def installer(name: str, options: list[str], *, portable: bool = False) -> Object:
+        command = [*_command("install.py", portable=portable), PACKAGES, *options]
+        command += ["--report=/dev/termination-log", f"--seconds={_OPTIONAL_SECONDS}"]
+        env = [{"name": variable, "value": value} for variable, value in variables.items()]
+        image = image_fields(revision, platform) if portable else own_image
+        return {"name": name, "command": command, "env": env, **image}
+
+    if not custom_image(revision, platform):
+        options = ["--python=python3", f"--uv={uv}", "--npm"]
+        return [installer("install", options)] if variables else []
+    copied, installers = [f"{_HOME}/portable"], []
+    if lock and lock.packages:
+        copied.append(uv)
+        options = ["--python=python3", f"--uv={ROOT}/tools/uv"]
+        installers.append(installer("install", options, portable=True))
+    if lock and lock.npm:
+        # The image may have no npm, and its libc is not known.
+        installers.append(installer("install-npm", ["--npm", "--any-libc"]))
+    copy = {"name": "copy-runner", "command": ["cp", "-R", *copied, f"{ROOT}/tools"], **own_image}
+    return [copy, *installers]

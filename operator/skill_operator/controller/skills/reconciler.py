@@ -43,7 +43,7 @@ class SkillReconciler:
         self.queue = WorkQueue(urgent=self._is_urgent)
         self.feedback = Feedback(platform.idle_seconds)
         self.revisions = Revisions(client, cache)
-        locks = LockResolver(client, cache.revisions, platform.package_index, self.queue.add)
+        locks = LockResolver(client, cache.revisions, platform, self.queue.add)
         self.workloads = Workloads(client, cache, platform, runner_client, locks)
         self._generator = SkillGenerator(client, cache, platform.orphan_seconds)
         self._sources = Sources(client, cache, self.revisions)

@@ -2,10 +2,10 @@
 
 import asyncio
 import base64
-import zlib
 from dataclasses import replace
 
 from skill_operator.api import names
+from skill_operator.api.lock import Lock
 from skill_operator.api.revision import Revision, SkillRevisionSpec
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.bundle import pack, unpack
@@ -76,8 +76,9 @@ class Revisions:
             if not body:
                 return None
             revision = Revision.from_object(body)
-        if revision.awaits_lock and (packed := cached.annotation(names.LOCK_ANNOTATION)):
-            revision = replace(revision, lock=zlib.decompress(base64.b64decode(packed)).decode())
+        packed = cached.annotation(names.LOCK_ANNOTATION)
+        if bool(packed) != bool(revision.lock):  # Removing the annotation has it locked anew.
+            revision = replace(revision, lock=Lock.unpack(packed))
         self._loaded.setdefault(skill, {})[name] = revision
         return revision
 

@@ -1,7 +1,10 @@
 """Judges from a revision's Deployment, pods and runs whether its pods can start. It is pure."""
 
 import re
+from contextlib import suppress
 
+from skill_operator.api.lock import InstallReport
+from skill_operator.api.names import RUN_LABEL
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
 from skill_operator.kube.cached.children import CachedDeployment
@@ -24,7 +27,7 @@ def pods_fail(revision: Revision, cause: str) -> Reason:
 def assess(
     revision: Revision,
     deployment: CachedDeployment | None,
-    pods: list[CachedPod],
+    all_pods: list[CachedPod],
     runs: list[CachedRun],
     *,
     fault: Reason | None,
@@ -33,8 +36,9 @@ def assess(
 ) -> ObservedRevision:
     """Describes a revision's workload to the rollout step.
 
-    `pods` are those of its Deployment. `fault` is what kept its objects from being made.
+    `all_pods` include those of its Jobs. `fault` is what kept its objects from being made.
     """
+    pods = [pod for pod in all_pods if not pod.label(RUN_LABEL)]
     staying = [pod for pod in pods if not pod.terminating]
     causes: list[str | None] = []
     if deployment and deployment.replicas:
@@ -55,6 +59,23 @@ def assess(
         lacks_room=bool(fault and _NO_ROOM.search(fault.message)),
         pods=sum(not pod.ended for pod in pods),
         has_runs=any(not run.status.finished for run in runs),
+        install_report=_install_report([pod for pod in all_pods if not pod.terminating]),
+    )
+
+
+def _install_report(pods: list[CachedPod]) -> InstallReport | None:
+    """Adds up the reports of the pods' installers, so that what any pod lacks is shown."""
+    reports = []
+    for message in (message for pod in pods for message in pod.init_messages):
+        with suppress(ValueError):
+            reports.append(InstallReport.model_validate_json(message, extra="ignore"))
+    if not reports:
+        return None
+    probed = [report.absent for report in reports if report.absent is not None]
+    return InstallReport(
+        failures={key: why for report in reports for key, why in report.failures.items()},
+        provided=sorted({name for report in reports for name in report.provided}),
+        absent=sorted(set().union(*probed)) if probed else None,
     )
 
 

@@ -98,7 +98,7 @@ class Workloads:
         return assess(
             revision,
             self._cache.deployments.get(revision.namespace, revision.name),
-            [pod for pod in self._pods(revision) if not pod.label(names.RUN_LABEL)],
+            self._pods(revision),
             [run for run in self._cache.runs.of(skill) if run.status.revision == revision.name],
             fault=self._faults.get(skill, {}).get(revision.name) or self._locks.failure(revision),
             routed=routed,
@@ -171,6 +171,8 @@ class Workloads:
 
     async def prepare(self, revision: Revision) -> None:
         """Applies all that a pod of the revision needs: network policies, identity and code."""
+        if revision.awaits_lock:
+            raise Retry("the revision's packages are not locked yet")
         files = code_config_map(revision)
         if not self._applier.exists(files):
             path = REVISION.path(revision.namespace, revision.name)

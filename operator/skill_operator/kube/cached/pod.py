@@ -35,6 +35,8 @@ class CachedPod(CachedObject):
     fault: PodFault | None
     token_hash: str | None
     """The hash of the token that the pod's runner accepts."""
+    init_messages: tuple[str, ...] = ()
+    """The termination messages of its init containers, once all have succeeded."""
 
     @classmethod
     def parse(cls, body: Object) -> Self:
@@ -53,6 +55,7 @@ class CachedPod(CachedObject):
             restarts=sum(container.get("restartCount", 0) for container in all_containers),
             fault=_fault(conditions, all_containers),
             token_hash=_token_hash(body),
+            init_messages=_init_messages(status.get("initContainerStatuses", [])),
         )
 
     @property
@@ -69,6 +72,13 @@ def _eviction(conditions: dict[str, Object], status: Object) -> str | None:
     if "DisruptionTarget" in conditions:
         return conditions["DisruptionTarget"].get("message")
     return status.get("message") if "reason" in status else None
+
+
+def _init_messages(containers: list[Object]) -> tuple[str, ...]:
+    endings = [container["state"].get("terminated", {}) for container in containers]
+    if any(ended.get("exitCode") != 0 for ended in endings):
+        return ()
+    return tuple(ended["message"] for ended in endings if "message" in ended)
 
 
 def _token_hash(body: Object) -> str | None:
