@@ -19,16 +19,20 @@ from skill_operator.cli.commands.mcp import mcp
 from skill_operator.cli.commands.render import render
 from skill_operator.cli.commands.rollouts import abort, forget, promote, retry, rollback
 from skill_operator.cli.commands.run.command import RUN_CONTEXT_SETTINGS, run
+from skill_operator.cli.commands.run.shared_names import RunCommand
 from skill_operator.cli.commands.serve import serve
 from skill_operator.cli.commands.status import history, status
 from skill_operator.cli.commands.test import test
 from skill_operator.cli.commands.ui import ui
+from skill_operator.cli.commands.workspace import workspace
 
+_EITHER = "On a cluster, or with --server"
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Write": [init, lint, test, run, diff, eval],
     "Serve and deploy": [serve, mcp, render],
-    "On a cluster": [call, token, ui, logs, doctor],
-    "On a cluster, or with --server": [
+    "On a cluster": [token, ui, logs, doctor],
+    _EITHER: [
+        call,
         status,
         history,
         disable,
@@ -61,5 +65,6 @@ def _print_utf8() -> None:
 
 for panel, commands in _PANELS.items():
     for command in commands:
-        settings = RUN_CONTEXT_SETTINGS if command is run else None
-        app.command(rich_help_panel=panel, context_settings=settings)(command)
+        cls, settings = (RunCommand, RUN_CONTEXT_SETTINGS) if command is run else (None, None)
+        app.command(cls=cls, rich_help_panel=panel, context_settings=settings)(command)
+app.add_typer(workspace, name="workspace", rich_help_panel=_EITHER)

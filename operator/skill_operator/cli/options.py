@@ -42,6 +42,18 @@ Server = Annotated[
     typer.Option(envvar="SKILLCTL_SERVER", help="Use `skillctl serve` at this URL, not a cluster."),
 ]
 Confirm = Annotated[bool, typer.Option("--confirm", help="For a skill that needs confirmation.")]
+Workspace = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="Run in this workspace, or in a `new` one, and save to it."),
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--file",
+        metavar="[NAME=]PATH",
+        help="First copy this file or folder to the workspace, by default a new one. Repeatable.",
+    ),
+]
 Workdir = Annotated[
     Path | None,
     typer.Option(exists=True, file_okay=False, help="A folder to give skills, as their volume."),

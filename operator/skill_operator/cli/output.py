@@ -19,6 +19,11 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def one_line(name: object) -> str:
+    """Escapes line breaks and tabs too, so that a file's name cannot pass for a line of output."""
+    return plain(str(name)).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def say(text: str) -> None:
     """Prints a result, on stdout."""
     print(plain(text), flush=True)

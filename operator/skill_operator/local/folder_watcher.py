@@ -47,10 +47,10 @@ def _read_document_and_manifests(path: Path) -> Files:
 
 
 class FolderWatcher:
-    def __init__(self, root: Path, driver: LocalDriver, mounts: Any) -> None:
+    def __init__(self, root: Path, driver: LocalDriver, mounts: Mounts) -> None:
         self._root = root.resolve()
         self._driver = driver
-        self._mounts: Mounts = getattr(mounts, "__self__", mounts)
+        self._mounts = mounts
         self._found: dict[Path, _Found] = {}
         self._scanned_at = 0.0
         self._scanned_stamp = self._polled_stamp = self._mounts.values.stamp()

@@ -9,11 +9,14 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import Progress, Runner, RunnerClient
+from skill_operator.calls.transfers import Transfers
+from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.definition import Definition
 from skill_operator.driver.checks import describe_problems
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import RunnerProcess, local_revision
+from skill_operator.storage.workspaces import owner_of
 
 
 class StandaloneRunner:
@@ -21,15 +24,33 @@ class StandaloneRunner:
         self._runner_client, self.runner = runner_client, runner
         self._target = Target(runner.revision)
 
-    async def call(self, input: object, progress: Progress | None = None) -> Reply:
-        """Calls the skill. The reply holds its logs, and any failure."""
+    async def call(
+        self, input: object, progress: Progress | None = None, workspace: str | None = None
+    ) -> Reply:
+        """Calls the skill, perhaps in a workspace. The reply holds its logs, and any failure."""
         headers = {"X-Skill-Logs": "1"}
         try:
-            return await self._runner_client.call(
-                self._target, self.runner.address, input, headers, progress
-            )
+            async with self._access_to(workspace) as ticket:
+                return await self._runner_client.call(
+                    self._target, self.runner.address, input, headers, progress, ticket=ticket
+                )
         except Failure as lost:
             return Reply(0, failure=lost)
+
+    @contextlib.asynccontextmanager
+    async def _access_to(self, workspace: str | None) -> AsyncIterator[Ticket | None]:
+        """Lets the runner fetch and save a workspace, with the ticket that this yields."""
+        if not workspace:
+            yield None
+            return
+        # These bring in the HTTP server, which is slow to import.
+        from skill_operator.local.access import LocalUser
+        from skill_operator.local.storage import local_workspaces, serving_runners
+
+        workspaces, user = local_workspaces(), await LocalUser(None).identify(None)
+        await workspaces.open(user.name, workspace, for_seconds=self.runner.revision.longest_call)
+        async with serving_runners(workspaces, Transfers(), self._runner_client):
+            yield Ticket(owner_of(user.name), workspace)
 
 
 @contextlib.asynccontextmanager

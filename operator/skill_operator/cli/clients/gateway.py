@@ -4,12 +4,14 @@ It adds the token, builds the paths and reads event streams. A failed reply and 
 are both raised as a `Failure`, and `failure_message` turns that into text for the user.
 """
 
+import asyncio
 import contextlib
 import json
+import os
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -18,8 +20,10 @@ from yarl import URL
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
+from skill_operator.cli.output import fail
 from skill_operator.contract import exact_json
 
+T = TypeVar("T")
 GetToken = Callable[[], Awaitable[str]]
 
 _EVENT_STREAM = "text/event-stream"
@@ -216,6 +220,23 @@ async def connect(
         yield GatewayClient(session, token, label)
 
 
+def with_server_client(work: Callable[[GatewayClient], Awaitable[T]], server: str) -> T:
+    """Runs `work` with a client of the server that --server names. An error ends the command."""
+
+    async def main() -> T:
+        url = server if "://" in server else f"http://{server}"
+        token = os.environ.get("SKILLCTL_TOKEN")
+        async with connect(url, token, label=f"the server at {server}") as gateway:
+            return await work(gateway)
+
+    try:
+        return asyncio.run(main())
+    except Failure as failure:
+        fail(failure_message(failure))
+    except ValueError as error:  # The address is no URL, or a reply does not validate.
+        fail(f"cannot use the server at {server}: {error}")
+
+
 def failure_message(failure: Failure) -> str:
     return f"{failure.message}. {failure.hint}"
 
@@ -248,7 +269,7 @@ def _call_headers(confirmed: bool, workspace: str | None) -> dict[str, str]:
 
 def _reply_of_run(run: dict[str, Any]) -> Reply:
     failure = Failure.from_json(run["error"]) if run["error"] else None
-    return Reply(0, exact_json.dumps(run["output"]), failure)
+    return Reply(0, exact_json.dumps(run["output"]), failure, workspace=run.get("workspace"))
 
 
 async def _json_or_none(response: aiohttp.ClientResponse) -> Any:

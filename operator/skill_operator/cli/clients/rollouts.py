@@ -4,8 +4,6 @@ A cluster takes commands as annotations on the Skill, and `serve` takes them on 
 routes. Nothing here changes a spec.
 """
 
-import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -13,10 +11,9 @@ from urllib.parse import quote
 
 from skill_operator.api import defaults, names
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.cluster import with_kube_client
-from skill_operator.cli.clients.gateway import GatewayClient, connect, failure_message
+from skill_operator.cli.clients.gateway import GatewayClient, with_server_client
 from skill_operator.cli.output import fail
 from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import KubeClient
@@ -171,17 +168,6 @@ def with_rollout_client(
             return await work(_ClusterRollouts(client, ""))
         return await work(_ClusterRollouts(client, namespace or client.namespace))
 
-    async def on_server(address: str) -> T:
-        url = address if "://" in address else f"http://{address}"
-        token = os.environ.get("SKILLCTL_TOKEN")
-        async with connect(url, token, label=f"the server at {address}") as gateway:
-            return await work(_ServeRollouts(gateway))
-
-    if not server:
-        return with_kube_client(on_cluster, context=context)
-    try:
-        return asyncio.run(on_server(server))
-    except Failure as failure:
-        fail(failure_message(failure))
-    except ValueError as error:  # The address is no URL, or a status does not validate.
-        fail(f"cannot use the server at {server}: {error}")
+    if server:
+        return with_server_client(lambda gateway: work(_ServeRollouts(gateway)), server)
+    return with_kube_client(on_cluster, context=context)

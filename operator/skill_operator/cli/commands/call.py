@@ -1,4 +1,4 @@
-"""`skillctl call` calls a skill on a cluster, and `skillctl token` lets other clients do so."""
+"""`skillctl call` calls a skill through a gateway, and `skillctl token` lets others do so."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +7,7 @@ import typer
 from skill_operator.api import defaults
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
+from skill_operator.cli.clients.choice import GatewayChoice
 from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 
 if TYPE_CHECKING:
@@ -17,34 +18,39 @@ if TYPE_CHECKING:
 def call(
     name: options.SkillName,
     input: options.Input = None,
+    workspace: options.Workspace = None,
+    files: options.Files = None,
     confirm: options.Confirm = False,
+    server: options.Server = None,
     namespace: options.Namespace = None,
     account: options.Account = None,
     context: options.Context = None,
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
-    from skill_operator.cli.clients.cluster import with_gateway_client
+    from skill_operator.cli.call_files import CallFiles, tell_how_to_fetch
     from skill_operator.contract import exact_json
 
     try:
         body = exact_json.dumps(options.read_input(input))
     except ValueError as error:
         fail(f"--input is not strict JSON: {error}", USAGE_ERROR)
+    call_files = CallFiles.from_options(workspace, files or ())
 
-    async def work(gateway: "GatewayClient", namespace: str) -> "CallResponse":
-        return await gateway.call(ObjectKey(namespace, name), body, confirmed=confirm)
+    async def work(gateway: "GatewayClient", namespace: str) -> tuple["CallResponse", str | None]:
+        skill = ObjectKey(namespace, name)
+        if call_files.uploads:
+            await gateway.requirements(skill)  # A wrong name should not cost a long upload.
+        id = await call_files.send(gateway)
+        return await gateway.call(skill, body, confirmed=confirm, workspace=id), id
 
-    response = with_gateway_client(
-        work,
-        context=context,
-        namespace=namespace,
-        operator_namespace=operator_namespace,
-        account=account,
-    )
+    choice = GatewayChoice(server, False, namespace, account, context, operator_namespace)
+    response, id = choice.run(work)
     say_json(exact_json.Text(response.body))
     if response.revision:
         note(f"{response.status} from {response.revision} ({response.track})")
+    if response.ok:
+        tell_how_to_fetch(choice, id, response.body)
     raise typer.Exit(0 if response.ok else FAILED)
 
 

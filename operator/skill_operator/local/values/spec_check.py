@@ -10,8 +10,7 @@ from typing import Any
 import jsonschema_rs
 from pydantic.alias_generators import to_camel
 
-from skill_operator.api.crds import _schema
-from skill_operator.api.skill import SkillSpec
+from skill_operator.api.crds import skill_spec_schema
 from skill_operator.contract.diagnostics import quote, suggestion
 
 SettingPath = list[str | int]
@@ -20,7 +19,7 @@ SettingPath = list[str | int]
 @cache
 def _spec_schema() -> dict[str, Any]:
     """Returns the CRD's schema, except that `source` is not required."""
-    return {"properties": _schema(SkillSpec)["properties"]}
+    return {"properties": skill_spec_schema()["properties"]}
 
 
 @cache

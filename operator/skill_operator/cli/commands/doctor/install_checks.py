@@ -3,8 +3,11 @@
 from collections.abc import AsyncIterator
 
 from skill_operator.api import names
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.signing import feedback_authorization
+from skill_operator.cli.clients.cluster import caller_account, connect_to_gateway
 from skill_operator.cli.clients.gateway import connect
+from skill_operator.cli.clients.workspaces import WorkspaceClient
 from skill_operator.cli.commands.doctor.chart import read_values
 from skill_operator.cli.commands.doctor.finding import CHECK_ERRORS, Finding, not_checked
 from skill_operator.controller.key_rotation import holds_another_key
@@ -26,7 +29,12 @@ class InstallChecks:
         self._operator_namespace = operator_namespace
 
     async def findings(self) -> AsyncIterator[Finding]:
-        for name, check in {"namespaces": self._namespaces, "key": self._signing_key}.items():
+        checks = {
+            "namespaces": self._namespaces,
+            "key": self._signing_key,
+            "storage": self._storage,
+        }
+        for name, check in checks.items():
             try:
                 yield await check()
             except CHECK_ERRORS as error:
@@ -50,6 +58,23 @@ class InstallChecks:
         fix = "Recreate it or take it out of `namespaces`, and run `helm upgrade`"
         cause = f"{_name_some(lost)} is not served: it or its RoleBindings are gone"
         return Finding("error", "namespaces", f"{cause}. {fix}")
+
+    async def _storage(self) -> Finding:
+        """Makes a workspace and deletes it."""
+        namespace = self._operator_namespace
+        storage = (await read_values(self._client, namespace)).get("storage", {})
+        if not (storage.get("url") or storage.get("claim")):
+            return Finding("ok", "storage", "none; workspaces need storage.url or storage.claim")
+        caller = caller_account(None, namespace, namespace)
+        async with connect_to_gateway(self._client, namespace, caller) as gateway:
+            workspaces = WorkspaceClient(gateway)
+            try:
+                await workspaces.remove(await workspaces.create())
+            except Failure as failure:
+                if failure.kind != ErrorKind.STORAGE_FAILED:
+                    raise
+                return Finding("error", "storage", f"{failure.message}; see a gateway's log")
+        return Finding("ok", "storage", "a gateway made a workspace, and deleted it")
 
     async def _signing_key(self) -> Finding:
         client = self._client

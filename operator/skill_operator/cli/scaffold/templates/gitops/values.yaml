@@ -1,4 +1,5 @@
 # For each environment, add a file such as values-prod.yaml and name it in the Application.
+# skillctl reads this file too, and takes the other with --values.
 
 # A skill in FOLDER/ goes to the Application's namespace, and one in TEAM/FOLDER/ to the namespace
 # TEAM. This gives a team another: {sales: sales-prod}

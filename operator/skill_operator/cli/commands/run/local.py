@@ -1,0 +1,100 @@
+"""Runs a skill from its folder on this computer, for `skillctl run PATH`."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from skill_operator.base.errors import Failure
+from skill_operator.base.reply import Reply
+from skill_operator.cli import options
+from skill_operator.cli.commands.run.command_line import CommandLine
+from skill_operator.cli.output import USAGE_ERROR, fail, note
+from skill_operator.cli.progress import progress_display
+from skill_operator.cli.sandbox_consent import require_sandbox
+from skill_operator.contract.definition import Contract, Definition
+from skill_operator.contract.diagnostics import Report
+from skill_operator.loader.folder import SkillFolder, discover
+from skill_operator.loader.load import Draft
+from skill_operator.local.mounts import Mounts
+from skill_operator.local.standalone_runner import start_standalone
+
+
+def run_locally(
+    path: Path,
+    command_line: CommandLine,
+    workdir: Path | None,
+    env_file: Path | None,
+    unconfined: bool,
+) -> Reply:
+    skill = _only_skill(path)
+    if command_line.is_undecided:
+        command_line = command_line.divided(_input_schema(skill))
+    shared = command_line.shared
+    mounts = options.read_mounts(workdir, env_file, list(shared.values), shared.shell)
+    mounts = replace(mounts, pass_all_variables=True)
+    definition = _load(skill, mounts)
+    contract, settings = definition.contract, definition.settings
+    value = command_line.read_input(
+        contract.name, contract.input_schema, settings.needs_confirmation
+    )
+    require_sandbox(unconfined)
+    workspace = None
+    if shared.workspace is not None or shared.files:
+        if not (contract.takes_files or settings.workspace):
+            fix = "A typed skill takes one only if it sets `workspace: true`"
+            fail(f"{contract.name} takes no workspace. {fix}", USAGE_ERROR)
+        workspace = _fill_workspace(command_line)
+
+    async def call() -> Reply:
+        with progress_display(contract.name, as_json=command_line.as_json) as progress:
+            async with start_standalone(definition, mounts) as runner:
+                return await runner.call(value, progress, workspace)
+
+    try:
+        reply = asyncio.run(call())
+    except Failure as failure:
+        return Reply(0, failure=failure)
+    # What a script printed is in its result already.
+    return replace(reply, logs="" if contract.takes_files else reply.logs, workspace=workspace)
+
+
+def _only_skill(path: Path) -> SkillFolder:
+    if not path.exists():
+        fail(f"{path} does not exist", USAGE_ERROR)
+    found = discover(path)
+    if not found or (len(found) > 1 and found[0].path != path):
+        fail(f"{path} holds {len(found)} skills; name the folder of one", USAGE_ERROR)
+    return found[0]
+
+
+def _input_schema(skill: SkillFolder) -> dict[str, object] | None:
+    """Returns the inputs that the files declare, even if the skill loads only with its values."""
+    contracts: list[Contract] = []
+
+    def keep_contract(draft: Draft, _report: Report) -> None:
+        contracts.append(draft.contract)
+
+    skill.load(review=keep_contract)
+    return contracts[0].input_schema if contracts else None
+
+
+def _load(skill: SkillFolder, mounts: Mounts) -> Definition:
+    overrides = mounts.values.overrides(skill)
+    if mounts.allow_shell:
+        overrides = replace(overrides, settings=overrides.settings | {"shell": True})
+    loaded = mounts.load(skill, overrides)
+    for found in loaded.diagnostics:
+        # With no values, only --shell can have set something.
+        where = "--shell" if found.file == "spec" else f"{found.file}:{found.line}"
+        note(f"{found.severity}: {where}: {found.message}")
+    if not loaded.definition:
+        fail(f"{skill.path} does not load")
+    return loaded.definition
+
+
+def _fill_workspace(command_line: CommandLine) -> str | None:
+    from skill_operator.cli.call_files import CallFiles
+    from skill_operator.cli.clients.private_gateway import with_private_gateway
+
+    shared = command_line.shared
+    return with_private_gateway(CallFiles.from_options(shared.workspace, shared.files).send)

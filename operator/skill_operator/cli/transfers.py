@@ -1,0 +1,139 @@
+"""Copies files and folders between this computer and a workspace, several at once."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient
+from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
+from skill_operator.cli.progress import progress_bar
+from skill_operator.runner.workspace.protocol import path_problem
+
+T = TypeVar("T")
+
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class Upload:
+    source: Path
+    path: str
+    """Where it goes in the workspace."""
+    size: int
+
+
+@dataclass(frozen=True)
+class Download:
+    file: RemoteFile
+    target: Path
+
+
+def joined(folder: str, name: str) -> str:
+    """Joins two parts of a path in a workspace, whose top folder is the empty path."""
+    return "/".join(filter(None, (folder, name)))
+
+
+def name_of(source: str) -> str:
+    """Returns the name that a copy gets in a folder. As with cp, `DIR/.` is only its contents."""
+    name = source.rstrip("/").rpartition("/")[2]
+    return "" if name in (".", "..") else name
+
+
+def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[Upload]:
+    """Lists the files of each source, under the path beside it. A fault ends the command."""
+    uploads: dict[str, Upload] = {}
+    for source, path in sources:
+        try:
+            found = list(_files_in(source, path))
+        except OSError as error:
+            fail(f"cannot read {one_line(error.filename)}: {error.strerror}", USAGE_ERROR)
+        for upload in found:
+            if problem := path_problem(upload.path):
+                fail(f"the path {upload.path!r} in the workspace {problem}", USAGE_ERROR)
+            if (first := uploads.setdefault(upload.path, upload)) != upload:
+                fail(f"{first.source} and {upload.source} would both be {upload.path}", USAGE_ERROR)
+    return list(uploads.values())
+
+
+def _files_in(source: Path, path: str) -> Iterator[Upload]:
+    if not source.is_dir():
+        size = source.stat().st_size
+        if not source.is_file():
+            fail(f"{source} is neither a regular file nor a folder", USAGE_ERROR)
+        yield Upload(source, path, size)
+        return
+    for entry in sorted(source.iterdir()):
+        # A link could lead to a file that the user does not mean to send.
+        if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
+            note(f"warning: left out {one_line(entry)}, which is a link or a special file")
+        else:
+            yield from _files_in(entry, joined(path, entry.name))
+
+
+def files_at(files: Sequence[RemoteFile], path: str) -> list[RemoteFile]:
+    """Returns the file at a path, or all files in the folder there."""
+    return [file for file in files if not path or f"{file.path}/".startswith(f"{path}/")]
+
+
+def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list[Download]:
+    """Lists the downloads that make `target` a copy of the file or folder at `path`."""
+    return [
+        Download(file, target if file.path == path else inside(target, file.path[len(path) :]))
+        for file in files_at(files, path)
+    ]
+
+
+def inside(folder: Path, path: str) -> Path:
+    """Returns where a path that a workspace names lies in a folder, which it must not leave."""
+    parts = path.removeprefix("/").split("/")
+    target = folder.joinpath(*parts)
+    is_plain = "\0" not in path and {"", ".", ".."}.isdisjoint(parts)
+    if not is_plain or not _real(target.parent).is_relative_to(_real(folder)):
+        fail(f"{path.removeprefix('/')!r} would be written outside {folder}, so nothing was copied")
+    return target
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Upload]) -> None:
+    title = _title("Uploading", [each.path for each in uploads])
+    with progress_bar(title, sum(each.size for each in uploads)) as advance:
+        await _for_each(uploads, lambda each: client.upload(id, each.path, each.source, advance))
+
+
+async def download_all(client: WorkspaceClient, id: str, downloads: Sequence[Download]) -> None:
+    async def download(each: Download) -> None:
+        each.target.parent.mkdir(parents=True, exist_ok=True)
+        await client.download(id, each.file, each.target, advance)
+
+    title = _title("Downloading", [each.file.path for each in downloads])
+    with progress_bar(title, sum(each.file.size for each in downloads)) as advance:
+        await _for_each(downloads, download)
+
+
+def _title(verb: str, paths: Sequence[str]) -> str:
+    return f"{verb} {paths[0]}" if len(paths) == 1 else f"{verb} {len(paths)} files"
+
+
+async def _for_each(items: Sequence[T], move: Callable[[T], Awaitable[object]]) -> None:
+    """Moves the items, a few at once. The first error stops the others, and is raised."""
+    pending = iter(items)
+
+    async def work() -> None:
+        for item in pending:
+            await move(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(_AT_ONCE):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        if isinstance(error := errors.exceptions[0], OSError):
+            file = error.filename2 or error.filename or "a file"
+            fail(f"cannot copy {one_line(file)}: {error.strerror or error}")
+        raise error from None
