@@ -39,7 +39,8 @@ class NeedsRealTool(Exception):
 
 def read_options(words: list[str]) -> tuple[list[str], list[str]]:
     """Returns the requirements that the leading options name, and the words after them."""
-    words, wanted = words.copy(), []
+    words = words.copy()
+    wanted: list[str] = []
     while words and words[0].startswith("-") and words[0] != "-m":
         option, equals, value = words.pop(0).partition("=")
         if option.startswith("-r") and option != "-r":
