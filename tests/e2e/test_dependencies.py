@@ -18,6 +18,12 @@ from tests.harness.waiting import wait_for
 
 VERSIONS = "__import__('outer').VERSION, __import__('inner').VERSION"
 GPU = "example.com/gpu"
+PRIVATE_NPM = {
+    "SKILL.md": "---\ndescription: Needs a private package.\n---\nRun scripts/main.js.\n",
+    "package.json": '{"dependencies": {"private": "1"}}',
+    "scripts/main.js": 'console.log(require("private"));\n',
+    "scripts/other.py": "",  # With both languages it needs no other image.
+}
 
 
 def packages():
@@ -55,8 +61,9 @@ def test_under_serve(adopt, tmp_path):
 def test_a_private_index_and_the_charts_pod_settings(adopt):
     files, authority, tls = packages(), trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("index.test").configure_cert(tls)
+    login = {"username": index.USER, "password": index.PASSWORD}
     for kind, field, data in (
-        ("Secret", "stringData", {"username": index.USER, "password": index.PASSWORD}),
+        ("Secret", "stringData", login | {"token": index.NPM_TOKEN}),
         ("ConfigMap", "data", {"ca.crt": authority.cert_pem.bytes().decode()}),
     ):
         body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "index"}, field: data}
@@ -69,7 +76,7 @@ def test_a_private_index_and_the_charts_pod_settings(adopt):
     }
 
     with (
-        serving(index.index(files), tls=tls) as url,
+        serving(index.index(files, query="?signed=a/b"), tls=tls) as url,
         serving(index.proxy_to((urlsplit(url).hostname, urlsplit(url).port))) as proxy,
         platform.reconfigured(
             packageIndex={
@@ -78,6 +85,7 @@ def test_a_private_index_and_the_charts_pod_settings(adopt):
                 "credentialsSecret": "index",
                 "caConfigMap": "index",
             },
+            npmRegistry={"url": "https://index.test/npm", "credentialsSecret": "index"},
             skillPods=placement,
             imagePullSecrets=["registry"],
             registryOverride="localhost",
@@ -87,10 +95,13 @@ def test_a_private_index_and_the_charts_pod_settings(adopt):
         ),
     ):
         cluster = adopt(ClusterSite())
+        files |= index.tarball("private", "1.0.0")
+        cluster.put("node", PRIVATE_NPM)
         assert_installs_and_reports(cluster)
-        assert index.PASSWORD not in cluster.kubectl(
-            "get", "all,configmaps,skillrevisions", "-o", "yaml"
-        )
+        cluster.wait_ready("node")
+        assert cluster.output("node", {"script": "scripts/main.js"})["stdout"] == "1.0.0\n"
+        stored = cluster.kubectl("get", "all,configmaps,skillrevisions", "-o", "yaml")
+        assert index.PASSWORD not in stored and index.NPM_TOKEN not in stored
         files |= index.wheel("inner", "2.0")
         cluster.kubectl("delete", "pods", "--all")
         assert cluster.probe(VERSIONS) == "('1.0', '1.0')"

@@ -7,7 +7,7 @@ import yaml
 
 from tests.harness import commands
 from tests.harness.cluster import SKILL_LABEL
-from tests.harness.commands import ROOT, run, skillctl
+from tests.harness.commands import ROOT, skillctl, uv
 from tests.harness.serve import ServeSite
 from tests.harness.skills import echo
 
@@ -36,7 +36,7 @@ def test_on_a_cluster(cluster):
 
 
 def wheel(folder):
-    run("uv", "build", "--wheel", "--out-dir", folder, ROOT)
+    uv("build", "--wheel", "--out-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
 
 
@@ -47,8 +47,8 @@ def git_url(_):
 @pytest.mark.skipif(bool(commands.node_folder()), reason="the testbed reaches no package index")
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_installed_outside_the_checkout(adopt, tmp_path, source):
-    run("uv", "venv", "venv", cwd=tmp_path)
-    run("uv", "pip", "install", "--python", "venv", source(tmp_path), cwd=tmp_path)
+    uv("venv", "venv", cwd=tmp_path)
+    uv("pip", "install", "--python", "venv", source(tmp_path), cwd=tmp_path)
     folder = shutil.copytree(EXAMPLES, tmp_path / "skills")
 
     site = adopt(ServeSite(folder, tmp_path / "serve.log", program=tmp_path / "venv/bin/skillctl"))

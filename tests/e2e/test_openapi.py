@@ -2,12 +2,12 @@
 
 import httpx
 
-from tests.harness.commands import SKILLCTL, run
+from tests.harness.commands import uv
 from tests.harness.serve import ServeSite
 from tests.harness.skills import sample, typed, write
 
 # In an environment of its own, since it needs an older jsonschema-rs than the gateway does.
-SCHEMATHESIS = SKILLCTL.with_name("uv"), "tool", "run", "schemathesis==4.32.5"
+SCHEMATHESIS = "tool", "run", "schemathesis==4.32.5"
 
 ORDER = {
     "item": {"type": "string", "required": True, "enum": ["tea", "茶"]},
@@ -39,4 +39,4 @@ def test_the_document_passes_schemathesis(adopt, tmp_path):
     header = "--header", "Authorization: Bearer sesame"
     # The gateway takes "7" for 7, and null for a field left out, because models send them.
     lenient = "--exclude-checks", "negative_data_rejection"
-    run(*SCHEMATHESIS, "run", url, *options, *header, *lenient, cwd=tmp_path)
+    uv(*SCHEMATHESIS, "run", url, *options, *header, *lenient, cwd=tmp_path)

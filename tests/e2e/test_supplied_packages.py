@@ -2,7 +2,10 @@
 
 import json
 
+import pytest
+
 from tests.harness import index
+from tests.harness.commands import testbed
 from tests.harness.skills import sample
 from tests.harness.waiting import wait_for
 
@@ -40,11 +43,13 @@ def printed(site, name, script, *args, **more):
 
 
 def status(site, name):
-    return json.loads(site.skillctl("status", name, "--json").stdout)[0]
+    return json.loads(site.skillctl("status", name, "--json"))[0]
 
 
 def test_packages_are_supplied_and_status_says_what_is_missing(site_with_index):
     site, packages = site_with_index
+    if not hasattr(site, "log"):
+        testbed("load", "localhost/node:testbed")
     packages.files |= index.installed("pyyaml") | index.tarball("ms", "2.1.3", MS)
     packages.files |= index.wheel("from_the_project", "1.0") | index.wheel("from_the_project", "2")
     packages.files |= index.wheel("beautifulsoup4", "4.0", module="bs4")
@@ -80,15 +85,18 @@ def test_packages_are_supplied_and_status_says_what_is_missing(site_with_index):
         wait_for(lambda: f"mixed: warning: {no_wheel}" in site.log())
 
 
+def importing(modules, front_matter=""):
+    later = "bs4, defusedxml, openpyxl, from_the_project, nobody_knows"
+    return {
+        "SKILL.md": MIXED["SKILL.md"].replace("---\n", f"---\n{front_matter}", 1),
+        "scripts/versions.py": VERSIONS.replace(later, modules),
+    }
+
+
 def test_with_the_index_down_a_skill_serves_and_an_edit_loses_no_package(site_with_index):
+    """On the cluster, the edit's pod gets its wheel from the store."""
     site, packages = site_with_index
     packages.files |= index.wheel("defusedxml", "0.7")
-    skill = {"SKILL.md": MIXED["SKILL.md"]}
-
-    def importing(module):
-        later = "bs4, defusedxml, openpyxl, from_the_project, nobody_knows"
-        return skill | {"scripts/versions.py": VERSIONS.replace(later, module)}
-
     site.deploy("served", importing("defusedxml"))
     packages.close()
     site.put("fresh", importing("bs4"))
@@ -98,3 +106,27 @@ def test_with_the_index_down_a_skill_serves_and_an_edit_loses_no_package(site_wi
     assert printed(site, "fresh", "versions.py", "bs4") == "None"
     [missing] = status(site, "fresh")["packages"]["missing"]
     assert "`beautifulsoup4`" in missing and "refused" in missing
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("site_with_index", ["cluster"], indirect=True)
+def test_a_pod_whose_install_fails_serves_and_a_new_lock_can_be_asked_for(site_with_index):
+    cluster, packages = site_with_index
+    packages.files |= index.wheel("defusedxml", "0.8")
+    cluster.grant(images=["localhost/*"])
+    shell_script = {"scripts/hello.sh": "echo hello\n"}
+    cluster.provide(
+        {
+            "bare": importing("defusedxml", "image: localhost/busybox:testbed\n") | shell_script,
+            "late": importing("bs4"),
+        }
+    )
+    assert printed(cluster, "bare", "hello.sh") == "hello"
+    [missing] = status(cluster, "bare")["packages"]["missing"]
+    assert "python3 cannot be started" in missing
+
+    packages.files |= index.wheel("beautifulsoup4", "4.1", module="bs4")
+    revision = status(cluster, "late")["latestRevision"]
+    cluster.kubectl("annotate", "skillrevision", revision, "skill-operator.dev/lock-")
+    wait_for(lambda: status(cluster, "late").get("packages", {}).get("installed"))
+    assert printed(cluster, "late", "versions.py", "bs4") == "4.1"

@@ -7,17 +7,24 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SKILLCTL = Path(sys.executable).with_name("skillctl")
+_DEVELOPERS_VARIABLES = dict(os.environ)
+"""As they were before conftest.py hid the developer's package index from the skills."""
 
 
-def run(*command, stdin=None, cwd=None, timeout=240):
+def run(*command, stdin=None, cwd=None, timeout=240, env=None):
     """Returns the output of a command that must succeed."""
     __tracebackhide__ = True
     words = [str(word) for word in command]
     done = subprocess.run(
-        words, input=stdin, cwd=cwd, timeout=timeout, capture_output=True, encoding="utf-8"
+        words, input=stdin, cwd=cwd, env=env, timeout=timeout, capture_output=True, encoding="utf-8"
     )
     assert done.returncode == 0, f"{' '.join(words)}\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+def uv(*arguments, cwd=None):
+    """Runs uv with the developer's own index, to fetch a tool for a test."""
+    return run(SKILLCTL.with_name("uv"), *arguments, cwd=cwd, env=_DEVELOPERS_VARIABLES)
 
 
 def node_folder():
