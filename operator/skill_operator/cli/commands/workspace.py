@@ -114,7 +114,7 @@ def ls(
 
 @workspace.command()
 def cp(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...")],
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE")],
     destination: Annotated[str, typer.Argument(metavar="DESTINATION")],
     server: options.Server = None,
     local: _Local = False,
@@ -181,7 +181,7 @@ async def _download(gateway: "GatewayClient", sources: list[_Remote], destinatio
 
 @workspace.command()
 def rm(
-    places: Annotated[list[str], typer.Argument(metavar="ID[:PATH]...")],
+    places: Annotated[list[str], typer.Argument(metavar="ID[:PATH]")],
     server: options.Server = None,
     local: _Local = False,
     namespace: options.Namespace = None,

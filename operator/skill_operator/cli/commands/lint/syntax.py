@@ -8,9 +8,10 @@ from pathlib import Path
 
 from skill_operator.contract import layout
 from skill_operator.contract.diagnostics import Place, Report
+from skill_operator.loader.dependencies.programs import Program
 from skill_operator.loader.entrypoint import check_syntax
-from skill_operator.loader.lint.programs import Program
 from skill_operator.loader.load import Draft
+from skill_operator.local import esbuild
 from skill_operator.runner.errors import Problem
 from skill_operator.runner.launch import interpreter
 
@@ -56,7 +57,9 @@ def _parse(folder: Path, path: str) -> Problem | None:
     if not (command := program and interpreter.syntax_check([program], folder / path)):
         return None
     try:
-        done = subprocess.run(command, input=b"", capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(
+            command, input=b"", capture_output=True, timeout=_SECONDS, env=esbuild.environment()
+        )
     except subprocess.TimeoutExpired:
         return None
     said = done.stderr.decode(errors="replace").replace(f"{folder}/", "")

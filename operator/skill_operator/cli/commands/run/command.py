@@ -52,8 +52,8 @@ def run(
 ) -> None:
     """Run a skill once, here or as a Job: SKILL --field value, or SKILL SCRIPT -- ARGUMENTS.
 
-    An input named like one of these options goes after `--`. Only --workspace, --file, --values
-    and --shell give way to it, unless they stand before SKILL.
+    An input named like one of these options goes after `--`.
+    --workspace, --file, --values and --shell give way to it, except before SKILL.
     """
     if show_help or not skill:
         say(cli.get_help())

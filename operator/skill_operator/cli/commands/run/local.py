@@ -30,8 +30,8 @@ def run_locally(
     if command_line.is_undecided:
         command_line = command_line.divided(_input_schema(skill))
     shared = command_line.shared
-    mounts = options.read_mounts(workdir, env_file, list(shared.values), shared.shell)
-    mounts = replace(mounts, pass_all_variables=True)
+    mounts = options.read_mounts(workdir, env_file, list(shared.values), paths=[path])
+    mounts = replace(mounts, pass_all_variables=True, allow_shell=shared.shell)
     definition = _load(skill, mounts)
     contract, settings = definition.contract, definition.settings
     value = command_line.read_input(
@@ -89,6 +89,8 @@ def _load(skill: SkillFolder, mounts: Mounts) -> Definition:
         note(f"{found.severity}: {where}: {found.message}")
     if not loaded.definition:
         fail(f"{skill.path} does not load")
+    if mounts.allow_shell and not loaded.definition.settings.shell:
+        fail(f"{loaded.name} has a contract, so it takes no commands", USAGE_ERROR)
     return loaded.definition
 
 
