@@ -18,11 +18,13 @@ from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
 from skill_operator.contract.definition import Definition
+from skill_operator.local import esbuild
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.packages import Installation
 from skill_operator.packages.programs import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
 from skill_operator.rollout.model import ObservedRevision
+from skill_operator.rollout.packages import describe_packages
 from skill_operator.rollout.state import Reason, because
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,16 @@ class RunnerProcess:
         self.draining = False
         self.task = asyncio.create_task(self._keep_running())
         self.task.add_done_callback(lambda _: on_change())
+
+    @property
+    def missing_packages(self) -> list[str]:
+        """The lines that a Skill's status would have on what is not installed."""
+        revision, report = self._revision, None
+        if self.installation:
+            revision = replace(revision, lock=self.installation.lock)
+            report = self.installation.report
+        described = describe_packages(revision, report)
+        return described.missing if described else []
 
     def drain(self) -> None:
         """Stops the runner once its calls have finished."""
@@ -127,6 +139,7 @@ class RunnerProcess:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
+            env=await esbuild.environment_for(self._revision),
             start_new_session=True,
         )
         assert process.stdin and process.stdout
