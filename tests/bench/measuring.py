@@ -52,20 +52,24 @@ def wrk(url, body, headers=None, connections=16, seconds=SECONDS):
     return rate, median
 
 
-def mcp(url, tool, **options):
+def mcp_request(tool, arguments):
+    """The body and headers that call a tool."""
     meta = {
         "io.modelcontextprotocol/protocolVersion": "2026-07-28",
         "io.modelcontextprotocol/clientCapabilities": {},
     }
-    params = {"name": tool, "arguments": REQUEST, "_meta": meta}
+    params = {"name": tool, "arguments": arguments, "_meta": meta}
     headers = {
         "Accept": "application/json, text/event-stream",
         "MCP-Protocol-Version": "2026-07-28",
         "Mcp-Method": "tools/call",
         "Mcp-Name": tool,
     }
-    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    return wrk(f"{url}/mcp", body, headers, **options)
+    return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}, headers
+
+
+def mcp(url, tool, **options):
+    return wrk(f"{url}/mcp", *mcp_request(tool, REQUEST), **options)
 
 
 def in_turns(*measures):

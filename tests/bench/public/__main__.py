@@ -1,6 +1,7 @@
 """Measures how many public skills load, and how many of a sample start on the cluster.
 
-`mirror` runs outside the testbed, and downloads the sample's packages. `measure` runs inside it.
+`mirror` runs outside the testbed, and downloads the sample's packages. `measure` runs inside it,
+on an installation with tests/cluster/values.yaml, which says where to serve them.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from skill_operator.loader.folder import discover
 from tests.bench.public import mirror, sample, trial
@@ -41,21 +43,17 @@ def measure(skills, results, options):
     """Adds to `results` the findings of each skill that it lacks."""
     pending = [skill for skill in skills if skill.id not in results]
     deadline = time.monotonic() + 60 * options.minutes
-    with serving(mirror.Mirror) as url, ThreadPoolExecutor(4) as threads:
-        index = {"url": f"{url}/simple"}
-        try:
-            with platform.reconfigured(packageIndex=index):
-                while pending and time.monotonic() < deadline:
-                    batch, pending = pending[:BATCH], pending[BATCH:]
-                    names = [f"skill-{number}" for number in range(len(batch))]
-                    with closing(ClusterSite("public")) as site:
-                        found = threads.map(partial(trial.try_skill, site), names, batch)
-                        results |= zip((skill.id for skill in batch), found, strict=True)
-                    if options.results:
-                        options.results.write_text(json.dumps(results, indent=1))
-                    print(f"{len(pending)} skills are left", flush=True)
-        finally:
-            platform.restore()
+    port = urlsplit(platform.values()["packageIndex"]["url"]).port
+    with serving(mirror.Mirror, port), ThreadPoolExecutor(4) as threads:
+        while pending and time.monotonic() < deadline:
+            batch, pending = pending[:BATCH], pending[BATCH:]
+            names = [f"skill-{number}" for number in range(len(batch))]
+            with closing(ClusterSite("public")) as site:
+                found = threads.map(partial(trial.try_skill, site), names, batch)
+                results |= zip((skill.id for skill in batch), found, strict=True)
+            if options.results:
+                options.results.write_text(json.dumps(results, indent=1))
+            print(f"{len(pending)} skills are left", flush=True)
 
 
 def report_loading(checkouts):
