@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from skill_operator.base.errors import Failure
 from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient
 from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
 from skill_operator.cli.progress import progress_bar
@@ -101,9 +102,16 @@ def _real(path: Path) -> Path:
 
 
 async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Upload]) -> None:
+    async def upload(each: Upload) -> None:
+        try:
+            await client.upload(id, each.path, each.source, advance)
+        except Failure as failure:
+            message = f"{one_line(each.source)} was not copied: {failure.message}"
+            raise Failure(failure.kind, message, hint=failure.hint) from failure
+
     title = _title("Uploading", [each.path for each in uploads])
     with progress_bar(title, sum(each.size for each in uploads)) as advance:
-        await _for_each(uploads, lambda each: client.upload(id, each.path, each.source, advance))
+        await _for_each(uploads, upload)
 
 
 async def download_all(client: WorkspaceClient, id: str, downloads: Sequence[Download]) -> None:
