@@ -125,9 +125,14 @@ def tool_description(revision: Revision) -> str:
         parts.append(f"When not to use: {contract.when_not_to_use}")
     if contract.shape == Shape.SCRIPT:
         volumes = ", ".join(volume.path for volume in settings.permissions.volumes) or "none"
+        subject = "The script"
+        if contract.takes_commands:
+            subject = "It"
+            other = ", or one of its scripts as `script`" if contract.scripts else ""
+            parts.append(f"Send a bash command as `command`{other}.")
         parts.append(
-            "The script sees only the files it is sent in `files`, its own folder, "
-            f"and its volumes ({volumes})."
+            f"{subject} sees only the files it is sent in `files`, the call's workspace, "
+            f"its own folder, and its volumes ({volumes})."
         )
     if settings.needs_confirmation:
         parts.append("It runs only once the user has confirmed.")

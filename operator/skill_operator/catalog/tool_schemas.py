@@ -1,7 +1,7 @@
 """Rewrites an input schema so that models' APIs accept it as a tool's.
 
 They refuse an agent's whole request if one array has no `items`, or one property has a name outside
-their pattern. `Checker` accepts the changed names, so the model's arguments can be sent as they are.
+their pattern. `Checker` accepts the changed names, so a model's arguments need no change.
 """
 
 from skill_operator.contract.definition import Contract

@@ -134,7 +134,7 @@ class Packages(Model):
     imports: list[UndeclaredImport] = []
     """The Python imports that neither a declaration nor the skill itself provides."""
     npm: dict[str, str] = {}
-    """The dependencies in `package.json`, each with its version range."""
+    """The version range of each package in `package.json`, and of well-known ones it omits."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.schema import Checker
 from skill_operator.loader.folder import discover
-from tests.unit.loader.samples import ROOT
+from tests.unit.loader.samples import ROOT, good, manifest, script
 
 # Change a line only together with that skill's files.
 DIGESTS = {
@@ -23,6 +23,28 @@ DIGESTS = {
     "tests/inputs/skill-yaml": "3d6a467009f7e16f8420d16f6de7d18f51587975771f86ec04f581e8d0b57f90",
 }
 
+# Files from which later releases derive more than the first did.
+READ_ANEW = {
+    "a library": script() | {"scripts/lib.py": b"def f(): ..."},
+    "only a library": script() | {"scripts/do.py": b"def f(): ..."},
+    "an undeclared import": script() | {"scripts/do.py": b"import yaml"},
+    "a pyproject.toml": script() | {"pyproject.toml": b"project.dependencies = ['a']"},
+    "a package.json": script() | {"a.js": b"", "package.json": b'{"dependencies": {"a": "1"}}'},
+    "a skill.json": script() | {"skill.json": b'\xef\xbb\xbf{"inputs": []}\r\n'},
+    "other tools' keys": script("shell: true\nWorkspace: here\ninput: a file: any"),
+    "call settings": manifest("inputs: []\nworkspace: true\ninput: argv"),
+}
+FIRST_DIGESTS = {
+    "a library": "d7498c10a2c4cd8273a2b93ab91e0cbe20c03ea3249183d071d06ed5b46de34f",
+    "only a library": "302c345397e4b7de2b76f6895e90744f16515782f81c6fd9f4455b57fd1de13b",
+    "an undeclared import": "1aa9d8d12d727087332562f2a51c69bc69b320286413a7725677144cbfabda2a",
+    "a pyproject.toml": "bb2492db7afca77e9ed3ae0106e06a00ed567bc3fc5cf327d29c4a90c8852a7f",
+    "a package.json": "fcdb61f6d694c16fd2faaab1456b112a20782420646e4cb1aabb598f2f4eb926",
+    "a skill.json": "21947a9d6a5ba6d1d909f71eda2c0693f21539bb63100d7994fb437a1f545935",
+    "other tools' keys": "9d63bf1f697c2fb3ef69d4d27477445664aedb606390d3b8cfd0b73668894af2",
+    "call settings": "c28a1c36ae87eed3db0e3c7e66d70735ae9db0fb7c2752e04bf07ae27c72f95d",
+}
+
 
 def definition(path):
     [skill] = discover(ROOT / path)
@@ -34,11 +56,17 @@ def test_the_digest_is_unchanged(path):
     assert definition(path).digest == DIGESTS[path]
 
 
+@pytest.mark.parametrize("case", READ_ANEW)
+def test_what_is_newly_derived_changes_no_digest(case):
+    assert good(READ_ANEW[case]).digest == FIRST_DIGESTS[case]
+
+
 def test_a_stored_script_contract_accepts_and_describes_the_newer_fields():
     stored = definition("skills/csv-toolkit").contract.model_dump_json(by_alias=True)
     contract = Contract.model_validate_json(stored)
     reply = {"exit_code": 0, "stdout": "", "stderr": "", "files": {}}
     newer = {"stdout_base64": "", "stderr_base64": "", "deleted": ["a"], "names_base64": {}}
+    newer |= {"changed": ["b"], "crashed": True}
 
     Checker(contract).output(reply | newer)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from skill_operator.contract import layout
-from skill_operator.loader.lint.programs import Program
+from skill_operator.loader.dependencies.programs import Program
 from skill_operator.runner import languages
 from skill_operator.runner.launch import interpreter
 

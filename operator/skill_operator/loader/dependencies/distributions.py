@@ -39,6 +39,11 @@ def known_modules() -> dict[str, KnownModule]:
     }
 
 
+def known_npm_ranges() -> dict[str, str]:
+    ranges: dict[str, str] = _table()["npm"]
+    return ranges
+
+
 @cache
 def implied_imports() -> list[ImpliedImport]:
     return [

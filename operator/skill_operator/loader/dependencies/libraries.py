@@ -15,6 +15,7 @@ from skill_operator.loader.dependencies import node_imports, python_imports
 from skill_operator.loader.dependencies.own_modules import names_in
 from skill_operator.loader.dependencies.programs import Program
 
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
 _SET_UP = re.compile(
     r"sys\.path\.\w+|(logging|warnings)\.(basicConfig|filterwarnings|simplefilter)|matplotlib\.use"
     r"|load_dotenv|\w+\.(setLevel|addHandler)|_?[A-Z][A-Z_]+\.(update|append|extend|add)"
@@ -51,15 +52,14 @@ def _in_python(
         if not path.endswith(".py") or "__main__" in text or len(text) > room:
             continue
         room -= len(text)
-        body = program.tree.body
-        defines = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
-        if not any(isinstance(each, defines) for each in body) or not all(map(_defines, body)):
+        statements = list(_run_on_import(program.tree))
+        if not any(isinstance(each, _DEFINITIONS) for each in statements):
+            continue
+        if not all(map(_only_prepares, statements)):
             continue
         # `x = f()` may be a module's logger or a script's whole work, so its use decides.
-        if (
-            any(map(_calls, body))
-            and posixpath.join(posixpath.dirname(path), "__init__.py") not in files
-        ):
+        in_package = posixpath.join(posixpath.dirname(path), "__init__.py") in files
+        if not in_package and any(map(_assigns_a_result, statements)):
             imported = _python_names(programs) if imported is None else imported
             if posixpath.basename(path).removesuffix(".py") not in imported:
                 continue
@@ -72,25 +72,26 @@ def _python_names(programs: dict[str, Program]) -> set[str]:
     return {name for found in islice(imports, MAX_IMPORTS) for name in names_in(found)}
 
 
-def _defines(statement: ast.stmt) -> bool:
-    """Tells whether a statement only binds names or prepares the module."""
-    pending = [statement]
+def _run_on_import(module: ast.Module) -> Iterator[ast.stmt]:
+    """Yields the top-level statements, with those inside `if` and `try` in the place of these."""
+    pending = list(module.body)
     while pending:
-        match node := pending.pop():
+        match statement := pending.pop():
             case ast.If(_, body, orelse):
                 pending += [*body, *orelse]
             case ast.Try(body, _, orelse, final):  # Its handlers only report a failed import.
                 pending += [*body, *orelse, *final]
-            case ast.Expr(ast.Call(ast.Name() | ast.Attribute() as function)):
-                if not _SET_UP.fullmatch(_dotted(function)):
-                    return False
-            case ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom() | ast.Pass():
-                pass
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                pass
-            case _ if not isinstance(node, ast.Assign | ast.AnnAssign):
-                return False
-    return True
+            case _:
+                yield statement
+
+
+def _only_prepares(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(function)):
+            return bool(_SET_UP.fullmatch(_dotted(function)))
+        case ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom() | ast.Pass():
+            return True
+    return isinstance(statement, _DEFINITIONS)
 
 
 def _dotted(node: ast.expr) -> str:
@@ -101,11 +102,9 @@ def _dotted(node: ast.expr) -> str:
     return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
 
 
-def _calls(statement: ast.stmt) -> bool:
-    """Tells whether a statement outside any function or class makes a call."""
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return False
-    return any(isinstance(node, ast.Call) for node in ast.walk(statement))
+def _assigns_a_result(statement: ast.stmt) -> bool:
+    is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+    return is_assignment and any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
 def _in_node(programs: dict[str, Program], candidates: list[Program]) -> Iterator[str]:

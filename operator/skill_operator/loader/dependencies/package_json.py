@@ -48,6 +48,11 @@ def read(declarations: list[Declaration], imported: set[str], report: Report) ->
     return dict(sorted(found.items()))
 
 
+def lists(declaration: Declaration, name: str) -> bool:
+    """Tells whether a package is a key anywhere in the file, even if that is not valid JSON."""
+    return bool(re.search(rf'"{re.escape(name)}"\s*+:', declaration.text))
+
+
 def _written(document: object, imported: set[str]) -> Iterator[tuple[str, object]]:
     """Yields each package with its value. The last value for a name is the one that counts."""
     if not isinstance(document, dict):

@@ -6,6 +6,7 @@ from skill_operator.contract.diagnostics import Report
 from skill_operator.contract.settings import Settings
 from skill_operator.loader.dependencies import (
     declarations,
+    distributions,
     node_imports,
     package_json,
     pyproject,
@@ -50,21 +51,30 @@ def gather(
         imports = [each for each in imports if each.supplied]
 
     needs_node = settings.shell or len(python) < len(code)
-    return Packages(
-        python=project, imports=imports, npm=_npm(files, code, report) if needs_node else {}
-    )
+    npm = _npm(files, code, report, infer=not settings.image) if needs_node else {}
+    return Packages(python=project, imports=imports, npm=npm)
 
 
-def _npm(files: Files, code: list[Program], report: Report) -> dict[str, str]:
+def _npm(files: Files, code: list[Program], report: Report, *, infer: bool) -> dict[str, str]:
     node = [
         program
         for program in code
-        if program.interpreter == "node" and not node_imports.is_tooling(program.path)
+        if program.interpreter == "node"
+        and not node_imports.is_tooling(program.path)
+        and "node_modules/" not in program.path
     ]
     found = declarations.find(files, "package.json", [program.path for program in node], report)
     imported = {
         node_imports.package_of(specifier)
-        for program in (node if found else [])
+        for program in node
         for specifier, _ in node_imports.specifiers(program.text)
     }
-    return package_json.read(found, imported, report)
+    inferred = {
+        name: wanted
+        for name, wanted in (distributions.known_npm_ranges() if infer and imported else {}).items()
+        if name in imported
+        # A declaration wins even where it cannot be installed, and so does the skill's own copy.
+        and not any(package_json.lists(declaration, name) for declaration in found)
+        and not any(f"node_modules/{name}/" in path for path in files)
+    }
+    return inferred | package_json.read(found, imported, report)

@@ -87,7 +87,10 @@ def _check_node(draft: Draft, programs: list[Program], report: Report) -> None:
     for program in programs:
         if program.interpreter != "node" or node_imports.is_tooling(program.path):
             continue
+        lines = program.text.split("\n")
         for specifier, line in node_imports.specifiers(program.text):
+            if lines[line - 1].startswith((" ", "\t", "try")):
+                continue  # The program may do without what it imports in a block.
             package = node_imports.package_of(specifier)
             if package not in provided and re.fullmatch(r"(@\w[-.\w]*/)?\w[-.\w]*", package):
                 provided.add(package)

@@ -176,7 +176,7 @@ def test_no_edit_crashes_the_reader(seed):
     pieces = [*"|`#:-[]{}\"'\n \t*&!<>\\0é", "\n---\n", "```", "null", "\n  ", ": ", "\\ud800"]
     for _ in range(300):
         files = dict(rng.choice(list(SAMPLES.values())))
-        path = rng.choice([path for path in files if path.endswith((".md", ".yaml"))])
+        path = rng.choice([path for path in files if path.endswith((".md", ".yaml", "skill.json"))])
         text = files[path].decode()
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(text))
