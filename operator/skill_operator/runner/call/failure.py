@@ -7,6 +7,7 @@ import sys
 from ..config import Config
 from ..errors import CallError, CallErrorKind
 from ..inside import UNCAUGHT
+from ..launch.interpreter import USE_AN_IMAGE
 from . import stdout
 
 SKILL_ERROR, TRANSIENT = 1, 75  # the exit statuses with which a skill reports an error itself
@@ -24,6 +25,8 @@ _SIGNALLED_IN_A_SHELL = {
     128 + signal.Signals[f"SIG{name}"] for name in ("ILL", "ABRT", "BUS", "FPE", "KILL", "SEGV")
 }
 _NO_PYTHON_MODULE = re.compile(r"No module named '?(\w{1,100}(?:\.\w{1,100}){0,10})")
+_NO_PROGRAM = re.compile(r": ([\w.+-]{1,100}): command not found$")
+_NO_HOST = re.compile(r"name resolution|Could not resolve host|getaddrinfo E[A-Z]")
 _NO_NPM_PACKAGE = re.compile(
     r"Cannot find (?:module|package) '((?:@[\w.-]{1,100}/)?\w[\w.-]{0,100})['/]", re.ASCII
 )
@@ -89,8 +92,12 @@ def advice(stderr: str, config: Config) -> str:
             f"The npm package {packages[-1]} is not installed. Add this line to `dependencies` "
             f'in the skill\'s package.json: "{packages[-1]}": "*"'
         )
+    if "ReferenceError: Bun is not defined" in stderr or "Received protocol 'bun:'" in stderr:
+        return f"TypeScript runs on Node.js here, and this code needs Bun itself. {USE_AN_IMAGE}"
     last = stderr.rstrip().rpartition("\n")[2]
-    if not config.network and ("[Errno 1]" in last or "name resolution" in last):
+    if program := _NO_PROGRAM.search(last):
+        return f"The program {program[1]} is not installed. {USE_AN_IMAGE}"
+    if not config.network and ("[Errno 1]" in last or _NO_HOST.search(stderr)):
         return "A skill has no network unless it sets `network: true`."
     if last.startswith("PermissionError"):
         return "A skill may read its own folder, and write only in its workspace and its volumes."

@@ -65,7 +65,11 @@ def choose(skill: Path, name: str, path: str) -> list[str]:
         raise Problem("Nothing says how to run this file. Start it with a #! line.", name, 1)
     for program, *options in choices:
         if found := shutil.which(program, path=path):
-            return [found, *options, *(TYPESCRIPT if typescript and program == "node" else [])]
+            if Path(found).name == "bun":  # It would run what a caller's bunfig.toml names.
+                options = ["--config=/dev/null", *options]
+            elif typescript and program == "node":
+                options += TYPESCRIPT
+            return [found, *options]
     needed = "node" if typescript else Path(choices[0][0]).name
     raise Problem(f"{needed} is needed but not installed. {USE_AN_IMAGE}", name)
 

@@ -13,6 +13,12 @@ from .interpreter import TYPESCRIPT
 
 _STAND_INS = Path(inside.__file__).with_name("shims")
 SITE = _STAND_INS / "site"  # it holds the sitecustomize.py of every Python in a call
+# A command reaches a script through a link, and the script may compare argv[1] with its own URL.
+_FOLLOW_LINKS = """\
+case $1 in [!-/]*.js | [!-/]*.mjs)
+    file=$(realpath "$1" 2>/dev/null) && shift && set -- "$file" "$@" ;;
+esac
+"""
 _GIT_CONFIG = """\
 [user]
 name = skill
@@ -69,7 +75,7 @@ def _for_node(path: str) -> dict[str, str]:
         "tsx": typescript,
         "ts-node": typescript,
         "node": (
-            f"for word; do case $word in *.ts | *.tsx | *.[cm]ts) {typescript} ;;\n"
+            f"{_FOLLOW_LINKS}for word; do case $word in *.ts | *.tsx | *.[cm]ts) {typescript} ;;\n"
             f"*.js | *.[cm]js) break ;; esac; done\n{_start(node)}"
         ),
     }

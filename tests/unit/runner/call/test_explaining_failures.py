@@ -50,6 +50,8 @@ def test_a_crash_is_a_signal_or_an_uncaught_exception(tmp_path, command, crashed
         ("python -c 'import winreg'", "set `image` to one that has it."),
         ("node -e 'require(\"@acme/kit/sub\")'", 'package.json: "@acme/kit": "*"'),
         ("node -e 'import(\"left.pad\")'", 'package.json: "left.pad": "*"'),
+        ("node -e Bun.spawn", "needs Bun itself. Set `image` to an image that has it."),
+        ("no-ffmpeg", "no-ffmpeg is not installed. Set `image` to an image that has it."),
         ("python -c 'open(\"absent\")'", "$SKILL_DIR."),
     ],
 )

@@ -85,7 +85,14 @@ PROGRAMS = {
         "4",
     ),
     "waits.ts": ('await (async () => console.log("exports" as string))();', "exports"),
-    "for_bun.ts": ("#!/usr/bin/env bun\nconsole.log(1 as number);", "1"),
+    "for_bun.ts": (
+        """#!/usr/bin/env bun
+        await Bun.write("out/a.json", new TextEncoder().encode("[1]"));
+        await Bun.write(Bun.file("b.json"), Bun.file("out/a.json"));
+        console.log(await Bun.file("b.json").json(), await Bun.stdin.text(), typeof Bun);
+        """,
+        "[ 1 ]  undefined",
+    ),
     "for_npx.ts": ("#!/usr/bin/env npx tsx\nconsole.log(2 as number);", "2"),
     "for_node.ts": ("#!/usr/bin/env -S node --experimental-strip-types\nconsole.log(3!);", "3"),
     "no_suffix": ("#!/usr/bin/env -S npx -y bun\nconsole.log(4 as number);", "4"),
@@ -106,6 +113,13 @@ def test_each_way_of_starting_it_runs_a_file_that_a_command_wrote(scripts):
     for starter in ("node", "npx tsx", "npx -y bun", "bun run", "bunx ts-node"):
         reply = run(f"{starter} out/x.ts 21", {"out/x.ts": source})
         assert (reply["stdout"], reply["stderr"]) == ("42\n", ""), starter
+
+
+def test_a_script_behind_a_link_knows_that_it_is_the_main_one(scripts):
+    source = "console.log(import.meta.url === `file://${process.argv[1]}`);"
+    run = scripts({"scripts/a.ts": source, "scripts/a.mjs": source})
+    reply = run("ln -s $SKILL_DIR/scripts linked; tsx linked/a.ts; node linked/a.mjs")
+    assert reply["stdout"] == "true\ntrue\n"
 
 
 def test_a_callers_files_change_nothing_in_the_skills_code(scripts):

@@ -94,15 +94,19 @@ function npx(words) {
   const packages = [];
   while (words[0]?.startsWith("-")) {
     const [option, value] = words.shift().split(/=(.*)/);
-    if (option === "-p" || option === "--package") packages.push(parse(value ?? words.shift() ?? ""));
+    if (option === "-p" || option === "--package")
+      packages.push(parse(value ?? words.shift() ?? ""));
     else if (option === "--version" && real) return run(real, given);
-    else if (!/^(-[yq]|--(yes|no|no-install|quiet|silent|bun|offline|prefer-offline)?)$/.test(option))
+    else if (
+      !/^(-[yq]|--(yes|no|no-install|quiet|silent|bun|offline|prefer-offline)?)$/.test(option)
+    )
       throw new NeedsRealTool(`The option ${option} is not available in a skill.`);
   }
   if (!words.length) throw new NeedsRealTool("Name the program to run.");
   const [name, range] = parse(words.shift());
   // A script with network has always got the real Bun this way, and may use Bun's own functions.
-  if (name === "bun" && mayUseReal && process.env.SKILL_NETWORK !== "shell") throw new NeedsRealTool();
+  if (name === "bun" && mayUseReal && process.env.SKILL_NETWORK !== "shell")
+    throw new NeedsRealTool();
   need(packages);
   if (packages.length || RUNS_TYPESCRIPT.includes(name)) return run(name, words);
 

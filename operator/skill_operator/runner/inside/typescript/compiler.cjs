@@ -7,6 +7,8 @@ const Module = require("node:module");
 const path = require("node:path");
 const vm = require("node:vm");
 
+const bun = require("./bun.cjs");
+
 const SUFFIXES = [".ts", ".tsx", ".mts", ".cts"];
 const NO_ESBUILD =
   "TypeScript needs esbuild on PATH, or Node.js 22.13 or later. " +
@@ -40,13 +42,17 @@ function compile(file, options) {
   return Module.stripTypeScriptTypes(fs.readFileSync(file, "utf8"), { mode: "transform" });
 }
 
-/** Returns the options that give a file the fields of `import.meta` that Bun and Node 24 have. */
-function importMeta(file, main) {
+/** Returns the options that give a file what Bun would: more of `import.meta`, and some functions. */
+function definitions(file, main) {
   const folder = path.dirname(file);
   const fields = { main, dir: folder, dirname: folder, path: file, filename: file };
-  return Object.entries(fields).map(
-    ([name, value]) => `--define:import.meta.${name}=${JSON.stringify(value)}`,
-  );
+  return [
+    ...Object.keys(fields).map(
+      (key) => `--define:import.meta.${key}=${JSON.stringify(fields[key])}`,
+    ),
+    ...Object.keys(bun).map((key) => `--define:Bun.${key}=__skillBun.${key}`),
+    "--define:import.meta.env=process.env",
+  ];
 }
 
 /** Lists the paths that the `paths` and `baseUrl` of the nearest tsconfig.json give a name. */
@@ -91,14 +97,14 @@ Module._resolveFilename = function (name, parent, ...rest) {
 
 for (const suffix of SUFFIXES) {
   require.extensions[suffix] = (module, file) => {
-    const options = ["--format=cjs", ...importMeta(file, module === process.mainModule)];
+    const options = ["--format=cjs", ...definitions(file, module === process.mainModule)];
     const url = require("node:url").pathToFileURL(file);
     options.push(`--define:import.meta.url=${JSON.stringify(url)}`);
     module._compile(compile(file, options), file);
   };
 }
 
-module.exports = { SUFFIXES, compile, importMeta };
+module.exports = { SUFFIXES, compile, definitions };
 
 if (require.main === module) {
   try {

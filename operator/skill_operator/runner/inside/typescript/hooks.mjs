@@ -59,8 +59,7 @@ export async function load(url, context, next) {
 function asModule(file, main) {
   if (file.endsWith(".cts")) return null;
   const code = compiler.compile(file, [
-    ...compiler.importMeta(file, main),
-    "--define:import.meta.env=process.env",
+    ...compiler.definitions(file, main),
     `--define:__filename=${text(file)}`,
     `--define:__dirname=${text(path.dirname(file))}`,
     "--define:require=__skillRequire",
