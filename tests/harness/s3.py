@@ -40,7 +40,8 @@ class S3Server:
         }
         self.endpoint = f"http://{host()}:{ports['s3.port']}"
         self.url = f"s3://{BUCKET}/operator"
-        self.variables = LOGIN | {"AWS_ENDPOINT": self.endpoint, "AWS_ALLOW_HTTP": "true"}
+        self.options = {"endpoint": self.endpoint} | {k.lower()[4:]: v for k, v in LOGIN.items()}
+        self._master = f"http://{host()}:{ports['master.port']}"
         self._filer = f"http://{host()}:{ports['filer.port']}"
         key, secret = LOGIN.values()
         user = {"name": key, "credentials": [{"accessKey": key, "secretKey": secret}]}
@@ -68,10 +69,13 @@ class S3Server:
         def has_bucket():
             try:
                 made = httpx.post(f"{self._filer}/buckets/{BUCKET}/", **PLAIN_HTTP)
+                grown = httpx.get(
+                    f"{self._master}/vol/grow?collection={BUCKET}&count=4", **PLAIN_HTTP
+                )
                 httpx.get(self.endpoint, **PLAIN_HTTP)
             except httpx.TransportError:
                 return False
-            return made.status_code in (201, 409)
+            return made.status_code in (201, 409) and grown.is_success
 
         wait_for(has_bucket)
 
