@@ -32,7 +32,13 @@ def test_the_network_is_closed_until_it_is_asked_for(site, tmp_path):
         assert internet["cidr"] == "0.0.0.0/0"
         assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(internet["except"])
         shared = site.get("networkpolicy/skill-sandbox")["spec"]
-        assert (shared["policyTypes"], shared.get("egress")) == (["Ingress", "Egress"], None)
+        assert shared["policyTypes"] == ["Ingress", "Egress"]
+        # Every skill pod may reach the gateways' port for runners, and nothing else.
+        gateways = shared["ingress"][0]["from"][0]
+        assert gateways["podSelector"]["matchLabels"]["app.kubernetes.io/component"] == "gateway"
+        assert shared["egress"] == [
+            {"to": [gateways], "ports": [{"protocol": "TCP", "port": 9091}]}
+        ]
 
 
 def test_write_delete_and_allowed_paths_hold_on_a_volume(site_with_volume):

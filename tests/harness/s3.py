@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,8 +16,6 @@ from tests.harness.waiting import wait_for
 
 BUCKET = "skills"
 LOGIN = {"AWS_ACCESS_KEY_ID": "operator", "AWS_SECRET_ACCESS_KEY": "not-for-skills"}
-# With more, a new server makes its first writers wait 15 s for volumes.
-ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 
 
 def _program():
@@ -59,11 +56,12 @@ class S3Server:
             "master.volumeSizeLimitMB": 2048,
             "volume.max": 32,
         }
-        command = [_program(), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
-        with (folder / "log").open("wb") as log:
-            self.process = subprocess.Popen(
-                command, cwd=folder, env=ONE_VOLUME, stdout=log, stderr=log
-            )
+        self._command = [_program(), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+        self._start()
+
+    def _start(self):
+        with (self._folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(self._command, cwd=self._folder, stdout=log, stderr=log)
 
     def wait_ready(self):
         def has_bucket():
@@ -80,13 +78,12 @@ class S3Server:
         wait_for(has_bucket)
 
     @contextmanager
-    def frozen(self):
-        """The server takes connections and answers none, as one that hangs."""
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
+    def refusing(self):
+        """The server is killed, and started again afterwards."""
+        self.stop()
+        yield
+        self._start()
+        self.wait_ready()
 
     def stop(self):
         self.process.kill()

@@ -65,7 +65,7 @@ def test_progress_keeps_its_own_text(start):
 
 def test_a_flag_keeps_every_digit():
     flag = {"input": "n", "style": "value", "flag": "--n", "negation": "", "required": True}
-    config = SimpleNamespace(entrypoint="run.py", flags=[flag])
+    config = SimpleNamespace(shell=False, entrypoint="run.py", flags=[flag])
 
     request = script.parse(b'{"n": [12345678901234567.89, -1e-5, 7]}', config)
 
