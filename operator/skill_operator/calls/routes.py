@@ -3,6 +3,7 @@
 On a cluster a feed from the API server fills it, and under `serve` the local driver does.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.pool import Pool
 from skill_operator.contract.definition import Files
+from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
 
@@ -120,8 +122,13 @@ class RouteTable:
         return self._routes.get(key)
 
     def key_for(self, name: str, namespace: str | None = None) -> ObjectKey:
-        """Reads a name of the form NAME or NAMESPACE__NAME."""
+        """Reads a name of the form NAME or NAMESPACE__NAME.
+
+        A name that no object can have, such as `visit_notes`, is read as the loader reads it.
+        """
         prefix, _, name = name.rpartition("__")
+        if not re.fullmatch(r"[-.a-z0-9]*", name):
+            name = kubernetes_name(name)
         return ObjectKey(prefix or namespace or self.default_namespace, name)
 
     def name_for(self, key: ObjectKey, namespace: str | None = None) -> str:

@@ -7,7 +7,6 @@ import signal
 import uvloop
 from prometheus_client import Gauge, disable_created_metrics
 from starlette.applications import Starlette
-from starlette.routing import Mount
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
@@ -24,7 +23,7 @@ from skill_operator.gateway.cluster.connection_drain import ConnectionDrain
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
-from skill_operator.gateway.cluster.packages import packages_application
+from skill_operator.gateway.cluster.packages import PackageRelay
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.run_store import ClusterRunStore
 from skill_operator.gateway.cluster.storage import open_store
@@ -56,6 +55,7 @@ async def main() -> None:
         runs,
         workspaces,
     )
+    relay = PackageRelay(runner_client, platform, store)
     _export_gauges(feed, pipeline)
     catalog = Catalog(feed.routes, SkillSearch(embedding_index_for(platform.embeddings)))
     front = HttpFront(pipeline, catalog)
@@ -66,15 +66,15 @@ async def main() -> None:
     internal = Server(internal_application(pipeline.meter, runner_client, platform.pod))
     async with asyncio.TaskGroup() as tasks:
         loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
-        background = [tasks.create_task(loop) for loop in (*loops, workspaces.expire_forever())]
+        sweeps = workspaces.expire_forever(), relay.run(feed.routes)
+        background = [tasks.create_task(loop) for loop in (*loops, *sweeps)]
         await feed.synced()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if tls_server else "", names.HTTP_PORT)}
         sync = WorkspaceSync(workspaces, pipeline.transfers, runner_client)
-        packages = packages_application(runner_client, platform.package_index)
-        for_runners = Server(Starlette(routes=[*sync.routes(), Mount("", packages)]))
+        for_runners = Server(Starlette(routes=[*sync.routes(), relay.route]))
         serving_runners = tasks.create_task(for_runners.serve([listen("", names.PACKAGES_PORT)]))
         if tls_server:
             public[tls_server] = listen("", tls.PORT)

@@ -69,7 +69,7 @@ def egress_policy(revision: Revision, ceiling: Ceiling, cluster: ClusterAddresse
     peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
     if revision.settings.has_token:
         peers += cluster.api_server
-    if revision.settings.dependencies.python:
+    if revision.installs_packages:
         peers += cluster.packages
     if not peers:
         return []

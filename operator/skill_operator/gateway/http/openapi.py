@@ -82,7 +82,8 @@ def _input(contract: Contract) -> Json:
     schema = contract.input_schema or {}
     if contract.shape == Shape.SCRIPT:
         schema = copy.deepcopy(schema)
-        schema["properties"]["args"]["items"]["pattern"] = r"^[^\x00]*$"
+        if "args" in schema["properties"]:  # A skill with `shell` may have no scripts.
+            schema["properties"]["args"]["items"]["pattern"] = r"^[^\x00]*$"
         files = schema["properties"]["files"]
         files["propertyNames"] = _WORKSPACE_PATH
         _, encoded = files["additionalProperties"]["anyOf"]
