@@ -27,7 +27,9 @@ MAX_DIAGNOSTICS = 100
 # Past the limits below a skill still loads, and the rest is not read.
 MAX_SCANNED = 4 * 2**20
 """Bytes of programs and Markdown that are searched for imports."""
-MAX_PARSED = 512 * 2**10
+MAX_LIBRARY = 128 * 2**10
+"""Characters in a Python file that may be a library. Its syntax tree is far larger."""
+MAX_PARSED = 2**20
 """Characters of Python that are parsed to find library modules."""
 MAX_IMPORTS = 20_000
 """Import statements that are looked at."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from skill_operator.contract.definition import Files
-from skill_operator.contract.limits import MAX_IMPORTS, MAX_PARSED
+from skill_operator.contract.limits import MAX_IMPORTS, MAX_LIBRARY, MAX_PARSED
 from skill_operator.loader.dependencies import node_imports, python_imports
 from skill_operator.loader.dependencies.own_modules import names_in
 from skill_operator.loader.dependencies.programs import Program
@@ -49,7 +49,7 @@ def _in_python(
     room = MAX_PARSED
     for program in candidates:
         path, text = program.path, program.text
-        if not path.endswith(".py") or "__main__" in text or len(text) > room:
+        if not path.endswith(".py") or "__main__" in text or len(text) > min(room, MAX_LIBRARY):
             continue
         room -= len(text)
         statements = list(_run_on_import(program.tree))

@@ -43,7 +43,7 @@ def find(
         top = use.found.module.partition(".")[0]
         if not top or top in _ALWAYS_THERE:
             continue
-        for module in filter(None, map(distributions.installed_name, use.found.candidates)):
+        for module in _installed_names(use.found):
             if module in undeclared or package_name(module) in names:
                 continue
             if known := distributions.known_modules().get(module):
@@ -59,6 +59,13 @@ def find(
                 line=use.found.line,
             )
     return sorted(islice(undeclared.values(), MAX_UNDECLARED), key=lambda each: each.module)
+
+
+def _installed_names(found: Import) -> list[str]:
+    """Returns what must be installed. In `from google import genai`, the member decides that."""
+    if name := distributions.installed_name(found.module):
+        return [name]
+    return list(filter(None, map(distributions.installed_name, found.candidates[:20])))
 
 
 def _uses(programs: dict[str, Program], roots: list[str], own: OwnModules) -> Iterator[_Use]:
