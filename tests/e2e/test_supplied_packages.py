@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.harness import index
-from tests.harness.commands import testbed
+from tests.harness.cluster import SYSTEM
+from tests.harness.commands import kubectl, testbed
 from tests.harness.skills import sample
 from tests.harness.waiting import wait_for
 
@@ -73,7 +74,7 @@ def test_packages_are_supplied_and_status_says_what_is_missing(site_with_index):
         "beautifulsoup4 4.0 (inferred)",
         "defusedxml 0.7 (inferred)",
         "from-the-project 1.0 (pyproject.toml)",
-        "leaf 1.2.0 (package.json)",
+        "leaf 1.2.0 (npm)",
     ]
     unknown, no_wheel = sorted(shown["packages"]["missing"])
     assert unknown.startswith(
@@ -110,17 +111,20 @@ def test_with_the_index_down_a_skill_serves_and_an_edit_loses_no_package(site_wi
 
 @pytest.mark.cluster
 @pytest.mark.parametrize("site_with_index", ["cluster"], indirect=True)
-def test_a_pod_whose_install_fails_serves_and_a_new_lock_can_be_asked_for(site_with_index):
+def test_custom_images_with_and_without_python_and_a_lock_made_anew(site_with_index):
     cluster, packages = site_with_index
-    packages.files |= index.wheel("defusedxml", "0.8")
+    packages.files |= index.wheel("defusedxml", "0.8") | index.wheel("a", "1")
     cluster.grant(images=["localhost/*"])
+    own_image = kubectl("get", "-n", SYSTEM, "deployment/skill-gateway", "-o", "jsonpath={..image}")
     shell_script = {"scripts/hello.sh": "echo hello\n"}
     cluster.provide(
         {
             "bare": importing("defusedxml", "image: localhost/busybox:testbed\n") | shell_script,
+            "custom": importing("defusedxml", f"image: {own_image}\n") | {"requirements.txt": "a"},
             "late": importing("bs4"),
         }
     )
+    assert printed(cluster, "custom", "versions.py", "a", "defusedxml") == "1 0.8"
     assert printed(cluster, "bare", "hello.sh") == "hello"
     [missing] = status(cluster, "bare")["packages"]["missing"]
     assert "python3 cannot be started" in missing

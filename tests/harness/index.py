@@ -9,7 +9,7 @@ import selectors
 import socket
 import tarfile
 import zipfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from importlib.metadata import distribution
 from urllib.parse import unquote, urlsplit
@@ -131,7 +131,8 @@ def index(files, *, login=True, query="", broken=(), requests=None):
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             if self.command == "GET":
-                self.wfile.write(body)
+                with suppress(ConnectionError):  # uv hangs up once it has a wheel's metadata.
+                    self.wfile.write(body)
 
         do_HEAD = do_GET
 

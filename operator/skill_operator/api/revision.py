@@ -124,7 +124,7 @@ class Revision:
 
     @property
     def needs_packages(self) -> bool:
-        return self.needs_python_packages or bool(self.packages.npm)
+        return self.has_code and (self.needs_python_packages or bool(self.packages.npm))
 
     @property
     def awaits_lock(self) -> bool:

@@ -1,6 +1,5 @@
 """Says which packages a revision was given beyond its requirements, and which it still lacks."""
 
-import json
 from collections.abc import Iterator
 
 from packaging.requirements import Requirement
@@ -19,7 +18,7 @@ def describe_packages(revision: Revision, report: InstallReport | None) -> Packa
     lock, report = revision.lock or Lock(), report or InstallReport()
     failures = lock.failures | report.failures
     installed = list(_installed(revision, lock, {*failures, *report.provided}))
-    missing = list(_missing(revision, failures, report.absent))
+    missing = list(_missing(revision, lock, failures, report.absent))
     if not (installed or missing or revision.packages.imports):
         return None
     return PackagesStatus(
@@ -38,11 +37,11 @@ def _installed(revision: Revision, lock: Lock, left_out: set[str]) -> Iterator[s
     for dependency in revision.packages.npm:
         entry = entries.get(f"node_modules/{dependency}")
         if entry and npm_key(dependency) not in left_out:
-            yield f"{dependency} {entry['version']} (package.json)"
+            yield f"{dependency} {entry['version']} (npm)"
 
 
 def _missing(
-    revision: Revision, failures: dict[str, str], absent: list[str] | None
+    revision: Revision, lock: Lock, failures: dict[str, str], absent: list[str] | None
 ) -> Iterator[str]:
     for requirement in revision.packages.python:
         if requirement in failures:
@@ -52,10 +51,11 @@ def _missing(
             )
     for name, wanted in revision.packages.npm.items():
         if cause := failures.get(npm_key(name)):
-            yield f"package.json: {name} {json.dumps(wanted)} is not installed. Cause: {cause}"
+            yield f"The npm package {name}@{wanted} is not installed. Cause: {cause}"
+    locked = {package.name for package in lock.packages}
     for each in revision.packages.imports:
         cause = failures.get(each.distribution or "") if each.supplied else None
-        expected_absent = bool(cause) or not each.supplied
+        expected_absent = bool(cause) or canonicalize_name(each.distribution or "") not in locked
         if expected_absent if absent is None else each.module in absent:
             yield _missing_import(
                 each, cause, unsure=absent is None and bool(revision.settings.image)

@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections.abc import Mapping
 
+from skill_operator.contract.names import property_name
+
 _HASHES = 2**48
 
 
@@ -18,7 +20,8 @@ def hash_for_split(
         value = headers.get(hash_field.removeprefix("header:").strip().lower())
     else:
         for part in hash_field.split("."):
-            value = value.get(part) if isinstance(value, dict) else None
+            fields = value if isinstance(value, dict) else {}
+            value = fields[part] if part in fields else fields.get(property_name(part))
     if value is None or value == "":
         return None
     if isinstance(value, float) and value.is_integer():

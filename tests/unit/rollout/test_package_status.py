@@ -41,6 +41,13 @@ def test_an_image_that_was_not_asked_may_have_the_module():
     assert status.missing == [f"{ODD}, unless the image has it{NAME_IT}"]
 
 
+def test_a_module_that_a_declared_package_brings_is_not_missing():
+    revision = needing(["large"], unknown=["six"])
+    [six] = revision.packages.imports
+    revision.packages.imports[:] = [six.model_copy(update={"distribution": "Six"})]
+    assert describe_packages(replace(revision, lock=LOCK), None).missing == []
+
+
 def stepped(found, status=None):
     observed = Observed(Source("a"), {"a": found}, status=status or SkillStatus())
     state, actions = step(State(), observed, 0)

@@ -14,7 +14,6 @@ from functools import cached_property, lru_cache
 from typing import IO
 
 import aiohttp
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
@@ -160,9 +159,3 @@ class PackageRelay:
             log.warning("cannot keep %s: %s", download.identity, error)
         finally:
             del self._storing[download.identity]
-
-
-def packages_application(
-    runner_client: RunnerClient, index: object, store: ObjectStore | None = None
-) -> Starlette:
-    return Starlette(routes=[PackageRelay(runner_client, Platform.from_environment(), store).route])
