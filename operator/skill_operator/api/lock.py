@@ -67,7 +67,7 @@ class Lock(Model):
     def tarballs(self) -> list[dict[str, Any]]:
         """The entries of the package-lock.json that are downloaded."""
         entries = self.npm["packages"].values() if self.npm else []
-        return [entry for entry in entries if "resolved" in entry]
+        return [entry for entry in entries if "resolved" in entry and not entry.get("inBundle")]
 
     def pack(self) -> str:
         """Returns the value of the annotation."""

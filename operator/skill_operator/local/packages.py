@@ -29,21 +29,20 @@ _SECONDS = 900
 class Installation:
     lock: Lock
     report: InstallReport
-    holder: tempfile.TemporaryDirectory[str]
+    holder: tempfile.TemporaryDirectory[str] | None
 
     @property
     def folder(self) -> Path | None:
-        return Path(self.holder.name, "packages") if self.lock.installs else None
+        return Path(self.holder.name, "packages") if self.holder else None
 
 
 class PackageCache:
     """Installs each set of packages once, so that all its runners get the same versions."""
 
     def __init__(self) -> None:
-        self._installed: dict[tuple[str, ...], Installation] = {}
+        self._by_inputs: dict[tuple[str, ...], Installation] = {}
+        self._by_revision: dict[str, Installation] = {}
         self._locks: dict[tuple[str, ...], asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._incomplete: dict[str, Installation] = {}
-        """Those that lack something, by revision. The next revision tries again."""
 
     async def install(self, revision: Revision) -> Installation | None:
         """Returns None if the revision needs no packages. Raises InstallFailed."""
@@ -51,29 +50,34 @@ class PackageCache:
             return None
         key = inputs_hash(revision, _HERE), *(each.module for each in revision.packages.imports)
         async with self._locks[key]:
-            installation = self._incomplete.get(revision.uid) or self._installed.get(key)
-            if not installation:
-                installation = await _install(revision)
-                if installation.lock.failures or installation.report.failures:
-                    self._incomplete[revision.uid] = installation
-                else:
-                    self._installed[key] = installation
-            return installation
+            if revision.uid not in self._by_revision:
+                installation = await _at_least(self._by_inputs.get(key), revision)
+                self._by_inputs[key] = self._by_revision[revision.uid] = installation
+        return self._by_revision[revision.uid]
 
 
-async def _install(revision: Revision) -> Installation:
+async def _at_least(earlier: Installation | None, revision: Revision) -> Installation:
+    """Returns the earlier installation of these packages, unless a new one would lack less."""
+    if earlier and not earlier.lock.failures and not earlier.report.failures:
+        return earlier
+    with tempfile.TemporaryDirectory() as name:
+        lock = await resolve(revision, _HERE, Uv(Path(name), {}), Npm(Path(name), {}))
+    if earlier and not lock.failures.keys() < {*earlier.lock.failures, *earlier.report.failures}:
+        return earlier
+    return await _install(revision, lock)
+
+
+async def _install(revision: Revision, lock: Lock) -> Installation:
+    if not lock.installs:
+        return Installation(lock, InstallReport(), None)
     holder = tempfile.TemporaryDirectory(prefix="skillctl-packages-")
+    folder, report = Path(holder.name), Path(holder.name, "report.json")
+    command = [sys.executable, "-I", "-S", install.__file__, str(folder / "packages")]
+    command += ["--local", "--npm", f"--python={_PYTHON}", f"--uv={find_uv_bin()}"]
+    command += [f"--report={report}", f"--seconds={_OPTIONAL_SECONDS}"]
     try:
-        folder = Path(holder.name)
-        lock = await resolve(revision, _HERE, Uv(folder, {}), Npm(folder, {}))
-        if not lock.installs:
-            return Installation(lock, InstallReport(), holder)
-        report = folder / "report.json"
-        command = [sys.executable, "-I", "-S", install.__file__, str(folder / "packages")]
-        command += ["--local", "--npm", f"--python={_PYTHON}", f"--uv={find_uv_bin()}"]
-        command += [f"--report={report}", f"--seconds={_OPTIONAL_SECONDS}"]
         await run_program(command, folder, plan_variables(revision, lock), _SECONDS)
-        return Installation(lock, InstallReport.model_validate_json(report.read_bytes()), holder)
     except BaseException:
         holder.cleanup()
         raise
+    return Installation(lock, InstallReport.model_validate_json(report.read_bytes()), holder)
