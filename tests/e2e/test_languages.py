@@ -38,11 +38,11 @@ def test_one_skill_uses_python_node_and_the_common_programs(site):
     scripts = {
         "scripts/steps.sh": STEPS,
         "scripts/hours.py": """print('{"hours": 3}')""",
-        "scripts/hidden.py": "__import__('pydan' + 'tic')",
+        "scripts/hidden.py": "import sys\n__import__(sys.argv[1])",
     }
     site.deploy("mixed", DOCUMENT | TYPESCRIPT | scripts)
 
     reply = site.output("mixed", {"script": "scripts/steps.sh"})
     assert (reply["stdout"], reply["stderr"]) == ("10800\n", "")
-    platforms_own = site.output("mixed", {"script": "scripts/hidden.py"})
+    platforms_own = site.output("mixed", {"script": "scripts/hidden.py", "args": ["pydantic"]})
     assert "No module named 'pydantic'" in platforms_own["stderr"]

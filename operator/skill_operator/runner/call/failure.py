@@ -42,19 +42,20 @@ def crashed(status: int, stderr: str) -> bool:
     return status != 0 and bool(_UNCAUGHT_EXCEPTION.search(stderr))
 
 
-def from_status(status: int, printed: bytearray, stderr: str, config: Config | bool) -> CallError:
+def from_status(status: int, printed: bytearray, stderr: str, config: Config) -> CallError:
     """Returns the error for a process that `printed` this on stdout. `stderr` is already masked."""
     if status == SKILL_ERROR and _NODE_CRASH.search(stderr):
         status = UNCAUGHT
     if status in (SKILL_ERROR, TRANSIENT):
+        # A shell entrypoint passes on the status of a Python that could not import a module.
+        stderr = f"{stderr}\n{_for_missing_package(stderr, config)}".rstrip()
         return _reported_by_the_skill(status, printed, stderr)
 
     kind = CallErrorKind.CRASHED
     if status == UNCAUGHT and _PYTHON_OUT_OF_MEMORY.search(stderr):
         kind = CallErrorKind.OUT_OF_MEMORY
     details = f":\n{stderr}" if stderr else "."
-    remedy = advice(stderr, config) if isinstance(config, Config) else ""
-    message = f"The skill {_ending(status)}{details}\n{remedy}"
+    message = f"The skill {_ending(status)}{details}\n{advice(stderr, config)}"
     return CallError(kind, message.rstrip())
 
 
@@ -84,14 +85,8 @@ def advice(stderr: str, config: Config) -> str:
 
     It returns an empty text for any other failure.
     """
-    # The last one named is the one that stopped the program.
-    if modules := _NO_PYTHON_MODULE.findall(stderr):
-        return _for_python_module(modules[-1], config.distributions)
-    if packages := _NO_NPM_PACKAGE.findall(stderr):
-        return (
-            f"The npm package {packages[-1]} is not installed. Add this line to `dependencies` "
-            f'in the skill\'s package.json: "{packages[-1]}": "*"'
-        )
+    if missing := _for_missing_package(stderr, config):
+        return missing
     if "ReferenceError: Bun is not defined" in stderr or "Received protocol 'bun:'" in stderr:
         return f"TypeScript runs on Node.js here, and this code needs Bun itself. {USE_AN_IMAGE}"
     last = stderr.rstrip().rpartition("\n")[2]
@@ -103,6 +98,18 @@ def advice(stderr: str, config: Config) -> str:
         return "A skill may read its own folder, and write only in its workspace and its volumes."
     if last.startswith("FileNotFoundError"):
         return "A call starts in its workspace or `workdir`. The skill's files are in $SKILL_DIR."
+    return ""
+
+
+def _for_missing_package(stderr: str, config: Config) -> str:
+    # The last one named is the one that stopped the program.
+    if modules := _NO_PYTHON_MODULE.findall(stderr):
+        return _for_python_module(modules[-1], config.distributions)
+    if packages := _NO_NPM_PACKAGE.findall(stderr):
+        return (
+            f"The npm package {packages[-1]} is not installed. Add this line to `dependencies` "
+            f'in the skill\'s package.json: "{packages[-1]}": "*"'
+        )
     return ""
 
 

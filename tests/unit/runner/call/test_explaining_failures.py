@@ -62,3 +62,16 @@ def test_advice_names_the_line_to_add(tmp_path, command, ending):
 @pytest.mark.parametrize("command", ["node -e 'require(\"./absent\")'", "python -c 1/0"])
 def test_other_failures_get_no_advice(tmp_path, command):
     assert failure.advice(run(command, tmp_path)[1], CONFIG) == ""
+
+
+@pytest.mark.parametrize(
+    ("entrypoint", "source", "ending"),
+    [
+        ("run.py", "def late():\n    import PIL\nlate()", "requirements.txt: pillow"),
+        ("run.sh", "python -c 'import PIL'", "requirements.txt: pillow"),
+        ("run.mjs", "import 'ms'", 'package.json: "ms": "*"'),
+    ],
+)
+def test_a_typed_calls_error_names_the_line_to_add(start, entrypoint, source, ending):
+    runner = start({entrypoint: source}, entrypoint=entrypoint, distributions={"PIL": "pillow"})
+    assert runner.error()["message"].endswith(ending)
