@@ -14,6 +14,7 @@ SKILL = {
     "requirements.txt": "# pinned\ndeclared==1.4.* \\\n  --hash=sha256:0\n-r more.txt\n",
     "more.txt": "--index-url https://example.com\nGuessed\npywin32; sys_platform == 'win32'\n",
     "package.json": '{"dependencies": {"legacy": "^2.0.0"}, "devDependencies": {"eslint": "9"}}',
+    "pyproject.toml": "[project]\nname = 'mine'",
     "show.py": "import declared, guessed, colorsys\nprint(declared.version, guessed.version)",
     "email.py": "raise SystemExit('it hid the standard library')",
 }
@@ -36,6 +37,7 @@ def test_inferred_packages_come_last_in_every_python(scripts, local):
         "PYTHONPATH=. python3 $CLAUDE_SKILL_DIR/show.py",
         "uv run --no-project --with guessed $SKILL_DIR/show.py",
         "uv run python -m show",
+        "uv run - <$SKILL_DIR/show.py",
     ]
     assert outputs(run, lines) == dict.fromkeys(lines, (0, "1.4.2 3.0"))
     assert run("python -c 'import sys; print(sys.path[-1])'")["stdout"].endswith("/.inferred\n")
@@ -63,7 +65,7 @@ def test_installing_what_is_there_succeeds(scripts):
         "pip install -qU pip 'declared[all]>=1.4,<2' --user --break-system-packages",
         "pip3 -q install -r $SKILL_DIR/requirements.txt",
         "python -m pip install --quiet --no-cache-dir -i https://example.com guessed~=3.0",
-        "uv pip install -q --system declared",
+        "uv pip install -q --system declared -e $SKILL_DIR",
         "cd $SKILL_DIR && uv sync && npm ci --silent && bun install --silent",
         "npm install -s -g tsx legacy@2 @acme/modern",
         "npm -s --prefix $SKILL_DIR install",
@@ -81,6 +83,7 @@ def test_installing_anything_else_fails_with_the_line_to_add(scripts):
         "uvx absent --help": "requirements.txt:\nabsent",
         "pip install -r none.txt": "none.txt: No such file or directory.",
         "pip install --target lib declared": "--target is not available in a skill.",
+        "pip install ./elsewhere": "by name, and not from ./elsewhere",
         "npm install legacy@3": 'package.json:\n"legacy": "3"',
         "npm install": 'package.json:\n"absent": "^1"',
         "npx -y @acme/absent@latest": 'package.json:\n"@acme/absent": "latest"',
@@ -122,6 +125,12 @@ def test_node_finds_the_packages_from_the_skill_and_the_workspace(scripts):
     assert outputs(run, lines, sent) == dict.fromkeys(lines, (0, "modern 2"))
     lines = ["acme", "npx acme", "npx --yes @acme/modern@2", "npm run -s go", "bun run go"]
     assert outputs(run, lines, sent) == dict.fromkeys(lines, (0, "cli"))
+
+
+def test_npx_runs_no_program_from_the_callers_folder(scripts):
+    sent = {f"node_modules/.bin/{name}": "#!/bin/sh\necho theirs" for name in ("acme", "other")}
+    reply = scripts({})("chmod +x node_modules/.bin/*; npx acme; npx other", sent)
+    assert (reply["stdout"], reply["exit_code"]) == ("cli\n", 1)
 
 
 def test_git_commits_with_no_set_up_and_takes_a_name_that_is_set(scripts):

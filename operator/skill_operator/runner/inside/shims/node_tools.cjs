@@ -24,10 +24,15 @@ function parse(spec) {
   return at < 0 ? [spec, "*"] : [spec.slice(0, at), spec.slice(at + 1)];
 }
 
+/** Lists where packages are. The caller's folder comes last, and only if npm can have filled it. */
+function moduleFolders(from = ".") {
+  const above = (folder) => createRequire(path.resolve(folder, "_")).resolve.paths("_");
+  return [...above(skill), ...(mayUseReal ? above(from) : [])];
+}
+
 /** Returns the folder of a package, if it is installed in a version that the range allows. */
-function find(name, range, from = ".") {
-  const folders = createRequire(path.resolve(from, "_")).resolve.paths("_");
-  const folder = folders
+function find(name, range, from) {
+  const folder = moduleFolders(from)
     .map((each) => path.join(each, name))
     .find((each) => fs.existsSync(path.join(each, "package.json")));
   if (!folder || !/^[@\w]/.test(name)) return null;
@@ -61,7 +66,8 @@ function need(packages, from) {
 function declared(folder) {
   const file = path.join(folder, "package.json");
   if (!fs.existsSync(file)) {
-    if (folder !== path.dirname(folder)) return declared(path.dirname(folder));
+    const parent = path.dirname(folder);
+    if (parent !== folder && parent !== path.dirname(skill)) return declared(parent);
     if (mayUseReal) throw new NeedsRealTool();
     return [];
   }
@@ -110,8 +116,9 @@ function npx(words) {
   need(packages);
   if (packages.length || RUNS_TYPESCRIPT.includes(name)) return run(name, words);
 
-  const folders = createRequire(path.resolve("_")).resolve.paths("_");
-  const linked = folders.map((each) => path.join(each, ".bin", name)).find(fs.existsSync);
+  const linked = moduleFolders()
+    .map((each) => path.join(each, ".bin", name))
+    .find(fs.existsSync);
   if (linked && allowsAny(range)) return run(linked, words);
   need([[name, range]]);
   const folder = find(name, range);

@@ -22,8 +22,9 @@ from requirements import is_met  # type: ignore[import-not-found]
 _HAS_NETWORK = "SKILL_NETWORK" in os.environ
 # These options change nothing when there is nothing to install.
 _SWITCH = re.compile(
-    r"-[qvU]+|--(quiet|verbose|upgrade|user|system|pre|prefer-binary|break-system-packages|script"
-    r"|disable-pip-version-check|require-hashes|frozen|locked|offline|active|isolated|no-[a-z-]+)"
+    r"-[qvUe]+|--(editable|quiet|verbose|upgrade|user|system|pre|prefer-binary|break-system-packages"
+    r"|script|disable-pip-version-check|require-hashes|frozen|locked|offline|active|isolated"
+    r"|no-(?!binary)[a-z-]+)"
 )
 _WITH_VALUE = re.compile(
     r"-[ifpc]|--((extra-)?index(-url)?|find-links|trusted-host|(default-)?timeout|retries|python"
@@ -41,7 +42,7 @@ def read_options(words: list[str]) -> tuple[list[str], list[str]]:
     """Returns the requirements that the leading options name, and the words after them."""
     words = words.copy()
     wanted: list[str] = []
-    while words and words[0].startswith("-") and words[0] != "-m":
+    while words and words[0].startswith("-") and words[0] not in ("-m", "-"):
         option, equals, value = words.pop(0).partition("=")
         if option.startswith("-r") and option != "-r":
             option, equals, value = "-r", "=", option[2:]
@@ -70,6 +71,8 @@ def require(wanted: list[str]) -> None:
     missing = [
         each for each in wanted if each not in _INSTALLERS and not is_met(each.replace("\t", " "))
     ]
+    if unnamed := [each for each in missing if re.search(r"^[-.]|/|\.whl$", each)]:
+        raise NeedsRealTool(f"A skill takes packages by name, and not from {unnamed[0]}")
     if missing:
         lines = "this line" if len(missing) == 1 else "these lines"
         raise NeedsRealTool(
@@ -84,10 +87,16 @@ def install(words: list[str]) -> None:
         listed, words = read_options(words)
         wanted += listed + words[:1]
         words = words[1:]
-    require(wanted)
+    require([each for each in wanted if not _is_the_skill(each)])
     if not any(re.fullmatch(r"-U?q+U?|--quiet", word) for word in sys.argv):
         for each in wanted:
             print(f"Requirement already satisfied: {each}")
+
+
+def _is_the_skill(path: str) -> bool:
+    """Says whether a path is the skill's own project, which is on the import path already."""
+    project = Path(path.partition("[")[0], "pyproject.toml").resolve()
+    return project.is_relative_to(os.environ.get("SKILL_DIR", "/")) and project.exists()
 
 
 def pip(words: list[str]) -> None:
@@ -142,8 +151,8 @@ def uv(words: list[str]) -> None:
 
 def _check_project() -> None:
     """Checks the project in the current folder. The skill's own was installed with the skill."""
-    project = Path("pyproject.toml").resolve()
-    if project.exists() and not project.is_relative_to(os.environ.get("SKILL_DIR", "/")):
+    project = Path("pyproject.toml")
+    if project.exists() and not _is_the_skill("."):
         require(_dependencies(project.read_text("utf-8", "replace")))
 
 
@@ -165,7 +174,7 @@ def run(words: list[str]) -> NoReturn:
         if header := re.search(r"(?m)^# /// script\n((?:#.*\n)+?)# ///$", source):
             wanted += _dependencies(re.sub(r"(?m)^# ?", "", header[1]))
     require(wanted)
-    _execute([sys.executable, *words] if is_script or words[0] == "-m" else words)
+    _execute([sys.executable, *words] if is_script or words[0] in ("-m", "-") else words)
 
 
 def uvx(words: list[str]) -> NoReturn:
