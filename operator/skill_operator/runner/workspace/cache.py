@@ -21,6 +21,7 @@ class CheckoutCache:
     def __init__(self, workspaces: Workspaces, slots: int, disk_limit: int) -> None:
         self._workspaces, self._free_slots, self._disk_limit = workspaces, slots, disk_limit
         self._kept: dict[str, tuple[Checkout, float]] = {}  # the oldest first
+        self._in_use: set[str] = set()
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
 
@@ -40,29 +41,30 @@ class CheckoutCache:
     def checkout(self, workspace: str) -> Iterator[Checkout]:
         """Yields a workspace's kept folder, or an empty one. One call has it at a time."""
         with self._lock:
+            # A workspace has the same path in every pod, so that a path which a script printed
+            # stays right. Only a call that overlaps another gets a different one.
+            is_first = workspace not in self._in_use
+            self._in_use.add(workspace)
             kept = self._kept.pop(workspace, None)
-        checkout = kept[0] if kept else self._new(workspace)
+        if not is_first:
+            with self._workspaces.fresh() as folder:
+                yield Checkout(workspace, folder)
+            return
+        folder = self._workspaces.root / hashlib.sha256(workspace.encode()).hexdigest()[:20]
+        checkout = kept[0] if kept else Checkout(workspace, folder)
         try:
+            if not kept:
+                folder.mkdir(0o700)
             yield checkout
         finally:
+            is_kept = checkout.reusable and checkout.disk_bytes <= self._disk_limit
+            if not is_kept:
+                remove(folder)
             with self._lock:
-                fits = checkout.disk_bytes <= self._disk_limit
-                is_kept = checkout.reusable and fits and workspace not in self._kept
+                self._in_use.remove(workspace)
                 if is_kept:
                     self._kept[workspace] = checkout, time.monotonic()
                     self._start_timer()
-            if not is_kept:
-                remove(checkout.tree.root)
-
-    def _new(self, workspace: str) -> Checkout:
-        # A workspace has the same path in every pod, so that a path which a script printed stays
-        # right. Only a call that overlaps another gets a different one.
-        folder = self._workspaces.root / hashlib.sha256(workspace.encode()).hexdigest()[:20]
-        try:
-            folder.mkdir(0o700)
-        except FileExistsError:
-            folder = self._workspaces.create()
-        return Checkout(workspace, folder)
 
     def _evict(self, sparing: str | None = None) -> None:
         others = [kept for name, kept in self._kept.items() if name != sparing]

@@ -63,6 +63,8 @@ class SyncClient:
                 status, length = _read_head(reply)
                 if status == CONTENT_MISSING:
                     raise ContentNeeded
+                if status == 401:  # this gateway may not have learned a new signing key yet
+                    raise ConnectionError
                 if status != 200:
                     raise _refusal(read_exactly(reply, length))
                 yield reply, length

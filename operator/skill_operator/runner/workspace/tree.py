@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
@@ -37,13 +38,12 @@ class Tree:
 
     def open(self, path: str) -> BufferedReader:
         with self._parent(path) as (fd, name):
-            return os.fdopen(os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd), "rb")
+            return open(name, "rb", opener=partial(_open_at, fd, 0))
 
     def create(self, path: str, executable: bool = False) -> BinaryIO:
         """Opens a file for writing, and makes the folders above it."""
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
         with self._parent(path, make=True) as (fd, name):
-            return os.fdopen(os.open(name, flags, mode_for(executable), dir_fd=fd), "wb")
+            return open(name, "wb", opener=partial(_open_at, fd, mode_for(executable)))
 
     def make_folder(self, path: str) -> None:
         with self._parent(f"{path}/", make=True):
@@ -106,6 +106,10 @@ def _opened(name: str, parent: int | None) -> Iterator[int]:
         yield fd
     finally:
         os.close(fd)
+
+
+def _open_at(parent: int, mode: int, name: str, flags: int) -> int:
+    return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=parent)
 
 
 def _chmod(parent: int, name: str, mode: int) -> None:
