@@ -73,6 +73,13 @@ def test_a_workspace_never_stands_in_for_the_skills_code(site):
     assert workspace.contents() == planted
 
 
+def test_a_path_that_the_sandbox_hides_is_named(site):
+    by_name = {"script": "scripts/find.py", "args": ["/tmp/", "word"]}
+    for input in (by_name, {"command": "python scripts/find.py /tmp/ word 2>/dev/null # a / b"}):
+        [warning] = site.output("find-word", input)["warnings"]
+        assert "/tmp/ is outside the sandbox" in warning and "$TMPDIR" in warning
+
+
 def test_a_call_has_a_command_or_a_script(site):
     for input in ({}, {"command": "true", "script": "scripts/show.py"}, {"command": "#" * 200_000}):
         assert refusal(site.call("show-file", input)) == (400, "invalid_input")

@@ -2,6 +2,7 @@
 
 import binascii
 import json
+import re
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -13,10 +14,13 @@ from ..launch.spawn import ARGUMENT_LIMIT
 from ..revision import PreparedRevision
 from ..workspace.tree import Tree
 from . import flags
+from .skill_files import WORD
 
 COMMAND_LIMIT = 100 << 10
 ARGUMENTS_LIMIT = 512 << 10
 WARNING_LIMIT = 10
+_ABSOLUTE = re.compile(r"/\w")
+_FOR_TEMPORARY_FILES = "Write results in the current folder, and scratch files in $TMPDIR. "
 
 
 class ScriptRequest(NamedTuple):
@@ -108,10 +112,13 @@ def path_warnings(
     cwd = context.cwd(workspace, in_folder)
     values = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in request.args)
     paths = dict.fromkeys(value for value in values if value.startswith(("/", "..")))
+    # A command may change its folder, and a lone slash in it is no path.
+    paths |= dict.fromkeys(filter(_ABSOLUTE.match, WORD.findall(request.command or "")))
     hidden = (path for path in paths if context.sandbox.hides(cwd / path, workspace))
     remedy = "lend its folder with --workdir" if revision.local else "put them on a volume"
     return [
         f"The path {path} is outside the sandbox, so the script could not read or write it. "
-        f"Send the files in `files`, or {remedy}."
+        + (_FOR_TEMPORARY_FILES if path.startswith("/tmp/") else "")
+        + f"Send the files in `files`, or {remedy}."
         for path in islice(hidden, WARNING_LIMIT)
     ]

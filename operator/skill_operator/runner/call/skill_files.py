@@ -16,7 +16,7 @@ from ..languages import BY_SUFFIX
 from ..workspace.protocol import path_problem
 from ..workspace.tree import Tree, parents
 
-_WORD = re.compile(r"[^\s'\"`;|&<>()=,:]+")
+WORD = re.compile(r"[^\s'\"`;|&<>()=,:]+")
 _SKILL_FOLDER = re.compile(r"^(?:\{baseDir\}|\$SKILL_DIR|\$\{SKILL_DIR\})/")
 _NOT_FOR_CODE = ("assets/", "templates/", "references/")
 
@@ -47,7 +47,7 @@ class SkillFiles:
     def show_to_command(self, command: str) -> None:
         """Shows the skill's files if the command names any of them by a relative path."""
         top = {file.name: file for file in self._skill.iterdir() if not file.is_symlink()}
-        named = [path for path in _paths(_WORD.findall(command)) if path.split("/")[0] in top]
+        named = [path for path in _paths(WORD.findall(command)) if path.split("/")[0] in top]
         for path in named:
             if not os.path.lexists(self._skill / path):
                 self._make_folders(path)  # so that the command can write there
