@@ -114,6 +114,7 @@ def test_scalars_and_anchors_are_read_as_in_helm(tmp_path):
     [
         ("sales/two", "skills: {one: {}}", "matches no skill"),
         ("sales/one/inner", "skills: {sales/one/inner: {}}", "matches no skill"),
+        (".github/two", "skills: {.github/two: {}}", "matches no skill"),
         ("two", "namespaces: {two: prod}", "matches no team"),
         ("two", "default: {scope: public}", "has no effect here"),
         ("two", "two: {scope: public}", "has no effect here"),

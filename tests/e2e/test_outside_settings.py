@@ -34,7 +34,7 @@ def say_word(repository, word, more=""):
 
 
 def skillctl(*args):
-    return subprocess.run([SKILLCTL, *args], capture_output=True, text=True)
+    return subprocess.run([SKILLCTL, *args], capture_output=True, text=True, input="")
 
 
 def test_a_skill_gets_its_settings_on_either_site(site):
@@ -59,7 +59,7 @@ def test_run_test_and_lint_apply_the_values_to_a_part_of_a_repository(repository
         assert f"{prod}:4: " in done.stdout and "memoryLimit" in done.stdout
 
 
-@pytest.mark.parametrize("command", ["serve", "run", "test", "lint", "render"])
+@pytest.mark.parametrize("command", ["serve", "mcp", "run", "test", "lint", "render"])
 def test_a_key_that_matches_no_skill_stops_every_command(repository, command):
     (repository / "values.yaml").write_text("skills:\n  sales/ward: {enabled: false}\n")
     done = skillctl(command, repository / "sales/word")
@@ -107,6 +107,14 @@ def test_commands_need_both_the_setting_and_the_flag(adopt, tmp_path):
     site = adopt(ServeSite(folder, tmp_path / "setting.log", "--values", values, bare=True))
     assert site.call("vendors", {"command": "true"}).status_code >= 400
     assert "values.yaml:1: shell: true" in site.log() and "pass --shell" in site.log()
+
+    (tmp_path / "keys.env").write_text("KEY=secret")
+    options = "--values", values, "--shell", "--env-file", tmp_path / "keys.env"
+    site = adopt(ServeSite(folder, tmp_path / "both.log", *options, bare=True))
+    assert site.output("vendors", {"command": "echo ${KEY-unset}"})["stdout"] == "unset\n"
+
+    values.write_text("defaults: {shell: false}")
+    wait_for(lambda: site.call("vendors", {"command": "true"}).status_code >= 400)
 
 
 def test_a_broken_edit_leaves_a_skill_on_that_only_the_values_enable(serve):

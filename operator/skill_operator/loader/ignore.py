@@ -34,14 +34,20 @@ def read_start(path: Path) -> str:
 
 def rules_in(folder: Path, rules: Rules) -> Rules:
     """Returns the rules from the folders above, and this folder's `.skillignore` if it has one."""
-    if not (text := read_start(folder / ".skillignore")):
-        return rules
+    patterns = patterns_in(folder / ".skillignore")
+    return (*rules, (folder, patterns)) if patterns else rules
+
+
+def patterns_in(file: Path) -> "GitIgnoreSpec | None":
+    """Reads a file of the form of `.gitignore`, if it exists. Raises BundleError."""
+    if not (text := read_start(file)):
+        return None
     from pathspec import GitIgnoreSpec  # Slow to import, and few skills need it.
 
     try:
-        return (*rules, (folder, GitIgnoreSpec.from_lines(text.splitlines())))
+        return GitIgnoreSpec.from_lines(text.splitlines())
     except (ValueError, re.error) as error:
-        raise BundleError(f"{folder / '.skillignore'} has a bad pattern: {error}.") from error
+        raise BundleError(f"{file} has a bad pattern: {error}.") from error
 
 
 def visible_entries(folder: Path, rules: Rules) -> list[os.DirEntry[str]]:

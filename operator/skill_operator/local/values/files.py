@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.diagnostics import Place
+from skill_operator.contract.layout import BundleError
 from skill_operator.contract.text import TextError
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.folder import SkillFolder, discover
@@ -61,6 +62,8 @@ class ValuesFiles:
                 self._readings[start] = read(start)
             except TextError as error:
                 self._readings[start] = error
+            except BundleError as error:
+                self._readings[start] = TextError(Place(str(start / ".helmignore")), str(error))
             except OSError as error:
                 message = f"It cannot be read: {error.strerror}."
                 self._readings[start] = TextError(Place(str(error.filename)), message)

@@ -64,6 +64,13 @@ def test_a_repository_is_found_from_above_and_outlasts_its_chart(tmp_path):
     assert ValuesFiles().overrides(skill).settings == {}
 
 
+def test_a_chart_in_a_folder_that_all_users_share_makes_no_repository(tmp_path):
+    files = chart_files() | {"one/SKILL.md": GUIDE, "values.yaml": "defaults: {enabled: false}"}
+    write(tmp_path / "shared", files)
+    (tmp_path / "shared").chmod(0o1777)
+    assert ValuesFiles().overrides(discover(tmp_path)[0]).settings == {}
+
+
 def test_a_shell_skill_gets_no_variable_of_the_env_file(tmp_path):
     def load(values):
         write(tmp_path, FOLDERS | {"values.yaml": values})
