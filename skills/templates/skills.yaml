@@ -23,6 +23,18 @@
   {{- end }}
 {{- end }}
 
+{{- /* skill.json counts last, so that it hides no skill in its folder or below. */}}
+{{- $described := keys $folders }}
+{{- range $path, $_ := .Files }}
+  {{- if and (hasSuffix "/skill.json" $path) (le (len (splitList "/" $path)) 3) }}
+    {{- $counts := regexMatch "\"(inputs|outputs)\"\\s*:" ($.Files.Get $path) }}
+    {{- range $described }}
+      {{- if hasPrefix (print (dir $path) "/") . }}{{ $counts = false }}{{ end }}
+    {{- end }}
+    {{- if $counts }}{{ $_ := set $folders (dir $path) true }}{{ end }}
+  {{- end }}
+{{- end }}
+
 {{- /* A skill inside another is only some of that one's files. */}}
 {{- range $folder := keys $folders }}
   {{- $above := $folder }}

@@ -129,3 +129,10 @@ def test_the_chart_and_skillctl_refuse_the_same_repositories(tmp_path, folder, v
         helm("template", tmp_path)
     [(_, message)] = ValuesFiles().overrides(discover(tmp_path / "sales/one")[0]).errors
     assert told in message
+
+
+def test_skill_json_makes_a_skill_only_where_it_hides_none(tmp_path):
+    contract = json.dumps({"inputs": [], "outputs": []})
+    files = {"one/skill.json": contract, "team/skill.json": contract, "team/two/SKILL.md": ""}
+    write(tmp_path, chart_files() | files | {"other/skill.json": "{}"})
+    assert set(rendered(tmp_path)) == {skill.name for skill in discover(tmp_path)} == {"one", "two"}

@@ -133,11 +133,12 @@ class SkillFolder:
 def discover(root: Path) -> list[SkillFolder]:
     """Returns every skill at or below root, in the order of their paths."""
     if root.is_file():
-        if layout.is_document(root.name) or layout.is_manifest_name(root.name):
+        if layout.may_describe(root.name):
             return [_skill(root.parent, root.parent)]
         return [_skill(root, root.parent)] if root.suffix.lower() == ".md" else []
     boundary = Path(os.path.realpath(root))
     found: list[SkillFolder] = []
+    in_json: list[Path] = []
     seen: set[Path] = set()
     pending: deque[tuple[Path, Rules, bool]] = deque([(root, (), False)])
     while pending:
@@ -154,6 +155,8 @@ def discover(root: Path) -> list[SkillFolder]:
                 in_skill = True
                 if not _is_alias(folder, names, boundary):
                     found.append(_skill(folder, root))
+            elif not in_skill and _has_json_contract(folder, names):
+                in_json.append(folder)
         except (OSError, BundleError):
             # It is listed, so that its fault is reported and it does not look deleted.
             if folder.is_dir() and not in_skill:
@@ -171,6 +174,11 @@ def discover(root: Path) -> list[SkillFolder]:
                 pending.append((folder / entry.name, rules, in_skill))
             else:
                 pending.appendleft((folder / entry.name, rules, in_skill))
+    # skill.json counts last, so that it hides no skill in its folder or below.
+    for folder in in_json:
+        paths = (skill.path for skill in found)
+        if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths):
+            found.append(_skill(folder, root))
     return sorted(found, key=lambda skill: skill.path)
 
 
@@ -192,6 +200,12 @@ def _describes_a_skill(manifest: Path) -> bool:
     if _has_key(manifest, "apiVersion"):
         return False
     return "skill" in manifest.name.lower() or _has_key(manifest, "inputs|outputs|entrypoint")
+
+
+def _has_json_contract(folder: Path, names: set[str]) -> bool:
+    """Tells a skill's skill.json from another tool's, which lists no inputs or outputs."""
+    text = read_start(folder / layout.JSON_MANIFEST) if layout.JSON_MANIFEST in names else ""
+    return bool(re.search(r'"(inputs|outputs)"\s*:', text))
 
 
 def _is_alias(folder: Path, names: set[str], boundary: Path) -> bool:

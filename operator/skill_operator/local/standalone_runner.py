@@ -20,7 +20,10 @@ from skill_operator.storage.workspaces import owner_of
 
 
 class StandaloneRunner:
-    def __init__(self, runner_client: RunnerClient, runner: Runner) -> None:
+    def __init__(
+        self, runner_client: RunnerClient, runner: Runner, missing_packages: list[str]
+    ) -> None:
+        self.missing_packages = missing_packages
         self._runner_client, self.runner = runner_client, runner
         self._target = Target(runner.revision)
 
@@ -74,7 +77,7 @@ async def start_standalone(
             if problem := describe_problems(runner, check.problems):
                 raise Failure(ErrorKind.CRASHED, problem)
             await runner_client.unseal(runner)
-            yield StandaloneRunner(runner_client, runner)
+            yield StandaloneRunner(runner_client, runner, process.missing_packages)
         finally:
             process.task.cancel()
             await asyncio.wait([process.task])

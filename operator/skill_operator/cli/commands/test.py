@@ -86,6 +86,8 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
     elif definition and definition.contract.shape == Shape.TYPED:
         try:
             async with start_standalone(definition, mounts) as skill:
+                for line in skill.missing_packages:
+                    note(f"warning: {loaded.name}: {line}")
                 for example in examples:
                     if fault := example_problem(example, await skill.call(example.input)):
                         failures.append(f"{folder.path_of(example.file)}:{example.line}: {fault}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skill_operator.contract.definition import Definition, Loaded
 from skill_operator.contract.diagnostics import Diagnostic
-from skill_operator.contract.layout import is_document
+from skill_operator.contract.layout import JSON_MANIFEST, is_document
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.values.repository import repository_of
 
@@ -32,7 +32,9 @@ def differences(skill: SkillFolder, loaded: Loaded) -> list[Diagnostic]:
 def _faults(path: Path, root: Path, name: str, definition: Definition) -> Iterator[str]:
     parts, document = path.relative_to(root).parts, definition.contract.document
     # The chart takes a manifest only if it has a contract and is at most two folders deep.
-    has_contract = re.search(rb"(?m)^(inputs|outputs):", definition.files[document])
+    is_json = document == JSON_MANIFEST
+    contract_key = rb'"(inputs|outputs)"\s*:' if is_json else rb"(?m)^(inputs|outputs):"
+    has_contract = re.search(contract_key, definition.files[document])
     if not is_document(document) and not (has_contract and len(parts) <= 2):
         yield "The chart would not find this manifest. Put a SKILL.md beside it."
     if path.is_file():

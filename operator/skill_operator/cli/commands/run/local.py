@@ -48,6 +48,8 @@ def run_locally(
     async def call() -> Reply:
         with progress_display(contract.name, as_json=command_line.as_json) as progress:
             async with start_standalone(definition, mounts) as runner:
+                for line in runner.missing_packages:
+                    note(f"warning: {line}")
                 return await runner.call(value, progress, workspace)
 
     try:
