@@ -15,13 +15,13 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class CallFiles:
+class WorkspaceOptions:
     workspace: str | None
     """An id, or `new`. It is None for a call that has no workspace."""
-    uploads: list[transfers.Upload]
+    uploads: list[transfers.PlannedUpload]
 
     @classmethod
-    def from_options(cls, workspace: str | None, files: Sequence[str]) -> "CallFiles":
+    def from_options(cls, workspace: str | None, files: Sequence[str]) -> "WorkspaceOptions":
         """Reads the options, and finds the files. A fault ends the command."""
         if workspace is not None and not (
             workspace.isascii() and workspace.isprintable() and workspace

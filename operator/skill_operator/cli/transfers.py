@@ -19,7 +19,7 @@ _AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Upload:
+class PlannedUpload:
     source: Path
     path: str
     """Where it goes in the workspace."""
@@ -27,7 +27,7 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Download:
+class PlannedDownload:
     file: RemoteFile
     target: Path
 
@@ -43,9 +43,9 @@ def name_of(source: str) -> str:
     return "" if name in (".", "..") else name
 
 
-def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[Upload]:
+def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[PlannedUpload]:
     """Lists the files of each source, under the path beside it. A fault ends the command."""
-    uploads: dict[str, Upload] = {}
+    uploads: dict[str, PlannedUpload] = {}
     for source, path in sources:
         try:
             found = list(_files_in(source, path))
@@ -59,12 +59,12 @@ def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[Upload]:
     return list(uploads.values())
 
 
-def _files_in(source: Path, path: str) -> Iterator[Upload]:
+def _files_in(source: Path, path: str) -> Iterator[PlannedUpload]:
     if not source.is_dir():
         size = source.stat().st_size
         if not source.is_file():
             fail(f"{source} is neither a regular file nor a folder", USAGE_ERROR)
-        yield Upload(source, path, size)
+        yield PlannedUpload(source, path, size)
         return
     for entry in sorted(source.iterdir()):
         # A link could lead to a file that the user does not mean to send.
@@ -79,10 +79,12 @@ def files_at(files: Sequence[RemoteFile], path: str) -> list[RemoteFile]:
     return [file for file in files if not path or f"{file.path}/".startswith(f"{path}/")]
 
 
-def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list[Download]:
+def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list[PlannedDownload]:
     """Lists the downloads that make `target` a copy of the file or folder at `path`."""
     return [
-        Download(file, target if file.path == path else inside(target, file.path[len(path) :]))
+        PlannedDownload(
+            file, target if file.path == path else inside(target, file.path[len(path) :])
+        )
         for file in files_at(files, path)
     ]
 
@@ -101,8 +103,8 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Upload]) -> None:
-    async def upload(each: Upload) -> None:
+async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[PlannedUpload]) -> None:
+    async def upload(each: PlannedUpload) -> None:
         try:
             await client.upload(id, each.path, each.source, advance)
         except Failure as failure:
@@ -114,8 +116,10 @@ async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Upload]
         await _for_each(uploads, upload)
 
 
-async def download_all(client: WorkspaceClient, id: str, downloads: Sequence[Download]) -> None:
-    async def download(each: Download) -> None:
+async def download_all(
+    client: WorkspaceClient, id: str, downloads: Sequence[PlannedDownload]
+) -> None:
+    async def download(each: PlannedDownload) -> None:
         each.target.parent.mkdir(parents=True, exist_ok=True)
         await client.download(id, each.file, each.target, advance)
 

@@ -28,14 +28,14 @@ def call(
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
 ) -> None:
     """Call a skill through the gateway, and print its output or its error."""
-    from skill_operator.cli.call_files import CallFiles, tell_how_to_fetch
+    from skill_operator.cli.call_files import WorkspaceOptions, tell_how_to_fetch
     from skill_operator.contract import exact_json
 
     try:
         body = exact_json.dumps(options.read_input(input))
     except ValueError as error:
         fail(f"--input is not strict JSON: {error}", USAGE_ERROR)
-    call_files = CallFiles.from_options(workspace, files or ())
+    call_files = WorkspaceOptions.from_options(workspace, files or ())
 
     async def work(gateway: "GatewayClient", namespace: str) -> tuple["CallResponse", str | None]:
         skill = ObjectKey(namespace, name)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Change:
+class SkillChange:
     """What became of one skill. With --json, these fields are printed."""
 
     name: str
@@ -86,14 +86,14 @@ def _pairs(
     return pairs + [(None, loaded) for path, loaded in after.items() if path not in matched]
 
 
-def _compare(old: "Loaded | None", new: "Loaded | None") -> Change:
+def _compare(old: "Loaded | None", new: "Loaded | None") -> SkillChange:
     from skill_operator.contract.compatibility import breaking_changes, major_version_rose
 
     either = old or new
     assert either
     was = old.definition.contract if old and old.definition else None
     now = new.definition.contract if new and new.definition else None
-    change = Change(
+    change = SkillChange(
         either.name,
         "compatible",
         old_version=was.version if was else None,
@@ -117,7 +117,7 @@ def _compare(old: "Loaded | None", new: "Loaded | None") -> Change:
     return change
 
 
-def _headline(change: Change) -> str:
+def _headline(change: SkillChange) -> str:
     match change.status:
         case "invalid":
             verdict = "the new files have errors"

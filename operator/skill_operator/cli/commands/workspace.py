@@ -165,7 +165,7 @@ async def _download(gateway: "GatewayClient", sources: list[_Remote], destinatio
     client, place = WorkspaceClient(gateway), Path(destination)
     is_folder = place.is_dir() or destination.endswith("/") or len(sources) > 1
     listings = {id: await client.listing(id) for id in {source.id for source in sources}}
-    planned: dict[str, list[transfers.Download]] = {id: [] for id in listings}
+    planned: dict[str, list[transfers.PlannedDownload]] = {id: [] for id in listings}
     for source in sources:
         files = _files_at(listings[source.id], source.path)
         # The paths are kept from the source's own name on, unless the destination replaces it.

@@ -86,7 +86,7 @@ async def _run_as_job(
 ) -> "Reply":
     from skill_operator.base.errors import Failure
     from skill_operator.base.reply import Reply
-    from skill_operator.cli.call_files import CallFiles
+    from skill_operator.cli.call_files import WorkspaceOptions
     from skill_operator.cli.progress import progress_display
     from skill_operator.contract import exact_json
 
@@ -100,7 +100,7 @@ async def _run_as_job(
             skill.name, required.input_schema, required.needs_confirmation
         )
         confirmed = command_line.confirm or required.needs_confirmation
-        id = await CallFiles.from_options(shared.workspace, shared.files).send(gateway)
+        id = await WorkspaceOptions.from_options(shared.workspace, shared.files).send(gateway)
         with progress_display(skill.name, as_json=command_line.as_json) as progress:
             body = exact_json.dumps(value)
             started = await gateway.start_run(skill, body, confirmed=confirmed, workspace=id)

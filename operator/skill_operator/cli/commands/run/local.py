@@ -97,8 +97,8 @@ def _load(skill: SkillFolder, mounts: Mounts) -> Definition:
 
 
 def _fill_workspace(command_line: CommandLine) -> str | None:
-    from skill_operator.cli.call_files import CallFiles
+    from skill_operator.cli.call_files import WorkspaceOptions
     from skill_operator.cli.clients.private_gateway import with_private_gateway
 
     shared = command_line.shared
-    return with_private_gateway(CallFiles.from_options(shared.workspace, shared.files).send)
+    return with_private_gateway(WorkspaceOptions.from_options(shared.workspace, shared.files).send)
