@@ -7,6 +7,8 @@ import pytest
 
 from skill_operator.contract.definition import Shape
 from skill_operator.loader import restrictions
+from skill_operator.loader.folder import discover
+from tests.harness.skills import write
 from tests.unit.loader.samples import error, good, script
 
 FOLDER = Path(__file__).parents[2] / "inputs/visit_notes"
@@ -68,3 +70,23 @@ def test_a_file_that_does_not_parse_still_disables_the_skill():
     text = '{"required_permissions": [{"scope": "team-a"}], "scope": "team-b", "enabled": false,'
 
     assert restrictions.read(with_text(text), {}) == restrictions.Restrictions(True, "team-b")
+
+
+def test_on_disk_it_needs_a_contract_and_hides_no_other_skill(tmp_path):
+    contract, other = FILES["skill.json"].decode(), "description: a\ninputs: []"
+    write(
+        tmp_path,
+        {
+            "alone/skill.json": contract,
+            "alone/inner/skill.json": contract,
+            "foreign/skill.json": '{"name": "another tool"}',
+            "team/skill.json": contract,
+            "team/one/skill.yaml": other,
+            "team/one/data/skill.json": contract,
+        },
+    )
+
+    assert [skill.path for skill in discover(tmp_path)] == [
+        tmp_path / "alone",
+        tmp_path / "team/one",
+    ]
