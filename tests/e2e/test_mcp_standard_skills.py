@@ -47,9 +47,8 @@ async def test_tools_disclose_a_skill_step_by_step(skills, mode):
         assert json.loads((await read("word-counter")).content[1].text)["files"] == sorted(COUNTER)
         reference = await read("word-counter", path="./references/a b.md")
         assert reference.content[0].text == COUNTER["references/a b.md"]
-        assert (await read("word-counter", path="assets/logo.bin")).content[
-            0
-        ].resource.blob == "/wA="
+        _, link = (await read("word-counter", path="assets/logo.bin")).content
+        assert (await client.read_resource(link.uri)).contents[0].blob == "/wA="
         run = await client.call_tool("word-counter", {"script": "scripts/count.py", "stdin": "a b"})
         assert run.structured_content["stdout"] == "2\n"
         assert error_of(await read("echo", path="run.py"))["kind"] == "not_found"

@@ -24,7 +24,16 @@ from tests.harness.skills import echo, typed, write
 from tests.harness.sockets import mcp_request
 
 transports = pytest.mark.parametrize("connect", [over_http, over_stdio])
-BUILT_IN = ["search_skills", "read_skill", "call_skill"]
+BUILT_IN = [
+    "search_skills",
+    "read_skill",
+    "call_skill",
+    "list_workspace_files",
+    "read_workspace_file",
+    "write_workspace_file",
+    "edit_workspace_file",
+    "delete_workspace_file",
+]
 # Makes the import of the SDK last until a file exists, as if the machine were very busy.
 HOLD_THE_SDK = """
 import os, sys, time
@@ -45,9 +54,9 @@ async def listed(client):
 @generations
 @transports
 async def test_a_typed_skill_is_a_tool_whose_errors_say_what_to_do(shared_site, connect, mode):
-    value = {"none": None, "large": "é" * 200_000}
+    value = {"none": None, "large": "é" * 20_000}
     shared_site.provide(
-        {"echo": echo(), "odd": typed("return {'none': None, 'large': 'é' * 200_000}")}
+        {"echo": echo(), "odd": typed("return {'none': None, 'large': 'é' * 20_000}")}
     )
     name = named(shared_site, "echo")
     async with connect(shared_site, mode) as client:
@@ -172,7 +181,7 @@ async def test_open_streams_do_not_hold_a_stopping_gateway(serve):
             await asyncio.to_thread(serve.process.wait, 30)
 
 
-async def test_many_skills_are_reached_through_three_tools(adopt, tmp_path):
+async def test_many_skills_are_reached_through_the_built_in_tools(adopt, tmp_path):
     for number in range(40):
         write(tmp_path / f"skills/guide-{number}", {"SKILL.md": f"# guide-{number}\n\nNotes.\n"})
     write(tmp_path / "skills/echo", echo(description="Repeats an identifier."))
@@ -181,7 +190,7 @@ async def test_many_skills_are_reached_through_three_tools(adopt, tmp_path):
         tools = await client.list_tools()
         assert [tool.name for tool in tools.tools] == BUILT_IN
         # No tokenizer gets fewer than two characters of such text into a token.
-        assert len(tools.model_dump_json(exclude_none=True) + client.instructions) < 4000
+        assert len(tools.model_dump_json(exclude_none=True) + client.instructions) < 6000
 
         found = await client.call_tool("search_skills", {"query": "repeat an identifier"})
         assert found.structured_content["skills"][0]["name"] == "echo"

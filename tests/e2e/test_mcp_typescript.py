@@ -30,7 +30,7 @@ def test_it_lists_calls_confirms_and_reads(shared_serve, transport, mode):
     command = ["node", CLIENT / "client.js", json.dumps({"mode": mode, **server})]
     seen = json.loads(subprocess.check_output(command, timeout=120))
 
-    assert seen["tools"][3:] == ["echo", "steps", "wipe"]
+    assert seen["tools"][-3:] == ["echo", "steps", "wipe"]
     assert seen["echo"]["structuredContent"] == {"id": "a", "edition": 1}
     assert seen["invalid"]["isError"]
     assert seen["progress"][0] == 'started {"of": 2}'

@@ -50,9 +50,12 @@ async def over_http(site, mode, headers=None, **options):
         yield client
 
 
-def over_stdio(site, mode, **options):
+def over_stdio(site, mode, *flags, **options):
     """`skillctl mcp` for the site's folder, or for its cluster."""
-    args = [str(site.folder)] if hasattr(site, "folder") else []
+    args = [*map(str, flags)]
+    if hasattr(site, "folder"):
+        values = site.log_path.with_suffix(".values.yaml")
+        args += [str(site.folder), "--shell", "--values", str(values)]
     command = StdioServerParameters(
         command=str(SKILLCTL), args=["mcp", *args], env=dict(os.environ)
     )
@@ -70,6 +73,11 @@ def named(site, skill):
 
 def error_of(result):
     assert result.is_error, result
+    return json.loads(result.content[0].text)
+
+
+def facts_of(result):
+    assert not result.is_error, result
     return json.loads(result.content[0].text)
 
 

@@ -25,7 +25,12 @@ async def large(_):
     return LARGE
 
 
-@pytest.mark.parametrize("way", [sockets.over_http, sockets.as_events, sockets.over_mcp])
+def over_mcp_uncut(*call):
+    path, body, headers = sockets.over_mcp(*call)
+    return path, body, headers | {"X-Skill-Whole-Output": "true"}
+
+
+@pytest.mark.parametrize("way", [sockets.over_http, sockets.as_events, over_mcp_uncut])
 async def test_unread_replies_hold_up_only_their_own_callers_calls(monkeypatch, way):
     monkeypatch.setattr(pods, "_MAX_UNREAD", 2.5 * MIB)
     async with gateway(large, concurrency=1) as site:

@@ -1,7 +1,8 @@
 """Serves MCP over stdio, and passes each request on to a gateway's `/mcp`.
 
 The bridge always uses the stateless protocol with the gateway. An older client still gets
-confirmation, cancellation and notice of changes, because the bridge holds its session.
+confirmation, cancellation and notice of changes, because the bridge holds its session. The tools
+for a shared folder are answered here.
 """
 
 import asyncio
@@ -20,12 +21,17 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
 from mcp.shared.subscriptions import event_to_notification
+from pydantic import BaseModel
 
 from skill_operator.base.errors import Failure
 from skill_operator.cli.clients.gateway import GatewayClient, failure_message
+from skill_operator.cli.clients.share_tools import TOOLS as SHARE_TOOLS
+from skill_operator.cli.clients.share_tools import ShareTools
+from skill_operator.cli.clients.shared_folder import SharedFolder
+from skill_operator.cli.clients.workspaces import WorkspaceClient
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol
-from skill_operator.gateway.mcp.declaration import MODERN
+from skill_operator.gateway.mcp.declaration import MODERN, WHOLE_OUTPUT
 from skill_operator.gateway.mcp.protocol import Context
 
 Json = dict[str, Any]
@@ -79,8 +85,12 @@ class _Stdout:
 
 
 class McpBridge:
-    def __init__(self, gateway: GatewayClient) -> None:
+    def __init__(
+        self, gateway: GatewayClient, share: SharedFolder | None, *, whole_output: bool
+    ) -> None:
         self._gateway = gateway
+        self._share = ShareTools(share, WorkspaceClient(gateway)) if share else None
+        self._headers = {WHOLE_OUTPUT: "true"} if whole_output else {}
         self._bus = InMemorySubscriptionBus()
         self._older_client: ServerSession | None = None
 
@@ -143,7 +153,14 @@ class McpBridge:
     async def _forward(self, context: Context, _: object) -> Json:
         """Passes a request to the gateway, and the gateway's questions to an older client."""
         params = dict(context.params or {})
+        name = params.get("name")
+        if self._share and context.method == "tools/call" and str(name) in SHARE_TOOLS:
+            arguments = _unwrapped(exact_json.dumps(params.get("arguments") or {}))
+            report = context.session.report_progress
+            return _as_json(await self._share.use(str(name), arguments, report))
         result = await self._ask(context, params)
+        if self._share and context.method == "tools/list":
+            result["tools"] += [_as_json(tool.definition) for tool in SHARE_TOOLS.values()]
         while "inputRequests" in result and context.protocol_version < MODERN:
             answers = {}
             for name, request in result["inputRequests"].items():
@@ -151,7 +168,7 @@ class McpBridge:
                 answer = await context.session.elicit_form(
                     form["message"], form["requestedSchema"], context.request_id
                 )
-                answers[name] = answer.model_dump(by_alias=True, exclude_none=True)
+                answers[name] = _as_json(answer)
             result = await self._ask(context, params | {"inputResponses": answers})
         if "structuredContent" in result:  # The first text holds the same, with all its digits.
             result["structuredContent"] = _wrapped(result["content"][0]["text"].encode())
@@ -181,7 +198,7 @@ class McpBridge:
         params = params | {"_meta": envelope | meta}
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         body = _unwrapped(json.dumps(request, separators=(",", ":")).encode())
-        messages = self._gateway.mcp_messages(body, _headers(method, params))
+        messages = self._gateway.mcp_messages(body, self._headers | _headers(method, params))
         try:
             async with contextlib.aclosing(messages):
                 async for message in messages:
@@ -193,6 +210,10 @@ class McpBridge:
             raise MCPError(
                 types.INTERNAL_ERROR, failure_message(failure), failure.to_json()
             ) from None
+
+
+def _as_json(model: BaseModel) -> Json:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def _headers(method: str, params: Mapping[str, Any]) -> dict[str, str]:

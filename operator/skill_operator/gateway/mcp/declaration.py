@@ -6,10 +6,13 @@ from typing import Any
 MODERN = "2026-07-28"
 """The newest version of the protocol. Versions are dates, so older ones sort before it."""
 NAME = "skill-operator"
+WHOLE_OUTPUT = "x-skill-whole-output"
+"""With this header set to `true`, a client that is no model gets outputs uncut."""
 INSTRUCTIONS = (
     "These tools are skills that the user's organisation provides. If no tool fits a task, try "
-    "search_skills. Use read_skill before you follow a skill or run its scripts. If the user has "
-    "not given a value that a skill needs, ask for it: never guess."
+    "search_skills. Use read_skill before you follow a skill or run its scripts. Files last from "
+    "one call to the next only in a workspace: pass on the `workspace` that a result gives. If the "
+    "user has not given a value that a skill needs, ask for it: never guess."
 )
 CAPABILITIES: dict[str, Any] = {
     "tools": {"listChanged": True},

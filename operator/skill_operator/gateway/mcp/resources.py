@@ -1,6 +1,5 @@
 """Serves Agent Skills as `skill://` resources, as `io.modelcontextprotocol/skills` asks."""
 
-import mimetypes
 import re
 from typing import Any
 from urllib.parse import quote, unquote
@@ -16,6 +15,7 @@ from skill_operator.calls.routes import Target
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.gateway.mcp.splices import Splices, is_utf8
+from skill_operator.gateway.mcp.tools.attachments import media_type
 
 _PAGE_SIZE = 100
 _ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
@@ -35,7 +35,7 @@ def resource_contents(
     """Returns a file as text or as a blob, and claims the memory for it."""
     if not call.memory.reply.resize(len(data)):
         raise no_room()
-    kind = "text/markdown" if uri.endswith(".md") else mimetypes.guess_type(uri)[0]
+    kind = media_type(uri)
     if is_utf8(data):
         return types.TextResourceContents(uri=uri, mime_type=kind, text=splices.string(data))
     return types.BlobResourceContents(uri=uri, mime_type=kind, blob=splices.base64(data))
@@ -60,7 +60,9 @@ class SkillResources:
 
     async def list_templates(self, call: Call, params: types.PaginatedRequestParams) -> object:
         files = {"name": "skill-file", "uriTemplate": "skill://{namespace}/{skill}/{+path}"}
-        return {"resourceTemplates": [files], **_ENVELOPE}
+        kept = {"name": "workspace-file", "uriTemplate": "workspace://{id}/{+path}{?offset}"}
+        templates = [files, kept] if self._pipeline.workspaces.enabled else [files]
+        return {"resourceTemplates": templates, **_ENVELOPE}
 
     async def list_skills(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)

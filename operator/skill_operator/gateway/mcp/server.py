@@ -18,17 +18,17 @@ from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import Checker
-from skill_operator.gateway.mcp import confirmation, protocol, results, tools
-from skill_operator.gateway.mcp.catalog_tools import CatalogTools
+from skill_operator.gateway.mcp import protocol, workspace_files
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.running_calls import RunningCalls
 from skill_operator.gateway.mcp.splices import Splices
-
-_BUILT_IN_CHECKERS = {tool.name: Checker(tool) for tool in (tools.SEARCH, tools.READ, tools.CALL)}
-_TOOL_ACTIONS = {tools.SEARCH.name: Action.SEARCH_SKILLS, tools.READ.name: Action.READ_SKILL}
+from skill_operator.gateway.mcp.tools import built_in, confirmation, results
+from skill_operator.gateway.mcp.tools.catalog import CatalogTools
+from skill_operator.gateway.mcp.tools.files import FileTools
+from skill_operator.gateway.mcp.tools.listing import ToolListing
+from skill_operator.gateway.mcp.tools.skill_calls import SkillCalls
 
 ToolResult = types.CallToolResult | types.InputRequiredResult
 
@@ -51,10 +51,14 @@ class McpRequest:
 
 class McpFront:
     def __init__(self, pipeline: Pipeline, catalog: Catalog, max_tools: int) -> None:
-        self._pipeline, self._routes, self._max_tools = pipeline, pipeline.routes, max_tools
+        self._pipeline, self._routes = pipeline, pipeline.routes
+        has_storage = pipeline.workspaces.enabled
+        self._listing = ToolListing(self._routes, max_tools, has_storage=has_storage)
+        self._file_tools = FileTools(pipeline)
         self._catalog_tools = CatalogTools(pipeline, catalog)
         self._resources = resources = SkillResources(pipeline, catalog)
         self.running_calls = RunningCalls(pipeline)
+        self._skill_calls = SkillCalls(pipeline, self.running_calls)
         self.list_changes = ListChanges(pipeline, self._lists)
         self.server = protocol.SkillServer()
 
@@ -71,7 +75,9 @@ class McpFront:
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> ToolResult:
         """Answers `tools/call`. A failure becomes a result, so that the model can read it."""
         call = McpRequest.of(context).call
-        call.record.action = _TOOL_ACTIONS.get(params.name, Action.CALL)
+        tool = built_in.BY_NAME.get(params.name)
+        call.record.action = tool.action if tool else Action.CALL
+        call.request.workspace = None  # Over MCP an argument names it, and no header.
         try:
             with self._pipeline.auditor.outcome(call.record):
                 return await self._use_tool(context, params)
@@ -80,23 +86,29 @@ class McpFront:
             needs_confirmation = failure.kind == ErrorKind.CONFIRMATION_REQUIRED
             if skill and needs_confirmation and protocol.can_elicit(context):
                 return confirmation.question(self._routes.name_for(skill), skill, call)
-            return results.error(failure)
+            return results.error(failure, call.record.workspace)
+        finally:
+            call.memory.transfer.close()  # A client that reads slowly holds up no transfer.
 
     async def _use_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         request = McpRequest.of(context)
         call, splices = request.call, request.splices
-        arguments = _take_tool_arguments(params.name, call)
-        if params.name == tools.SEARCH.name:
+        tool = built_in.BY_NAME.get(params.name)
+        if not tool:
+            route = await self._authorise(call, params.name)
+            return await self._skill_calls.run(context, params, call, splices, route)
+        arguments = _take_arguments(tool, call)
+        if tool in built_in.FILE_TOOLS:
+            return await self._file_tools.use(tool, call, splices, arguments)
+        if tool is built_in.SEARCH:
             return await self._catalog_tools.search(call, splices, arguments["query"])
         route = await self._authorise(call, arguments["name"])
-        if params.name == tools.READ.name:
+        if tool is built_in.READ:
             path, offset = arguments["path"], int(arguments["offset"])
             return await self._catalog_tools.read(call, splices, route, path, offset)
-        if protocol.can_elicit(context):
-            call.request.confirmed = confirmation.is_given(route.key, call, params)
-        return results.output(splices, await self.running_calls.invoke(context, call, route))
+        return await self._skill_calls.run(context, params, call, splices, route)
 
     async def _authorise(self, call: Call, name: str) -> Route:
         """Finds the skill with this name or shortened tool name, and authorises the caller."""
@@ -124,19 +136,24 @@ class McpFront:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         request = McpRequest.of(context)
-        with _as_protocol_error(), self._pipeline.auditor.outcome(request.call.record):
-            return await self._resources.read(request.call, request.splices, params.uri)
+        call, splices, uri = request.call, request.splices, params.uri
+        in_workspace = uri.startswith(workspace_files.SCHEME)
+        if in_workspace:
+            call.record.action = Action.READ_WORKSPACE
+        with _as_protocol_error(), self._pipeline.auditor.outcome(call.record):
+            if in_workspace:
+                return await workspace_files.read_resource(self._pipeline, call, splices, uri)
+            return await self._resources.read(call, splices, uri)
 
     async def _list_tools(self, call: Call, _: object) -> types.ListToolsResult:
         visible = await self._pipeline.visible(call)
-        listed = tools.listed(self._routes, visible, call, self._max_tools)
-        return types.ListToolsResult(tools=listed)
+        return types.ListToolsResult(tools=self._listing.tools(visible, call))
 
     async def _lists(self, call: Call) -> Lists:
         visible = await self._pipeline.visible(call)
         documents = agent_skills.targets_among(visible, call).values()
         return {
-            protocol.TOOLS_CHANGED: tools.listed(self._routes, visible, call, self._max_tools),
+            protocol.TOOLS_CHANGED: self._listing.tools(visible, call),
             protocol.RESOURCES_CHANGED: [target.revision.uid for target in documents],
         }
 
@@ -163,13 +180,13 @@ class McpFront:
                     publishing.cancel()
 
 
-def _take_tool_arguments(tool: str, call: Call) -> dict[str, Any]:
-    """Returns a tool's own arguments, and leaves as the call's input what is for the skill."""
-    if tool not in _BUILT_IN_CHECKERS:
-        return {"name": tool}
-    text = checked_json(_BUILT_IN_CHECKERS[tool], call.request.input)
-    arguments: dict[str, Any] = exact_json.loads(text)
+def _take_arguments(tool: built_in.BuiltInTool, call: Call) -> dict[str, Any]:
+    """Returns a tool's own arguments, and leaves in the call's request what is for the skill."""
+    arguments: dict[str, Any] = exact_json.loads(checked_json(tool.checker, call.request.input))
+    if tool is built_in.COMMAND:
+        arguments["input"] = {field: arguments.pop(field) for field in ("command", "stdin")}
     call.request.input = exact_json.Text(exact_json.dumps(arguments.pop("input", None)))
+    call.request.workspace = arguments.get("workspace") or None
     return arguments
 
 

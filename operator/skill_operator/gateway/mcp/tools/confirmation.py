@@ -31,6 +31,8 @@ def question(name: str, skill: ObjectKey, call: Call) -> types.InputRequiredResu
         if rest > 0:
             line = f"{line[:_MAX_FIELD_CHARACTERS]}... and {rest} more characters"
         lines.append(line)
+    if call.request.workspace:
+        lines.append(f"In the workspace {call.request.workspace[:100]!r}")
     form = types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=_FORM)
     requests: types.InputRequests = {_question_id(skill, call): types.ElicitRequest(params=form)}
     return types.InputRequiredResult(input_requests=requests)
@@ -51,5 +53,8 @@ def is_given(skill: ObjectKey, call: Call, params: types.CallToolRequestParams) 
 
 def _question_id(skill: ObjectKey, call: Call) -> str:
     """Ties an answer to the skill and the input that were shown, so the gateway stores nothing."""
-    asked = json.dumps([skill, parsed(call.request.input)], sort_keys=True, default=repr)
+    shown = [skill, parsed(call.request.input)]
+    if call.request.workspace:
+        shown.append(call.request.workspace)
+    asked = json.dumps(shown, sort_keys=True, default=repr)
     return f"confirm-{hashlib.sha256(asked.encode()).hexdigest()[:32]}"

@@ -1,18 +1,18 @@
 """Answers `search_skills` and `read_skill`, for clients that can find skills only by tools."""
 
-import json
-
 from mcp import types
 
+from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.catalog import descriptions
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
-from skill_operator.gateway.mcp import results
-from skill_operator.gateway.mcp.resources import resource_contents, skill_uri
+from skill_operator.gateway.mcp.resources import skill_uri
 from skill_operator.gateway.mcp.splices import Splices, is_utf8
+from skill_operator.gateway.mcp.tools import attachments, results
+from skill_operator.gateway.mcp.tools.shorten import shorten
 
 _PAGE_CHARACTERS = 50_000
 """Clients cut off or refuse a much longer result."""
@@ -32,8 +32,9 @@ class CatalogTools:
             about = contract.model_dump(include=_SEARCH_FIELDS, exclude_none=True)
             found.append({"name": self._pipeline.routes.name_for(route.key), **about})
         advice = "Use read_skill on one that fits." if found else "Try other words, or do without."
-        output = exact_json.dumps({"skills": found, "next": advice}, spaced=True)
-        return results.output(splices, output)
+        # Each is shortened by itself, so that a long one cannot push out the others.
+        found = [shorten(about, results.MAX_TEXT // (len(found) + 1)) for about in found]
+        return results.output(splices, exact_json.dumps({"skills": found, "next": advice}))
 
     async def read(
         self, call: Call, splices: Splices, route: Route, path: str, offset: int
@@ -45,8 +46,14 @@ class CatalogTools:
         data = await descriptions.read_file(self._catalog.bundles, call, route, path)
         if is_utf8(data):
             return results.text(_page(data.decode(), offset))
-        file = resource_contents(call, splices, skill_uri(route.key, path), data)
-        return types.CallToolResult(content=[types.EmbeddedResource(resource=file)])
+        link = attachments.link(skill_uri(route.key, path), path, len(data))
+        if attachments.may_be_image(path, len(data)):
+            if not call.memory.reply.resize(len(data)):
+                raise no_room()
+            if image := attachments.image(splices, data):
+                return types.CallToolResult(content=[image])
+        about = results.json_text({"path": path, "size": len(data), "note": attachments.NOT_SHOWN})
+        return types.CallToolResult(content=[about, link])
 
     async def _read_instructions(
         self, call: Call, route: Route, offset: int
@@ -58,7 +65,7 @@ class CatalogTools:
         if not offset:
             fields = details.model_dump(include=set(_READ_FIELDS))
             about = {field: fields[field] for field in _READ_FIELDS if fields[field]}
-            result.content.append(types.TextContent(text=json.dumps(about, ensure_ascii=False)))
+            result.content.append(results.json_text(about))
         return result
 
 

@@ -1,0 +1,176 @@
+"""The tools that `skillctl mcp --share` adds, which copy files between a folder and workspaces.
+
+They run in the bridge. The files stream through the gateway's HTTP routes, and no model sees them.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import islice
+from typing import Any
+
+from mcp import types
+
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.calls.validation import checked_json
+from skill_operator.cli.clients.shared_folder import SharedFolder, is_shareable
+from skill_operator.cli.clients.workspaces import Advance, RemoteFile, WorkspaceClient
+from skill_operator.contract import exact_json
+from skill_operator.contract.diagnostics import quote
+from skill_operator.gateway.mcp.tools import results
+from skill_operator.gateway.mcp.tools.built_in import (
+    ADDS,
+    CHANGES,
+    NEW_WORKSPACE,
+    OFFSET,
+    READS,
+    WORKSPACE_ID,
+    WORKSPACE_OR_NEW,
+    declare,
+    text,
+)
+
+Report = Callable[[int], Awaitable[object]]
+"""Tells the client how many bytes have been copied."""
+
+_MAX_FILES = 2000
+_NAMED = 20
+"""A result names this many of the files that were copied, and of those that were left out."""
+_REPORT_SECONDS = 1
+
+_LIST = declare(
+    "list_shared_files",
+    "List the folder that the user has shared, with each file's size. Skills cannot see it: use "
+    "copy_from_shared and copy_to_shared.",
+    READS,
+    path=text("A folder in it.", default=""),
+    offset=OFFSET,
+)
+_COPY_IN = declare(
+    "copy_from_shared",
+    "Copy a file or folder of the user's shared folder into a workspace, for skills to use.",
+    CHANGES,
+    path=text("Its path in the shared folder."),
+    workspace=WORKSPACE_OR_NEW,
+    to=text("Its path in the workspace, if that differs.", default=""),
+)
+_COPY_OUT = declare(
+    "copy_to_shared",
+    "Give the user a workspace's file or folder, by copying it to their shared folder. It replaces "
+    "nothing: if the name is taken, the copy gets another.",
+    ADDS,
+    workspace=WORKSPACE_ID,
+    path=text("Its path in the workspace."),
+    to=text("Its path in the shared folder, if that differs.", default=""),
+)
+TOOLS = {tool.name: tool for tool in (_LIST, _COPY_IN, _COPY_OUT)}
+
+
+class ShareTools:
+    def __init__(self, folder: SharedFolder, workspaces: WorkspaceClient) -> None:
+        self._folder, self._workspaces = folder, workspaces
+
+    async def use(self, name: str, input: bytes, report: Report) -> types.CallToolResult:
+        """Takes a tool's arguments as JSON text. A failure becomes a result."""
+        tool, facts, copied = TOOLS[name], dict[str, Any](), 0
+
+        def advance(count: int) -> None:
+            nonlocal copied
+            copied += max(count, 0)  # Progress must only grow.
+
+        async def keep_reporting() -> None:
+            reported = 0
+            while True:
+                await asyncio.sleep(_REPORT_SECONDS)
+                if copied > reported:
+                    await report(reported := copied)
+
+        reporting = asyncio.create_task(keep_reporting())
+        try:
+            arguments = exact_json.loads(checked_json(tool.checker, exact_json.Text(input)))
+            path = results.plain_path(arguments["path"])
+            if tool is _LIST:
+                return self._list(path, int(arguments["offset"]))
+            to = results.plain_path(arguments["to"] or arguments["path"])
+            if arguments["to"].endswith("/") or (path and not to):
+                to = _joined(to, path.rpartition("/")[2])
+            copy = self._copy_in if tool is _COPY_IN else self._copy_out
+            await copy(arguments["workspace"], path, to, facts, advance)
+            return results.facts(**facts)
+        except Failure as failure:
+            result = results.error(failure, facts.get("workspace"))
+            if facts.get("copied"):
+                result.content.append(results.json_text({"before_the_error": facts}))
+            return result
+        finally:
+            reporting.cancel()
+
+    def _list(self, path: str, offset: int) -> types.CallToolResult:
+        sizes = {
+            _joined(path, name) + ("/" if size is None else ""): size
+            for name, size in self._folder.entries(path).items()
+        }
+        return results.facts(folder=str(self._folder.path), **results.page_of_files(sizes, offset))
+
+    async def _copy_in(
+        self, id: str, path: str, to: str, facts: dict[str, Any], advance: Advance
+    ) -> None:
+        """Copies into a workspace, and notes in `facts` what is done so far."""
+        left_out: list[str] = []
+        found = islice(self._folder.files(path, left_out), _MAX_FILES + 1)
+        sources = await asyncio.to_thread(list, found)
+        _check_count(len(sources), path)
+        if id in ("", NEW_WORKSPACE):
+            id = await self._workspaces.create()
+        facts["workspace"] = id
+        _note_left_out(facts, left_out)
+        for source in sources:
+            target = _joined(to, source.removeprefix(path).removeprefix("/"))
+            with self._folder.open(source) as file:
+                _note_copy(facts, await self._workspaces.upload(id, target, file, advance))
+
+    async def _copy_out(
+        self, id: str, path: str, to: str, facts: dict[str, Any], advance: Advance
+    ) -> None:
+        """Copies out of a workspace. A folder's files go into a new folder, and mix with none."""
+        listing = await self._workspaces.listing(id)
+        facts["workspace"] = id
+        files = {
+            file.path.removeprefix(path).removeprefix("/"): file
+            for file in listing.files
+            if not path or f"{file.path}/".startswith(f"{path}/")
+        }
+        if "" not in files:
+            _note_left_out(facts, [files[name].path for name in files if not is_shareable(name)])
+            files = {name: file for name, file in files.items() if is_shareable(name)}
+            _check_count(len(files), path)
+            to = self._folder.new_folder(to or "workspace")
+        facts["folder"] = str(self._folder.path)
+        for name, file in files.items():
+            with self._folder.new_file(_joined(to, name)) as new:
+                await self._workspaces.read(id, file, new.file, advance)
+            _note_copy(facts, RemoteFile(new.path, file.size, file.sha256))
+
+
+def _joined(*parts: str) -> str:
+    return "/".join(part for part in parts if part)
+
+
+def _check_count(count: int, path: str) -> None:
+    if not count:
+        message, hint = f"{quote(path)} holds no file to copy", "List the files, and name one."
+        raise Failure(ErrorKind.NOT_FOUND, message, hint=hint)
+    if count > _MAX_FILES:
+        message = f"{quote(path)} holds more than {_MAX_FILES} files"
+        raise Failure(ErrorKind.TOO_LARGE, message, hint="Copy a part of it, or an archive.")
+
+
+def _note_copy(facts: dict[str, Any], file: RemoteFile) -> None:
+    facts["copied"] = facts.get("copied", 0) + 1
+    if facts["copied"] <= _NAMED:
+        facts.setdefault("files", {})[file.path] = file.size
+
+
+def _note_left_out(facts: dict[str, Any], paths: list[str]) -> None:
+    if paths:
+        names = ", ".join(map(quote, paths[:_NAMED]))
+        facts["left_out"] = f"{len(paths)} hidden, linked, special or oddly named: {names}"

@@ -1,0 +1,120 @@
+"""Lists a caller's tools: the built-in ones that it can use, and one for each skill that runs."""
+
+from weakref import WeakKeyDictionary
+
+from mcp import types
+
+from skill_operator.api.revision import Revision
+from skill_operator.calls.context import Call
+from skill_operator.calls.routes import Route, RouteTable, Target
+from skill_operator.calls.stages.workspace import accepts_workspace
+from skill_operator.catalog.agent_skills import described_target
+from skill_operator.catalog.descriptions import tool_description
+from skill_operator.catalog.tool_names import MCP_TOOL_NAME
+from skill_operator.catalog.tool_schemas import tool_input_schema
+from skill_operator.contract.definition import Shape
+from skill_operator.gateway.mcp.tools import built_in, outputs
+
+_MAY_ASK = {"skill-operator/confirm": True}
+"""The `_meta` of a tool whose calls may need confirmation, for a client without elicitation."""
+
+
+class ToolListing:
+    def __init__(self, routes: RouteTable, limit: int, *, has_storage: bool) -> None:
+        """A caller with more skills than `limit` gets a list that names none of them."""
+        self._routes, self._limit, self._has_storage = routes, limit, has_storage
+        self._own_tools: WeakKeyDictionary[Target, types.Tool] = WeakKeyDictionary()
+
+    def tools(self, visible: list[Route], call: Call) -> list[types.Tool]:
+        skills = {
+            self._routes.name_for(route.key): described_target(route, call)
+            for route in sorted(visible, key=lambda route: route.key)
+        }
+        named = skills if len(skills) <= self._limit else {}
+        revisions = [target.revision for target in skills.values()]
+        tools = [built_in.SEARCH.definition, _read_tool(named)]
+        tools.append(self._running_tool(built_in.CALL.definition, revisions))
+        if shells := [revision for revision in revisions if revision.contract.takes_commands]:
+            tools.append(self._running_tool(_command_tool(named), shells))
+        if self._has_storage:
+            tools += [tool.definition for tool in built_in.FILE_TOOLS]
+        for name, target in named.items():
+            if target.revision.has_code:
+                if target not in self._own_tools:
+                    self._own_tools[target] = self._own_tool(name, target.revision)
+                tools.append(self._own_tools[target])
+        return tools
+
+    def _running_tool(self, tool: types.Tool, reached: list[Revision]) -> types.Tool:
+        """Fits a built-in tool to this gateway, and to the skills that it can run."""
+        inputs = dict(tool.input_schema["properties"])
+        if not self._has_storage:
+            del inputs["workspace"]
+        may_ask = any(revision.settings.needs_confirmation for revision in reached)
+        return tool.model_copy(
+            update={
+                "input_schema": tool.input_schema | {"properties": inputs},
+                "meta": _MAY_ASK if may_ask else None,
+            }
+        )
+
+    def _own_tool(self, name: str, revision: Revision) -> types.Tool:
+        contract = revision.contract
+        description = tool_description(revision)
+        if contract.shape == Shape.SCRIPT:
+            description += f"\n\nFirst read its instructions with read_skill ({name})."
+        inputs = dict(tool_input_schema(contract))
+        has_workspace = self._has_storage and takes_workspace_argument(revision)
+        if has_workspace:
+            inputs["properties"] = inputs.get("properties", {}) | {"workspace": built_in.WORKSPACE}
+        return types.Tool(
+            name=MCP_TOOL_NAME.shorten(name),
+            title=name,
+            description=description,
+            input_schema=inputs,
+            output_schema=outputs.result_schema(contract),
+            annotations=_hints(revision, has_workspace),
+            _meta=_MAY_ASK if revision.settings.needs_confirmation else None,
+        )
+
+
+def takes_workspace_argument(revision: Revision) -> bool:
+    """A skill with its own input `workspace` keeps it, and is given one through `call_skill`."""
+    inputs = (revision.contract.input_schema or {}).get("properties", {})
+    return accepts_workspace(revision) and "workspace" not in inputs
+
+
+def _read_tool(skills: dict[str, Target]) -> types.Tool:
+    guides = "".join(
+        f"\n- {name}: {' '.join(target.revision.contract.description.split())}"
+        for name, target in skills.items()
+        if not target.revision.has_code
+    )
+    heading = "\n\nSkills to read and follow when they fit the task:"
+    return _extended(built_in.READ.definition, guides and heading + guides)
+
+
+def _command_tool(skills: dict[str, Target]) -> types.Tool:
+    names = ", ".join(
+        name for name, target in skills.items() if target.revision.contract.takes_commands
+    )
+    return _extended(built_in.COMMAND.definition, names and f" Those are: {names}.")
+
+
+def _extended(tool: types.Tool, more: str) -> types.Tool:
+    return tool.model_copy(update={"description": f"{tool.description}{more}"})
+
+
+def _hints(revision: Revision, has_workspace: bool) -> types.ToolAnnotations:
+    """Promises only what the sandbox enforces. With a network, a skill may do anything."""
+    settings, granted = revision.settings, revision.settings.permissions
+    writes = (granted.filesystem.write or granted.filesystem.delete) and any(
+        not volume.read_only for volume in granted.volumes
+    )
+    changes = has_workspace or writes or settings.has_network or settings.needs_confirmation
+    return types.ToolAnnotations(
+        read_only_hint=not changes,
+        destructive_hint=changes,
+        idempotent_hint=settings.idempotent or not changes,
+        open_world_hint=settings.has_network,
+    )
