@@ -58,6 +58,17 @@ def test_files_go_in_and_out_under_any_name(site):
         assert refusal(gone) == (404, "not_found")
 
 
+def test_many_small_files_are_stored_as_one_step(site):
+    workspace = RemoteWorkspace(site, {"old": "old"})
+    files = {f"d/{number}": str(number % 40) for number in range(50)}
+    reply = site.http.patch(workspace.url, json={"files": files | {"old": {"base64": "bmV3"}}})
+    assert reply.status_code == 204
+    for bad in ({"../x": ""}, {"x": {"base64": "?"}}, {"x": 1}, {"old/x": ""}):
+        reply = site.http.patch(workspace.url, json={"files": {"good": "", **bad}})
+        assert reply.status_code in (400, 409)
+    assert workspace.contents() == files | {"old": "new"}
+
+
 def test_each_call_starts_in_what_the_last_one_left(site):
     workspace = RemoteWorkspace(site, {"keep.txt": "k", "old.txt": "o"})
     reply = workspace.bash(

@@ -26,12 +26,10 @@ from skill_operator.gateway.bodies import BodyReader, ChunkedBody
 from skill_operator.gateway.http.responses import error_response, json_response
 from skill_operator.runner.workspace.protocol import CONTENT_MISSING, LENGTH
 from skill_operator.storage.manifest import Change, StoredFile, check_path, file_changed
-from skill_operator.storage.workspace import ContentMissing, Workspace
+from skill_operator.storage.workspace import SMALL_AT_ONCE, ContentMissing, Workspace
 from skill_operator.storage.workspaces import Workspaces
 
 _SMALL_BYTES = 2**18
-_SMALL_AT_ONCE = 16
-"""Small files move side by side, since each waits for the store far longer than it transfers."""
 _LONGEST_HEAD = 32 * 2**20
 _HASHES = TypeAdapter(list[str])
 
@@ -147,7 +145,7 @@ async def _read_in_order(workspace: Workspace, files: list[StoredFile]) -> Async
     try:
         for file in files:
             is_small = file.size <= _SMALL_BYTES
-            while len(ahead) > (_SMALL_AT_ONCE if is_small else 0):
+            while len(ahead) > (SMALL_AT_ONCE if is_small else 0):
                 yield await ahead.popleft()
             if is_small:
                 ahead.append(asyncio.create_task(whole(file)))
@@ -174,7 +172,7 @@ async def _upload_all(
                 await upload(body.chunks(size), sha256, size)
                 continue
             under_way.append(asyncio.create_task(upload(await body.read(size), sha256, size)))
-            if len(under_way) > _SMALL_AT_ONCE:
+            if len(under_way) > SMALL_AT_ONCE:
                 await under_way.popleft()
         while under_way:
             await under_way.popleft()

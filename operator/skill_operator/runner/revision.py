@@ -15,7 +15,7 @@ from .launch.selection import choose_launcher
 from .log import log
 from .sandbox import grants, seccomp, support
 from .sandbox.sandbox import Sandbox
-from .sandbox.workspace import Workspaces, remove
+from .sandbox.workspace import CallFolders, remove
 from .workspace.cache import CheckoutCache
 
 
@@ -35,7 +35,7 @@ class PreparedRevision:
     ) -> None:
         self.config, self.local = config, local
         self.skill = scratch / "skill"
-        self.workspaces = Workspaces(scratch / "work")
+        self.workspaces = CallFolders(scratch / "work")
         self.checkouts = CheckoutCache(self.workspaces, config.slots, config.disk_bytes)
         self.environment = Environment(config, self.skill, secrets, packages, local)
         self.prepared = threading.Event()

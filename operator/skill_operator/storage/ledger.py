@@ -7,7 +7,7 @@ manifests are the truth, and expiry corrects the ledger from them.
 import json
 from typing import NamedTuple
 
-from skill_operator.storage.manifest import Manifest, workspace_full
+from skill_operator.storage.manifest import WorkspaceManifest, workspace_full
 from skill_operator.storage.objects import ObjectStore
 
 _MIB = 2**20
@@ -19,7 +19,7 @@ class LedgerEntry(NamedTuple):
     """The workspace does not expire sooner than this."""
 
 
-def mebibytes(manifest: Manifest) -> int:
+def mebibytes(manifest: WorkspaceManifest) -> int:
     """Returns what a workspace counts for. An empty one counts too, which bounds their number."""
     return max(1, -(-manifest.size // _MIB))
 
@@ -32,10 +32,12 @@ class Ledger:
     async def entries(self) -> dict[str, LedgerEntry]:
         return _parse(await self._store.get(self._key))
 
-    async def check_room(self, id: str, manifest: Manifest) -> None:
+    async def check_room(self, id: str, manifest: WorkspaceManifest) -> None:
         self._check_room(await self.entries(), id, manifest)
 
-    async def record(self, id: str, manifest: Manifest | None, *, growing: bool = False) -> None:
+    async def record(
+        self, id: str, manifest: WorkspaceManifest | None, *, growing: bool = False
+    ) -> None:
         """Notes a workspace, or with None its end. A `growing` one must fit the caller's total."""
 
         async def change(data: bytes | None) -> bytes | None:
@@ -49,7 +51,9 @@ class Ledger:
 
         await self._store.update(self._key, change)
 
-    def _check_room(self, entries: dict[str, LedgerEntry], id: str, manifest: Manifest) -> None:
+    def _check_room(
+        self, entries: dict[str, LedgerEntry], id: str, manifest: WorkspaceManifest
+    ) -> None:
         others = sum(entry.mebibytes for name, entry in entries.items() if name != id)
         if others + mebibytes(manifest) > self._limit:
             raise workspace_full(

@@ -35,7 +35,7 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Manifest:
+class WorkspaceManifest:
     expires: float
     entries: Mapping[str, StoredFile]
     """The files by path. A path that ends in a slash is an empty folder."""
@@ -44,11 +44,11 @@ class Manifest:
 
     @staticmethod
     @lru_cache(maxsize=2)  # One call reads its manifest four times, and overlapping ones share it.
-    def parse(data: bytes) -> "Manifest":
+    def parse(data: bytes) -> "WorkspaceManifest":
         try:
             fields = json.loads(data)
             entries = {path: StoredFile(*entry) for path, entry in fields["entries"].items()}
-            return Manifest(fields["expires"], entries, tuple(fields["saves"]))
+            return WorkspaceManifest(fields["expires"], entries, tuple(fields["saves"]))
         except (ValueError, KeyError, TypeError):
             message = "the store holds a damaged list of this workspace's files"
             raise Failure(ErrorKind.STORAGE_FAILED, message) from None
@@ -72,7 +72,7 @@ class Manifest:
 
     def merged(
         self, changes: Mapping[str, Change], limits: WorkspaceLimits, save: str
-    ) -> "Manifest":
+    ) -> "WorkspaceManifest":
         """Returns the manifest with all the changes. Raises `conflict` or `workspace_full`.
 
         A change clashes if its path has changed since the writer saw it. That holds even if both

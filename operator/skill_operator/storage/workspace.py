@@ -4,6 +4,7 @@ Content is stored first, and one conditional write of the manifest then makes it
 workspace. So a change appears whole or not at all, whatever fails and whoever writes meanwhile.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import os
@@ -17,14 +18,17 @@ from skill_operator.storage.ledger import Ledger, mebibytes
 from skill_operator.storage.manifest import (
     ANY,
     Change,
-    Manifest,
     StoredFile,
+    WorkspaceManifest,
     check_path,
     file_changed,
     too_large,
 )
 from skill_operator.storage.objects import ObjectStore, part_keys
 
+SMALL_AT_ONCE = 16
+"""Small files move side by side, since each waits for the store far longer than it transfers."""
+_NO_FILE = StoredFile("", 0)
 _SLACK = 1.01
 """An expiry is set this much further than it must be, so that few uses have to write one."""
 
@@ -41,7 +45,7 @@ def no_workspace() -> Failure:
 class Workspace:
     """One request's handle on a workspace. `Workspaces` makes it."""
 
-    manifest: Manifest
+    manifest: WorkspaceManifest
     """The workspace as this handle last saw it."""
 
     def __init__(
@@ -100,13 +104,34 @@ class Workspace:
         check_path(path)
         if isinstance(content, bytes):
             size = len(content)
-        before = self.manifest.entries.get(path, StoredFile("", 0))
+        before = self.manifest.entries.get(path, _NO_FILE)
         await self.check({path: Change(base, StoredFile("new", size or 0))})
         room = max(self._limits.max_bytes - self.manifest.size, 0) + before.size
         async with self.uploading():
             file = (await self.upload(content, room))._replace(executable=before.executable)
             await self.commit({path: Change(base, file)})
         return file
+
+    async def write_all(self, contents: Mapping[str, bytes]) -> None:
+        """Stores many small files as one step."""
+        changes = {}
+        for path, data in contents.items():
+            check_path(path)
+            before = self.manifest.entries.get(path, _NO_FILE)
+            file = StoredFile(hashlib.sha256(data).hexdigest(), len(data), before.executable)
+            changes[path] = Change(ANY, file)
+        await self.check(changes)
+        pending = iter(set(contents.values()))
+
+        async def upload_some() -> None:
+            for data in pending:
+                await self.upload(data, len(data))
+
+        async with self.uploading():
+            uploads = (upload_some() for _ in range(SMALL_AT_ONCE))
+            for error in filter(None, await asyncio.gather(*uploads, return_exceptions=True)):
+                raise error
+            await self.commit(changes)
 
     async def delete(self, path: str) -> None:
         """Deletes a file, or a folder with all that is in it."""
@@ -182,7 +207,7 @@ class Workspace:
     # Its life.
 
     async def create(self) -> None:
-        self.manifest = Manifest(self._clock() + self._limits.ttl_seconds * _SLACK, {})
+        self.manifest = WorkspaceManifest(self._clock() + self._limits.ttl_seconds * _SLACK, {})
         await self._ledger.record(self.id, self.manifest, growing=True)
 
         async def unless_there(data: bytes | None) -> bytes:
@@ -207,13 +232,15 @@ class Workspace:
             with contextlib.suppress(Failure):  # A store that is full can still be read.
                 await self._store.update(self._key, renew)
 
-    async def destroy(self, *, only_if_expired: bool = False) -> Manifest | None:
+    async def destroy(self, *, only_if_expired: bool = False) -> WorkspaceManifest | None:
         """Deletes the workspace with its content. Returns its manifest if it was spared."""
         spared = None
 
         async def end(data: bytes | None) -> bytes | None:
             nonlocal spared
-            manifest = Manifest.parse(data) if data is not None and only_if_expired else None
+            manifest = (
+                WorkspaceManifest.parse(data) if data is not None and only_if_expired else None
+            )
             spared = manifest if manifest and manifest.expires > self._clock() else None
             return data if spared else None
 
@@ -223,8 +250,8 @@ class Workspace:
             await self._ledger.record(self.id, None)
         return spared
 
-    def _unexpired(self, data: bytes | None) -> Manifest:
-        manifest = None if data is None else Manifest.parse(data)
+    def _unexpired(self, data: bytes | None) -> WorkspaceManifest:
+        manifest = None if data is None else WorkspaceManifest.parse(data)
         if not manifest or manifest.expires <= self._clock():
             raise no_workspace()
         return manifest

@@ -4,13 +4,13 @@ import pytest
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.base.errors import Failure
-from skill_operator.storage.manifest import ANY, Change, Manifest, StoredFile
+from skill_operator.storage.manifest import ANY, Change, StoredFile, WorkspaceManifest
 
 LIMITS = WorkspaceLimits(max_size="1Mi", max_files=3)
 
 
 def manifest(**hashes):
-    return Manifest(0, {path: StoredFile(hash, 1) for path, hash in hashes.items()})
+    return WorkspaceManifest(0, {path: StoredFile(hash, 1) for path, hash in hashes.items()})
 
 
 def merge(before, changes, save="save"):
@@ -52,7 +52,7 @@ def test_merging(changes, result):
 
 def test_a_save_that_is_sent_again_counts_once():
     first = merge(manifest(a="1"), {"a": ("1", "2")}, "first")
-    later = Manifest.parse(merge(first, {"a": ("2", "3")}, "later").dump())
+    later = WorkspaceManifest.parse(merge(first, {"a": ("2", "3")}, "later").dump())
     assert merge(later, {"a": ("1", "2")}, "first") == later
 
 
@@ -65,4 +65,4 @@ def test_the_first_format_still_opens():
         b'{"expires":5.0,"saves":["s"],"entries":{"a":["h",1,true,"o"],"d/":["folder",0,false,""]}}'
     )
     entries = {"a": StoredFile("h", 1, True, "o"), "d/": StoredFile("folder", 0)}
-    assert Manifest.parse(stored) == Manifest(5, entries, ("s",))
+    assert WorkspaceManifest.parse(stored) == WorkspaceManifest(5, entries, ("s",))

@@ -58,6 +58,7 @@ class HttpFront:
             "workspaces": {"POST": self.endpoint(Action.WRITE_WORKSPACE, workspaces.create)},
             "workspaces/{id}": {
                 "GET": self.endpoint(Action.READ_WORKSPACE, workspaces.show),
+                "PATCH": self.endpoint(Action.WRITE_WORKSPACE, workspaces.put_files),
                 "DELETE": self.endpoint(Action.WRITE_WORKSPACE, workspaces.destroy),
             },
             "workspaces/{id}/files/{path:any_path}": {
@@ -130,7 +131,7 @@ class HttpFront:
         """Runs the handler, audits the outcome, and claims memory for the response."""
         try:
             with self.pipeline.auditor.outcome(call.record):
-                if request.method in ("POST", "PUT"):
+                if request.method in ("POST", "PUT", "PATCH"):
                     # Such a handler must read the body before anything listens for a hang-up.
                     response = await handler(request, call)
                 else:

@@ -1,5 +1,7 @@
 """Answers the HTTP requests that make, show and delete a workspace, and that move its files."""
 
+import base64
+import json
 import re
 from datetime import UTC, datetime
 from urllib.parse import quote, unquote_to_bytes
@@ -12,7 +14,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog.replies import WorkspaceDetails, WorkspaceFile
-from skill_operator.gateway.bodies import ChunkedBody, read_chunks
+from skill_operator.gateway.bodies import MAX_BODY, ChunkedBody, read_chunks, read_json
 from skill_operator.gateway.http.responses import model_response
 from skill_operator.storage.objects import TRANSFER_BYTES
 from skill_operator.storage.workspace import Workspace
@@ -53,6 +55,11 @@ class WorkspaceHandlers:
         file = await workspace.write(path, read_chunks(request), size=size)
         return model_response(WorkspaceFile(path=path, size=file.size, sha256=file.sha256))
 
+    async def put_files(self, request: Request, call: Call) -> Response:
+        workspace = await self._open(request, call, MAX_BODY)
+        await workspace.write_all(_contents(await read_json(request, call.memory.input)))
+        return Response(status_code=204)
+
     async def get_file(self, request: Request, call: Call) -> Response:
         path = _path(request)
         workspace = await self._open(request, call, TRANSFER_BYTES // 2)
@@ -89,6 +96,19 @@ def _path(request: Request) -> str:
         raise Failure(ErrorKind.INVALID_INPUT, message, hint=hint) from None
     path: str = request.path_params["path"]
     return path
+
+
+def _contents(body: bytes) -> dict[str, bytes]:
+    try:
+        return {
+            path: content.encode()
+            if isinstance(content, str)
+            else base64.b64decode(content["base64"], validate=True)
+            for path, content in json.loads(body)["files"].items()
+        }
+    except (ValueError, TypeError, KeyError, AttributeError):
+        message = 'the body must be {"files": {PATH: TEXT or {"base64": ...}}}'
+        raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.") from None
 
 
 def _details(workspace: Workspace) -> WorkspaceDetails:

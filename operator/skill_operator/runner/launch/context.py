@@ -9,7 +9,7 @@ from pathlib import Path
 from ..config import Config
 from ..errors import CallError, Problem
 from ..sandbox.sandbox import Sandbox
-from ..sandbox.workspace import Workspaces
+from ..sandbox.workspace import CallFolders
 from . import interpreter
 from .disk import DiskMonitor
 from .environment import Environment
@@ -23,7 +23,7 @@ from .programs import CHECK_SECONDS, Programs
 class LaunchContext:
     config: Config
     skill: Path  # the folder of the skill's files
-    workspaces: Workspaces
+    workspaces: CallFolders
     environment: Environment
     programs: Programs
     sandbox: Sandbox

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..log import log
 
 
-class Workspaces:
+class CallFolders:
     def __init__(self, root: Path) -> None:
         self.root = root
 

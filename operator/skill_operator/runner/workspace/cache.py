@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..sandbox.workspace import Workspaces, remove
+from ..sandbox.workspace import CallFolders, remove
 from .checkout import Checkout
 
 KEEP_SECONDS = 60
@@ -18,7 +18,7 @@ _MOST_ENTRIES = 40_000  # of all kept folders, since each entry takes the runner
 
 
 class CheckoutCache:
-    def __init__(self, workspaces: Workspaces, slots: int, disk_limit: int) -> None:
+    def __init__(self, workspaces: CallFolders, slots: int, disk_limit: int) -> None:
         self._workspaces, self._free_slots, self._disk_limit = workspaces, slots, disk_limit
         self._kept: dict[str, tuple[Checkout, float]] = {}  # the oldest first
         self._in_use: set[str] = set()

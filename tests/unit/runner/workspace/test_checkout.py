@@ -14,7 +14,7 @@ from skill_operator.calls.transfers import Transfers
 from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.local.storage import serving_runners
 from skill_operator.runner.errors import CallError
-from skill_operator.runner.sandbox.workspace import Workspaces as Folders
+from skill_operator.runner.sandbox.workspace import CallFolders
 from skill_operator.runner.workspace.cache import CheckoutCache
 from skill_operator.runner.workspace.client import SyncClient
 from skill_operator.storage.objects import FolderStore
@@ -42,7 +42,7 @@ async def world(tmp_path):
 
     def pod(slots=2):
         (root := tmp_path / f"pod{len(caches)}").mkdir()
-        folders = Folders(root)
+        folders = CallFolders(root)
         cache = CheckoutCache(folders, slots, LIMIT)
         caches.append(cache)
 
