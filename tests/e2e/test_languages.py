@@ -1,7 +1,17 @@
 """The programs that a skill finds, in the default image, the Node image and under `serve`."""
 
+import os
+import shutil
+
+import pytest
+
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import testbed
+
+pytestmark = pytest.mark.skipif(
+    not all(map(shutil.which, ["curl", "esbuild", "git", "jq", "npm"])) and "CI" not in os.environ,
+    reason="needs curl, esbuild, git, jq and npm on PATH",
+)
 
 DOCUMENT = {"SKILL.md": "---\ndescription: A skill made by a test.\n---\nRun its scripts.\n"}
 TYPESCRIPT = {

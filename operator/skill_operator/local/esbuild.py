@@ -39,12 +39,12 @@ async def environment_for(revision: Revision) -> dict[str, str]:
     if needed and not shutil.which("esbuild", path=environment().get("PATH")):
         try:
             await asyncio.to_thread(_fetch)
-        except (OSError, subprocess.SubprocessError) as error:
+        except (OSError, subprocess.SubprocessError):
             # npm's own output is left out, since it may hold a registry's password.
-            cause = error.strerror if isinstance(error, OSError) else "it failed"
             log.warning(
-                "TypeScript needs esbuild, but `npm install esbuild@%s` did not work: %s.",
-                *(VERSION, cause),
+                "TypeScript needs esbuild, and `npm install esbuild@%s` failed. "
+                "Check that npm is installed and reaches a registry, or put esbuild on PATH.",
+                VERSION,
             )
     return environment()
 
