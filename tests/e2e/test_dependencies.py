@@ -76,7 +76,7 @@ def test_a_private_index_and_the_charts_pod_settings(adopt):
     }
 
     with (
-        serving(index.index(files, query="?signed=a/b"), tls=tls) as url,
+        serving(index.index(files, query="?signed=a%2Fb"), tls=tls) as url,
         serving(index.proxy_to((urlsplit(url).hostname, urlsplit(url).port))) as proxy,
         platform.reconfigured(
             packageIndex={

@@ -7,8 +7,9 @@ import pytest
 from skill_operator.api.lock import Lock
 from skill_operator.packages.programs import InstallFailed
 from skill_operator.packages.pypi import TargetPython
-from tests.harness.index import tarball, wheel
+from tests.harness.index import index, tarball, wheel
 from tests.harness.locks import locked, needing
+from tests.harness.servers import serving
 
 X86, ARM = "cp313-cp313-manylinux_2_28_x86_64", "cp313-cp313-manylinux_2_28_aarch64"
 needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
@@ -44,6 +45,14 @@ def contents(lock):
 async def test_a_version_that_the_pod_cannot_use_is_passed_over(packages, lock_of, newest):
     packages.files |= wheel("tool", "1.0") | wheel("tool", "2.0", **newest)
     assert contents(await lock_of(required=["tool"])) == ["required tool 1.0"]
+
+
+async def test_a_url_keeps_its_query(tmp_path):
+    with serving(index(wheel("tool", "1.0"), login=False, query="?signed=a%2Fb")) as url:
+        [tool] = (await locked(needing(["tool"]), url, tmp_path)).lock.packages
+    assert [each.url for each in tool.wheels] == [
+        f"{url}/files/tool-1.0-py3-none-any.whl?signed=a%2Fb"
+    ]
 
 
 async def test_a_dependency_for_windows_need_not_exist(packages, lock_of):
