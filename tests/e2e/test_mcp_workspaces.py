@@ -223,6 +223,30 @@ async def test_images_are_images_and_other_binary_files_are_links(site):
         assert b"".join(base64.b64decode(part.contents[0].blob) for part in parts) == large
 
 
+async def test_the_largest_results_stay_under_the_stated_size(shared_serve):
+    picture = PNG.ljust(600_000, b"\0")
+    files = {f"references/{n}-{'x' * 200}.md": "" for n in range(300)}
+    shared_serve.provide({"many": RUNS_STDIN | files | {"assets/a.png": picture}})
+    code = """
+import os, shutil
+shutil.copy(os.environ['SKILL_DIR'] + '/assets/a.png', 'a.png')
+folder = '/'.join(['\\x01' * 250] * 3)
+os.makedirs(folder)
+for n in range(50): open(f'{folder}/{n}', 'wb').write(bytes(700_000 * (n < 6)))
+for stream in (sys.stdout, sys.stderr): stream.write('"' * 10**6)
+"""
+    async with over_http(shared_serve, MODERN) as client:
+        use = using(client)
+        result = await use("many", script="scripts/run.py", stdin=code, workspace="new")
+        assert len(result.model_dump_json()) > 900_000 and len(of_type(result, "image")) == 1
+        assert "Only the start of `changed`" in facts_of(result)["truncated"]
+        listing = await use("list_workspace_files", workspace=facts_of(result)["workspace"])
+        assert "read on with offset" in facts_of(listing)["note"]
+        assert "truncated" in json.loads((await use("read_skill", name="many")).content[1].text)
+        [image] = (await use("read_skill", name="many", path="assets/a.png")).content
+        assert base64.b64decode(image.data) == picture
+
+
 async def test_parallel_edits_all_land_and_a_listing_is_paged(site):
     words = [f"word{n};" for n in range(6)]
     async with over_http(site, MODERN) as client:
@@ -249,6 +273,18 @@ async def test_parallel_edits_all_land_and_a_listing_is_paged(site):
             refused = await use("write_workspace_file", path=path, content="x", **at)
             assert error_of(refused)["kind"] == "invalid_input"
             assert error_of(await use("delete_workspace_file", path=path, **at))
+
+
+async def test_a_job_gives_the_workspace_that_it_made_and_works_in_one(shared_site):
+    shared_site.provide({"job": RUNS_STDIN}, settings=SHELL | {"mode": "job"})
+    job, code = named(shared_site, "job"), "open('big', 'wb').write(bytes(5_000_000))"
+    async with over_http(shared_site, MODERN) as client:
+        use = using(client)
+        made = await use(job, script="scripts/run.py", stdin=code)
+        assert [link.size for link in of_type(made, "resource_link")] == [5_000_000]
+        id = facts_of(made)["workspace"]
+        counted = await use("run_skill_command", name=job, command="wc -c <big", workspace=id)
+        assert facts_of(counted)["stdout"] == "5000000\n"
 
 
 async def test_a_person_confirms_a_command_in_a_new_workspace(serve):

@@ -157,7 +157,9 @@ class McpBridge:
         if self._share and context.method == "tools/call" and str(name) in SHARE_TOOLS:
             arguments = _unwrapped(exact_json.dumps(params.get("arguments") or {}))
             report = context.session.report_progress
-            return _as_json(await self._share.use(str(name), arguments, report))
+            # The SDK cancels only a task that is waiting, and one that copies hardly ever waits.
+            using = asyncio.create_task(self._share.use(str(name), arguments, report))
+            return _as_json(await using)
         result = await self._ask(context, params)
         if self._share and context.method == "tools/list":
             result["tools"] += [_as_json(tool.definition) for tool in SHARE_TOOLS.values()]

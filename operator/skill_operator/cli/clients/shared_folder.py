@@ -144,7 +144,8 @@ def _checked(path: str) -> str:
             f"{path[:200]!r} is not shared: a path is relative to the shared folder, and no name "
             "in it starts with a dot"
         )
-        raise Failure(ErrorKind.INVALID_INPUT, message, hint=_HINT)
+        hint = f"{_HINT} With `to`, a copy takes another name."
+        raise Failure(ErrorKind.INVALID_INPUT, message, hint=hint)
     return path
 
 

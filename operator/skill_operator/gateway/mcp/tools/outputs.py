@@ -4,6 +4,7 @@ What does not fit is saved in a workspace. Its id and the note that says so go i
 itself, since some clients show a model only the structured content.
 """
 
+import asyncio
 import base64
 import contextlib
 import os
@@ -30,6 +31,7 @@ _ADDED_BYTES = 100
 """Room for the workspace's id, which an output of any size may gain."""
 _NOTE_BYTES = 2000
 _MAX_IMAGES, _MAX_LINKS = 4, 5
+_UPLOADS_AT_ONCE = 8
 _STREAMS = ("stdout", "stderr")
 _ADDED = {
     "workspace": {"type": "string", "description": "The id of the workspace that it used."},
@@ -218,11 +220,20 @@ class OutputWriter:
 
 
 async def _write_all(workspace: Workspace, files: dict[str, bytes]) -> None:
-    async with workspace.uploading():
-        changes = {}
-        for path, data in files.items():
-            check_path(path)
+    for path in files:
+        check_path(path)
+    unsent, changes = iter(files.items()), {}
+
+    async def upload() -> None:
+        for path, data in unsent:
             changes[path] = Change(ANY, await workspace.upload(data, len(data)))
+
+    async with workspace.uploading():
+        # All end before an error is raised, so that all they have stored is deleted.
+        uploads = (upload() for _ in range(_UPLOADS_AT_ONCE))
+        for error in await asyncio.gather(*uploads, return_exceptions=True):
+            if error:
+                raise error
         await workspace.commit(changes)
 
 

@@ -9,7 +9,7 @@ from mcp import types
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp.splices import Splices
-from skill_operator.gateway.mcp.tools.shorten import shorten
+from skill_operator.gateway.mcp.tools.shorten import shorten, size_of
 
 MAX_TEXT = 50_000
 """The bytes of JSON, or of a file's page, in one result. Clients cut off or refuse much more."""
@@ -36,11 +36,12 @@ def text(content: str) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=content)])
 
 
-def json_text(value: object) -> types.TextContent:
-    """Writes a value for a model to read, shortened if it is over the limit."""
-    written = exact_json.dumps(value, spaced=True)
+def json_text(fields: Mapping[str, object]) -> types.TextContent:
+    """Writes fields for a model to read, shortened if they are over the limit."""
+    written = exact_json.dumps(fields, spaced=True)
     if len(written) > MAX_TEXT:
-        written = exact_json.dumps(shorten(value, MAX_TEXT))
+        note = {"truncated": "Long texts and lists were cut."}
+        written = exact_json.dumps(note | shorten(fields, MAX_TEXT - size_of(note)))
     return types.TextContent(text=written.decode())
 
 

@@ -19,7 +19,7 @@ def shorten(value: Any, size: int, depth: int = 0) -> Any:
     A string keeps its start and its end, a list its first items, and an object its small fields
     whole. A number cannot be cut, so it becomes null if it does not fit.
     """
-    if size_of(value) <= size:
+    if _least_size(value, size) <= size:
         return value
     if isinstance(value, str):
         return _ends(value, size)
@@ -28,13 +28,24 @@ def shorten(value: Any, size: int, depth: int = 0) -> Any:
     if depth == _MAX_DEPTH:
         return type(value)()
     if isinstance(value, list):
-        count = _count_within((size_of(item) + 1 for item in value), size - 2)
+        count = _count_within((_least_size(item, size) + 1 for item in value), size - 2)
         return value[:count] or [shorten(value[0], size - 2, depth + 1)]
     return _fields(value, size - 2, depth + 1)
 
 
 def size_of(value: object) -> int:
     return len(exact_json.dumps(value))
+
+
+def _least_size(value: object, limit: int) -> int:
+    """Returns the size or, much sooner, a count of the value's parts that is over the limit."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, list | dict):
+            if len(parts) + len(part) > limit:
+                return len(parts) + len(part)
+            parts += part.values() if isinstance(part, dict) else part
+    return size_of(value)
 
 
 def _ends(text: str, size: int) -> str:
@@ -52,14 +63,14 @@ def _fields(value: dict[str, Any], room: int, depth: int) -> dict[str, Any]:
         left = room - sum(size_of(name) + 2 for name in value)
         if len(value) * _LEAST_SHARE // 2 <= left:
             return _shared(value, left, depth)
-    count = _count_within((size_of({name: each}) for name, each in value.items()), room)
+    count = _count_within((_least_size(dict([field]), room) for field in value.items()), room)
     return dict(islice(value.items(), count))
 
 
 def _shared(value: dict[str, Any], room: int, depth: int) -> dict[str, Any]:
     """Gives each field an equal share of the room, and what a small one leaves to the larger."""
     shortened = dict(value)
-    for done, name in enumerate(sorted(value, key=lambda name: size_of(value[name]))):
+    for done, name in enumerate(sorted(value, key=lambda name: _least_size(value[name], room))):
         shortened[name] = shorten(value[name], room // (len(value) - done), depth)
         room -= size_of(shortened[name])
     return shortened
