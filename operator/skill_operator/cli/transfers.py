@@ -2,20 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from skill_operator.base.errors import Failure
-from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient
+from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient, batches
 from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
 from skill_operator.cli.progress import progress_bar
 from skill_operator.runner.workspace.protocol import path_problem
 
 T = TypeVar("T")
 
-_AT_ONCE = 8
+_UPLOADS_AT_ONCE = 3
+_DOWNLOADS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -104,16 +105,26 @@ def _real(path: Path) -> Path:
 
 
 async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[PlannedUpload]) -> None:
-    async def upload(each: PlannedUpload) -> None:
+    async def upload(batch: list[PlannedUpload]) -> None:
+        first, *others = batch
         try:
-            await client.upload(id, each.path, each.source, advance)
+            if others:
+                await client.upload_batch(
+                    id, {each.path: each.source.read_bytes() for each in batch}
+                )
+                advance(sum(each.size for each in batch))
+            else:
+                await client.upload(id, first.path, first.source, advance)
         except Failure as failure:
-            message = f"{one_line(each.source)} was not copied: {failure.message}"
+            more = f" and {len(others)} more" if others else ""
+            message = f"cannot copy {one_line(first.source)}{more}: {failure.message}"
             raise Failure(failure.kind, message, hint=failure.hint) from failure
 
     title = _title("Uploading", [each.path for each in uploads])
     with progress_bar(title, sum(each.size for each in uploads)) as advance:
-        await _for_each(uploads, upload)
+        await _for_each(
+            batches(uploads, lambda each: (each.path, each.size)), upload, _UPLOADS_AT_ONCE
+        )
 
 
 async def download_all(
@@ -125,14 +136,16 @@ async def download_all(
 
     title = _title("Downloading", [each.file.path for each in downloads])
     with progress_bar(title, sum(each.file.size for each in downloads)) as advance:
-        await _for_each(downloads, download)
+        await _for_each(downloads, download, _DOWNLOADS_AT_ONCE)
 
 
 def _title(verb: str, paths: Sequence[str]) -> str:
     return f"{verb} {paths[0]}" if len(paths) == 1 else f"{verb} {len(paths)} files"
 
 
-async def _for_each(items: Sequence[T], move: Callable[[T], Awaitable[object]]) -> None:
+async def _for_each(
+    items: Iterable[T], move: Callable[[T], Awaitable[object]], at_once: int
+) -> None:
     """Moves the items, a few at once. The first error stops the others, and is raised."""
     pending = iter(items)
 
@@ -142,7 +155,7 @@ async def _for_each(items: Sequence[T], move: Callable[[T], Awaitable[object]]) 
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(_AT_ONCE):
+            for _ in range(at_once):
                 group.create_task(work())
     except ExceptionGroup as errors:
         if isinstance(error := errors.exceptions[0], OSError):

@@ -1,10 +1,12 @@
 """Moves files between this computer and a gateway's workspaces, in chunks and checked by hash."""
 
 import asyncio
+import base64
 import hashlib
+import json
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -20,6 +22,9 @@ Advance = Callable[[int], object]
 """Is told how many more bytes have been moved."""
 
 _CHUNK = 2**18
+_BATCH_BYTES = 3 * 2**20
+"""The size of a batch as JSON. A gateway takes 4 MiB."""
+_BATCH_FILES = 1000
 _PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 """The seconds before each new attempt, while the gateway says that it is busy."""
 
@@ -37,6 +42,28 @@ class WorkspaceListing:
     size: int
     expires: str
     files: list[RemoteFile]
+
+
+def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -> Iterator[list[T]]:
+    """Groups small files for `upload_batch`. A list of one file is for `upload`.
+
+    Each request rewrites the workspace's list of files, so one for each file would be slow.
+    """
+    batch: list[T] = []
+    total = 0
+    for file in files:
+        path, size = path_and_size(file)
+        if size > _CHUNK:
+            yield [file]
+            continue
+        encoded = size * 4 // 3 + len(json.dumps(path)) + 24
+        if len(batch) == _BATCH_FILES or total + encoded > _BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+        batch.append(file)
+        total += encoded
+    if batch:
+        yield batch
 
 
 def _ignore(_count: int) -> None:
@@ -61,13 +88,22 @@ class WorkspaceClient:
 
     async def remove(self, id: str, path: str | None = None) -> None:
         """Deletes a file or a folder or, with no path, the workspace."""
+        await _patiently(lambda: self._change("DELETE", _url(id, path)))
 
-        async def attempt() -> None:
-            async with self._gateway.request("DELETE", _url(id, path)) as response:
-                if response.status != 204:
-                    raise await self._gateway.failure_in(response)
+    async def upload_batch(self, id: str, contents: Mapping[str, bytes]) -> None:
+        """Stores several small files, by their paths, as one step."""
+        files = {
+            path: {"base64": base64.b64encode(data).decode()} for path, data in contents.items()
+        }
+        body = json.dumps({"files": files}).encode()
+        await _patiently(lambda: self._change("PATCH", _url(id), body))
 
-        await _patiently(attempt)
+    async def _change(self, method: str, url: URL, body: bytes | None = None) -> None:
+        headers = {"Content-Type": "application/json"} if body else {}
+        request = self._gateway.request(method, url, body, headers, lost_hint="Do it again.")
+        async with request as response:
+            if response.status != 204:
+                raise await self._gateway.failure_in(response)
 
     async def upload(
         self, id: str, path: str, source: Path | BinaryIO, advance: Advance = _ignore

@@ -1,4 +1,4 @@
-"""A download trusts neither the names nor the bytes that a gateway sends."""
+"""Uploads go in batches, and a download trusts neither the names nor the bytes that it gets."""
 
 import asyncio
 import hashlib
@@ -10,9 +10,23 @@ from aiohttp.test_utils import TestServer
 
 from skill_operator.base.errors import Failure
 from skill_operator.cli.clients.gateway import connect
-from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient
+from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient, batches
 from skill_operator.cli.output import one_line
 from skill_operator.cli.transfers import plan_downloads
+
+
+@pytest.mark.parametrize(
+    ("path", "sizes", "counts"),
+    [
+        ("a", [1] * 2001, [1000, 1000, 1]),
+        ("a", [1, 2**18 + 1, 1], [1, 2]),
+        ("a", [2**18] * 10, [8, 2]),
+        ("\x01" * 1000, [0] * 1000, [522, 478]),
+    ],
+    ids=["many", "one large", "base64", "escaped names"],
+)
+def test_a_batch_fits_one_request(path, sizes, counts):
+    assert [len(batch) for batch in batches(sizes, lambda size: (path, size))] == counts
 
 
 @pytest.mark.parametrize("path", ["../x", "a/../../x", "//x", "a//x", "a/\0", "link/x", "link/a/x"])
