@@ -230,7 +230,7 @@ async def test_the_largest_results_stay_under_the_stated_size(shared_serve):
     code = """
 import os, shutil
 shutil.copy(os.environ['SKILL_DIR'] + '/assets/a.png', 'a.png')
-folder = '/'.join(['\\x01' * 250] * 3)
+folder = '/'.join(['\\x01' * 250] * 2)
 os.makedirs(folder)
 for n in range(50): open(f'{folder}/{n}', 'wb').write(bytes(700_000 * (n < 6)))
 for stream in (sys.stdout, sys.stderr): stream.write('"' * 10**6)
@@ -238,6 +238,7 @@ for stream in (sys.stdout, sys.stderr): stream.write('"' * 10**6)
     async with over_http(shared_serve, MODERN) as client:
         use = using(client)
         result = await use("many", script="scripts/run.py", stdin=code, workspace="new")
+        assert facts_of(result)["exit_code"] == 0
         assert len(result.model_dump_json()) > 900_000 and len(of_type(result, "image")) == 1
         assert "Only the start of `changed`" in facts_of(result)["truncated"]
         listing = await use("list_workspace_files", workspace=facts_of(result)["workspace"])

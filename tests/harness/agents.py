@@ -77,7 +77,7 @@ def error_of(result):
 
 
 def facts_of(result):
-    assert not result.is_error, result
+    assert not result.is_error, result.content[0].text
     return json.loads(result.content[0].text)
 
 
