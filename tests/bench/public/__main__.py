@@ -30,13 +30,13 @@ def fill_mirror(skills):
         packages = definition.packages
         declared = [*definition.settings.dependencies.python, *packages.python]
         inferred = sorted({each.distribution for each in packages.imports if each.supplied})
-        if declared:
-            mirror.add_python(declared)
-        if inferred and not mirror.add_python(declared + inferred):
+        mirror.add(mirror.from_pypi, declared)
+        if not mirror.add(mirror.from_pypi, declared + inferred):
             for name in inferred:
-                mirror.add_python([*declared, name])
-        if packages.npm:
-            mirror.add_npm(packages.npm)
+                mirror.add(mirror.from_pypi, [*declared, name])
+        if not mirror.add(mirror.from_npm, packages.npm):
+            for name, wanted in packages.npm.items():
+                mirror.add(mirror.from_npm, {name: wanted})
 
 
 def measure(skills, results, options):

@@ -32,8 +32,18 @@ def _attempt(*command, **options):
     return None if done.returncode else done.stdout
 
 
-def add_python(requirements):
-    """Downloads these and all that they need. Returns False if they do not resolve."""
+def add(download, wanted):
+    """Downloads these with all that they need, unless an earlier run has. Says if it could."""
+    done = FOLDER / "done" / hashlib.sha256(json.dumps(wanted).encode()).hexdigest()
+    if wanted and not done.exists():
+        if not download(wanted):
+            return False
+        done.parent.mkdir(exist_ok=True)
+        done.touch()
+    return True
+
+
+def from_pypi(requirements):
     options = "--universal", "--only-binary=:all:", f"--python-version={PYTHON}"
     command = find_uv_bin(), "pip", "compile", *options, "--format=pylock.toml", "-"
     lock = _attempt(*command, input="\n".join(requirements), cwd=tempfile.gettempdir())
@@ -48,23 +58,24 @@ def add_python(requirements):
             # A lock for every system also needs to read what only Windows installs.
             system = "linux" if "manylinux" in urls or "-any.whl" in urls else "windows"
             pins.setdefault(system, []).append(f"{package['name']}=={package['version']}")
+    whole = True
     for system, wanted in pins.items():
         platforms = [f"--platform={tag}" for tag in (LINUX if system == "linux" else ["win_amd64"])]
         command = "pip", "download", "--no-deps", *options[1:], *platforms, f"--dest={WHEELS}"
         if _attempt(*command, *wanted) is None:
             for pin in wanted:
-                _attempt(*command, pin)
-    return True
+                whole &= _attempt(*command, pin) is not None
+    return whole
 
 
-def add_npm(dependencies):
-    """Downloads these and all that they need on this system. No package's script runs."""
+def from_npm(dependencies):
+    """Takes the packages for this system. No package's script runs."""
     TARBALLS.mkdir(parents=True, exist_ok=True)
     present = {(found["name"], found["version"]) for found in map(_manifest, TARBALLS.iterdir())}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "package.json").write_text(json.dumps({"dependencies": dependencies}))
         if _attempt("npm", "install", "--ignore-scripts", "--no-audit", cwd=folder) is None:
-            return
+            return False
         lock = json.loads(Path(folder, "node_modules/.package-lock.json").read_text())
     installed = {
         (entry.get("name", path.rpartition("node_modules/")[2]), entry["version"])
@@ -72,6 +83,7 @@ def add_npm(dependencies):
     }
     if wanted := [f"{name}@{version}" for name, version in installed - present]:
         run("npm", "pack", "--ignore-scripts", "--prefer-offline", *wanted, cwd=TARBALLS)
+    return True
 
 
 def _parsed(wheel):
