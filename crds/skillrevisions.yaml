@@ -338,8 +338,8 @@ spec:
                           description: The line of that import.
                           type: integer
                   npm:
-                    description: The dependencies in `package.json`, each with its
-                      version range.
+                    description: The version range of each package in `package.json`,
+                      and of well-known ones it omits.
                     type: object
                     additionalProperties:
                       type: string

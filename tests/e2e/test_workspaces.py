@@ -172,6 +172,9 @@ def test_a_runs_files_are_its_artifacts(site):
     repeat = site.call("guide", {"command": "cat in.txt in.txt >out.txt"}, elsewhere)
     assert refusal(repeat) == (409, "conflict")
 
+    waited = site.call("append", {"line": "x"}, {"Idempotency-Key": workspace.id})
+    assert site.http.get(f"/workspaces/{waited.headers['x-skill-workspace']}").json()["size"] == 2
+
     run = site.run(small)
     assert (run["workspace"], run["output"]["files"]) == (None, {"small": "s\n"})
     for id, artifacts, size in ((large, ["big", "small"], 3000000), (of_typed, ["log.txt"], 6)):

@@ -44,6 +44,7 @@ class RunExecutor:
         call.memory.reply.resize(0)
         run = await self._wait_until_hang_up(call, key)
         _record_revision(call, run)
+        call.record.workspace = run.status.workspace or call.record.workspace
         if not run.status.error:
             crashed = is_crash(choice.target.revision, run.result)
             return Reply(0, run.result, crashed=crashed)

@@ -147,10 +147,12 @@ class HttpFront:
             return error_response(failure)
 
     def _headers_of(self, record: CallRecord) -> dict[str, str]:
-        """Returns the headers that name a request's run and revision."""
+        """Returns the headers that name a request's run, workspace and revision."""
         headers = {}
         if record.run:
             headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
+        if record.workspace:
+            headers["X-Skill-Workspace"] = record.workspace
         if record.revision and record.track:
             headers["X-Skill-Revision"] = record.revision
             headers["X-Skill-Version"] = quote(record.version or "", safe="+")
