@@ -13,7 +13,7 @@ from mcp import types
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.validation import checked_json
 from skill_operator.cli.clients.shared_folder import SharedFolder, is_shareable
-from skill_operator.cli.clients.workspaces import Advance, RemoteFile, WorkspaceClient
+from skill_operator.cli.clients.workspaces import Advance, WorkspaceClient, batches
 from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import quote
 from skill_operator.gateway.mcp.tools import results
@@ -117,16 +117,31 @@ class ShareTools:
         """Copies into a workspace, and notes in `facts` what is done so far."""
         left_out: list[str] = []
         found = islice(self._folder.files(path, left_out), _MAX_FILES + 1)
-        sources = await asyncio.to_thread(list, found)
-        _check_count(len(sources), path)
+        sizes = await asyncio.to_thread(lambda: dict(found))
+        _check_count(len(sizes), path)
         if id in ("", NEW_WORKSPACE):
             id = await self._workspaces.create()
         facts["workspace"] = id
         _note_left_out(facts, left_out)
-        for source in sources:
-            target = _joined(to, source.removeprefix(path).removeprefix("/"))
-            with self._folder.open(source) as file:
-                _note_copy(facts, await self._workspaces.upload(id, target, file, advance))
+        targets = {each: _joined(to, each.removeprefix(path).removeprefix("/")) for each in sizes}
+        for batch in batches(sizes, lambda source: (targets[source], sizes[source])):
+            if len(batch) == 1:
+                with self._folder.open(batch[0]) as file:
+                    await self._workspaces.upload(id, targets[batch[0]], file, advance)
+            else:
+                contents = {targets[each]: self._read(each, sizes[each]) for each in batch}
+                await self._workspaces.upload_batch(id, contents)
+                advance(sum(map(len, contents.values())))
+            for source in batch:
+                _note_copy(facts, targets[source], sizes[source])
+
+    def _read(self, path: str, size: int) -> bytes:
+        with self._folder.open(path) as file:
+            data = file.read(size + 1)
+        if len(data) != size:
+            message = f"{quote(path)} changed while it was copied"
+            raise Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
+        return data
 
     async def _copy_out(
         self, id: str, path: str, to: str, facts: dict[str, Any], advance: Advance
@@ -148,7 +163,7 @@ class ShareTools:
         for name, file in files.items():
             with self._folder.new_file(_joined(to, name)) as new:
                 await self._workspaces.read(id, file, new.file, advance)
-            _note_copy(facts, RemoteFile(new.path, file.size, file.sha256))
+            _note_copy(facts, new.path, file.size)
 
 
 def _joined(*parts: str) -> str:
@@ -164,10 +179,10 @@ def _check_count(count: int, path: str) -> None:
         raise Failure(ErrorKind.TOO_LARGE, message, hint="Copy a part of it, or an archive.")
 
 
-def _note_copy(facts: dict[str, Any], file: RemoteFile) -> None:
+def _note_copy(facts: dict[str, Any], path: str, size: int) -> None:
     facts["copied"] = facts.get("copied", 0) + 1
     if facts["copied"] <= _NAMED:
-        facts.setdefault("files", {})[file.path] = file.size
+        facts.setdefault("files", {})[path] = size
 
 
 def _note_left_out(facts: dict[str, Any], paths: list[str]) -> None:

@@ -47,19 +47,19 @@ class SharedFolder:
                     left_out.append(child)
         return dict(sorted(found.items()))
 
-    def files(self, path: str, left_out: list[str]) -> Iterator[str]:
-        """Yields the path if it is a file, and otherwise the path of each file under it."""
+    def files(self, path: str, left_out: list[str]) -> Iterator[tuple[str, int]]:
+        """Yields the path and the size of a file, or of each file under a folder."""
         parent, name = _split(path) if path else ("", ".")
         with self._folder(parent, path) as folder:
             status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             if not stat.S_ISDIR(status.st_mode):
                 _require_file(status)
         if stat.S_ISREG(status.st_mode):
-            yield path
+            yield path, status.st_size
             return
         for name, size in self.entries(path, left_out).items():
             child = f"{path}/{name}".removeprefix("/")
-            yield from self.files(child, left_out) if size is None else [child]
+            yield from self.files(child, left_out) if size is None else [(child, size)]
 
     def open(self, path: str) -> BinaryIO:
         parent, name = _split(path)

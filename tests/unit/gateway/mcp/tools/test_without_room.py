@@ -5,10 +5,16 @@ import json
 import pytest
 
 from skill_operator.api.platform import WorkspaceLimits
+from skill_operator.cli.clients.embedded_gateway import embedded_gateway
+from skill_operator.cli.options import read_mounts
+from skill_operator.local import server
 from skill_operator.storage.objects import FolderStore
 from skill_operator.storage.workspaces import Workspaces
 from tests.harness.agents import error_of, facts_of, over_http
 from tests.harness.gateway import gateway
+from tests.harness.skills import write
+from tests.harness.sockets import mcp_request
+from tests.harness.workspaces import GUIDE
 
 AS_ONE = {"Authorization": "Bearer one"}
 
@@ -31,6 +37,19 @@ async def test_without_storage_no_workspace_is_offered():
             error = error_of(await client.call_tool("skill", {"id": "b", "workspace": "new"}))
             assert error["kind"] == "no_storage" and "Leave out `workspace`" in error["hint"]
         assert site.ran == ["a"]
+
+
+async def test_without_storage_a_command_still_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "local_workspaces", lambda: Workspaces(None, WorkspaceLimits()))
+    write(tmp_path, {"skills/guide/SKILL.md": GUIDE["SKILL.md"], "v": "defaults: {shell: true}"})
+    mounts = read_mounts(None, None, [tmp_path / "v"], shell=True)
+    arguments = json.dumps({"name": "guide", "command": "echo hi >a; seq 100000"})
+    _, body, headers = mcp_request("tools/call", "run_skill_command", arguments)
+    async with embedded_gateway(tmp_path / "skills", mounts, None) as client:
+        [message] = [each async for each in client.mcp_messages(body.encode(), headers)]
+    reply = message["result"]["structuredContent"]
+    assert reply["files"] == {"a": "hi\n"} and reply["stdout"].endswith("\n100000\n")
+    assert "has no storage" in reply["truncated"] and "workspace" not in reply
 
 
 @pytest.mark.parametrize(
