@@ -19,6 +19,7 @@ from tests.harness.agents import (
     over_stdio,
     person,
 )
+from tests.harness.serve import ServeSite
 from tests.harness.skills import sample, typed
 from tests.harness.workspaces import GUIDE, SHELL, RemoteWorkspace
 
@@ -80,8 +81,12 @@ async def test_a_model_edits_a_users_archive_in_three_steps(site, tmp_path):
             archive.writestr(path, content)
     (share / "out.zip").write_text("the user's own")
     name = named(site, "edit-archive")
+    flags = ["--share", share]
+    if isinstance(site, ServeSite):
+        (tmp_path / "values.yaml").write_text("skills: {edit-archive: {shell: true}}")
+        flags += ["--shell", "--values", tmp_path / "values.yaml"]
 
-    async with over_stdio(site, "legacy", "--share", share) as client:
+    async with over_stdio(site, "legacy", *flags) as client:
         use = using(client)
         listed = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert name in listed["run_skill_command"].description and "copy_to_shared" in listed
@@ -191,6 +196,12 @@ async def test_long_output_is_cut_and_the_note_leads_to_the_rest(site):
 
     async with over_http(site, MODERN, {"X-Skill-Whole-Output": "true"}) as client:
         assert (await client.call_tool(own, {"code": code})).structured_content == rows
+
+
+async def test_the_bridge_can_ask_for_whole_outputs(serve):
+    serve.put("long", typed("return {'text': 'é' * 200_000}"))
+    async with over_stdio(serve, MODERN, "--whole-output") as client:
+        assert (await client.call_tool("long")).structured_content == {"text": "é" * 200_000}
 
 
 async def test_images_are_images_and_other_binary_files_are_links(site):

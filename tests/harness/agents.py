@@ -52,10 +52,9 @@ async def over_http(site, mode, headers=None, **options):
 
 def over_stdio(site, mode, *flags, **options):
     """`skillctl mcp` for the site's folder, or for its cluster."""
-    args = [*map(str, flags)]
+    args = list(map(str, flags))
     if hasattr(site, "folder"):
-        values = site.log_path.with_suffix(".values.yaml")
-        args += [str(site.folder), "--shell", "--values", str(values)]
+        args.append(str(site.folder))
     command = StdioServerParameters(
         command=str(SKILLCTL), args=["mcp", *args], env=dict(os.environ)
     )
