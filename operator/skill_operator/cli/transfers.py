@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from skill_operator.base.errors import Failure
-from skill_operator.cli.clients.workspaces import RemoteFile, WorkspaceClient, batches
+from skill_operator.cli.clients.workspaces import (
+    RemoteFile,
+    WorkspaceClient,
+    batches,
+    whole_or_not_at_all,
+)
 from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
 from skill_operator.cli.progress import progress_bar
 from skill_operator.runner.workspace.protocol import path_problem
 
 T = TypeVar("T")
 
-_UPLOADS_AT_ONCE = 3
-_DOWNLOADS_AT_ONCE = 8
+_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -122,30 +126,33 @@ async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Planned
 
     title = _title("Uploading", [each.path for each in uploads])
     with progress_bar(title, sum(each.size for each in uploads)) as advance:
-        await _for_each(
-            batches(uploads, lambda each: (each.path, each.size)), upload, _UPLOADS_AT_ONCE
-        )
+        await _for_each(batches(uploads, lambda each: (each.path, each.size)), upload)
 
 
 async def download_all(
     client: WorkspaceClient, id: str, downloads: Sequence[PlannedDownload]
 ) -> None:
-    async def download(each: PlannedDownload) -> None:
-        each.target.parent.mkdir(parents=True, exist_ok=True)
-        await client.download(id, each.file, each.target, advance)
+    async def download(batch: list[PlannedDownload]) -> None:
+        for folder in {each.target.parent for each in batch}:
+            folder.mkdir(parents=True, exist_ok=True)
+        if len(batch) == 1:
+            await client.download(id, batch[0].file, batch[0].target, advance)
+            return
+        contents = await client.read_batch(id, [each.file for each in batch])
+        for each, content in zip(batch, contents, strict=True):
+            with whole_or_not_at_all(each.target) as file:
+                advance(file.write(content))
 
     title = _title("Downloading", [each.file.path for each in downloads])
     with progress_bar(title, sum(each.file.size for each in downloads)) as advance:
-        await _for_each(downloads, download, _DOWNLOADS_AT_ONCE)
+        await _for_each(batches(downloads, lambda each: (each.file.path, each.file.size)), download)
 
 
 def _title(verb: str, paths: Sequence[str]) -> str:
     return f"{verb} {paths[0]}" if len(paths) == 1 else f"{verb} {len(paths)} files"
 
 
-async def _for_each(
-    items: Iterable[T], move: Callable[[T], Awaitable[object]], at_once: int
-) -> None:
+async def _for_each(items: Iterable[T], move: Callable[[T], Awaitable[object]]) -> None:
     """Moves the items, a few at once. The first error stops the others, and is raised."""
     pending = iter(items)
 
@@ -155,7 +162,7 @@ async def _for_each(
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(at_once):
+            for _ in range(_AT_ONCE):
                 group.create_task(work())
     except ExceptionGroup as errors:
         if isinstance(error := errors.exceptions[0], OSError):

@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import json
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 from starlette.requests import Request
@@ -25,11 +25,10 @@ from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.gateway.bodies import BodyReader, ChunkedBody
 from skill_operator.gateway.http.responses import error_response, json_response
 from skill_operator.runner.workspace.protocol import CONTENT_MISSING, LENGTH
-from skill_operator.storage.manifest import Change, StoredFile, check_path, file_changed
-from skill_operator.storage.workspace import SMALL_AT_ONCE, ContentMissing, Workspace
+from skill_operator.storage.manifest import Change, StoredFile, check_path
+from skill_operator.storage.workspace import SMALL_AT_ONCE, SMALL_BYTES, ContentMissing, Workspace
 from skill_operator.storage.workspaces import Workspaces
 
-_SMALL_BYTES = 2**18
 _LONGEST_HEAD = 32 * 2**20
 _HASHES = TypeAdapter(list[str])
 
@@ -88,15 +87,8 @@ class WorkspaceSync:
 
     async def _contents(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
         workspace = await self._open(ticket, claim, self._workspaces.limits.max_bytes)
-        hashes, held = (
-            _HASHES.validate_json(await _head(BodyReader(request))),
-            workspace.manifest.by_hash,
-        )
-        if not held.keys() >= set(hashes):
-            raise file_changed()
-        files = [held[sha256] for sha256 in hashes]
-        size = sum(file.size for file in files)
-        return await ChunkedBody.started(_read_in_order(workspace, files), size)
+        files = workspace.with_hashes(_HASHES.validate_json(await _head(BodyReader(request))))
+        return await ChunkedBody.started(workspace.read_all(files), sum(f.size for f in files))
 
     async def _save(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
         length = int(request.headers.get("content-length", self._workspaces.limits.max_bytes))
@@ -137,27 +129,6 @@ async def _head(body: BodyReader) -> bytes:
     return await body.read(length)
 
 
-async def _read_in_order(workspace: Workspace, files: list[StoredFile]) -> AsyncGenerator[bytes]:
-    async def whole(file: StoredFile) -> bytes:
-        return b"".join([chunk async for chunk in workspace.read(file)])
-
-    ahead: deque[asyncio.Task[bytes]] = deque()
-    try:
-        for file in files:
-            is_small = file.size <= _SMALL_BYTES
-            while len(ahead) > (SMALL_AT_ONCE if is_small else 0):
-                yield await ahead.popleft()
-            if is_small:
-                ahead.append(asyncio.create_task(whole(file)))
-            else:
-                async for chunk in workspace.read(file):
-                    yield chunk
-        while ahead:
-            yield await ahead.popleft()
-    finally:
-        await asyncio.gather(*ahead, return_exceptions=True)
-
-
 async def _upload_all(
     workspace: Workspace, body: BodyReader, contents: list[tuple[str, int]]
 ) -> None:
@@ -168,7 +139,7 @@ async def _upload_all(
     under_way: deque[asyncio.Task[None]] = deque()
     try:
         for sha256, size in contents:
-            if size > _SMALL_BYTES:
+            if size > SMALL_BYTES:
                 await upload(body.chunks(size), sha256, size)
                 continue
             under_way.append(asyncio.create_task(upload(await body.read(size), sha256, size)))

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import hashlib
 import os
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from skill_operator.storage.manifest import (
 )
 from skill_operator.storage.objects import ObjectStore, part_keys
 
+SMALL_BYTES = 2**18
 SMALL_AT_ONCE = 16
 """Small files move side by side, since each waits for the store far longer than it transfers."""
 _NO_FILE = StoredFile("", 0)
@@ -88,6 +90,35 @@ class Workspace:
                 message = "the store has lost the content of a file"
                 raise Failure(ErrorKind.STORAGE_FAILED, message) from None
             raise file_changed() from None
+
+    def with_hashes(self, hashes: list[str]) -> list[StoredFile]:
+        """Returns the content for each hash. Raises `conflict` if one is no longer there."""
+        held = self.manifest.by_hash
+        if not held.keys() >= set(hashes):
+            raise file_changed()
+        return [held[sha256] for sha256 in hashes]
+
+    async def read_all(self, files: list[StoredFile]) -> AsyncGenerator[bytes]:
+        """Yields the bytes of the files, one after another."""
+
+        async def whole(file: StoredFile) -> bytes:
+            return b"".join([chunk async for chunk in self.read(file)])
+
+        ahead: deque[asyncio.Task[bytes]] = deque()
+        try:
+            for file in (file for file in files if file.size):
+                is_small = file.size <= SMALL_BYTES
+                while len(ahead) > (SMALL_AT_ONCE if is_small else 0):
+                    yield await ahead.popleft()
+                if is_small:
+                    ahead.append(asyncio.create_task(whole(file)))
+                else:
+                    async for chunk in self.read(file):
+                        yield chunk
+            while ahead:
+                yield await ahead.popleft()
+        finally:
+            await asyncio.gather(*ahead, return_exceptions=True)
 
     async def write(
         self,

@@ -2,11 +2,21 @@
 
 import asyncio
 import base64
+import contextlib
 import hashlib
+import io
 import json
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -45,9 +55,9 @@ class WorkspaceListing:
 
 
 def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -> Iterator[list[T]]:
-    """Groups small files for `upload_batch`. A list of one file is for `upload`.
+    """Groups small files, so that each group moves in one request. A large file stands alone.
 
-    Each request rewrites the workspace's list of files, so one for each file would be slow.
+    Each request reads the workspace's list of files, so one for each file would be slow.
     """
     batch: list[T] = []
     total = 0
@@ -148,13 +158,27 @@ class WorkspaceClient:
         self, id: str, file: RemoteFile, target: Path, advance: Advance = _ignore
     ) -> None:
         """Writes a file to `target`, which appears or changes only once the file is whole."""
-        draft = target.with_name(f".skillctl-{secrets.token_hex(8)}.part")
-        try:
-            with draft.open("xb") as opened:
-                await self.read(id, file, opened, advance)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with whole_or_not_at_all(target) as opened:
+            await self.read(id, file, opened, advance)
+
+    async def read_batch(self, id: str, files: Sequence[RemoteFile]) -> list[bytes]:
+        """Returns the contents of one of `batches`, fetched in one request."""
+        url, body = _url(id) / "contents", json.dumps([file.sha256 for file in files]).encode()
+
+        async def attempt() -> io.BytesIO:
+            async with self._gateway.request(
+                "POST", url, body, lost_hint="Copy again."
+            ) as response:
+                if response.status != 200:
+                    raise await self._gateway.failure_in(response)
+                return io.BytesIO(await response.read())
+
+        received = await _patiently(attempt)
+        contents = [received.read(file.size) for file in files]
+        for file, content in zip(files, contents, strict=True):
+            if hashlib.sha256(content).hexdigest() != file.sha256:
+                raise _not_as_listed(file)
+        return contents
 
     async def read(
         self, id: str, file: RemoteFile, sink: BinaryIO, advance: Advance = _ignore
@@ -176,8 +200,24 @@ class WorkspaceClient:
             return digest.hexdigest() == file.sha256
 
         if not await _patiently(attempt):
-            message = f"{file.path} changed or was damaged while it was copied"
-            raise Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
+            raise _not_as_listed(file)
+
+
+def _not_as_listed(file: RemoteFile) -> Failure:
+    message = f"{file.path} changed or was damaged while it was copied"
+    return Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
+
+
+@contextlib.contextmanager
+def whole_or_not_at_all(target: Path) -> Iterator[BinaryIO]:
+    """Yields a new file, which takes the target's place if the block succeeds."""
+    draft = target.with_name(f".skillctl-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as opened:
+            yield opened
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -61,6 +61,9 @@ class HttpFront:
                 "PATCH": self.endpoint(Action.WRITE_WORKSPACE, workspaces.put_files),
                 "DELETE": self.endpoint(Action.WRITE_WORKSPACE, workspaces.destroy),
             },
+            "workspaces/{id}/contents": {
+                "POST": self.endpoint(Action.READ_WORKSPACE, workspaces.get_contents)
+            },
             "workspaces/{id}/files/{path:any_path}": {
                 "PUT": self.endpoint(Action.WRITE_WORKSPACE, workspaces.put_file),
                 "GET": self.endpoint(Action.READ_WORKSPACE, workspaces.get_file),

@@ -80,6 +80,15 @@ class WorkspaceHandlers:
         chunks = workspace.read(file, start, start if request.method == "HEAD" else end)
         return await ChunkedBody.started(chunks, end - start, status, headers)
 
+    async def get_contents(self, request: Request, call: Call) -> Response:
+        workspace = await self._open(request, call, TRANSFER_BYTES // 2)
+        hashes = json.loads(await read_json(request, call.memory.input))
+        if not isinstance(hashes, list) or not all(isinstance(each, str) for each in hashes):
+            message, hint = "the body must be a list of hashes", "Take them from the list of files."
+            raise Failure(ErrorKind.INVALID_INPUT, message, hint=hint)
+        files = workspace.with_hashes(hashes)
+        return await ChunkedBody.started(workspace.read_all(files), sum(f.size for f in files))
+
     async def delete_file(self, request: Request, call: Call) -> Response:
         await (await self._open(request, call)).delete(_path(request))
         return Response(status_code=204)
