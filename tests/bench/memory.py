@@ -55,7 +55,12 @@ FILES = {
 
 def call(way, give, pad=0):
     arguments = json.dumps({"give": give, "pad": [{}] * pad}, separators=(",", ":"))
-    return lambda site: way(site, "large", arguments)
+
+    def request(site):
+        path, body, headers = way(site, "large", arguments)
+        return path, body, headers | {"X-Skill-Whole-Output": "true"}  # MCP would cut it.
+
+    return request
 
 
 def get(path):

@@ -12,6 +12,7 @@ from statistics import median
 
 from tests.bench.measuring import mcp_request, processes
 from tests.harness import platform
+from tests.harness.agents import named
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import node_folder
 from tests.harness.serve import ServeSite
@@ -139,13 +140,11 @@ def many_files(site):
 
 
 def commands(site):
-    name = f"{site.namespace}/first" if isinstance(site, ClusterSite) else "first"
-
     def over_http(place=None):
         assert run(site, "first", place, command=COMMAND)["stdout"] == "hello\n"
 
     def over_mcp(place):
-        arguments = {"name": name, "command": COMMAND, "workspace": place.id}
+        arguments = {"name": named(site, "first"), "command": COMMAND, "workspace": place.id}
         body, headers = mcp_request("run_skill_command", arguments)
         result = body_of(site.http.post(f"{site.url}/mcp", json=body, headers=headers))["result"]
         assert not result.get("isError") and "hello" in result["content"][0]["text"], result
