@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.site import body_of, refusal
 from tests.harness.skills import sample, typed
-from tests.harness.workspaces import SHELL, RemoteWorkspace
+from tests.harness.workspaces import GUIDE, SHELL, RemoteWorkspace
 
 PRINT_ARGUMENT = "import json, sys; print(json.dumps({'got': json.loads(sys.argv[1])['text']}))"
 AS_ARGUMENT = typed("pass", {"text": "string"}, {"got": "string"}, input="argv")
@@ -26,6 +26,8 @@ def test_a_command_finds_the_skills_files_however_it_names_them(site):
         "cd scripts && python3 ./show.py ../assets/sample.txt",
         'python "$SKILL_DIR/scripts/show.py" ${SKILL_DIR}/assets/sample.txt',
         "python {baseDir}/scripts/show.py {baseDir}/assets/sample.txt",
+        "scripts/show.py assets/sample.txt",
+        "python - <<'END'\nprint(open('assets/sample.txt').read(), end='')\nEND",
         "python -m scripts.show assets/*.txt",
     ):
         reply = site.output("show-file", {"command": command})
@@ -45,22 +47,21 @@ def test_a_script_finds_the_skills_file_unless_the_caller_has_one(site):
 
 
 def test_the_skills_files_are_not_taken_for_the_callers(site):
-    workspace = RemoteWorkspace(site, {"a.txt": "import"})
-    assert workspace.bash("ls -A", "find-word")["stdout"] == "a.txt\n"
-    assert workspace.bash("python scripts/find.py . import", "find-word")["stdout"] == "1 files\n"
-    reply = workspace.bash(
-        "cp -r assets copy; echo more >>assets/sample.txt; echo 'print(1)' >scripts/mine.py;"
-        "echo mine >SKILL.md",
-        "show-file",
-    )
-    assert reply["changed"] == [
-        "SKILL.md",
-        "assets/sample.txt",
-        "copy/sample.txt",
-        "scripts/mine.py",
-    ]
-    both = workspace.bash("python scripts/mine.py; python scripts/show.py assets/*", "show-file")
-    assert (both["stdout"], both["changed"]) == ("1\na sample\nmore\n", [])
+    workspace = RemoteWorkspace(site, {"assets/mine.txt": "import\n"})
+    listed = workspace.bash("python scripts/find.py . import; find . -type f", "find-word")
+    assert listed["stdout"] == "1 files\n./assets/mine.txt\n"
+    own = workspace.bash("cat assets/*; ls assets; cp -r scripts copy", "show-file")
+    assert (own["stdout"], own["changed"]) == ("import\nmine.txt\n", ["copy/show.py"])
+
+    for command, changed in {
+        "mkdir assets && echo a sample >assets/sample.txt": ["assets/sample.txt"],
+        "sed -i s/a/A/ assets/sample.txt; echo mine >SKILL.md": ["SKILL.md", "assets/sample.txt"],
+        "echo 'print(1)' >scripts/mine.py; python scripts/mine.py": ["scripts/mine.py"],
+    }.items():
+        reply = RemoteWorkspace(site).bash(command, "show-file")
+        assert (reply["changed"], reply.get("warnings")) == (changed, None)
+    mixed = RemoteWorkspace(site).bash("touch assets/new; ls assets", "show-file")
+    assert mixed["changed"] == ["assets/new"] and "lay beside yours" in mixed["warnings"][0]
 
 
 def test_a_workspace_never_stands_in_for_the_skills_code(site):
@@ -69,7 +70,7 @@ def test_a_workspace_never_stands_in_for_the_skills_code(site):
     by_name = body_of(workspace.call("find-word", script="scripts/find.py", args=[".", "planted"]))
     assert by_name["stdout"] == "3 files\n"
     reply = workspace.bash("python scripts/find.py . nothing", "find-word")
-    assert reply["stdout"] == "0 files\n" and "scripts/find.py was used" in reply["warnings"][0]
+    assert reply["stdout"] == "0 files\n" and "scripts/find.py ran" in reply["warnings"][0]
     assert workspace.contents() == planted
 
 
@@ -78,6 +79,15 @@ def test_a_path_that_the_sandbox_hides_is_named(site):
     for input in (by_name, {"command": "python scripts/find.py /tmp/ word 2>/dev/null # a / b"}):
         [warning] = site.output("find-word", input)["warnings"]
         assert "/tmp/ is outside the sandbox" in warning and "$TMPDIR" in warning
+
+
+def test_a_command_that_passes_a_limit_says_how_far_it_came(site):
+    site.deploy("brief", GUIDE, SHELL | {"timeoutSeconds": 3})
+    reply = RemoteWorkspace(site).call("brief", command="echo one; echo two >&2; sleep 600")
+    assert refusal(reply) == (504, "timeout")
+    assert reply.json()["message"].endswith(
+        "saved.\nIts stdout ends with:\none\nIts stderr ends with:\ntwo"
+    )
 
 
 def test_a_call_has_a_command_or_a_script(site):

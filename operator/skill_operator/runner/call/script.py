@@ -14,7 +14,7 @@ from ..launch.spawn import ARGUMENT_LIMIT
 from ..revision import PreparedRevision
 from ..workspace.tree import Tree
 from . import flags
-from .skill_files import WORD
+from .command_line import words_in
 
 COMMAND_LIMIT = 100 << 10
 ARGUMENTS_LIMIT = 512 << 10
@@ -113,7 +113,7 @@ def path_warnings(
     values = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in request.args)
     paths = dict.fromkeys(value for value in values if value.startswith(("/", "..")))
     # A command may change its folder, and a lone slash in it is no path.
-    paths |= dict.fromkeys(filter(_ABSOLUTE.match, WORD.findall(request.command or "")))
+    paths |= dict.fromkeys(filter(_ABSOLUTE.match, words_in(request.command or "")))
     hidden = (path for path in paths if context.sandbox.hides(cwd / path, workspace))
     remedy = "lend its folder with --workdir" if revision.local else "put them on a volume"
     return [

@@ -1,20 +1,22 @@
 """Runs a script, a command or an entrypoint with flags in its folder, and writes the reply."""
 
-import re
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import RUN_OUTPUT_LIMIT, CallError, CallErrorKind, Problem
 from ..inside import UNCAUGHT
+from ..languages import BY_SUFFIX
 from ..launch.launcher import Invocation
 from ..launch.spawn import run_script
 from ..revision import PreparedRevision
-from . import failure, flags, script, script_reply
+from ..workspace.protocol import path_problem
+from . import command_line, failure, flags, script, script_reply
 from .skill_files import SkillFiles, with_skill_folder
 from .stored_workspace import StoredWorkspace
 
-_BASE_DIR = re.compile(r"(?<!\$)\{baseDir\}")  # `${baseDir}` is a variable of the command's own
+_TAIL_LENGTH = 1500
 
 
 class ScriptCall:
@@ -33,7 +35,11 @@ class ScriptCall:
         """Returns the reply. With a workspace it lists the changed files, and else holds them."""
         invocation, config, sent = self._invocation, self._revision.config, self._request.files
         script.write_files(folder, sent)
-        status = self._run_process(folder, has_files=bool(sent or (stored and stored.given)))
+        in_workspace = bool(stored and stored.given)
+        try:
+            status = self._run_process(folder, has_files=in_workspace or bool(sent))
+        except CallError as error:
+            raise self._explained(error, in_workspace) from None
         if config.flags:
             self._raise_if_unanswered(status)
         self._mask_stderr()
@@ -68,24 +74,40 @@ class ScriptCall:
     def _run_process(self, folder: Path, has_files: bool) -> int:
         revision, request = self._revision, self._request
         context, in_folder = revision.context, has_files or request.command is not None
-        with revision.workspaces.fresh() as spare:
-            shown = SkillFiles(revision.skill, revision.config.scripts, folder, spare)
-            if request.command is not None:
-                words = [self._bash(), "-c", self._spelled_out(request.command), "bash"]
-                shown.show_to_command(request.command)
-            else:
-                args = [with_skill_folder(argument, revision.skill) for argument in request.args]
-                words = [*context.programs.script_command(request.script), *args]
-                if context.cwd(folder, in_folder) == folder:
-                    shown.show_arguments(args)
-            status = run_script(context, self._invocation, words, request.stdin, folder, in_folder)
-            shown.take_away()
-        self._warnings += script.path_warnings(revision, request, folder, in_folder)
+        shown, programs = SkillFiles(revision.skill, folder), []
+        if request.command is not None:
+            command = command_line.read(request.command, str(revision.skill), self._how_to_run)
+            words = [self._bash(), "-c", command.text, "bash"]
+            programs = command.programs
+            shown.show_to_command(command)
+        else:
+            args = [with_skill_folder(argument, revision.skill) for argument in request.args]
+            words = [*context.programs.script_command(request.script), *args]
+            if context.cwd(folder, in_folder) == folder:
+                shown.show_to_script(args)
+        status = run_script(context, self._invocation, words, request.stdin, folder, in_folder)
         self._warnings += [
-            f"The skill's own {path} was used, not the workspace's. Give yours another name."
-            for path in shown.hidden[: script.WARNING_LIMIT]
+            f"The skill has a folder {name} too, whose files lay beside yours during this call."
+            for name in shown.take_away()
         ]
+        self._warnings += [
+            f"The skill's own {path} ran, not the workspace's. Give yours another name."
+            for path in dict.fromkeys(programs)
+            if os.path.lexists(folder / path)
+        ]
+        self._warnings += script.path_warnings(revision, request, folder, in_folder)
         return status
+
+    def _how_to_run(self, path: str) -> list[str] | None:
+        """Returns the command that runs a program of the skill, or None for any other word."""
+        file = self._revision.skill / path
+        is_code = path in self._revision.config.scripts or file.suffix in BY_SUFFIX
+        if not is_code or path_problem(path) or not file.is_file():
+            return None
+        try:
+            return self._revision.context.programs.script_command(path)
+        except Problem:  # its interpreter is missing, which bash will say
+            return [str(file)]
 
     def _bash(self) -> str:
         bash = shutil.which("bash", path=self._revision.environment.path)
@@ -93,8 +115,20 @@ class ScriptCall:
             raise Problem("Commands need bash, which the skill's image lacks.")
         return bash
 
-    def _spelled_out(self, command: str) -> str:
-        return _BASE_DIR.sub(lambda _: str(self._revision.skill), command)
+    def _explained(self, error: CallError, in_workspace: bool) -> CallError:
+        """Adds what a caller needs to go on after its script or command has passed a limit."""
+        message, hint = error.message, error.hint
+        if in_workspace:
+            message += " None of its changes were saved."
+        if error.kind == CallErrorKind.OUTPUT_TOO_LARGE and self._request.command:
+            hint = "Send the output to a file in a workspace, as with `>out.txt`."
+        elif error.kind != CallErrorKind.OUTPUT_TOO_LARGE:
+            streams = {"stdout": self._invocation.stdout, "stderr": self._invocation.stderr}
+            for name, printed in streams.items():
+                text = self._revision.redact(printed.decode(errors="replace")).strip()
+                if text:
+                    message += f"\nIts {name} ends with:\n{text[-_TAIL_LENGTH:]}"
+        return CallError(error.kind, message, hint=hint)
 
     def _raise_if_unanswered(self, status: int) -> None:
         """Raises if argparse refused the flags, or the script crashed.

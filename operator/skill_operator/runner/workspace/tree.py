@@ -49,10 +49,6 @@ class Tree:
         with self._parent(f"{path}/", make=True):
             pass
 
-    def link(self, path: str, target: Path) -> None:
-        with self._parent(path, make=True) as (fd, name):
-            os.symlink(target, name, dir_fd=fd)
-
     def set_mode(self, path: str, executable: bool) -> None:
         with self._parent(path) as (fd, name):
             _chmod(fd, name, mode_for(executable))
