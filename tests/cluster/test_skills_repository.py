@@ -118,6 +118,10 @@ def test_scalars_and_anchors_are_read_as_in_helm(tmp_path):
         ("two", "namespaces: {two: prod}", "matches no team"),
         ("two", "default: {scope: public}", "has no effect here"),
         ("two", "two: {scope: public}", "has no effect here"),
+        ("two", "skills: {two: {enabled:false}}", "Put a space after the colon"),
+        ("two", "defaults: {shell:true}", "Put a space after the colon"),
+        ("two", "defaults: {permissions: {secrets: [{name:a}]}}", "Put a space after the colon"),
+        ("two", "skills: {tow: null}", "matches no skill"),
         ("sales/old/one", "", "sales/old/one and sales/one would be one skill"),
         ("shop/one", "namespaces: {shop: sales}", "sales/one and shop/one would be one skill"),
     ],
@@ -126,7 +130,8 @@ def test_the_chart_and_skillctl_refuse_the_same_repositories(tmp_path, folder, v
     files = {"sales/one/SKILL.md": "", f"{folder}/SKILL.md": "", "values.yaml": values}
     write(tmp_path, chart_files() | files)
     with pytest.raises(AssertionError, match=told):
-        helm("template", tmp_path)
+        # Helm 4 hides the nulls of a chart's own values, unless the file is also named.
+        helm("template", tmp_path, "--values", tmp_path / "values.yaml")
     [(_, message)] = ValuesFiles().overrides(discover(tmp_path / "sales/one")[0]).errors
     assert told in message
 

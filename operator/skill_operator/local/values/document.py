@@ -64,7 +64,9 @@ class ValuesDocument:
         """`chart` is the repository's values.yaml, and `given` holds the files of --values."""
         self._files = [*reversed(given), *([chart] if chart else [])]
         given_values: Tree = reduce(merged, map(values_in, given), {})
-        self._values = without_nulls(merged(values_in(chart) if chart else {}, given_values))
+        self._values = merged(values_in(chart) if chart else {}, given_values)
+        """The nulls are kept, so that their keys are checked too."""
+        self._require_spaces(self._values)
         for name in SECTIONS:
             self._require_mapping(self._values.get(name), name)
         for key, settings in self.section("skills").items():
@@ -77,6 +79,15 @@ class ValuesDocument:
 
     def section(self, name: str) -> Tree:
         return self._values.get(name) or {}
+
+    def _require_spaces(self, value: object, *path: str | int) -> None:
+        """Refuses `{enabled:false}`, which YAML reads as one key that has no value."""
+        items = value if isinstance(value, list) else []
+        for key, each in value.items() if isinstance(value, dict) else enumerate(items):
+            if each is None and ":" in str(key):
+                message = f"{quote(str(key))} is a key with no value. Put a space after the colon."
+                raise self._error([*path, key], message)
+            self._require_spaces(each, *path, key)
 
     def _require_mapping(self, value: object, *path: str) -> None:
         if value is not None and not isinstance(value, dict):
@@ -120,20 +131,21 @@ class ValuesDocument:
 
     def overrides(self, folder: str) -> Overrides:
         """Returns `defaults`, with the entry of one skill's folder laid over them."""
-        own = self.section("skills").get(folder) or {}
-        settings = merged(self.section("defaults"), own)
-        settings.pop("source", None)  # The controller sets it.
-        if not settings:
+        layers = [dict(self.section("defaults")), dict(self.section("skills").get(folder) or {})]
+        for layer in layers:
+            layer.pop("source", None)  # The controller sets it.
+        if not any(layers):
             return Overrides()
         from skill_operator.local.values.spec_check import refusals  # It is slow to import.
 
         nodes = [file.child("skills").child(folder) for file in self._files]
         nodes += [file.child("defaults") for file in self._files]
         sources = tuple(node for node in nodes if node.entries)
-        errors = tuple((_place(sources, path), message) for path, message in refusals(settings))
-        return Overrides(settings, errors, sources)
+        settings = merged(*map(without_nulls, layers))
+        errors = ((_place(sources, path), message) for path, message in refusals(settings, layers))
+        return Overrides(settings, tuple(dict.fromkeys(errors)), sources)
 
-    def _error(self, path: Sequence[str], message: str) -> TextError:
+    def _error(self, path: Sequence[str | int], message: str) -> TextError:
         return TextError(_place(self._files, path), message)
 
 

@@ -3,7 +3,7 @@
 The loader is more lenient than the CRD: it also takes `timeout_seconds`, or "4" for 4.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -27,9 +27,15 @@ def _validator() -> jsonschema_rs.Validator:
     return jsonschema_rs.Draft4Validator(_spec_schema())
 
 
-def refusals(settings: Mapping[str, Any]) -> Iterator[tuple[SettingPath, str]]:
-    """Yields the path of each such setting, and a message."""
-    yield from _unknown_keys(settings, _spec_schema(), [])
+def refusals(
+    settings: Mapping[str, Any], layers: Iterable[Mapping[str, Any]]
+) -> Iterator[tuple[SettingPath, str]]:
+    """Yields the path of each such setting, and a message.
+
+    `layers` are what was merged into `settings`. They still have the keys whose values are null.
+    """
+    for layer in layers:
+        yield from _unknown_keys(layer, _spec_schema(), [])
     for error in _validator().iter_errors(settings):
         path = list(error.instance_path)
         yield path, f"{_dotted(path)}: {error.message[:200]}."

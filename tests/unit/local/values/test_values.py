@@ -41,6 +41,16 @@ def test_one_file_serves_a_plain_folder_and_each_part_of_it(tmp_path, prefix, pa
         ("defaults: {}\n---\nskills: {}", 3, "A second document"),
         ("- shell", 1, "Expected lines"),
         ("defaults:\n\tshell: true", 2, "tabs"),
+        ("skills:\n  skills/one: {enabled:false}", 2, "Put a space after the colon"),
+        ("\ndefaults: {shell:true}", 2, "'shell:true' is a key with no value"),
+        ("defaults:\n  env: {A:b}", 2, "Put a space"),
+        ("defaults:\n  permissions:\n    secrets: [{name:login}]", 3, "Put a space"),
+        ("\nnamespaces: {skills:prod}", 2, "Put a space"),
+        ("skills:\n  skills/one:\n    enabld:", 3, "Did you mean 'enabled'?"),
+        ("defaults:\n  scaling: {mni: null}", 2, "'scaling.mni' is not a setting"),
+        ("skills:\n  skills/on:", 2, "matches no skill"),
+        ("namespaces:\n  skill:", 2, "matches no team"),
+        ("\ndefault:", 2, "has no effect here"),
         # The loader would take these three, but the API server does not.
         ("defaults:\n  timeout_seconds: 9", 2, "Did you mean 'timeoutSeconds'?"),
         ("defaults:\n  env:\n    PORT: 80", 3, 'env.PORT: 80 is not of type "string"'),
@@ -51,6 +61,16 @@ def test_a_fault_is_told_with_its_line(tmp_path, values, line, told):
     [(at, message)] = overrides(tmp_path, values).errors
     assert (at.file, at.line) == (str(tmp_path / "values.yaml"), line)
     assert told in message
+
+
+@pytest.mark.parametrize(
+    ("entry", "holds_others"),
+    [("skills/two: {enabld: false}", False), ("skills/tow: {enabled: false}", True)],
+)
+def test_a_misspelt_setting_holds_one_skill_and_a_misspelt_path_all(tmp_path, entry, holds_others):
+    values = f"skills: {{skills/one: {{shell: null}}, {entry}}}"
+    assert bool(overrides(tmp_path, values, "vendor/skills/one").errors) == holds_others
+    assert overrides(tmp_path, values, "vendor/skills/two").errors
 
 
 def test_a_repository_is_found_from_above_and_outlasts_its_chart(tmp_path):

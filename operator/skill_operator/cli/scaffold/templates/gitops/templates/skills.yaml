@@ -2,9 +2,16 @@
 {{- define "skills.dropNulls" }}
   {{- range $key, $value := . }}
     {{- if kindIs "invalid" $value }}
+      {{- if contains ":" $key }}
+        {{- fail (printf "%q is a key with no value. Put a space after the colon." $key) }}
+      {{- end }}
       {{- $_ := unset $ $key }}
     {{- else if kindIs "map" $value }}
       {{- include "skills.dropNulls" $value }}
+    {{- else if kindIs "slice" $value }}
+      {{- range $value }}
+        {{- if kindIs "map" . }}{{ include "skills.dropNulls" . }}{{ end }}
+      {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -44,19 +51,20 @@
   {{- end }}
 {{- end }}
 
+{{- $written := deepCopy .Values }}
 {{- $_ := include "skills.dropNulls" .Values }}
 {{- $namespaces := .Values.namespaces | default dict }}
 {{- $defaults := .Values.defaults | default dict }}
 {{- $skills := .Values.skills | default dict }}
 
 {{- /* A key that matches nothing is a mistake, and the setting that it holds would be lost. */}}
-{{- range $key, $_ := .Values }}
+{{- range $key, $_ := $written }}
   {{- $misspelt := regexMatch "(?i)^(namespace|default|skill)s?$" $key }}
   {{- if and (or $misspelt (hasKey $folders $key)) (not (has $key (list "namespaces" "defaults" "skills"))) }}
     {{- fail (printf "%q has no effect here. The values are namespaces, defaults and skills." $key) }}
   {{- end }}
 {{- end }}
-{{- range $key, $_ := $skills }}
+{{- range $key, $_ := $written.skills }}
   {{- if not (hasKey $folders $key) }}
     {{- fail (printf "skills: %q matches no skill. Use the path of a skill's folder." $key) }}
   {{- end }}
@@ -65,7 +73,7 @@
 {{- range $folder, $_ := $folders }}
   {{- if contains "/" $folder }}{{ $_ := set $teams (first (splitList "/" $folder)) true }}{{ end }}
 {{- end }}
-{{- range $key, $_ := $namespaces }}
+{{- range $key, $_ := $written.namespaces }}
   {{- if not (hasKey $teams $key) }}
     {{- fail (printf "namespaces: %q matches no team. A team is a top folder that holds skills." $key) }}
   {{- end }}
