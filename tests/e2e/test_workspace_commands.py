@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shlex
+import socket
 import subprocess
 
 import pytest
@@ -49,6 +50,54 @@ def test_a_folder_goes_up_and_comes_down_whole(shared_site, tmp_path):
     assert shared_site.skillctl("workspace", "ls", id) == "3  data/a b%20#?.txt\n"
     shared_site.skillctl("workspace", "rm", id)
     assert shared_site.http.get(f"/workspaces/{id}").status_code == 404
+
+
+def test_the_executable_bit_goes_both_ways_and_an_empty_folder_is_named(shared_serve, tmp_path):
+    files = {"small.sh": "a", "small": "a", "large.sh": "b" * 2**19, "large": "b" * 2**19}
+    write(tmp_path / "data", files)
+    (tmp_path / "data/nothing").mkdir()
+    for script in tmp_path.glob("data/*.sh"):
+        script.chmod(0o755)
+    done = attempt("workspace", "cp", "data", "new:", "--server", shared_serve.url, cwd=tmp_path)
+    assert "data/nothing, which is an empty folder" in done.stderr
+    shared_serve.skillctl("workspace", "cp", f"{done.stdout.strip()}:data", tmp_path / "copy")
+    bits = {name: os.access(tmp_path / "copy" / name, os.X_OK) for name in files}
+    assert bits == {name: name.endswith(".sh") for name in files}
+
+
+def test_a_download_that_is_terminated_leaves_nothing(tmp_path):
+    file = {"path": "x", "size": 9, "sha256": "", "executable": False}
+    listing = json.dumps({"id": "ws-1", "size": 9, "expires": "", "files": [file]})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        words = "workspace", "cp", "ws-1:x", ".", "--server", f"127.0.0.1:{server.getsockname()[1]}"
+        with subprocess.Popen([SKILLCTL, *words], cwd=tmp_path, stderr=subprocess.PIPE) as copy:
+            with server.accept()[0] as first:
+                first.recv(2**16)
+                first.sendall(b"HTTP/1.0 200\r\nContent-Type: application/json\r\n\r\n")
+                first.sendall(listing.encode())
+            with server.accept()[0]:
+                assert len(list(tmp_path.iterdir())) == 1
+                copy.terminate()
+                assert (copy.communicate()[1], copy.returncode) == (b"", 143)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "told"),
+    [
+        ("workspace cp odd new: --local", {}, "not UTF-8. Nothing was copied. Give it another"),
+        (f"workspace ls ws-{'0' * 32}", {"KUBECONFIG": "absent"}, "--local or --server"),
+        ("workspace new --local", {"XDG_STATE_HOME": "file"}, "its folder: Not a directory"),
+        ("run shout --command ls", {}, "--command needs --shell"),
+    ],
+)
+def test_a_message_gives_the_next_step(tmp_path, words, variables, told):
+    write(tmp_path, {"file": "", "odd/\udcff": ""})
+    write(tmp_path / "shout", SHOUT)
+    environment = os.environ | {name: str(tmp_path / path) for name, path in variables.items()}
+    done = attempt(*words.split(), cwd=tmp_path, env=environment)
+    assert done.returncode and told in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_call_takes_a_file_and_says_how_to_get_the_result(shared_site, tmp_path):

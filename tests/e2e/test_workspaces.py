@@ -33,6 +33,50 @@ def site(shared_site):
     return shared_site
 
 
+@pytest.mark.parametrize(
+    ("asked", "status", "sent"),
+    [
+        ("-2", 206, "bytes 3-4/5"),
+        ("-9", 206, "bytes 0-4/5"),
+        ("4-9", 206, "bytes 4-4/5"),
+        ("5-", 416, "bytes */5"),
+        ("7-9", 416, "bytes */5"),
+        ("-0", 416, "bytes */5"),
+        ("3-1", 200, None),
+        ("-", 200, None),
+    ],
+)
+def test_a_range_is_answered_as_http_says(shared_serve, asked, status, sent):
+    url = RemoteWorkspace(shared_serve, {"x": "01234"}).at("x")
+    reply = shared_serve.http.get(url, headers={"Range": f"bytes={asked}"})
+    assert (reply.status_code, reply.headers.get("content-range")) == (status, sent)
+    if status == 206:
+        assert reply.text == "01234"[int(sent[6]) :]
+
+
+def test_a_write_sets_the_executable_bit_or_else_keeps_it(shared_serve):
+    workspace, http = RemoteWorkspace(shared_serve), shared_serve.http
+
+    def put(bit):
+        return http.put(workspace.at("x"), params={} if bit is None else {"executable": bit})
+
+    def patch(bit):
+        file = {"base64": ""} | ({} if bit is None else {"executable": bit})
+        return http.patch(workspace.url, json={"files": {"x": file}})
+
+    for send in (put, patch):
+        for bit, expected in ((True, True), (None, True), (False, False), (None, False)):
+            assert send(bit).is_success
+            assert workspace.listing()["x"]["executable"] is expected
+        assert refusal(send("yes")) == (400, "invalid_input")
+
+
+def test_a_body_too_large_for_a_workspace_is_told_the_way_in(shared_serve):
+    body, http = b" " * (4 * 2**20 + 1), shared_serve.http
+    assert "PUT" in http.patch(RemoteWorkspace(shared_serve).url, content=body).json()["hint"]
+    assert "workspace cp" in http.post(f"{shared_serve.url}/mcp", content=body).json()["hint"]
+
+
 def test_files_go_in_and_out_under_any_name(site):
     files = {"a b/ü?#%.txt": "one", "line\n": "two", "<b>.html": "two", "empty": "", "c\\d": "x"}
     workspace = RemoteWorkspace(site, files)

@@ -98,6 +98,7 @@ class WorkspaceFile(ReplyModel):
     path: str
     size: int
     sha256: str
+    executable: bool
 
 
 class WorkspaceDetails(ReplyModel):

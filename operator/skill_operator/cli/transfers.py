@@ -12,6 +12,7 @@ from skill_operator.cli.clients.workspaces import (
     RemoteFile,
     WorkspaceClient,
     batches,
+    is_executable,
     whole_or_not_at_all,
 )
 from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
@@ -58,7 +59,8 @@ def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[PlannedUpload]:
             fail(f"cannot read {one_line(error.filename)}: {error.strerror}", USAGE_ERROR)
         for upload in found:
             if problem := path_problem(upload.path):
-                fail(f"the path {upload.path!r} in the workspace {problem}", USAGE_ERROR)
+                fix = "Nothing was copied. Give it another name, or pack it in an archive"
+                fail(f"the path {upload.path!r} in the workspace {problem}. {fix}", USAGE_ERROR)
             if (first := uploads.setdefault(upload.path, upload)) != upload:
                 fail(f"{first.source} and {upload.source} would both be {upload.path}", USAGE_ERROR)
     return list(uploads.values())
@@ -71,7 +73,10 @@ def _files_in(source: Path, path: str) -> Iterator[PlannedUpload]:
             fail(f"{source} is neither a regular file nor a folder", USAGE_ERROR)
         yield PlannedUpload(source, path, size)
         return
-    for entry in sorted(source.iterdir()):
+    entries = sorted(source.iterdir())
+    if not entries:
+        note(f"warning: left out {one_line(source)}, which is an empty folder")
+    for entry in entries:
         # A link could lead to a file that the user does not mean to send.
         if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
             note(f"warning: left out {one_line(entry)}, which is a link or a special file")
@@ -108,14 +113,17 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def _read(source: Path) -> tuple[bytes, bool]:
+    with source.open("rb") as file:
+        return file.read(), is_executable(file)
+
+
 async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[PlannedUpload]) -> None:
     async def upload(batch: list[PlannedUpload]) -> None:
         first, *others = batch
         try:
             if others:
-                await client.upload_batch(
-                    id, {each.path: each.source.read_bytes() for each in batch}
-                )
+                await client.upload_batch(id, {each.path: _read(each.source) for each in batch})
                 advance(sum(each.size for each in batch))
             else:
                 await client.upload(id, first.path, first.source, advance)
@@ -140,7 +148,7 @@ async def download_all(
             return
         contents = await client.read_batch(id, [each.file for each in batch])
         for each, content in zip(batch, contents, strict=True):
-            with whole_or_not_at_all(each.target) as file:
+            with whole_or_not_at_all(each.target, each.file.executable) as file:
                 advance(file.write(content))
 
     title = _title("Downloading", [each.file.path for each in downloads])

@@ -9,6 +9,7 @@ import fcntl
 import logging
 import os
 import random
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections import deque
@@ -37,6 +38,8 @@ _PARTS_IN_FLIGHT = 2
 TRANSFER_BYTES = (_PARTS_IN_FLIGHT + 1) * PART_BYTES
 """The most memory that one transfer holds."""
 _UPDATE_TRIES = 40
+_OS_ERROR = re.compile(r"^\[Errno (\d+)\]|\(os error (\d+)\)")
+"""The number of an error of the OS, as Python and obstore write it."""
 
 
 class _Version(NamedTuple):
@@ -46,24 +49,29 @@ class _Version(NamedTuple):
 
 
 @contextlib.contextmanager
-def _as_failure() -> Iterator[None]:
+def _as_failure(in_folder: bool) -> Iterator[None]:
     """Logs the store's own words, which hold its address, and gives the caller only the cause."""
     try:
         yield
     except (exceptions.BaseError, OSError) as error:
         words = str(error).partition("\n")[0]
         log.warning("the store failed: %s", words)
-        cause = "is down, or cannot take more"
-        if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
+        cause, hint = "is down, or cannot take more", None
+        if "No space left" in words:
+            cause = "is full"
+        elif in_folder and (number := _OS_ERROR.search(str(error))):
+            cause = f"cannot use its folder: {os.strerror(int(number[1] or number[2]))}"
+            hint = "Have the folder mended. On your own computer, XDG_STATE_HOME says where it is."
+        elif isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
             cause = "refused the gateway's login"
         elif isinstance(error, FileNotFoundError):
             cause = "has no such bucket"
-        elif "No space left" in words:
-            cause = "is full"
-        raise Failure(ErrorKind.STORAGE_FAILED, f"the store {cause}") from None
+        raise Failure(ErrorKind.STORAGE_FAILED, f"the store {cause}", hint=hint) from None
 
 
 class ObjectStore(ABC):
+    _is_folder = False
+
     def __init__(self) -> None:
         self._updating: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -73,21 +81,21 @@ class ObjectStore(ABC):
 
     async def put(self, key: str, data: bytes | bytearray) -> None:
         """Writes an object, which appears whole or not at all."""
-        with _as_failure():
+        with _as_failure(self._is_folder):
             await obstore.put_async(self._backend, key, data, use_multipart=False)
 
     async def delete(self, keys: list[str]) -> None:
-        with _as_failure():
+        with _as_failure(self._is_folder):
             await obstore.delete_async(self._backend, keys)
 
     async def delete_under(self, prefix: str) -> None:
-        with _as_failure():
+        with _as_failure(self._is_folder):
             async for found in obstore.list(self._backend, prefix, chunk_size=1000):
                 await obstore.delete_async(self._backend, [each["path"] for each in found])
 
     async def folders(self, prefix: str) -> list[str]:
         """Returns the names that follow the prefix in the keys of deeper objects."""
-        with _as_failure():
+        with _as_failure(self._is_folder):
             found = await obstore.list_with_delimiter_async(self._backend, prefix)
         return [path.rpartition("/")[2] for path in found["common_prefixes"]]
 
@@ -135,7 +143,7 @@ class ObjectStore(ABC):
         while start < end:
             number, offset = divmod(start, PART_BYTES)
             length = min(end - start, PART_BYTES - offset)
-            with _as_failure():
+            with _as_failure(self._is_folder):
                 try:
                     part = await obstore.get_range_async(
                         self._backend, f"{key}.{number}", start=offset, length=length
@@ -150,7 +158,7 @@ class ObjectStore(ABC):
                 yield bytes(view[at : at + 2**18])
 
     async def _version(self, key: str) -> _Version | None:
-        with _as_failure():
+        with _as_failure(self._is_folder):
             try:
                 found = await obstore.get_async(self._backend, key)
             except FileNotFoundError:
@@ -194,7 +202,7 @@ class BucketStore(ObjectStore):
         return await self._put_if(key, new, old.condition if old else "create")
 
     async def _put_if(self, key: str, data: bytes, condition: Any) -> bool:
-        with _as_failure():
+        with _as_failure(self._is_folder):
             try:
                 await obstore.put_async(self._backend, key, data, mode=condition)
             except (exceptions.PreconditionError, exceptions.AlreadyExistsError):
@@ -218,6 +226,8 @@ class BucketStore(ObjectStore):
 class FolderStore(ObjectStore):
     """A folder, which several processes may share. It has no conditional writes, but has locks."""
 
+    _is_folder = True
+
     def __init__(self, root: Path) -> None:
         super().__init__()
         self._root = root
@@ -233,12 +243,12 @@ class FolderStore(ObjectStore):
             for key in keys:
                 (self._root / key).unlink(missing_ok=True)
 
-        with _as_failure():
+        with _as_failure(self._is_folder):
             await asyncio.to_thread(unlink)
 
     async def delete_under(self, prefix: str) -> None:
         """Also deletes half-written files, which a listing leaves out."""
-        with _as_failure(), contextlib.suppress(FileNotFoundError):
+        with _as_failure(self._is_folder), contextlib.suppress(FileNotFoundError):
             await asyncio.to_thread(shutil.rmtree, self._root / prefix)
 
     async def _replace(self, key: str, old: _Version | None, new: bytes | None) -> bool:
@@ -254,7 +264,7 @@ class FolderStore(ObjectStore):
                     obstore.put(self._backend, key, new, use_multipart=False)
                 return True
 
-        with _as_failure():
+        with _as_failure(self._is_folder):
             return await asyncio.to_thread(replace)
 
 

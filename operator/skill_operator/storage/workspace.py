@@ -127,10 +127,12 @@ class Workspace:
         *,
         size: int | None = None,
         base: str | None = ANY,
+        executable: bool | None = None,
     ) -> StoredFile:
         """Stores one file. With `size`, one that cannot fit is refused before it is read.
 
         With a `base`, it raises `conflict` unless the path still has that hash, or None no file.
+        Without `executable`, the path keeps the bit that it has.
         """
         check_path(path)
         if isinstance(content, bytes):
@@ -138,18 +140,21 @@ class Workspace:
         before = self.manifest.entries.get(path, _NO_FILE)
         await self.check({path: Change(base, StoredFile("new", size or 0))})
         room = max(self._limits.max_bytes - self.manifest.size, 0) + before.size
+        executable = before.executable if executable is None else executable
         async with self.uploading():
-            file = (await self.upload(content, room))._replace(executable=before.executable)
+            file = (await self.upload(content, room))._replace(executable=executable)
             await self.commit({path: Change(base, file)})
         return file
 
-    async def write_all(self, contents: Mapping[str, bytes]) -> None:
-        """Stores many small files as one step."""
+    async def write_all(
+        self, contents: Mapping[str, bytes], executable: Mapping[str, bool]
+    ) -> None:
+        """Stores many small files as one step. A path that `executable` lacks keeps its bit."""
         changes = {}
         for path, data in contents.items():
             check_path(path)
-            before = self.manifest.entries.get(path, _NO_FILE)
-            file = StoredFile(hashlib.sha256(data).hexdigest(), len(data), before.executable)
+            bit = executable.get(path, self.manifest.entries.get(path, _NO_FILE).executable)
+            file = StoredFile(hashlib.sha256(data).hexdigest(), len(data), bit)
             changes[path] = Change(ANY, file)
         await self.check(changes)
         pending = iter(set(contents.values()))

@@ -21,7 +21,7 @@ from skill_operator.cli.transfers import plan_downloads
         ("a", [1] * 2001, [1000, 1000, 1]),
         ("a", [1, 2**18 + 1, 1], [1, 2]),
         ("a", [2**18] * 10, [8, 2]),
-        ("\x01" * 1000, [0] * 1000, [522, 478]),
+        ("\x01" * 1000, [0] * 1000, [519, 481]),
     ],
     ids=["many", "one large", "base64", "escaped names"],
 )

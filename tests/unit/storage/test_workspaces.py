@@ -149,7 +149,7 @@ async def test_only_unused_workspaces_expire_and_nothing_of_them_is_left(place):
 async def test_a_store_that_fails_says_so_and_keeps_the_last_state(s3, tmp_path):
     for store, cause in (
         (BucketStore(s3.url, s3.options | {"secret_access_key": "wrong"}), "refused"),
-        (FolderStore(tmp_path / "file/folder"), "cannot take more"),
+        (FolderStore(tmp_path / "file/folder"), "cannot use its folder: Not a directory$"),
     ):
         (tmp_path / "file").touch()
         with pytest.raises(Failure, match=cause) as raised:

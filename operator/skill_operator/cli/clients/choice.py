@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_WITHOUT_CLUSTER = (
+    "Without a cluster, give `workspace` --local or --server, `call` --server, and `run` a folder."
+)
+
 
 @dataclass(frozen=True)
 class GatewayChoice:
@@ -43,6 +47,7 @@ class GatewayChoice:
             namespace=self.namespace,
             operator_namespace=self.operator_namespace,
             account=self.account,
+            advice=_WITHOUT_CLUSTER,
         )
 
     def command(self, *words: str) -> str:

@@ -23,11 +23,20 @@ T = TypeVar("T")
 _TOKEN_SECONDS = 600
 
 
-def with_kube_client(work: Callable[[KubeClient], Awaitable[T]], *, context: str | None) -> T:
-    """Runs `work` with a client of the API server. An error of the cluster ends the command."""
+def with_kube_client(
+    work: Callable[[KubeClient], Awaitable[T]], *, context: str | None, advice: str = ""
+) -> T:
+    """Runs `work` with a client of the API server. An error of the cluster ends the command.
+
+    `advice` follows the error of a kubeconfig that cannot be used.
+    """
 
     async def main() -> T:
-        async with contextlib.aclosing(await KubeClient.from_kubeconfig(context)) as client:
+        try:
+            client = await KubeClient.from_kubeconfig(context)
+        except ApiError as error:
+            fail(f"{str(error).rstrip('.')}. {advice}" if advice else str(error))
+        async with contextlib.aclosing(client):
             return await work(client)
 
     try:
@@ -45,6 +54,7 @@ def with_gateway_client(
     namespace: str | None,
     operator_namespace: str,
     account: str | None,
+    advice: str = "",
 ) -> T:
     """Runs `work` with a client of the cluster's gateway, and with the user's namespace."""
 
@@ -54,7 +64,7 @@ def with_gateway_client(
         async with connect_to_gateway(client, operator_namespace, caller) as gateway:
             return await work(gateway, own_namespace)
 
-    return with_kube_client(main, context=context)
+    return with_kube_client(main, context=context, advice=advice)
 
 
 def caller_account(option: str | None, namespace: str, operator_namespace: str) -> ObjectKey:

@@ -13,7 +13,7 @@ from mcp import types
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.validation import checked_json
 from skill_operator.cli.clients.shared_folder import SharedFolder, is_shareable
-from skill_operator.cli.clients.workspaces import Advance, WorkspaceClient, batches
+from skill_operator.cli.clients.workspaces import Advance, WorkspaceClient, batches, is_executable
 from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import quote
 from skill_operator.gateway.mcp.tools import results
@@ -92,7 +92,7 @@ class ShareTools:
                 return self._list(path, int(arguments["offset"]))
             to = results.plain_path(arguments["to"] or arguments["path"])
             if arguments["to"].endswith("/") or (path and not to):
-                to = _joined(to, path.rpartition("/")[2])
+                to = _joined(to, _name(path))
             copy = self._copy_in if tool is _COPY_IN else self._copy_out
             await copy(arguments["workspace"], path, to, facts, advance)
             return results.facts(**facts)
@@ -121,6 +121,10 @@ class ShareTools:
         _check_count(len(sizes), path)
         if id in ("", NEW_WORKSPACE):
             id = await self._workspaces.create()
+        elif path in sizes and to != path:
+            listing = await self._workspaces.listing(id)
+            if any(file.path.startswith(f"{to}/") for file in listing.files):
+                to = _joined(to, _name(path))
         facts["workspace"] = id
         _note_left_out(facts, left_out)
         targets = {each: _joined(to, each.removeprefix(path).removeprefix("/")) for each in sizes}
@@ -131,17 +135,17 @@ class ShareTools:
             else:
                 contents = {targets[each]: self._read(each, sizes[each]) for each in batch}
                 await self._workspaces.upload_batch(id, contents)
-                advance(sum(map(len, contents.values())))
+                advance(sum(sizes[each] for each in batch))
             for source in batch:
                 _note_copy(facts, targets[source], sizes[source])
 
-    def _read(self, path: str, size: int) -> bytes:
+    def _read(self, path: str, size: int) -> tuple[bytes, bool]:
         with self._folder.open(path) as file:
-            data = file.read(size + 1)
+            data, executable = file.read(size + 1), is_executable(file)
         if len(data) != size:
             message = f"{quote(path)} changed while it was copied"
             raise Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
-        return data
+        return data, executable
 
     async def _copy_out(
         self, id: str, path: str, to: str, facts: dict[str, Any], advance: Advance
@@ -154,16 +158,30 @@ class ShareTools:
             for file in listing.files
             if not path or f"{file.path}/".startswith(f"{path}/")
         }
+        if to == path and not is_shareable(path):
+            to = _name(path)  # The tools keep long outputs in a hidden folder.
+        elif to != path and self._folder.is_folder(to):
+            to = _joined(to, _name(path) or "workspace")
         if "" not in files:
             _note_left_out(facts, [files[name].path for name in files if not is_shareable(name)])
             files = {name: file for name, file in files.items() if is_shareable(name)}
             _check_count(len(files), path)
             to = self._folder.new_folder(to or "workspace")
         facts["folder"] = str(self._folder.path)
-        for name, file in files.items():
-            with self._folder.new_file(_joined(to, name)) as new:
-                await self._workspaces.read(id, file, new.file, advance)
-            _note_copy(facts, new.path, file.size)
+        for names in batches(files, lambda name: (name, files[name].size)):
+            batch = [files[name] for name in names]
+            contents = await self._workspaces.read_batch(id, batch) if len(batch) > 1 else []
+            for index, name in enumerate(names):
+                with self._folder.new_file(_joined(to, name)) as new:
+                    if contents:
+                        advance(new.file.write(contents[index]))
+                    else:
+                        await self._workspaces.read(id, files[name], new.file, advance)
+                _note_copy(facts, new.path, files[name].size)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _joined(*parts: str) -> str:

@@ -75,6 +75,11 @@ class SharedFolder:
                 on_failure.pop_all()
         return file
 
+    def is_folder(self, path: str) -> bool:
+        with contextlib.suppress(Failure), self._folder(path):
+            return True
+        return False
+
     def new_folder(self, path: str) -> str:
         """Makes a folder at the path, or beside it if the name is taken, and returns its path."""
         parent, name = _split(path)

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import secrets
+import stat
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -19,7 +20,7 @@ from collections.abc import (
 )
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
 
 from yarl import URL
@@ -44,6 +45,7 @@ class RemoteFile:
     path: str
     size: int
     sha256: str
+    executable: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -
         if size > _CHUNK:
             yield [file]
             continue
-        encoded = size * 4 // 3 + len(json.dumps(path)) + 24
+        encoded = size * 4 // 3 + len(json.dumps(path)) + 48
         if len(batch) == _BATCH_FILES or total + encoded > _BATCH_BYTES:
             yield batch
             batch, total = [], 0
@@ -74,6 +76,10 @@ def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -
         total += encoded
     if batch:
         yield batch
+
+
+def is_executable(file: BinaryIO) -> bool:
+    return bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)
 
 
 def _ignore(_count: int) -> None:
@@ -93,17 +99,18 @@ class WorkspaceClient:
 
     async def listing(self, id: str) -> WorkspaceListing:
         body = await _patiently(lambda: self._gateway.request_json("GET", _url(id)))
-        files = [RemoteFile(each["path"], each["size"], each["sha256"]) for each in body["files"]]
+        files = list(map(_remote_file, body["files"]))
         return WorkspaceListing(body["id"], body["size"], body["expires"], files)
 
     async def remove(self, id: str, path: str | None = None) -> None:
         """Deletes a file or a folder or, with no path, the workspace."""
         await _patiently(lambda: self._change("DELETE", _url(id, path)))
 
-    async def upload_batch(self, id: str, contents: Mapping[str, bytes]) -> None:
-        """Stores several small files, by their paths, as one step."""
+    async def upload_batch(self, id: str, contents: Mapping[str, tuple[bytes, bool]]) -> None:
+        """Stores several small files as one step. Each path has bytes and an executable bit."""
         files = {
-            path: {"base64": base64.b64encode(data).decode()} for path, data in contents.items()
+            path: {"base64": base64.b64encode(data).decode(), "executable": executable}
+            for path, (data, executable) in contents.items()
         }
         body = json.dumps({"files": files}).encode()
         await _patiently(lambda: self._change("PATCH", _url(id), body))
@@ -141,8 +148,9 @@ class WorkspaceClient:
         headers = {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
         if size > _CHUNK:
             headers["Expect"] = "100-continue"  # A file that cannot fit is refused unsent.
+        url = _url(id, path).with_query(executable=json.dumps(is_executable(file)))
         request = self._gateway.request(
-            "PUT", _url(id, path), chunks(), headers, lost_hint="Copy the file again."
+            "PUT", url, chunks(), headers, lost_hint="Copy the file again."
         )
         try:
             async with request as response:
@@ -152,13 +160,13 @@ class WorkspaceClient:
             raise
         if stored["sha256"] != digest.hexdigest():
             raise Failure(ErrorKind.LOST, f"{path} was damaged on its way", hint="Copy it again.")
-        return RemoteFile(path, size, stored["sha256"])
+        return _remote_file(stored)
 
     async def download(
         self, id: str, file: RemoteFile, target: Path, advance: Advance = _ignore
     ) -> None:
         """Writes a file to `target`, which appears or changes only once the file is whole."""
-        with whole_or_not_at_all(target) as opened:
+        with whole_or_not_at_all(target, file.executable) as opened:
             await self.read(id, file, opened, advance)
 
     async def read_batch(self, id: str, files: Sequence[RemoteFile]) -> list[bytes]:
@@ -203,17 +211,22 @@ class WorkspaceClient:
             raise _not_as_listed(file)
 
 
+def _remote_file(listed: Mapping[str, Any]) -> RemoteFile:
+    return RemoteFile(listed["path"], listed["size"], listed["sha256"], listed["executable"])
+
+
 def _not_as_listed(file: RemoteFile) -> Failure:
     message = f"{file.path} changed or was damaged while it was copied"
     return Failure(ErrorKind.CONFLICT, message, hint="Copy it again.")
 
 
 @contextlib.contextmanager
-def whole_or_not_at_all(target: Path) -> Iterator[BinaryIO]:
+def whole_or_not_at_all(target: Path, executable: bool) -> Iterator[BinaryIO]:
     """Yields a new file, which takes the target's place if the block succeeds."""
     draft = target.with_name(f".skillctl-{secrets.token_hex(8)}.part")
+    mode = 0o777 if executable else 0o666
     try:
-        with draft.open("xb") as opened:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as opened:
             yield opened
         draft.replace(target)
     finally:

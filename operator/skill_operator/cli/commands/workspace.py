@@ -1,6 +1,7 @@
 """`skillctl workspace` makes, lists, fills and deletes workspaces."""
 
 import re
+import signal
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -131,7 +132,12 @@ def cp(
         choice.run(lambda gateway, _: _upload(gateway, sources, target))
     elif not target and all(remote_sources):
         remotes = [_existing(source) for source in sources]
-        choice.run(lambda gateway, _: _download(gateway, remotes, destination))
+        from asyncio import CancelledError
+
+        try:
+            choice.run(lambda gateway, _: _download(gateway, remotes, destination))
+        except CancelledError:
+            raise typer.Exit(128 + signal.SIGTERM) from None
     else:
         fail("either the sources or the destination must be of the form ID:PATH", USAGE_ERROR)
 
@@ -157,6 +163,8 @@ async def _upload(gateway: "GatewayClient", sources: list[str], target: _Remote)
 
 
 async def _download(gateway: "GatewayClient", sources: list[_Remote], destination: str) -> None:
+    import asyncio
+
     from skill_operator.cli import transfers
     from skill_operator.cli.clients.workspaces import WorkspaceClient
 
@@ -175,6 +183,8 @@ async def _download(gateway: "GatewayClient", sources: list[_Remote], destinatio
     for each in (each for downloads in planned.values() for each in downloads):
         if first_files.setdefault(each.target, each.file) != each.file:
             fail(f"two of the files would both be {one_line(each.target)}", USAGE_ERROR)
+    if task := asyncio.current_task():  # Once cancelled, it deletes the files that are not whole.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     for id, downloads in planned.items():
         await transfers.download_all(client, id, downloads)
 

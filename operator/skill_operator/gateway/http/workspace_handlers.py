@@ -15,11 +15,12 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog.replies import WorkspaceDetails, WorkspaceFile
 from skill_operator.gateway.bodies import MAX_BODY, ChunkedBody, read_chunks, read_json
-from skill_operator.gateway.http.responses import model_response
+from skill_operator.gateway.http.responses import error_response, model_response
+from skill_operator.storage.manifest import StoredFile
 from skill_operator.storage.objects import TRANSFER_BYTES
 from skill_operator.storage.workspace import Workspace
 
-_RANGE = re.compile(r"bytes=(\d{1,18})-(\d{0,18})")
+_RANGE = re.compile(r"bytes=(?=-?\d)(\d{0,18})-(\d{0,18})")
 
 
 class _AnyPath(PathConvertor):
@@ -51,13 +52,24 @@ class WorkspaceHandlers:
     async def put_file(self, request: Request, call: Call) -> Response:
         path, length = _path(request), request.headers.get("content-length")
         size = None if length is None else int(length)
+        bit = request.query_params.get("executable")
+        if bit not in (None, "true", "false"):
+            message = "executable must be true or false"
+            raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.")
+        executable = None if bit is None else bit == "true"
         workspace = await self._open(request, call, TRANSFER_BYTES if size is None else size)
-        file = await workspace.write(path, read_chunks(request), size=size)
-        return model_response(WorkspaceFile(path=path, size=file.size, sha256=file.sha256))
+        file = await workspace.write(path, read_chunks(request), size=size, executable=executable)
+        return model_response(_listed(path, file))
 
     async def put_files(self, request: Request, call: Call) -> Response:
         workspace = await self._open(request, call, MAX_BODY)
-        await workspace.write_all(_contents(await read_json(request, call.memory.input)))
+        try:
+            body = await read_json(request, call.memory.input)
+        except Failure as failure:
+            if failure.kind == ErrorKind.TOO_LARGE:
+                failure.hint = "Send fewer files at once, and each large one with PUT."
+            raise
+        await workspace.write_all(*_contents(body))
         return Response(status_code=204)
 
     async def get_file(self, request: Request, call: Call) -> Response:
@@ -73,7 +85,12 @@ class WorkspaceHandlers:
         start, end, status = 0, file.size, 200
         asked = _RANGE.fullmatch(request.headers.get("range", ""))
         if asked and request.headers.get("if-range", headers["ETag"]) == headers["ETag"]:
-            first, after = int(asked[1]), min(int(asked[2] or end) + 1, end)
+            if asked[1]:
+                first, after = int(asked[1]), min(int(asked[2] or end) + 1, end)
+            else:
+                first, after = max(end - int(asked[2]), 0), end
+            if first >= end and (asked[1] or end):  # An empty file's last bytes are all of it.
+                return _past_the_end(file)
             if first < after:
                 start, end, status = first, after, 206
                 headers["Content-Range"] = f"bytes {start}-{end - 1}/{file.size}"
@@ -107,17 +124,39 @@ def _path(request: Request) -> str:
     return path
 
 
-def _contents(body: bytes) -> dict[str, bytes]:
+def _past_the_end(file: StoredFile) -> Response:
+    message, hint = f"the file has only {file.size} bytes", "Ask for a range inside it."
+    response = error_response(Failure(ErrorKind.INVALID_INPUT, message, hint=hint))
+    response.status_code, response.headers["Content-Range"] = 416, f"bytes */{file.size}"
+    return response
+
+
+def _contents(body: bytes) -> tuple[dict[str, bytes], dict[str, bool]]:
+    """Returns each file's bytes, and the executable bit of those that state one."""
     try:
-        return {
+        files = json.loads(body)["files"]
+        bits = {
+            path: content["executable"]
+            for path, content in files.items()
+            if isinstance(content, dict) and "executable" in content
+        }
+        if not all(isinstance(bit, bool) for bit in bits.values()):
+            message = "executable must be true or false"
+            raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.")
+        contents = {
             path: content.encode()
             if isinstance(content, str)
             else base64.b64decode(content["base64"], validate=True)
-            for path, content in json.loads(body)["files"].items()
+            for path, content in files.items()
         }
     except (ValueError, TypeError, KeyError, AttributeError):
         message = 'the body must be {"files": {PATH: TEXT or {"base64": ...}}}'
         raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.") from None
+    return contents, bits
+
+
+def _listed(path: str, file: StoredFile) -> WorkspaceFile:
+    return WorkspaceFile(path=path, size=file.size, sha256=file.sha256, executable=file.executable)
 
 
 def _details(workspace: Workspace) -> WorkspaceDetails:
@@ -125,8 +164,5 @@ def _details(workspace: Workspace) -> WorkspaceDetails:
         id=workspace.id,
         size=workspace.manifest.size,
         expires=datetime.fromtimestamp(int(workspace.manifest.expires), UTC),
-        files=[
-            WorkspaceFile(path=path, size=file.size, sha256=file.sha256)
-            for path, file in workspace.files.items()
-        ],
+        files=[_listed(path, file) for path, file in workspace.files.items()],
     )

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 _MAX_PARSED_BYTES = 4 * 2**20
 """The most memory that a parsed message may take, apart from a tool's arguments."""
 _SDK_COPIES = 3
+_SEND_LESS = (
+    "Send less. Write a large file in parts and join them with a command, or copy it into a "
+    "workspace with copy_from_shared or `skillctl workspace cp`."
+)
 
 
 class McpEndpoint:
@@ -50,7 +54,12 @@ class McpEndpoint:
     async def _serve(self, request: Request, call: Call, send: Send) -> None:
         """Raises a Failure only if it has sent nothing. Otherwise the method's handler audits."""
         with self._pipeline.auditor.refusal(call.record):
-            message = _take_arguments(await read_json(request, call.memory.input), call)
+            try:
+                message = _take_arguments(await read_json(request, call.memory.input), call)
+            except Failure as failure:
+                if failure.kind == ErrorKind.TOO_LARGE:
+                    failure.hint = _SEND_LESS
+                raise
             if not self._loading:
                 self._loading = asyncio.create_task(self._load_transport())
             if not self._loading.done() and (answer := _early_discovery(call, message)):

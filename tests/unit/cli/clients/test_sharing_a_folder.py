@@ -91,6 +91,35 @@ async def test_files_come_out_only_inside_and_under_unused_names(use, home, shar
     assert files_in(home) == before | added | {"share/docs (2)/door/c": "c"}
 
 
+async def test_a_copy_goes_into_a_folder_that_exists_and_out_of_a_hidden_one(
+    use, home, shared_serve
+):
+    workspace = RemoteWorkspace(shared_serve, {"b": "b", "sub/c": "c", ".outputs/1-out.txt": "o"})
+    for path, to, copy in (
+        ("b", "docs", "docs/b"),
+        ("sub", "docs", "docs/sub/c"),
+        (".outputs/1-out.txt", "", "1-out.txt"),
+    ):
+        result = await use("copy_to_shared", workspace=workspace.id, path=path, to=to)
+        assert facts_of(result)["files"] == {copy: 1} and (home / "share" / copy).is_file()
+    result = await use("copy_from_shared", workspace=workspace.id, path="docs/b", to="sub")
+    assert facts_of(result)["files"] == {"sub/b": 1}
+
+
+async def test_small_files_come_out_in_one_request_and_never_executable(
+    use, home, shared_serve, monkeypatch
+):
+    write(home / "share/bin", {"a": "a", "b": "b"})
+    (home / "share/bin/a").chmod(0o755)
+    id = facts_of(await use("copy_from_shared", path="bin"))["workspace"]
+    listed = shared_serve.http.get(f"/workspaces/{id}").json()["files"]
+    assert [file["executable"] for file in listed] == [True, False]
+    monkeypatch.delattr(WorkspaceClient, "read")
+    await use("copy_to_shared", workspace=id, path="bin", to="back")
+    assert files_in(home / "share/back") == {"a": "a", "b": "b"}
+    assert not os.access(home / "share/back/a", os.X_OK)
+
+
 def test_a_copy_that_fails_leaves_nothing(home):
     before = files_in(home)
     with pytest.raises(RuntimeError), SharedFolder(home / "share").new_file("out.zip") as new:

@@ -65,6 +65,9 @@ def parse(schema: dict[str, Any], words: list[str]) -> dict[str, Any]:
     properties = schema.get("properties", {})
     if words and words[0] in properties.get("script", {}).get("enum", []):
         return {"script": words[0], "args": words[1:]}
+    has_command = any(word.partition("=")[0] == "--command" for word in words)
+    if has_command and "script" in properties and "command" not in properties:
+        fail("--command needs --shell or, on a cluster, a skill with `shell: true`", USAGE_ERROR)
     fields: dict[str, Any] = {}
     for name, texts in vars(_parser(schema).parse_args(words)).items():
         field = properties[name]
