@@ -23,7 +23,7 @@ _BEFORE_A_PROGRAM = re.compile(r"\w+=.*|-.*|[!{]|if|then|else|do|while|until|tim
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|zsh|tsx|ts-node|bun|run|ruby|perl|source|\.")
 
 
-class CommandLine(NamedTuple):
+class BashCommand(NamedTuple):
     text: str  # with the skill's programs spelled out
     programs: list[str]  # those programs, by their paths in the skill
     arguments: list[str]  # words that it may read
@@ -32,10 +32,10 @@ class CommandLine(NamedTuple):
     quoted: list[str]  # words inside code or other text
 
 
-def read(command: str, skill: str, how_to_run: Callable[[str], list[str] | None]) -> CommandLine:
+def read(command: str, skill: str, how_to_run: Callable[[str], list[str] | None]) -> BashCommand:
     """`how_to_run` gives the command for a program of the skill, and None for any other word."""
     command = _BASE_DIR.sub(lambda _: skill, command)
-    found = CommandLine("", [], [], [], [], [])
+    found = BashCommand("", [], [], [], [], [])
     pieces: list[str] = []
     before: list[str] = []  # the earlier words of this simple command, without options
     heredocs: list[str] = []

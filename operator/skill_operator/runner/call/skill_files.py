@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..workspace.protocol import path_problem
 from ..workspace.tree import Tree, parents
-from .command_line import CommandLine
+from .command_line import BashCommand
 
 _SKILL_FOLDER = re.compile(r"^(?:\{baseDir\}|\$SKILL_DIR|\$\{SKILL_DIR\})/")
 _QUOTED_PATH = re.compile(r"""["']([\w.-]+/[\w./-]+)["']""")
@@ -38,7 +38,7 @@ class SkillFiles:
         values = (arg.partition("=")[2] if arg.startswith("-") else arg for arg in arguments)
         self._show(value for value in values if "/" in value)
 
-    def show_to_command(self, command: CommandLine) -> None:
+    def show_to_command(self, command: BashCommand) -> None:
         names = {file.name for file in self._skill.iterdir()}
         entered = {path.split("/")[0] for path in _paths(command.entered)} & names
         if _PACKAGE_SCRIPT.search(command.text):
