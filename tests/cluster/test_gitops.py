@@ -26,11 +26,12 @@ def test_add_edit_canary_revert_break_rename_and_delete(cluster, adopt):
     team = adopt(ClusterSite())
     app = adopt(Application(cluster.namespace, "skills.yaml", cluster.namespace))
     skillctl("init", "--gitops", app.folder)
-    production = {
-        "namespaces": {"sales": team.namespace},
-        "skills": {"sales/quote": {"tags": ["prod"]}},
-    }
-    (app.folder / "values-prod.yaml").write_text(yaml.safe_dump(production))
+
+    def write_values(skill):
+        values = {"namespaces": {"sales": team.namespace}, "skills": {skill: {"tags": ["prod"]}}}
+        (app.folder / "values-prod.yaml").write_text(yaml.safe_dump(values if skill else {}))
+
+    write_values("sales/quote")
     write(app.folder / "echo", echo(1))
     write(app.folder / "sales/quote", echo(1))
     app.push()
@@ -56,9 +57,11 @@ def test_add_edit_canary_revert_break_rename_and_delete(cluster, adopt):
         assert not team.health("quote")["serving"]
 
         app.git("mv", "sales/quote", "sales/offer")
+        write_values("sales/offer")
         app.push()
         team.wait_ready("offer")
         shutil.rmtree(app.folder / "sales")
+        write_values(None)
         app.push()
         wait_for(lambda: not team.get("skills")["items"])
         app.wait_health("Healthy")

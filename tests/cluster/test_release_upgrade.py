@@ -48,7 +48,8 @@ def release(request, tmp_path):
     login = f"--from-literal=username={index.USER}", f"--from-literal=password={index.PASSWORD}"
     kubectl("create", "secret", "generic", "release-index", "-n", SYSTEM, *login)
     wheels = index.installed("pg8000", "scramp", "asn1crypto", "python-dateutil", "tzdata")
-    with serving(index.index(wheels)) as url:
+    # It has the address in today's values too, so that the upgrade changes no index.
+    with serving(index.index(wheels), index.PORT) as url:
         release.install(
             f"--values={release.folder}/tests/cluster/values.yaml",
             f"--set=packageIndex.url={url}/simple,packageIndex.credentialsSecret=release-index",
