@@ -48,7 +48,7 @@ workspaces:
 
 # Where the dependencies in skills' package.json come from. It uses packageIndex's CA and proxy.
 npmRegistry:
-  # With no credentials in the URL. Default: npmjs.com.
+  # With no credentials in the URL. Default: npm's public registry, with no login.
   url: ""
   # A Secret in this namespace with the key token, or the keys username and password.
   credentialsSecret: ""

@@ -36,7 +36,9 @@ def authorization(*, npm: bool) -> str | None:
 
 
 def registry_url(platform: Platform) -> str:
-    return (platform.npm_registry.url or "https://registry.npmjs.org").rstrip("/") + "/"
+    """Returns the chart's npm registry, or an empty text for npm's own default."""
+    url = platform.npm_registry.url
+    return url and url.rstrip("/") + "/"
 
 
 def resolver_variables(platform: Platform, folder: Path) -> Mapping[str, str]:
@@ -47,18 +49,19 @@ def resolver_variables(platform: Platform, folder: Path) -> Mapping[str, str]:
         "UV_NO_CONFIG": "1",
         "npm_config_cache": str(folder / "npm-cache"),
         "npm_config_userconfig": str(folder / "npmrc"),
-        "npm_config_registry": registry_url(platform),
         "NODE_OPTIONS": "--max-old-space-size=192",  # npm shares the controller's memory limit.
     }
+    if registry := registry_url(platform):
+        variables["npm_config_registry"] = registry
     if index.url:
         variables["UV_DEFAULT_INDEX"] = f"index={index.url}"
     if password := _read("credentials/password"):
         variables["UV_INDEX_INDEX_USERNAME"] = _read("credentials/username")
         variables["UV_INDEX_INDEX_PASSWORD"] = password
-    if header := authorization(npm=True):
+    if registry and (header := authorization(npm=True)):
         scheme, _, secret = header.partition(" ")
         setting = "_authToken" if scheme == "Bearer" else "_auth"
-        place = registry_url(platform).partition(":")[2]
+        place = registry.partition(":")[2]
         (folder / "npmrc").write_text(f"{place}:{setting}=${{NPM_LOGIN}}\n")
         variables["NPM_LOGIN"] = secret
     if index.proxy:
