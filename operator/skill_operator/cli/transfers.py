@@ -12,7 +12,9 @@ from skill_operator.cli.clients.workspaces import (
     RemoteFile,
     WorkspaceClient,
     batches,
+    files_at,
     is_executable,
+    joined,
     whole_or_not_at_all,
 )
 from skill_operator.cli.output import USAGE_ERROR, fail, note, one_line
@@ -36,11 +38,6 @@ class PlannedUpload:
 class PlannedDownload:
     file: RemoteFile
     target: Path
-
-
-def joined(folder: str, name: str) -> str:
-    """Joins two parts of a path in a workspace, whose top folder is the empty path."""
-    return "/".join(filter(None, (folder, name)))
 
 
 def name_of(source: str) -> str:
@@ -82,11 +79,6 @@ def _files_in(source: Path, path: str) -> Iterator[PlannedUpload]:
             note(f"warning: left out {one_line(entry)}, which is a link or a special file")
         else:
             yield from _files_in(entry, joined(path, entry.name))
-
-
-def files_at(files: Sequence[RemoteFile], path: str) -> list[RemoteFile]:
-    """Returns the file at a path, or all files in the folder there."""
-    return [file for file in files if not path or f"{file.path}/".startswith(f"{path}/")]
 
 
 def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list[PlannedDownload]:

@@ -46,11 +46,6 @@ def narrowest(first: str, second: str) -> str:
     return first if second == "public" else "private"
 
 
-def is_document_or_manifest(path: str) -> bool:
-    """Tells whether a file is skill.md or a manifest, and so may state a restriction."""
-    return layout.may_describe(path)
-
-
 def read(files: Files, spec: Mapping[str, Any]) -> Restrictions:
     """Returns the restrictions. A key in `spec` wins over the files, as it does when they load."""
     stated = [(key, value) for key, value in _in_files(files) if key not in spec]
@@ -69,7 +64,7 @@ def find_in_text(text: str) -> list[tuple[str, str]]:
 def _in_files(files: Files) -> Iterator[tuple[str, str]]:
     """Yields each `enabled` and `scope` that the files state, as a key and its value."""
     described = {
-        path: data for path, data in files.items() if is_document_or_manifest(path) and data.strip()
+        path: data for path, data in files.items() if layout.may_describe(path) and data.strip()
     }
     if len(described) > 1:
         described.pop(layout.JSON_MANIFEST, None)

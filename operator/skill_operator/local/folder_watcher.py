@@ -9,10 +9,10 @@ from typing import Any
 
 from watchfiles import awatch
 
+from skill_operator.contract import layout
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.limits import MAX_DOCUMENT
-from skill_operator.loader import restrictions
 from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.mounts import Mounts
@@ -40,7 +40,7 @@ def _read_document_and_manifests(path: Path) -> Files:
         if path.is_dir():
             paths = {file.name: file for file in path.iterdir()}
         for name, file in paths.items():
-            if restrictions.is_document_or_manifest(name) and file.is_file():
+            if layout.may_describe(name) and file.is_file():
                 with file.open("rb") as opened:
                     files[name] = opened.read(MAX_DOCUMENT + 1)
     return files

@@ -39,10 +39,13 @@ class Record(Model):
         return self.state.holds_back
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "skillctl")
+
+
 def _mirrored(path: Path) -> Path:
     """Returns the place in the tree of records that stands for a path."""
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return home.joinpath("skillctl/records", *path.resolve().parts[1:])
+    return state_folder().joinpath("records", *path.resolve().parts[1:])
 
 
 class RecordFiles:

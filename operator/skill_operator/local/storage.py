@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 from starlette.applications import Starlette
 
@@ -13,12 +11,9 @@ from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.transfers import Transfers
 from skill_operator.gateway.app import Server, listen
 from skill_operator.gateway.workspace_sync import WorkspaceSync
+from skill_operator.local.records import state_folder
 from skill_operator.storage.objects import FolderStore
 from skill_operator.storage.workspaces import Workspaces
-
-
-def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "skillctl")
 
 
 def local_workspaces() -> Workspaces:

@@ -13,7 +13,14 @@ from mcp import types
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.validation import checked_json
 from skill_operator.cli.clients.shared_folder import SharedFolder, is_shareable
-from skill_operator.cli.clients.workspaces import Advance, WorkspaceClient, batches, is_executable
+from skill_operator.cli.clients.workspaces import (
+    Advance,
+    WorkspaceClient,
+    batches,
+    files_at,
+    is_executable,
+    joined,
+)
 from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import quote
 from skill_operator.gateway.mcp.tools import results
@@ -92,7 +99,7 @@ class ShareTools:
                 return self._list(path, int(arguments["offset"]))
             to = results.plain_path(arguments["to"] or arguments["path"])
             if arguments["to"].endswith("/") or (path and not to):
-                to = _joined(to, _name(path))
+                to = joined(to, _name(path))
             copy = self._copy_in if tool is _COPY_IN else self._copy_out
             await copy(arguments["workspace"], path, to, facts, advance)
             return results.facts(**facts)
@@ -106,7 +113,7 @@ class ShareTools:
 
     def _list(self, path: str, offset: int) -> types.CallToolResult:
         sizes = {
-            _joined(path, name) + ("/" if size is None else ""): size
+            joined(path, name) + ("/" if size is None else ""): size
             for name, size in self._folder.entries(path).items()
         }
         return results.facts(folder=str(self._folder.path), **results.page_of_files(sizes, offset))
@@ -124,10 +131,10 @@ class ShareTools:
         elif path in sizes and to != path:
             listing = await self._workspaces.listing(id)
             if any(file.path.startswith(f"{to}/") for file in listing.files):
-                to = _joined(to, _name(path))
+                to = joined(to, _name(path))
         facts["workspace"] = id
         _note_left_out(facts, left_out)
-        targets = {each: _joined(to, each.removeprefix(path).removeprefix("/")) for each in sizes}
+        targets = {each: joined(to, each.removeprefix(path).removeprefix("/")) for each in sizes}
         for batch in batches(sizes, lambda source: (targets[source], sizes[source])):
             if len(batch) == 1:
                 with self._folder.open(batch[0]) as file:
@@ -155,13 +162,12 @@ class ShareTools:
         facts["workspace"] = id
         files = {
             file.path.removeprefix(path).removeprefix("/"): file
-            for file in listing.files
-            if not path or f"{file.path}/".startswith(f"{path}/")
+            for file in files_at(listing.files, path)
         }
         if to == path and not is_shareable(path):
             to = _name(path)  # The tools keep long outputs in a hidden folder.
         elif to != path and self._folder.is_folder(to):
-            to = _joined(to, _name(path) or "workspace")
+            to = joined(to, _name(path) or "workspace")
         if "" not in files:
             _note_left_out(facts, [files[name].path for name in files if not is_shareable(name)])
             files = {name: file for name, file in files.items() if is_shareable(name)}
@@ -172,7 +178,7 @@ class ShareTools:
             batch = [files[name] for name in names]
             contents = await self._workspaces.read_batch(id, batch) if len(batch) > 1 else []
             for index, name in enumerate(names):
-                with self._folder.new_file(_joined(to, name)) as new:
+                with self._folder.new_file(joined(to, name)) as new:
                     if contents:
                         advance(new.file.write(contents[index]))
                     else:
@@ -182,10 +188,6 @@ class ShareTools:
 
 def _name(path: str) -> str:
     return path.rpartition("/")[2]
-
-
-def _joined(*parts: str) -> str:
-    return "/".join(part for part in parts if part)
 
 
 def _check_count(count: int, path: str) -> None:

@@ -78,6 +78,16 @@ def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -
         yield batch
 
 
+def joined(folder: str, name: str) -> str:
+    """Joins two parts of a path in a workspace, whose top folder is the empty path."""
+    return "/".join(filter(None, (folder, name)))
+
+
+def files_at(files: Sequence[RemoteFile], path: str) -> list[RemoteFile]:
+    """Returns the file at a path, or all files in the folder there."""
+    return [file for file in files if not path or f"{file.path}/".startswith(f"{path}/")]
+
+
 def is_executable(file: BinaryIO) -> bool:
     return bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)
 

@@ -60,7 +60,7 @@ def _existing(word: str) -> _Remote:
 
 
 def _files_at(listing: "WorkspaceListing", path: str) -> "list[RemoteFile]":
-    from skill_operator.cli.transfers import files_at
+    from skill_operator.cli.clients.workspaces import files_at
 
     files = files_at(listing.files, path)
     if path and not files:
@@ -144,13 +144,13 @@ def cp(
 
 async def _upload(gateway: "GatewayClient", sources: list[str], target: _Remote) -> None:
     from skill_operator.cli import transfers
-    from skill_operator.cli.clients.workspaces import WorkspaceClient
+    from skill_operator.cli.clients.workspaces import WorkspaceClient, joined
 
     client = WorkspaceClient(gateway)
     files = [] if target.id == _NEW else (await client.listing(target.id)).files
     is_folder = any(file.path.startswith(f"{target.path}/") for file in files)
     if is_folder or target.is_folder or len(sources) > 1:
-        paths = [transfers.joined(target.path, transfers.name_of(each)) for each in sources]
+        paths = [joined(target.path, transfers.name_of(each)) for each in sources]
     else:
         paths = [target.path]
     if not all(sources):

@@ -4,7 +4,6 @@ What does not fit is saved in a workspace. Its id and the note that says so go i
 itself, since some clients show a model only the structured content.
 """
 
-import asyncio
 import base64
 import contextlib
 import os
@@ -23,7 +22,6 @@ from skill_operator.gateway.mcp.splices import Splices
 from skill_operator.gateway.mcp.tools import attachments, results
 from skill_operator.gateway.mcp.tools.shorten import shorten, size_of
 from skill_operator.gateway.mcp.workspace_files import file_link, new_workspace, read_range
-from skill_operator.storage.manifest import ANY, Change, check_path
 from skill_operator.storage.workspace import Workspace
 
 _FOLDER = ".outputs"
@@ -31,7 +29,6 @@ _ADDED_BYTES = 100
 """Room for the workspace's id, which an output of any size may gain."""
 _NOTE_BYTES = 2000
 _MAX_IMAGES, _MAX_LINKS = 4, 5
-_UPLOADS_AT_ONCE = 8
 _STREAMS = ("stdout", "stderr")
 _ADDED = {
     "workspace": {"type": "string", "description": "The id of the workspace that it used."},
@@ -158,7 +155,7 @@ class OutputWriter:
                 assert id
                 size = sum(map(len, files.values()))
                 workspace = await self._pipeline.open_workspace(self._call, id, size)
-                await _write_all(workspace, files)
+                await workspace.write_all(files, {})
         except Failure as failure:
             return f"The rest was not kept, since {failure.message[:500]}. {advice}"
         self._id, self._workspace, self._saved = id, workspace, list(files)
@@ -217,24 +214,6 @@ class OutputWriter:
             refusal.content += result.content
             return refusal
         return result
-
-
-async def _write_all(workspace: Workspace, files: dict[str, bytes]) -> None:
-    for path in files:
-        check_path(path)
-    unsent, changes = iter(files.items()), {}
-
-    async def upload() -> None:
-        for path, data in unsent:
-            changes[path] = Change(ANY, await workspace.upload(data, len(data)))
-
-    async with workspace.uploading():
-        # All end before an error is raised, so that all they have stored is deleted.
-        uploads = (upload() for _ in range(_UPLOADS_AT_ONCE))
-        for error in await asyncio.gather(*uploads, return_exceptions=True):
-            if error:
-                raise error
-        await workspace.commit(changes)
 
 
 def _content(content: str | dict[str, str]) -> bytes:
