@@ -42,7 +42,7 @@ spec:
                 maxLength: 63
                 pattern: ^[-a-z0-9]+$
           spec:
-            description: Grants add up over all policies that match a namespace. Patterns
+            description: Grants add up over all policies that match a skill. Patterns
               may hold * and ?.
             required:
             - namespaces
@@ -54,6 +54,13 @@ spec:
                 type: array
                 items:
                   type: string
+              skills:
+                minItems: 1
+                type: array
+                items:
+                  type: string
+                description: 'It applies only to the skills with these names or patterns.
+                  Default: to all.'
               kubernetes:
                 description: RBAC rules that skills may declare. The controller must
                   hold them too.
@@ -95,6 +102,35 @@ spec:
                 type: array
                 items:
                   type: string
+              credentials:
+                description: Secrets that skills may only have sent to given hosts,
+                  and never see.
+                type: array
+                items:
+                  required:
+                  - secret
+                  - hosts
+                  type: object
+                  properties:
+                    secret:
+                      description: The name of a Secret, or a pattern.
+                      type: string
+                    hosts:
+                      description: The hosts that it may be sent to, by name or pattern.
+                        For OAuth, the token's host too.
+                      minItems: 1
+                      type: array
+                      items:
+                        type: string
+                    header:
+                      pattern: ^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,100}$
+                      type: string
+                      description: 'The header that it may be sent in. Default: Authorization,
+                        unless `query` is set.'
+                    query:
+                      maxLength: 100
+                      type: string
+                      description: The query parameter that it may be sent in.
               volumes:
                 description: PersistentVolumeClaims that skills may mount.
                 type: array
@@ -124,11 +160,16 @@ spec:
                 properties:
                   internet:
                     description: Skills may ask for the public internet, or any part
-                      of it.
+                      of it, or any host.
                     type: boolean
+                  hosts:
+                    description: Hosts that skills may list, by name or pattern.
+                    type: array
+                    items:
+                      type: string
                   peers:
                     description: Private addresses and namespaces that skills may
-                      list.
+                      list, and that their hosts may be at.
                     type: array
                     items:
                       type: object
@@ -194,6 +235,13 @@ spec:
                         - cidr
                       - required:
                         - namespace
+                  caCertificates:
+                    maxLength: 32768
+                    pattern: ^\s*(-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END
+                      CERTIFICATE-----\s*)+$
+                    type: string
+                    description: Authorities in PEM that are trusted for skills' hosts,
+                      beside the public ones.
                 description: Where skills may connect to.
               permissions:
                 description: Named grants for `required_permissions`, by name or pattern.

@@ -126,7 +126,7 @@ spec:
                     properties:
                       network:
                         description: 'False: no network. True: the public internet.
-                          A list: those peers. DNS is implied.'
+                          A list: those hosts and peers.'
                         x-kubernetes-preserve-unknown-fields: true
                       filesystem:
                         type: object
@@ -276,8 +276,8 @@ spec:
                     type: boolean
                   smokeTest:
                     type: boolean
-                    description: 'Run the examples before routing. Default: only if
-                      the skill can have no effect.'
+                    description: 'Run the examples before routing. Default: only those
+                      that can have no effect.'
                   shell:
                     description: A script or instructions skill also runs its callers'
                       bash commands. It needs a policy.
@@ -296,8 +296,8 @@ spec:
                 description: The files, as a base64 tar.gz.
                 type: string
               needsLandlock:
-                description: Its pods refuse a node without Landlock, unless the chart
-                  accepts such nodes.
+                description: Its pods refuse a node that cannot confine calls, unless
+                  the chart accepts such nodes.
                 type: boolean
               packages:
                 description: What its files need beyond the requirements in its settings,

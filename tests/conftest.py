@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("tests.harness")
 from tests.harness import api, index, platform  # noqa: E402
 from tests.harness.cluster import ClusterSite  # noqa: E402
 from tests.harness.commands import ROOT, node_folder  # noqa: E402
+from tests.harness.hosts import Hosts  # noqa: E402
 from tests.harness.serve import ServeSite  # noqa: E402
 
 EITHER_SITE = ["serve", pytest.param("cluster", marks=pytest.mark.cluster)]
@@ -141,6 +142,29 @@ def shared_site(request):
     if request.param == "serve":
         return request.getfixturevalue("shared_serve")
     return _share(request, "cluster", ClusterSite)
+
+
+@pytest.fixture
+def hosts(tmp_path):
+    with closing(Hosts(tmp_path)) as mock:
+        yield mock
+
+
+@pytest.fixture(params=EITHER_SITE)
+def site_with_hosts(request, adopt, hosts, tmp_path):
+    """A site that grants the mock's names, and has the Secrets `keys` and `erp` as credentials."""
+    keys = {"KEY": "real/s3cret+key", "QUERY_KEY": "real q&key"}
+    erp = dict(zip(("client_id", "client_secret"), hosts.client, strict=True))
+    if request.param == "serve":
+        lines = keys | {f"ERP_{name.upper()}": value for name, value in erp.items()}
+        (tmp_path / "env").write_text("".join(f"{k}='{v}'\n" for k, v in lines.items()))
+        options = "--env-file", tmp_path / "env", *hosts.serve_options()
+        return adopt(ServeSite(tmp_path / "skills", tmp_path / "log", *options, env=hosts.env()))
+    site = request.getfixturevalue("cluster")
+    site.apply("v1", "Secret", "keys", stringData=keys)
+    site.apply("v1", "Secret", "erp", stringData=erp)
+    site.grant(**hosts.policy())
+    return site
 
 
 @pytest.fixture(params=EITHER_SITE)

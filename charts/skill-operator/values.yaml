@@ -82,6 +82,10 @@ defaultNamespace: default
 # The namespaces in which skills may run. Empty means all.
 namespaces: []
 
+# With `namespaces` set, the others that skills name as network peers. The gateway may list their
+# pods and Services.
+peerNamespaces: []
+
 # The most that one skill's container may ask for, and the most pods of one revision.
 maxResources:
   cpu: "4"
@@ -102,6 +106,10 @@ skillPods: {}
 # Accepts nodes without Landlock, where the calls of one skill can read each other's files: see
 # docs/security.md.
 allowUnconfined: false
+
+# Says that the cluster enforces NetworkPolicy. With allowUnconfined, new revisions with a network
+# grant other than for hosts may then run on such nodes: see docs/network.md.
+networkPolicyEnforced: false
 
 # Requests a second for each caller, at each gateway. The first entry that matches applies.
 rateLimits:

@@ -4,19 +4,20 @@ from importlib.metadata import distribution
 
 import yaml
 
-from tests.harness.cluster import SYSTEM
+from tests.harness.cluster import SYSTEM, ClusterSite
 from tests.harness.commands import ROOT, kubectl
-from tests.harness.servers import host, postgresql
+from tests.harness.servers import forwarder, postgresql, service
 from tests.harness.skills import probe
 
 NAME = "order-totals-v1"
 
 
-def example_with_its_driver():
+def example_with_its_driver(namespace):
     """The driver travels in the skill's folder here, so that no package index is needed."""
     files = {path.name: path.read_bytes() for path in (ROOT / "examples" / NAME).glob("*.*")}
     manifest = yaml.safe_load(files["skill.yaml"])
     del manifest["dependencies"]
+    manifest["permissions"]["network"][0]["namespace"] = namespace
     manifest["timeout_seconds"] = 20  # each call compiles the driver, on cores that others share
     libraries = {
         file.as_posix(): file.read_binary()
@@ -33,17 +34,22 @@ def rotate(cluster, name, **values):
     cluster.kubectl("annotate", "pods", "--all", "--overwrite", f"nudge={hash(str(values))}")
 
 
-def test_the_postgresql_example_follows_a_rotated_password(cluster, tmp_path_factory):
-    policy = yaml.safe_load((ROOT / "examples/order-totals-policy.yaml").read_text())["spec"]
+def test_the_postgresql_example_follows_a_rotated_password(cluster, adopt, tmp_path_factory):
+    databases = adopt(ClusterSite("databases"))
+    text = (ROOT / "examples/order-totals-policy.yaml").read_text()
+    policy = yaml.safe_load(text.replace("databases", databases.namespace))["spec"]
     cluster.grant(**policy | {"namespaces": [cluster.namespace]})
     with postgresql(tmp_path_factory.mktemp("pg")) as (port, sql):
         sql("CREATE TABLE orders AS SELECT 'c-1' customer, unnest('{1.5,2}'::numeric[]) amount")
         sql("CREATE USER reader PASSWORD 'first-secret'; GRANT SELECT ON orders TO reader")
-        login = {"host": host(), "port": str(port), "user": "reader", "database": "postgres"}
+        forwarder(databases, "orders", {"app": "orders"}, port)
+        service(databases, "orders", {"app": "orders"})
+        address = {"host": f"orders.{databases.namespace}", "port": "5432"}
+        login = address | {"user": "reader", "database": "postgres"}
         cluster.apply(
             "v1", "Secret", "orders-reader", stringData=login | {"password": "first-secret"}
         )
-        cluster.deploy(NAME, example_with_its_driver())
+        cluster.deploy(NAME, example_with_its_driver(databases.namespace))
         assert cluster.output(NAME, {"customer": "c-1"}) == {"orders": 2, "total": 3.5}
         assert cluster.call(NAME, {"customer": "' OR ''='"}).json()["error"] == "E_SKILL_001"
         [before] = cluster.children("pods", NAME)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from tests.harness.cluster import ClusterSite
-from tests.harness.servers import folder_server
+from tests.harness.servers import folder_server, host
 from tests.harness.site import refusal
 from tests.harness.skills import probe, typed
 from tests.harness.waiting import wait_for
@@ -21,12 +21,15 @@ def test_the_network_is_closed_until_it_is_asked_for(site, tmp_path):
         assert site.probe("socket.socket(type=socket.SOCK_DGRAM)") == DENIED
 
         if isinstance(site, ClusterSite):
-            site.grant(network={"internet": True})
-        site.deploy("probe", probe(network=True))
+            site.grant(network={"internet": True, "peers": [{"cidr": f"{host()}/32"}]})
+        site.deploy("probe", probe(network=[{"cidr": f"{host()}/32"}]))
         assert site.probe(fetch) == "200"
+        site.deploy("probe", probe(network=True))
+        assert site.probe(fetch) == DENIED  # the server's address is not public
 
     if isinstance(site, ClusterSite):
         # The testbed enforces no NetworkPolicy, so this can only read the objects.
+        wait_for(lambda: len(site.children("networkpolicies", "probe")) == 1)
         [own] = site.children("networkpolicies", "probe")
         internet = own["spec"]["egress"][1]["to"][0]["ipBlock"]
         assert internet["cidr"] == "0.0.0.0/0"

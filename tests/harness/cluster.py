@@ -4,32 +4,25 @@ import base64
 import io
 import json
 import secrets
-import socket
 import tarfile
 from functools import cache
 
 from tests.harness import api
 from tests.harness.commands import kubectl, skillctl
 from tests.harness.pod_logs import pod_logs
+from tests.harness.servers import wait_listening
 from tests.harness.site import Site
 from tests.harness.skills import as_bytes
-from tests.harness.waiting import wait_for
 
 SYSTEM = "skill-system"
 API_VERSION = "skill-operator.dev/v1alpha1"
 SKILL_LABEL = "skill-operator.dev/skill"
 
 
-def _accepts(address):
-    with socket.socket() as probe:
-        probe.settimeout(1)
-        return probe.connect_ex((address, 8080)) == 0
-
-
 @cache
 def find_gateway():
     address = api.get("service/skill-gateway", SYSTEM)["spec"]["clusterIP"]
-    wait_for(lambda: _accepts(address))  # A new Service routes a moment after its pods are Ready.
+    wait_listening(address, 8080)  # A new Service routes a moment after its pods are Ready.
     token = kubectl(
         "create",
         "token",

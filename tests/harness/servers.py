@@ -74,3 +74,38 @@ def postgresql(folder):
     with process(*nobody, "postgres", "-D", folder, "-h", host(), "-p", port, "-k", folder):
         wait_for(lambda: sql("SELECT 1"))
         yield port, sql
+
+
+def forwarder(site, name, labels, to_port, port=5432):
+    """Starts a pod that leads from `port` to a port of the node. Returns the pod's address."""
+    container = {
+        "name": "forward",
+        "image": "localhost/busybox:testbed",
+        "command": ["nc", "-ll", "-p", str(port), "-e", "nc", host(), str(to_port)],
+        "ports": [{"name": "main", "containerPort": port}],
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    user = {"runAsNonRoot": True, "runAsUser": 1, "seccompProfile": {"type": "RuntimeDefault"}}
+    spec = {"containers": [container], "securityContext": user, "terminationGracePeriodSeconds": 0}
+    site.apply("v1", "Pod", name, labels, spec=spec)
+    address = wait_for(lambda: site.get(f"pod/{name}")["status"].get("podIP"))
+    wait_listening(address, port)
+    return address
+
+
+def service(site, name, selector, port=5432):
+    """Makes a Service for forwarders, and returns its address once it leads to one."""
+    ports = [{"port": port, "targetPort": "main"}]
+    site.apply("v1", "Service", name, spec={"selector": selector, "ports": ports})
+    address = site.get(f"service/{name}")["spec"]["clusterIP"]
+    wait_listening(address, port)
+    return address
+
+
+def wait_listening(address, port):
+    def accepts():
+        with socket.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex((address, port)) == 0
+
+    wait_for(accepts)

@@ -20,6 +20,7 @@
   "maxMcpTools"
   "maxResources"
   "namespaces"
+  "networkPolicyEnforced"
   "nodeImage"
   "orphanSeconds"
   "policies"

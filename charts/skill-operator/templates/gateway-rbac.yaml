@@ -25,6 +25,21 @@ rules:
     resources: [roles, rolebindings]
     verbs: [list, watch]
 ---
+# To tell runners the addresses of their in-cluster peers.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: skill-gateway-peers
+  labels: {{- include "skill-operator.labels" $gateway | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, services]
+    verbs: [list, watch]
+{{- $named := concat (.Values.namespaces | default list) (.Values.peerNamespaces | default list) }}
+{{- range ternary (list "") (uniq $named) (empty .Values.namespaces) }}
+{{- include "skill-operator.binding" (list $ "gateway" "ClusterRole" "skill-gateway-peers" .) }}
+{{- end }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -8,7 +8,7 @@ spec:
   ports:
     - {name: {{ $scheme }}, port: 8080, targetPort: {{ $scheme }}}
 ---
-# Skill pods fetch their packages here, and Jobs their workspaces.
+# Skill pods fetch their packages and their peers' addresses here, and Jobs their workspaces.
 apiVersion: v1
 kind: Service
 metadata:

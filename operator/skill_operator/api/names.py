@@ -40,6 +40,7 @@ OPERATOR_SELECTOR = "app.kubernetes.io/name=skill-operator"
 GATEWAY_SELECTOR = ",".join(f"{name}={value}" for name, value in GATEWAY_LABELS.items())
 CONTROLLER_LABELS = GATEWAY_LABELS | {"app.kubernetes.io/component": "controller"}
 CALLER_ACCOUNT = "skill-caller"
+PROXY_CONTAINER = "proxy"
 SHARED_NAME = "skill-sandbox"
 """The ServiceAccount and the NetworkPolicy that a namespace's unprivileged skills share."""
 

@@ -110,6 +110,8 @@ class Platform(Model):
     ]
     allow_unconfined: bool = False
     """Whether skills may run on nodes that have no Landlock."""
+    network_policy_enforced: bool = False
+    """Whether NetworkPolicy alone may limit connections, on nodes where the runner cannot."""
     max_mcp_tools: int = defaults.MAX_MCP_TOOLS
     orphan_seconds: float = defaults.ORPHAN_SECONDS
     idle_seconds: float = defaults.IDLE_SECONDS

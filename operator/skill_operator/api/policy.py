@@ -4,7 +4,10 @@ from pydantic import Field
 
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import Quantity
-from skill_operator.contract.permissions import Peer, Rule
+from skill_operator.contract.grants.hosts import HeaderName, ParameterName
+from skill_operator.contract.grants.permissions import Peer, Rule
+
+_PEM = r"^\s*(-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----\s*)+$"
 
 
 class VolumeGrant(Model):
@@ -16,22 +19,41 @@ class VolumeGrant(Model):
 
 class NetworkGrant(Model):
     internet: bool = False
-    """Skills may ask for the public internet, or any part of it."""
+    """Skills may ask for the public internet, or any part of it, or any host."""
+    hosts: list[str] = []
+    """Hosts that skills may list, by name or pattern."""
     peers: list[Peer] = []
-    """Private addresses and namespaces that skills may list."""
+    """Private addresses and namespaces that skills may list, and that their hosts may be at."""
     with_internet: list[Peer] = []
     """Peers that every skill with `network: true` reaches too, such as a cloud identity server."""
+    ca_certificates: str | None = Field(None, pattern=_PEM, max_length=32 * 2**10)
+    """Authorities in PEM that are trusted for skills' hosts, beside the public ones."""
+
+
+class CredentialGrant(Model):
+    secret: str
+    """The name of a Secret, or a pattern."""
+    hosts: list[str] = Field(min_length=1)
+    """The hosts that it may be sent to, by name or pattern. For OAuth, the token's host too."""
+    header: HeaderName | None = None
+    """The header that it may be sent in. Default: Authorization, unless `query` is set."""
+    query: ParameterName | None = None
+    """The query parameter that it may be sent in."""
 
 
 class SkillPolicySpec(Model):
-    """Grants add up over all policies that match a namespace. Patterns may hold * and ?."""
+    """Grants add up over all policies that match a skill. Patterns may hold * and ?."""
 
     namespaces: list[str] = Field(min_length=1)
     """The namespaces that it applies to, by name or pattern."""
+    skills: list[str] | None = Field(None, min_length=1)
+    """It applies only to the skills with these names or patterns. Default: to all."""
     kubernetes: list[Rule] = []
     """RBAC rules that skills may declare. The controller must hold them too."""
     secrets: list[str] = []
     """Secrets that skills may read, by name or pattern."""
+    credentials: list[CredentialGrant] = []
+    """Secrets that skills may only have sent to given hosts, and never see."""
     volumes: list[VolumeGrant] = []
     """PersistentVolumeClaims that skills may mount."""
     service_accounts: list[str] = []

@@ -31,7 +31,7 @@ class SkillRevisionSpec(Model):
     bundle: str
     """The files, as a base64 tar.gz."""
     needs_landlock: bool = False
-    """Its pods refuse a node without Landlock, unless the chart accepts such nodes."""
+    """Its pods refuse a node that cannot confine calls, unless the chart accepts such nodes."""
     packages: Packages | None = None
     """What its files need beyond the requirements in its settings, if anything."""
 
@@ -135,6 +135,12 @@ class Revision:
     def installs_packages(self) -> bool:
         """True if its runners install packages as they start, or may do so once it is locked."""
         return self.lock.installs if self.lock else self.needs_packages
+
+    @property
+    def has_proxy(self) -> bool:
+        """True if it has host grants, or a network that mocks stand in for."""
+        has_mocks = any(example.mocks is not None for example in self.contract.examples)
+        return bool(self.settings.permissions.hosts) or (has_mocks and self.settings.has_network)
 
     @property
     def has_code(self) -> bool:

@@ -5,7 +5,7 @@ import contextlib
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from prometheus_client import Counter, Histogram
@@ -129,6 +129,15 @@ async def retire_series(routes: RouteTable) -> None:
         unrouted_before = unrouted - unrouted_before
 
 
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def audit_connection(fields: Mapping[str, object], audit: Audit = audit_to_stdout) -> None:
+    """Writes the line for one destination of a call, from what its runner says of it."""
+    audit({"time": _now(), "logger": "audit", "action": "connect", **fields})
+
+
 def audit_line(
     request_id: str | None,
     action: str,
@@ -140,7 +149,7 @@ def audit_line(
     seconds: float,
 ) -> dict[str, object]:
     return {
-        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        "time": _now(),
         "logger": "audit",
         "request_id": request_id,
         "action": action,

@@ -30,6 +30,7 @@ from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
 from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.calls.workspace_tickets import TRANSFER_SECONDS, Ticket
+from skill_operator.contract.grants.hosts import Mock
 from skill_operator.runs.output import compact_to_fit
 from skill_operator.runs.status import result_too_large
 
@@ -74,6 +75,8 @@ class RunnerClient:
         """The platform's keys, newest first. A runner knows the one that it was started with."""
         self.gateway_address = ""
         """The address and port at which runners reach workspaces."""
+        self.on_connection: Callable[[dict[str, object]], object] | None = None
+        """Gets each destination of a call for the audit, since a pod's log goes with the pod."""
         self._connections = ConnectionPool()
 
     @property
@@ -95,6 +98,7 @@ class RunnerClient:
         exact_progress: bool = False,
         claim: Claim | None = None,
         ticket: Ticket | None = None,
+        mocks: list[Mock] | None = None,
     ) -> Reply:
         """Validates the input, calls the runner and reads its reply. Cancelling kills the call.
 
@@ -104,7 +108,8 @@ class RunnerClient:
 
         An output is dropped as it arrives if it is too large, or if `claim` finds no room for it.
         With `for_run`, it must fit a run's smaller limit. With `exact_progress`, an event's data
-        is passed on as `Text`. With a `ticket`, the call runs in that workspace.
+        is passed on as `Text`. With a `ticket`, the call runs in that workspace. With
+        `mocks`, it reaches only those.
         """
         if not isinstance(input, ValidInput):
             try:
@@ -112,7 +117,8 @@ class RunnerClient:
             except Failure as refusal:
                 return Reply(0, failure=refusal)
 
-        last_line, claim = b"", claim or Claim()
+        last_line, claim, revision = b"", claim or Claim(), target.revision
+        headers, body = dict(headers or {}), input.json
 
         def on_line(line: bytes) -> None:
             nonlocal last_line
@@ -120,15 +126,20 @@ class RunnerClient:
                 last_line = line
                 return
             claim.resize(0)
-            if progress:
+            if connections := runner_replies.read_connections(line):
+                self._audit_connections(revision, headers.get("X-Request-Id"), connections)
+            elif progress:
                 progress(*runner_replies.read_event(line, exact=exact_progress))
 
-        headers = dict(headers or {})
+        if self.on_connection and revision.settings.has_network:
+            headers["X-Skill-Connections"] = "1"
+        if mocks is not None:
+            canned = json.dumps([mock.to_json() for mock in mocks]).encode()
+            headers["X-Skill-Mocks"], body = str(len(canned)), canned + body
         if progress:
             headers["X-Skill-Progress"] = "1"
         limit = MAX_PRINTED if for_run else LONGEST_LINE
         lines = LineReader(on_line, limit + ENVELOPE_BYTES, claim)
-        revision = target.revision
         # Other gateways' calls may be ahead of this one in the runner's queue.
         seconds = 4 * revision.longest_call + 30
         route = "POST /call"
@@ -138,7 +149,7 @@ class RunnerClient:
             if not ticket.new:
                 # A runner that knows no workspaces must refuse the call, not run it without one.
                 route = "POST /call-in-workspace"
-        await self._request(revision, address, route, headers, input.json, seconds, lines)
+        await self._request(revision, address, route, headers, body, seconds, lines)
 
         if not last_line:
             return Reply(0, failure=_dropped_result(lines, limit))
@@ -146,6 +157,15 @@ class RunnerClient:
         if line is None:
             return Reply(0, failure=result_too_large())
         return runner_replies.read_reply(line, target)
+
+    def _audit_connections(
+        self, revision: Revision, request_id: str | None, connections: list[dict[str, object]]
+    ) -> None:
+        skill = f"{revision.namespace}/{revision.skill}"
+        labels = {"skill": skill, "revision": revision.name, "request_id": request_id}
+        for fields in connections:
+            if self.on_connection:
+                self.on_connection(labels | fields)
 
     def _ticket_headers(self, ticket: Ticket, seconds: float) -> dict[str, str]:
         signed = ticket.signed(self.signing_key, int(time.time() + seconds))

@@ -1,7 +1,7 @@
 """Reads what a runner sends: a call's progress and result, and the findings of its checks.
 
-A runner answers a call with lines of JSON. Each line is a progress event but the last, which
-holds the output or the error.
+A runner answers a call with lines of JSON: progress events, then perhaps the call's connections,
+and last the output or the error.
 """
 
 import json
@@ -40,6 +40,8 @@ class RunnerCheck:
     """The limits that the sandbox cannot enforce on this machine."""
     can_parse: bool
     """False for a runner of the first release, which cannot parse a file on request."""
+    can_mock: bool = False
+    """False where the runner does not make the calls' connections."""
 
 
 def read_problems(answer: dict[str, Any]) -> list[RunnerProblem]:
@@ -47,11 +49,21 @@ def read_problems(answer: dict[str, Any]) -> list[RunnerProblem]:
 
 
 def read_check(answer: dict[str, Any]) -> RunnerCheck:
-    return RunnerCheck(read_problems(answer), answer["unenforced"], answer.get("parses", False))
+    return RunnerCheck(
+        read_problems(answer),
+        answer["unenforced"],
+        answer.get("parses", False),
+        answer.get("mocks", False),
+    )
 
 
 def is_last_line(line: bytes) -> bool:
     return line.startswith((_OUTPUT, _ERROR))
+
+
+def read_connections(line: bytes) -> list[dict[str, object]] | None:
+    """Returns the destinations that a line lists, or None for a line of another kind."""
+    return json.loads(line)["connections"] if line.startswith(b'{"connections":') else None
 
 
 def read_event(line: bytes, *, exact: bool) -> tuple[str, Any]:

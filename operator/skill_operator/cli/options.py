@@ -1,6 +1,7 @@
 """Declares the options that several commands share, and reads the files that they name."""
 
 import io
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder
     from skill_operator.local.mounts import Mounts
     from skill_operator.local.values.files import ValuesFiles
+    from skill_operator.runner.network import rules
 
 SkillName = Annotated[str, typer.Argument(metavar="NAME", help="The skill.")]
 Namespace = Annotated[
@@ -62,6 +64,13 @@ EnvFile = Annotated[
     Path | None,
     typer.Option(exists=True, dir_okay=False, help="NAME=value lines, in the place of Secrets."),
 ]
+ConnectTo = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST:PORT:ADDRESS:PORT",
+        help="Send a skill's connections for that host elsewhere, as curl does. Repeatable.",
+    ),
+]
 Values = Annotated[
     list[Path] | None,
     typer.Option(
@@ -108,6 +117,7 @@ def read_mounts(
     values: list[Path] | None = None,
     shell: bool = False,
     paths: Sequence[Path] = (),
+    connect_to: list[str] | None = None,
 ) -> "Mounts":
     """Reads the options for skills on this machine. Faulty values for `paths` end the command."""
     from skill_operator.loader.folder import discover
@@ -120,7 +130,27 @@ def read_mounts(
             "warning: --shell only allows commands, and no skill's values ask for them. Write "
             "`defaults: {shell: true}` in a file, and pass it with --values."
         )
-    return Mounts(workdir, _read_env_file(env_file), values=files, allow_shell=shell)
+    return Mounts(
+        workdir,
+        _read_env_file(env_file),
+        values=files,
+        allow_shell=shell,
+        env_file=env_file,
+        connect_to=tuple(map(_read_connect_to, connect_to or ())),
+    )
+
+
+def _read_connect_to(text: str) -> "rules.ConnectTo":
+    from skill_operator.runner.network import rules
+
+    found = re.fullmatch(
+        r"([-\w.]*):(\d{0,5}):(\[[\da-f:.]+\]|[-\w.]*):(\d{0,5})", text.lower(), re.A
+    )
+    if not found or max(int(found[2] or 0), int(found[4] or 0)) > 65535:
+        form = "HOST:PORT:ADDRESS:PORT, such as api.example.org:443:127.0.0.1:8443"
+        fail(f"--connect-to {text!r} must be {form}", USAGE_ERROR)
+    host, port, to_host, to_port = found.groups()
+    return rules.ConnectTo(host.rstrip("."), int(port or 0), to_host.strip("[]"), int(to_port or 0))
 
 
 def read_values(values: list[Path] | None, skills: "Sequence[SkillFolder]") -> "ValuesFiles":

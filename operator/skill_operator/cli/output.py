@@ -24,6 +24,16 @@ def one_line(name: object) -> str:
     return plain(str(name)).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def table(rows: list[list[str]]) -> str:
+    """Lines up rows in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
+
+
 def say(text: str) -> None:
     """Prints a result, on stdout."""
     print(plain(text), flush=True)

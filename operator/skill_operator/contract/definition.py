@@ -9,6 +9,7 @@ from pydantic import Field
 
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.diagnostics import Diagnostic
+from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.settings import Live, Settings
 
 Files = Mapping[str, bytes]
@@ -49,6 +50,8 @@ class Example(Model):
     """The code that the example must fail with. Without one it must succeed."""
     file: str
     line: int
+    mocks: list[Mock] | None = None
+    """If set, the example reaches only these."""
 
 
 class ErrorCode(Model):

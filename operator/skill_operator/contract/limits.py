@@ -39,3 +39,8 @@ MAX_DECLARATIONS = 10
 """Files named pyproject.toml, and files named package.json."""
 MAX_DECLARATION = 64 * 2**10
 """Bytes in one of those files."""
+
+MAX_HOST_GRANTS = 32 * 2**10
+"""Bytes in a skill's host grants. They reach its runner in one argument."""
+MAX_MOCKS = 128 * 2**10
+"""Bytes in the mocks of one example. They reach the proxy in one packet."""

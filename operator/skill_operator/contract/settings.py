@@ -22,7 +22,7 @@ from skill_operator.contract.field_types import (
     Quantity,
     Seconds,
 )
-from skill_operator.contract.permissions import Permissions
+from skill_operator.contract.grants.permissions import Permissions
 
 # Most defaults stand on their fields below. These depend on the skill's shape or on other settings,
 # so the loader and policy/resources.py fill them in.
@@ -147,7 +147,7 @@ class Settings(Model):
     idempotent: bool = False
     """A call whose result was lost may be sent again."""
     smoke_test: bool | None = None
-    """Run the examples before routing. Default: only if the skill can have no effect."""
+    """Run the examples before routing. Default: only those that can have no effect."""
 
     shell: bool = Field(False, exclude_if=not_)
     """A script or instructions skill also runs its callers' bash commands. It needs a policy."""
@@ -160,6 +160,9 @@ class Settings(Model):
     def _check(self) -> Self:
         if self.service_account and self.permissions.kubernetes:
             raise ValueError("set service_account or permissions.kubernetes, not both")
+        for credential in self.permissions.credentials:
+            if credential.env in self.env:
+                raise ValueError(f"{credential.env} is a credential's variable. Remove it from env")
         return self
 
     @property
@@ -185,6 +188,13 @@ class Settings(Model):
     @property
     def has_network(self) -> bool:
         return bool(self.permissions.network) or self.has_token
+
+    @property
+    def only_reads_network(self) -> bool:
+        """True if all that a call can send are requests such as GET."""
+        permissions = self.permissions
+        dials = self.has_token or permissions.network is True or permissions.peers
+        return not dials and all(host.only_reads for host in permissions.hosts)
 
     @property
     def has_effects(self) -> bool:

@@ -13,6 +13,7 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
 from skill_operator.base.workqueue import Handler, WorkQueue
+from skill_operator.calls.audit import audit_connection
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.key_rotation import KeyRotation
@@ -37,6 +38,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     rotation = KeyRotation(client, keyring, cache)
     await keyring.wait_for_key(rotation.ensure)
     runner_client.signing_keys = keyring.signing_keys
+    runner_client.on_connection = audit_connection
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)

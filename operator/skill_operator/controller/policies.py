@@ -20,11 +20,14 @@ from skill_operator.policy.grants import Ceiling, ceiling_for
 log = logging.getLogger(__name__)
 
 
-def ceiling(policies: Store[CachedPolicy], platform: Platform, namespace: str) -> Ceiling:
-    """Returns the most that the policies let a skill in this namespace have."""
+def ceiling(policies: Store[CachedPolicy], platform: Platform, skill: ObjectKey) -> Ceiling:
+    """Returns the most that the policies let a skill have."""
+    # The order is fixed, since the rules that follow from them are part of a pod's template.
+    ordered = sorted(policies, key=lambda policy: policy.key)
     return ceiling_for(
-        namespace,
-        [policy.spec for policy in policies if policy.spec],
+        skill.namespace,
+        [policy.spec for policy in ordered if policy.spec],
+        skill=skill.name,
         max_resources=platform.max_resources,
         operator_namespace=platform.namespace,
         cluster_cidrs=platform.cluster_cidrs,

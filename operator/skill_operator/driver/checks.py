@@ -12,7 +12,7 @@ from skill_operator.calls.runner_replies import RunnerProblem
 from skill_operator.contract.definition import Example
 from skill_operator.driver.syntax import ReadFiles, new_syntax_errors
 from skill_operator.rollout.model import Verdict
-from skill_operator.rollout.status import runs_examples
+from skill_operator.rollout.status import examples_to_run
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,9 @@ async def verify(
     if stable and check.can_parse:
         errors = await new_syntax_errors(runner_client, runner, read_files, stable)
         problem = describe_problems(runner, errors)
-    if not problem and runs_examples(runner.revision):
-        problem = await _first_failed_example(runner_client, runner)
+    if not problem:
+        examples = examples_to_run(runner.revision, can_mock=check.can_mock)
+        problem = await _first_failed_example(runner_client, runner, examples)
     return Verdict(problem, check.unenforced)
 
 
@@ -69,20 +70,25 @@ def example_problem(example: Example, reply: Reply, *, quote: bool = True) -> st
     return f"the example {expected} gave {failure.kind}{reason}"
 
 
-async def _first_failed_example(runner_client: RunnerClient, runner: Runner) -> str | None:
-    target = Target(runner.revision)
+async def _first_failed_example(
+    runner_client: RunnerClient, runner: Runner, examples: list[Example]
+) -> str | None:
+    target, settings = Target(runner.revision), runner.revision.settings
 
-    async def call_when_ready(input: object) -> Reply:
+    async def call_when_ready(example: Example) -> Reply:
         while True:
             try:
-                return await runner_client.call(target, runner.address, input)
+                return await runner_client.call(
+                    target, runner.address, example.input, mocks=example.mocks
+                )
             except NotStarted:
                 await asyncio.sleep(_NOT_STARTED_SECONDS)
 
     # The verdict goes into an Event, and a skill with effects may have seen Secrets or real data.
-    quote = not runner.revision.settings.has_effects
-    for example in runner.revision.contract.examples:
-        reply = await call_when_ready(example.input)
+    holds_data = settings.permissions.volumes or settings.permissions.secrets or settings.has_token
+    for example in examples:
+        quote = not holds_data and (example.mocks is not None or not settings.has_network)
+        reply = await call_when_ready(example)
         if problem := example_problem(example, reply, quote=quote):
             return f"{example.file}:{example.line}: {problem}"
     return None

@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
-from skill_operator.calls.audit import audit_to_stdout, retire_series
+from skill_operator.calls.audit import audit_connection, audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
@@ -24,6 +24,7 @@ from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import PackageRelay
+from skill_operator.gateway.cluster.peers import PeerDirectory
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.run_store import ClusterRunStore
 from skill_operator.gateway.cluster.storage import open_store
@@ -40,6 +41,7 @@ async def main() -> None:
     keyring, runner_client = Keyring(client, platform.namespace), RunnerClient()
     await keyring.wait_for_key(keyring.refresh)
     runner_client.signing_keys = keyring.signing_keys
+    runner_client.on_connection = audit_connection
     feed, grants = Feed(client, platform), Grants(client, platform.namespaces)
     runs = ClusterRunStore(client, feed.runs, platform.runs)
     store = open_store(platform.storage)
@@ -74,7 +76,8 @@ async def main() -> None:
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
         public = {Server(app): listen("127.0.0.1" if tls_server else "", names.HTTP_PORT)}
         sync = WorkspaceSync(workspaces, pipeline.transfers, runner_client)
-        for_runners = Server(Starlette(routes=[*sync.routes(), relay.route]))
+        peers = PeerDirectory(client, runner_client)
+        for_runners = Server(Starlette(routes=[*sync.routes(), peers.route, relay.route]))
         serving_runners = tasks.create_task(for_runners.serve([listen("", names.PACKAGES_PORT)]))
         if tls_server:
             public[tls_server] = listen("", tls.PORT)
@@ -91,6 +94,7 @@ async def main() -> None:
         await asyncio.wait(serving)
         for_runners.should_exit = True
         await serving_runners
+        peers.close()
         internal.should_exit = internal.force_exit = True
         for task in background:
             task.cancel()

@@ -44,7 +44,7 @@ async def events_about(client: KubeClient, about: Metadata, reason: str) -> list
 
 
 async def missing_secret(client: KubeClient, pod: Metadata) -> str | None:
-    """Returns the kubelet's message if the pod waits for a Secret that does not exist."""
+    """Returns the kubelet's message if the pod waits for a Secret or a key that does not exist."""
     messages = " ".join(await events_about(client, pod, "FailedMount"))
-    found = re.search(r'secret "[^"]+" not found', messages)
+    found = re.search(r'secret "[^"]+" not found|references non-existent secret key: \S+', messages)
     return found[0] if found else None

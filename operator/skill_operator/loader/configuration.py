@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.contract.permissions import Permissions
+from skill_operator.contract.grants.permissions import Permissions
 from skill_operator.contract.settings import (
     CALL_SETTINGS,
     SCRIPT_TIMEOUT_SECONDS,
@@ -114,6 +114,12 @@ def _advice_if_foreign(key: str, node: Node, setting: Node, shape: Shape) -> str
         return None
     if key == "scope" and not re.fullmatch(r"(?i:private|public)\.?|team-.+", node.text):
         return "The skill stays private. Use public or team-NAME, or set scope in the Skill's spec."
+    if key == "network" and any("host" in item.entries for item in node.items):
+        return (
+            "It grants nothing, since it has a fault. Put it under `permissions` to see which."
+            if _validated(setting) is None
+            else None
+        )
     if key == "entrypoint":
         return "Only a skill with a contract has an entrypoint."
     if (

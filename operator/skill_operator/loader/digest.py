@@ -16,6 +16,7 @@ def digest(
     contract: Contract,
     settings: Settings,
     from_spec: dict[str, Any],
+    network_from_spec: bool,
 ) -> str:
     """Returns the SHA-256 that identifies a revision.
 
@@ -23,8 +24,12 @@ def digest(
     Defaults are left out too, so that a release which adds a setting changes no digest.
 
     `contract` must be as the first release read it. What later releases derive from the same files
-    is applied afterwards, and of the call settings only those in `from_spec` count.
+    is applied afterwards, and of the call settings only those in `from_spec` count. Mocks, and
+    host grants that the files state, are such things, and count as the files' keys.
     """
+    if settings.permissions.hosts and not network_from_spec:
+        permissions = settings.permissions.model_copy(update={"network": False})
+        settings = settings.model_copy(update={"permissions": permissions})
     bodies = {path: data for path, data in files.items() if path not in documents.keys}
     if documents.document:
         bodies[documents.main] = documents.document.body.encode()
@@ -37,7 +42,7 @@ def digest(
             if key not in LIVE_KEYS
         },
         "contract": contract.model_dump(
-            mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line"}}}
+            mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line", "mocks"}}}
         ),
         "settings": settings.model_dump(
             mode="json", exclude_defaults=True, exclude={*CALL_SETTINGS}

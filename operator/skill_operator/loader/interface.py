@@ -6,6 +6,7 @@ from typing import Any
 
 from skill_operator.contract.definition import Contract, ErrorCode, Example, Flag
 from skill_operator.contract.diagnostics import Place, Report, quote
+from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema import Checker, Mismatch, Schema, validator
 
@@ -27,9 +28,18 @@ class Interface:
             report.error(at, "error-code", f"The code {code} is listed twice. Keep one.")
         self.errors[code] = ErrorCode(meaning=meaning, hint=hint)
 
-    def add_example(self, value: Any, error: str | None, at: Place, report: Report) -> None:
+    def add_example(
+        self,
+        value: Any,
+        error: str | None,
+        at: Place,
+        report: Report,
+        mocks: list[Mock] | None = None,
+    ) -> None:
         if isinstance(value, dict):
-            self.examples.append(Example(input=value, error=error, file=at.file, line=at.line))
+            self.examples.append(
+                Example(input=value, error=error, file=at.file, line=at.line, mocks=mocks)
+            )
         else:
             message = 'An example must be an object of input fields, such as {"text": "hi"}.'
             report.error(at, "example", message)

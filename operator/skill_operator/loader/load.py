@@ -91,7 +91,8 @@ def _load(
         review(Draft(files, documents, served, completed, program, needed), report)
     if report.errors or not settings or not configuration.live:
         return Loaded(contract.name, None, report.diagnostics)
-    identifier = digest(files, documents, contract, settings, from_spec)
+    network_from_spec = configuration.place("permissions", "network").file == "spec"
+    identifier = digest(files, documents, contract, settings, from_spec, network_from_spec)
     definition = Definition(served, settings, configuration.live, files, identifier, needed)
     return Loaded(contract.name, definition, report.diagnostics)
 

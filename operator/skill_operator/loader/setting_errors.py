@@ -72,12 +72,16 @@ def _expected(path: SettingPath, error: ErrorDetails) -> str:
     forms = {
         "timeout_seconds": "Use seconds, or a duration such as 30s or 5m, up to 7 days",
         "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
-        "network": "Use true, false, or a list of peers such as {cidr: 10.0.0.0/8, ports: [443]}",
+        "network": "Use true, false, or a list such as [{host: example.org}, {cidr: 10.0.0.0/8}]",
+        "credential": "Use a mapping such as {secret: weather, key: token, env: WEATHER_KEY}",
+        "ports": "Use a list of numbers from 1 to 65535",
+        "methods": "Use a list such as [GET, POST]",
+        "paths": "Use a list such as [/v1/*], each of up to 200 characters",
         "scope": "Use private, public or a team's name",
         "secrets": "Use a list of entries such as {name: api-login, env: {VARIABLE: key}}",
         "env": "Use NAME: value, with only letters, digits and '_' in a name",
     }
-    for step in path:
+    for step in reversed(path):
         if step in forms:
             return forms[step]
     if error["type"] == "model_type":

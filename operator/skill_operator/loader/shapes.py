@@ -7,6 +7,7 @@ from skill_operator.contract import layout
 from skill_operator.contract.definition import Contract, Files, Shape
 from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.contract.yaml_tree import Node
+from skill_operator.loader import mocks
 from skill_operator.loader.configuration import report_disagreement
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.entrypoint import default_entrypoint
@@ -41,6 +42,8 @@ def read_contract(
         shape, interface = Shape.SCRIPT, script_interface(scripts)
     else:
         shape, interface = Shape.INSTRUCTIONS, Interface()
+    if typed:
+        _share_mocks(documents, interface, report)
     is_sound = report.errors == errors_before
 
     contract = Contract(
@@ -72,6 +75,15 @@ def offered(contract: Contract, libraries: set[str], *, shell: bool) -> Contract
         shape, interface = Shape.INSTRUCTIONS, Interface()
     changes = {"shape": shape, "scripts": scripts, "libraries": sorted(libraries)}
     return contract.model_copy(update=changes | vars(interface))
+
+
+def _share_mocks(documents: Documents, interface: Interface, report: Report) -> None:
+    """Gives the `mocks` at the top of a file to each example that has none of its own."""
+    shared = mocks.read(next(iter(documents.all("mocks")), None), report)
+    interface.examples = [
+        example.model_copy(update={"mocks": shared}) if example.mocks is None else example
+        for example in interface.examples
+    ]
 
 
 def _key_or_section(name: str, documents: Documents, outline: Outline) -> str | None:

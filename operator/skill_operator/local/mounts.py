@@ -1,22 +1,33 @@
 """Gives skills on this computer what a cluster would.
 
---workdir stands in for volumes, --env-file for Secrets, --values for a Skill's spec, and --shell
-for a policy's `shell: true`.
+--workdir stands in for volumes, --env-file for Secrets, --values for a Skill's spec, --shell for a
+policy's `shell: true`, and --connect-to for a cluster's DNS.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from os import devnull
 from pathlib import Path
 
+from skill_operator.api.revision import Revision
 from skill_operator.contract.definition import Definition, Loaded, Shape
 from skill_operator.contract.diagnostics import Diagnostic
-from skill_operator.contract.permissions import Permissions, Volume
+from skill_operator.contract.grants.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.packages import PackageCache
+from skill_operator.local.proxy import key_variables
 from skill_operator.local.values.document import Overrides
 from skill_operator.local.values.files import ValuesFiles
+from skill_operator.policy.addresses import INTERNET
 from skill_operator.policy.confinement import inside
+from skill_operator.policy.connections import credential_rule, local_rules
+from skill_operator.runner.network.rules import ConnectTo, PeerRule, Rules
+
+
+def _key_variables(asked: Permissions) -> list[str]:
+    """Lists the variables of --env-file that hold a skill's credentials."""
+    rules = map(credential_rule, asked.credentials)
+    return list(dict.fromkeys(name for rule in rules for name in key_variables(rule).values()))
 
 
 def _wants_folder(asked: Permissions) -> bool:
@@ -35,13 +46,32 @@ class Mounts:
     values: ValuesFiles = field(default_factory=ValuesFiles)
     allow_shell: bool = False
     """Skills whose settings say `shell: true` may run. It turns commands on for none."""
+    env_file: Path | None = None
+    connect_to: tuple[ConnectTo, ...] = ()
+    needs_keys: bool = True
+    """False for `skillctl test`, where mocks take the place of hosts."""
+    learn: bool = False
+    """A skill may reach every public host and address, whatever it asks for."""
+    on_connection: Callable[[dict[str, object]], object] = lambda _: None
+    """Gets what a runner logs of each destination."""
+
+    def rules_for(self, revision: Revision) -> Rules:
+        rules = replace(local_rules(revision), connect_to=list(self.connect_to))
+        if not self.learn:
+            return rules
+        internet = [PeerRule([], str(peer.cidr)) for peer in INTERNET]
+        return replace(rules, any_host=True, peers=rules.peers + internet)
 
     def variables_for(self, asked: Permissions) -> dict[str, str]:
-        """Returns the variables that a skill names, or all of them if it takes a whole Secret."""
+        """Returns the variables that a skill names, or all of them if it takes a whole Secret.
+
+        It never gets those of its credentials.
+        """
         takes_whole_secret = any(not use.env and not use.path for use in asked.secrets)
-        if self.pass_all_variables or takes_whole_secret:
-            return self.variables
         named = {name for use in asked.secrets for name in use.env}
+        if self.pass_all_variables or takes_whole_secret:
+            named = set(self.variables)
+        named -= set(_key_variables(asked))
         return {name: value for name, value in self.variables.items() if name in named}
 
     def load(self, folder: SkillFolder, overrides: Overrides | None = None) -> Loaded:
@@ -59,15 +89,15 @@ class Mounts:
         definition = loaded.definition
         if not definition or definition.contract.shape == Shape.INSTRUCTIONS:
             return loaded
-        if definition.settings.shell and not self.allow_shell:
-            message = "shell: true lets callers run any command in it. To allow that, pass --shell."
+        if message := self._refusal(definition):
             refusal = Diagnostic("error", "not-permitted", "spec", 1, message)
             return Loaded(loaded.name, None, [*loaded.diagnostics, refusal])
         asked = definition.settings.permissions
         changes: dict[str, object] = {"permissions": self._local_permissions(asked)}
         if self.workdir and not _wants_folder(asked) and definition.settings.smoke_test is None:
             # The folder counts as a volume, which would switch the examples off.
-            changes["smoke_test"] = not definition.settings.has_effects
+            are_mocked = all(example.mocks is not None for example in definition.contract.examples)
+            changes["smoke_test"] = are_mocked or not definition.settings.has_effects
         warnings = [
             Diagnostic("warning", "local", definition.contract.document, 1, message)
             for message in self._warnings(definition)
@@ -78,11 +108,31 @@ class Mounts:
             diagnostics=loaded.diagnostics + warnings,
         )
 
+    def _refusal(self, definition: Definition) -> str | None:
+        if definition.settings.shell and not self.allow_shell:
+            return "shell: true lets callers run any command in it. To allow that, pass --shell."
+        if self.env_file and definition.settings.permissions.credentials:
+            fix = "so the skill could read its keys. Move the file."
+            if self.workdir and self.env_file.resolve().is_relative_to(self.workdir.resolve()):
+                return f"--env-file lies in --workdir, {fix}"
+            values = [
+                self.variables.get(name) for name in _key_variables(definition.settings.permissions)
+            ]
+            for path, content in definition.files.items():
+                if Path(path).name == self.env_file.name and any(
+                    value and value.encode() in content for value in values
+                ):
+                    return f"--env-file is the skill's own {path}, {fix}"
+        return None
+
     def _warnings(self, definition: Definition) -> Iterator[str]:
-        asked = definition.settings.permissions
+        asked, keys = (
+            definition.settings.permissions,
+            _key_variables(definition.settings.permissions),
+        )
         withheld = [
             name
-            for name in sorted(self.variables.keys() - self.variables_for(asked).keys())
+            for name in sorted(self.variables.keys() - self.variables_for(asked).keys() - set(keys))
             if any(name.encode() in content for content in definition.files.values())
         ]
         if withheld:
@@ -91,12 +141,16 @@ class Mounts:
                 "declares, as in `secrets: [{name: login, env: {VARIABLE: key}}]`."
             )
         lacking = [name for use in asked.secrets for name in use.env if name not in self.variables]
+        if self.needs_keys:
+            lacking += [name for name in keys if name not in self.variables]
         if not self.variables:
             lacking += [f"Secret {use.name}" for use in asked.secrets if not use.env]
         if lacking:
             yield f"It needs {', '.join(lacking)}. Pass --env-file."
         if any(use.path for use in asked.secrets):
             yield "Secrets are mounted as files only on a cluster."
+        if any(peer.namespace for peer in asked.peers) and not self.connect_to:
+            yield "Its peers are in a cluster. Pass --connect-to NAME:PORT:ADDRESS:PORT for each."
         if asked.volumes and not self.workdir:
             yield "It uses volumes. Pass --workdir to lend it a folder."
         if definition.settings.image:

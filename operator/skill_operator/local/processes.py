@@ -21,15 +21,20 @@ from skill_operator.contract.definition import Definition
 from skill_operator.local import esbuild
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.packages import Installation
+from skill_operator.local.proxy import keep_proxy_running
 from skill_operator.packages.programs import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
 from skill_operator.rollout.model import ObservedRevision
 from skill_operator.rollout.packages import describe_packages
 from skill_operator.rollout.state import Reason, because
+from skill_operator.runner.network.rules import Rules
+from skill_operator.runner.sandbox.support import has_notifications
 
 log = logging.getLogger(__name__)
 
 _MAX_RESTART_SECONDS = 30
+_PROXY = "secrets/.proxy"
+"""The proxy's folder lies in one that the runner hides from calls."""
 _RUNNER_MAIN = Path(skill_operator.runner.__file__).with_name("__main__.py")
 
 
@@ -117,15 +122,23 @@ class RunnerProcess:
             (folder / "secrets/env-file" / name).write_text(value)
         config = json.loads(runner_config(self._revision, sys.executable))
         config["secrets"] = {"env-file": {}} if variables else {}
+        config["network"] |= self._mounts.learn
         (folder / "revision/runner.json").write_text(json.dumps(config))
         (folder / "revision/bundle.tar.gz").write_bytes(self._bundle)
 
-    def _command(self, folder: Path, packages: Path | None) -> list[str]:
+    def _rules(self, folder: Path) -> Rules:
+        rules = self._mounts.rules_for(self._revision)
+        if (rules.any_host or self._revision.has_proxy) and has_notifications():
+            return replace(rules, proxy=str(folder / _PROXY / "socket"))
+        return rules
+
+    def _command(self, folder: Path, packages: Path | None, rules: Rules) -> list[str]:
         command = [sys.executable, "-I", "-S", str(_RUNNER_MAIN), "--local", "--port=0"]
         command.append(
             f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}"
         )
         command += [f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")]
+        command.append(f"--network={rules.to_json()}")
         if packages:
             command.append(f"--packages={packages}")
         if not log.isEnabledFor(logging.DEBUG):
@@ -134,8 +147,9 @@ class RunnerProcess:
 
     async def _run_once(self, folder: Path, packages: Path | None) -> str:
         """Runs the runner until it ends, and returns its signal or its last line of output."""
+        rules = self._rules(folder)
         process = self._process = await asyncio.create_subprocess_exec(
-            *self._command(folder, packages),
+            *self._command(folder, packages, rules),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -143,18 +157,39 @@ class RunnerProcess:
             start_new_session=True,
         )
         assert process.stdin and process.stdout
-        last_line = ""
+        last_line, stop, proxy = "", process.stdin.close, None
+        if rules.proxy:
+            proxy = asyncio.create_task(
+                keep_proxy_running(folder / _PROXY, rules, self._mounts.variables)
+            )
+            proxy.add_done_callback(lambda _: stop())
         try:
             async for line in process.stdout:
-                last_line = line.decode(errors="replace").strip()
-                if not self.runner and b'"listening"' in line:
+                last_line = self._take_line(line)
+                if not self.runner and line.startswith(b'{"event":"listening"'):
                     await self._await_ready(process, json.loads(line)["port"])
-                log.debug("%s", last_line)
         finally:
             # The runner kills its calls and exits when its input ends, even if we are killed.
-            process.stdin.close()
+            stop()
+            async for line in process.stdout:
+                self._take_line(line)
             status = await process.wait()
+            if proxy:
+                proxy.cancel()
+                await asyncio.wait([proxy])
+        if proxy and not proxy.cancelled():
+            return proxy.result()
         return f"it was killed by signal {-status}" if status < 0 else last_line
+
+    def _take_line(self, line: bytes) -> str:
+        text = line.decode(errors="replace").strip()
+        if text.startswith('{"event":"connect"'):
+            fields = json.loads(text)
+            del fields["event"]
+            self._mounts.on_connection(fields)
+        else:
+            log.debug("%s", text)
+        return text
 
     async def _await_ready(self, process: asyncio.subprocess.Process, port: int) -> None:
         runner = Runner(str(process.pid), self._revision, f"127.0.0.1:{port}", ready=True)

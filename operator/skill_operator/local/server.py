@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.skill import SkillStatus
-from skill_operator.calls.audit import Audit
+from skill_operator.calls.audit import Audit, audit_connection
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
@@ -41,6 +42,7 @@ async def serve_folder(
 ) -> AsyncIterator[LocalServer]:
     """Yields once every skill serves or is known not to, and stops all runners afterwards."""
     runner_client = RunnerClient(os.urandom(32))
+    mounts = replace(mounts, on_connection=partial(audit_connection, audit=audit))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
     run_store = LocalRunStore(RunLimits())
     workspaces = local_workspaces()

@@ -13,6 +13,7 @@ from skill_operator.calls.transfers import Transfers
 from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.contract.bundle import pack
 from skill_operator.contract.definition import Definition
+from skill_operator.contract.grants.hosts import Mock
 from skill_operator.driver.checks import describe_problems
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import RunnerProcess, local_revision
@@ -28,14 +29,24 @@ class StandaloneRunner:
         self._target = Target(runner.revision)
 
     async def call(
-        self, input: object, progress: Progress | None = None, workspace: str | None = None
+        self,
+        input: object,
+        progress: Progress | None = None,
+        workspace: str | None = None,
+        mocks: list[Mock] | None = None,
     ) -> Reply:
         """Calls the skill, perhaps in a workspace. The reply holds its logs, and any failure."""
         headers = {"X-Skill-Logs": "1"}
         try:
             async with self._access_to(workspace) as ticket:
                 return await self._runner_client.call(
-                    self._target, self.runner.address, input, headers, progress, ticket=ticket
+                    self._target,
+                    self.runner.address,
+                    input,
+                    headers,
+                    progress,
+                    ticket=ticket,
+                    mocks=mocks,
                 )
         except Failure as lost:
             return Reply(0, failure=lost)

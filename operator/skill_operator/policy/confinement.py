@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from skill_operator.api.revision import Revision
 from skill_operator.contract.field_types import amount
-from skill_operator.contract.permissions import Permissions
+from skill_operator.contract.grants.permissions import Permissions
 from skill_operator.policy.resources import disk_limit
 from skill_operator.runner.config import Config, RunnerShape
 

@@ -1,37 +1,56 @@
 """Finds what a revision asks for that the policies of its namespace do not grant."""
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 
 from skill_operator.api import defaults
-from skill_operator.api.policy import SkillPolicySpec
+from skill_operator.api.policy import CredentialGrant, SkillPolicySpec
 from skill_operator.contract.field_types import amount
-from skill_operator.contract.permissions import Peer, Permissions, Rule
+from skill_operator.contract.grants.hosts import Credential
+from skill_operator.contract.grants.permissions import Peer, Permissions, Rule
 from skill_operator.contract.settings import Live, Settings
 from skill_operator.policy import addresses
 from skill_operator.policy.confinement import inside
 from skill_operator.policy.resources import container_resources
+from skill_operator.runner.network.addresses import Range, private_ranges
 
 _SHOWN_LIMIT = 20
 # A mount here could replace the runner, or show one call the files of another.
 _SYSTEM_PATHS = {"/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr"}
 _SYSTEM_PATHS |= {"/opt/skill-operator", "/var/lib/skill", "/var/run"}
+# It stands for the `*` of a host, and is so long that only a pattern's own `*` matches it.
+_ANY_NAME = "\0" * 256
+_private_ranges = cache(private_ranges)
 
 
 @dataclass(frozen=True)
 class Ceiling:
-    """All that is granted in one namespace."""
+    """All that is granted to one skill."""
 
     namespace: str
     policies: Sequence[SkillPolicySpec]
     max_resources: dict[str, str]
     reserved: bool
     """True for the operator's namespace and `kube-*`, where no skill may run."""
-    private: Sequence[addresses.Network]
+    cluster_cidrs: Sequence[Range]
     faults: Sequence[str]
     """Says what is wrong with each policy for this namespace that cannot be read."""
+
+    @property
+    def private(self) -> list[Range]:
+        return _private_ranges(tuple(self.cluster_cidrs))
+
+    @property
+    def peers(self) -> list[Peer]:
+        return [peer for policy in self.policies for peer in policy.network.peers]
+
+    @property
+    def ca_certificates(self) -> str:
+        return "\n".join(filter(None, (policy.network.ca_certificates for policy in self.policies)))
 
     @property
     def with_internet(self) -> list[Peer]:
@@ -47,23 +66,27 @@ def ceiling_for(
     namespace: str,
     policies: Iterable[SkillPolicySpec] = (),
     *,
+    skill: str = "",
     max_resources: dict[str, str] = defaults.MAX_RESOURCES,
     operator_namespace: str = defaults.OPERATOR_NAMESPACE,
-    cluster_cidrs: Iterable[addresses.Network] = (),
+    cluster_cidrs: Iterable[Range] = (),
     invalid: Iterable[tuple[list[str], str]] = (),
 ) -> Ceiling:
-    """Adds up the policies that match a namespace.
+    """Adds up the policies that match a skill in a namespace.
 
     `invalid` holds the namespaces and the fault of each policy that cannot be read.
     """
-    matching = [policy for policy in policies if _matches(namespace, policy.namespaces)]
+    matching = [
+        policy
+        for policy in policies
+        if _matches(namespace, policy.namespaces) and _matches(skill, policy.skills or ["*"])
+    ]
     stated = [entry for policy in matching for entry in policy.max_resources.items()]
     # Sorting leaves the largest amount of each resource in the dict.
     most = max_resources | dict(sorted(stated, key=lambda entry: amount(entry[1])))
     reserved = namespace == operator_namespace or namespace.startswith("kube-")
-    private = [*addresses.PRIVATE, *cluster_cidrs]
     faults = [fault for namespaces, fault in invalid if _matches(namespace, namespaces)]
-    return Ceiling(namespace, matching, most, reserved, private, faults)
+    return Ceiling(namespace, matching, most, reserved, list(cluster_cidrs), faults)
 
 
 def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str]:
@@ -74,6 +97,7 @@ def missing_grants(settings: Settings, live: Live, ceiling: Ceiling) -> list[str
         _missing_names(settings, live, ceiling.policies),
         _missing_mounts(settings.permissions, ceiling.policies),
         _missing_network(settings.permissions, ceiling),
+        _missing_hosts(settings.permissions, ceiling.policies),
         _missing_resources(settings, live, ceiling),
         _missing_rules(
             settings.permissions.kubernetes, [r for p in ceiling.policies for r in p.kubernetes]
@@ -125,14 +149,50 @@ def _missing_network(permissions: Permissions, ceiling: Ceiling) -> Iterator[str
     internet = any(policy.network.internet for policy in ceiling.policies)
     if permissions.network is True and not internet:
         yield "network.internet"
-    granted = [peer for policy in ceiling.policies for peer in policy.network.peers]
-    granted += ceiling.with_internet
+    granted = ceiling.peers + ceiling.with_internet
     if internet:
         granted += addresses.INTERNET
-    asked = permissions.network if isinstance(permissions.network, list) else []
-    for peer in asked:
+    for peer in permissions.peers:
         if not any(addresses.covers(grant, peer, ceiling.private) for grant in granted):
             yield f"network.peers: {peer.model_dump_json(by_alias=True, exclude_defaults=True)}"
+
+
+def _missing_hosts(permissions: Permissions, policies: Sequence[SkillPolicySpec]) -> Iterator[str]:
+    patterns = [pattern for policy in policies for pattern in policy.network.hosts]
+    patterns += ["*" for policy in policies if policy.network.internet]
+    readable = [pattern for policy in policies for pattern in policy.secrets]
+    grants = [grant for policy in policies for grant in policy.credentials]
+    for host in permissions.hosts:
+        if not _covers_host(patterns, host.host):
+            yield f"network.hosts: {host.host}"
+        credential = host.credential
+        if not credential:
+            continue
+        oauth = credential.oauth
+        if _matches(credential.secret, readable):
+            # The skill could send such a Secret itself, to any host that it may list.
+            if oauth and not _covers_host(patterns, oauth.host):
+                yield f"network.hosts: {oauth.host}"
+            continue
+        for_it = [grant for grant in grants if fnmatchcase(credential.secret, grant.secret)]
+        hosts = [host.host, oauth.host] if oauth else [host.host]
+        placed = [name for grant in for_it if _has_place(grant, credential) for name in grant.hosts]
+        if not all(_covers_host(placed, name) for name in hosts):
+            place = credential.model_dump(include={"header", "query"}, exclude_none=True)
+            needed = {"secret": credential.secret, "hosts": hosts} | place
+            yield f"credentials: {json.dumps(needed)}"
+
+
+def _covers_host(patterns: list[str], host: str) -> bool:
+    return _matches(host.replace("*", _ANY_NAME), map(str.lower, patterns))
+
+
+def _has_place(grant: CredentialGrant, credential: Credential) -> bool:
+    """Says whether a grant allows the header or the parameter that a credential names."""
+    if credential.query:
+        return credential.query == grant.query
+    header = grant.header or ("" if grant.query else "Authorization")
+    return (credential.header or "Authorization").lower() == header.lower()
 
 
 def _missing_resources(settings: Settings, live: Live, ceiling: Ceiling) -> Iterator[str]:

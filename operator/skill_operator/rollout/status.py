@@ -12,16 +12,22 @@ from skill_operator.api.skill import (
     SkillStatus,
 )
 from skill_operator.base.clock import timestamp
+from skill_operator.contract.definition import Example
 from skill_operator.rollout.model import Actions, Observed, ObservedRevision
 from skill_operator.rollout.packages import describe_packages
 from skill_operator.rollout.state import Reason, State, because
 
 
-def runs_examples(revision: Revision) -> bool:
-    """Says whether the revision's examples run before it takes calls."""
-    settings = revision.settings
-    wanted = not settings.has_effects if settings.smoke_test is None else settings.smoke_test
-    return wanted and not settings.needs_confirmation
+def examples_to_run(revision: Revision, *, can_mock: bool = True) -> list[Example]:
+    """Lists the examples that run before the revision takes calls."""
+    settings, examples = revision.settings, revision.contract.examples
+    if settings.needs_confirmation or settings.smoke_test is False:
+        return []
+    if settings.smoke_test or not settings.has_effects:
+        return examples
+    if settings.permissions.volumes or (settings.has_network and not can_mock):
+        return []
+    return [example for example in examples if example.mocks is not None]
 
 
 def describe(state: State, observed: Observed, actions: Actions, now: float) -> SkillStatus:
@@ -93,14 +99,24 @@ def _packages(found: ObservedRevision | None, previous: SkillStatus) -> Packages
 def _warnings(state: State, observed: Observed, missing_packages: list[str]) -> list[str]:
     newest = observed.revision(observed.source.revision)
     warnings = [*missing_packages, *observed.source.warnings]
-    if newest and newest.revision.contract.examples and not runs_examples(newest.revision):
-        confirms = newest.revision.settings.needs_confirmation
-        why = "it needs confirmation" if confirms else "`smoke_test: true` runs them before a swap"
-        warnings.insert(0, f"The examples were skipped: {why}")
+    if newest and (skipped := _skipped_examples(newest.revision)):
+        warnings.insert(0, skipped)
     if state.skipped_canary and state.skipped_canary == observed.source.revision:
         why = "no earlier revision of this name is on record"
         warnings.insert(0, f"The canary was skipped: {state.stable} takes all calls, since {why}")
     return warnings
+
+
+def _skipped_examples(revision: Revision) -> str | None:
+    settings, run = revision.settings, examples_to_run(revision)
+    if len(run) == len(revision.contract.examples):
+        return None
+    why = "`smoke_test: true` runs them before a swap"
+    if settings.needs_confirmation:
+        why = "it needs confirmation"
+    elif settings.has_network and settings.smoke_test is None and not settings.permissions.volumes:
+        why = f"those with `mocks` run, and {why}"
+    return f"{'Some' if run else 'The'} examples were skipped: {why}"
 
 
 def _analysis(state: State, observed: Observed) -> Analysis | None:

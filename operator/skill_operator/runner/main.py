@@ -10,20 +10,28 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from .config import PORT, Config, checksum
 from .launch import process
 from .log import MUTED, log
 from .revision import PreparedRevision
-from .sandbox.support import isolates_calls, unenforced
+from .sandbox.support import has_notifications, isolates_calls, unenforced
 from .server.http_server import HttpServer
 from .server.routes import Routes
+
+if TYPE_CHECKING:
+    from .network.network import Network
 
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
 OPEN_FILES = 65536  # for connections, pipes and the calls' shared memory
 NO_SANDBOX = "Run skills on other nodes, or accept that with the chart value allowUnconfined: true."
+NO_HOSTS = "Host grants need Landlock and seccomp notifications, which this machine lacks."
+NO_FILTER = (
+    "On this node the runner cannot limit where calls connect. Run the skill on other nodes or, "
+    "if the cluster enforces NetworkPolicy, set the chart value networkPolicyEnforced: true."
+)
 
 
 def main() -> NoReturn:
@@ -38,6 +46,7 @@ def main() -> NoReturn:
     MUTED.update(options.mute)
 
     config, bundle = _read_revision(options.revision, options.checksum)
+    network = _network(options) if config.network else None
     address_family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     listener = socket.create_server(
         (options.host, options.port),
@@ -48,7 +57,13 @@ def main() -> NoReturn:
     log("listening", port=listener.getsockname()[1])
 
     revision = PreparedRevision(
-        config, options.revision, options.scratch, options.secrets, options.packages, options.local
+        config,
+        options.revision,
+        options.scratch,
+        options.secrets,
+        options.packages,
+        options.local,
+        network,
     )
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
     threading.Thread(target=revision.prepare, args=(bundle,)).start()
@@ -68,6 +83,21 @@ def main() -> NoReturn:
             process.reap()
         else:
             threading.Thread(target=drain).start()
+
+
+def _network(options: argparse.Namespace) -> "Network | None":
+    """Returns None where the kernel cannot hand over connections, and someone has accepted that."""
+    from .network.network import Network  # a skill with no grant does not pay for these imports
+    from .network.rules import Rules
+
+    rules = Rules.from_json(options.network)
+    if has_notifications():
+        return Network(rules)
+    if rules.hosts or rules.any_host:
+        raise SystemExit(NO_HOSTS)
+    if not (options.local or options.allow_unfiltered):
+        raise SystemExit(NO_FILTER)
+    return None
 
 
 def _allow_open_files() -> None:
@@ -96,10 +126,14 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=PORT)
     parser.add_argument("--secrets", type=folder, help="holds <secret>/<key> files")
     parser.add_argument("--packages", type=folder, help="installed Python dependencies")
+    parser.add_argument("--network", help="where calls may connect, as JSON")
     parser.add_argument("--mute", action="append", default=[], help="an event not to log")
     parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
     parser.add_argument("--local", action="store_true", help="exit when stdin closes")
     parser.add_argument("--allow-unconfined", action="store_true", help="run without a sandbox")
+    parser.add_argument(
+        "--allow-unfiltered", action="store_true", help="run even if --network cannot be enforced"
+    )
     return parser.parse_args()
 
 

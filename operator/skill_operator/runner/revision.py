@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .bundle import unpack
 from .config import Config, RunnerShape
@@ -18,6 +19,11 @@ from .sandbox.sandbox import Sandbox
 from .sandbox.workspace import CallFolders, remove
 from .workspace.cache import CheckoutCache
 
+if TYPE_CHECKING:
+    from .network.network import Network
+
+_UNFILTERED = "The runner cannot limit where calls connect."
+
 
 class PreparedRevision:
     """Calls wait for `prepared`, and run only if there are no `problems`."""
@@ -32,8 +38,9 @@ class PreparedRevision:
         secrets: Path | None,
         packages: Path | None,
         local: bool,
+        network: "Network | None",
     ) -> None:
-        self.config, self.local = config, local
+        self.config, self.local, self.network = config, local, network
         self.skill = scratch / "skill"
         self.workspaces = CallFolders(scratch / "work")
         self.checkouts = CheckoutCache(self.workspaces, config.slots, config.disk_bytes)
@@ -57,6 +64,8 @@ class PreparedRevision:
             unpack(bundle, self.skill)
             self._context = self._build_context()
             self._unenforced = support.unenforced()
+            if self.config.network and not self.network:
+                self._unenforced.append(_UNFILTERED)
             self._check_folders()
             if self.config.shell and self._unenforced:
                 gaps = " ".join(self._unenforced)
@@ -81,7 +90,7 @@ class PreparedRevision:
             {"file": problem.file, "line": problem.line, "message": self.redact(problem.message)}
             for problem in self.problems
         ]
-        return {"problems": problems, "unenforced": self._unenforced}
+        return {"problems": problems, "unenforced": self._unenforced, "mocks": bool(self.network)}
 
     def redact(self, text: str) -> str:
         """Masks the values of Secrets, and makes paths relative to the skill's folder."""
@@ -97,16 +106,26 @@ class PreparedRevision:
             raise Problem("This node has no seccomp, so the skill cannot be confined.")
         programs = Programs(self.config, self.skill, self.environment)
         needed = programs.locate(self._packages, self.local)
+        if self.network:
+            certificates = self.environment.shims.with_name("certificates.pem")
+            self.environment.add(self.network.variables(certificates, self.environment.inherited))
         sandbox = Sandbox(self.config, self.skill, needed, self._private, self.local)
         disk = DiskMonitor(self.config.disk_bytes)
         return LaunchContext(
-            self.config, self.skill, self.workspaces, self.environment, programs, sandbox, disk
+            self.config,
+            self.skill,
+            self.workspaces,
+            self.environment,
+            programs,
+            sandbox,
+            disk,
+            self.network,
         )
 
     def _check_folders(self) -> None:
         for name in grants.exposing_private(self.config.writable, self._private):
             message = f"The writable path {name} holds the runner's own files and all workspaces."
-            if not self.local:
+            if not self.local or (self.network and self.network.rules.credentials):
                 raise Problem(message)
             self._unenforced.append(message)
         if self.config.workdir and not (self.skill / self.config.workdir).is_dir():

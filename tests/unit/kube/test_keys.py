@@ -14,6 +14,7 @@ from skill_operator.kube.keyring import (
     only_key_mark,
     try_once,
 )
+from skill_operator.policy.grants import ceiling_for
 from tests.harness.world import revision
 
 
@@ -60,7 +61,9 @@ async def test_doctor_compares_pods_with_the_secret(api, stored, verdict, words)
     spec = {"template": {"spec": {"containers": [container]}}}
     api.put("deployments", "system", "skill-controller", spec=spec)
     api.put("skillrevisions", "team", "a")
-    pod = pod_template(revision("a"), Platform(namespace="system", pod="p", image="i"), b"held")
+    pod = pod_template(
+        revision("a"), Platform(namespace="system", pod="p", image="i"), b"held", ceiling_for("a")
+    )
     api.put("pods", "team", "pod", pod["metadata"], spec=pod["spec"])
     if stored:
         put_secret(api, *stored)

@@ -173,7 +173,7 @@ def test_a_refused_scope_leaves_the_old_one_serving():
 def test_the_internet_holds_private_addresses_only_where_a_policy_adds_them():
     granted = ceiling({"network": {"internet": True, "withInternet": [{"cidr": "169.254.7.7/32"}]}})
     asking = revision(permissions={"network": True})
-    [policy] = egress_policy(asking, granted, ClusterAddresses([], [], []))
+    [policy] = egress_policy(asking, granted, ClusterAddresses([], []))
     blocks = [rule["to"][0]["ipBlock"] for rule in policy["spec"]["egress"][1:]]
     assert [block["cidr"] for block in blocks] == ["0.0.0.0/0", "::/0", "169.254.7.7/32"]
     assert {"10.0.0.0/8", "169.254.0.0/16"} <= set(blocks[0]["except"])

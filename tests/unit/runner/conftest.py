@@ -18,6 +18,7 @@ import pytest
 
 from skill_operator import runner as package
 from skill_operator.runner.config import Config
+from skill_operator.runner.network.rules import PeerRule, Rules
 
 TOKEN = "the-gateway"
 FOLDER = Path(package.__file__).parent
@@ -145,7 +146,11 @@ class Runner:
 def start(tmp_path):
     runners = []
 
-    def start(files, *, flags=("--local",), abi=None, **settings):
+    def start(files, *, flags=("--local",), abi=None, ports=(), **settings):
+        """With `network`, calls may dial `ports` of 127.0.0.1."""
+        peers = [PeerRule([port], "127.0.0.1/32") for port in ports]
+        rules = Rules("default/skill", "skill-1", peers=peers, policy_peers=peers)
+        flags = [*flags, f"--network={rules.to_json()}"]
         files = {"run.py": files} if isinstance(files, str) else files
         config = dataclasses.replace(DEFAULTS, **settings)
         runners.append(Runner(tmp_path / f"r{len(runners)}", files, flags, abi, config))

@@ -111,7 +111,7 @@ spec:
                 properties:
                   network:
                     description: 'False: no network. True: the public internet. A
-                      list: those peers. DNS is implied.'
+                      list: those hosts and peers.'
                     x-kubernetes-preserve-unknown-fields: true
                   filesystem:
                     type: object
@@ -257,8 +257,8 @@ spec:
                 type: boolean
               smokeTest:
                 type: boolean
-                description: 'Run the examples before routing. Default: only if the
-                  skill can have no effect.'
+                description: 'Run the examples before routing. Default: only those
+                  that can have no effect.'
               shell:
                 description: A script or instructions skill also runs its callers'
                   bash commands. It needs a policy.

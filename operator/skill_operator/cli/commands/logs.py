@@ -1,7 +1,8 @@
 """`skillctl logs` merges the logs of a skill's pods with the operator's lines about the skill."""
 
 import json
-from collections.abc import AsyncIterator
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
@@ -9,7 +10,7 @@ import typer
 from skill_operator.api import defaults
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
-from skill_operator.cli.output import note, say
+from skill_operator.cli.output import USAGE_ERROR, fail, note, say, say_json, table
 
 if TYPE_CHECKING:
     from skill_operator.kube.client import KubeClient
@@ -18,6 +19,8 @@ _Entry = dict[str, Any]
 
 _NOT_LISTED = ("time", "pod", "logger", "level", "skill")
 """The fields that a line of text leaves out, or shows at its start."""
+_CONNECTION = ("revision", "request_id", "host", "port", "address", "outcome", "reason")
+_OUTCOMES = ("allowed", "refused", "failed", "mocked")
 
 
 class _PodGroup(NamedTuple):
@@ -31,12 +34,17 @@ def logs(
     name: options.SkillName,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
     minutes: Annotated[int, typer.Option(min=1, help="How far back to go.")] = 60,
+    hosts: Annotated[
+        bool, typer.Option("--hosts", help="Sum up by host where the calls connected.")
+    ] = False,
     namespace: options.Namespace = None,
     context: options.Context = None,
     operator_namespace: options.OperatorNamespace = defaults.OPERATOR_NAMESPACE,
     as_json: options.Json = False,
 ) -> None:
-    """Show a skill's calls, its rollouts and its runners' logs, in one stream."""
+    """Show a skill's calls, connections and rollouts, and its runners' logs, in one stream."""
+    if hosts and follow:
+        fail("--hosts sums up the past, so it cannot --follow", USAGE_ERROR)
     import asyncio
 
     from skill_operator.api import names
@@ -45,12 +53,15 @@ def logs(
     from skill_operator.kube.kinds import SKILL
 
     collected: list[_Entry] = []
+    is_new = _first_sight()
 
     async def read(client: "KubeClient", pod: ObjectKey, only_about: str | None) -> None:
         try:
             async for line in client.log(*pod, seconds=minutes * 60, follow=follow):
                 entry = _parse(line, pod)
                 if only_about and entry.get("skill") != only_about:
+                    continue
+                if not is_new(entry):
                     continue
                 if follow:
                     _show(entry, as_json)
@@ -71,8 +82,49 @@ def logs(
                 readers.create_task(read(client, pod, group.only_about))
 
     with_kube_client(work, context=context)
+    if hosts:
+        _show_hosts(collected, as_json)
+        return
     for entry in sorted(collected, key=lambda entry: entry["time"]):
         _show(entry, as_json)
+
+
+def _is_connection(entry: _Entry) -> bool:
+    return "connect" in (entry.get("event"), entry.get("action"))
+
+
+def _first_sight() -> Callable[[_Entry], bool]:
+    """Returns a test that passes a call's destination once. Its runner and its gateway log it."""
+    unpaired: Counter[tuple[object, ...]] = Counter()
+
+    def is_new(entry: _Entry) -> bool:
+        if not _is_connection(entry):
+            return True
+        identity = tuple(map(entry.get, _CONNECTION))
+        side = 1 if "event" in entry else -1
+        unpaired[identity] += side
+        balance = unpaired[identity] or unpaired.pop(identity)
+        return balance * side > 0
+
+    return is_new
+
+
+def _show_hosts(entries: list[_Entry], as_json: bool) -> None:
+    """Shows for each host and port how many calls had each outcome there."""
+    counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    for entry in filter(_is_connection, entries):
+        counts[entry.get("host", "-"), entry.get("port", 0)][entry["outcome"]] += 1
+    rows = [
+        {"host": host, "port": port, **{outcome: count[outcome] for outcome in _OUTCOMES}}
+        for (host, port), count in sorted(counts.items())
+    ]
+    if as_json:
+        say_json(rows)
+    elif rows:
+        cells = [list(map(str, row.values())) for row in rows]
+        say(table([[name.upper() for name in rows[0]], *cells]))
+    else:
+        note("The logs hold no connection. --minutes looks further back.")
 
 
 async def _started_pods(

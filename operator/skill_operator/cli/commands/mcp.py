@@ -42,6 +42,7 @@ def mcp(
     ] = False,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    connect_to: options.ConnectTo = None,
     values: options.Values = None,
     shell: options.Shell = False,
     unconfined: options.Unconfined = False,
@@ -72,10 +73,13 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        mounts = options.read_mounts(workdir, env_file, values, shell, [folder])
+        mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to)
         uvloop.run(_offer_folder(folder, mounts, max_tools, bridge_to))
-    elif workdir or env_file or values or shell or max_tools is not None:
-        fail("--workdir, --env-file, --values, --shell and --max-tools need a folder", USAGE_ERROR)
+    elif workdir or env_file or connect_to or values or shell or max_tools is not None:
+        fail(
+            "--workdir, --env-file, --connect-to, --values, --shell and --max-tools need a folder",
+            USAGE_ERROR,
+        )
     else:
         from skill_operator.cli.clients.cluster import with_gateway_client
 

@@ -25,6 +25,7 @@ def serve(
     ] = None,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    connect_to: options.ConnectTo = None,
     values: options.Values = None,
     shell: options.Shell = False,
     embeddings_model: embedding_options.Model = None,
@@ -53,7 +54,7 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", USAGE_ERROR)
-    mounts = options.read_mounts(workdir, env_file, values, shell, [folder])
+    mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to)
     require_sandbox(unconfined)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     try:

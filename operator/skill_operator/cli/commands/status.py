@@ -8,7 +8,7 @@ import typer
 
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
-from skill_operator.cli.output import say, say_json
+from skill_operator.cli.output import say, say_json, table
 
 if TYPE_CHECKING:
     from skill_operator.api.skill import SkillStatus
@@ -67,7 +67,7 @@ def history(
         say_json(revisions)
     else:
         rows = [[value or "-" for value in revision.values()] for revision in revisions]
-        say(_table([["REVISION", "VERSION", "CREATED", "STATE"], *rows]))
+        say(table([["REVISION", "VERSION", "CREATED", "STATE"], *rows]))
 
 
 def _show(skills: list["SkillSnapshot"], *, as_json: bool, watch: bool) -> None:
@@ -90,14 +90,14 @@ def _describe(skill: "SkillSnapshot") -> str:
     if ready and serving and serving.status == "False" and serving.reason != ready.reason:
         lines.append(f"Not serving: {serving.reason}: {serving.message}")
     if status.traffic:
-        lines.append(_traffic_table(status))
+        lines.append(_traffictable(status))
     if analysis := status.analysis:
         lines.append(f"Analysis: {analysis.verdict}: {analysis.message or 'no calls yet'}")
     lines += [f"warning: {warning}" for warning in status.warnings]
     return "\n".join(lines)
 
 
-def _traffic_table(status: "SkillStatus") -> str:
+def _traffictable(status: "SkillStatus") -> str:
     analysis = status.analysis
     headings = ["TRACK", "REVISION", "VERSION", "KEYS"]
     if analysis:
@@ -111,7 +111,7 @@ def _traffic_table(status: "SkillStatus") -> str:
             row.append(f"{figures.failures / figures.calls:.1%}" if figures.calls else "-")
             row += [f"{ms:g} ms" if ms else "-" for ms in (figures.p50_ms, figures.p90_ms)]
         rows.append(row)
-    return _table(rows)
+    return table(rows)
 
 
 def _role(skill: "SkillSnapshot", revision: str) -> str:
@@ -122,12 +122,3 @@ def _role(skill: "SkillSnapshot", revision: str) -> str:
     if hold := skill.state.holds.get(revision):
         return hold.reason
     return "once stable" if revision in skill.state.history else "never stable"
-
-
-def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)

@@ -1,6 +1,6 @@
 """`skillctl test` runs skills' examples on this computer."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,6 +31,7 @@ def test(
     paths: Annotated[list[Path], typer.Argument(exists=True, help="Skills, or folders of them.")],
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    connect_to: options.ConnectTo = None,
     values: options.Values = None,
     shell: options.Shell = False,
     unconfined: options.Unconfined = False,
@@ -42,7 +43,8 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    mounts = options.read_mounts(workdir, env_file, values, shell, paths)
+    mounts = options.read_mounts(workdir, env_file, values, shell, paths, connect_to)
+    mounts = replace(mounts, needs_keys=False)
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
     if not folders:
@@ -89,7 +91,9 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
                 for line in skill.missing_packages:
                     note(f"warning: {loaded.name}: {line}")
                 for example in examples:
-                    if fault := example_problem(example, await skill.call(example.input)):
+                    if fault := example_problem(
+                        example, await skill.call(example.input, mocks=example.mocks)
+                    ):
                         failures.append(f"{folder.path_of(example.file)}:{example.line}: {fault}")
                     else:
                         passed += 1

@@ -10,6 +10,7 @@ from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.kinds import JOB, RUN, Object, owner_reference
+from skill_operator.policy.grants import Ceiling
 from skill_operator.runs.step import deadline_seconds
 
 _KEEP_FINISHED_SECONDS = 60
@@ -28,9 +29,13 @@ def with_job_token(revision: Revision, pod_labels: Mapping[str, str]) -> Revisio
     return replace(revision, uid=f"{revision.namespace}/{pod_labels.get(_JOB_LABEL)}")
 
 
-def job(run: CachedRun, revision: Revision, platform: Platform, signing_key: bytes) -> Object:
+def job(
+    run: CachedRun, revision: Revision, platform: Platform, signing_key: bytes, ceiling: Ceiling
+) -> Object:
     job_labels = labels(revision) | {names.RUN_LABEL: run.key.name, _JOB_LABEL: job_name(run)}
-    template = pod_template(with_job_token(revision, job_labels), platform, signing_key, once=True)
+    template = pod_template(
+        with_job_token(revision, job_labels), platform, signing_key, ceiling, once=True
+    )
     template["metadata"]["labels"] |= job_labels
     metadata = {
         "namespace": revision.namespace,

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from skill_operator.api import names
 from skill_operator.api.revision import Revision
-from skill_operator.contract.permissions import Peer
+from skill_operator.contract.grants.permissions import Peer
 from skill_operator.controller.resources.metadata import (
     MANAGED,
     child_metadata,
@@ -13,8 +13,10 @@ from skill_operator.controller.resources.metadata import (
     shared_metadata,
 )
 from skill_operator.kube.kinds import NETWORK_POLICY, Object
-from skill_operator.policy import addresses
+from skill_operator.policy.addresses import INTERNET
+from skill_operator.policy.connections import asked_peers
 from skill_operator.policy.grants import Ceiling
+from skill_operator.runner.network.addresses import excepted
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,6 @@ class ClusterAddresses:
 
     name_servers: list[str]
     api_server: list[Peer]
-    packages: list[Peer]
 
 
 def _pods(namespace: str, labels: dict[str, str]) -> Object:
@@ -40,7 +41,7 @@ def shared_policy(namespace: str, operator_namespace: str) -> Object:
         "podSelector": {"matchLabels": MANAGED},
         "policyTypes": ["Ingress", "Egress"],
         "ingress": [{"from": callers, "ports": [{"protocol": "TCP", "port": names.HTTP_PORT}]}],
-        # The runner fetches workspaces and packages there, each with a signed token.
+        # The runner fetches workspaces, packages and peers there, each with a signed token.
         "egress": [{"to": [gateways], "ports": [{"protocol": "TCP", "port": names.PACKAGES_PORT}]}],
     }
     return NETWORK_POLICY.new(shared_metadata(namespace), spec=spec)
@@ -48,7 +49,7 @@ def shared_policy(namespace: str, operator_namespace: str) -> Object:
 
 def _egress(peer: Peer, ceiling: Ceiling) -> Object:
     if peer.cidr:
-        holes = [str(hole) for hole in addresses.excepted(peer.cidr, ceiling.private)]
+        holes = [str(hole) for hole in excepted(peer.cidr, ceiling.private)]
         target = {"ipBlock": {"cidr": str(peer.cidr), "except": holes}}
     else:
         target = _pods(peer.namespace or "", peer.pod_labels)
@@ -65,13 +66,15 @@ def _dns(name_servers: list[str]) -> Object:
 
 def egress_policy(revision: Revision, ceiling: Ceiling, cluster: ClusterAddresses) -> list[Object]:
     """Builds the policy that lets a revision's pods out. The list is empty if they need none."""
-    network = revision.settings.permissions.network
-    peers = addresses.INTERNET + ceiling.with_internet if network is True else list(network or [])
+    permissions = revision.settings.permissions
+    peers = asked_peers(permissions, ceiling.with_internet)
+    if permissions.hosts:  # A NetworkPolicy knows no names, so this is wherever they may lead.
+        ports = {port for host in permissions.hosts for port in host.ports}
+        ports |= {each.oauth.port for each in permissions.credentials if each.oauth}
+        peers += [Peer(cidr=peer.cidr, ports=sorted(ports)) for peer in INTERNET] + ceiling.peers
     if revision.settings.has_token:
         peers += cluster.api_server
-    if revision.installs_packages:
-        peers += cluster.packages
-    if not peers:
+    if not peers and not revision.installs_packages:  # An installer needs only DNS.
         return []
     spec = {
         "podSelector": {"matchLabels": selector(revision)},

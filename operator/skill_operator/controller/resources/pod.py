@@ -6,13 +6,14 @@ from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.calls.runner_client import token_hash
-from skill_operator.contract.permissions import Permissions
-from skill_operator.controller.resources import runtime
+from skill_operator.contract.grants.permissions import Permissions
+from skill_operator.controller.resources import proxy, runtime
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels
 from skill_operator.controller.resources.rbac import account_name
 from skill_operator.controller.resources.runtime import ROOT
 from skill_operator.kube.kinds import Object
+from skill_operator.policy.grants import Ceiling
 from skill_operator.policy.resources import container_resources, scratch_size
 
 _USER = 65532
@@ -61,6 +62,10 @@ def _runner_options(
         options.append("--once")
     if platform.allow_unconfined or not revision.needs_landlock:
         options.append("--allow-unconfined")
+    if revision.settings.has_network and (
+        platform.network_policy_enforced or not revision.needs_landlock
+    ):
+        options.append("--allow-unfiltered")
     return options
 
 
@@ -80,7 +85,12 @@ def _runner(revision: Revision, platform: Platform, signing_key: bytes, *, once:
 
 
 def pod_template(
-    revision: Revision, platform: Platform, signing_key: bytes, *, once: bool = False
+    revision: Revision,
+    platform: Platform,
+    signing_key: bytes,
+    ceiling: Ceiling,
+    *,
+    once: bool = False,
 ) -> Object:
     """Builds the template of a Deployment or, with `once`, of a Job that makes one call."""
     settings = revision.settings
@@ -99,6 +109,15 @@ def pod_template(
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     runner = _runner(revision, platform, signing_key, once=once)
+    init_containers = [each | common | {"volumeMounts": mounted[:1]} for each in init_containers]
+    volumes = [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())]
+    if settings.has_network:
+        rules = proxy.pod_rules(revision, platform, signing_key, ceiling)
+        runner["command"].append(f"--network={rules.to_json()}")
+        if rules.proxy:
+            sidecar, its_volumes = proxy.sidecar(rules, platform)
+            init_containers.append(common | sidecar)
+            volumes += its_volumes
     grace_seconds = _DRAIN_SECONDS
     if not once:
         grace_seconds += math.ceil(revision.longest_call)
@@ -118,10 +137,8 @@ def pod_template(
         },
         "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
         **runtime.placement(revision, platform),
-        "initContainers": [
-            container | common | {"volumeMounts": mounted[:1]} for container in init_containers
-        ],
+        "initContainers": init_containers,
         "containers": [runner | common | {"volumeMounts": mounted}],
-        "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
+        "volumes": volumes,
     }
     return {"metadata": {"labels": labels(revision)}, "spec": spec}

@@ -14,6 +14,7 @@ PACKAGES = f"{ROOT}/tools/packages"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
 
 _HOME = "/opt/skill-operator"
+PROXY_COMMAND = [f"{_HOME}/bin/python", "-I", "-m", "skill_operator.egress"]
 _PORTABLE = f"{ROOT}/tools/portable"
 _OPTIONAL_SECONDS = 60
 """A pod starts without the packages that are not required, if they take longer than this."""
@@ -43,10 +44,10 @@ def custom_image(revision: Revision, platform: Platform) -> str | None:
 
 def image_fields(revision: Revision, platform: Platform) -> Object:
     image = custom_image(revision, platform)
-    return {"image": image} if image else _own_image(platform)
+    return {"image": image} if image else own_image(platform)
 
 
-def _own_image(platform: Platform) -> Object:
+def own_image(platform: Platform) -> Object:
     return {"image": platform.image, "imagePullPolicy": platform.image_pull_policy}
 
 
@@ -77,7 +78,7 @@ def placement(revision: Revision, platform: Platform) -> Object:
 
 def init_containers(revision: Revision, platform: Platform, signing_key: bytes) -> list[Object]:
     """Builds the containers that copy the runner into a custom image, and install packages."""
-    lock, uv, own_image = revision.lock, f"{_HOME}/bin/uv", _own_image(platform)
+    lock, uv, ours = revision.lock, f"{_HOME}/bin/uv", own_image(platform)
     variables = {}
     if lock and lock.installs:
         variables = plan_variables(revision, relayed(lock, signing_key, platform.namespace))
@@ -86,7 +87,7 @@ def init_containers(revision: Revision, platform: Platform, signing_key: bytes) 
         command = [*_command("install.py", portable=portable), PACKAGES, *options]
         command += ["--report=/dev/termination-log", f"--seconds={_OPTIONAL_SECONDS}"]
         env = [{"name": variable, "value": value} for variable, value in variables.items()]
-        image = image_fields(revision, platform) if portable else own_image
+        image = image_fields(revision, platform) if portable else ours
         return {"name": name, "command": command, "env": env, **image}
 
     if not custom_image(revision, platform):
@@ -100,5 +101,5 @@ def init_containers(revision: Revision, platform: Platform, signing_key: bytes) 
     if lock and lock.npm:
         # The image may have no npm, and its libc is not known.
         installers.append(installer("install-npm", ["--npm", "--any-libc"]))
-    copy = {"name": "copy-runner", "command": ["cp", "-R", *copied, f"{ROOT}/tools"], **own_image}
+    copy = {"name": "copy-runner", "command": ["cp", "-R", *copied, f"{ROOT}/tools"], **ours}
     return [copy, *installers]

@@ -80,7 +80,11 @@ class Jobs:
             await self._workloads.prepare(revision)
             if not self._job(run):
                 await self._delete_job(run)  # One for an earlier revision may still have the name.
-                wanted = job(run, revision, self._platform, self._runner_client.signing_key)
+                signing_key, granted = (
+                    self._runner_client.signing_key,
+                    self._workloads.ceiling(revision),
+                )
+                wanted = job(run, revision, self._platform, signing_key, granted)
                 self._cache.jobs.put(await self._client.create(JOB, wanted))
         except ApiError as error:
             if not error.refused:

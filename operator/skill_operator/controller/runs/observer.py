@@ -50,7 +50,7 @@ class RunObserver:
         revision, live = await self._revisions.get(pin.skill, pin.revision), skill.status.live
         missing = []
         if revision and live:
-            granted = ceiling(self._cache.policies, self._platform, pin.skill.namespace)
+            granted = ceiling(self._cache.policies, self._platform, pin.skill)
             missing = missing_grants(revision.settings, live, granted)
         stopped = is_stopped(pin.revision, skill.status, read_state(skill))
         return ObservedSkill(revision, live, skill.disabled, stopped, missing)

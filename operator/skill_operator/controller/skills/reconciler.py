@@ -114,7 +114,7 @@ class SkillReconciler:
         for name, revision in (await self.revisions.load(key, wanted)).items():
             workload = self.workloads.observe(revision, routed=name in state.serving)
             revisions[name] = self._supervisor(key).with_verdict(workload)
-        granted = ceiling(self._cache.policies, self._platform, key.namespace)
+        granted = ceiling(self._cache.policies, self._platform, key)
         observed = Observed(
             source,
             revisions,

@@ -4,19 +4,15 @@ import re
 from ipaddress import ip_network
 from pathlib import Path
 
-from skill_operator.api.names import GATEWAY_LABELS, PACKAGES_PORT
-from skill_operator.contract.permissions import Peer
+from skill_operator.contract.grants.permissions import Peer
 from skill_operator.controller.resources.network import ClusterAddresses
 from skill_operator.kube.cached.endpoint_slice import CachedEndpointSlice
 from skill_operator.kube.store import Store
 
 
 class AddressFinder:
-    def __init__(self, endpoints: Store[CachedEndpointSlice], operator_namespace: str) -> None:
+    def __init__(self, endpoints: Store[CachedEndpointSlice]) -> None:
         self._endpoints = endpoints
-        self._package_relay = Peer(
-            namespace=operator_namespace, pod_labels=GATEWAY_LABELS, ports=[PACKAGES_PORT]
-        )
         resolver = Path("/etc/resolv.conf").read_text()
         self._name_servers = re.findall(r"(?m)^nameserver\s+([0-9a-fA-F.:]+)", resolver)
 
@@ -24,4 +20,4 @@ class AddressFinder:
         api_server = []
         if found := self._endpoints.get("default", "kubernetes"):
             api_server = [Peer(cidr=ip_network(ip), ports=found.ports) for ip in found.addresses]
-        return ClusterAddresses(self._name_servers, api_server, [self._package_relay])
+        return ClusterAddresses(self._name_servers, api_server)

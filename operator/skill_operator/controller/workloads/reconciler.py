@@ -35,6 +35,7 @@ from skill_operator.kube.kinds import (
     Object,
     owner_reference,
 )
+from skill_operator.policy.grants import Ceiling
 from skill_operator.rollout.model import ObservedRevision
 from skill_operator.rollout.state import Reason, because
 
@@ -69,7 +70,7 @@ class Workloads:
         self._runner_client, self._locks = runner_client, locks
         self._applier = Applier(client, cache)
         self._upgrades = UpgradeLimiter(cache.deployments)
-        self._addresses = AddressFinder(cache.api_server_endpoints, platform.namespace)
+        self._addresses = AddressFinder(cache.api_server_endpoints)
         self._faults: dict[ObjectKey, dict[str, Reason]] = {}
         """What the last `apply` of each skill ran into, by revision."""
 
@@ -79,6 +80,10 @@ class Workloads:
         revisions = [child.label(names.REVISION_LABEL) for child in children]
         revisions += [run.status.revision for run in self._cache.unfinished_runs(skill)]
         return set(filter(None, revisions))
+
+    def ceiling(self, revision: Revision) -> Ceiling:
+        skill = ObjectKey(revision.namespace, revision.skill)
+        return ceiling(self._cache.policies, self._platform, skill)
 
     def _pods(self, revision: Revision) -> list[CachedPod]:
         pods = self._cache.pods.of(ObjectKey(revision.namespace, revision.skill))
@@ -133,7 +138,8 @@ class Workloads:
 
     def _pod_mounting_secrets(self, revision: Revision) -> CachedPod | None:
         """Returns a pod that may be waiting for a Secret. Its status would not show that."""
-        if not revision.settings.permissions.secrets:
+        permissions = revision.settings.permissions
+        if not (permissions.secrets or permissions.credentials):
             return None
         return next((pod for pod in self._pods(revision) if not pod.running), None)
 
@@ -154,7 +160,8 @@ class Workloads:
         self, revision: Revision, existing: CachedDeployment | None, count: int
     ) -> bool:
         """Returns False while a new pod template waits for its turn. Scaling never waits."""
-        template = pod_template(revision, self._platform, self._runner_client.signing_key)
+        signing_key, granted = self._runner_client.signing_key, self.ceiling(revision)
+        template = pod_template(revision, self._platform, signing_key, granted)
         wanted = self._owned(revision, deployment(revision, template, count))
         signing_keys = self._runner_client.signing_keys
         unreachable = all(
@@ -178,7 +185,7 @@ class Workloads:
             path = REVISION.path(revision.namespace, revision.name)
             stored = await self._client.request("GET", path)
             files["binaryData"] = {"bundle.tar.gz": stored["spec"]["bundle"]}
-        granted = ceiling(self._cache.policies, self._platform, revision.namespace)
+        granted = self.ceiling(revision)
         egress = network.egress_policy(revision, granted, self._addresses.cluster_addresses())
         own = [*egress, *rbac.own_identity(revision), files]
         for wanted in (

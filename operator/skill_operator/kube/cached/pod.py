@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from skill_operator.api.names import PROXY_CONTAINER
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.kinds import Object
 
@@ -44,6 +45,8 @@ class CachedPod(CachedObject):
         conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
         containers = status.get("containerStatuses", [])
         all_containers = status.get("initContainerStatuses", []) + containers
+        # The proxy is listed among the init containers, but runs on and restarts by itself.
+        others = [each for each in all_containers if each["name"] != PROXY_CONTAINER]
         ended = status.get("phase") in ("Succeeded", "Failed")
         return cls(
             metadata,
@@ -52,10 +55,10 @@ class CachedPod(CachedObject):
             running=any("running" in container["state"] for container in containers),
             ended=ended,
             eviction=_eviction(conditions, status),
-            restarts=sum(container.get("restartCount", 0) for container in all_containers),
-            fault=_fault(conditions, all_containers),
+            restarts=sum(container.get("restartCount", 0) for container in others),
+            fault=_fault(conditions, others if ended else all_containers),
             token_hash=_token_hash(body),
-            init_messages=_init_messages(status.get("initContainerStatuses", [])),
+            init_messages=_init_messages([each for each in others if each not in containers]),
         )
 
     @property

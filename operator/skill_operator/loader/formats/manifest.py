@@ -3,6 +3,7 @@
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.schema import Schema
 from skill_operator.contract.yaml_tree import Node
+from skill_operator.loader import mocks
 from skill_operator.loader.formats import flags
 from skill_operator.loader.formats.manifest_fields import (
     FLAG_KEYS,
@@ -47,7 +48,7 @@ def _meaning(error: Node) -> str:
 
 
 def _add_example(node: Node, inputs: Schema, interface: Interface, report: Report) -> None:
-    """Adds an example, which is written either as `{input, error}` or as the input alone."""
+    """Adds an example, which is written as `{input, error, mocks}` or as the input alone."""
     given = node.entries.get("input")
     # If the contract has a field called `input`, that key may be the field.
     if given is None or ("input" in inputs["properties"] and not isinstance(given.value, dict)):
@@ -64,4 +65,5 @@ def _add_example(node: Node, inputs: Schema, interface: Interface, report: Repor
                 "To expect a failure, write 'error: CODE'."
             )
             report.warning(each.at, "unknown-key", message)
-    interface.add_example(json_value(given, inputs), code, node.at, report)
+    canned = mocks.read(node.entries.get("mocks"), report)
+    interface.add_example(json_value(given, inputs), code, node.at, report, canned)

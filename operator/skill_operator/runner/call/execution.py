@@ -1,6 +1,7 @@
 """Runs one call by the rules of the process protocol, from its body to its reply's last line."""
 
 import codecs
+import json
 import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -40,6 +41,8 @@ class Execution:
             if header in headers
         }
         self._invocation = Invocation(cancellation, variables)
+        self._mocks_length = int(headers.get("x-skill-mocks", 0))
+        self._wants_connections = headers.get("x-skill-connections") == "1"
         self._stored = None
         if "x-skill-ticket" in headers:
             self._stored = StoredWorkspace(revision, headers, cancellation)
@@ -49,8 +52,28 @@ class Execution:
         return round(time.monotonic() - self._began, 6)
 
     def run(self, body: bytes) -> Text:
-        """Returns the last line of the reply, which holds the call's output or its error."""
-        log("started", request_id=self._invocation.variables.get(CALL_HEADERS["x-request-id"]))
+        """Returns the end of the reply: any connections, and then the output or the error."""
+        invocation, network = self._invocation, self._revision.network
+        request_id = invocation.variables.get(CALL_HEADERS["x-request-id"])
+        log("started", request_id=request_id)
+        mocks = None
+        if self._mocks_length:  # they come before the input
+            mocks, body = json.loads(body[: self._mocks_length]), body[self._mocks_length :]
+        if network:
+            invocation.traffic = network.traffic(request_id, mocks)
+        elif mocks is not None and self._revision.config.network:
+            message = "Mocks need Landlock and seccomp notifications, which this machine lacks."
+            return self._error_line(CallError(CallErrorKind.CRASHED, message))
+        line = self._result_line(body)
+        if (
+            self._wants_connections
+            and invocation.traffic
+            and (made := invocation.traffic.audited())
+        ):
+            return json_text.dumps({"connections": made}) + b"\n" + line
+        return line
+
+    def _result_line(self, body: bytes) -> Text:
         try:
             with self._revision.checkouts.room_for_a_call(
                 self._stored.given if self._stored else None
@@ -63,7 +86,12 @@ class Execution:
         except OSError as cause:
             log("call_failed", errno=cause.errno)
             error = CallError(CallErrorKind.CRASHED, f"The runner could not run the skill: {cause}")
+        return self._error_line(error)
+
+    def _error_line(self, error: CallError) -> Text:
         message = self._redact(error.message)[: 2 * MESSAGE_LENGTH]
+        if traffic := self._invocation.traffic:
+            message = "\n".join([message, *map(self._redact, traffic.notes())])
         code = self._redact(error.code) if error.code else error.code
         fields = {"kind": error.kind, "code": code, "message": message}
         if error.hint:

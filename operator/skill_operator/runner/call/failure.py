@@ -27,6 +27,7 @@ _SIGNALLED_IN_A_SHELL = {
 _NO_PYTHON_MODULE = re.compile(r"No module named '?(\w{1,100}(?:\.\w{1,100}){0,10})")
 _NO_PROGRAM = re.compile(r": ([\w.+-]{1,100}): command not found$")
 _NO_HOST = re.compile(r"name resolution|Could not resolve host|getaddrinfo E[A-Z]")
+_HOST_NAMED = re.compile(r"(?:host[=:]? ?'?|getaddrinfo E\w+ )((?:[-\w]{1,63}\.){1,10}[a-z]{2,63})")
 _NO_NPM_PACKAGE = re.compile(
     r"Cannot find (?:module|package) '((?:@[\w.-]{1,100}/)?\w[\w.-]{0,100})['/]", re.ASCII
 )
@@ -93,12 +94,21 @@ def advice(stderr: str, config: Config) -> str:
     if program := _NO_PROGRAM.search(last):
         return f"The program {program[1]} is not installed. {USE_AN_IMAGE}"
     if not config.network and ("[Errno 1]" in last or _NO_HOST.search(stderr)):
-        return "A skill has no network unless it sets `network: true`."
-    if last.startswith("PermissionError"):
+        return _for_no_network(stderr)
+    if last.startswith("PermissionError") and ": '" in last:  # one for a connection names no file
         return "A skill may read its own folder, and write only in its workspace and its volumes."
     if last.startswith("FileNotFoundError"):
         return "A call starts in its workspace or `workdir`. The skill's files are in $SKILL_DIR."
     return ""
+
+
+def _for_no_network(stderr: str) -> str:
+    host = _HOST_NAMED.search(stderr)
+    grant = f"`network: [{{host: {host[1] if host else 'NAME'}}}]`"
+    return (
+        f"A skill has no network unless its `permissions` say {grant}, or `network: true`. "
+        "`skillctl run --learn` prints what a run needs."
+    )
 
 
 def _for_missing_package(stderr: str, config: Config) -> str:

@@ -46,6 +46,8 @@ class ScriptCall:
         stderr = invocation.stderr.decode(errors="replace")
         if status and (advice := failure.advice(stderr, config)):
             self._warnings.append(advice)
+        if invocation.traffic:
+            self._warnings += map(self._revision.redact, invocation.traffic.notes())
         outcome = script_reply.Outcome(
             status,
             failure.crashed(status, stderr),

@@ -97,7 +97,9 @@ def _reap(children: dict[int, int]) -> None:
 
 def _receive(channel: _socket.socket, size: int) -> tuple[bytes, list[int]]:
     try:
-        data, extras, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(4 * NUMBER.size))
+        # With this flag, the filter of a skill that has a network does not ask the runner.
+        room, flags = _socket.CMSG_SPACE(4 * NUMBER.size), _socket.MSG_CMSG_CLOEXEC
+        data, extras, _, _ = channel.recvmsg(size, room, flags)
     except ConnectionError:
         return b"", []
     return data, [fd for _, _, packed in extras for fd in memoryview(packed).cast("i")]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..config import Config
 from ..errors import CallError, Problem
@@ -18,6 +19,11 @@ from .monitor import ProcessMonitor
 from .process import CallProcess, spawn
 from .programs import CHECK_SECONDS, Programs
 
+if TYPE_CHECKING:
+    from ..network.network import Network
+    from ..network.sockets import Sockets
+    from ..network.traffic import CallTraffic
+
 
 @dataclass(frozen=True)
 class LaunchContext:
@@ -28,6 +34,11 @@ class LaunchContext:
     programs: Programs
     sandbox: Sandbox
     disk: DiskMonitor
+    network: "Network | None"
+
+    def sockets(self, traffic: "CallTraffic | None") -> "Sockets | None":
+        """Returns the sockets of one new process, which closes them."""
+        return self.network.sockets(traffic) if self.network else None
 
     def cwd(self, workspace: Path, sent_files: bool = False) -> Path:
         """Returns the folder in which a call starts.
@@ -55,11 +66,14 @@ class LaunchContext:
         sent_files: bool = False,
         channel: socket.socket | None = None,
         forks_calls: bool = False,
+        sockets: "Sockets | None" = None,
     ) -> CallProcess:
         """Starts a command in the sandbox, with `variables` on top of the shared environment."""
         environment = self.environment.shared | variables
         cwd = self.cwd(workspace, sent_files)
-        process = spawn(command, environment, cwd, self.sandbox, workspace, channel, forks_calls)
+        process = spawn(
+            command, environment, cwd, self.sandbox, workspace, channel, forks_calls, sockets
+        )
         if not forks_calls:
             self.disk.watch(process, workspace)
         return process

@@ -42,6 +42,10 @@ class Environment:
         """Where the real programs are. The PATH of a call has the shims before these folders."""
         return self.shared["PATH"].removeprefix(f"{self.shims}:")
 
+    def add(self, variables: dict[str, str]) -> None:
+        """Sets those of the variables that the skill's own `env` does not."""
+        self.shared |= {name: self._config.env.get(name, variables[name]) for name in variables}
+
     def prepend(self, name: str, folder: Path | None) -> None:
         if folder:
             self.shared[name] = ":".join(filter(None, [str(folder), self.shared.get(name)]))

@@ -34,8 +34,9 @@ class ForkLauncher(Launcher):
     def start(self, secrets: dict[str, str]) -> list[Problem]:
         """Starts a new parent, and returns the problems that it finds in the entrypoint."""
         self.stop()
+        sockets = self._context.sockets(None)
         parent = start_resident(
-            self._context, self._command, secrets, self._resources, forks_calls=True
+            self._context, self._command, secrets, self._resources, sockets, forks_calls=True
         )
         self._channel = parent.channel
         if parent.problems:
@@ -52,18 +53,22 @@ class ForkLauncher(Launcher):
     def run(self, invocation: Invocation, stdin: bytes) -> int:
         with self._context.folders(invocation) as (workspace, variables):
             if process := self._take_spare(invocation.secrets):
-                self._assign(process, workspace, bool(invocation.workspace), variables)
+                self._assign(process, invocation, workspace, variables)
                 return self._context.run_to_end(process, invocation, stdin)
         return self._fallback.run(invocation, stdin)
 
     def _assign(
-        self, process: CallProcess, workspace: Path, has_files: bool, variables: dict[str, str]
+        self,
+        process: CallProcess,
+        invocation: Invocation,
+        workspace: Path,
+        variables: dict[str, str],
     ) -> None:
         """Sends a waiting fork its folder, variables, pipes and Landlock ruleset."""
-        context = self._context
+        context, has_files = self._context, bool(invocation.workspace)
         try:
             process.pid_snapshot = process_tree.snapshot_pids(process.pid)
-            process.register(workspace, context.sandbox)
+            process.register(workspace, context.sandbox, context.sockets(invocation.traffic))
             with context.sandbox.ruleset(workspace, process.pid, for_a_fork=True) as ruleset:
                 request = marshal.dumps((str(context.cwd(workspace, has_files)), variables))
                 fds = [pipe.fileno() for pipe in process.child_pipes] + ruleset

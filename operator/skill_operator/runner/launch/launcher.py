@@ -4,9 +4,12 @@ import select
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..errors import Disconnected
+
+if TYPE_CHECKING:
+    from ..network.traffic import CallTraffic
 
 
 class Cancellation(NamedTuple):
@@ -32,6 +35,7 @@ class Invocation:
     secrets: dict[str, str] = field(default_factory=dict)  # the variables from Secrets
     on_stdout_lines: Callable[[bytes], None] | None = None  # gets lines while the process runs
     workspace: Path | None = None  # a folder with the caller's files, in the place of an empty one
+    traffic: "CallTraffic | None" = None  # its connections, if the skill has a network grant
     # The launcher sets these two. They are kept here so that a call that fails still has its logs.
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)

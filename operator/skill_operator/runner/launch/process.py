@@ -16,6 +16,7 @@ from ..inside import NUMBER
 from ..sandbox import process_tree
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.shared_memory import SharedMemory
+from ..sandbox.syscall_handler import SocketHandler
 
 _PR_SET_CHILD_SUBREAPER = 36
 _live: dict[int, "CallProcess"] = {}
@@ -51,10 +52,12 @@ class CallProcess:
             with suppress(OSError):
                 self.resources.callback(os.close, os.open(f"/proc/{pid}", os.O_PATH))
 
-    def register(self, workspace: Path, sandbox: Sandbox) -> None:
-        """Tells the sandbox which files belong to this process, until it is closed."""
+    def register(self, workspace: Path, sandbox: Sandbox, sockets: SocketHandler | None) -> None:
+        """Tells the sandbox which files and sockets belong to this process, until it is closed."""
+        if sockets:
+            self.resources.callback(sockets.close)
         self.shared_memory = self.resources.enter_context(
-            sandbox.register_call(self.tree_id, workspace)
+            sandbox.register_call(self.tree_id, workspace, sockets)
         )
 
     def close_child_pipes(self) -> None:
@@ -105,6 +108,7 @@ def spawn(
     workspace: Path,
     channel: socket.socket | None = None,
     forks_calls: bool = False,
+    sockets: SocketHandler | None = None,
 ) -> CallProcess:
     """Runs a command, in the sandbox if one is given. A `channel` becomes its descriptor 3."""
 
@@ -123,7 +127,7 @@ def spawn(
     process = CallProcess(forks_calls)
     try:
         if sandbox:
-            process.register(workspace, sandbox)
+            process.register(workspace, sandbox, sockets)
         runner_end, child_end = socket.socketpair()
         with runner_end:
             with child_end, _lock:

@@ -3,12 +3,15 @@
 import json
 import socket
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import CallError, Problem
 from ..inside import NUMBER
 from .context import LaunchContext
 from .monitor import ProcessMonitor
+
+if TYPE_CHECKING:
+    from ..network.sockets import Sockets
 
 IMPORT_SECONDS = 120
 REPLY_SECONDS = 10
@@ -27,6 +30,7 @@ def start_resident(
     command: list[str],
     secrets: dict[str, str],
     resources: ExitStack,
+    sockets: "Sockets | None",
     *,
     forks_calls: bool,
 ) -> Resident:
@@ -40,7 +44,12 @@ def start_resident(
         workspace = resources.enter_context(context.workspaces.fresh())
         variables = secrets | context.environment.per_call(workspace, {})
         process = context.spawn(
-            command, workspace, variables, channel=child_end, forks_calls=forks_calls
+            command,
+            workspace,
+            variables,
+            channel=child_end,
+            forks_calls=forks_calls,
+            sockets=sockets,
         )
         resources.enter_context(process)
 

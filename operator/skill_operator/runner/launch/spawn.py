@@ -20,8 +20,10 @@ class SpawnLauncher(Launcher):
             command, stdin = [*command, _as_argument(stdin)], b""
         with context.folders(invocation) as (workspace, variables):
             variables = invocation.secrets | variables
-            has_files = bool(invocation.workspace)
-            process = context.spawn(command, workspace, variables, sent_files=has_files)
+            has_files, sockets = bool(invocation.workspace), context.sockets(invocation.traffic)
+            process = context.spawn(
+                command, workspace, variables, sent_files=has_files, sockets=sockets
+            )
             return context.run_to_end(process, invocation, stdin)
 
 
@@ -46,5 +48,8 @@ def run_script(
     """
     with context.workspaces.home(workspace) as home:
         variables = invocation.secrets | context.environment.per_call(home, invocation.variables)
-        process = context.spawn(command, workspace, variables, sent_files=sent_files)
+        sockets = context.sockets(invocation.traffic)
+        process = context.spawn(
+            command, workspace, variables, sent_files=sent_files, sockets=sockets
+        )
         return context.run_to_end(process, invocation, stdin)

@@ -1,12 +1,14 @@
 """Runs all calls in one long-lived process, one after another, for `isolation: worker`.
 
 The process's own code is `inside/worker.py`. It is replaced when it fails or a Secret changes.
+An example with mocks has a process to itself, so that no real call meets what it kept of them.
 """
 
 import marshal
 import re
 import threading
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 from ..errors import Problem
 from ..inside import NUMBER
@@ -14,6 +16,9 @@ from ..inside.streams import OWN_END, OWN_START
 from .context import LaunchContext
 from .launcher import Invocation, Launcher
 from .resident import start_resident
+
+if TYPE_CHECKING:
+    from ..network.traffic import CallTraffic
 
 _SURVIVABLE = (0, 1, 75)  # the exit statuses of a success, a skill's error and a transient one
 _OWN_OUTPUT = re.compile(re.escape(OWN_START) + b"(.*?)" + re.escape(OWN_END), re.DOTALL)
@@ -28,11 +33,12 @@ class WorkerLauncher(Launcher):
         self._secrets: dict[str, str] | None = None  # those of the process, if one is running
         self._used = False  # True once the process has taken a call
 
-    def start(self, secrets: dict[str, str]) -> list[Problem]:
+    def start(self, secrets: dict[str, str], traffic: "CallTraffic | None" = None) -> list[Problem]:
         """Starts a new process, and returns the problems that it finds in the entrypoint."""
         self._stop()
+        self._sockets = self._context.sockets(traffic)
         worker = start_resident(
-            self._context, self._command, secrets, self._resources, forks_calls=False
+            self._context, self._command, secrets, self._resources, self._sockets, forks_calls=False
         )
         self._channel, self._monitor = worker.channel, worker.monitor
         if worker.problems:
@@ -44,11 +50,15 @@ class WorkerLauncher(Launcher):
         return worker.problems
 
     def run(self, invocation: Invocation, stdin: bytes) -> int:
+        traffic = invocation.traffic
+        is_mocked = bool(traffic and traffic.mocks is not None)
         with self._lock:
-            if invocation.secrets != self._secrets or self._monitor.died_while_idle():
-                problems = self.start(invocation.secrets)
+            if is_mocked or invocation.secrets != self._secrets or self._monitor.died_while_idle():
+                problems = self.start(invocation.secrets, traffic)
                 if problems:
                     raise problems[0]
+            if self._sockets and traffic:
+                self._sockets.traffic = traffic
             status = None
             try:
                 status = self._exchange(invocation, stdin)
@@ -56,7 +66,11 @@ class WorkerLauncher(Launcher):
                 self._used = True
                 return status
             finally:
-                if status not in _SURVIVABLE:
+                if network := self._context.network:
+                    network.take_reports()
+                    assert self._sockets
+                    self._sockets.traffic = network.traffic(None)
+                if is_mocked or status not in _SURVIVABLE:
                     self._stop()
 
     def _exchange(self, invocation: Invocation, stdin: bytes) -> int:

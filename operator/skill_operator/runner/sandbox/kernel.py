@@ -39,6 +39,9 @@ access 21 -            faccessat 269 48         faccessat2 439 439       link 86
 linkat 265 37          lstat 6 -                newfstatat 262 79        open 2 -
 openat 257 56          rename 82 -              renameat 264 38          renameat2 316 276
 stat 4 -               statx 332 291            unlink 87 -              unlinkat 263 35
+bind 49 200            connect 42 203           getsockname 51 204       listen 50 201
+recvfrom 45 207        recvmsg 47 212           sendmmsg 307 269         sendmsg 46 211
+sendto 44 206          setsockopt 54 208
 """.split()  # noqa: SIM905
 NUMBERS = {
     name: int(number)

@@ -21,9 +21,10 @@ DEVICE = READ_FILE | READ_DIR | WRITE_FILE | TRUNCATE | IOCTL_DEV
 _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
 
 # The first ABI that has each feature.
-TRUNCATE_ABI, SCOPE_ABI, UNIX_ABI = 3, 6, 9
+TRUNCATE_ABI, NETWORK_ABI, SCOPE_ABI, UNIX_ABI = 3, 4, 6, 9
 _RIGHT_SINCE = {REFER: 2, TRUNCATE: TRUNCATE_ABI, IOCTL_DEV: 5, RESOLVE_UNIX: UNIX_ABI}
 _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3
+_CONNECT_TCP = 2
 
 Rule = tuple[int, bytes]  # an open path, and the kernel's description of its rights
 
@@ -52,9 +53,10 @@ def rule(path: Path | str, rights: int) -> Rule:
     return fd, struct.pack("=Qi", rights & _handled(), fd)
 
 
-def ruleset(rules: Iterable[Rule]) -> int:
+def ruleset(rules: Iterable[Rule], *, may_connect: bool) -> int:
+    network = _CONNECT_TCP if abi() >= NETWORK_ABI and not may_connect else 0
     scopes = _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if abi() >= SCOPE_ABI else 0
-    attributes = struct.pack("=QQQ", _handled(), 0, scopes)
+    attributes = struct.pack("=QQQ", _handled(), network, scopes)
     fd = syscall("landlock_create_ruleset", attributes, len(attributes), 0)
     try:
         for _, description in rules:

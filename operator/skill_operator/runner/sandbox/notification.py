@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import struct
+from collections.abc import Callable
 from contextlib import suppress
 
 from .kernel import NUMBERS, failure
@@ -54,10 +55,14 @@ class Notification:
         return os.fsdecode(text)
 
     def write(self, index: int, data: bytes) -> None:
+        """Writes to the memory that an argument points to."""
+        self.write_at(self.args[index], data)
+
+    def write_at(self, pointer: int, data: bytes) -> None:
         memory = os.open(f"/proc/{self.pid}/mem", os.O_WRONLY)
         try:
             self.check_waiting()
-            os.pwrite(memory, data, self.args[index])
+            os.pwrite(memory, data, pointer)
         finally:
             os.close(memory)
 
@@ -70,17 +75,22 @@ class Notification:
         request = bytearray(_DESCRIPTOR.pack(self._id, 0, fd, 0, flags & os.O_CLOEXEC))
         return int(fcntl.ioctl(self._listener, _ADD_FD, request))
 
-    def answer(self, result: int | None) -> None:
-        """Ends the wait with a result, which is negative for an errno.
+    def settle(self, work: Callable[[], int | None]) -> None:
+        """Ends the wait with the result of `work`, or with the errno that it raises.
 
-        None lets the kernel run the system call itself.
+        A negative result is an errno too. None lets the kernel run the system call itself.
         """
+        try:
+            result = work()
+        except (OSError, OverflowError, ValueError) as raised:
+            result = -(getattr(raised, "errno", None) or errno.EPERM)
         if result is None:
             response = _RESPONSE.pack(self._id, 0, 0, _CONTINUE)
         else:
             value, error = max(result, 0), min(result, 0)
             response = _RESPONSE.pack(self._id, value, error, 0)
-        fcntl.ioctl(self._listener, _SEND, response)
+        with suppress(OSError):  # the process was killed while it waited
+            fcntl.ioctl(self._listener, _SEND, response)
 
     def _peek(self, index: int, size: int) -> bytes:
         memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)

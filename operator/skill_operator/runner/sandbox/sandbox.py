@@ -33,7 +33,8 @@ class Sandbox:
         if seccomp.available():
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
             self._filter = seccomp.build(config.network, has_notifications(), by_path)
-        self._calls: dict[int, syscall_handler.CallFiles] = {}
+        self._is_unfiltered = config.network and not has_notifications()
+        self._calls: dict[int, syscall_handler.CallResources] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
         granted = (
             grants.for_every_call(config, [skill, *needed], private, local)
@@ -90,16 +91,18 @@ class Sandbox:
             for path, rights in (*own, (proc, landlock.READ)):
                 rules.append(landlock.rule(path, rights))
                 opened.callback(os.close, rules[-1][0])
-            fd = landlock.ruleset(rules)
+            fd = landlock.ruleset(rules, may_connect=self._is_unfiltered)
             opened.callback(os.close, fd)
             yield [fd]
 
     @contextmanager
-    def register_call(self, tree_id: int, workspace: Path) -> Iterator[SharedMemory]:
+    def register_call(
+        self, tree_id: int, workspace: Path, sockets: syscall_handler.SocketHandler | None
+    ) -> Iterator[SharedMemory]:
         """Records which files a call may change. Its shared memory ends with the block."""
         memory = SharedMemory(tree_id, self._granted_shm)
         folders = [*own_folders(workspace), *self._changeable]
-        self._calls[tree_id] = syscall_handler.CallFiles(folders, memory)
+        self._calls[tree_id] = syscall_handler.CallResources(folders, memory, sockets)
         try:
             yield memory
         finally:

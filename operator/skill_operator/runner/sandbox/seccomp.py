@@ -31,6 +31,14 @@ _HIDDEN = """io_uring_setup io_uring_enter io_uring_register memfd_create setxat
 _TYPING_OR_FILE_FLAGS = [0x5412, 0x40086602, 0x401C5820]  # TIOCSTI, FS_IOC_SETFLAGS, FSSETXATTR
 _SIGIO_BY_IOCTL, _SIGIO_BY_FCNTL = [0x8901, 0x8902], [8, 15]  # each names who gets the signal
 
+# For each level, the options that could send packets elsewhere: source routes and Fast Open. Then
+# those that glibc's resolver cannot do without, and that the stand-in for UDP does not have.
+_SOCKET_OPTIONS = {
+    socket.IPPROTO_IP: ([4], [11]),  # IP_OPTIONS; IP_RECVERR
+    socket.IPPROTO_IPV6: ([5, 6, 57], [25]),  # IPV6_2292RTHDR, _2292PKTOPTIONS, _RTHDR; _RECVERR
+    socket.IPPROTO_TCP: ([30], []),  # TCP_FASTOPEN_CONNECT
+}
+
 # A BPF instruction is an opcode, the jumps if true and if false, and an operand.
 Code = list[tuple[int, int, int, int]]
 ALLOW_ALL = struct.pack("=HBBI", _RETURN, 0, 0, _ALLOW)
@@ -48,8 +56,8 @@ def available() -> bool:
 def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
     """Returns the filter as a BPF program.
 
-    With `notifications` it passes some system calls to the runner. `shm_by_path` adds those that a
-    skill needs to use /dev/shm by path.
+    With `notifications` it passes some system calls to the runner, and with `network` too those on
+    sockets. `shm_by_path` adds those that a skill needs to use /dev/shm by path.
     """
     # A system call of another architecture, or of the x32 ABI, has other numbers than the rules.
     code: Code = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_return(_KILL)]
@@ -57,6 +65,8 @@ def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
     rules = _rules(network, notifications)
     if notifications:
         rules |= _shared_memory_rules(shm_by_path)
+    if notifications and network:
+        rules |= _socket_rules()
     for name, body in rules.items():
         if name in NUMBERS:
             code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
@@ -112,6 +122,36 @@ def _rules(network: bool, notifications: bool) -> dict[str, Code]:
             rules["fcntl"] = _when(1, _SIGIO_BY_FCNTL, deny, allow)
             requests = requests + _SIGIO_BY_IOCTL
     rules["ioctl"] = _when(1, requests, deny, allow)
+    return rules
+
+
+def _socket_rules() -> dict[str, Code]:
+    allow, deny, notify = _return(_ALLOW), _return(_DENY), _return(_NOTIFY)
+    rules = dict.fromkeys(syscall_handler.SOCKETS, notify)
+
+    families = [socket.AF_INET, socket.AF_INET6]
+    if landlock.abi() >= landlock.UNIX_ABI:
+        families.append(socket.AF_UNIX)
+    interfaces = _when(0, [socket.AF_NETLINK], _when(2, [socket.NETLINK_ROUTE], allow, deny), deny)
+    rules["socket"] = _when(0, list(families), notify, interfaces)
+
+    # Plain sending and receiving do not wait for the runner, which only sees to addresses.
+    rules["recvfrom"] = _when(4, [0], allow, notify)
+    rules["recvmsg"] = _when(2, [0], notify, allow, mask=socket.MSG_CMSG_CLOEXEC)
+    to_an_address = _when(5, [0], allow, notify)
+    # With Fast Open, sending would connect.
+    for name, flags, body in (
+        ("sendto", 3, to_an_address),
+        ("sendmsg", 2, allow),
+        ("sendmmsg", 3, allow),
+    ):
+        rules[name] = _when(flags, [0], body, deny, mask=socket.MSG_FASTOPEN)
+
+    options = allow
+    for level, (refused, ignored) in _SOCKET_OPTIONS.items():
+        others = _when(2, ignored, _return(_IGNORE), allow) if ignored else allow
+        options = _when(1, [level], _when(2, refused, deny, others), options)
+    rules["setsockopt"] = options
     return rules
 
 

@@ -9,8 +9,9 @@ import os
 import select
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from . import metadata, notification, process_tree, shared_memory
 from .kernel import drop_capabilities, failure
@@ -19,19 +20,30 @@ from .shared_memory import SharedMemory
 
 SCHEDULING = ("sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler")
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+SOCKETS = ("socket", "bind", "connect", "listen", "getsockname", "sendto", "recvfrom", "recvmsg")
 
 
-class CallFiles(NamedTuple):
-    """The files that one call may change."""
+class SocketHandler(Protocol):
+    """Makes the sockets and the connections of one call."""
+
+    def take(self, request: Notification) -> None:
+        """Sees to it that the request is settled, and does not wait for that."""
+
+    def close(self) -> None: ...
+
+
+class CallResources(NamedTuple):
+    """The files that one call may change, and its sockets if it has a network grant."""
 
     folders: list[Path]
     shared_memory: SharedMemory
+    sockets: SocketHandler | None
 
 
-def serve(listener: int, calls: Mapping[int, CallFiles]) -> None:
+def serve(listener: int, calls: Mapping[int, CallResources]) -> None:
     """Answers requests until the last process under this filter has gone.
 
-    `calls` holds each running call's files, by its tree id.
+    `calls` holds what each running call has, by its tree id.
     """
     drop_capabilities()  # this thread acts for calls, so it must be able to do no more than they
     notification.enable_sync_wakeup(listener)
@@ -40,21 +52,22 @@ def serve(listener: int, calls: Mapping[int, CallFiles]) -> None:
     while poll.poll()[0][1] & (select.POLLIN | select.POLLERR):
         with suppress(OSError):  # the process was killed while it waited
             request = Notification(listener)
-            try:
-                result = _result(request, calls)
-            except (OSError, OverflowError, ValueError) as error:
-                result = -(getattr(error, "errno", None) or errno.EPERM)
-            request.answer(result)
+            tree_id = process_tree.tree_id_of(request.pid) or 0
+            call = calls.get(tree_id)
+            if call and call.sockets and request.name in SOCKETS:
+                call.sockets.take(request)
+            else:
+                request.settle(partial(_result, request, tree_id, call))
     os.close(listener)
 
 
-def _result(request: Notification, calls: Mapping[int, CallFiles]) -> int | None:
-    tree_id = process_tree.tree_id_of(request.pid) or 0
-    files = calls.get(tree_id)
+def _result(request: Notification, tree_id: int, call: CallResources | None) -> int | None:
     if request.name in shared_memory.SYSCALLS:
-        return files.shared_memory.answer(request) if files else None
+        return call.shared_memory.answer(request) if call else None
     if request.name in metadata.SYSCALLS:
-        return metadata.change(request, *files) if files else -errno.EPERM
+        return metadata.change(request, call.folders, call.shared_memory) if call else -errno.EPERM
+    if request.name in SOCKETS:  # as from a fork that is about to get its call
+        return -errno.EPERM if request.name in ("socket", "connect", "listen") else None
     # A process is named by a number in a register, which no other thread can change.
     return None if _is_own_process(request, tree_id) else -errno.EPERM
 

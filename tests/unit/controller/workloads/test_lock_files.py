@@ -14,6 +14,7 @@ from skill_operator.api.platform import Placement, Platform
 from skill_operator.controller.resources.pod import pod_template
 from skill_operator.controller.workloads.locks import pod_environments, within_limit
 from skill_operator.packages.downloads import Download
+from skill_operator.policy.grants import ceiling_for
 from tests.harness.locks import needing
 
 PLATFORM = Platform(namespace="system", pod="controller", image="own", node_image="node")
@@ -51,7 +52,7 @@ def npm_lock(count):
 
 
 def pod(revision):
-    return pod_template(revision, PLATFORM, b"key")["spec"]
+    return pod_template(revision, PLATFORM, b"key", ceiling_for("team"))["spec"]
 
 
 def test_a_lock_that_a_release_stored_is_installed_through_the_relay():

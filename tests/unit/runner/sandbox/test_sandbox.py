@@ -50,7 +50,8 @@ def test_the_network_needs_a_grant(probe, tmp_path_factory):
             allowed=["socket.socketpair()", no_io_uring],
             refused=[dial, dial_unix, "socket.socket(type=socket.SOCK_DGRAM)"],
         )
-        holds(probe(network=True), allowed=[dial], refused=[dial_unix])
+        holds(probe(network=True), refused=[dial, dial_unix])
+        holds(probe(network=True, ports=tcp.getsockname()[1:]), allowed=[dial], refused=[dial_unix])
 
 
 def test_files_outside_the_workspace_are_out_of_reach(probe, tmp_path):

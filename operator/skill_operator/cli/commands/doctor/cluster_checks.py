@@ -133,5 +133,5 @@ class ClusterChecks:
         if result.network_policy_enforced:
             yield Finding("ok", "NetworkPolicy", "is enforced")
         else:
-            effect = "a skill with any network or RBAC grant can reach every address"
+            effect = "only runners limit where skills connect, and any pod can dial a skill's pod"
             yield Finding("warning", "NetworkPolicy", f"is ignored, so {effect}")

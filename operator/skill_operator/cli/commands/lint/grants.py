@@ -27,16 +27,23 @@ _ASKED_BY = {
 
 def policy_review(files: list[Path], namespaces: list[str], operator_namespace: str) -> Review:
     policies = [policy for file in files for policy in _policies(file)]
-    ceilings = [ceiling_for(n, policies, operator_namespace=operator_namespace) for n in namespaces]
 
     def review(draft: Draft, report: Report) -> None:
         configuration = draft.configuration
         if not configuration.settings or not configuration.live:
             return
-        for ceiling in ceilings:
+        for namespace in namespaces:
+            ceiling = ceiling_for(
+                namespace,
+                policies,
+                skill=draft.contract.name,
+                operator_namespace=operator_namespace,
+            )
             for missing in missing_grants(configuration.settings, configuration.live, ceiling):
                 field = to_snake(re.split(r"\W", missing)[0])
                 path = [_ASKED_BY[field]] if field in _ASKED_BY else ["permissions", field]
+                if field == "credentials":
+                    path = ["permissions", "network"]
                 message = (
                     f"Not granted in the namespace {ceiling.namespace}: {missing}. "
                     "Ask for less, or have it added to a SkillPolicy."

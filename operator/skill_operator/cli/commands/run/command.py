@@ -37,6 +37,13 @@ def run(
     as_json: options.Json = False,
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
+    connect_to: options.ConnectTo = None,
+    learn: Annotated[
+        bool,
+        typer.Option(
+            "--learn", help="Allow every public host, and print the grant that was needed."
+        ),
+    ] = False,
     values: options.Values = None,
     shell: Annotated[
         bool, typer.Option("--shell", help="Turn commands on for this skill: --command TEXT.")
@@ -53,13 +60,16 @@ def run(
     """Run a skill once, here or as a Job: SKILL --field value, or SKILL SCRIPT -- ARGUMENTS.
 
     An input named like one of these options goes after `--`.
-    --workspace, --file, --values and --shell give way to it, except before SKILL.
+    --workspace, --file, --values, --shell, --connect-to and --learn give way to it, except
+    before SKILL.
     """
     if show_help or not skill:
         say(cli.get_help())
     if not skill:
         raise typer.Exit(0 if show_help else USAGE_ERROR)
-    shared = SharedOptions(tuple(files or ()), workspace, tuple(values or ()), shell)
+    shared = SharedOptions(
+        tuple(files or ()), workspace, tuple(values or ()), shell, tuple(connect_to or ()), learn
+    )
     command_line = CommandLine(cli.args, shared, input, confirm, as_json, show_help)
     is_path = "/" in skill or workdir or env_file or Path(skill).exists()
     is_local = bool(is_path) and not (namespace or context)
@@ -94,8 +104,11 @@ async def _run_as_job(
         required = await gateway.requirements(skill)
         command_line = command_line.divided(required.input_schema)
         shared = command_line.shared
-        if shared.values or shared.shell:
-            fail("--values and --shell are for a skill on this machine", USAGE_ERROR)
+        if shared.values or shared.shell or shared.connect_to or shared.learn:
+            fail(
+                "--values, --shell, --connect-to and --learn are for a skill on this machine",
+                USAGE_ERROR,
+            )
         value = command_line.read_input(
             skill.name, required.input_schema, required.needs_confirmation
         )

@@ -30,8 +30,17 @@ def run_locally(
     if command_line.is_undecided:
         command_line = command_line.divided(_input_schema(skill))
     shared = command_line.shared
-    mounts = options.read_mounts(workdir, env_file, list(shared.values), paths=[path])
-    mounts = replace(mounts, pass_all_variables=True, allow_shell=shared.shell)
+    mounts = options.read_mounts(
+        workdir, env_file, list(shared.values), paths=[path], connect_to=list(shared.connect_to)
+    )
+    connections: list[dict[str, object]] = []
+    mounts = replace(
+        mounts,
+        pass_all_variables=True,
+        allow_shell=shared.shell,
+        learn=shared.learn,
+        on_connection=connections.append,
+    )
     definition = _load(skill, mounts)
     contract, settings = definition.contract, definition.settings
     value = command_line.read_input(
@@ -56,6 +65,10 @@ def run_locally(
         reply = asyncio.run(call())
     except Failure as failure:
         return Reply(0, failure=failure)
+    if shared.learn:
+        from skill_operator.cli.commands.run.learning import learned_grant
+
+        note(learned_grant(settings.permissions, connections))
     # What a script printed is in its result already.
     return replace(reply, logs="" if contract.takes_files else reply.logs, workspace=workspace)
 

@@ -14,7 +14,8 @@ from typer.core import TyperCommand, TyperOption
 
 from skill_operator.cli.output import USAGE_ERROR, fail, note
 
-_FLAGS = ("--file", "--workspace", "--values", "--shell")
+_FLAGS = ("--file", "--workspace", "--values", "--shell", "--connect-to", "--learn")
+_SWITCHES = ("--shell", "--learn")
 _MARK = "\0"
 """No word of a command line can hold it."""
 
@@ -25,12 +26,20 @@ class SharedOptions:
     workspace: str | None = None
     values: tuple[Path, ...] = ()
     shell: bool = False
+    connect_to: tuple[str, ...] = ()
+    learn: bool = False
 
     def _with(self, flag: str, value: str) -> "SharedOptions":
         if flag == "--file":
             return replace(self, files=(*self.files, value))
         if flag == "--values":
             return replace(self, values=(*self.values, Path(value)))
+        if flag == "--connect-to":
+            return replace(self, connect_to=(*self.connect_to, value))
+        if flag == "--shell":
+            return replace(self, shell=True)
+        if flag == "--learn":
+            return replace(self, learn=True)
         return replace(self, workspace=value)
 
     def take_from(
@@ -42,17 +51,18 @@ class SharedOptions:
         options, kept, pending = self, list[str](), iter(words)
         for word in pending:
             flag, has_value, value = word.replace(_MARK, "").partition("=")
+            name = flag.removeprefix("--")
             if word == _MARK:
                 continue
-            if _MARK not in word or flag.removeprefix("--") in inputs:
+            if _MARK not in word or {name, name.replace("-", "_")} & inputs.keys():
                 kept.append(word.replace(_MARK, ""))
             elif kept and kept[0] in scripts and _MARK not in words:
                 note(f"note: {flag} goes to the script. For skillctl, put it before {kept[0]}.")
                 kept.append(word.replace(_MARK, ""))
-            elif flag == "--shell":
+            elif flag in _SWITCHES:
                 if has_value:
-                    fail("--shell takes no value", USAGE_ERROR)
-                options = replace(options, shell=True)
+                    fail(f"{flag} takes no value", USAGE_ERROR)
+                options = options._with(flag, "")
             else:
                 value = value if has_value else next(pending, _MARK)
                 if _MARK in value:

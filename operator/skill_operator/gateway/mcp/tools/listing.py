@@ -106,15 +106,17 @@ def _extended(tool: types.Tool, more: str) -> types.Tool:
 
 
 def _hints(revision: Revision, has_workspace: bool) -> types.ToolAnnotations:
-    """Promises only what the sandbox enforces. With a network, a skill may do anything."""
+    """Promises only what the sandbox enforces. Even a GET can tell a host something."""
     settings, granted = revision.settings, revision.settings.permissions
     writes = (granted.filesystem.write or granted.filesystem.delete) and any(
         not volume.read_only for volume in granted.volumes
     )
-    changes = has_workspace or writes or settings.has_network or settings.needs_confirmation
+    destroys = (
+        has_workspace or writes or settings.needs_confirmation or not settings.only_reads_network
+    )
     return types.ToolAnnotations(
-        read_only_hint=not changes,
-        destructive_hint=changes,
-        idempotent_hint=settings.idempotent or not changes,
+        read_only_hint=not (destroys or settings.has_network),
+        destructive_hint=destroys,
+        idempotent_hint=settings.idempotent or not destroys,
         open_world_hint=settings.has_network,
     )

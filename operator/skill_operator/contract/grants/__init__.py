@@ -1,0 +1,1 @@
+"""What a skill asks to reach. `policy/` decides whether it may."""

@@ -1,0 +1,208 @@
+"""Reads each request of an opened connection, judges it, and passes it on or answers it."""
+
+import asyncio
+import json
+import zlib
+from contextlib import suppress
+from http import HTTPStatus
+
+import h11
+
+from skill_operator.egress import mocks, requests, websocket
+from skill_operator.egress.connection import Failed, HostConnection, Refused
+from skill_operator.egress.credentials import Credentials, Outgoing
+from skill_operator.egress.masking import Inflater, KeyMask
+from skill_operator.egress.messages import Headers, Side, value_of, without
+from skill_operator.egress.tunnel import PIECE
+from skill_operator.egress.upstream import Streams, Upstream
+from skill_operator.runner.network.rules import HostRule
+from skill_operator.runner.network.traffic import AttemptOutcome
+
+_Head = h11.Response | h11.InformationalResponse
+
+_BODILESS_METHODS = (b"GET", b"HEAD", b"OPTIONS", b"DELETE", b"TRACE")
+_BODILESS_STATUSES = (204, 304)
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Exchanges:
+    """The requests of one connection. The host is dialled only for one that is allowed."""
+
+    def __init__(
+        self,
+        connection: HostConnection,
+        client: Streams,
+        upstream: Upstream,
+        credentials: Credentials,
+        *,
+        tls: bool,
+    ) -> None:
+        self._connection, self._client, self._tls = connection, Side(h11.SERVER, client), tls
+        self._upstream, self._credentials = upstream, credentials
+        self._server: Side | None = None
+
+    async def serve(self) -> None:
+        try:
+            while isinstance(request := await self._next_request(), h11.Request):
+                try:
+                    await self._answer(request)
+                except Refused as problem:
+                    self._connection.report_problem(problem)
+                    body = json.dumps({"error": problem.reason, "message": str(problem)}).encode()
+                    headers = [(b"Content-Type", b"application/json")]
+                    await self._reply(request, problem.status, headers, body)
+                if not self._client.next_cycle():
+                    return
+        finally:
+            self._drop_server()
+
+    async def _next_request(self) -> object:
+        try:
+            return await self._client.receive()
+        except h11.RemoteProtocolError:
+            why = "a host with a credential, methods, paths or mocks takes only HTTP/1.1"
+            message = f"The connection to {self._connection.endpoint} was refused: {why}."
+            raise Refused("bad_request", message) from None
+
+    async def _answer(self, request: h11.Request) -> None:
+        connection = self._connection
+        grants = requests.granting(connection, request)
+        if connection.mocks is not None:
+            mock = mocks.find(connection, request)
+            connection.report(AttemptOutcome.MOCKED)
+            headers = [(name.encode(), value.encode()) for name, value in mock["headers"].items()]
+            await self._reply(request, mock["status"], headers, mock["body"].encode())
+        elif not await self._forward(request, grants, may_repeat=not requests.has_body(request)):
+            await self._forward(request, grants, may_repeat=False)
+
+    async def _reply(
+        self, request: h11.Request, status: int, headers: Headers, body: bytes
+    ) -> None:
+        client = self._client
+        if not client.http.they_are_waiting_for_100_continue:
+            while client.http.their_state is h11.SEND_BODY:  # or the sender would see a reset
+                await client.receive()
+        headers = without(headers, b"content-length", b"transfer-encoding")
+        headers.append((b"Content-Length", b"%d" % len(body)))
+        head = h11.Response(status_code=status, headers=headers, reason=_PHRASES.get(status, ""))
+        client.send_whole(head, body if _has_body(request, status) else b"")
+        await client.flush()
+
+    async def _forward(
+        self, request: h11.Request, grants: list[HostRule], may_repeat: bool
+    ) -> bool:
+        """Passes a request on, and its reply back. Returns False to try again with a new token."""
+        outgoing = await self._outgoing(request, grants)
+        server, mask = await self._open_server(), KeyMask(outgoing.hidden)
+        server.send(
+            h11.Request(method=request.method, target=outgoing.target, headers=outgoing.headers)
+        )
+        uploading = asyncio.create_task(self._upload(server))
+        try:
+            while isinstance(head := await server.receive(), h11.InformationalResponse):
+                self._client.send(_masked(head, list(head.headers.raw_items()), mask))
+                await self._client.flush()
+                if head.status_code == 101:
+                    break
+            if head.status_code == 401 and outgoing.tokens:
+                self._credentials.forget(outgoing.tokens)
+                if may_repeat:
+                    self._drop_server()
+                    return False
+            if head.status_code != 101:
+                await self._download(request, head, server, mask)
+        except BaseException:
+            self._drop_server()
+            raise
+        finally:
+            uploading.cancel()
+            await asyncio.wait([uploading])
+        if head.status_code == 101:
+            await websocket.carry(self._client, server, mask)
+        elif not server.next_cycle():
+            self._drop_server()
+        return True
+
+    async def _outgoing(self, request: h11.Request, grants: list[HostRule]) -> Outgoing:
+        connection, headers = self._connection, list(request.headers.raw_items())
+        if not value_of(headers, b"host"):
+            headers = [(b"Host", connection.host.encode()), *without(headers, b"host")]
+        # After any other upgrade, or in compressed frames, the proxy could read no more.
+        is_websocket = requests.is_websocket(request)
+        headers = without(headers, b"sec-websocket-extensions" if is_websocket else b"upgrade")
+        if request.method in _BODILESS_METHODS and requests.has_body(request):
+            # A server that ignores such a body would read it as a further request.
+            headers = [*without(headers, b"connection"), (b"Connection", b"close")]
+        outgoing = Outgoing(request.target, headers)
+        granted = [grant.credential for grant in grants if grant.credential and self._tls]
+        await self._credentials.apply(connection, granted, outgoing)
+        if outgoing.hidden:
+            plain = (b"Accept-Encoding", b"identity")
+            outgoing.headers = [*without(outgoing.headers, b"accept-encoding", b"te"), plain]
+        return outgoing
+
+    async def _open_server(self) -> Side:
+        server, connection = self._server, self._connection
+        if not server or server.reader.at_eof() or server.writer.is_closing():
+            self._drop_server()
+            streams = await self._upstream.connect(connection.host, connection.port, tls=self._tls)
+            server = self._server = Side(h11.CLIENT, streams)
+            connection.report(AttemptOutcome.ALLOWED)
+        return server
+
+    def _drop_server(self) -> None:
+        if self._server:
+            self._server.writer.close()
+        self._server = None
+
+    async def _upload(self, server: Side) -> None:
+        """Streams the request's body. Then it gives the request up if the call hangs up."""
+        client = self._client
+        with suppress(OSError, h11.ProtocolError):
+            while client.http.their_state is h11.SEND_BODY:
+                if isinstance(event := await client.receive(server), h11.Data):
+                    server.send(event)
+            server.send(h11.EndOfMessage())
+            await server.flush()
+            if data := await client.reader.read(PIECE):
+                client.http.receive_data(data)
+                return
+        if not server.writer.is_closing():  # a host that has closed may have answered first
+            server.writer.transport.abort()
+
+    async def _download(
+        self, request: h11.Request, head: h11.Response, server: Side, mask: KeyMask
+    ) -> None:
+        client, inflater = self._client, None
+        headers = list(head.headers.raw_items())
+        encoding = value_of(headers, b"content-encoding").lower()
+        if mask and encoding not in (b"", b"identity") and _has_body(request, head.status_code):
+            if encoding not in (b"gzip", b"deflate"):
+                why = "it is compressed, so that no key can be masked in it"
+                raise Failed(
+                    "encoding", f"The reply of {self._connection.endpoint} was dropped: {why}."
+                )
+            headers, inflater = without(headers, b"content-encoding", b"content-length"), Inflater()
+        client.send(_masked(head, headers, mask))
+        while isinstance(event := await server.receive(client), h11.Data):
+            try:
+                for piece in inflater.feed(event.data) if inflater else [event.data]:
+                    if masked := mask.feed(piece):
+                        client.send(h11.Data(masked))
+                    if inflater:
+                        await client.flush()
+            except zlib.error:
+                raise ConnectionResetError from None
+        if rest := mask.finish():
+            client.send(h11.Data(rest))
+        client.send(h11.EndOfMessage())
+        await client.flush()
+
+
+def _has_body(request: h11.Request, status: int) -> bool:
+    return request.method != b"HEAD" and status not in _BODILESS_STATUSES
+
+
+def _masked(head: _Head, headers: Headers, mask: KeyMask) -> _Head:
+    reason = mask.whole(head.reason)
+    return type(head)(status_code=head.status_code, headers=mask.headers(headers), reason=reason)

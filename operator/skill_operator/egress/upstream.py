@@ -1,0 +1,72 @@
+"""Dials a granted host, at an address that has been judged."""
+
+import asyncio
+import socket
+import ssl
+from pathlib import Path
+
+import aiohappyeyeballs
+
+from skill_operator.egress.connection import Failed, Refused
+from skill_operator.runner.network.peers import PeersUnknown
+from skill_operator.runner.network.reach import AddressRefused, Reach, family_of
+from skill_operator.runner.network.rules import Rules
+from skill_operator.runner.network.traffic import endpoint
+
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+_CONNECT_SECONDS = 30
+_NEXT_ADDRESS_SECONDS = 0.25
+
+
+class Upstream:
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._reach = rules, Reach(rules)
+        self._tls = ssl.create_default_context()
+        if rules.ca_certificates:
+            self._tls.load_verify_locations(cadata=rules.ca_certificates)
+
+    @property
+    def trusted(self) -> bytes:
+        """The certificates that it trusts, which a call needs for a host that is passed through."""
+        system = ssl.get_default_verify_paths().cafile
+        return (Path(system).read_bytes() if system else b"") + self._rules.ca_certificates.encode()
+
+    async def connect(self, host: str, port: int, *, tls: bool) -> Streams:
+        where = endpoint(host, port)
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                connection = await self._dial(host, port)
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                if not tls:
+                    return await asyncio.open_connection(sock=connection)
+                return await asyncio.open_connection(
+                    sock=connection, ssl=self._tls, server_hostname=host
+                )
+        except AddressRefused as refused:
+            message = f"The connection to {where} was refused. {refused.address} is not public."
+            raise Refused("private_address", f"{message} {self._advice(host, port)}") from None
+        except PeersUnknown as error:
+            message = f"The connection to {where} could not be judged: {error}."
+            raise Refused("peers_unknown", message) from None
+        except ssl.SSLCertVerificationError as error:
+            message = f"The certificate of {where} is not trusted: {error.verify_message}."
+            raise Failed("certificate", message) from None
+        except OSError as error:
+            cause = error.strerror or type(error).__name__
+            raise Failed("unreachable", f"{where} could not be reached: {cause}.") from None
+
+    async def _dial(self, host: str, port: int) -> socket.socket:
+        found = await asyncio.to_thread(self._reach.resolve, host, port, self._reach.by_host)
+        choices = [
+            (family_of(address), socket.SOCK_STREAM, 0, "", (str(address), its_port))
+            for address, its_port in found
+        ]
+        return await aiohappyeyeballs.start_connection(
+            choices, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+        )
+
+    def _advice(self, host: str, port: int) -> str:
+        if self._rules.gateway:
+            return "A host reaches such an address only if a SkillPolicy's `network.peers` has it."
+        return f"To reach it from this machine, pass --connect-to {host}:{port}:{host}:{port}"
