@@ -31,6 +31,8 @@ class HostConnection:
     grants: list[HostRule]
     """Those for this host and port. There is none for a mock of a skill with other grants."""
     mocks: list[dict[str, Any]] | None
+    tree: str
+    """Identifies the call's processes."""
     send_report: Callable[[Attempt], None]
 
     @property

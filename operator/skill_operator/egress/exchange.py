@@ -13,16 +13,22 @@ from skill_operator.egress.connection import Failed, HostConnection, Refused
 from skill_operator.egress.credentials import Credentials, Outgoing
 from skill_operator.egress.masking import Inflater, KeyMask
 from skill_operator.egress.messages import Headers, Side, value_of, without
+from skill_operator.egress.pool import IDLE_SECONDS, HostPool
 from skill_operator.egress.tunnel import PIECE
-from skill_operator.egress.upstream import Streams, Upstream
+from skill_operator.egress.upstream import Streams
 from skill_operator.runner.network.rules import HostRule
 from skill_operator.runner.network.traffic import AttemptOutcome
 
 _Head = h11.Response | h11.InformationalResponse
 
-_BODILESS_METHODS = (b"GET", b"HEAD", b"OPTIONS", b"DELETE", b"TRACE")
+_SAFE_METHODS = (b"GET", b"HEAD", b"OPTIONS", b"TRACE")
+_BRIEF_SECONDS = 1
 _BODILESS_STATUSES = (204, 304)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class _Repeat(Exception):
+    """The request had no effect, and can be sent again on a new connection or with a new token."""
 
 
 class Exchanges:
@@ -32,29 +38,26 @@ class Exchanges:
         self,
         connection: HostConnection,
         client: Streams,
-        upstream: Upstream,
+        pool: HostPool,
         credentials: Credentials,
         *,
         tls: bool,
     ) -> None:
         self._connection, self._client, self._tls = connection, Side(h11.SERVER, client), tls
-        self._upstream, self._credentials = upstream, credentials
-        self._server: Side | None = None
+        self._pool, self._credentials = pool, credentials
+        self._is_reported = False
 
     async def serve(self) -> None:
-        try:
-            while isinstance(request := await self._next_request(), h11.Request):
-                try:
-                    await self._answer(request)
-                except Refused as problem:
-                    self._connection.report_problem(problem)
-                    body = json.dumps({"error": problem.reason, "message": str(problem)}).encode()
-                    headers = [(b"Content-Type", b"application/json")]
-                    await self._reply(request, problem.status, headers, body)
-                if not self._client.next_cycle():
-                    return
-        finally:
-            self._drop_server()
+        while isinstance(request := await self._next_request(), h11.Request):
+            try:
+                await self._answer(request)
+            except Refused as problem:
+                self._connection.report_problem(problem)
+                body = json.dumps({"error": problem.reason, "message": str(problem)}).encode()
+                headers = [(b"Content-Type", b"application/json")]
+                await self._reply(request, problem.status, headers, body)
+            if not self._client.next_cycle():
+                return
 
     async def _next_request(self) -> object:
         try:
@@ -72,8 +75,11 @@ class Exchanges:
             connection.report(AttemptOutcome.MOCKED)
             headers = [(name.encode(), value.encode()) for name, value in mock["headers"].items()]
             await self._reply(request, mock["status"], headers, mock["body"].encode())
-        elif not await self._forward(request, grants, may_repeat=not requests.has_body(request)):
-            await self._forward(request, grants, may_repeat=False)
+            return
+        try:
+            await self._forward(request, grants, is_repeat=False)
+        except _Repeat:
+            await self._forward(request, grants, is_repeat=True)
 
     async def _reply(
         self, request: h11.Request, status: int, headers: Headers, body: bytes
@@ -88,49 +94,66 @@ class Exchanges:
         client.send_whole(head, body if _has_body(request, status) else b"")
         await client.flush()
 
-    async def _forward(
-        self, request: h11.Request, grants: list[HostRule], may_repeat: bool
-    ) -> bool:
-        """Passes a request on, and its reply back. Returns False to try again with a new token."""
-        outgoing = await self._outgoing(request, grants)
-        server, mask = await self._open_server(), KeyMask(outgoing.hidden)
-        server.send(
-            h11.Request(method=request.method, target=outgoing.target, headers=outgoing.headers)
-        )
+    async def _forward(self, request: h11.Request, grants: list[HostRule], is_repeat: bool) -> None:
+        """Passes a request on, and its reply back."""
+        connection, outgoing = self._connection, await self._outgoing(request, grants)
+        may_repeat = not (is_repeat or requests.has_body(request))
+        # A host may close an idle connection at any time, which only a safe request survives.
+        is_safe = may_repeat and request.method in _SAFE_METHODS
+        idle_for = IDLE_SECONDS if is_safe else 0 if is_repeat else _BRIEF_SECONDS
+        pooled = await self._pool.take(connection, self._tls, idle_for)
+        if requests.has_body(request) or requests.logs_in_the_connection(request):
+            pooled.owner = connection.tree
+        if not self._is_reported:
+            self._is_reported = True
+            connection.report(AttemptOutcome.ALLOWED)
+        server, mask = pooled.side, KeyMask(outgoing.hidden)
         uploading = asyncio.create_task(self._upload(server))
         try:
-            while isinstance(head := await server.receive(), h11.InformationalResponse):
-                self._client.send(_masked(head, list(head.headers.raw_items()), mask))
-                await self._client.flush()
-                if head.status_code == 101:
-                    break
+            target, headers = outgoing.target, outgoing.headers
+            server.send(h11.Request(method=request.method, target=target, headers=headers))
+            head = await self._final_head(server, mask, may_repeat=is_safe and pooled.was_used)
             if head.status_code == 401 and outgoing.tokens:
                 self._credentials.forget(outgoing.tokens)
                 if may_repeat:
-                    self._drop_server()
-                    return False
-            if head.status_code != 101:
+                    raise _Repeat
+            if isinstance(head, h11.Response):
                 await self._download(request, head, server, mask)
-        except BaseException:
-            self._drop_server()
-            raise
+            else:
+                await _cancel(uploading)
+                await websocket.carry(self._client, server, mask)
         finally:
-            uploading.cancel()
-            await asyncio.wait([uploading])
-        if head.status_code == 101:
-            await websocket.carry(self._client, server, mask)
-        elif not server.next_cycle():
-            self._drop_server()
-        return True
+            if server.next_cycle():
+                self._pool.give_back(pooled)
+            else:
+                server.writer.close()
+            await _cancel(uploading)
+
+    async def _final_head(self, server: Side, mask: KeyMask, may_repeat: bool) -> _Head:
+        """Passes on interim replies. Returns the real one, or that which begins a WebSocket."""
+        while True:
+            try:
+                head: _Head = await server.receive()
+            except (OSError, h11.RemoteProtocolError):
+                if may_repeat:
+                    raise _Repeat from None
+                raise
+            if isinstance(head, h11.InformationalResponse):
+                self._client.send(_masked(head, list(head.headers.raw_items()), mask))
+                await self._client.flush()
+            if head.status_code >= 200 or head.status_code == 101:
+                return head
 
     async def _outgoing(self, request: h11.Request, grants: list[HostRule]) -> Outgoing:
         connection, headers = self._connection, list(request.headers.raw_items())
         if not value_of(headers, b"host"):
             headers = [(b"Host", connection.host.encode()), *without(headers, b"host")]
         # After any other upgrade, or in compressed frames, the proxy could read no more.
-        is_websocket = requests.is_websocket(request)
-        headers = without(headers, b"sec-websocket-extensions" if is_websocket else b"upgrade")
-        if request.method in _BODILESS_METHODS and requests.has_body(request):
+        if requests.is_websocket(request):
+            headers = without(headers, b"sec-websocket-extensions")
+        else:
+            headers = without(headers, b"upgrade", b"connection", b"keep-alive")
+        if request.method in (*_SAFE_METHODS, b"DELETE") and requests.has_body(request):
             # A server that ignores such a body would read it as a further request.
             headers = [*without(headers, b"connection"), (b"Connection", b"close")]
         outgoing = Outgoing(request.target, headers)
@@ -140,20 +163,6 @@ class Exchanges:
             plain = (b"Accept-Encoding", b"identity")
             outgoing.headers = [*without(outgoing.headers, b"accept-encoding", b"te"), plain]
         return outgoing
-
-    async def _open_server(self) -> Side:
-        server, connection = self._server, self._connection
-        if not server or server.reader.at_eof() or server.writer.is_closing():
-            self._drop_server()
-            streams = await self._upstream.connect(connection.host, connection.port, tls=self._tls)
-            server = self._server = Side(h11.CLIENT, streams)
-            connection.report(AttemptOutcome.ALLOWED)
-        return server
-
-    def _drop_server(self) -> None:
-        if self._server:
-            self._server.writer.close()
-        self._server = None
 
     async def _upload(self, server: Side) -> None:
         """Streams the request's body. Then it gives the request up if the call hangs up."""
@@ -197,6 +206,11 @@ class Exchanges:
             client.send(h11.Data(rest))
         client.send(h11.EndOfMessage())
         await client.flush()
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
 def _has_body(request: h11.Request, status: int) -> bool:

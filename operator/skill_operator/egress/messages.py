@@ -1,5 +1,6 @@
 """Reads and writes HTTP/1.1 on one side of the proxy."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,6 +43,15 @@ class Side:
         if self._unsent:
             data, self._unsent = b"".join(self._unsent), []
             await write(self.writer, data)
+
+    async def is_silent(self) -> bool:
+        """Says whether an idle connection is still open, and has been sent nothing unasked."""
+        try:
+            async with asyncio.timeout(0):
+                await self.reader.read(1)
+        except OSError as error:
+            return isinstance(error, TimeoutError) and not self.http.trailing_data[0]
+        return False
 
     def next_cycle(self) -> bool:
         """Gets ready for another request. Returns False if the connection cannot take one."""

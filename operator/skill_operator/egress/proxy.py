@@ -16,6 +16,7 @@ from skill_operator.egress.certificates import Authority
 from skill_operator.egress.connection import Failed, HostConnection, Refused
 from skill_operator.egress.credentials import Credentials
 from skill_operator.egress.exchange import Exchanges
+from skill_operator.egress.pool import HostPool
 from skill_operator.egress.tunnel import TLS_HANDSHAKE, tunnel
 from skill_operator.egress.upstream import Streams, Upstream
 from skill_operator.runner.network.proxy_link import MESSAGE_BYTES
@@ -31,6 +32,7 @@ class Proxy:
     def __init__(self, rules: Rules, secrets: Path, state: Path) -> None:
         self._rules, self._authority, self._upstream = rules, Authority(state), Upstream(rules)
         self._credentials = Credentials(secrets, self._upstream)
+        self._pool = HostPool(self._upstream)
         self._trusted = state / "trusted.pem"
         self._trusted.write_bytes(self._authority.certificate + self._upstream.trusted)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -61,12 +63,15 @@ class Proxy:
         fields = json.loads(message)
 
         def send_report(attempt: Attempt) -> None:
+            report = {"tree": fields["tree"], "labels": fields["labels"], "attempt": attempt}
             with suppress(OSError):
-                link.send(json.dumps({"tag": fields["tag"], "attempt": attempt}).encode())
+                link.send(json.dumps(report).encode())
 
         host, port = fields["host"], fields["port"]
         grants = self._rules.for_host(host, port)
-        connection = HostConnection(host, port, grants, fields["mocks"], send_report)
+        connection = HostConnection(
+            host, port, grants, fields["mocks"], fields["tree"], send_report
+        )
         for fd in fds:
             task = asyncio.create_task(self._carry(connection, socket.socket(fileno=fd)))
             self._tasks.add(task)
@@ -109,7 +114,7 @@ class Proxy:
             advice = "It must name that host, and trust the certificates in $SSL_CERT_FILE."
             message = f"A program broke off TLS with {connection.endpoint}. {advice}"
             raise Failed("client_tls", message) from None
-        await Exchanges(connection, client, self._upstream, self._credentials, tls=tls).serve()
+        await Exchanges(connection, client, self._pool, self._credentials, tls=tls).serve()
 
 
 async def _first_byte(far_end: socket.socket) -> bytes:

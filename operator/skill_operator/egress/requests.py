@@ -30,6 +30,10 @@ def has_body(request: h11.Request) -> bool:
     return bool(length.strip(b"0") or value_of(request.headers, b"transfer-encoding"))
 
 
+def logs_in_the_connection(request: h11.Request) -> bool:
+    return value_of(request.headers, b"authorization").lower().startswith((b"ntlm", b"negotiate"))
+
+
 def path_of(request: h11.Request) -> str:
     return unquote(request.target.partition(b"?")[0])
 

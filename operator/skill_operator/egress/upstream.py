@@ -3,11 +3,13 @@
 import asyncio
 import socket
 import ssl
+import time
 from pathlib import Path
 
 import aiohappyeyeballs
 
 from skill_operator.egress.connection import Failed, Refused
+from skill_operator.runner.network.addresses import Address
 from skill_operator.runner.network.peers import PeersUnknown
 from skill_operator.runner.network.reach import AddressRefused, Reach, family_of
 from skill_operator.runner.network.rules import Rules
@@ -16,12 +18,16 @@ from skill_operator.runner.network.traffic import endpoint
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 _CONNECT_SECONDS = 30
+_FOUND_SECONDS = 2
 _NEXT_ADDRESS_SECONDS = 0.25
 
 
 class Upstream:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._reach = rules, Reach(rules)
+        self._found: dict[tuple[str, int], list[tuple[Address, int]]] = {}
+        """The judged addresses of the hosts that were dialled in the last moments."""
+        self._found_since = 0.0
         self._tls = ssl.create_default_context()
         if rules.ca_certificates:
             self._tls.load_verify_locations(cadata=rules.ca_certificates)
@@ -57,7 +63,11 @@ class Upstream:
             raise Failed("unreachable", f"{where} could not be reached: {cause}.") from None
 
     async def _dial(self, host: str, port: int) -> socket.socket:
-        found = await asyncio.to_thread(self._reach.resolve, host, port, self._reach.by_host)
+        if time.monotonic() - self._found_since > _FOUND_SECONDS:
+            self._found, self._found_since = {}, time.monotonic()
+        if not (found := self._found.get((host, port))):
+            found = await asyncio.to_thread(self._reach.resolve, host, port, self._reach.by_host)
+            self._found[host, port] = found
         choices = [
             (family_of(address), socket.SOCK_STREAM, 0, "", (str(address), its_port))
             for address, its_port in found

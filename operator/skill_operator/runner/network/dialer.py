@@ -52,9 +52,9 @@ class Dialer:
         target: tuple[Address, int],
         traffic: CallTraffic,
         lookups: Lookups,
-        tag: object,
+        tree: str,
     ) -> int:
-        """Returns the errno of `connect`, or 0. The proxy puts `tag` on its reports."""
+        """Returns the errno of `connect`, or 0. The proxy names `tree` in its reports."""
         address, port = target
         host = lookups.name_of(address)
         by_name = bool(self._resolver.host_behind(address))
@@ -65,7 +65,8 @@ class Dialer:
                 return self._connect_here(own, lambda far: lookups.serve_stream(far.dup(), address))
             mocks_it = is_mocked and self._rules.dials_addresses
             if by_name and (mocks_it or self._rules.for_host(host, port)):
-                return self._through_proxy(own, host=host, port=port, mocks=traffic.mocks, tag=tag)
+                call = {"mocks": traffic.mocks, "tree": tree, "labels": traffic.labels}
+                return self._through_proxy(own, host=host, port=port, **call)
             if by_name:
                 target = self._find(own, host, port)
             else:

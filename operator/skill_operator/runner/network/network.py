@@ -60,7 +60,6 @@ class Network:
         """Records all that the proxy has reported so far."""
         self._proxy.take_reports()
 
-    def _take_report(self, tag: Any, attempt: Attempt) -> None:
-        tree, labels = tag
+    def _take_report(self, tree: str, labels: Any, attempt: Attempt) -> None:
         sockets = self._trees.get(tree)
         (sockets.traffic if sockets else CallTraffic(labels)).record(attempt)

@@ -5,8 +5,8 @@ Each message is one packet of JSON on a Unix socket.
 | From | Holds | With the descriptor of |
 |---|---|---|
 | The proxy, first | Nothing | The certificates that calls should trust |
-| The runner | `host`, `port`, `mocks`, and a `tag` | The far end of the call's connection |
-| The proxy | That `tag`, and an `attempt` | |
+| The runner | `host`, `port`, `mocks`, `tree`, and `labels` | The connection's far end |
+| The proxy | The last two, and an `attempt` | |
 """
 
 import json
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 5
 
 class ProxyLink:
     def __init__(
-        self, address: str, poller: Poller, on_report: Callable[[Any, Attempt], None]
+        self, address: str, poller: Poller, on_report: Callable[[str, Any, Attempt], None]
     ) -> None:
         self._address, self._poller, self._on_report = address, poller, on_report
         self._socket: socket.socket | None = None
@@ -69,7 +69,7 @@ class ProxyLink:
                     message = b""
                 if message:
                     report = json.loads(message)
-                    self._on_report(report["tag"], Attempt(*report["attempt"]))
+                    self._on_report(report["tree"], report["labels"], Attempt(*report["attempt"]))
                 else:
                     self._socket = None
                     self._poller.close(link)

@@ -134,7 +134,7 @@ class Sockets:
         if _is_connected(own):
             raise failure(errno.EISCONN)
         traffic, shared = self.traffic, self._shared
-        error = shared.dialer.dial(own, target, traffic, self._lookups, (self.id, traffic.labels))
+        error = shared.dialer.dial(own, target, traffic, self._lookups, self.id)
 
         def release_if_connected() -> None:
             # After a failure the copy stays, since a program may try again on the same socket.
