@@ -90,10 +90,16 @@ class Hosts:
         run("git", "-C", self.folder / "git/repo.git", "update-server-info")
 
     def close(self):
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _stop(self):
+        for connection in self._runner.server.connections:  # a proxy keeps some open
+            if connection.transport:
+                connection.transport.abort()
+        await self._runner.cleanup()
 
     async def _start(self):
         self._released = {}

@@ -12,9 +12,8 @@ from skill_operator.egress import mocks, requests, websocket
 from skill_operator.egress.connection import Failed, HostConnection, Refused
 from skill_operator.egress.credentials import Credentials, Outgoing
 from skill_operator.egress.masking import Inflater, KeyMask
-from skill_operator.egress.messages import Headers, Side, value_of, without
+from skill_operator.egress.messages import PIECE, Headers, Side, value_of, without
 from skill_operator.egress.pool import IDLE_SECONDS, HostPool
-from skill_operator.egress.tunnel import PIECE
 from skill_operator.egress.upstream import Streams
 from skill_operator.runner.network.rules import HostRule
 from skill_operator.runner.network.traffic import AttemptOutcome

@@ -6,11 +6,11 @@ from typing import Any
 
 import h11
 
-from skill_operator.egress.tunnel import PIECE, write
 from skill_operator.egress.upstream import Streams
 
 Headers = list[tuple[bytes, bytes]]
 
+PIECE = 256 << 10
 _LONGEST_HEAD = 128 << 10
 
 
@@ -59,6 +59,13 @@ class Side:
         if is_reusable:
             self.http.start_next_cycle()
         return is_reusable
+
+
+async def write(writer: asyncio.StreamWriter, data: bytes) -> None:
+    if writer.is_closing():
+        raise ConnectionResetError
+    writer.write(data)
+    await writer.drain()
 
 
 def value_of(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> bytes:

@@ -88,24 +88,21 @@ class Proxy:
                 if connection.is_opened or connection.port == _HTTP_PORT:
                     await self._open(connection, far_end, opened)
                 else:
-                    await self._pass_through(connection, far_end, opened)
+                    await self._pass_through(connection, far_end)
             except Refused as problem:
                 connection.report_problem(problem)
 
-    async def _pass_through(
-        self, connection: HostConnection, far_end: socket.socket, opened: ExitStack
-    ) -> None:
-        server = await self._upstream.connect(connection.host, connection.port, tls=False)
-        opened.enter_context(closing(server[1]))
-        connection.report(AttemptOutcome.ALLOWED)
-        await tunnel(connection, await _streams(far_end, None, opened), server)
+    async def _pass_through(self, connection: HostConnection, far_end: socket.socket) -> None:
+        with await self._upstream.dial(connection.host, connection.port) as server:
+            connection.report(AttemptOutcome.ALLOWED)
+            await tunnel(connection, far_end, server)
 
     async def _open(
         self, connection: HostConnection, far_end: socket.socket, opened: ExitStack
     ) -> None:
         tls = await _first_byte(far_end) == TLS_HANDSHAKE
         if tls and not connection.is_opened:
-            await self._pass_through(connection, far_end, opened)
+            await self._pass_through(connection, far_end)
             return
         context = self._authority.context_for(connection.host) if tls else None
         try:

@@ -4,6 +4,8 @@ import asyncio
 import socket
 import ssl
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import aiohappyeyeballs
@@ -39,16 +41,31 @@ class Upstream:
         return (Path(system).read_bytes() if system else b"") + self._rules.ca_certificates.encode()
 
     async def connect(self, host: str, port: int, *, tls: bool) -> Streams:
+        connection, context = await self.dial(host, port), self._tls if tls else None
+        with self._explained(host, port):
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                return await asyncio.open_connection(
+                    sock=connection, ssl=context, server_hostname=host if tls else None
+                )
+
+    async def dial(self, host: str, port: int) -> socket.socket:
+        with self._explained(host, port):
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                choices = [
+                    (family_of(address), socket.SOCK_STREAM, 0, "", (str(address), its_port))
+                    for address, its_port in await self._find(host, port)
+                ]
+                connection = await aiohappyeyeballs.start_connection(
+                    choices, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+                )
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        return connection
+
+    @contextmanager
+    def _explained(self, host: str, port: int) -> Iterator[None]:
         where = endpoint(host, port)
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                connection = await self._dial(host, port)
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-                if not tls:
-                    return await asyncio.open_connection(sock=connection)
-                return await asyncio.open_connection(
-                    sock=connection, ssl=self._tls, server_hostname=host
-                )
+            yield
         except AddressRefused as refused:
             message = f"The connection to {where} was refused. {refused.address} is not public."
             raise Refused("private_address", f"{message} {self._advice(host, port)}") from None
@@ -62,19 +79,13 @@ class Upstream:
             cause = error.strerror or type(error).__name__
             raise Failed("unreachable", f"{where} could not be reached: {cause}.") from None
 
-    async def _dial(self, host: str, port: int) -> socket.socket:
+    async def _find(self, host: str, port: int) -> list[tuple[Address, int]]:
         if time.monotonic() - self._found_since > _FOUND_SECONDS:
             self._found, self._found_since = {}, time.monotonic()
         if not (found := self._found.get((host, port))):
             found = await asyncio.to_thread(self._reach.resolve, host, port, self._reach.by_host)
             self._found[host, port] = found
-        choices = [
-            (family_of(address), socket.SOCK_STREAM, 0, "", (str(address), its_port))
-            for address, its_port in found
-        ]
-        return await aiohappyeyeballs.start_connection(
-            choices, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
-        )
+        return found
 
     def _advice(self, host: str, port: int) -> str:
         if self._rules.gateway:

@@ -1,10 +1,10 @@
 """Carries a WebSocket, and masks keys in the messages from the host."""
 
 import asyncio
+from contextlib import suppress
 
 from skill_operator.egress.masking import KeyMask
-from skill_operator.egress.messages import Side
-from skill_operator.egress.tunnel import PIECE, duplex, write
+from skill_operator.egress.messages import PIECE, Side, write
 
 _FINAL, _RESERVED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
 _LENGTH_BYTES = {126: 2, 127: 8}
@@ -12,12 +12,17 @@ _LENGTH_BYTES = {126: 2, 127: 8}
 
 async def carry(client: Side, server: Side, mask: KeyMask) -> None:
     async def send() -> None:
-        await write(server.writer, client.http.trailing_data[0])
-        while data := await client.reader.read(PIECE):
-            await write(server.writer, data)
+        with suppress(OSError):
+            await write(server.writer, client.http.trailing_data[0])
+            while data := await client.reader.read(PIECE):
+                await write(server.writer, data)
         server.writer.close()
 
-    await duplex(send(), _receive(_Source(server), client.writer, mask))
+    sending = asyncio.create_task(send())
+    try:
+        await _receive(_Source(server), client.writer, mask)
+    finally:
+        sending.cancel()
 
 
 class _Source:

@@ -19,6 +19,7 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _ACTION_AVAILABLE, _NEW_LISTENER, _WAIT_KILLABLE = 1, 2, 8, 32
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in the kernel's `seccomp_data`
 _SET_DUMPABLE = 4
+_NETLINK_ADDRESS_BYTES = 12
 _X32 = 0x40000000
 
 _DENIED = """ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns bpf userfaultfd
@@ -138,7 +139,8 @@ def _socket_rules() -> dict[str, Code]:
     # Plain sending and receiving do not wait for the runner, which only sees to addresses.
     rules["recvfrom"] = _when(4, [0], allow, notify)
     rules["recvmsg"] = _when(2, [0], notify, allow, mask=socket.MSG_CMSG_CLOEXEC)
-    to_an_address = _when(5, [0], allow, notify)
+    to_an_address = _when(5, [0, _NETLINK_ADDRESS_BYTES], allow, notify)
+    rules["bind"] = _when(2, [_NETLINK_ADDRESS_BYTES], allow, notify)
     # With Fast Open, sending would connect.
     for name, flags, body in (
         ("sendto", 3, to_an_address),

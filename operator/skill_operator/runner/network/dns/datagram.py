@@ -34,7 +34,6 @@ class Datagram:
         )
         # Unlike a datagram pair, this one ignores any address that a message is sent to.
         self._ours, self.socket = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._last_asked: tuple[str | None, int] | None = None
         self._target: tuple[Address, int] | None = None
         self._source = socket_address.pack(
             family, "::" if family == socket.AF_INET6 else "0.0.0.0", 0
@@ -118,9 +117,7 @@ class Datagram:
             return False
         server, port = self._target or (self._resolver.first_server, PORT)
         if (query := messages.read_query(message)) and self._resolver.is_server(server, port):
-            has_ipv4 = (query.type, self._last_asked) == (messages.AAAA, (query.name, messages.A))
-            self._last_asked = query.name, query.type
-            self._lookups.answer_datagram(query, message, server, self._send, has_ipv4)
+            self._lookups.answer_datagram(query, message, server, self._send)
         else:
             self._lookups.refuse_datagram(self._target)
         return True

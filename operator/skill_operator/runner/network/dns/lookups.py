@@ -27,14 +27,9 @@ class Lookups:
         return self._resolver.host_behind(address) or self._names.get(address) or str(address)
 
     def answer_datagram(
-        self,
-        query: messages.Query,
-        message: bytes,
-        server: Address,
-        send: Callable[[bytes], None],
-        has_ipv4: bool,
+        self, query: messages.Query, message: bytes, server: Address, send: Callable[[bytes], None]
     ) -> None:
-        if reply := self._own_reply(query, has_ipv4):
+        if reply := self._own_reply(query):
             send(reply)
         else:
             self._in_thread(lambda: send(self._forward(query, message, server, stream=False)))
@@ -46,7 +41,7 @@ class Lookups:
             with connection:
                 connection.settimeout(resolver.TIMEOUT_SECONDS)
                 while query := messages.read_query(message := resolver.receive_framed(connection)):
-                    reply = self._own_reply(query, has_ipv4=False)
+                    reply = self._own_reply(query)
                     reply = reply or self._forward(query, message, server, stream=True)
                     resolver.send_framed(connection, reply)
 
@@ -59,10 +54,8 @@ class Lookups:
         note = f"A datagram{where} was refused. UDP is only for DNS, to the configured resolver."
         self._traffic().record(Attempt(host, port, AttemptOutcome.REFUSED, "udp", note))
 
-    def _own_reply(self, query: messages.Query, has_ipv4: bool) -> bytes | None:
-        return self._resolver.answer(
-            query, mocked=self._traffic().mocks is not None, has_ipv4=has_ipv4
-        )
+    def _own_reply(self, query: messages.Query) -> bytes | None:
+        return self._resolver.answer(query, mocked=self._traffic().mocks is not None)
 
     def _forward(
         self, query: messages.Query, message: bytes, server: Address, *, stream: bool

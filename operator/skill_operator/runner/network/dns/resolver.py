@@ -69,16 +69,13 @@ class Resolver:
         with self._lock:
             return self._hosts.get(int(address) - int(first))
 
-    def answer(self, query: messages.Query, *, mocked: bool, has_ipv4: bool) -> bytes | None:
-        """Returns the reply, or None if the real resolver must give it.
-
-        A client that `has_ipv4` gets no second stand-in. It would only take time to choose.
-        """
+    def answer(self, query: messages.Query, *, mocked: bool) -> bytes | None:
+        """Returns the reply, or None if the real resolver must give it."""
         host = query.name and self._host_meant(query.name)
         is_granted = bool(host and self._rules.names(host))
         if self._rules.dials_addresses and not (is_granted or mocked):
             return None
-        if not host or query.type not in (messages.A, messages.AAAA) or has_ipv4:
+        if not host or query.type not in (messages.A, messages.AAAA):
             return messages.reply(query, None)
         first = _STAND_IN_V4 if query.type == messages.A else _STAND_IN_V6
         return messages.reply(query, first + self._number_of(host))
