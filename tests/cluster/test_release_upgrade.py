@@ -11,7 +11,7 @@ from tests.harness.cluster import SKILL_LABEL, SYSTEM, ClusterSite
 from tests.harness.commands import ROOT, helm, kubectl, run
 from tests.harness.load import load, trickles
 from tests.harness.release import COMMITS, REPOSITORY, Release
-from tests.harness.servers import host, postgresql, serving
+from tests.harness.servers import orders_database, postgresql, serving
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
 
@@ -69,7 +69,7 @@ def team(release, adopt, tmp_path_factory):
         sql("CREATE TABLE orders AS SELECT 'c-1' customer, 1.5 amount")
         sql("CREATE USER reader PASSWORD 'a-secret'; GRANT SELECT ON orders TO reader")
         login = {"user": "reader", "password": "a-secret", "database": "postgres"}
-        address = {"host": host(), "port": str(port)}
+        address = orders_database(adopt(ClusterSite(namespace="databases")), port)
         site.apply("v1", "Secret", "orders-reader", stringData=login | address)
         yield site
 

@@ -6,7 +6,7 @@ import yaml
 
 from tests.harness.cluster import SYSTEM, ClusterSite
 from tests.harness.commands import ROOT, kubectl
-from tests.harness.servers import forwarder, postgresql, service
+from tests.harness.servers import orders_database, postgresql
 from tests.harness.skills import probe
 
 NAME = "order-totals-v1"
@@ -42,10 +42,7 @@ def test_the_postgresql_example_follows_a_rotated_password(cluster, adopt, tmp_p
     with postgresql(tmp_path_factory.mktemp("pg")) as (port, sql):
         sql("CREATE TABLE orders AS SELECT 'c-1' customer, unnest('{1.5,2}'::numeric[]) amount")
         sql("CREATE USER reader PASSWORD 'first-secret'; GRANT SELECT ON orders TO reader")
-        forwarder(databases, "orders", {"app": "orders"}, port)
-        service(databases, "orders", {"app": "orders"})
-        address = {"host": f"orders.{databases.namespace}", "port": "5432"}
-        login = address | {"user": "reader", "database": "postgres"}
+        login = orders_database(databases, port) | {"user": "reader", "database": "postgres"}
         cluster.apply(
             "v1", "Secret", "orders-reader", stringData=login | {"password": "first-secret"}
         )

@@ -75,9 +75,10 @@ async def test_a_typed_skill_is_a_tool_whose_errors_say_what_to_do(shared_site, 
 async def test_a_tool_is_described_by_its_contract_and_its_permissions(serve):
     long = "a-very-" + "long-" * 10 + "name"
     serve.put("online", echo(network=True))
+    serve.put("reader", echo(network=[{"host": "a.example", "methods": ["GET"]}]))
     serve.put(long, echo())
     serve.deploy("echo", echo(when_to_use="To test.", when_not_to_use="In earnest."))
-    serve.wait_ready("online"), serve.wait_ready(long)
+    serve.wait_ready("online"), serve.wait_ready("reader"), serve.wait_ready(long)
     async with over_http(serve, "2026-07-28") as client:
         tools = await listed(client)
         tool = tools["echo"]
@@ -87,6 +88,8 @@ async def test_a_tool_is_described_by_its_contract_and_its_permissions(serve):
         assert tool.annotations.read_only_hint and not tool.annotations.destructive_hint
         hints = tools["online"].annotations
         assert hints.destructive_hint and hints.open_world_hint and not hints.read_only_hint
+        hints = tools["reader"].annotations
+        assert hints.open_world_hint and not hints.destructive_hint
 
         [short] = (name for name in tools if tools[name].title == long)
         assert len(f"mcp__skills__{short}") <= 64

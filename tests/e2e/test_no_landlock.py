@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import closing
 from io import FileIO
 
 import pytest
@@ -13,8 +14,13 @@ from skill_operator.api.revision import Revision
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.settings import Settings
 from skill_operator.controller.resources.pod import pod_template
+from skill_operator.policy.confinement import runner_config
+from skill_operator.policy.connections import local_rules
 from skill_operator.policy.grants import ceiling_for
 from tests.harness.commands import ROOT, SKILLCTL
+from tests.harness.serve import ServeSite
+from tests.harness.skills import echo, write
+from tests.harness.world import revision
 
 SKILL = ROOT / "tests/inputs/script"
 RUN = ("run", SKILL, "scripts/convert.py", "3", "--unit", "ft")
@@ -83,9 +89,50 @@ def test_only_a_yes_in_a_terminal_is_remembered(skillctl):
 )
 def test_a_pod_is_told_to_serve_by_the_chart_or_its_revisions_age(once, is_new, accepted, told):
     contract = Contract(name="a", description="", shape="typed", document="skill.md")
-    revision = Revision("team", "a", "a-1", "1", contract, Settings(), "", needs_landlock=is_new)
+    made = Revision("team", "a", "a-1", "1", contract, Settings(), "", needs_landlock=is_new)
     platform = Platform(namespace="system", pod="pod", image="image", allow_unconfined=accepted)
-    [runner] = pod_template(revision, platform, b"key", ceiling_for("team"), once=once)["spec"][
+    [runner] = pod_template(made, platform, b"key", ceiling_for("team"), once=once)["spec"][
         "containers"
     ]
     assert ("--allow-unconfined" in runner["command"]) == told
+
+
+@pytest.mark.parametrize(
+    ("network", "options", "said"),
+    [
+        ([{"host": "a.example"}], ["--allow-unfiltered"], "Host grants need Landlock"),
+        (True, [], "networkPolicyEnforced: true"),
+        (True, ["--allow-unfiltered"], "listening"),
+    ],
+)
+def test_a_pod_that_cannot_limit_connections_starts_only_if_told(tmp_path, network, options, said):
+    made = revision(permissions={"network": network})
+    (tmp_path / "runner.json").write_text(runner_config(made, sys.executable))
+    (tmp_path / "bundle.tar.gz").write_bytes(b"")
+    program = sys.executable, ROOT / "operator/skill_operator/runner/__main__.py"
+    options = [*options, "--allow-unconfined", "--port=0", "--token-hash=0"]
+    options += [f"--{name}={tmp_path}" for name in ("revision", "scratch")]
+    options.append(f"--network={local_rules(made).to_json()}")
+    command = [sys.executable, "-c", OLD_KERNEL, *program, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as runner:
+        first_line = runner.stdout.readline()
+        runner.kill()
+    assert said in first_line.decode()
+
+
+def test_locally_a_host_is_refused_and_another_grant_is_served_as_not_sandboxed(skillctl, tmp_path):
+    write(tmp_path / "hosts", echo(network=[{"host": "a.example"}]))
+    status, _, said = skillctl("run", tmp_path / "hosts", "--id", "a", "--unconfined")
+    assert status == 1 and "Host grants need Landlock" in said
+
+    write(tmp_path / "skills/online", echo(network=True))
+    (program := tmp_path / "old-kernel").write_text(
+        f"#!{sys.executable}\nimport sys\nsys.argv[:1] = ['', {str(SKILLCTL)!r}]{OLD_KERNEL}"
+    )
+    program.chmod(0o755)
+    with closing(
+        ServeSite(tmp_path / "skills", tmp_path / "log", "--unconfined", program=program)
+    ) as site:
+        assert site.output("online", {"id": "a"})["id"] == "a"
+        status = site.skillctl("status", "online", "--json")
+    assert "Sandboxed" in status and "cannot limit where calls connect" in status

@@ -36,9 +36,9 @@ def find_gateway():
 
 
 class ClusterSite(Site):
-    def __init__(self, prefix="test"):
+    def __init__(self, prefix="test", namespace=None):
         url, headers = find_gateway()
-        self.namespace = f"{prefix}-{secrets.token_hex(4)}"
+        self.namespace = namespace or f"{prefix}-{secrets.token_hex(4)}"
         self._grants_shell = False
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.apply("v1", "Namespace", self.namespace, labels)

@@ -102,6 +102,13 @@ def service(site, name, selector, port=5432):
     return address
 
 
+def orders_database(site, port):
+    """Puts the PostgreSQL on this port where the example expects it. Returns its host and port."""
+    forwarder(site, "orders", {"app": "orders"}, port)
+    service(site, "orders", {"app": "orders"})
+    return {"host": f"orders.{site.namespace}", "port": "5432"}
+
+
 def wait_listening(address, port):
     def accepts():
         with socket.socket() as probe:

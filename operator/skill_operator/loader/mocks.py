@@ -46,7 +46,9 @@ def _mock(node: Node, report: Report) -> Mock | None:
         for fault in failure.errors():
             key, cause = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
             message = f"A mock's {quote(key)} is wrong: {cause[:200]}."
-            if fault["type"] == "extra_forbidden":
+            if key == "body":
+                message = "A mock's 'body' must be text. For data, write `json` in its place."
+            elif fault["type"] == "extra_forbidden":
                 hint = suggestion(key, {*Mock.model_fields, "json"}) or " Remove it."
                 message = f"{quote(key)} is no part of a mock.{hint}"
             report.error(node.find(fault["loc"]).at, "mock", message)

@@ -33,6 +33,8 @@ READ_ANEW = {
     "a skill.json": script() | {"skill.json": b'\xef\xbb\xbf{"inputs": []}\r\n'},
     "other tools' keys": script("shell: true\nWorkspace: here\ninput: a file: any"),
     "call settings": manifest("inputs: []\nworkspace: true\ninput: argv"),
+    "a host": script("network: [{host: api.example}]"),
+    "mocks": manifest("inputs: []\nexamples: [{input: {}, mocks: [{host: api.example}]}]"),
 }
 FIRST_DIGESTS = {
     "a library": "d7498c10a2c4cd8273a2b93ab91e0cbe20c03ea3249183d071d06ed5b46de34f",
@@ -43,6 +45,8 @@ FIRST_DIGESTS = {
     "a skill.json": "21947a9d6a5ba6d1d909f71eda2c0693f21539bb63100d7994fb437a1f545935",
     "other tools' keys": "9d63bf1f697c2fb3ef69d4d27477445664aedb606390d3b8cfd0b73668894af2",
     "call settings": "c28a1c36ae87eed3db0e3c7e66d70735ae9db0fb7c2752e04bf07ae27c72f95d",
+    "a host": "9530cc855f00e31306455e002c1f28aa22eea70a2d31523c9b4e691d9a7a1e72",
+    "mocks": "0aafbf48ee9132acb34442d9c4ae89522ad77efc8b92175ca1762adc9c1ae17e",
 }
 
 

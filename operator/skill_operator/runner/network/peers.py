@@ -47,8 +47,10 @@ class PeerAddresses:
         with self._asking:
             for ticket in tickets:
                 try:
-                    if ticket not in self._listings or self._listings[ticket].received < asked_at:
-                        self._listings[ticket] = self._ask(ticket)
+                    if not (known := self._listings.get(ticket)):
+                        self._listings[ticket] = self._ask(ticket, asked_at + _TIMEOUT_SECONDS)
+                    elif known.received < asked_at:
+                        self._listings[ticket] = self._ask(ticket, asked_at)
                 except PeersUnknown as error:
                     failure, self._failed_at = error, time.monotonic()
         if self._listed(tickets, address, port, _STALE_SECONDS):
@@ -61,7 +63,17 @@ class PeerAddresses:
         listings = filter(None, map(self._listings.get, tickets))
         return any(listing.has(address, port, seconds) for listing in listings)
 
-    def _ask(self, ticket: str) -> _Listing:
+    def _ask(self, ticket: str, until: float) -> _Listing:
+        """Tries again until then, since one gateway may be starting or of an older release."""
+        while True:
+            try:
+                return self._ask_once(ticket)
+            except PeersUnknown:
+                if time.monotonic() >= until:
+                    raise
+                time.sleep(0.1)
+
+    def _ask_once(self, ticket: str) -> _Listing:
         request = f"GET /peer HTTP/1.0\r\nAuthorization: Bearer {ticket}\r\n\r\n"
         try:
             with socket.create_connection(self._gateway, _TIMEOUT_SECONDS) as connection:
