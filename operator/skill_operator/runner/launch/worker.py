@@ -66,12 +66,11 @@ class WorkerLauncher(Launcher):
                 self._used = True
                 return status
             finally:
-                if network := self._context.network:
-                    network.take_reports()
-                    assert self._sockets
-                    self._sockets.traffic = network.traffic(None)
                 if is_mocked or status not in _SURVIVABLE:
                     self._stop()
+                elif self._sockets and (network := self._context.network):
+                    network.take_reports()
+                    self._sockets.traffic = network.traffic(None)
 
     def _exchange(self, invocation: Invocation, stdin: bytes) -> int:
         """Sends the call. Returns the status that the process reports, or with which it exits."""

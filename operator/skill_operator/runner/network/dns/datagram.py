@@ -22,22 +22,21 @@ from .resolver import PORT, Resolver
 
 _LENGTH, _NAME_OF_A_MESSAGE = struct.Struct("=I"), struct.Struct("=QI")
 _LARGEST = 1 << 16
+_LOOPBACK = {4: parse("127.0.0.1"), 6: parse("::1")}
+_UNBOUND: dict[int, bytes] = {
+    family: socket_address.pack(family, host, 0)
+    for family, host in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::"))
+}
 
 
 class Datagram:
     def __init__(self, family: int, resolver: Resolver, lookups: Lookups, poller: Poller) -> None:
-        self._family, self._resolver, self._lookups, self._poller = (
-            family,
-            resolver,
-            lookups,
-            poller,
-        )
+        self._family, self._poller = family, poller
+        self._resolver, self._lookups = resolver, lookups
         # Unlike a datagram pair, this one ignores any address that a message is sent to.
         self._ours, self.socket = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._target: tuple[Address, int] | None = None
-        self._source = socket_address.pack(
-            family, "::" if family == socket.AF_INET6 else "0.0.0.0", 0
-        )
+        self._source = _UNBOUND[family]
 
     def start(self, on_closed: Callable[[], object]) -> None:
         self._poller.watch(self._ours, select.POLLIN, lambda: self._take_message() or on_closed())
@@ -78,14 +77,16 @@ class Datagram:
         """Finds the source address as a real socket would. Connecting one sends nothing."""
         self._target = target
         self.socket.close()  # the call's copy is then the last, and its closing is seen
-        if not target or self._resolver.is_server(*target):
+        if not target:
             return
         address, port = target
-        if self._resolver.host_behind(address):
-            address = parse("127.0.0.1" if address.version == 4 else "::1")
+        if self._family == socket.AF_INET and address.version == 6:
+            raise failure(errno.EAFNOSUPPORT)
+        if self._resolver.host_behind(address) or self._resolver.is_server(address, port):
+            loopback = socket_address.as_text(self._family, _LOOPBACK[address.version])
+            self._source = socket_address.pack(self._family, loopback, 0)
+            return
         with socket.socket(self._family, socket.SOCK_DGRAM) as probe:
-            if self._family == socket.AF_INET and address.version == 6:
-                raise failure(errno.EAFNOSUPPORT)
             probe.connect((socket_address.as_text(self._family, address), port))
             self._source = socket_address.pack(self._family, *probe.getsockname()[:2])
 
