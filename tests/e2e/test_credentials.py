@@ -86,6 +86,8 @@ def test_a_key_goes_only_where_it_is_granted_and_never_comes_back(site_with_host
             "query.public", f"/redirect?key=$QUERY_KEY&to={quote(f'{other}?key=KEY')}"
         )
         assert last_seen(f'-L "{to_other}"')["query"]["key"].startswith("placeholder-")
+        [warning] = command(site, f'curl -H "X-Key: $KEY" {url}')["warnings"]
+        assert warning.endswith("It is replaced only in the header Authorization.")
         before = len(hosts.seen)
         refused = printed(site, f"curl -s {BEARER} -H 'Host: other.public.example' {url}")
         assert (json.loads(refused)["error"], len(hosts.seen)) == ("other_host", before)

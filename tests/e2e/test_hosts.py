@@ -103,3 +103,20 @@ def test_what_is_not_granted_is_refused_with_the_line_that_would_grant_it(site_w
     assert "Host header names another host" in warning(f"-H 'Host: b.public.example' {inside}")
     assert hosts.seen == []
     assert json.loads(printed(site, f"curl -s {inside}"))["target"] == "/v1/a"
+
+
+SLOW_READERS = """
+import http.client, ssl
+place, tls = ("a.public.example", {port}), ssl.create_default_context()
+connections = [http.client.HTTPSConnection(*place, context=tls) for _ in range(300)]
+for connection in connections:
+    connection.request("GET", "/zeros?mebibytes=2")
+print(sum(len(connection.getresponse().read()) for connection in connections) >> 20)
+"""
+
+
+def test_many_slow_readers_all_get_their_replies(site_with_hosts, hosts):
+    """On the cluster, a proxy that read ahead for them would pass its memory limit."""
+    site = site_with_hosts
+    site.deploy("toolbox", toolbox(), toolbox_settings(hosts.grant("a.public", credential=KEY)))
+    assert python(site, SLOW_READERS.format(port=hosts.port)) == "600"

@@ -36,7 +36,7 @@ def test_the_weather_example_passes_with_no_network_and_no_key():
         (
             "/v1/now?",
             "/v2/now?",
-            '- {host: api.weather.example, methods: [GET], paths: ["/v2/now"]}',
+            'paths: ["/v2/now"], credential: {secret: weather, key: token, env: WEATHER_KEY}}',
         ),
         ("//api.", "//www.", "- {host: www.weather.example}"),
     ],

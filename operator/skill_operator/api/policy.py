@@ -1,5 +1,7 @@
 """The SkillPolicy kind: the most that skills in some namespaces may ask for."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from skill_operator.contract.base_model import Model
@@ -7,6 +9,7 @@ from skill_operator.contract.field_types import Quantity
 from skill_operator.contract.grants.hosts import HeaderName, ParameterName
 from skill_operator.contract.grants.permissions import Peer, Rule
 
+HostPattern = Annotated[str, Field(pattern=r"^[-_.*?A-Za-z0-9]*[*?A-Za-z0-9]$")]
 _PEM = r"^\s*(-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----\s*)+$"
 
 
@@ -20,7 +23,7 @@ class VolumeGrant(Model):
 class NetworkGrant(Model):
     internet: bool = False
     """Skills may ask for the public internet, or any part of it, or any host."""
-    hosts: list[str] = []
+    hosts: list[HostPattern] = []
     """Hosts that skills may list, by name or pattern."""
     peers: list[Peer] = []
     """Private addresses and namespaces that skills may list, and that their hosts may be at."""
@@ -33,7 +36,7 @@ class NetworkGrant(Model):
 class CredentialGrant(Model):
     secret: str
     """The name of a Secret, or a pattern."""
-    hosts: list[str] = Field(min_length=1)
+    hosts: list[HostPattern] = Field(min_length=1)
     """The hosts that it may be sent to, by name or pattern. For OAuth, the token's host too."""
     header: HeaderName | None = None
     """The header that it may be sent in. Default: Authorization, unless `query` is set."""

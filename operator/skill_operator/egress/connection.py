@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from skill_operator.runner.network.rules import HostRule
+from skill_operator.runner.network.rules import CredentialRule, HostRule
 from skill_operator.runner.network.traffic import Attempt, AttemptOutcome, endpoint
 
 
@@ -40,11 +40,14 @@ class HostConnection:
         return endpoint(self.host, self.port)
 
     @property
+    def credentials(self) -> list[CredentialRule]:
+        return [grant.credential for grant in self.grants if grant.credential]
+
+    @property
     def is_opened(self) -> bool:
         """True if the proxy reads each request, and so ends TLS itself."""
         is_limited = all(grant.methods or grant.paths for grant in self.grants)
-        has_credential = any(grant.credential for grant in self.grants)
-        return is_limited or has_credential or self.mocks is not None
+        return is_limited or bool(self.credentials) or self.mocks is not None
 
     def report(self, outcome: AttemptOutcome) -> None:
         self.send_report(Attempt(self.host, self.port, outcome))

@@ -34,8 +34,8 @@ class Outgoing:
 
 
 class Credentials:
-    def __init__(self, folder: Path, upstream: Upstream) -> None:
-        self._folder, self._upstream = folder, upstream
+    def __init__(self, folder: Path, upstream: Upstream, is_local: bool) -> None:
+        self._folder, self._upstream, self._is_local = folder, upstream, is_local
         self._seen: dict[object, dict[bytes, None]] = defaultdict(dict)
         self._tokens: dict[object, Token] = {}
         self._fetching: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -56,7 +56,7 @@ class Credentials:
                 self._fill_query(credential, request)
             else:
                 self._fill_header(credential, request)
-        for credential in (grant.credential for grant in connection.grants if grant.credential):
+        for credential in connection.credentials:
             request.hidden += self._hidden(credential)
 
     def _hidden(self, credential: CredentialRule) -> list[Hidden]:
@@ -106,7 +106,9 @@ class Credentials:
         """Reads the credential's keys anew, so that a rotation needs no restart."""
         values = []
         for key in credential.keys:
-            value, what = b"", f"The key {key} of the Secret {credential.secret}"
+            value, what = b"", f"The key `{key}` of the Secret {credential.secret}"
+            if self._is_local:
+                what = f"The variable {credential.variables[key]} of --env-file"
             with suppress(OSError):
                 value = (self._folder / credential.secret / key).read_bytes().strip()
             if not value:
@@ -125,8 +127,33 @@ class Credentials:
             del versions[next(iter(versions))]
 
 
+def misplaced(
+    credential: CredentialRule, request: Outgoing, *, tls: bool, is_granted: bool
+) -> str | None:
+    """Says why the host gets a placeholder, if it does. Its own answer would only be a 401."""
+    placeholder = credential.placeholder.encode()
+    parts = request.target, *(value for _, value in request.headers)
+    if not placeholder or not any(placeholder in part for part in parts):
+        return None
+    if not tls:
+        where = "over HTTPS"
+    elif not is_granted:
+        where = "in requests that its own entry of `network` allows"
+    elif credential.query:
+        where = f"as the parameter {credential.query}"
+    else:
+        where = f"in the header {_header(credential).decode()}"
+    return f"A request kept the placeholder in {credential.env}. It is replaced only {where}."
+
+
 def _identity(credential: CredentialRule) -> object:
-    return credential.secret, credential.key, credential.token_url, *credential.scopes
+    return (
+        credential.secret,
+        credential.key,
+        credential.token_url,
+        credential.audience,
+        *credential.scopes,
+    )
 
 
 def _header(credential: CredentialRule) -> bytes:

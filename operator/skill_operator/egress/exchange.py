@@ -10,13 +10,13 @@ import h11
 
 from skill_operator.egress import mocks, requests, websocket
 from skill_operator.egress.connection import Failed, HostConnection, Refused
-from skill_operator.egress.credentials import Credentials, Outgoing
+from skill_operator.egress.credentials import Credentials, Outgoing, misplaced
 from skill_operator.egress.masking import Inflater, KeyMask
-from skill_operator.egress.messages import PIECE, Headers, Side, value_of, without
+from skill_operator.egress.messages import Headers, Side, value_of, without
 from skill_operator.egress.pool import IDLE_SECONDS, HostPool
-from skill_operator.egress.upstream import Streams
+from skill_operator.egress.stream import Stream, cancel
 from skill_operator.runner.network.rules import HostRule
-from skill_operator.runner.network.traffic import AttemptOutcome
+from skill_operator.runner.network.traffic import Attempt, AttemptOutcome
 
 _Head = h11.Response | h11.InformationalResponse
 
@@ -36,7 +36,7 @@ class Exchanges:
     def __init__(
         self,
         connection: HostConnection,
-        client: Streams,
+        client: Stream,
         pool: HostPool,
         credentials: Credentials,
         *,
@@ -119,14 +119,14 @@ class Exchanges:
             if isinstance(head, h11.Response):
                 await self._download(request, head, server, mask)
             else:
-                await _cancel(uploading)
+                await cancel(uploading)
                 await websocket.carry(self._client, server, mask)
         finally:
+            await cancel(uploading)
             if server.next_cycle():
                 self._pool.give_back(pooled)
             else:
-                server.writer.close()
-            await _cancel(uploading)
+                server.stream.close()
 
     async def _final_head(self, server: Side, mask: KeyMask, may_repeat: bool) -> _Head:
         """Passes on interim replies. Returns the real one, or that which begins a WebSocket."""
@@ -158,6 +158,11 @@ class Exchanges:
         outgoing = Outgoing(request.target, headers)
         granted = [grant.credential for grant in grants if grant.credential and self._tls]
         await self._credentials.apply(connection, granted, outgoing)
+        for credential in connection.credentials:
+            if note := misplaced(
+                credential, outgoing, tls=self._tls, is_granted=credential in granted
+            ):
+                connection.send_report(Attempt(connection.host, connection.port, "", note=note))
         if outgoing.hidden:
             plain = (b"Accept-Encoding", b"identity")
             outgoing.headers = [*without(outgoing.headers, b"accept-encoding", b"te"), plain]
@@ -172,11 +177,10 @@ class Exchanges:
                     server.send(event)
             server.send(h11.EndOfMessage())
             await server.flush()
-            if data := await client.reader.read(PIECE):
+            if data := await client.stream.read():
                 client.http.receive_data(data)
                 return
-        if not server.writer.is_closing():  # a host that has closed may have answered first
-            server.writer.transport.abort()
+        server.stream.abort()
 
     async def _download(
         self, request: h11.Request, head: h11.Response, server: Side, mask: KeyMask
@@ -205,11 +209,6 @@ class Exchanges:
             client.send(h11.Data(rest))
         client.send(h11.EndOfMessage())
         await client.flush()
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 def _has_body(request: h11.Request, status: int) -> bool:

@@ -23,10 +23,8 @@ def find(connection: HostConnection, request: h11.Request) -> dict[str, Any]:
             and all(pair in query for pair in mock["query"].items())
         ):
             return mock
-    line = (
-        f"{{host: {connection.host}, method: {method}, path: {json.dumps(path[:200])}, json: {{}}}}"
-    )
-    message = (
-        f"No mock fits a request to {connection.endpoint}. Add one to `mocks`, such as: - {line}"
-    )
-    raise Refused("no_mock", message)
+    fields = f"host: {connection.host}, method: {method}, path: {json.dumps(path[:200])}"
+    if query:
+        fields += f", query: {json.dumps(dict(query))}"
+    advice = f"Add one to `mocks`, such as: - {{{fields}, json: {{}}}}"
+    raise Refused("no_mock", f"No mock fits a request to {connection.endpoint}. {advice}")

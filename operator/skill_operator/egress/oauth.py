@@ -17,9 +17,12 @@ from skill_operator.egress.upstream import Upstream
 from skill_operator.runner.network.rules import CredentialRule
 from skill_operator.runner.network.traffic import Attempt, AttemptOutcome
 
-_SECONDS = 30
+_SECONDS = 10
 _LONGEST_REPLY = 256 << 10
 _USUAL_LIFE_SECONDS = 3600
+_ERROR_CODE = re.compile(
+    rb"invalid_(?:request|client|grant|scope)|unauthorized_client|unsupported_grant_type"
+)
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -39,6 +42,8 @@ async def fetch_token(
     form = {"grant_type": "client_credentials"}
     if credential.scopes:
         form["scope"] = " ".join(credential.scopes)
+    if credential.audience:
+        form["audience"] = credential.audience
     basic = b"Basic " + base64.b64encode(":".join(map(quote_plus, client)).encode())
     in_form = dict(zip(credential.keys, client, strict=True))
     url, began = urlsplit(credential.token_url or ""), time.time()
@@ -55,7 +60,7 @@ async def fetch_token(
         ]
         server = Side(h11.CLIENT, await upstream.connect(host, port, tls=True))
         connection.send_report(Attempt(host, port, AttemptOutcome.ALLOWED))
-        with closing(server.writer):
+        with closing(server.stream):
             server.send_whole(
                 h11.Request(method="POST", target=target, headers=headers), body.encode()
             )
@@ -78,8 +83,9 @@ async def fetch_token(
             return Token(value.encode(), client, began + max(0.9 * life, life - 60))
     except (ValueError, KeyError, TypeError):
         pass
-    # The reply is not quoted, since it may repeat the client's secret.
-    message = f"{host} answered {status} with no token. Check the Secret {credential.secret}"
+    # No more of the reply is quoted, since it may repeat the client's secret.
+    said = code[0].decode() if (code := _ERROR_CODE.search(body)) else "no token"
+    message = f"{host} answered {status} with {said}. Check the Secret {credential.secret}"
     raise Failed("no_token", f"{message}, `token_url` and `scopes`.")
 
 

@@ -46,13 +46,13 @@ class HostPool:
         place, earliest = (connection.host, connection.port, tls), time.monotonic() - idle_for
         for pooled, idle in reversed(self._idle.copy().items()):
             is_usable = pooled.place == place and pooled.owner in (None, connection.tree)
-            if is_usable and idle.since > earliest and pooled in self._idle:
+            if is_usable and idle.since > earliest:
                 self._idle.pop(pooled).expiry.cancel()
-                if await pooled.side.is_silent():
+                if pooled.side.is_silent():
                     return pooled
-                pooled.side.writer.close()
-        streams = await self._upstream.connect(connection.host, connection.port, tls=tls)
-        return PooledConnection(Side(h11.CLIENT, streams), place)
+                pooled.side.stream.close()
+        stream = await self._upstream.connect(connection.host, connection.port, tls=tls)
+        return PooledConnection(Side(h11.CLIENT, stream), place)
 
     def give_back(self, pooled: PooledConnection) -> None:
         pooled.was_used = True
@@ -63,4 +63,4 @@ class HostPool:
 
     def _drop(self, pooled: PooledConnection) -> None:
         self._idle.pop(pooled).expiry.cancel()
-        pooled.side.writer.close()
+        pooled.side.stream.close()

@@ -6,8 +6,7 @@
 import asyncio
 import json
 import socket
-import ssl
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import h11
@@ -17,8 +16,9 @@ from skill_operator.egress.connection import Failed, HostConnection, Refused
 from skill_operator.egress.credentials import Credentials
 from skill_operator.egress.exchange import Exchanges
 from skill_operator.egress.pool import HostPool
+from skill_operator.egress.stream import Stream
 from skill_operator.egress.tunnel import TLS_HANDSHAKE, tunnel
-from skill_operator.egress.upstream import Streams, Upstream
+from skill_operator.egress.upstream import Upstream
 from skill_operator.runner.network.proxy_link import MESSAGE_BYTES
 from skill_operator.runner.network.rules import Rules
 from skill_operator.runner.network.traffic import Attempt, AttemptOutcome
@@ -31,7 +31,7 @@ _LINK_SECONDS = 5
 class Proxy:
     def __init__(self, rules: Rules, secrets: Path, state: Path) -> None:
         self._rules, self._authority, self._upstream = rules, Authority(state), Upstream(rules)
-        self._credentials = Credentials(secrets, self._upstream)
+        self._credentials = Credentials(secrets, self._upstream, is_local=not rules.gateway)
         self._pool = HostPool(self._upstream)
         self._trusted = state / "trusted.pem"
         self._trusted.write_bytes(self._authority.certificate + self._upstream.trusted)
@@ -73,64 +73,35 @@ class Proxy:
             host, port, grants, fields["mocks"], fields["tree"], send_report
         )
         for fd in fds:
-            task = asyncio.create_task(self._carry(connection, socket.socket(fileno=fd)))
+            task = asyncio.create_task(self._carry(connection, Stream(socket.socket(fileno=fd))))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def _carry(self, connection: HostConnection, far_end: socket.socket) -> None:
+    async def _carry(self, connection: HostConnection, client: Stream) -> None:
         # An error's text may quote a request with its key, so none is logged.
-        with ExitStack() as opened, suppress(OSError, EOFError, h11.ProtocolError):
-            opened.enter_context(far_end)
+        with closing(client), suppress(OSError, h11.ProtocolError):
             try:
                 if len(self._tasks) > CONNECTION_LIMIT:
                     message = f"The skill's calls have {CONNECTION_LIMIT} connections open already."
                     raise Failed("too_many", message)
-                if connection.is_opened or connection.port == _HTTP_PORT:
-                    await self._open(connection, far_end, opened)
+                if connection.is_opened:
+                    await self._open(connection, client)
+                elif connection.port == _HTTP_PORT and await client.first_byte() != TLS_HANDSHAKE:
+                    await self._open(connection, client)  # only to check the Host header
                 else:
-                    await self._pass_through(connection, far_end)
+                    with await self._upstream.dial(connection.host, connection.port) as server:
+                        connection.report(AttemptOutcome.ALLOWED)
+                        await tunnel(connection, client.socket, server)
             except Refused as problem:
                 connection.report_problem(problem)
 
-    async def _pass_through(self, connection: HostConnection, far_end: socket.socket) -> None:
-        with await self._upstream.dial(connection.host, connection.port) as server:
-            connection.report(AttemptOutcome.ALLOWED)
-            await tunnel(connection, far_end, server)
-
-    async def _open(
-        self, connection: HostConnection, far_end: socket.socket, opened: ExitStack
-    ) -> None:
-        tls = await _first_byte(far_end) == TLS_HANDSHAKE
-        if tls and not connection.is_opened:
-            await self._pass_through(connection, far_end)
-            return
-        context = self._authority.context_for(connection.host) if tls else None
-        try:
-            client = await _streams(far_end, context, opened)
-        except (ssl.SSLError, ConnectionError):
-            advice = "It must name that host, and trust the certificates in $SSL_CERT_FILE."
-            message = f"A program broke off TLS with {connection.endpoint}. {advice}"
-            raise Failed("client_tls", message) from None
+    async def _open(self, connection: HostConnection, client: Stream) -> None:
+        if tls := await client.first_byte() == TLS_HANDSHAKE:
+            try:
+                await client.start_tls(self._authority.context_for(connection.host), None)
+            except OSError:
+                advice = "It must name that host, and trust the certificates in $SSL_CERT_FILE."
+                message = f"A program broke off TLS with {connection.endpoint}. {advice}"
+                raise Failed("client_tls", message) from None
         await Exchanges(connection, client, self._pool, self._credentials, tls=tls).serve()
-
-
-async def _first_byte(far_end: socket.socket) -> bytes:
-    """Waits for the call's first byte, and leaves it unread."""
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(far_end, readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(far_end)
-    return far_end.recv(1, socket.MSG_PEEK)
-
-
-async def _streams(
-    far_end: socket.socket, tls: ssl.SSLContext | None, opened: ExitStack
-) -> Streams:
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
-    protocol = asyncio.StreamReaderProtocol(reader)
-    # The transport gets a copy, which it closes only when all has been sent.
-    transport, _ = await loop.connect_accepted_socket(lambda: protocol, far_end.dup(), ssl=tls)
-    writer = asyncio.StreamWriter(transport, protocol, reader, loop)
-    return reader, opened.enter_context(closing(writer))
+        await client.finish()

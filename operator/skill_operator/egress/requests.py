@@ -9,8 +9,8 @@ import h11
 
 from skill_operator.egress.connection import HostConnection, Refused
 from skill_operator.egress.messages import value_of
-from skill_operator.runner.network.rules import WEBSOCKET, HostRule
-from skill_operator.runner.network.traffic import host_grant, to_allow
+from skill_operator.runner.network.rules import WEBSOCKET, HostRule, ports_to_grant
+from skill_operator.runner.network.traffic import to_allow
 
 # Some servers take the method or the path from these.
 _OVERRIDES = {b"x-http-method", b"x-http-method-override", b"x-method-override"}
@@ -52,8 +52,12 @@ def granting(connection: HostConnection, request: h11.Request) -> list[HostRule]
     allowing = [grant for grant in connection.grants if _allows(grant, method, path)]
     refused = f"{method} {json.dumps(path[:200])} at {connection.endpoint} was refused"
     if connection.grants and not allowing:
-        limits = f"methods: [{method}]", f"paths: [{json.dumps(path[:200])}]"
-        advice = to_allow(host_grant(connection.host, connection.port, *limits))
+        ports, credential = (
+            ports_to_grant([connection.port]),
+            next(iter(connection.credentials), None),
+        )
+        wanted = HostRule(connection.host, ports, [method], [path[:200]], credential)
+        advice = to_allow(wanted.as_written())
         raise Refused("request_not_granted", f"{refused}. {advice}")
     if names & _OVERRIDES or _DOT_SEGMENT.search(unquote(path)):
         unlimited = [grant for grant in allowing if not (grant.methods or grant.paths)]

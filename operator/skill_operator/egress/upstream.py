@@ -11,13 +11,12 @@ from pathlib import Path
 import aiohappyeyeballs
 
 from skill_operator.egress.connection import Failed, Refused
+from skill_operator.egress.stream import Stream
 from skill_operator.runner.network.addresses import Address
 from skill_operator.runner.network.peers import PeersUnknown
 from skill_operator.runner.network.reach import AddressRefused, Reach, family_of
 from skill_operator.runner.network.rules import Rules
 from skill_operator.runner.network.traffic import endpoint
-
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 _CONNECT_SECONDS = 30
 _FOUND_SECONDS = 2
@@ -40,13 +39,17 @@ class Upstream:
         system = ssl.get_default_verify_paths().cafile
         return (Path(system).read_bytes() if system else b"") + self._rules.ca_certificates.encode()
 
-    async def connect(self, host: str, port: int, *, tls: bool) -> Streams:
-        connection, context = await self.dial(host, port), self._tls if tls else None
-        with self._explained(host, port):
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                return await asyncio.open_connection(
-                    sock=connection, ssl=context, server_hostname=host if tls else None
-                )
+    async def connect(self, host: str, port: int, *, tls: bool) -> Stream:
+        stream = Stream(await self.dial(host, port))
+        try:
+            if tls:
+                with self._explained(host, port):
+                    async with asyncio.timeout(_CONNECT_SECONDS):
+                        await stream.start_tls(self._tls, host)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
 
     async def dial(self, host: str, port: int) -> socket.socket:
         with self._explained(host, port):
@@ -71,10 +74,12 @@ class Upstream:
             raise Refused("private_address", f"{message} {self._advice(host, port)}") from None
         except PeersUnknown as error:
             message = f"The connection to {where} could not be judged: {error}."
-            raise Refused("peers_unknown", message) from None
+            raise Failed("peers_unknown", message) from None
         except ssl.SSLCertVerificationError as error:
-            message = f"The certificate of {where} is not trusted: {error.verify_message}."
-            raise Failed("certificate", message) from None
+            setting = "a policy's `caCertificates`" if self._rules.gateway else "SSL_CERT_FILE"
+            advice, cause = f"For a private authority, set {setting}.", error.verify_message
+            message = f"The certificate of {where} is not trusted: {cause.rstrip('.')}."
+            raise Failed("certificate", f"{message} {advice}") from None
         except OSError as error:
             cause = error.strerror or type(error).__name__
             raise Failed("unreachable", f"{where} could not be reached: {cause}.") from None

@@ -1,6 +1,7 @@
 """Reads `mocks`, the canned replies with which an example runs without a network."""
 
 import json
+from collections.abc import Mapping
 
 from pydantic import ValidationError
 
@@ -13,14 +14,20 @@ from skill_operator.contract.yaml_tree import Node
 _FORM = "a list such as [{host: api.example.org, path: /v1/now, json: {degrees: 3}}]"
 
 
-def read(node: Node | None, report: Report) -> list[Mock] | None:
-    """Returns None if there are no mocks, which differs from a list of none."""
-    if node is None:
+def read(keys: Mapping[str, Node], report: Report) -> list[Mock] | None:
+    """Reads `mocks` among an example's or a file's keys. None means that there is no such key.
+
+    Skills with such keys loaded before they had a meaning, so a wrong form is no error. It counts
+    as a list of none, so that a typo does not send an example to the real host.
+    """
+    key = next((key for key in keys if key.lower() in ("mocks", "mock")), None)
+    if not key:
         return None
-    # Skills with this key loaded before it had a meaning, so another form is no error.
-    if node.value != [] and not any("host" in item.entries for item in node.items):
-        report.warning(node.at, "foreign-key", f"'mocks' is ignored, since it is not {_FORM}.")
-        return None
+    node = keys[key]
+    if key != "mocks" or (node.value != [] and not any("host" in it.entries for it in node.items)):
+        message = f"{quote(key)} is not read, so nothing answers. Write `mocks:`, with {_FORM}."
+        report.warning(node.at, "mock", message)
+        return []
     mocks = [mock for item in node.items if (mock := _mock(item, report))]
     if len(json.dumps([mock.to_json() for mock in mocks], ensure_ascii=False).encode()) > MAX_MOCKS:
         message = f"These mocks take over {MAX_MOCKS >> 10} KiB. Shorten their replies."

@@ -58,7 +58,7 @@ def _message(node: Node, path: SettingPath, error: ErrorDetails) -> str:
     in_spec = node.at.file == "spec"
     name = ".".join(to_camel(step) if in_spec and step in _NESTED_KEYS else step for step in path)
     if error["type"] == "extra_forbidden":
-        hint = suggestion(path[-1], _NESTED_KEYS) or " Remove it."
+        hint = suggestion(path[-1], _NESTED_KEYS - {path[-1]}) or " Remove it."
         return f"{quote(name)} is not a setting.{hint}"
     if error["type"] == "missing":
         return f"{name} lacks {to_snake(str(error['loc'][-1]))!r}. Add it."
@@ -74,6 +74,8 @@ def _expected(path: SettingPath, error: ErrorDetails) -> str:
         "concurrency": f"Use false, or a number from 1 to {MAX_CONCURRENCY}",
         "network": "Use true, false, or a list such as [{host: example.org}, {cidr: 10.0.0.0/8}]",
         "credential": "Use a mapping such as {secret: weather, key: token, env: WEATHER_KEY}",
+        "cidr": "Use a range that begins at its first address, such as 10.0.0.0/8",
+        "header": "Use the header's name alone, such as X-Api-Key",
         "ports": "Use a list of numbers from 1 to 65535",
         "methods": "Use a list such as [GET, POST]",
         "paths": "Use a list such as [/v1/*], each of up to 200 characters",

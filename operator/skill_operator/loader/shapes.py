@@ -79,7 +79,8 @@ def offered(contract: Contract, libraries: set[str], *, shell: bool) -> Contract
 
 def _share_mocks(documents: Documents, interface: Interface, report: Report) -> None:
     """Gives the `mocks` at the top of a file to each example that has none of its own."""
-    shared = mocks.read(next(iter(documents.all("mocks")), None), report)
+    keys = {key: node for of_a_file in documents.keys.values() for key, node in of_a_file.items()}
+    shared = mocks.read(keys, report)
     interface.examples = [
         example.model_copy(update={"mocks": shared}) if example.mocks is None else example
         for example in interface.examples

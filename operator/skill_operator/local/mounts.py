@@ -15,7 +15,6 @@ from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.grants.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.packages import PackageCache
-from skill_operator.local.proxy import key_variables
 from skill_operator.local.values.document import Overrides
 from skill_operator.local.values.files import ValuesFiles
 from skill_operator.policy.addresses import INTERNET
@@ -27,7 +26,7 @@ from skill_operator.runner.network.rules import ConnectTo, PeerRule, Rules
 def _key_variables(asked: Permissions) -> list[str]:
     """Lists the variables of --env-file that hold a skill's credentials."""
     rules = map(credential_rule, asked.credentials)
-    return list(dict.fromkeys(name for rule in rules for name in key_variables(rule).values()))
+    return list(dict.fromkeys(name for rule in rules for name in rule.variables.values()))
 
 
 def _wants_folder(asked: Permissions) -> bool:

@@ -1,18 +1,11 @@
 """Runs a skill's proxy as a process beside its runner, in the place of a sidecar."""
 
 import asyncio
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from skill_operator.runner.network.rules import CredentialRule, Rules
-
-
-def key_variables(credential: CredentialRule) -> dict[str, str]:
-    """Returns the variable of --env-file that stands in for each key of a credential's Secret."""
-    prefix = re.sub(r"\W", "_", credential.secret)
-    return {key: credential.env or f"{prefix}_{key}".upper() for key in credential.keys}
+from skill_operator.runner.network.rules import Rules
 
 
 async def keep_proxy_running(folder: Path, rules: Rules, variables: Mapping[str, str]) -> str:
@@ -21,7 +14,7 @@ async def keep_proxy_running(folder: Path, rules: Rules, variables: Mapping[str,
     for credential in rules.credentials:
         secret = folder / "secrets" / credential.secret
         secret.mkdir(parents=True, exist_ok=True)
-        for key, variable in key_variables(credential).items():
+        for key, variable in credential.variables.items():
             if variable in variables:
                 (secret / key).write_text(variables[variable])
     command = [sys.executable, "-P", "-m", "skill_operator.egress", "--local"]

@@ -24,7 +24,7 @@ def local_rules(revision: Revision) -> Rules:
     return Rules(
         skill=f"{revision.namespace}/{revision.skill}",
         revision=revision.name,
-        hosts=list(map(_host_rule, permissions.hosts)),
+        hosts=list(map(host_rule, permissions.hosts)),
         peers=peers,
         api_server=revision.settings.has_token,
         policy_peers=peers,
@@ -52,7 +52,7 @@ def _peer_rule(peer: Peer, ticket: str | None = None) -> PeerRule:
     return PeerRule(peer.ports, str(peer.cidr) if peer.cidr else None, ticket)
 
 
-def _host_rule(host: Host) -> HostRule:
+def host_rule(host: Host) -> HostRule:
     credential = credential_rule(host.credential) if host.credential else None
     return HostRule(host.host, host.ports, [*(host.methods or ())], host.paths or [], credential)
 
@@ -64,6 +64,7 @@ def credential_rule(credential: Credential) -> CredentialRule:
             header=credential.header,
             token_url=oauth.token_url,
             scopes=oauth.scopes,
+            audience=oauth.audience,
         )
     digest = hashlib.sha256(f"{credential.secret}/{credential.key}".encode()).hexdigest()
     return CredentialRule(

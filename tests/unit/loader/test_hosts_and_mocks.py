@@ -44,6 +44,11 @@ def test_a_host_is_read_as_people_type_it_and_is_stored_whole():
             "{host: a.example, credential: {secret: s, oauth: {token_url: 'http://a.example'}}}",
             "https",
         ),
+        ("{host: a.example, methods: [GTE]}", "not a method"),
+        ("{host: a.example, paths: ['/u/{id}']}", "Write *"),
+        ("{host: *.cdn.example}", "in quotes"),
+        ("{host: a.example, credential: {secret: s, key: k, env: PATH}}", "the runner sets PATH"),
+        ("{cidr: 10.0.0.1/8}", "its first address"),
         ("api.example", "{host: example.org}"),
     ],
 )
@@ -90,9 +95,13 @@ def test_a_faulty_mock_is_named_with_its_line(mock, said):
     assert said in found.message and found.line == 6
 
 
-def test_another_tools_mocks_are_only_a_warning():
-    [warning] = warnings(manifest("inputs: []\nmocks: {database: stub}"))
-    assert "'mocks' is ignored" in warning
+@pytest.mark.parametrize(
+    "text", ["mocks: {database: stub}", "mocks: [{hots: a}]", f"mock: [{MOCK}]"]
+)
+def test_mocks_of_another_form_load_but_leave_the_example_no_network(text):
+    files = manifest(f"inputs: []\nexamples: [{{input: {{}}, {text}}}]")
+    [warning] = warnings(files)
+    assert "is not read" in warning and good(files).contract.examples[0].mocks == []
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ spec:
                       minItems: 1
                       type: array
                       items:
+                        pattern: ^[-_.*?A-Za-z0-9]*[*?A-Za-z0-9]$
                         type: string
                     header:
                       pattern: ^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,100}$
@@ -166,6 +167,7 @@ spec:
                     description: Hosts that skills may list, by name or pattern.
                     type: array
                     items:
+                      pattern: ^[-_.*?A-Za-z0-9]*[*?A-Za-z0-9]$
                       type: string
                   peers:
                     description: Private addresses and namespaces that skills may

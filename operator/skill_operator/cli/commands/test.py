@@ -79,9 +79,15 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
     failures = list(map(folder.describe, loaded.errors))
     passed = 0
     for warning in loaded.diagnostics:
-        if warning.code == "local":
+        if warning.code in ("local", "mock") and warning.severity == "warning":
             note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
+    if (
+        definition
+        and definition.settings.has_network
+        and any(each.mocks is None for each in examples)
+    ):
+        note(f"note: {loaded.name}: its examples with no `mocks` use the real network.")
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         document = folder.path_of(definition.contract.document)
         failures.append(f"{document}:1: it needs confirmation; pass --confirm")

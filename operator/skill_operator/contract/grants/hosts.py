@@ -9,7 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import EnvName, ObjectName, Port
 from skill_operator.runner.network.rules import DEFAULT_PORTS
+from skill_operator.runner.network.trust import VARIABLES as TRUST_VARIABLES
 
+_METHODS = """GET HEAD POST PUT PATCH DELETE OPTIONS QUERY WEBSOCKET PROPFIND PROPPATCH MKCOL
+    COPY MOVE LOCK UNLOCK REPORT SEARCH MKCALENDAR PURGE"""
 _LABELS = re.compile(r"(?:[-\w]{1,63}\.)*[-\w]{1,63}", re.ASCII)
 
 
@@ -18,7 +21,7 @@ def _host_name(text: str) -> str:
     if re.fullmatch(r"[\d./]+|\[?[\da-f]*:[\da-f]*:[\da-f:./]*\]?|localhost", name):
         raise ValueError(f"{text!r} is no name in DNS. For an address, write {{cidr: ...}}")
     if re.search("[:/]", name):
-        raise ValueError(f"{text!r} must be the name alone. Put the rest in `ports` and `paths`")
+        raise ValueError(f"{text!r} must be the name alone, with no scheme, port or path")
     if not name.isascii():
         name = name.encode("idna").decode()
     if "." not in name or len(name) > 253 or not _LABELS.fullmatch(name.removeprefix("*.")):
@@ -44,7 +47,17 @@ def _token_url(text: str) -> str:
 def _path(text: str) -> str:
     if not text.startswith(("/", "*")) or "?" in text:
         raise ValueError(f"{text!r} must begin with /, and have no query")
+    if re.search(r"[{}]|%[0-9A-Fa-f]{2}", text):
+        raise ValueError(
+            f"{text!r} is compared with the decoded path. Write * for a part that varies"
+        )
     return text
+
+
+def _own_variable(name: str) -> str:
+    if name in ("PATH", "PYTHONPATH", "HOME", "TMPDIR", "SKILL_DIR", *TRUST_VARIABLES):
+        raise ValueError(f"the runner sets {name}. Choose another name")
+    return name
 
 
 def _as_list(value: object) -> object:
@@ -52,7 +65,7 @@ def _as_list(value: object) -> object:
 
 
 def _method(text: str) -> str:
-    if not re.fullmatch("[A-Za-z-]{3,20}", text):
+    if text.upper() not in _METHODS.split():
         raise ValueError(f"{text!r} is not a method such as GET")
     return text.upper()
 
@@ -68,6 +81,8 @@ class OAuth(Model):
     """Where the proxy gets a token, with the Secret's `client_id` and `client_secret`."""
     scopes: Annotated[list[str], BeforeValidator(_as_list), Field(max_length=32)] = []
     """The scopes to ask for."""
+    audience: str | None = Field(None, max_length=500)
+    """The API that the token is for, which some servers ask for."""
 
     @property
     def host(self) -> str:
@@ -83,7 +98,7 @@ class Credential(Model):
     """A Secret in the skill's namespace. Only the proxy reads it."""
     key: str | None = Field(None, pattern=r"^\.?[-_A-Za-z0-9][-._A-Za-z0-9]*$", max_length=253)
     """The key in that Secret."""
-    env: EnvName | None = None
+    env: Annotated[EnvName, AfterValidator(_own_variable)] | None = None
     """The variable that holds the placeholder."""
     header: HeaderName | None = None
     """The one header in which the placeholder is replaced. Default: Authorization."""

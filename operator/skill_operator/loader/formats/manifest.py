@@ -65,5 +65,5 @@ def _add_example(node: Node, inputs: Schema, interface: Interface, report: Repor
                 "To expect a failure, write 'error: CODE'."
             )
             report.warning(each.at, "unknown-key", message)
-    canned = mocks.read(node.entries.get("mocks"), report)
+    canned = mocks.read(node.entries, report)
     interface.add_example(json_value(given, inputs), code, node.at, report, canned)

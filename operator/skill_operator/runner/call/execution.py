@@ -90,8 +90,10 @@ class Execution:
 
     def _error_line(self, error: CallError) -> Text:
         message = self._redact(error.message)[: 2 * MESSAGE_LENGTH]
-        if traffic := self._invocation.traffic:
-            message = "\n".join([message, *map(self._redact, traffic.notes())])
+        if self._invocation.traffic and (notes := self._invocation.traffic.notes()):
+            message = "\n".join([message, *map(self._redact, notes)])
+            if error.kind == CallErrorKind.CRASHED:
+                error.hint = error.hint or "A connection may be the cause: see the message's end."
         code = self._redact(error.code) if error.code else error.code
         fields = {"kind": error.kind, "code": code, "message": message}
         if error.hint:

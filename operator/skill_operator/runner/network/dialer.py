@@ -25,17 +25,21 @@ from .traffic import (
     CallTraffic,
     address_grant,
     endpoint,
-    host_grant,
     to_allow,
 )
 
 _LOOPBACK = parse("127.0.0.1")
 _ACCEPT_SECONDS = 2
+_PEER_PORTS = "If it is a peer already, check the port: a grant lists the pods', not the Service's."
 
 
 class _Refused(Exception):
-    def __init__(self, reason: str, why: str, number: int = errno.EACCES) -> None:
-        self.reason, self.why, self.number = reason, why, number
+    def __init__(self, reason: str, why: str) -> None:
+        self.reason, self.why = reason, why
+
+
+class _NoProxy(Exception):
+    pass
 
 
 class Dialer:
@@ -76,11 +80,15 @@ class Dialer:
             traffic.record(
                 Attempt(host, port, AttemptOutcome.REFUSED, refusal.reason, note, judged)
             )
-            return refusal.number
+            return errno.EACCES
+        except _NoProxy:
+            note = f"The connection to {endpoint(host, port)} failed: its proxy is not running."
+            traffic.record(Attempt(host, port, AttemptOutcome.FAILED, "no_proxy", note))
+            return errno.ECONNREFUSED
         except PeersUnknown as error:
             note = f"The connection to {endpoint(host, port)} could not be judged: {error}."
             traffic.record(
-                Attempt(host, port, AttemptOutcome.REFUSED, "peers_unknown", note, judged)
+                Attempt(host, port, AttemptOutcome.FAILED, "peers_unknown", note, judged)
             )
             return errno.EHOSTUNREACH
         traffic.record(Attempt(host, port, AttemptOutcome.ALLOWED, address=judged))
@@ -95,7 +103,7 @@ class Dialer:
     def _find(self, own: socket.socket, host: str, port: int) -> tuple[Address, int]:
         """Resolves a name that has a stand-in but no grant, as one with `--connect-to` may."""
         if not any(peer.has_port(port) for peer in self._rules.peers):
-            raise _Refused("no_grant", to_allow(host_grant(host, port)))
+            raise _Refused("no_grant", to_allow(self._rules.wanted_for(host, port).as_written()))
         try:
             found = self._reach.resolve(host, port, self._reach.by_address)
         except AddressRefused as refused:
@@ -108,10 +116,16 @@ class Dialer:
         if self._reach.is_own(address):
             return _Refused("own_pod", "No skill can reach the ports of its own pod.")
         if not self._reach.is_public(address):
-            grant = address_grant(host, str(address), port)
-            return _Refused("private_address", f"{address} is not public. {to_allow(grant)}")
+            advice = to_allow(address_grant(host, str(address), port))
+            if any(peer.ticket for peer in self._rules.peers):
+                advice = f"{_PEER_PORTS} {advice}"
+            return _Refused("private_address", f"{address} is not public. {advice}")
         is_named = host != str(address)
-        grant = host_grant(host, port) if is_named else address_grant(host, host, port)
+        grant = (
+            self._rules.wanted_for(host, port).as_written()
+            if is_named
+            else address_grant(host, host, port)
+        )
         return _Refused("no_grant", to_allow(grant))
 
     def _through_proxy(self, own: socket.socket, **fields: object) -> int:
@@ -119,8 +133,7 @@ class Dialer:
             self._proxy.open()
             return self._connect_here(own, lambda far: self._proxy.hand_over(far, **fields))
         except OSError:
-            why = "The skill's proxy is not running."
-            raise _Refused("no_proxy", why, errno.ECONNREFUSED) from None
+            raise _NoProxy from None
 
     def _connect_here(self, own: socket.socket, take: Callable[[socket.socket], None]) -> int:
         """Connects the socket to the runner, and lends the far end to `take`."""

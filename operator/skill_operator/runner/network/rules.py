@@ -4,7 +4,9 @@ It is apart from `runner.json`, because it also follows the policies and the pla
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 DEFAULT_PORTS = [80, 443]
@@ -18,6 +20,11 @@ def matches(pattern: str, host: str) -> bool:
     return host.endswith(pattern[1:]) if pattern.startswith("*") else host == pattern
 
 
+def ports_to_grant(used: Collection[int]) -> list[int]:
+    """Returns the default, which need not be written, if that has all these ports."""
+    return DEFAULT_PORTS if set(used) <= set(DEFAULT_PORTS) else sorted(used)
+
+
 @dataclass(frozen=True)
 class CredentialRule:
     secret: str
@@ -28,11 +35,18 @@ class CredentialRule:
     query: str | None = None
     token_url: str | None = None  # set for OAuth, which has no key, variable or placeholder
     scopes: list[str] = field(default_factory=list)
+    audience: str | None = None
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The keys of the Secret that the proxy reads."""
         return (self.key,) if self.key else OAUTH_KEYS
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The variable of --env-file that stands in for each of those keys."""
+        prefix = re.sub(r"\W", "_", self.secret)
+        return {key: self.env or f"{prefix}_{key}".upper() for key in self.keys}
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,17 @@ class HostRule:
     methods: list[str] = field(default_factory=list)  # as for paths, none means all
     paths: list[str] = field(default_factory=list)
     credential: CredentialRule | None = None
+
+    def as_written(self) -> str:
+        """Returns the rule as an entry of `permissions.network`."""
+        fields = asdict(self)
+        if self.ports == DEFAULT_PORTS:
+            del fields["ports"]
+        if credential := fields["credential"]:
+            del credential["placeholder"]
+            oauth = {name: credential.pop(name) for name in ("token_url", "scopes", "audience")}
+            credential["oauth"] = oauth["token_url"] and oauth
+        return _flow_yaml(fields)
 
 
 @dataclass(frozen=True)
@@ -116,11 +141,28 @@ class Rules:
         redirected = any(each.host in ("", host) for each in self.connect_to)
         return self.any_host or redirected or any(matches(rule.host, host) for rule in self.hosts)
 
+    def wanted_for(self, host: str, port: int) -> HostRule:
+        """Returns a rule for this port, with the limits and the credential that the host has."""
+        known = next((rule for rule in self.hosts if matches(rule.host, host)), HostRule(host, []))
+        return replace(known, host=host, ports=ports_to_grant([port]))
+
     def redirect(self, host: str, port: int) -> tuple[str, int] | None:
         for each in self.connect_to:
             if each.host in ("", host) and each.port in (0, port):
                 return each.to_host or host, each.to_port or port
         return None
+
+
+def _flow_yaml(value: object) -> str:
+    """Writes a value on one line, without the keys whose values are empty."""
+    if isinstance(value, dict):
+        pairs = (f"{name}: {_flow_yaml(each)}" for name, each in value.items() if each)
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow_yaml, value)) + "]"
+    return (
+        value if isinstance(value, str) and re.fullmatch(r"\w[-\w.]*", value) else json.dumps(value)
+    )
 
 
 def _host_rule(fields: dict[str, Any]) -> HostRule:

@@ -6,10 +6,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..log import log
-from .rules import DEFAULT_PORTS
 
 _KEPT_DESTINATIONS = 1000
-_KEPT_NOTES = 5
+_KEPT_NOTES = 10
 _IN_CLUSTER = re.compile(r".*?\.([-\w]+)\.svc(?:\.|$)")
 
 
@@ -25,7 +24,7 @@ class Attempt(NamedTuple):
 
     host: str  # a name if the skill looked one up, and otherwise an address
     port: int
-    outcome: str
+    outcome: str  # empty for a note alone
     reason: str = ""  # a word for the audit
     note: str = ""  # sentences for the caller alone, since they may hold a path
     address: str = ""  # set if the runner judged the address, and not the name
@@ -36,12 +35,6 @@ class Attempt(NamedTuple):
 
 def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def host_grant(host: str, port: int, *more: str) -> str:
-    """Returns the entry of `network` that grants a host, with `more` as its further fields."""
-    ports = [] if port in DEFAULT_PORTS else [f"ports: [{port}]"]
-    return "{" + ", ".join([f"host: {host}", *ports, *more]) + "}"
 
 
 def address_grant(host: str, address: str, port: int) -> str:
@@ -64,19 +57,19 @@ class CallTraffic:
     ) -> None:
         self.labels, self.mocks = labels, mocks
         self._attempts: dict[Attempt, None] = {}
-        self._notes: dict[tuple[str, int, str], str] = {}
+        self._notes: dict[str, None] = {}
         self._lock = threading.Lock()
 
     def record(self, attempt: Attempt) -> None:
         """Logs an attempt at once, unless the call has made an equal one."""
         destination = attempt._replace(note="")
         with self._lock:
-            if destination in self._attempts:
+            if attempt.note and len(self._notes) < _KEPT_NOTES:
+                self._notes[attempt.note] = None
+            if destination in self._attempts or not attempt.outcome:
                 return
             if len(self._attempts) < _KEPT_DESTINATIONS:
                 self._attempts[destination] = None
-            if attempt.note and len(self._notes) < _KEPT_NOTES:
-                self._notes.setdefault((attempt.host, attempt.port, attempt.reason), attempt.note)
         log("connect", **self.labels, **attempt.audited())
 
     def audited(self) -> list[dict[str, object]]:
@@ -86,4 +79,4 @@ class CallTraffic:
     def notes(self) -> list[str]:
         """Says what was refused or failed, and what would change that."""
         with self._lock:
-            return list(self._notes.values())
+            return list(self._notes)

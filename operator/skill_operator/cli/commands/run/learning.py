@@ -4,35 +4,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import yaml
-
 from skill_operator.contract.grants.permissions import Permissions
-from skill_operator.runner.network.rules import DEFAULT_PORTS, matches
+from skill_operator.policy.connections import host_rule
+from skill_operator.runner.network.rules import HostRule, matches, ports_to_grant
 from skill_operator.runner.network.traffic import address_grant
 
 
 def learned_grant(declared: Permissions, lines: Iterable[Mapping[str, Any]]) -> str:
     """Returns `permissions.network` as YAML. A declared host that was used stays as it is."""
-    entries: dict[str, None] = {}
+    entries: list[str] = []
     ports_of: dict[str, set[int]] = defaultdict(set)
     tokens = {(each.oauth.host, each.oauth.port) for each in declared.credentials if each.oauth}
     for line in lines:
         host, port = line.get("host"), line.get("port")
-        if not host or not port or line.get("reason") == "udp" or (host, port) in tokens:
+        if not host or not port or line.get("reason") == "udp":
             continue
         used = [each for each in declared.hosts if matches(each.host, host) and port in each.ports]
-        for grant in used:
-            fields = grant.model_dump(exclude_defaults=True)
-            text = yaml.safe_dump(fields, default_flow_style=True, sort_keys=False, width=1 << 20)
-            entries[text.strip()] = None
         if "address" in line:
-            entries[address_grant(host, line["address"], port)] = None
-        elif not used:
+            entries.append(address_grant(host, line["address"], port))
+        elif used:
+            entries += [host_rule(each).as_written() for each in used]
+        elif (host, port) not in tokens:
             ports_of[host].add(port)
     for host, ports in sorted(ports_of.items()):
-        listed = "" if ports <= set(DEFAULT_PORTS) else f", ports: {sorted(ports)}"
-        entries[f"{{host: {host}{listed}}}"] = None
+        entries.append(HostRule(host, ports_to_grant(ports)).as_written())
     if not entries:
         return "# This run made no connection.\npermissions:\n  network: false"
-    listed = "".join(f"\n    - {entry}" for entry in entries)
+    listed = "".join(f"\n    - {entry}" for entry in dict.fromkeys(entries))
     return f"# This run needed:\npermissions:\n  network:{listed}"
