@@ -2,9 +2,15 @@
 
 import base64
 import json
+import shutil
+import subprocess
 from urllib.parse import quote
 
+import pytest
+
+from tests.harness.commands import ROOT, SKILLCTL, skillctl
 from tests.harness.hosts import command, printed, python, toolbox, toolbox_settings
+from tests.harness.skills import typed, write
 
 KEY = {"secret": "keys", "key": "KEY", "env": "KEY"}
 QUERY_KEY = {"secret": "keys", "key": "QUERY_KEY", "env": "QUERY_KEY", "query": "key"}
@@ -128,3 +134,21 @@ def test_oauth_tokens_are_added_shared_and_renewed(site_with_hosts, hosts):
     assert warning.startswith("login.public.example answered 401 with no token")
     assert "refused" in command(site, f"curl -s {oauth['token_url']}")["warnings"][0]
     assert "s3cret" not in printed(site, "env")
+
+
+@pytest.mark.parametrize("place", ["weather/keys.txt", "lent/keys.txt", "keys.txt"])
+def test_an_env_file_that_the_skill_could_read_is_refused(tmp_path, place):
+    shutil.copytree(ROOT / "examples/weather-v1", tmp_path / "weather")
+    (tmp_path / "lent").mkdir()
+    (tmp_path / place).write_text("WEATHER_KEY=real-key\n")
+    options = "--env-file", tmp_path / place, "--workdir", tmp_path / "lent"
+    done = subprocess.run([SKILLCTL, "test", tmp_path / "weather", *options], capture_output=True)
+    assert (b"could read its keys" in done.stdout, done.returncode) == ("/" in place, "/" in place)
+
+
+def test_run_gives_a_skill_every_variable_but_its_credentials(tmp_path):
+    network = [{"host": "a.example", "credential": KEY}]
+    write(tmp_path / "skill", typed("return dict(os.environ)", network=network))
+    (tmp_path / "env").write_text("KEY=real-key\nOTHER=plain\n")
+    seen = json.loads(skillctl("run", tmp_path / "skill", "--env-file", tmp_path / "env"))
+    assert seen["OTHER"] == "plain" and seen["KEY"].startswith("placeholder-")

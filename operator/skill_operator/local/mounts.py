@@ -114,21 +114,14 @@ class Mounts:
             fix = "so the skill could read its keys. Move the file."
             if self.workdir and self.env_file.resolve().is_relative_to(self.workdir.resolve()):
                 return f"--env-file lies in --workdir, {fix}"
-            values = [
-                self.variables.get(name) for name in _key_variables(definition.settings.permissions)
-            ]
-            for path, content in definition.files.items():
-                if Path(path).name == self.env_file.name and any(
-                    value and value.encode() in content for value in values
-                ):
-                    return f"--env-file is the skill's own {path}, {fix}"
+            content = self.env_file.read_bytes() if self.env_file.is_file() else b""
+            if content and content in definition.files.values():
+                return f"--env-file is one of the skill's own files, {fix}"
         return None
 
     def _warnings(self, definition: Definition) -> Iterator[str]:
-        asked, keys = (
-            definition.settings.permissions,
-            _key_variables(definition.settings.permissions),
-        )
+        asked = definition.settings.permissions
+        keys = _key_variables(asked)
         withheld = [
             name
             for name in sorted(self.variables.keys() - self.variables_for(asked).keys() - set(keys))

@@ -90,14 +90,14 @@ def _describe(skill: "SkillSnapshot") -> str:
     if ready and serving and serving.status == "False" and serving.reason != ready.reason:
         lines.append(f"Not serving: {serving.reason}: {serving.message}")
     if status.traffic:
-        lines.append(_traffictable(status))
+        lines.append(_traffic_table(status))
     if analysis := status.analysis:
         lines.append(f"Analysis: {analysis.verdict}: {analysis.message or 'no calls yet'}")
     lines += [f"warning: {warning}" for warning in status.warnings]
     return "\n".join(lines)
 
 
-def _traffictable(status: "SkillStatus") -> str:
+def _traffic_table(status: "SkillStatus") -> str:
     analysis = status.analysis
     headings = ["TRACK", "REVISION", "VERSION", "KEYS"]
     if analysis:

@@ -82,11 +82,8 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
         if warning.code in ("local", "mock") and warning.severity == "warning":
             note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
-    if (
-        definition
-        and definition.settings.has_network
-        and any(each.mocks is None for each in examples)
-    ):
+    are_mocked = all(example.mocks is not None for example in examples)
+    if definition and definition.settings.has_network and not are_mocked:
         note(f"note: {loaded.name}: its examples with no `mocks` use the real network.")
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         document = folder.path_of(definition.contract.document)
@@ -97,9 +94,8 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
                 for line in skill.missing_packages:
                     note(f"warning: {loaded.name}: {line}")
                 for example in examples:
-                    if fault := example_problem(
-                        example, await skill.call(example.input, mocks=example.mocks)
-                    ):
+                    reply = await skill.call(example.input, mocks=example.mocks)
+                    if fault := example_problem(example, reply):
                         failures.append(f"{folder.path_of(example.file)}:{example.line}: {fault}")
                     else:
                         passed += 1

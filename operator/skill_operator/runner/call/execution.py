@@ -65,11 +65,8 @@ class Execution:
             message = "Mocks need Landlock and seccomp notifications, which this machine lacks."
             return self._error_line(CallError(CallErrorKind.CRASHED, message))
         line = self._result_line(body)
-        if (
-            self._wants_connections
-            and invocation.traffic
-            and (made := invocation.traffic.audited())
-        ):
+        made = invocation.traffic.audited() if invocation.traffic else []
+        if made and self._wants_connections:
             return json_text.dumps({"connections": made}) + b"\n" + line
         return line
 

@@ -19,14 +19,7 @@ from .peers import PeersUnknown
 from .proxy_link import ProxyLink
 from .reach import AddressRefused, Reach
 from .rules import Rules
-from .traffic import (
-    Attempt,
-    AttemptOutcome,
-    CallTraffic,
-    address_grant,
-    endpoint,
-    to_allow,
-)
+from .traffic import Attempt, AttemptOutcome, CallTraffic, address_grant, endpoint, to_allow
 
 _LOOPBACK = parse("127.0.0.1")
 _ACCEPT_SECONDS = 2
@@ -39,7 +32,7 @@ class _Refused(Exception):
 
 
 class _NoProxy(Exception):
-    pass
+    """The proxy does not answer, and no connection to a host is made without it."""
 
 
 class Dialer:

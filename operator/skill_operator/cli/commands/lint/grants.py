@@ -17,6 +17,7 @@ from skill_operator.policy.grants import ceiling_for, missing_grants
 
 _ASKED_BY = {
     "service_accounts": "service_account",
+    "credentials": "permissions.network",
     "images": "image",
     "permissions": "required_permissions",
     "scopes": "scope",
@@ -41,9 +42,7 @@ def policy_review(files: list[Path], namespaces: list[str], operator_namespace: 
             )
             for missing in missing_grants(configuration.settings, configuration.live, ceiling):
                 field = to_snake(re.split(r"\W", missing)[0])
-                path = [_ASKED_BY[field]] if field in _ASKED_BY else ["permissions", field]
-                if field == "credentials":
-                    path = ["permissions", "network"]
+                path = _ASKED_BY.get(field, f"permissions.{field}").split(".")
                 message = (
                     f"Not granted in the namespace {ceiling.namespace}: {missing}. "
                     "Ask for less, or have it added to a SkillPolicy."
