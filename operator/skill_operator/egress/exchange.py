@@ -14,7 +14,7 @@ from skill_operator.egress.credentials import Credentials, Outgoing, misplaced
 from skill_operator.egress.masking import Inflater, KeyMask
 from skill_operator.egress.messages import Headers, Side, value_of, without
 from skill_operator.egress.pool import IDLE_SECONDS, HostPool
-from skill_operator.egress.stream import Stream, cancel
+from skill_operator.egress.stream import SocketStream, cancel
 from skill_operator.runner.network.rules import HostRule
 from skill_operator.runner.network.traffic import Attempt, AttemptOutcome
 
@@ -36,7 +36,7 @@ class Exchanges:
     def __init__(
         self,
         connection: HostConnection,
-        client: Stream,
+        client: SocketStream,
         pool: HostPool,
         credentials: Credentials,
         *,

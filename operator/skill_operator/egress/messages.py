@@ -5,7 +5,7 @@ from typing import Any
 
 import h11
 
-from skill_operator.egress.stream import Stream
+from skill_operator.egress.stream import SocketStream
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -15,7 +15,7 @@ _LONGEST_HEAD = 128 << 10
 class Side:
     """What is sent gathers until `flush`, so that a head and a short body leave together."""
 
-    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: Stream) -> None:
+    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], stream: SocketStream) -> None:
         self.http = h11.Connection(role, max_incomplete_event_size=_LONGEST_HEAD)
         self.stream = stream
         self._unsent: list[bytes] = []

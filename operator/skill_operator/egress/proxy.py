@@ -16,7 +16,7 @@ from skill_operator.egress.connection import Failed, HostConnection, Refused
 from skill_operator.egress.credentials import Credentials
 from skill_operator.egress.exchange import Exchanges
 from skill_operator.egress.pool import HostPool
-from skill_operator.egress.stream import Stream
+from skill_operator.egress.stream import SocketStream
 from skill_operator.egress.tunnel import TLS_HANDSHAKE, tunnel
 from skill_operator.egress.upstream import Upstream
 from skill_operator.runner.network.proxy_link import MESSAGE_BYTES
@@ -73,11 +73,13 @@ class Proxy:
             host, port, grants, fields["mocks"], fields["tree"], send_report
         )
         for fd in fds:
-            task = asyncio.create_task(self._carry(connection, Stream(socket.socket(fileno=fd))))
+            task = asyncio.create_task(
+                self._carry(connection, SocketStream(socket.socket(fileno=fd)))
+            )
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def _carry(self, connection: HostConnection, client: Stream) -> None:
+    async def _carry(self, connection: HostConnection, client: SocketStream) -> None:
         # An error's text may quote a request with its key, so none is logged.
         with closing(client), suppress(OSError, h11.ProtocolError):
             try:
@@ -95,7 +97,7 @@ class Proxy:
             except Refused as problem:
                 connection.report_problem(problem)
 
-    async def _open(self, connection: HostConnection, client: Stream) -> None:
+    async def _open(self, connection: HostConnection, client: SocketStream) -> None:
         if tls := await client.first_byte() == TLS_HANDSHAKE:
             try:
                 await client.start_tls(self._authority.context_for(connection.host), None)

@@ -17,7 +17,7 @@ _LINGER_SECONDS = 2
 _Result = TypeVar("_Result")
 
 
-class Stream:
+class SocketStream:
     """One task may read while another writes."""
 
     def __init__(self, connected: socket.socket) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohappyeyeballs
 
 from skill_operator.egress.connection import Failed, Refused
-from skill_operator.egress.stream import Stream
+from skill_operator.egress.stream import SocketStream
 from skill_operator.runner.network.addresses import Address
 from skill_operator.runner.network.peers import PeersUnknown
 from skill_operator.runner.network.reach import AddressRefused, Reach, family_of
@@ -39,8 +39,8 @@ class Upstream:
         system = ssl.get_default_verify_paths().cafile
         return (Path(system).read_bytes() if system else b"") + self._rules.ca_certificates.encode()
 
-    async def connect(self, host: str, port: int, *, tls: bool) -> Stream:
-        stream = Stream(await self.dial(host, port))
+    async def connect(self, host: str, port: int, *, tls: bool) -> SocketStream:
+        stream = SocketStream(await self.dial(host, port))
         try:
             if tls:
                 with self._explained(host, port):

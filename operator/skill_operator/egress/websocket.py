@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from skill_operator.egress.masking import KeyMask
 from skill_operator.egress.messages import Side
-from skill_operator.egress.stream import PIECE, Stream, cancel
+from skill_operator.egress.stream import PIECE, SocketStream, cancel
 
 _FINAL, _RESERVED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
 _LENGTH_BYTES = {126: 2, 127: 8}
@@ -43,7 +43,7 @@ class _Source:
         return data
 
 
-async def _receive(source: _Source, client: Stream, mask: KeyMask) -> None:
+async def _receive(source: _Source, client: SocketStream, mask: KeyMask) -> None:
     """Cuts messages into frames anew, since a key may span two and its start is held back."""
     while True:
         first, length = await source.read(2)

@@ -46,7 +46,7 @@ class CachedPod(CachedObject):
         containers = status.get("containerStatuses", [])
         all_containers = status.get("initContainerStatuses", []) + containers
         # The proxy is listed among the init containers, but runs on and restarts by itself.
-        others = [each for each in all_containers if each["name"] != PROXY_CONTAINER]
+        others = [each for each in all_containers if each.get("name") != PROXY_CONTAINER]
         ended = status.get("phase") in ("Succeeded", "Failed")
         return cls(
             metadata,
