@@ -166,5 +166,5 @@ def test_jobs_and_foreign_images_have_hosts_and_credentials(cluster, hosts, tmp_
     assert cluster.output("node", {"script": "scripts/fetch.mjs"})["stdout"].split() == ["200"] * 2
     assert hosts.requests_for("/job")[0]["headers"]["Authorization"] == "real-key"
     wait_for(lambda: cluster.children("jobs", "node")[0]["status"].get("succeeded"))
-    cluster.kubectl("delete", "jobs", "--all", "--cascade=foreground")
+    cluster.kubectl("delete", "pods", "-l", "skill-operator.dev/run", "--grace-period=0", "--force")
     assert "key.public.example" in cluster.skillctl("logs", "node", "--hosts")

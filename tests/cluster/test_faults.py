@@ -211,6 +211,7 @@ def test_the_api_server_away_and_a_deletion_missed(cluster, repeats):
         finally:
             testbed("ctr", "tasks", "resume", frozen)
         wait_for(lambda: {ask(pod, doomed).status_code for pod in gateways} == {404})
-        assert ask(gateways[0], "/healthz").json()["stale_seconds"] == 0
+        # Each of its watches comes back by itself.
+        wait_for(lambda: ask(gateways[0], "/healthz").json()["stale_seconds"] == 0)
         cluster.deploy("guide", {"SKILL.md": "---\ndescription: Needs a leader.\n---\n"})
     assert calls.failures == []
