@@ -141,6 +141,7 @@ def test_only_the_proxy_has_the_secret_and_follows_its_rotation_and_its_own_rest
 
 
 def test_jobs_and_foreign_images_have_hosts_and_credentials(cluster, hosts, tmp_path):
+    testbed("load", "localhost/node:testbed")
     cluster.grant(**hosts.policy())
     cluster.apply("v1", "Secret", "keys", stringData={"KEY": "real-key"})
     network = [hosts.grant("key.public", credential=KEY), hosts.grant("a.public")]
