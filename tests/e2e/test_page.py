@@ -243,6 +243,7 @@ def use_link(page, link, name):
     page.goto(link)
     expect(page).to_have_url(f"{origin}/ui/#/")
     page.locator(f"nav a[href='#/{name}']").click()
+    expect(page.get_by_role("main")).to_contain_text("Example 1")  # A failure quotes the page.
     press(page, "Example 1")
     assert output(page) == {"id": "example", "edition": 1}
     assert page.evaluate("Object.values(sessionStorage)") == [key]
