@@ -1,12 +1,20 @@
 """Derives tokens from the platform's signing key."""
 
 import hmac
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 
 @lru_cache(maxsize=4096)
 def sign(signing_key: bytes, subject: str) -> str:
     return hmac.digest(signing_key, subject.encode(), "sha256").hex()
+
+
+def is_signed(
+    offered: bytes, signing_keys: Iterable[bytes], token_for: Callable[[bytes], str]
+) -> bool:
+    """Says whether one of the keys gives the offered token. It compares in constant time."""
+    return any(hmac.compare_digest(offered, token_for(key).encode()) for key in signing_keys)
 
 
 def feedback_authorization(signing_key: bytes, pod: str) -> str:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from skill_operator.base.signing import is_signed
+
 TRANSFER_SECONDS = 1800
 """The time that a call may spend on moving its workspace, on top of the skill's own."""
 
@@ -30,6 +32,5 @@ class Ticket(NamedTuple):
             ticket, expires = cls(owner, workspace, new == "1"), int(until)
         except ValueError:
             return None
-        signed = (ticket.signed(signing_key, expires).encode() for signing_key in signing_keys)
-        genuine = any(hmac.compare_digest(token.encode(), each) for each in signed)
+        genuine = is_signed(token.encode(), signing_keys, lambda key: ticket.signed(key, expires))
         return ticket if genuine and expires > time.time() else None

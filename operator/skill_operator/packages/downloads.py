@@ -7,7 +7,6 @@ hash in its fragment. A pod can therefore fetch only what the controller has loc
 import base64
 import contextlib
 import hashlib
-import hmac
 import re
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,7 +14,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from skill_operator.api import names
 from skill_operator.api.lock import Lock, Wheel
-from skill_operator.base.signing import sign
+from skill_operator.base.signing import is_signed, sign
 
 _ALGORITHMS = ("sha256", "sha512", "sha384", "sha1", "md5")
 _STRONG = _ALGORITHMS[:3]
@@ -46,8 +45,7 @@ class Download:
             _, signature, place, file = path.decode().split("/")
             folder, rest = _split_at_query(base64.urlsafe_b64decode(place).decode())
             signed = f"{folder}/{file}{rest}"
-            right = (_signature(signing_key, signed).encode() for signing_key in signing_keys)
-            if any(hmac.compare_digest(signature.encode(), each) for each in right):
+            if is_signed(signature.encode(), signing_keys, lambda key: _signature(key, signed)):
                 url, _, fragment = signed.partition("#")
                 fields = dict(parse_qsl(fragment))
                 return cls(url, *_best(fields), npm="npm" in fields)

@@ -1,6 +1,5 @@
 """Serves the internal port: metrics, liveness, and the controller's feedback stream."""
 
-import hmac
 import json
 from collections.abc import AsyncIterator
 
@@ -10,18 +9,15 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from skill_operator.base.signing import feedback_authorization
+from skill_operator.base.signing import feedback_authorization, is_signed
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.runner_client import RunnerClient
 
 
 def internal_application(meter: Meter, runner_client: RunnerClient, pod: str) -> Starlette:
     def is_genuine(offered: bytes) -> bool:
-        accepted = (
-            feedback_authorization(signing_key, pod).encode()
-            for signing_key in runner_client.signing_keys
-        )
-        return any(hmac.compare_digest(offered, each) for each in accepted)
+        keys = runner_client.signing_keys
+        return is_signed(offered, keys, lambda key: feedback_authorization(key, pod))
 
     async def lines(offered: bytes) -> AsyncIterator[str]:
         async for reports in meter.reports():
