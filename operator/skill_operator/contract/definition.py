@@ -105,6 +105,11 @@ class Contract(Model):
         return self.shape == Shape.SCRIPT and "command" in inputs
 
     @property
+    def is_mocked(self) -> bool:
+        """True if no example would reach the real network."""
+        return all(example.mocks is not None for example in self.examples)
+
+    @property
     def reply_schema(self) -> dict[str, Any] | None:
         """The output schema as callers see it, with the fields that the runner may add.
 

@@ -46,7 +46,7 @@ class HostConnection:
     @property
     def is_opened(self) -> bool:
         """True if the proxy reads each request, and so ends TLS itself."""
-        is_limited = all(grant.methods or grant.paths for grant in self.grants)
+        is_limited = all(grant.is_limited for grant in self.grants)
         return is_limited or bool(self.credentials) or self.mocks is not None
 
     def report(self, outcome: AttemptOutcome) -> None:

@@ -52,15 +52,13 @@ def granting(connection: HostConnection, request: h11.Request) -> list[HostRule]
     allowing = [grant for grant in connection.grants if _allows(grant, method, path)]
     refused = f"{method} {json.dumps(path[:200])} at {connection.endpoint} was refused"
     if connection.grants and not allowing:
-        ports, credential = (
-            ports_to_grant([connection.port]),
-            next(iter(connection.credentials), None),
-        )
+        ports = ports_to_grant([connection.port])
+        credential = next(iter(connection.credentials), None)
         wanted = HostRule(connection.host, ports, [method], [path[:200]], credential)
         advice = to_allow(wanted.as_written())
         raise Refused("request_not_granted", f"{refused}. {advice}")
     if names & _OVERRIDES or _DOT_SEGMENT.search(unquote(path)):
-        unlimited = [grant for grant in allowing if not (grant.methods or grant.paths)]
+        unlimited = [grant for grant in allowing if not grant.is_limited]
         if allowing and not unlimited:
             why = "its path has `..` or `.`, or a header overrides its method or path"
             raise Refused("bad_request", f"{refused}: {why}.")

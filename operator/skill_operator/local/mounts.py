@@ -95,7 +95,7 @@ class Mounts:
         changes: dict[str, object] = {"permissions": self._local_permissions(asked)}
         if self.workdir and not _wants_folder(asked) and definition.settings.smoke_test is None:
             # The folder counts as a volume, which would switch the examples off.
-            are_mocked = all(example.mocks is not None for example in definition.contract.examples)
+            are_mocked = definition.contract.is_mocked
             changes["smoke_test"] = are_mocked or not definition.settings.has_effects
         warnings = [
             Diagnostic("warning", "local", definition.contract.document, 1, message)

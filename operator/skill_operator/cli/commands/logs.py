@@ -20,7 +20,6 @@ _Entry = dict[str, Any]
 _NOT_LISTED = ("time", "pod", "logger", "level", "skill")
 """The fields that a line of text leaves out, or shows at its start."""
 _CONNECTION = ("revision", "request_id", "host", "port", "address", "outcome", "reason")
-_OUTCOMES = ("allowed", "refused", "failed", "mocked")
 
 
 class _PodGroup(NamedTuple):
@@ -111,11 +110,13 @@ def _first_sight() -> Callable[[_Entry], bool]:
 
 def _show_hosts(entries: list[_Entry], as_json: bool) -> None:
     """Shows for each host and port how many calls had each outcome there."""
+    from skill_operator.runner.network.traffic import AttemptOutcome
+
     counts: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
     for entry in filter(_is_connection, entries):
         counts[entry.get("host", "-"), entry.get("port", 0)][entry["outcome"]] += 1
     rows = [
-        {"host": host, "port": port, **{outcome: count[outcome] for outcome in _OUTCOMES}}
+        {"host": host, "port": port, **{each.value: count[each] for each in AttemptOutcome}}
         for (host, port), count in sorted(counts.items())
     ]
     if as_json:

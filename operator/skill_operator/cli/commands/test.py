@@ -82,8 +82,7 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
         if warning.code in ("local", "mock") and warning.severity == "warning":
             note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
-    are_mocked = all(example.mocks is not None for example in examples)
-    if definition and definition.settings.has_network and not are_mocked:
+    if definition and definition.settings.has_network and not definition.contract.is_mocked:
         note(f"note: {loaded.name}: its examples with no `mocks` use the real network.")
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         document = folder.path_of(definition.contract.document)

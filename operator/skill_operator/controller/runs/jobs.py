@@ -80,10 +80,8 @@ class Jobs:
             await self._workloads.prepare(revision)
             if not self._job(run):
                 await self._delete_job(run)  # One for an earlier revision may still have the name.
-                signing_key, granted = (
-                    self._runner_client.signing_key,
-                    self._workloads.ceiling(revision),
-                )
+                signing_key = self._runner_client.signing_key
+                granted = self._workloads.ceiling(revision)
                 wanted = job(run, revision, self._platform, signing_key, granted)
                 self._cache.jobs.put(await self._client.create(JOB, wanted))
         except ApiError as error:

@@ -57,6 +57,11 @@ class HostRule:
     paths: list[str] = field(default_factory=list)
     credential: CredentialRule | None = None
 
+    @property
+    def is_limited(self) -> bool:
+        """True if it allows only some requests."""
+        return bool(self.methods or self.paths)
+
     def as_written(self) -> str:
         """Returns the rule as an entry of `permissions.network`."""
         fields = asdict(self)
