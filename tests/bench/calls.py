@@ -71,7 +71,7 @@ def measure():
     ):
 
         def save(edition):
-            site.put("echo", skill(edition))
+            write(site.folder / "echo", skill(edition))
             until(lambda: site.call("echo", REQUEST).json().get("edition") == edition, 0.04)
 
         row(

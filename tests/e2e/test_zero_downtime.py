@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness.load import load
-from tests.harness.skills import echo, typed
+from tests.harness.skills import echo, typed, write
 from tests.harness.waiting import wait_for
 
 
@@ -35,6 +35,15 @@ def test_edits_under_load(site, repeats):
         assert len(ids) == len(calls)
         wait_for(lambda: ids <= starts(log()).keys(), timeout=10)
         assert [id for id, count in starts(log()).items() if count > 1 and id] == []
+
+
+def test_serve_follows_saves_in_a_folder_that_was_moved_in(serve):
+    reads = typed("return {'text': open(f'{os.path.dirname(__file__)}/data/a.txt').read()}")
+    serve.deploy("reads", reads | {"data/a.txt": "moved in"})
+    assert serve.output("reads", {}) == {"text": "moved in"}
+
+    write(serve.folder / "reads", reads | {"data/a.txt": "saved"})
+    wait_for(lambda: serve.output("reads", {}) == {"text": "saved"})
 
 
 def held(edition):

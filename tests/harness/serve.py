@@ -1,15 +1,31 @@
 """The site that `skillctl serve` makes of a folder."""
 
+import ctypes
 import json
 import os
 import re
 import subprocess
+import tempfile
 from contextlib import nullcontext
+from pathlib import Path
 
 from tests.harness.commands import SKILLCTL, skillctl
 from tests.harness.site import Site
 from tests.harness.skills import write
 from tests.harness.waiting import wait_for
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def _move_over(draft, folder):
+    """Puts one folder in the place of another in one step, which `rename` does only if empty."""
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft.rename(folder)
+        return
+    renameat2 = ctypes.CDLL(None, use_errno=True).renameat2
+    if renameat2(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(folder), _RENAME_EXCHANGE):
+        raise OSError(ctypes.get_errno(), f"cannot exchange {draft} and {folder}")
 
 
 class ServeSite(Site):
@@ -60,7 +76,10 @@ class ServeSite(Site):
         if changes:
             # Faulty values hold every edit back, so files and settings arrive as one change.
             self._write_settings(before | {"(being written)": {}})
-        write(self.folder / name, files)
+        # `serve` would load a folder that is half written, and a test would take that for ready.
+        with tempfile.TemporaryDirectory(dir=self.folder.parent) as aside:
+            write(draft := Path(aside, "draft"), files)
+            _move_over(draft, self.folder / name)
         if changes:
             self._write_settings(before | {name: settings})
 
