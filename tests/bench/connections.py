@@ -16,7 +16,7 @@ from statistics import median
 from tests.bench.measuring import REQUEST, in_turns, processes, row, skill, wrk
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import node_folder
-from tests.harness.hosts import PUBLIC, Hosts
+from tests.harness.hosts import KEY, PUBLIC, Hosts, proxies_among
 from tests.harness.serve import ServeSite
 from tests.harness.skills import typed
 from tests.harness.waiting import wait_for
@@ -64,11 +64,10 @@ def measure():
         folder = Path(name)
         with closing(_site(folder, hosts)) as site:
             address = PUBLIC if node_folder() else "127.0.0.1"
-            key = {"secret": "keys", "key": "KEY", "env": "KEY"}
             for work, grant, dialled in (
                 ("By address", {"cidr": f"{address}/32"}, address),
                 ("Passed through", hosts.grant("a.public"), ""),
-                ("With a credential", hosts.grant("a.public", credential=key), ""),
+                ("With a credential", hosts.grant("a.public", credential=KEY), ""),
             ):
                 files = typed(TIMING, FIELDS, network=[grant], timeout_seconds=120)
                 site.deploy("timing", files | {"ca.pem": hosts.ca_file.read_text()})
@@ -123,13 +122,8 @@ def _proxy_mebibytes(site):
     if node_folder():
         folders = [each for pod in site.children("pods", "timing") for each in processes(pod)]
     else:
-        children = Path(f"/proc/{site.process.pid}/task").glob("*/children")
-        folders = [Path("/proc", pid) for file in children for pid in file.read_text().split()]
-    statuses = [
-        (each / "status").read_text()
-        for each in folders
-        if "egress" in (each / "cmdline").read_text()
-    ]
+        folders = site.child_processes()
+    statuses = [(each / "status").read_text() for each in proxies_among(folders)]
     return max(int(re.search(r"VmHWM:\s+(\d+)", text)[1]) for text in statuses) / 1024
 
 

@@ -9,6 +9,7 @@ from tests.harness import api
 from tests.harness.cluster import SYSTEM, ClusterSite
 from tests.harness.commands import node_folder, testbed
 from tests.harness.hosts import (
+    KEY,
     PUBLIC,
     PUBLIC_V6,
     command,
@@ -20,7 +21,6 @@ from tests.harness.servers import forwarder, host, service
 from tests.harness.skills import probe
 from tests.harness.waiting import wait_for
 
-KEY = {"secret": "keys", "key": "KEY", "env": "KEY"}
 DENIED = "PermissionError"
 
 

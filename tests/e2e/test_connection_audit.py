@@ -10,7 +10,7 @@ import yaml
 
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import SKILLCTL
-from tests.harness.hosts import command, printed, toolbox, toolbox_settings
+from tests.harness.hosts import command, printed, proxies_among, toolbox, toolbox_settings
 from tests.harness.serve import ServeSite
 from tests.harness.skills import typed, write
 from tests.harness.waiting import wait_for
@@ -96,21 +96,14 @@ def test_without_its_proxy_a_skill_reaches_nothing_until_that_is_back(adopt, tmp
     site.deploy("toolbox", toolbox(), toolbox_settings(hosts.grant("a.public", methods=["GET"])))
     curl = f"curl -sS {hosts.url('a.public')}"
 
-    def proxy():
-        children = Path(f"/proc/{site.process.pid}/task").glob("*/children")
-        pids = [pid for file in children for pid in file.read_text().split()]
-        return next(
-            (int(pid) for pid in pids if b"egress" in Path(f"/proc/{pid}/cmdline").read_bytes()),
-            None,
-        )
-
     # With `serve` stopped, nothing starts the proxy again. The call is already running.
     waiting = hosts.url("a.public", "/release?id=never")
     run = site.submit("toolbox", {"command": f"curl -s '{waiting}'; {curl}"})
     wait_for(lambda: hosts.seen)
     site.process.send_signal(signal.SIGSTOP)
     try:
-        os.kill(proxy(), signal.SIGKILL)
+        [proxy] = proxies_among(site.child_processes())
+        os.kill(int(proxy.name), signal.SIGKILL)
         wait_for(lambda: not any(b"release?id=never" in text for text in command_lines()))
     finally:
         site.process.send_signal(signal.SIGCONT)

@@ -9,10 +9,9 @@ from urllib.parse import quote
 import pytest
 
 from tests.harness.commands import ROOT, SKILLCTL, skillctl
-from tests.harness.hosts import command, printed, python, toolbox, toolbox_settings
+from tests.harness.hosts import KEY, command, printed, python, toolbox, toolbox_settings
 from tests.harness.skills import typed, write
 
-KEY = {"secret": "keys", "key": "KEY", "env": "KEY"}
 QUERY_KEY = {"secret": "keys", "key": "QUERY_KEY", "env": "QUERY_KEY", "query": "key"}
 REAL, BEARER = "real/s3cret+key", '-H "Authorization: Bearer $KEY"'
 # Makes a request, and then looks for the key in all that it can read, its own memory included.

@@ -3,9 +3,8 @@
 import hashlib
 import json
 
-from tests.harness.hosts import command, printed, python, toolbox, toolbox_settings
+from tests.harness.hosts import KEY, command, printed, python, toolbox, toolbox_settings
 
-KEY = {"secret": "keys", "key": "KEY", "env": "KEY"}
 CLIENTS = """
 import asyncio, ssl, urllib.request, aiohttp, httpx, requests
 

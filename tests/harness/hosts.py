@@ -30,6 +30,8 @@ from tests.harness.commands import ROOT, node_folder, run
 NAMES = [f"*.{zone}.example" for zone in ("public", "private", "six", "cluster")]
 PUBLIC, PUBLIC_V6 = "203.0.113.1", "2001:db8:2::1"
 """The testbed's own addresses that count as public. They exist only inside `testbed run`."""
+KEY = {"secret": "keys", "key": "KEY", "env": "KEY"}
+"""A credential, as a grant names it. `site_with_hosts` has its Secret."""
 _SEEN = web.RequestKey("seen", dict)
 _IN_THE_IMAGE = "/opt/skill-operator/lib/python3.13/site-packages"
 
@@ -241,7 +243,7 @@ def _on_both_loopbacks():
                 raise
 
 
-def toolbox(**more_files):
+def toolbox():
     """A skill for `shell: true`, whose Python has requests, httpx and aiohttp."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:  # the image has the other libraries
@@ -249,7 +251,7 @@ def toolbox(**more_files):
             if file.suffix == ".py":
                 packed.writestr(zipfile.ZipInfo(file.as_posix()), file.read_binary())
     document = "---\ndescription: Tries hosts.\ntimeout_seconds: 60\n---\nRun commands.\n"
-    return {"SKILL.md": document, "httpx.zip": archive.getvalue(), **more_files}
+    return {"SKILL.md": document, "httpx.zip": archive.getvalue()}
 
 
 def toolbox_settings(*network):
@@ -261,14 +263,14 @@ def toolbox_settings(*network):
     }
 
 
-def command(site, text, name="toolbox", stdin="", headers=None):
-    reply = site.call(name, {"command": text, "stdin": stdin}, headers)
+def command(site, text, stdin=""):
+    reply = site.call("toolbox", {"command": text, "stdin": stdin})
     assert reply.status_code == 200, reply.text
     return reply.json()
 
 
-def printed(site, text, **options):
-    reply = command(site, text, **options)
+def printed(site, text, stdin=""):
+    reply = command(site, text, stdin)
     assert reply["exit_code"] == 0, json.dumps(reply, indent=1)
     return reply["stdout"].strip()
 
@@ -276,6 +278,11 @@ def printed(site, text, **options):
 def python(site, code):
     """What Python prints for this code, with the libraries at hand."""
     return printed(site, 'PYTHONPATH="$LIBRARIES:$SKILL_DIR/httpx.zip" python -', stdin=code)
+
+
+def proxies_among(processes):
+    """Takes and gives processes as their folders in /proc."""
+    return [each for each in processes if b"egress" in (each / "cmdline").read_bytes()]
 
 
 def musl_client(folder):

@@ -70,6 +70,11 @@ class ServeSite(Site):
     def log(self):
         return self.log_path.read_text("utf-8", "replace")
 
+    def child_processes(self):
+        """The folders in /proc of its runners and proxies."""
+        children = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        return [Path("/proc", pid) for file in children for pid in file.read_text().split()]
+
     def put(self, name, files, settings=None):
         before = self._read_settings()
         changes = (before.get(name) or None) != (settings or None)
