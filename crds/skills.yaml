@@ -74,8 +74,8 @@ spec:
                 description: 'The file that a typed skill runs. Default: run.py, else
                   main.py.'
               timeoutSeconds:
-                description: 'The hard limit on one call. Default: 5, and 30 for a
-                  script skill.'
+                description: 'The hard limit on one call. Default: 5; 30 for a script
+                  skill; more if it is composed.'
                 x-kubernetes-preserve-unknown-fields: true
               memoryLimit:
                 description: The memory of one call. A bare number is MiB.
@@ -237,6 +237,13 @@ spec:
                     type: array
                     items:
                       type: string
+                  skills:
+                    description: The skills that it calls, each as `[NAMESPACE/]NAME[RANGE]`,
+                      such as `lookup-v2>=2.1`.
+                    maxItems: 50
+                    type: array
+                    items:
+                      type: string
                 description: What it needs beyond the image.
               image:
                 pattern: ^[A-Za-z0-9][-_.:/@A-Za-z0-9]*$
@@ -273,6 +280,59 @@ spec:
                 - stdin
                 - argv
                 type: string
+              modelRequirements:
+                type: object
+                properties:
+                  minContextLength:
+                    description: The fewest tokens that a model's context must hold.
+                    minimum: 0
+                    type: integer
+                  supportsStreaming:
+                    description: Only a model that can stream its replies will do.
+                    type: boolean
+                  preferredProviders:
+                    description: The providers, or models, to try first, in this order.
+                    maxItems: 20
+                    type: array
+                    items:
+                      maxLength: 100
+                      type: string
+                description: Calls may use a model that meets these, among those that
+                  a SkillPolicy grants.
+              cache:
+                required:
+                - ttl
+                type: object
+                properties:
+                  ttl:
+                    description: How long a success is reused, in seconds or as `5m`.
+                    x-kubernetes-preserve-unknown-fields: true
+                  shared:
+                    description: One caller's result is reused for all callers.
+                    type: boolean
+                  staleIfError:
+                    description: How much longer it is reused when a new call fails.
+                      True means an hour.
+                    x-kubernetes-preserve-unknown-fields: true
+                description: Reuse a success for the same revision, input and caller.
+              fallback:
+                type: string
+                description: The skill that answers when this one cannot.
+              precheck:
+                type: string
+                description: A file that runs first, on the same input and with nothing
+                  writable. It may refuse a call.
+              aliases:
+                description: Further names in its namespace, such as `/weather`.
+                maxItems: 10
+                type: array
+                items:
+                  type: string
+              summary:
+                maxLength: 4000
+                type: string
+                description: Text with `${{ output.FIELD }}`, which a model reads
+                  in place of the whole output.
               canary:
                 type: object
                 properties:

@@ -17,7 +17,7 @@ from skill_operator.calls.executors.pods import PodExecutor
 from skill_operator.calls.executors.runs import RunExecutor
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
-from skill_operator.calls.run_store import Run, RunStore
+from skill_operator.calls.run_stores.interface import Run, RunStore
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.authorise import authorise, visible_routes
 from skill_operator.calls.stages.choose import Choice, choose

@@ -28,9 +28,9 @@ from skill_operator.calls.connection_pool import (
 )
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
+from skill_operator.calls.tickets.workspace import TRANSFER_SECONDS, Ticket
 from skill_operator.calls.validation import ValidInput, validate
-from skill_operator.calls.workspace_tickets import TRANSFER_SECONDS, Ticket
-from skill_operator.contract.grants.hosts import Mock
+from skill_operator.contract.definition import Mocks
 from skill_operator.runs.output import compact_to_fit
 from skill_operator.runs.status import result_too_large
 
@@ -98,7 +98,7 @@ class RunnerClient:
         exact_progress: bool = False,
         claim: Claim | None = None,
         ticket: Ticket | None = None,
-        mocks: list[Mock] | None = None,
+        mocks: Mocks | None = None,
     ) -> Reply:
         """Validates the input, calls the runner and reads its reply. Cancelling kills the call.
 

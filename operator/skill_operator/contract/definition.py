@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import not_
 from typing import Any, Literal
 
 from pydantic import Field
 
 from skill_operator.contract.base_model import Model
+from skill_operator.contract.composition import ModelMock, SkillMock
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.settings import Live, Settings
+from skill_operator.contract.workflow import Workflow
 
 Files = Mapping[str, bytes]
 """A skill's folder, by relative POSIX path."""
+Mocks = list[Mock | SkillMock | ModelMock]
 
 
 class Shape(StrEnum):
@@ -50,7 +54,7 @@ class Example(Model):
     """The code that the example must fail with. Without one it must succeed."""
     file: str
     line: int
-    mocks: list[Mock] | None = None
+    mocks: Mocks | None = None
     """If set, the example reaches only these."""
 
 
@@ -92,6 +96,10 @@ class Contract(Model):
     """The programs that are not offered as scripts, since they are only there to be imported."""
     flags: list[Flag] | None = None
     """If set, a typed skill gets its inputs on the command line, in this order."""
+    triggers: list[str] = Field(default=[], exclude_if=not_)
+    """Words and phrases. A search that holds one always finds the skill."""
+    workflow: Workflow | None = None
+    """If set, a typed skill has these steps in the place of an entrypoint."""
 
     @property
     def takes_files(self) -> bool:
@@ -106,7 +114,7 @@ class Contract(Model):
 
     @property
     def is_mocked(self) -> bool:
-        """True if no example would reach the real network."""
+        """True if no example would reach a real host, skill or model."""
         return all(example.mocks is not None for example in self.examples)
 
     @property

@@ -14,6 +14,15 @@ from pydantic import (
 )
 
 from skill_operator.contract.base_model import Model
+from skill_operator.contract.composition import (
+    MAX_DEPENDENCIES,
+    Alias,
+    CacheSettings,
+    ModelRequirements,
+    Reference,
+    SkillReference,
+    reference,
+)
 from skill_operator.contract.field_types import (
     EnvName,
     Memory,
@@ -27,6 +36,8 @@ from skill_operator.contract.grants.permissions import Permissions
 # Most defaults stand on their fields below. These depend on the skill's shape or on other settings,
 # so the loader and policy/resources.py fill them in.
 SCRIPT_TIMEOUT_SECONDS = 30
+COMPOSED_TIMEOUT_SECONDS = 120
+WORKFLOW_TIMEOUT_SECONDS = 3600
 TYPED_MIN_PODS = 1
 DEFAULT_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 DEFAULT_CPU_LIMIT = "2"
@@ -35,6 +46,8 @@ MAX_CONCURRENCY = 256
 
 CALL_SETTINGS = ("shell", "workspace", "input")
 """The settings that say how a skill is called. A stored revision has only those that it uses."""
+COMPOSITION_SETTINGS = ("model_requirements", "cache", "fallback", "precheck", "aliases", "summary")
+"""The same holds for these, and for `dependencies.skills`."""
 
 
 def _concurrency(value: object) -> object:
@@ -108,6 +121,8 @@ class Dependencies(Model):
     """Python requirements, installed from wheels before the revision takes traffic."""
     apt: list[str] = []
     """Programs that must already be in the image."""
+    skills: list[Reference] = Field([], max_length=MAX_DEPENDENCIES, exclude_if=not_)
+    """The skills that it calls, each as `[NAMESPACE/]NAME[RANGE]`, such as `lookup-v2>=2.1`."""
 
 
 class Settings(Model):
@@ -118,7 +133,7 @@ class Settings(Model):
     entrypoint: str | None = None
     """The file that a typed skill runs. Default: run.py, else main.py."""
     timeout_seconds: Seconds = 5
-    """The hard limit on one call. Default: 5, and 30 for a script skill."""
+    """The hard limit on one call. Default: 5; 30 for a script skill; more if it is composed."""
     memory_limit: Memory = "256Mi"
     """The memory of one call. A bare number is MiB."""
     resources: Resources = Resources()
@@ -155,6 +170,18 @@ class Settings(Model):
     """A typed skill accepts a workspace. One that takes `files` always does."""
     input: Literal["stdin", "argv"] = Field("stdin", exclude_if=lambda value: value == "stdin")
     """`argv`: the entrypoint gets its JSON as one argument."""
+    model_requirements: ModelRequirements | None = Field(None, exclude_if=not_)
+    """Calls may use a model that meets these, among those that a SkillPolicy grants."""
+    cache: CacheSettings | None = Field(None, exclude_if=not_)
+    """Reuse a success for the same revision, input and caller."""
+    fallback: Reference | None = Field(None, exclude_if=not_)
+    """The skill that answers when this one cannot."""
+    precheck: str | None = Field(None, exclude_if=not_)
+    """A file that runs first, on the same input and with nothing writable. It may refuse a call."""
+    aliases: list[Alias] = Field([], max_length=10, exclude_if=not_)
+    """Further names in its namespace, such as `/weather`."""
+    summary: str | None = Field(None, max_length=4000, exclude_if=not_)
+    """Text with `${{ output.FIELD }}`, which a model reads in place of the whole output."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -190,6 +217,16 @@ class Settings(Model):
         return bool(self.permissions.network) or self.has_token
 
     @property
+    def uses(self) -> list[SkillReference]:
+        """The skills that a call may reach: its dependencies, and its fallback."""
+        return [reference(text) for text in (*self.dependencies.skills, self.fallback) if text]
+
+    @property
+    def has_api(self) -> bool:
+        """True if calls may reach skills or models, which they do through the gateway."""
+        return bool(self.dependencies.skills or self.model_requirements)
+
+    @property
     def only_reads_network(self) -> bool:
         """True if all that a call can send are requests such as GET."""
         permissions = self.permissions
@@ -199,7 +236,8 @@ class Settings(Model):
     @property
     def has_effects(self) -> bool:
         """True if a call can reach anything outside its own workspace."""
-        return self.has_network or bool(self.permissions.volumes or self.permissions.secrets)
+        holds_data = bool(self.permissions.volumes or self.permissions.secrets)
+        return self.has_network or self.has_api or holds_data
 
     @property
     def needs_confirmation(self) -> bool:

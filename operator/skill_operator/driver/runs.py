@@ -14,7 +14,7 @@ from skill_operator.calls.audit import Audit, audit_line
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.pipeline import input_stages
 from skill_operator.calls.routes import Route
-from skill_operator.calls.workspace_tickets import Ticket
+from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.rollout.analysis import Sample, sample_of
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.split import in_canary, is_compared

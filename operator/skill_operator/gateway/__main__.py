@@ -13,6 +13,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
 from skill_operator.calls.audit import audit_connection, audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.run_stores.cluster import ClusterRunStore
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.catalog import Catalog
@@ -26,7 +27,6 @@ from skill_operator.gateway.cluster.internal import internal_application
 from skill_operator.gateway.cluster.packages import PackageRelay
 from skill_operator.gateway.cluster.peers import PeerDirectory
 from skill_operator.gateway.cluster.reviews import Reviews
-from skill_operator.gateway.cluster.run_store import ClusterRunStore
 from skill_operator.gateway.cluster.storage import open_store
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront

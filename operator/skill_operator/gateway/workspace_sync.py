@@ -20,8 +20,8 @@ from starlette.types import Receive, Scope, Send
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.calls.transfers import Transfers
-from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.gateway.bodies import BodyReader, ChunkedBody
 from skill_operator.gateway.http.responses import error_response, json_response
 from skill_operator.runner.workspace.protocol import CONTENT_MISSING, LENGTH

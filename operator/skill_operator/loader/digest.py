@@ -6,8 +6,8 @@ from typing import Any
 
 from skill_operator.contract.definition import Contract, Files
 from skill_operator.contract.settings import CALL_SETTINGS, Settings
-from skill_operator.loader.configuration import LIVE_KEYS
 from skill_operator.loader.documents import Documents
+from skill_operator.loader.settings.configuration import LIVE_KEYS
 
 
 def digest(

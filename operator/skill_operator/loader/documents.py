@@ -11,8 +11,8 @@ from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.text import TextError, decode
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configuration import SETTING_KEYS
 from skill_operator.loader.formats import json_manifest, lenient_yaml, manifest, markdown
+from skill_operator.loader.settings.configuration import SETTING_KEYS
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}

@@ -7,7 +7,7 @@ from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.layout import ENTRYPOINTS, is_safe
 from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.contract.settings import Settings
-from skill_operator.loader.configuration import Configuration
+from skill_operator.loader.settings.configuration import Configuration
 
 
 def default_entrypoint(files: Files) -> str | None:

@@ -8,11 +8,11 @@ from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.limits import MAX_DESCRIPTION
 from skill_operator.contract.names import VERSION, kubernetes_name, split_title
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configuration import report_disagreement
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.formats.markdown import bare
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.formats.vocabulary import refuse_placeholder
+from skill_operator.loader.settings.configuration import report_disagreement
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from skill_operator.contract.definition import Contract, ErrorCode, Example, Flag
+from skill_operator.contract.definition import Contract, ErrorCode, Example, Flag, Mocks
 from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema import Checker, Mismatch, Schema, validator
 
@@ -34,7 +33,7 @@ class Interface:
         error: str | None,
         at: Place,
         report: Report,
-        mocks: list[Mock] | None = None,
+        mocks: Mocks | None = None,
     ) -> None:
         if isinstance(value, dict):
             self.examples.append(

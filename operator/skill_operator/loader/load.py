@@ -9,11 +9,12 @@ from skill_operator.contract.definition import Contract, Definition, Files, Load
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.settings import Settings
-from skill_operator.loader import call_settings, canary, entrypoint
-from skill_operator.loader.configuration import Configuration, configure
+from skill_operator.loader import entrypoint
 from skill_operator.loader.dependencies import libraries, packages, requirements
 from skill_operator.loader.digest import digest
 from skill_operator.loader.documents import Documents, read_documents
+from skill_operator.loader.settings import call_settings, canary
+from skill_operator.loader.settings.configuration import Configuration, configure
 from skill_operator.loader.shapes import offered, read_contract
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import ValidationError
 
+from skill_operator.contract.definition import Mocks
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.limits import MAX_MOCKS
@@ -14,7 +15,7 @@ from skill_operator.contract.yaml_tree import Node
 _FORM = "a list such as [{host: api.example.org, path: /v1/now, json: {degrees: 3}}]"
 
 
-def read(keys: Mapping[str, Node], report: Report) -> list[Mock] | None:
+def read(keys: Mapping[str, Node], report: Report) -> Mocks | None:
     """Reads `mocks` among an example's or a file's keys. None means that there is no such key.
 
     Skills with such keys loaded before they had a meaning, so a wrong form is no error. It counts
@@ -28,7 +29,7 @@ def read(keys: Mapping[str, Node], report: Report) -> list[Mock] | None:
         message = f"{quote(key)} is not read, so nothing answers. Write `mocks:`, with {_FORM}."
         report.warning(node.at, "mock", message)
         return []
-    mocks = [mock for item in node.items if (mock := _mock(item, report))]
+    mocks: Mocks = [mock for item in node.items if (mock := _mock(item, report))]
     if len(json.dumps([mock.to_json() for mock in mocks], ensure_ascii=False).encode()) > MAX_MOCKS:
         message = f"These mocks take over {MAX_MOCKS >> 10} KiB. Shorten their replies."
         report.error(node.at, "limit", message)

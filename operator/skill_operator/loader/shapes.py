@@ -8,7 +8,6 @@ from skill_operator.contract.definition import Contract, Files, Shape
 from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import mocks
-from skill_operator.loader.configuration import report_disagreement
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.entrypoint import default_entrypoint
 from skill_operator.loader.formats import manifest, sections
@@ -16,6 +15,7 @@ from skill_operator.loader.formats.scripts import script_interface, shell_interf
 from skill_operator.loader.formats.sections import Outline
 from skill_operator.loader.identity import identify
 from skill_operator.loader.interface import Interface, check_examples
+from skill_operator.loader.settings.configuration import report_disagreement
 
 
 def read_contract(

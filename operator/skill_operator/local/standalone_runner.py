@@ -9,11 +9,10 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import Progress, Runner, RunnerClient
+from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.calls.transfers import Transfers
-from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.contract.bundle import pack
-from skill_operator.contract.definition import Definition
-from skill_operator.contract.grants.hosts import Mock
+from skill_operator.contract.definition import Definition, Mocks
 from skill_operator.driver.checks import describe_problems
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.processes import RunnerProcess, local_revision
@@ -33,7 +32,7 @@ class StandaloneRunner:
         input: object,
         progress: Progress | None = None,
         workspace: str | None = None,
-        mocks: list[Mock] | None = None,
+        mocks: Mocks | None = None,
     ) -> Reply:
         """Calls the skill, perhaps in a workspace. The reply holds its logs, and any failure."""
         headers = {"X-Skill-Logs": "1"}

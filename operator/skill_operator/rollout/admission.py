@@ -1,7 +1,7 @@
 """Decides which revisions and live settings a namespace's policy admits."""
 
 from skill_operator.contract.settings import Live
-from skill_operator.loader.restrictions import narrowest
+from skill_operator.loader.settings.restrictions import narrowest
 from skill_operator.rollout.model import Observed, ObservedRevision
 from skill_operator.rollout.state import Reason, State, because
 

@@ -8,7 +8,7 @@ from skill_operator.api.lock import InstallReport
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
 from skill_operator.contract.settings import Live, Settings
-from skill_operator.loader.restrictions import Restrictions
+from skill_operator.loader.settings.restrictions import Restrictions
 from skill_operator.rollout.state import Command, Reason
 
 

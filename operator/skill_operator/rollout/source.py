@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from skill_operator.api.names import derived_name
 from skill_operator.contract.definition import Files, Loaded
 from skill_operator.contract.settings import Live
-from skill_operator.loader import restrictions
+from skill_operator.loader.settings import restrictions
 from skill_operator.rollout.model import Source
 from skill_operator.rollout.state import because
 

@@ -2,7 +2,7 @@
 
 import time
 
-from skill_operator.calls.workspace_tickets import Ticket
+from skill_operator.calls.tickets.workspace import Ticket
 
 
 def test_only_an_unchanged_ticket_in_time_is_taken():

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from skill_operator.contract.definition import Shape
-from skill_operator.loader import restrictions
 from skill_operator.loader.folder import discover
+from skill_operator.loader.settings import restrictions
 from tests.harness.skills import write
 from tests.unit.loader.samples import error, good, script
 

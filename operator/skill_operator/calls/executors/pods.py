@@ -16,7 +16,7 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice
-from skill_operator.calls.workspace_tickets import Ticket
+from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.rollout.analysis import sample_of
 from skill_operator.rollout.split import is_compared
 from skill_operator.storage.workspaces import owner_of

@@ -22,7 +22,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import ROOM_SECONDS, no_room
 from skill_operator.calls.context import Call
-from skill_operator.calls.run_store import Run, RunStore, input_text
+from skill_operator.calls.run_stores.interface import Run, RunStore, input_text
 from skill_operator.calls.runner_replies import is_crash
 from skill_operator.calls.stages.choose import Choice
 from skill_operator.calls.stages.workspace import accepts_workspace

@@ -6,7 +6,7 @@ from functools import partial
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.calls.peer_tickets import peer_ticket
+from skill_operator.calls.tickets.peer import peer_ticket
 from skill_operator.controller.resources import runtime
 from skill_operator.controller.resources.runtime import ROOT
 from skill_operator.kube.kinds import Object

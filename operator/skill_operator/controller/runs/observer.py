@@ -7,7 +7,7 @@ from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import build_route
-from skill_operator.calls.run_store import input_text
+from skill_operator.calls.run_stores.interface import input_text
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.runs.jobs import Jobs

@@ -19,8 +19,8 @@ from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import CONFIG_MAP, SKILL, Object, version_of
-from skill_operator.loader import restrictions
 from skill_operator.loader.load import load
+from skill_operator.loader.settings import restrictions
 from skill_operator.rollout.model import Source
 from skill_operator.rollout.source import absent, invalid, source_of
 

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from skill_operator.calls.peer_tickets import verified_peer
 from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.calls.tickets.peer import verified_peer
 from skill_operator.contract.grants.permissions import Peer
 from skill_operator.kube.cached.peer import CachedPeerPod, CachedService
 from skill_operator.kube.client import KubeClient

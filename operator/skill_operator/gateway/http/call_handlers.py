@@ -6,7 +6,7 @@ from starlette.responses import Response
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
-from skill_operator.calls.run_store import Run
+from skill_operator.calls.run_stores.interface import Run
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import read_json
 from skill_operator.gateway.http.responses import json_response, run_response

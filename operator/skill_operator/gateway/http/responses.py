@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.run_store import Run
+from skill_operator.calls.run_stores.interface import Run
 from skill_operator.catalog.replies import ReplyModel, RunDetails
 from skill_operator.contract import exact_json
 

@@ -5,10 +5,10 @@ import re
 from pathlib import PurePosixPath
 
 from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.loader.configuration import Configuration
 from skill_operator.loader.dependencies.programs import Program
 from skill_operator.loader.lint.programs import programs_of
 from skill_operator.loader.load import Draft
+from skill_operator.loader.settings.configuration import Configuration
 
 _INTERPRETERS = {None, "python", "sh", "bash", "dash", "node", "tsx", "ts-node", "bun", "npx"}
 _SHELL = re.compile(r"shell *= *True|os\.(?:system|popen)\(")

@@ -10,7 +10,7 @@ from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
-from skill_operator.calls.run_store import Run, check_repeat, request_digest
+from skill_operator.calls.run_stores.interface import Run, check_repeat, request_digest
 from skill_operator.contract.exact_json import Text
 from skill_operator.local.runs.results import ResultFiles
 from skill_operator.runs.model import RunSummary

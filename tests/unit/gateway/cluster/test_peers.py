@@ -2,7 +2,7 @@
 
 import pytest
 
-from skill_operator.calls.peer_tickets import peer_ticket, verified_peer
+from skill_operator.calls.tickets.peer import peer_ticket, verified_peer
 from skill_operator.contract.grants.permissions import Peer
 from skill_operator.gateway.cluster.peers import addresses_of
 from skill_operator.kube.cached.peer import CachedPeerPod, CachedService

@@ -10,8 +10,8 @@ import pytest
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.calls.transfers import Transfers
-from skill_operator.calls.workspace_tickets import Ticket
 from skill_operator.local.storage import serving_runners
 from skill_operator.runner.errors import CallError
 from skill_operator.runner.sandbox.workspace import CallFolders

@@ -12,8 +12,8 @@ from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.diagnostics import Report
 from skill_operator.contract.settings import CALL_SETTINGS, SCRIPT_TIMEOUT_SECONDS, Settings
 from skill_operator.contract.yaml_tree import Node
-from skill_operator.loader.configuration import Configuration, report_disagreement
 from skill_operator.loader.formats.vocabulary import BOOLEANS
+from skill_operator.loader.settings.configuration import Configuration, report_disagreement
 
 _DEFAULTS = {key: Settings.model_fields[key].default for key in CALL_SETTINGS}
 _VALUES: dict[str, dict[str, Any]] = {

@@ -21,7 +21,7 @@ from skill_operator.contract.settings import (
 )
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats.vocabulary import BOOLEANS
-from skill_operator.loader.setting_errors import SettingPath, find_setting, validate
+from skill_operator.loader.settings.setting_errors import SettingPath, find_setting, validate
 
 LIVE_KEYS = frozenset(Live.model_fields)
 _SHORTHANDS: dict[str, SettingPath] = {

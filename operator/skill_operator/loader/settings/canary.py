@@ -2,7 +2,7 @@
 
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.schema import Schema, types_of
-from skill_operator.loader.configuration import Configuration
+from skill_operator.loader.settings.configuration import Configuration
 
 
 def check_not_exclusive(configuration: Configuration, report: Report) -> None:

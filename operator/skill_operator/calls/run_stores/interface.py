@@ -1,6 +1,6 @@
 """Defines the store in which a gateway keeps runs, and what its implementations share.
 
-They are `gateway/cluster/run_store.py` on a cluster, and `local/runs/store.py` under `serve`.
+They are `calls/run_stores/cluster.py` on a cluster, and `local/runs/store.py` under `serve`.
 """
 
 import hashlib

@@ -10,7 +10,7 @@ from skill_operator.api.platform import RunLimits
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.run_store import Run, check_repeat, request_digest
+from skill_operator.calls.run_stores.interface import Run, check_repeat, request_digest
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import RUN, Object, key_of

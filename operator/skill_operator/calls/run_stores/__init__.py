@@ -1,0 +1,1 @@
+"""The stores that keep runs. That of `serve` is `local/runs/store.py`."""

@@ -1,0 +1,1 @@
+"""The signed tickets with which a runner reaches the gateway. A skill never sees one."""
