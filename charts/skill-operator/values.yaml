@@ -62,6 +62,18 @@ embeddings:
   # A Secret in this namespace with the key api-key. Only the gateway gets it.
   apiKeySecret: ""
 
+# The language models that policies can grant to skills, in the order in which they are tried: see
+# docs/models.md.
+#   - name: gpt-4o-mini
+#     provider: openai                # a label for skills' preferred_providers
+#     url: https://api.openai.com/v1  # an OpenAI-compatible API
+#     model: gpt-4o-mini-2024-07-18   # the provider's id for it; default: the name
+#     contextLength: 128000
+#     streaming: true
+#     timeoutSeconds: 120             # how long it may stay silent
+#     apiKeySecret: openai            # in this namespace, with the key api-key; only the gateway gets it
+models: []
+
 runs:
   # Jobs at once. One namespace gets at most three quarters, and one skill its scaling.max.
   maxRunning: 20

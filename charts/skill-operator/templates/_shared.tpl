@@ -19,6 +19,7 @@
   "imagePullSecrets"
   "maxMcpTools"
   "maxResources"
+  "models"
   "namespaces"
   "networkPolicyEnforced"
   "nodeImage"
@@ -46,7 +47,23 @@
 {{- fail "Set embeddings.url and embeddings.model together: see docs/discovery.md." -}}
 {{- end -}}
 {{- $_ := set $config "embeddings" (pick .Values.embeddings "url" "model") -}}
+{{- $names := list -}}
+{{- range .Values.models -}}
+{{- if has .name $names -}}
+{{- fail (printf "Two of `models` are named %s. Rename one, and set its `model`." .name) -}}
+{{- end -}}
+{{- $names = append $names .name -}}
+{{- end -}}
 {{ toJson $config }}
+{{- end }}
+
+{{/* The names of the Secrets that hold models' keys, with spaces between them. */}}
+{{- define "skill-operator.modelSecrets" -}}
+{{- $names := list -}}
+{{- range .Values.models -}}
+{{- $names = append $names .apiKeySecret -}}
+{{- end -}}
+{{ $names | compact | uniq | join " " }}
 {{- end }}
 
 {{- define "skill-operator.selector" -}}
@@ -115,6 +132,15 @@ volumes:
   {{- with (first .).Values.storage.caConfigMap }}
   - {name: storage-ca, configMap: {name: {{ quote . }}}}
   {{- end }}
+  {{- with include "skill-operator.modelSecrets" (first .) }}
+  - name: model-keys
+    projected:
+      sources:
+        {{- /* A missing Secret must fail only its model, and not keep the gateway from starting. */}}
+        {{- range splitList " " . }}
+        - secret: {name: {{ quote . }}, optional: true, items: [{key: api-key, path: {{ quote . }}}]}
+        {{- end }}
+  {{- end }}
   {{- end }}
 {{- end }}
 
@@ -165,6 +191,9 @@ volumeMounts:
   {{- end }}
   {{- if $storage.caConfigMap }}
   - {name: storage-ca, mountPath: /etc/skill-storage}
+  {{- end }}
+  {{- if and (eq (last .) "gateway") (include "skill-operator.modelSecrets" $) }}
+  - {name: model-keys, mountPath: /etc/skill-models}
   {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}

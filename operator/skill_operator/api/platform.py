@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, IPvAnyNetwork
 
 from skill_operator.api import defaults
+from skill_operator.api.models import ModelEndpoint
 from skill_operator.api.policy import SkillPolicySpec
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import Quantity, amount
@@ -95,6 +96,7 @@ class Platform(Model):
     package_index: PackageIndex = PackageIndex()
     npm_registry: NpmRegistry = NpmRegistry()
     embeddings: Embeddings = Embeddings()
+    models: list[ModelEndpoint] = []
     runs: RunLimits = RunLimits()
     storage: Storage = Storage()
     workspaces: WorkspaceLimits = WorkspaceLimits()

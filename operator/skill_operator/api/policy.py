@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from skill_operator.api.models import TokenCaps
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import Quantity
 from skill_operator.contract.grants.hosts import HeaderName, ParameterName
@@ -65,6 +66,10 @@ class SkillPolicySpec(Model):
     """Images that skills may run in, by name or pattern."""
     network: NetworkGrant = NetworkGrant()
     """Where skills may connect to."""
+    models: list[str] = []
+    """The chart's models that skills may use, by name or pattern."""
+    tokens_per_hour: TokenCaps = TokenCaps()
+    """Caps on each skill's use of models. The smallest of all matching policies applies."""
     permissions: list[str] = []
     """Named grants for `required_permissions`, by name or pattern."""
     shell: bool = False
