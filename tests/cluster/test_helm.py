@@ -9,6 +9,8 @@ import pytest
 import trustme
 import yaml
 
+from skill_operator.api.platform import Platform
+from skill_operator.gateway.cluster import model_keys
 from tests.harness import api, platform
 from tests.harness.argocd import Application
 from tests.harness.cluster import SYSTEM, ClusterSite
@@ -44,6 +46,43 @@ def test_optional_objects():
         "PrometheusRule",
         "ConfigMap",
     }
+
+
+def model(number, **fields):
+    fields = {"name": f"m{number}", "url": "http://a.test/v1", "contextLength": 2000000} | fields
+    return [f"models[{number}].{name}={value}" for name, value in fields.items()]
+
+
+def test_only_the_gateway_gets_the_models_keys():
+    settings = *model(0, apiKeySecret="a"), *model(1, apiKeySecret="a"), *model(2)
+    bodies = filter(None, yaml.safe_load_all(template(*settings)))
+    pods = {
+        body["metadata"]["name"]: body["spec"]["template"]["spec"]
+        for body in bodies
+        if body["kind"] == "Deployment"
+    }
+    assert "model-keys" not in json.dumps(pods["skill-controller"])
+    volumes, [container] = pods["skill-gateway"]["volumes"], pods["skill-gateway"]["containers"]
+    secret = {"name": "a", "optional": True, "items": [{"key": "api-key", "path": "a"}]}
+    assert {"name": "model-keys", "projected": {"sources": [{"secret": secret}]}} in volumes
+    assert {"name": "model-keys", "mountPath": str(model_keys._FOLDER)} in container["volumeMounts"]
+    [config] = [each for each in container["env"] if each["name"] == "SKILL_OPERATOR_CONFIG"]
+    read = Platform(**json.loads(config["value"]), namespace="a", pod="a")
+    assert [each.name for each in read.models] == ["m0", "m1", "m2"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (model(0, url="https://a:b@c.test"), "schema"),
+        (model(0, apiKeyEnv="KEY"), "schema"),
+        (model(0) + model(1, name="m0"), "are named m0"),
+        (["policies.a.namespaces[0]=a", "policies.a.tokensPerHour.skill=-1"], "schema"),
+    ],
+)
+def test_the_chart_refuses_mistaken_models(settings, message):
+    with pytest.raises(AssertionError, match=message):
+        template(*settings)
 
 
 def test_view_and_edit_take_in_the_kinds(cluster):

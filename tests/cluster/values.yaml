@@ -13,6 +13,11 @@ policies:
 # Tests that install packages start this server: see tests/harness/index.py.
 packageIndex: {url: "http://10.200.0.1:8099/simple"}
 npmRegistry: {url: "http://10.200.0.1:8099/npm"}
+# Tests that use models start this server: see tests/harness/models.py.
+models:
+  - {name: small, provider: first, url: "http://10.200.0.1:8098/v1", model: small-1, contextLength: 4096, apiKeySecret: model-key}
+  - {name: large, provider: second, url: "http://10.200.0.1:8098/v1", model: large-1, contextLength: 128000, apiKeySecret: model-key}
+  - {name: batch, url: "http://10.200.0.1:8098/v1", model: batch-1, contextLength: 8192, streaming: false}
 storage: {claim: skill-storage}  # storage.sh makes it
 nodeImage: localhost/node:testbed
 runs: {maxRunning: 10, maxQueued: 24, ttlSeconds: 300, patienceSeconds: 10}

@@ -15,6 +15,8 @@ _PERIODS = 13
 """The current period and twelve whole ones, so that a token counts for at least an hour."""
 MAX_ACCOUNTS = 5000
 """How many accounts one period keeps. A skill's further callers then share one."""
+_NO_RETRY = {"X-Should-Retry": "false"}
+"""OpenAI's clients otherwise repeat every request that gets a 429."""
 
 
 class _Account(NamedTuple):
@@ -50,19 +52,18 @@ class TokenLedger:
             self._reserved -= reservation
 
     def charge(self, user: ModelUser, tokens: int) -> None:
-        period = self._periods.setdefault(self._current_period(), Counter())
+        self._forget_old_periods()
+        period = self._periods.setdefault(int(self._clock() // _PERIOD_SECONDS), Counter())
         for account in _caps(user):
             has_room = account in period or len(period) < MAX_ACCOUNTS
             period[account if has_room else account.shared] += tokens
 
-    def _current_period(self) -> int:
-        """Returns the number of the current period, and forgets those that no longer count."""
-        current = int(self._clock() // _PERIOD_SECONDS)
+    def _forget_old_periods(self) -> None:
+        current = self._clock() // _PERIOD_SECONDS
         self._periods = {n: used for n, used in self._periods.items() if n > current - _PERIODS}
-        return current
 
     def _check(self, account: _Account, cap: int) -> None:
-        self._current_period()
+        self._forget_old_periods()
         whose = "This skill" if account.caller is None else "This caller of the skill"
         used = 0
         for number, period in reversed(self._periods.items()):
@@ -72,10 +73,6 @@ class TokenLedger:
                 raise _cap_reached(whose, cap, {"Retry-After": str(seconds)} | _NO_RETRY)
         if used + self._reserved[account] >= cap:
             raise _cap_reached(whose, cap, {"Retry-After": "1"} if cap else _NO_RETRY)
-
-
-_NO_RETRY = {"X-Should-Retry": "false"}
-"""OpenAI's clients otherwise repeat every request that gets a 429."""
 
 
 def _caps(user: ModelUser) -> dict[_Account, int]:

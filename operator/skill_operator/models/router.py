@@ -82,9 +82,10 @@ class ModelRouter:
             pieces = self._client.ask(endpoint, request, record.usage, hold)
             async with contextlib.aclosing(pieces):
                 async for piece in pieces:
+                    if not has_begun:
+                        self._health.answered(endpoint)
                     has_begun = True
                     yield piece
-            self._health.answered(endpoint)
         except (ProviderFault, ModelApiError) as error:
             if isinstance(error, ProviderFault) and error.is_outage:
                 self._health.failed(endpoint, error.reason)
