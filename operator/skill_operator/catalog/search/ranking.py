@@ -1,4 +1,4 @@
-"""Ranks skills for a query, by keywords and, if a model is set, by embeddings too."""
+"""Ranks skills for a query, by keywords, by triggers and, if a model is set, by embeddings."""
 
 import asyncio
 import heapq
@@ -9,6 +9,7 @@ from skill_operator.api.platform import Embeddings
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
 from skill_operator.catalog.search.embeddings import EmbeddingIndex
+from skill_operator.catalog.search.triggers import TriggerIndex
 from skill_operator.contract.definition import Contract, Shape
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class SkillSearch:
         self._routes: dict[ObjectKey, Route] = {}
         self._texts: dict[ObjectKey, str] = {}
         self._keywords: KeywordIndex | None = None
+        self._triggers = TriggerIndex()
         self._building = asyncio.Lock()
 
     async def find(
@@ -60,12 +62,14 @@ class SkillSearch:
                 contract = route.targets[0].revision.contract
                 self._routes[key] = route
                 self._texts[key] = searchable_text(key.name, contract, route.live.tags)
+                self._triggers.put(key, contract.triggers)
         best = await self.rank(query, {key: self._texts[key] for key in routes}, limit)
         return [routes[key] for key in best]
 
     def forget(self, key: ObjectKey) -> None:
         self._routes.pop(key, None)
         self._texts.pop(key, None)
+        self._triggers.remove(key)
 
     async def rank(self, query: str, texts: Mapping[ObjectKey, str], limit: int) -> list[ObjectKey]:
         if not texts:
@@ -75,7 +79,8 @@ class SkillSearch:
         scores = {key: score for key, score in keywords.scores(query).items() if key in texts}
         if self._embedding_index:
             scores = _combined(scores, await self._embedding_index.scores(query, texts))
-        return heapq.nsmallest(limit, scores, key=lambda key: (-scores[key], key))
+        triggered = {key: size for key, size in self._triggers.find(query).items() if key in texts}
+        return _best(scores, triggered, limit)
 
     async def _index(self, texts: Mapping[ObjectKey, str]) -> "KeywordIndex":
         async with self._building:
@@ -84,6 +89,20 @@ class SkillSearch:
                 if self._embedding_index:
                     self._embedding_index.keep_only(self._keywords.texts.values())
             return self._keywords
+
+
+def _best(
+    scores: dict[ObjectKey, float], triggered: dict[ObjectKey, int], limit: int
+) -> list[ObjectKey]:
+    """Gives the places to the best score, then to the longest triggers, then to the next scores."""
+
+    def by_score(key: ObjectKey) -> tuple[float, ObjectKey]:
+        return -scores.get(key, 0), key
+
+    ranked = heapq.nsmallest(limit, scores, key=lambda key: (-scores[key], key))
+    promised = heapq.nsmallest(limit, triggered, key=lambda key: (-triggered[key], by_score(key)))
+    chosen = list(dict.fromkeys([*ranked[:1], *promised, *ranked]))
+    return sorted(chosen[:limit], key=by_score)
 
 
 def _combined(
