@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from skill_operator.cli.options import Json
-from skill_operator.cli.output import USAGE_ERROR, fail, say, say_json
+from skill_operator.cli.output import USAGE_ERROR, fail, note, say, say_json
 
 
 class Language(StrEnum):
@@ -97,11 +97,16 @@ def _create(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _init_repository(folder: Path, as_json: bool) -> None:
-    from skill_operator.cli.scaffold.repository import chart_files
+    from skill_operator.cli.scaffold.repository import chart_files, ci_job
 
     files = chart_files()
     if taken := [path for path in files if (folder / path).exists()]:
         fail(f"{folder} already has {', '.join(taken)}")
+    job, content = ci_job(folder)
+    if (folder / job).resolve().exists():
+        note(f"warning: {job} exists, so no CI job was written. Run skillctl lint and test there.")
+    else:
+        files[job] = content
     try:
         _write(folder, files)
     except OSError as error:
@@ -110,6 +115,8 @@ def _init_repository(folder: Path, as_json: bool) -> None:
         say_json({"path": str(folder), "files": list(files)})
         return
     say(f"Created {', '.join(files)} in {folder}")
+    if job in files:
+        say(f"Set SKILLCTL_SOURCE for the CI job, as the top of {Path(job).name} explains.")
     say("Next: add skills with `skillctl init NAME`, push, and point an Argo CD Application here.")
 
 
