@@ -1,4 +1,4 @@
-"""`skillctl test` runs skills' examples on this computer."""
+"""`skillctl test` runs skills' examples and their own tests on this computer."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,11 +13,12 @@ from skill_operator.cli.sandbox_consent import require_sandbox
 if TYPE_CHECKING:
     from skill_operator.loader.folder import SkillFolder
     from skill_operator.local.mounts import Mounts
+    from skill_operator.local.own_tests.suite import SuiteResult
 
 
 @dataclass(frozen=True)
 class _SkillResult:
-    """How one skill's examples went. With --json, these fields are printed."""
+    """How one skill's examples and tests went. With --json, these fields are printed."""
 
     path: str
     name: str
@@ -25,6 +26,7 @@ class _SkillResult:
     examples: int
     passed: int
     failures: list[str]
+    tests: "SuiteResult"
 
 
 def test(
@@ -38,7 +40,7 @@ def test(
     confirm: options.Confirm = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run each skill's examples through the real runner. Exits 1 if any fails."""
+    """Run each skill's examples and its tests/ folder in the real sandbox. Exits 1 if any fails."""
     import asyncio
 
     from skill_operator.loader.folder import discover
@@ -63,8 +65,17 @@ def test(
 def _show(result: _SkillResult) -> None:
     verdict = "ok" if result.ok else "FAILED"
     count = f"{result.passed} of {result.examples}" if result.examples else "no"
-    say(f"{verdict:6} {result.name}: {count} examples")
-    for failure in result.failures:
+    line, tests = f"{verdict:6} {result.name}: {count} examples", result.tests
+    if ran := tests.passed + len(tests.failed):
+        line += f", {tests.passed} of {ran} tests"
+    if tests.skipped:
+        line += f", {tests.skipped} skipped"
+    say(line)
+    failed_tests = [
+        ": ".join(filter(None, (f"{each.file}:{each.line}", each.name, each.message)))
+        for each in tests.failed
+    ]
+    for failure in result.failures + failed_tests:
         say(f"    {failure}".replace("\n", "\n        "))
 
 
@@ -72,6 +83,7 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
     from skill_operator.base.errors import Failure
     from skill_operator.contract.definition import Shape
     from skill_operator.driver.checks import example_problem
+    from skill_operator.local.own_tests.suite import SuiteResult, run_own_tests
     from skill_operator.local.standalone_runner import start_standalone
 
     loaded = mounts.load(folder)
@@ -100,11 +112,14 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
                         passed += 1
         except Failure as failure:
             failures.append(f"{folder.directory}/{failure.message}")
+    tests = await run_own_tests(definition, mounts) if definition else SuiteResult()
+    failed = [replace(each, file=str(folder.path_of(each.file))) for each in tests.failed]
     return _SkillResult(
         path=str(folder.path),
         name=loaded.name,
-        ok=not failures,
+        ok=not failures and not failed,
         examples=len(examples),
         passed=passed,
         failures=failures,
+        tests=replace(tests, failed=failed),
     )
