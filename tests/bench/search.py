@@ -21,7 +21,7 @@ import httpx
 import yaml
 
 from skill_operator.catalog.search.ranking import SkillSearch
-from skill_operator.cli.commands.eval import searchable_texts
+from skill_operator.cli.commands.eval.skills import load_skills, searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
 
@@ -51,7 +51,7 @@ async def ranking_cpu_ms(texts):
 
 
 def measure(source, options):
-    texts = list(islice(cycle(searchable_texts(source).values()), 1000))
+    texts = list(islice(cycle(searchable_texts(load_skills(source))), 1000))
     with tempfile.TemporaryDirectory() as scratch:
         for index, text in enumerate(texts):
             front = json.dumps({"description": text}, ensure_ascii=False)

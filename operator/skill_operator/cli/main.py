@@ -11,7 +11,7 @@ from skill_operator.cli.commands.call import call, token
 from skill_operator.cli.commands.diff import diff
 from skill_operator.cli.commands.disable import disable, enable
 from skill_operator.cli.commands.doctor.command import doctor
-from skill_operator.cli.commands.eval import eval
+from skill_operator.cli.commands.eval.command import eval
 from skill_operator.cli.commands.init import init
 from skill_operator.cli.commands.lint.command import lint
 from skill_operator.cli.commands.logs import logs
