@@ -23,8 +23,8 @@ class TriggerIndex:
     def __init__(self) -> None:
         self._phrases: dict[ObjectKey, set[_Phrase]] = {}
         self._skills: dict[_Phrase, set[ObjectKey]] = defaultdict(set)
-        self._lengths: Counter[int] = Counter()
-        """How many triggers have each number of words."""
+        self._lengths: dict[str, Counter[int]] = defaultdict(Counter)
+        """For each first word, how many triggers have each number of words."""
 
     def put(self, key: ObjectKey, triggers: Iterable[str]) -> None:
         self.remove(key)
@@ -32,11 +32,13 @@ class TriggerIndex:
             self._phrases[key] = phrases
         for phrase in phrases:
             self._skills[phrase].add(key)
-            self._lengths[len(phrase)] += 1
+            self._lengths[phrase[0]][len(phrase)] += 1
 
     def remove(self, key: ObjectKey) -> None:
         for phrase in self._phrases.pop(key, ()):
-            self._lengths[len(phrase)] -= 1
+            self._lengths[phrase[0]] -= Counter([len(phrase)])
+            if not self._lengths[phrase[0]]:
+                del self._lengths[phrase[0]]
             self._skills[phrase].remove(key)
             if not self._skills[phrase]:
                 del self._skills[phrase]
@@ -44,9 +46,10 @@ class TriggerIndex:
     def find(self, query: str) -> dict[ObjectKey, int]:
         """Returns each triggered skill, with the number of words in its longest trigger here."""
         words = _words(query)
-        found: dict[ObjectKey, int] = {}
-        for length in sorted(+self._lengths):
-            held = {words[at : at + length] for at in range(len(words) - length + 1)}
-            for phrase in held:
-                found |= dict.fromkeys(self._skills.get(phrase, ()), length)
-        return found
+        held = {
+            phrase
+            for at, word in enumerate(words)
+            for length in self._lengths.get(word, ())
+            if (phrase := words[at : at + length]) in self._skills
+        }
+        return {key: len(it) for it in sorted(held, key=len) for key in self._skills[it]}
