@@ -134,11 +134,12 @@ def test_models_are_compared_side_by_side(evaluate, models):
     assert "good missed" not in shown
 
 
-def test_turns_are_bounded(evaluate):
+def test_turns_and_answers_are_bounded(evaluate, models):
     cases = [{"request": "double it", "skills": "double"}]
     [score] = scores(evaluate(cases, "--json", "--max-turns=2", stuck=[("double", "{}")] * 2))
     assert (score["right_skill"], score["completed"]) == (1, 0)
     assert "number" in score["misses"][0]["calls"][0]["error"]
+    assert [request["max_completion_tokens"] for request in models.requests] == [4096] * 2
 
 
 def test_a_requests_mock_answers_for_the_skill_itself(evaluate, models):

@@ -56,15 +56,14 @@ class ChatModel:
     name: str
     url: URL
     api_key: str = field(repr=False)
-    temperature: float | None
+    parameters: dict[str, float]
+    """Further fields of each request, such as `temperature`."""
 
     async def answer(
         self, session: aiohttp.ClientSession, messages: list[Any], tools: list[Any]
     ) -> tuple[ChatMessage, float]:
         """Returns the message, and the seconds of the try that gave it. Raises ChatError."""
-        body: dict[str, Any] = {"model": self.name, "messages": messages, "tools": tools}
-        if self.temperature is not None:
-            body["temperature"] = self.temperature
+        body = {"model": self.name, "messages": messages, "tools": tools, **self.parameters}
         for tries in range(1, _TRIES + 1):
             start = time.monotonic()
             reply, text = await self._post(session, body)
@@ -106,7 +105,9 @@ class ChatModel:
         return ChatError(f"the model {self.name} at {self.url.with_query(None)} {what}")
 
 
-def read_models(models: list[str], keys: list[str], temperature: float | None) -> list[ChatModel]:
+def read_models(
+    models: list[str], keys: list[str], parameters: dict[str, float]
+) -> list[ChatModel]:
     """Reads the options --model and --key, and gives each model the key of its own host."""
     base = os.environ.get("OPENAI_BASE_URL")
     default, default_key = _chat_url(base or _OPENAI), os.environ.get("OPENAI_API_KEY", "").strip()
@@ -119,7 +120,7 @@ def read_models(models: list[str], keys: list[str], temperature: float | None) -
         url = _chat_url(given[0]) if given else default
         own_key = default_key if url.origin() == default.origin() else ""
         api_key = by_host.get(url.host_port_subcomponent or "", own_key)
-        found.append(ChatModel(label, name, url, api_key, temperature))
+        found.append(ChatModel(label, name, url, api_key, parameters))
     if unused := by_host.keys() - {model.url.host_port_subcomponent for model in found}:
         fail(f"--key names {min(unused)}, which is no model's HOST or HOST:PORT", USAGE_ERROR)
     return found

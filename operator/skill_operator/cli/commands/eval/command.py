@@ -37,6 +37,9 @@ def eval(
     max_turns: Annotated[
         int, typer.Option(min=1, help="How often a model may answer in one request.")
     ] = 8,
+    max_tokens: Annotated[
+        int, typer.Option(min=1, help="The longest answer. It stops a model that repeats itself.")
+    ] = 4096,
     temperature: Annotated[float | None, typer.Option(help="Default: the model's own.")] = None,
     embeddings_model: embedding_options.Model = None,
     embeddings_url: embedding_options.Url = None,
@@ -64,7 +67,10 @@ def eval(
         from skill_operator.cli.commands.eval.comparison import compare_models
         from skill_operator.cli.sandbox_consent import require_sandbox
 
-        models = read_models(model, key or [], temperature)
+        parameters: dict[str, float] = {"max_completion_tokens": max_tokens}
+        if temperature is not None:
+            parameters["temperature"] = temperature
+        models = read_models(model, key or [], parameters)
         require_sandbox(unconfined)
         asyncio.run(compare_models(models, cases, skills, max_turns, as_json))
     except EmbeddingError as error:
