@@ -74,8 +74,8 @@ spec:
                 description: 'The file that a typed skill runs. Default: run.py, else
                   main.py.'
               timeoutSeconds:
-                description: 'The hard limit on one call. Default: 5; 30 for a script
-                  skill; more if it is composed.'
+                description: 'A call''s limit. Default: 5, and 30 for a script skill,
+                  120 if composed, 1h if a workflow.'
                 x-kubernetes-preserve-unknown-fields: true
               memoryLimit:
                 description: The memory of one call. A bare number is MiB.
@@ -462,8 +462,8 @@ spec:
                 description: The version of the stable revision.
               mode:
                 type: string
-                description: '`deployment`, `job`, or `instructions` where nothing
-                  runs.'
+                description: '`deployment`, `job`, `workflow`, or `instructions` where
+                  nothing runs.'
               latestRevision:
                 type: string
                 description: The revision that the source gives, if it can be read.
@@ -654,6 +654,36 @@ spec:
                     items:
                       type: string
                 description: The packages of the newest revision, beyond its requirements.
+              dependencies:
+                description: The skills that its routed revisions and its newest one
+                  use.
+                type: array
+                items:
+                  type: string
+              models:
+                description: What the policies let it use of the platform's models.
+                type: object
+                properties:
+                  models:
+                    description: The models that it may use, by name or pattern.
+                    type: array
+                    items:
+                      type: string
+                  tokensPerHour:
+                    description: The most tokens that it may use in an hour, at each
+                      gateway.
+                    type: object
+                    properties:
+                      skill:
+                        minimum: 0
+                        type: integer
+                        description: 'The cap for one skill, over all its callers.
+                          Default: none.'
+                      caller:
+                        minimum: 0
+                        type: integer
+                        description: 'The cap for each caller of one skill. Default:
+                          none.'
               warnings:
                 description: What is doubtful in the source, and what checks were
                   skipped.

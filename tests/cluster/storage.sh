@@ -1,5 +1,5 @@
 #!/bin/bash
-# Makes the claim that values.yaml names as `storage`. Run it with `testbed run`, before Helm.
+# Makes the claim and the Secret that values.yaml names. Run it with `testbed run`, before Helm.
 set -euo pipefail
 mkdir -p -m 777 "$TESTBED_STATE/storage"
 kubectl get persistentvolumeclaim skill-storage -n skill-system >/dev/null 2>&1 && exit
@@ -8,6 +8,11 @@ kubectl apply --server-side -f - >/dev/null <<END
 apiVersion: v1
 kind: Namespace
 metadata: {name: skill-system}
+---
+apiVersion: v1
+kind: Secret
+metadata: {namespace: skill-system, name: model-key}
+stringData: {api-key: sk-model-s3cret}
 ---
 apiVersion: v1
 kind: PersistentVolume

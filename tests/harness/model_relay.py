@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from skill_operator.api.models import ModelAccess, ModelEndpoint
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 from skill_operator.gateway.models import ModelRelay
 from skill_operator.models.user import ModelUser
 from tests.harness.models import KEY

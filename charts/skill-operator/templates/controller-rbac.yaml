@@ -15,7 +15,8 @@ rules:
     verbs: {{ $manage }}
   - apiGroups: [skill-operator.dev]
     resources: [skillruns]
-    verbs: [get, list, watch, delete]
+    # It creates one for each step of a workflow.
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [skill-operator.dev]
     resources: [skills/status, skillruns/status]
     verbs: [patch]

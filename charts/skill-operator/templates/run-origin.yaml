@@ -17,8 +17,10 @@ spec:
   validations:
     - expression: >-
         oldObject != null || !has(object.spec.origin) ||
-        request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:skill-gateway"
-      message: only the gateway may set spec.origin. Leave it out
+        request.userInfo.username in [
+        "system:serviceaccount:{{ .Release.Namespace }}:skill-gateway",
+        "system:serviceaccount:{{ .Release.Namespace }}:skill-controller"]
+      message: only the operator may set spec.origin. Leave it out
     - expression: >-
         oldObject == null || (has(object.spec.origin)
         ? has(oldObject.spec.origin) && object.spec.origin == oldObject.spec.origin

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from skill_operator.contract.base_model import Model
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 
 
 class ModelEndpoint(Model):

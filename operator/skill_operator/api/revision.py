@@ -124,7 +124,7 @@ class Revision:
 
     @property
     def needs_packages(self) -> bool:
-        return self.has_code and (self.needs_python_packages or bool(self.packages.npm))
+        return self.has_pods and (self.needs_python_packages or bool(self.packages.npm))
 
     @property
     def awaits_lock(self) -> bool:
@@ -148,7 +148,20 @@ class Revision:
         return self.contract.shape != Shape.INSTRUCTIONS
 
     @property
+    def has_pods(self) -> bool:
+        return self.has_code and not self.contract.workflow
+
+    @property
+    def is_always_a_run(self) -> bool:
+        """A workflow's undo must survive a gateway, and only runs take turns across gateways."""
+        workflow, settings = self.contract.workflow, self.settings
+        must_be_stored = workflow is not None and (workflow.has_undo or settings.exclusive)
+        return settings.mode == "job" or must_be_stored
+
+    @property
     def mode(self) -> str:
+        if self.contract.workflow:
+            return "workflow"
         return self.settings.mode if self.has_code else "instructions"
 
     @property

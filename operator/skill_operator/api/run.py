@@ -61,6 +61,57 @@ def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+class RunError(Model):
+    error: str
+    """The error code."""
+    kind: str
+    """What programs switch on."""
+    message: str
+    """The cause."""
+    hint: str
+    """What to do about it."""
+    retryable: bool
+    """Whether a new run may succeed."""
+    details: list[dict[str, str]] = []
+    """The fields at fault."""
+
+
+class Nesting(Model):
+    """A call's place among nested calls, and what it has inherited from the first."""
+
+    ancestors: list[str] = []
+    """The skills above it, as NAMESPACE/NAME, from the first to its parent."""
+    parent_request_id: str | None = None
+    """The request id of its parent."""
+    versions: str = ""
+    """The range of versions that its parent accepts."""
+    deadline: float | None = None
+    """When its parent ends at the latest, in seconds since 1970."""
+    lender: str | None = None
+    """The run above it that waits in a Job. It lends its slot to one run at a time."""
+    admitted: list[str] = []
+    """The skills below that admit the first caller, for the calls that cross a namespace."""
+    split_hashes: dict[str, int] = {}
+    """The first call's hash for each skill below whose canary splits on a header."""
+
+
+class StepOrigin(Model):
+    """The step of a workflow that a run carries out."""
+
+    run: str
+    """The workflow's run, as NAMESPACE/NAME."""
+    uid: str
+    """That run's UID."""
+    step: str
+    """The step's id."""
+    item: int = 0
+    """The index in its `for_each`."""
+    attempt: int = 0
+    """How many tries came before this one."""
+    undoes: RunError | None = None
+    """Set for the step's `undo`, to the error with which the workflow will end."""
+
+
 class Origin(Model):
     caller: str
     """Who asked for it, and may read it through the gateway."""
@@ -74,6 +125,12 @@ class Origin(Model):
     """The caller's workspace in which it runs."""
     new_workspace: str | None = None
     """The id of the workspace that is made if it has files that its result cannot hold."""
+    nesting: Nesting | None = None
+    """Set if another skill made the call, or if this one calls others."""
+    step: StepOrigin | None = None
+    """Set if it is a step of a workflow."""
+    precheck_only: bool | None = None
+    """Only the skill's pre-check runs, to show a person what it finds."""
 
 
 class SkillRunSpec(Model):
@@ -90,7 +147,19 @@ class SkillRunSpec(Model):
     cancel: bool = False
     """Set it to stop the run."""
     origin: Origin | None = None
-    """Only the gateway may set it, and it cannot change."""
+    """Only the operator may set it, and it cannot change."""
+
+    @property
+    def nesting(self) -> Nesting | None:
+        return self.origin.nesting if self.origin else None
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(self.nesting and self.nesting.ancestors)
+
+    @property
+    def deadline(self) -> float | None:
+        return self.nesting.deadline if self.nesting else None
 
     @property
     def value(self) -> Any:
@@ -105,21 +174,6 @@ class ProgressEvent(Model):
     """Its name."""
     data: Any = None
     """What the skill sent with it, if that is under 2 KiB."""
-
-
-class RunError(Model):
-    error: str
-    """The error code."""
-    kind: str
-    """What programs switch on."""
-    message: str
-    """The cause."""
-    hint: str
-    """What to do about it."""
-    retryable: bool
-    """Whether a new run may succeed."""
-    details: list[dict[str, str]] = []
-    """The fields at fault."""
 
 
 class SkillRunStatus(Model):
@@ -139,6 +193,8 @@ class SkillRunStatus(Model):
     """`stable` or `canary`."""
     pod: str | None = None
     """The UID of the only pod that is ever sent the input."""
+    workflow: bool | None = None
+    """True for a workflow, which has no pod. Each of its steps is a SkillRun of its own."""
     start_time: str | None = None
     """When it left the queue."""
     completion_time: str | None = None

@@ -1,9 +1,11 @@
 """The Skill kind: where a skill's files are, and what became of them."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import Field
 
+from skill_operator.api.models import ModelAccess
 from skill_operator.contract.base_model import Model
 from skill_operator.contract.field_types import ObjectName
 from skill_operator.contract.settings import Live, Settings
@@ -108,7 +110,7 @@ class SkillStatus(Model):
     version: str | None = None
     """The version of the stable revision."""
     mode: str | None = None
-    """`deployment`, `job`, or `instructions` where nothing runs."""
+    """`deployment`, `job`, `workflow`, or `instructions` where nothing runs."""
     latest_revision: str | None = None
     """The revision that the source gives, if it can be read."""
     traffic: list[Traffic] = []
@@ -123,6 +125,10 @@ class SkillStatus(Model):
     """The running canary, compared with stable."""
     packages: PackagesStatus | None = None
     """The packages of the newest revision, beyond its requirements."""
+    dependencies: list[str] = Field([], exclude_if=not_)
+    """The skills that its routed revisions and its newest one use."""
+    models: ModelAccess | None = None
+    """What the policies let it use of the platform's models."""
     warnings: list[str] = Field([], max_length=MAX_WARNINGS)
     """What is doubtful in the source, and what checks were skipped."""
     rollout: str | None = None

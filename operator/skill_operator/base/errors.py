@@ -127,6 +127,12 @@ class ErrorKind(StrEnum):
         "The call ran. Look at the workspace before you repeat it.",
     )
     NO_STORAGE = ("no_storage", 501, "E_SKILL_928", "Ask the platform's owner to set one.")
+    STEP_FAILED = (
+        "step_failed",
+        502,
+        "E_SKILL_929",
+        "Earlier steps may have run. The message names the one that failed, and why.",
+    )
     INTERNAL = ("internal", 500, "E_SKILL_999", "The gateway's log has the cause.")
 
 
@@ -154,22 +160,30 @@ class Failure(Exception):
         hint: str | None = None,
         details: list[dict[str, str]] | None = None,
         retry_after: int = 1,
+        findings: object = None,
     ) -> None:
         super().__init__(message)
         self.kind, self.message, self.details = kind, message, details or []
         self.status, self.retryable = kind.status, kind.retryable
         self.code, self.hint = code or kind.code, hint or kind.hint
         self.retry_after = retry_after
+        self.findings = findings
+        """The output of the skill's pre-check, for the person who is asked to confirm."""
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> "Failure":
         kind = ErrorKind.parse(body["kind"], default=ErrorKind.INTERNAL)
         return cls(
-            kind, body["message"], code=body["error"], hint=body["hint"], details=body["details"]
+            kind,
+            body["message"],
+            code=body["error"],
+            hint=body["hint"],
+            details=body["details"],
+            findings=body.get("precheck"),
         )
 
     def to_json(self) -> dict[str, Any]:
         body = ErrorBody(
             self.code, self.kind, self.message, self.hint, self.retryable, self.details
         )
-        return asdict(body)
+        return asdict(body) | ({} if self.findings is None else {"precheck": self.findings})

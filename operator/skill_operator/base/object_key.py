@@ -7,3 +7,6 @@ class ObjectKey(NamedTuple):
     namespace: str
     """It is empty for an object that belongs to the whole cluster."""
     name: str
+
+    def __str__(self) -> str:
+        return "/".join(self)

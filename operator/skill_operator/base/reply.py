@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Reply:
     """The first of those files."""
     crashed: bool = False
     """True if a script answered, but ended in a traceback or a signal."""
+
+    @property
+    def outcome(self) -> str:
+        """The word for it in an audit line."""
+        return self.failure.kind if self.failure else ErrorKind.CRASHED if self.crashed else "ok"
 
     @property
     def output(self) -> Any:

@@ -80,6 +80,12 @@ class Auditor:
         if record.workspace:
             # With the whole id, whoever reads the log and shares the caller's login could use it.
             line["workspace"] = record.workspace[:11]
+        if parent := record.parent:
+            line |= parent_fields(str(parent.skill), parent.headers.get("X-Request-Id"))
+        if record.cache:
+            line["cache"] = record.cache
+        if record.fallback:
+            line |= {"fallback": record.fallback, "fell_back_from": record.fell_back_from}
         self._audit(line)
 
     @contextlib.contextmanager
@@ -136,6 +142,11 @@ def _now() -> str:
 def audit_connection(fields: Mapping[str, object], audit: Audit = audit_to_stdout) -> None:
     """Writes the line for one destination of a call, from what its runner says of it."""
     audit({"time": _now(), "logger": "audit", "action": "connect", **fields})
+
+
+def parent_fields(skill: str, request_id: str | None) -> dict[str, object]:
+    """Returns what the line of a nested call adds. Its `caller` is the first caller."""
+    return {"parent": skill, "parent_request_id": request_id}
 
 
 def audit_line(

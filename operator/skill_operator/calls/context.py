@@ -14,12 +14,15 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from skill_operator.api.revision import Revision
+from skill_operator.api.run import Nesting
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Claim
 from skill_operator.calls.runner_client import Progress
+from skill_operator.calls.tickets.parent import Parent
 
 _REQUEST_ID = re.compile(r"[-\w.:]{1,128}", re.ASCII)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
@@ -43,6 +46,17 @@ class Action(StrEnum):
     """An MCP message that is not known to call a tool."""
     REQUEST = "request"
     """A request that was refused before its path was read."""
+
+
+class CacheUse(StrEnum):
+    """How a skill's cache took part in a call."""
+
+    MISS = "miss"
+    HIT = "hit"
+    COALESCED = "coalesced"
+    """It shared the result of an equal call in flight."""
+    STALE = "stale"
+    """The call failed, and an expired result answered."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,10 @@ class CallRequest:
     workspace: str | None = None
     """The id of the workspace in which the call starts."""
     progress: Progress | None = None
+    nesting: Nesting | None = None
+    """Set for a nested call, and for a first call whose skill uses others."""
+    precheck_only: bool = False
+    """True while only the skill's pre-check is asked for."""
     id: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -88,7 +106,7 @@ class CallRequest:
 
     @property
     def idempotency_key(self) -> str | None:
-        return self.headers.get("idempotency-key")
+        return None if self.precheck_only else self.headers.get("idempotency-key")
 
     @property
     def forwarded_headers(self) -> dict[str, str]:
@@ -99,6 +117,16 @@ class CallRequest:
             if _TRACESTATE.fullmatch(self.headers.get("tracestate", "")):
                 forwarded["tracestate"] = self.headers["tracestate"]
         return forwarded
+
+
+@dataclass(frozen=True)
+class NestedRequest:
+    """What a skill, a workflow or a fallback hands in, in the place of a caller's token."""
+
+    parent: Parent
+    name: str
+    deadline: float | None
+    is_fallback: bool = False
 
 
 @dataclass
@@ -125,6 +153,13 @@ class CallRecord:
     becomes_run: bool = False
     """True from the moment when a run is being created, before `run` names it."""
     run: ObjectKey | None = None
+    parent: Parent | None = None
+    cache: CacheUse | None = None
+    age: int | None = None
+    """The seconds for which the cache has kept the result."""
+    fallback: str | None = None
+    """The skill that answered in this one's place."""
+    fell_back_from: ErrorKind | None = None
     started: float = field(default_factory=time.monotonic)
 
 
@@ -164,6 +199,18 @@ class Call:
     abandoned: bool = False
     """True once the caller has hung up."""
     on_hang_up: Callable[[], object] | None = None
+    nested: NestedRequest | None = None
+
+    def as_parent(self, revision: Revision) -> Parent:
+        request = self.request
+        return Parent.of(
+            revision,
+            self.caller.name,
+            confirmed=request.confirmed,
+            headers=request.forwarded_headers,
+            nesting=request.nesting,
+            workspace=request.workspace,
+        )
 
     def close(self) -> None:
         self.memory.input.close()

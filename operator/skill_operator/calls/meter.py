@@ -7,9 +7,12 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.routes import RouteTable, Target
-from skill_operator.rollout.analysis import Sample, Window
+from skill_operator.base.reply import Reply
+from skill_operator.calls.routes import Route, RouteTable, Target
+from skill_operator.calls.stages.choose import Choice
+from skill_operator.rollout.analysis import Sample, Window, sample_of
 from skill_operator.rollout.feedback import GatewayReport
+from skill_operator.rollout.split import is_compared
 
 _TICK_SECONDS = 0.5
 _CRASHES_IN_A_ROW = 3
@@ -57,7 +60,7 @@ class Meter:
         for listener in self._listeners:
             peaks = listener.peaks.setdefault(key, {})
             peaks[name] = max(peaks.get(name, 0), calls[name])
-            if calls[name] == 1 and not target.pool.alive:
+            if calls[name] == 1 and target.revision.has_pods and not target.pool.alive:
                 listener.urgent.set()  # The driver must start a pod for it.
         try:
             yield
@@ -69,6 +72,18 @@ class Meter:
                 del self._calls[key]
             for listener in self._listeners:
                 listener.peaks.setdefault(key, {})
+
+    def add_outcome(self, route: Route, choice: Choice, reply: Reply) -> None:
+        """Counts a call that ran for its revision's health and, if it is evidence, its canary.
+
+        `route` is the one on which it started.
+        """
+        choice.target.count_crashes(reply.failure)
+        analysis, split_hash = route.status.analysis, choice.split_hash
+        if split_hash is None or not analysis or not is_compared(split_hash, route.percent):
+            return
+        if sample := sample_of(choice.track, split_hash, reply.failure, reply.seconds):
+            self.sample(route.key, analysis.window, sample)
 
     def sample(self, key: ObjectKey, window: str, sample: Sample) -> None:
         """Keeps a call's outcome for the canary's analysis, unless its window has closed."""

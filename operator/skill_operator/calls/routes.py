@@ -5,18 +5,20 @@ On a cluster a feed from the API server fills it, and under `serve` the local dr
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
+from skill_operator.calls.aliases import Aliases
 from skill_operator.calls.pool import Pool
 from skill_operator.contract.definition import Files
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
+from skill_operator.graph.graph import NO_SKILLS, GraphNode, SkillGraph
 
 _CRASHES = (ErrorKind.CRASHED, ErrorKind.INVALID_OUTPUT, ErrorKind.OUT_OF_MEMORY, ErrorKind.TIMEOUT)
 
@@ -29,6 +31,8 @@ class Target:
         self.pool = Pool(revision.settings.slots)
         self.crashes = 0
         """How many of its latest calls at this gateway have crashed in a row."""
+        self.skipped_until = 0.0
+        """Until then, by the event loop's clock, a call with a fallback waits for no pod."""
 
     def count_crashes(self, failure: Failure | None) -> None:
         """Updates `crashes` with the outcome of a call that ran."""
@@ -54,10 +58,20 @@ class Route:
     canary: Target | None
     percent: float
     """The canary's share of the calls."""
+    graph: SkillGraph = field(default=NO_SKILLS, compare=False)
+    """The skills that its revisions may use."""
 
     @property
     def targets(self) -> list[Target]:
         return [target for target in (self.stable, self.canary) if target]
+
+    @property
+    def aliases(self) -> list[str]:
+        return self.stable.revision.settings.aliases if self.stable else []
+
+    @cached_property
+    def node(self) -> GraphNode:
+        return GraphNode(self.key, self.live, [target.revision for target in self.targets])
 
     @property
     def ready_message(self) -> str:
@@ -85,6 +99,7 @@ def build_route(
     key: ObjectKey,
     status: SkillStatus,
     revisions: Iterable[Revision],
+    graph: SkillGraph,
     known: Iterable[Target] = (),
     *,
     disabled: bool,
@@ -102,18 +117,26 @@ def build_route(
         stable=tracks.get("stable"),
         canary=tracks.get("canary"),
         percent=sum(share.percent for share in status.traffic if share.track == "canary"),
+        graph=graph,
     )
 
 
 class RouteTable:
     def __init__(
-        self, default_namespace: str, read_files: Callable[[Revision], Awaitable[Files]]
+        self,
+        default_namespace: str,
+        read_files: Callable[[Revision], Awaitable[Files]],
+        *,
+        has_namespaces: bool = True,
     ) -> None:
         self.default_namespace = default_namespace
         self.read_files = read_files
         self.listeners: list[Callable[[ObjectKey], object]] = []
         """Each is called with the key of a route that was added, replaced or removed."""
         self._routes: dict[ObjectKey, Route] = {}
+        self._aliases = Aliases()
+        self.graph = SkillGraph(self._node, has_scopes=has_namespaces)
+        self._has_namespaces = has_namespaces
 
     def __iter__(self) -> Iterator[Route]:
         return iter(list(self._routes.values()))
@@ -131,6 +154,16 @@ class RouteTable:
             name = kubernetes_name(name)
         return ObjectKey(prefix or namespace or self.default_namespace, name)
 
+    def without_alias(self, key: ObjectKey) -> ObjectKey:
+        """Returns the skill that a key means. A skill's own name always comes before an alias."""
+        return key if key in self._routes else self._aliases.owner(key) or key
+
+    def _node(self, key: ObjectKey) -> GraphNode | None:
+        route = self.get(
+            key if self._has_namespaces else key._replace(namespace=self.default_namespace)
+        )
+        return route.node if route else None
+
     def name_for(self, key: ObjectKey, namespace: str | None = None) -> str:
         """Returns the name that `key_for` reads as this key."""
         if key.namespace == (namespace or self.default_namespace):
@@ -147,7 +180,9 @@ class RouteTable:
     ) -> Route:
         old = self._routes.get(key)
         known = old.targets if old else []
-        route = self._routes[key] = build_route(key, status, revisions, known, disabled=disabled)
+        route = self._routes[key] = build_route(
+            key, status, revisions, self.graph, known, disabled=disabled
+        )
         self._changed(key, old)
         return route
 
@@ -164,6 +199,7 @@ class RouteTable:
                 route.canary.pool.interrupt()
 
     def _changed(self, key: ObjectKey, old: Route | None) -> None:
+        self._aliases.put(key, self._routes[key].aliases if key in self._routes else ())
         if old:
             for target in old.targets:
                 target.pool.interrupt()

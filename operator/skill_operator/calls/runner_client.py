@@ -9,7 +9,7 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,7 @@ from skill_operator.calls.connection_pool import (
 )
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_replies import ENVELOPE_BYTES, RunnerCheck, RunnerProblem
+from skill_operator.calls.tickets.parent import Parent
 from skill_operator.calls.tickets.workspace import TRANSFER_SECONDS, Ticket
 from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.contract.definition import Mocks
@@ -74,7 +75,9 @@ class RunnerClient:
         self.signing_keys = list(signing_keys)
         """The platform's keys, newest first. A runner knows the one that it was started with."""
         self.gateway_address = ""
-        """The address and port at which runners reach workspaces."""
+        """The address and port at which runners reach workspaces, skills and models."""
+        self.find_gateway: Callable[[], Awaitable[str]] | None = None
+        """Gives that address when it is needed, in a process that is no gateway itself."""
         self.on_connection: Callable[[dict[str, object]], object] | None = None
         """Gets each destination of a call for the audit, since a pod's log goes with the pod."""
         self._connections = ConnectionPool()
@@ -99,6 +102,8 @@ class RunnerClient:
         claim: Claim | None = None,
         ticket: Ticket | None = None,
         mocks: Mocks | None = None,
+        parent: Parent | None = None,
+        precheck_only: bool = False,
     ) -> Reply:
         """Validates the input, calls the runner and reads its reply. Cancelling kills the call.
 
@@ -109,7 +114,7 @@ class RunnerClient:
         An output is dropped as it arrives if it is too large, or if `claim` finds no room for it.
         With `for_run`, it must fit a run's smaller limit. With `exact_progress`, an event's data
         is passed on as `Text`. With a `ticket`, the call runs in that workspace. With
-        `mocks`, it reaches only those.
+        `mocks`, it reaches only those, and with `parent` the skills and models that it declares.
         """
         if not isinstance(input, ValidInput):
             try:
@@ -143,12 +148,20 @@ class RunnerClient:
         # Other gateways' calls may be ahead of this one in the runner's queue.
         seconds = 4 * revision.longest_call + 30
         route = "POST /call"
+        if ticket or parent:
+            headers["X-Skill-Gateway"] = await self._gateway()
         if ticket:
             seconds += TRANSFER_SECONDS
-            headers |= self._ticket_headers(ticket, seconds)
-            if not ticket.new:
+            headers["X-Skill-Ticket"] = ticket.signed(self.signing_key, int(time.time() + seconds))
+            if ticket.new and not ticket.shared:
+                headers["X-Skill-New-Workspace"] = ticket.workspace
+            else:
                 # A runner that knows no workspaces must refuse the call, not run it without one.
-                route = "POST /call-in-workspace"
+                headers["X-Skill-Workspace"], route = ticket.workspace, "POST /call-in-workspace"
+        if parent:
+            headers["X-Skill-Parent"] = parent.signed(self.signing_key, int(time.time() + seconds))
+        if precheck_only:
+            headers["X-Skill-Precheck-Only"] = "1"
         await self._request(revision, address, route, headers, body, seconds, lines)
 
         if not last_line:
@@ -156,7 +169,7 @@ class RunnerClient:
         line = compact_to_fit(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
         if line is None:
             return Reply(0, failure=result_too_large())
-        return runner_replies.read_reply(line, target)
+        return runner_replies.read_reply(line, target, is_precheck=precheck_only)
 
     def _audit_connections(
         self, revision: Revision, request_id: str | None, connections: list[dict[str, object]]
@@ -167,13 +180,25 @@ class RunnerClient:
             if self.on_connection:
                 self.on_connection(labels | fields)
 
-    def _ticket_headers(self, ticket: Ticket, seconds: float) -> dict[str, str]:
-        signed = ticket.signed(self.signing_key, int(time.time() + seconds))
-        return {
-            "X-Skill-Gateway": self.gateway_address,
-            "X-Skill-Ticket": signed,
-            "X-Skill-New-Workspace" if ticket.new else "X-Skill-Workspace": ticket.workspace,
-        }
+    async def _gateway(self) -> str:
+        return await self.find_gateway() if self.find_gateway else self.gateway_address
+
+    async def ask_gateway(
+        self, path: str, ticket: Parent | Ticket, body: bytes, seconds: float
+    ) -> Reply:
+        """Posts to the runners' port, as a runner would, for a workflow that has no runner."""
+        token = ticket.signed(self.signing_key, int(time.time() + seconds) + 1)
+        head = f"POST {path} HTTP/1.1\r\nHost: gateway\r\nAuthorization: Bearer {token}\r\n"
+        request = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+        try:
+            status, text = await self._connections.exchange(await self._gateway(), request, seconds)
+            if status == 200:
+                return Reply(0, text, crashed=runner_replies.reads_as_crash(text))
+            return Reply(0, failure=Failure.from_json(json.loads(text)))
+        except (Unreachable, NotStarted):
+            return Reply(0, failure=Failure(ErrorKind.UNAVAILABLE, "no gateway can be reached"))
+        except (OSError, ValueError):
+            return Reply(0, failure=Failure(ErrorKind.LOST, "the gateway did not answer"))
 
     async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:
         """Makes the runner refuse the call with this `X-Skill-Call`, unless it has started."""

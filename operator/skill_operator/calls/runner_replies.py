@@ -75,7 +75,7 @@ def read_event(line: bytes, *, exact: bool) -> tuple[str, Any]:
     return event["event"], Text(_one_line(data))
 
 
-def read_reply(line: bytes, target: Target) -> Reply:
+def read_reply(line: bytes, target: Target, *, is_precheck: bool = False) -> Reply:
     """Splits a call's last line, and checks the output against the revision's contract."""
     if not line.startswith(_OUTPUT):
         fields = json.loads(line)
@@ -86,6 +86,8 @@ def read_reply(line: bytes, target: Target) -> Reply:
     output = _one_line(line[len(_OUTPUT) : end])
     fields = json.loads(b"{" + line[end + 1 :])
     seconds, logs = fields["seconds"], fields.get("logs", "")
+    if is_precheck:
+        return Reply(seconds, output, logs=logs)
     try:
         target.checker.output_text(output)
     except Mismatch as mismatch:
@@ -104,7 +106,11 @@ def read_reply(line: bytes, target: Target) -> Reply:
 
 def is_crash(revision: Revision, output: bytes) -> bool:
     """Says whether a script answered, but ended in a traceback or a signal."""
-    return revision.contract.takes_files and bool(_CRASHED.match(output))
+    return revision.contract.takes_files and reads_as_crash(output)
+
+
+def reads_as_crash(output: bytes) -> bool:
+    return bool(_CRASHED.match(output))
 
 
 def _read_failure(error: dict[str, Any], target: Target) -> Failure:

@@ -23,9 +23,8 @@ def described_revision(route: Route, call: Call) -> Revision:
     """Returns the revision that this caller should read, which is the one it would call."""
     route.check_serves()
     track, _ = assign(route, call)
-    if track == "canary" and route.canary:
-        return route.canary.revision
-    return route.targets[0].revision
+    target = route.canary if track == "canary" and route.canary else route.targets[0]
+    return route.graph.as_seen(target.revision)
 
 
 def summary(name: str, route: Route, revision: Revision) -> SkillSummary:

@@ -12,6 +12,7 @@ from skill_operator.cli.commands.diff import diff
 from skill_operator.cli.commands.disable import disable, enable
 from skill_operator.cli.commands.doctor.command import doctor
 from skill_operator.cli.commands.eval.command import eval
+from skill_operator.cli.commands.graph import graph
 from skill_operator.cli.commands.init import init
 from skill_operator.cli.commands.lint.command import lint
 from skill_operator.cli.commands.logs import logs
@@ -28,7 +29,7 @@ from skill_operator.cli.commands.workspace import workspace
 
 _EITHER = "On a cluster, or with --server"
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Write": [init, lint, test, run, diff, eval],
+    "Write": [init, lint, test, run, diff, graph, eval],
     "Serve and deploy": [serve, mcp, render],
     "On a cluster": [token, ui, logs, doctor],
     _EITHER: [

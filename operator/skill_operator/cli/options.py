@@ -1,6 +1,7 @@
 """Declares the options that several commands share, and reads the files that they name."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -71,6 +72,12 @@ ConnectTo = Annotated[
         help="Send a skill's connections for that host elsewhere, as curl does. Repeatable.",
     ),
 ]
+Models = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True, dir_okay=False, help="The models for skills, as in the chart's `models`."
+    ),
+]
 Values = Annotated[
     list[Path] | None,
     typer.Option(
@@ -118,9 +125,12 @@ def read_mounts(
     shell: bool = False,
     paths: Sequence[Path] = (),
     connect_to: list[str] | None = None,
+    models: Path | None = None,
 ) -> "Mounts":
     """Reads the options for skills on this machine. Faulty values for `paths` end the command."""
+    from skill_operator.contract.text import TextError
     from skill_operator.loader.folder import discover
+    from skill_operator.local.models import LocalModels, read_models
     from skill_operator.local.mounts import Mounts
 
     skills = [skill for path in paths for skill in discover(path)]
@@ -130,9 +140,17 @@ def read_mounts(
             "warning: --shell only allows commands, and no skill's values ask for them. Write "
             "`defaults: {shell: true}` in a file, and pass it with --values."
         )
+    variables = _read_env_file(env_file)
+    try:
+        local_models = read_models(models, os.environ | variables) if models else LocalModels()
+    except TextError as error:
+        fail(f"cannot read {error}", USAGE_ERROR)
+    # Only the gateway gets a model's key, whichever variables a skill is given.
+    keys = {each.api_key_env for each in local_models.endpoints}
     return Mounts(
         workdir,
-        _read_env_file(env_file),
+        {name: value for name, value in variables.items() if name not in keys},
+        models=local_models,
         values=files,
         allow_shell=shell,
         env_file=env_file,

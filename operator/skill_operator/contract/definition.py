@@ -9,11 +9,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from skill_operator.contract.base_model import Model
-from skill_operator.contract.composition import ModelMock, SkillMock
+from skill_operator.contract.composition.settings import ModelMock, SkillMock
+from skill_operator.contract.composition.workflow import Workflow
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.grants.hosts import Mock
 from skill_operator.contract.settings import Live, Settings
-from skill_operator.contract.workflow import Workflow
 
 Files = Mapping[str, bytes]
 """A skill's folder, by relative POSIX path."""

@@ -13,6 +13,8 @@ ENTRYPOINTS = ("run.py", "main.py", "run.sh", "run.js")
 """The files that a typed skill runs if it names none, in order of preference."""
 JSON_MANIFEST = "skill.json"
 """It counts only where there is no skill.md and no other manifest. Other tools use it too."""
+WORKFLOWS = ("workflow.yaml", "workflow.yml")
+"""The same holds for these, which come before skill.json."""
 _NOT_FOR_RUNNING = {"assets", "templates", "references", "tests"}
 
 
@@ -30,7 +32,7 @@ def is_manifest_name(path: str) -> bool:
 
 def may_describe(path: str) -> bool:
     """Tells whether a file's name is that of skill.md or of a manifest in any format."""
-    return is_document(path) or is_manifest_name(path) or path == JSON_MANIFEST
+    return is_document(path) or is_manifest_name(path) or path in (JSON_MANIFEST, *WORKFLOWS)
 
 
 def is_manifest(path: str, data: bytes) -> bool:

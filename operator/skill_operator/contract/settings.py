@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from skill_operator.contract.base_model import Model
-from skill_operator.contract.composition import (
+from skill_operator.contract.composition.settings import (
     MAX_DEPENDENCIES,
     Alias,
     CacheSettings,
@@ -133,7 +133,7 @@ class Settings(Model):
     entrypoint: str | None = None
     """The file that a typed skill runs. Default: run.py, else main.py."""
     timeout_seconds: Seconds = 5
-    """The hard limit on one call. Default: 5; 30 for a script skill; more if it is composed."""
+    """A call's limit. Default: 5, and 30 for a script skill, 120 if composed, 1h if a workflow."""
     memory_limit: Memory = "256Mi"
     """The memory of one call. A bare number is MiB."""
     resources: Resources = Resources()

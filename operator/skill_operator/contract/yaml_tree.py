@@ -183,6 +183,8 @@ def _explain(error: yaml.YAMLError, line: str) -> str:
         return "YAML cannot be indented with tabs. Use spaces."
     if line.startswith("```"):
         return "A Markdown code fence is not YAML. Remove both fence lines."
+    if "${{" in line:
+        return 'YAML reads the braces or the colon of an expression. Quote it: "${{ ... }}".'
     if "alias" in (getattr(error, "context", None) or "") and "*" in line:
         return "YAML takes a value that begins with * for an alias. Put it in quotes."
     problem = getattr(error, "problem", None) or getattr(error, "reason", "")

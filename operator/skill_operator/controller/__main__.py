@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+from functools import partial
 
 import uvloop
 from aiohttp import web
@@ -14,7 +15,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.base.logs import log_as_json
 from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.calls.audit import audit_connection
-from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.key_rotation import KeyRotation
 from skill_operator.controller.metrics import LEADER, CacheCollector, measured
@@ -39,6 +40,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     await keyring.wait_for_key(rotation.ensure)
     runner_client.signing_keys = keyring.signing_keys
     runner_client.on_connection = audit_connection
+    runner_client.find_gateway = partial(find_gateways, platform.namespace)
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
     watches = Watches(client, cache, platform.namespaces)
@@ -79,6 +81,16 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(try_once(rotation.ensure), 2)
         await runner_client.aclose()
+
+
+async def find_gateways(namespace: str) -> str:
+    """Resolves the gateways' Service for a runner, since a skill's pod may have no DNS."""
+    host = f"{names.PACKAGES_SERVICE}.{namespace}.svc"
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None)
+    except OSError as error:
+        raise NotStarted(absent=False) from error
+    return f"{found[0][4][0]}:{names.PACKAGES_PORT}"
 
 
 async def serve_probes() -> None:

@@ -8,8 +8,9 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
-from skill_operator.calls.runner_replies import RunnerProblem
+from skill_operator.calls.runner_replies import RunnerCheck, RunnerProblem
 from skill_operator.contract.definition import Example
+from skill_operator.driver.direct_calls import call_directly
 from skill_operator.driver.syntax import ReadFiles, new_syntax_errors
 from skill_operator.rollout.model import Verdict
 from skill_operator.rollout.status import examples_to_run
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 _NOT_STARTED_SECONDS = 0.02
 """The pause before another try, when a runner does not listen yet or is still sealed."""
 _RETRY_SECONDS = 2
+_CALLER = "system:skill-operator:check"
+"""The caller of the nested calls that an example makes."""
 _MAX_LOSSES = 2
 """A revision fails its check once its runner has gone away this many times."""
 
@@ -35,7 +38,9 @@ async def verify(
 
     A revision that was stable before needs only to start.
     """
-    check = await runner_client.check(runner)
+    check = RunnerCheck([], [], can_parse=False, can_mock=True)
+    if runner.revision.has_pods:
+        check = await runner_client.check(runner)
     problem = describe_problems(runner, check.problems)
     if problem or was_stable:
         return Verdict(problem, check.unenforced)
@@ -78,16 +83,17 @@ async def _first_failed_example(
     async def call_when_ready(example: Example) -> Reply:
         while True:
             try:
-                return await runner_client.call(
-                    target, runner.address, example.input, mocks=example.mocks
+                return await call_directly(
+                    runner_client, runner, target, example.input, _CALLER, mocks=example.mocks
                 )
             except NotStarted:
                 await asyncio.sleep(_NOT_STARTED_SECONDS)
 
     # The verdict goes into an Event, and a skill with effects may have seen Secrets or real data.
     holds_data = settings.permissions.volumes or settings.permissions.secrets or settings.has_token
+    reaches_others = settings.has_network or settings.has_api
     for example in examples:
-        quote = not holds_data and (example.mocks is not None or not settings.has_network)
+        quote = not holds_data and (example.mocks is not None or not reaches_others)
         reply = await call_when_ready(example)
         if problem := example_problem(example, reply, quote=quote):
             return f"{example.file}:{example.line}: {problem}"

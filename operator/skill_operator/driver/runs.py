@@ -4,22 +4,27 @@ It admits a run by the gateway's own stages, reads from a rollout whether a revi
 records a run's end. The decisions between those are in `runs.step`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
+from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunSpec, SkillRunStatus
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.audit import Audit, audit_line
+from skill_operator.calls.audit import Audit, audit_line, parent_fields
 from skill_operator.calls.context import Call, Caller, CallRequest
 from skill_operator.calls.pipeline import input_stages
 from skill_operator.calls.routes import Route
+from skill_operator.calls.stages.confirm import ask_for_confirmation, lacks_confirmation
+from skill_operator.calls.tickets.parent import Parent
 from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.rollout.analysis import Sample, sample_of
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.split import in_canary, is_compared
 from skill_operator.rollout.state import State
-from skill_operator.runs.model import Admission
+from skill_operator.runs.model import Admission, RunSummary
 from skill_operator.storage.workspaces import owner_of
 
 
@@ -38,6 +43,8 @@ def admit(route: Route, spec: SkillRunSpec, input: object, queued: int) -> Admis
         background=True,
         split_hash=split_hash,
         workspace=spec.origin.workspace if spec.origin else None,
+        nesting=spec.nesting,
+        precheck_only=_is_precheck(spec),
     )
     # The caller has no name here, so that a run without a stored hash goes to stable.
     call = Call(request, Caller(""))
@@ -45,7 +52,56 @@ def admit(route: Route, spec: SkillRunSpec, input: object, queued: int) -> Admis
         choice = input_stages(route, call)
     except Failure as failure:
         return failure
-    return Admission(choice.target.revision, choice.track, queued)
+    if lacks_confirmation(choice, call):
+        return ask_for_confirmation(choice)
+    # A nested run has its place through its parent, so a full queue does not refuse it.
+    return Admission(choice.target.revision, choice.track, 0 if spec.is_nested else queued)
+
+
+def _is_precheck(spec: SkillRunSpec) -> bool:
+    return bool(spec.origin and spec.origin.precheck_only)
+
+
+class StoredRun(Protocol):
+    @property
+    def summary(self) -> RunSummary: ...
+
+    @property
+    def spec(self) -> SkillRunSpec: ...
+
+
+def is_cancelled(run: StoredRun, find: Callable[[ObjectKey], StoredRun | None]) -> bool:
+    """A step is cancelled once its workflow is over or cancelled. An undo outlasts a cancel."""
+    step = run.summary.step
+    if run.spec.cancel or not step:
+        return run.spec.cancel
+    parent = find(ObjectKey(*step.run.split("/")))
+    if not parent or parent.summary.uid != step.uid or parent.summary.finished is not None:
+        return True
+    return not step.undoes and is_cancelled(parent, find)
+
+
+def parent_of(spec: SkillRunSpec, revision: Revision, job: ObjectKey | None = None) -> Parent:
+    """Describes a run to the calls that it makes. `job` is its key, if it holds a Job's slot."""
+    return Parent.of(
+        revision,
+        spec.origin.caller if spec.origin else "",
+        confirmed=spec.confirm,
+        headers=forwarded_headers(spec),
+        nesting=spec.nesting,
+        workspace=spec.origin.workspace if spec.origin else None,
+        run=job and str(job),
+    )
+
+
+def call_options(spec: SkillRunSpec, revision: Revision, key: ObjectKey) -> dict[str, Any]:
+    """Returns the options of `RunnerClient.call` for a run."""
+    return {
+        "for_run": True,
+        "ticket": _ticket_for(spec),
+        "parent": parent_of(spec, revision, key) if revision.settings.has_api else None,
+        "precheck_only": _is_precheck(spec),
+    }
 
 
 def is_stopped(revision: str, status: SkillStatus, state: State) -> bool:
@@ -61,12 +117,14 @@ def forwarded_headers(spec: SkillRunSpec) -> dict[str, str]:
     return CallRequest({name.lower(): value for name, value in stored.items()}).forwarded_headers
 
 
-def ticket_for(spec: SkillRunSpec) -> Ticket | None:
+def _ticket_for(spec: SkillRunSpec) -> Ticket | None:
     """Returns the ticket for a run's workspace, or for the one that its files may need."""
     origin = spec.origin
     if not origin or not (id := origin.workspace or origin.new_workspace):
         return None
-    return Ticket(owner_of(origin.caller), id, new=not origin.workspace)
+    return Ticket(
+        owner_of(origin.caller), id, new=bool(origin.new_workspace), shared=bool(origin.workspace)
+    )
 
 
 @dataclass(frozen=True)
@@ -100,13 +158,15 @@ def record_end(
     line = audit_line(
         request_id=origin.headers.get("X-Request-Id") if origin else None,
         action="run",
-        caller=origin.caller if origin else None,
+        caller=(origin.caller or None) if origin else None,
         skill=run.skill,
         revision=run.status.revision,
         track=run.status.track,
         outcome=run.outcome,
         seconds=run.seconds,
     )
+    if (nesting := run.spec.nesting) and nesting.ancestors:
+        line |= parent_fields(nesting.ancestors[-1], nesting.parent_request_id)
     audit(line | {"run": run.key.name})
     if skill and skill.analysis and (sample := _sample(run, skill)):
         feedback.sample(run.skill, skill.analysis.window, sample)
@@ -115,7 +175,8 @@ def record_end(
 def _sample(run: FinishedRun, skill: SkillStatus) -> Sample | None:
     """Returns the run as a sample, if it ran on the track that its hash would assign it now."""
     split_hash = run.spec.origin.split_hash if run.spec.origin else None
-    if split_hash is None or not run.status.pod:
+    has_run = run.status.pod or (run.status.workflow and run.status.start_time)
+    if split_hash is None or not has_run or _is_precheck(run.spec):
         return None
     tracks = {share.track: share for share in skill.traffic}
     canary = tracks.get("canary")

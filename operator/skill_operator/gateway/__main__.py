@@ -24,12 +24,15 @@ from skill_operator.gateway.cluster.connection_drain import ConnectionDrain
 from skill_operator.gateway.cluster.feed import Feed
 from skill_operator.gateway.cluster.grants import Grants
 from skill_operator.gateway.cluster.internal import internal_application
+from skill_operator.gateway.cluster.model_keys import mounted_key
 from skill_operator.gateway.cluster.packages import PackageRelay
 from skill_operator.gateway.cluster.peers import PeerDirectory
 from skill_operator.gateway.cluster.reviews import Reviews
 from skill_operator.gateway.cluster.storage import open_store
 from skill_operator.gateway.cluster.successor import wait_for_successor
 from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.models import ModelRelay
+from skill_operator.gateway.nested import NestedFront
 from skill_operator.gateway.workspace_sync import WorkspaceSync
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import Keyring, poll
@@ -77,7 +80,11 @@ async def main() -> None:
         public = {Server(app): listen("127.0.0.1" if tls_server else "", names.HTTP_PORT)}
         sync = WorkspaceSync(workspaces, pipeline.transfers, runner_client)
         peers = PeerDirectory(client, runner_client)
-        for_runners = Server(Starlette(routes=[*sync.routes(), peers.route, relay.route]))
+        models = ModelRelay(platform.models, mounted_key, audit_to_stdout)
+        nested = NestedFront(pipeline, runner_client, models, feed.model_access)
+        for_runners = Server(
+            Starlette(routes=[*sync.routes(), *nested.routes(), peers.route, relay.route])
+        )
         serving_runners = tasks.create_task(for_runners.serve([listen("", names.PACKAGES_PORT)]))
         if tls_server:
             public[tls_server] = listen("", tls.PORT)
@@ -95,6 +102,7 @@ async def main() -> None:
         for_runners.should_exit = True
         await serving_runners
         peers.close()
+        await models.aclose()
         internal.should_exit = internal.force_exit = True
         for task in background:
             task.cancel()

@@ -13,6 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import ROOM_SECONDS, UNCOUNTED_BYTES, Claim, no_room
 from skill_operator.contract import exact_json
+from skill_operator.gateway.requests import hung_up
 
 MAX_BODY = 4 * 2**20
 _MAX_PARSED_BYTES = 160 * 2**20
@@ -113,13 +114,9 @@ class ChunkedBody(Response):
         return response
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def hung_up() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
         start = {"status": self.status_code, "headers": self.raw_headers}
         await send({"type": "http.response.start", **start})
-        listening, chunk = asyncio.create_task(hung_up()), self._first
+        listening, chunk = asyncio.create_task(hung_up(receive)), self._first
         try:
             async with contextlib.aclosing(self._rest):
                 while chunk and not listening.done():

@@ -8,13 +8,15 @@ from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Message, Send
 
 from skill_operator.api.models import ModelEndpoint
 from skill_operator.base.errors import Failure
 from skill_operator.calls.audit import Audit, audit_line
 from skill_operator.calls.budget import UNCOUNTED_BYTES, Budget, Claim
 from skill_operator.gateway.bodies import paced, read_json
+from skill_operator.gateway.http.responses import DeferredResponse
+from skill_operator.gateway.requests import hung_up
 from skill_operator.models.choice import usable_models
 from skill_operator.models.errors import ModelApiError
 from skill_operator.models.record import ModelRecord
@@ -47,7 +49,7 @@ class ModelRelay:
         The model is asked while the response is sent, so one that is never sent holds nothing.
         """
         if request.method == "POST" and path in PATHS:
-            return _Deferred(lambda send: self._relay(request, path, user, send))
+            return DeferredResponse(lambda send: self._relay(request, path, user, send))
         if request.method == "GET" and path == "models":
             models = [_listed(endpoint) for endpoint in usable_models(self._endpoints, user)]
             return JSONResponse({"object": "list", "data": models})
@@ -114,17 +116,6 @@ class ModelRelay:
         self._audit(line | record.audit_fields())
 
 
-class _Deferred(Response):
-    """A response that a function writes."""
-
-    def __init__(self, write: Callable[[Send], Awaitable[None]]) -> None:
-        super().__init__()
-        self._write = write
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._write(send)
-
-
 class _ReplyWriter:
     """Holds back the status until a model has answered. Raises TimeoutError if nobody reads."""
 
@@ -162,8 +153,7 @@ async def _until_hang_up(request: Request, work: Callable[[], Awaitable[None]]) 
     """Does the work, and cancels it if the client disconnects."""
 
     async def listen() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
+        await hung_up(request.receive)
         scope.reschedule(0)
 
     try:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 
 from starlette.requests import Request
+from starlette.types import Receive
 
 from skill_operator.calls.context import Call, CallRequest
 
@@ -17,14 +18,19 @@ def call_request(request: Request) -> CallRequest:
     return CallRequest(dict(request.headers.items()), address)
 
 
+async def hung_up(receive: Receive) -> None:
+    """Returns once the client has disconnected. It discards what is left of the body."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 @contextlib.contextmanager
 def noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
     """Tells the call if its client disconnects. Read the body first, or it will be discarded."""
     listener: asyncio.Task[None] | None = None
 
     async def listen() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
+        await hung_up(request.receive)
         call.hang_up()
 
     def start_listening() -> None:

@@ -50,6 +50,7 @@ class WorkspaceSync:
 
     def routes(self) -> list[Route]:
         handlers = {"manifest": self._manifest, "contents": self._contents, "save": self._save}
+        handlers["discard"] = self._discard
         return [
             Route(f"/workspace/{name}", _Endpoint(self, handler), methods=["POST"])
             for name, handler in handlers.items()
@@ -89,6 +90,12 @@ class WorkspaceSync:
         workspace = await self._open(ticket, claim, self._workspaces.limits.max_bytes)
         files = workspace.with_hashes(_HASHES.validate_json(await _head(BodyReader(request))))
         return await ChunkedBody.started(workspace.read_all(files), sum(f.size for f in files))
+
+    async def _discard(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
+        """Deletes a workflow's temporary workspace, for a driver that cannot reach the store."""
+        if ticket.new:
+            await (await self._workspaces.open_as(ticket.owner, ticket.workspace)).destroy()
+        return json_response(b"{}")
 
     async def _save(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
         length = int(request.headers.get("content-length", self._workspaces.limits.max_bytes))

@@ -33,6 +33,11 @@ def digest(
     bodies = {path: data for path, data in files.items() if path not in documents.keys}
     if documents.document:
         bodies[documents.main] = documents.document.body.encode()
+    described = contract.model_dump(
+        mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line", "mocks"}}}
+    )
+    if contract.workflow:
+        described["workflow"] = _without_lines(described["workflow"])
     content = {
         "files": {path: hashlib.sha256(data).hexdigest() for path, data in bodies.items()},
         "keys": {
@@ -41,12 +46,20 @@ def digest(
             for key, node in keys.items()
             if key not in LIVE_KEYS
         },
-        "contract": contract.model_dump(
-            mode="json", exclude_defaults=True, exclude={"examples": {"__all__": {"line", "mocks"}}}
-        ),
+        "contract": described,
         "settings": settings.model_dump(
             mode="json", exclude_defaults=True, exclude={*CALL_SETTINGS}
         )
         | from_spec,
     }
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _without_lines(value: Any) -> Any:
+    """Drops the line numbers from a workflow, which move when a live setting is added above."""
+    if isinstance(value, list):
+        return list(map(_without_lines, value))
+    if not isinstance(value, dict):
+        return value
+    kept = (item for item in value.items() if item[0] != "line" or isinstance(item[1], dict))
+    return {key: _without_lines(each) for key, each in kept}

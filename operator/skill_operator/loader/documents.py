@@ -34,6 +34,10 @@ class Documents:
     """False if a file could not be parsed, so that any key may be missing."""
 
     @property
+    def is_workflow(self) -> bool:
+        return self.main in layout.WORKFLOWS
+
+    @property
     def blocks(self) -> list[markdown.Block]:
         """The blocks of skill.md, and none if the skill has only manifests."""
         return self.document.blocks if self.document else []
@@ -51,7 +55,10 @@ def read_documents(files: Files, report: Report) -> Documents | None:
     """Parses skill.md and the manifests. Returns None if it is unclear what they are or say."""
     skill_mds = [path for path in files if layout.is_document(path)]
     manifests = [path for path, data in files.items() if layout.is_manifest(path, data)]
-    if len(skill_mds) > 1 or len(manifests) > _MAX_MANIFESTS:
+    most_manifests = _MAX_MANIFESTS
+    if not skill_mds and not manifests:
+        manifests, most_manifests = [path for path in layout.WORKFLOWS if path in files], 1
+    if len(skill_mds) > 1 or len(manifests) > most_manifests:
         rivals = skill_mds if len(skill_mds) > 1 else manifests[: _MAX_MANIFESTS + 1]
         message = f"{' and '.join(rivals)} are in one folder. Keep one."
         report.error(Place(rivals[0]), "two-documents", message)
@@ -71,7 +78,8 @@ def read_documents(files: Files, report: Report) -> Documents | None:
         if path in skill_mds:
             documents.document = markdown.parse(text, path, report)
             text, start = documents.document.front_matter, documents.document.front_matter_at
-        root = None if text is None else lenient_yaml.parse(text, start, _is_strict, report)
+        is_strict = _is_strict_in_a_workflow if documents.is_workflow else _is_strict
+        root = None if text is None else lenient_yaml.parse(text, start, is_strict, report)
         if root is None:
             documents.complete = False
         else:
@@ -92,6 +100,10 @@ def _read_json(path: str, data: bytes, report: Report) -> Documents | None:
 def _is_strict(key: str) -> bool:
     """Tells the keys whose broken YAML is an error, and is never read as prose."""
     return to_snake(key) in SETTING_KEYS or key in ("inputs", "outputs", "errors")
+
+
+def _is_strict_in_a_workflow(key: str) -> bool:
+    return _is_strict(key) or key in ("steps", "examples", "mocks")
 
 
 def read_text(path: str, data: bytes, report: Report) -> str | None:

@@ -19,6 +19,8 @@ def find(
 ) -> str | None:
     """Returns the program that a typed skill runs. A skill of another shape has none."""
     settings, path = configuration.settings, None
+    if contract.workflow:
+        return None
     if contract.shape == Shape.TYPED:
         if settings:
             path = _resolve(files, settings, configuration.place("entrypoint"), report)

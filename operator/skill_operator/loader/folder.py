@@ -138,7 +138,7 @@ def discover(root: Path) -> list[SkillFolder]:
         return [_skill(root, root.parent)] if root.suffix.lower() == ".md" else []
     boundary = Path(os.path.realpath(root))
     found: list[SkillFolder] = []
-    in_json: list[Path] = []
+    last_resorts: list[Path] = []
     seen: set[Path] = set()
     pending: deque[tuple[Path, Rules, bool]] = deque([(root, (), False)])
     while pending:
@@ -155,8 +155,8 @@ def discover(root: Path) -> list[SkillFolder]:
                 in_skill = True
                 if not _is_alias(folder, names, boundary):
                     found.append(_skill(folder, root))
-            elif not in_skill and _has_json_contract(folder, names):
-                in_json.append(folder)
+            elif not in_skill and (_has_json_contract(folder, names) or _has_steps(folder, names)):
+                last_resorts.append(folder)
         except (OSError, BundleError):
             # It is listed, so that its fault is reported and it does not look deleted.
             if folder.is_dir() and not in_skill:
@@ -174,8 +174,8 @@ def discover(root: Path) -> list[SkillFolder]:
                 pending.append((folder / entry.name, rules, in_skill))
             else:
                 pending.appendleft((folder / entry.name, rules, in_skill))
-    # skill.json counts last, so that it hides no skill in its folder or below.
-    for folder in in_json:
+    # skill.json and workflow.yaml count last, so that they hide no skill in their folder or below.
+    for folder in last_resorts:
         paths = (skill.path for skill in found)
         if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths):
             found.append(_skill(folder, root))
@@ -206,6 +206,12 @@ def _has_json_contract(folder: Path, names: set[str]) -> bool:
     """Tells a skill's skill.json from another tool's, which lists no inputs or outputs."""
     text = read_start(folder / layout.JSON_MANIFEST) if layout.JSON_MANIFEST in names else ""
     return bool(re.search(r'"(inputs|outputs)"\s*:', text))
+
+
+def _has_steps(folder: Path, names: set[str]) -> bool:
+    """Tells a skill's workflow.yaml from that of a CI system, or of another engine."""
+    texts = (read_start(folder / name) for name in layout.WORKFLOWS if name in names)
+    return any(re.search(r"(?ms)^steps:.*\buses:", text) for text in texts)
 
 
 def _is_alias(folder: Path, names: set[str], boundary: Path) -> bool:

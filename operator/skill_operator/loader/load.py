@@ -13,7 +13,9 @@ from skill_operator.loader import entrypoint
 from skill_operator.loader.dependencies import libraries, packages, requirements
 from skill_operator.loader.digest import digest
 from skill_operator.loader.documents import Documents, read_documents
+from skill_operator.loader.formats.triggers import read_triggers
 from skill_operator.loader.settings import call_settings, canary
+from skill_operator.loader.settings.composition import apply_composition, check_composition
 from skill_operator.loader.settings.configuration import Configuration, configure
 from skill_operator.loader.shapes import offered, read_contract
 
@@ -78,6 +80,7 @@ def _load(
     # The digest takes `contract`, so that a newer rule for what is offered makes no revision.
     modules = libraries.find(files, programs, contract.scripts, contract.document)
     served = offered(contract, modules, shell=shell)
+    served = served.model_copy(update={"triggers": read_triggers(documents)})
     canary.check_not_exclusive(configuration, report)
     if inputs_are_known:
         inputs = served.input_schema if shell else contract.input_schema
@@ -86,16 +89,47 @@ def _load(
         canary.check_enabled_is_stated(configuration, report)
 
     settings = _completed_settings(files, contract, configuration, program, report)
-    needed = packages.gather(files, programs, served, settings, report) if settings else Packages()
+    completed, undone = apply_composition(
+        replace(configuration, settings=settings), documents.keys.values(), served, report
+    )
+    check_composition(completed, served, files, report)
+    needed = Packages()
+    if completed.settings and not contract.workflow:
+        needed = packages.gather(files, programs, served, completed.settings, report)
     if review:
-        completed = replace(configuration, settings=settings)
         review(Draft(files, documents, served, completed, program, needed), report)
-    if report.errors or not settings or not configuration.live:
+    if report.errors or not settings or not completed.settings or not configuration.live:
         return Loaded(contract.name, None, report.diagnostics)
     network_from_spec = configuration.place("permissions", "network").file == "spec"
-    identifier = digest(files, documents, contract, settings, from_spec, network_from_spec)
-    definition = Definition(served, settings, configuration.live, files, identifier, needed)
+    if contract.shape != Shape.TYPED and "skills" not in (overrides.get("dependencies") or {}):
+        settings = _before_dependencies_had_skills(settings, files, documents, contract, overrides)
+    identifier = digest(files, documents, contract, settings, from_spec | undone, network_from_spec)
+    definition = Definition(
+        served, completed.settings, configuration.live, files, identifier, needed
+    )
     return Loaded(contract.name, definition, report.diagnostics)
+
+
+def _before_dependencies_had_skills(
+    settings: Settings,
+    files: Files,
+    documents: Documents,
+    contract: Contract,
+    overrides: Mapping[str, Any],
+) -> Settings:
+    """Returns the settings for the digest of a skill with no contract.
+
+    The first release took a `dependencies` that lists skills for another tool's, and ignored it.
+    """
+    if not any("skills" in node.entries for node in documents.all("dependencies")):
+        return settings
+    keys = [
+        {key: node for key, node in of_a_file.items() if "skills" not in node.entries}
+        for of_a_file in documents.keys.values()
+    ]
+    earlier = configure(keys, overrides, contract.shape, Place(documents.main), Report())
+    read = _completed_settings(files, contract, earlier, None, Report()) or settings
+    return settings.model_copy(update={"dependencies": read.dependencies})
 
 
 def _completed_settings(
@@ -107,7 +141,9 @@ def _completed_settings(
 ) -> Settings | None:
     """Adds to the settings what the other files say: the entrypoint and Python requirements."""
     settings = configuration.settings
-    if not settings or (contract.shape == Shape.INSTRUCTIONS and not settings.shell):
+    if not settings or contract.workflow:
+        return settings
+    if contract.shape == Shape.INSTRUCTIONS and not settings.shell:
         return settings
     if contract.shape == Shape.TYPED:
         settings = settings.model_copy(update={"entrypoint": program})

@@ -10,9 +10,10 @@ from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import mocks
 from skill_operator.loader.documents import Documents
 from skill_operator.loader.entrypoint import default_entrypoint
-from skill_operator.loader.formats import manifest, sections
+from skill_operator.loader.formats import manifest, sections, workflow
 from skill_operator.loader.formats.scripts import script_interface, shell_interface
 from skill_operator.loader.formats.sections import Outline
+from skill_operator.loader.formats.workflow_types import type_errors
 from skill_operator.loader.identity import identify
 from skill_operator.loader.interface import Interface, check_examples
 from skill_operator.loader.settings.configuration import report_disagreement
@@ -29,12 +30,16 @@ def read_contract(
     outline = Outline.of(documents.blocks)
     in_manifest = _manifest_contract(documents, report)
     in_markdown = not in_manifest and _is_markdown_contract(outline, documents, files, overrides)
-    typed = bool(in_manifest) or in_markdown
+    typed = bool(in_manifest) or in_markdown or documents.is_workflow
     identity = identify(documents, outline, report, typed=typed, in_markdown=in_markdown)
     scripts = [] if typed else layout.scripts(files)
 
     errors_before = report.errors
-    if in_manifest:
+    steps = None
+    if documents.is_workflow and documents.complete:
+        shape, keys = Shape.TYPED, documents.keys[documents.main]
+        interface, steps = workflow.read(keys, Place(documents.main), report)
+    elif in_manifest:
         shape, interface = Shape.TYPED, manifest.read(in_manifest, report)
     elif in_markdown:
         shape, interface = Shape.TYPED, sections.read(outline, Place(documents.main), report)
@@ -55,10 +60,14 @@ def read_contract(
         when_to_use=_key_or_section("when_to_use", documents, outline),
         when_not_to_use=_key_or_section("when_not_to_use", documents, outline),
         scripts=scripts,
+        workflow=steps,
         **vars(interface),
     )
     if typed and is_sound:
         check_examples(contract, report)
+    if steps and is_sound:
+        for line, message in type_errors(contract, lambda _: None):
+            report.error(Place(documents.main, line), "expression", message)
     return contract, is_sound
 
 

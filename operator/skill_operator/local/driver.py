@@ -18,6 +18,8 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.contract.definition import Files, Loaded
+from skill_operator.graph.dependants import Dependants, is_starting
+from skill_operator.graph.graph import GraphNode, SkillGraph
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.skill import LocalSkill
@@ -47,7 +49,9 @@ class LocalDriver:
         self._queue = WorkQueue()
         self.feedback = Feedback(defaults.IDLE_SECONDS)
         self.records = records
-        self.routes = RouteTable(defaults.NAMESPACE, self._read_files)
+        self.routes = RouteTable(defaults.NAMESPACE, self._read_files, has_namespaces=False)
+        self._graph = SkillGraph(self._node, has_scopes=False)
+        self._dependants = Dependants(has_namespaces=False)
         self.skills: dict[str, LocalSkill] = {}
         self.listeners: list[Callable[[ObjectKey], object]] = []
         """Each is called with a skill's key when its state or its processes may have changed."""
@@ -174,9 +178,27 @@ class LocalDriver:
         for name in actions.prune:
             skill.prune(name)
         self._notify(key)
-        return skill.supervisor.act(state, actions, _runners(skill))
+        return skill.supervisor.act(state, actions, observed, _runners(skill))
+
+    def _node(self, key: ObjectKey) -> GraphNode | None:
+        skill = self.skills.get(key.name)
+        if not skill or not skill.source:
+            return None
+        route = self.routes.get(key := ObjectKey(defaults.NAMESPACE, key.name))
+        latest = skill.revisions.get(skill.source.revision or "")
+        serving = route.node.serving if route else []
+        # Its source may have been read, and not yet stepped.
+        starting = (
+            is_starting(skill.status) or skill.source.revision != skill.status.latest_revision
+        )
+        return GraphNode(
+            key, skill.state.live, serving, latest.revision if latest else None, starting
+        )
 
     def _notify(self, key: ObjectKey) -> None:
+        skill = self.skills[key.name]
+        for concerned in self._dependants.update(key, skill.status if skill.source else None):
+            self._queue.add(concerned)
         for listener in self.listeners:
             listener(key)
 
@@ -207,6 +229,8 @@ class LocalDriver:
             if skill.pending_disabled is None
             else skill.pending_disabled,
             status=skill.status,
+            graph=self._graph,
+            dependants=list(filter(None, map(self._node, self._dependants.of(key)))),
         )
         return self.feedback.with_reports(key, observed, skill.state.window, time.time())
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from skill_operator.api.models import ModelEndpoint
+from skill_operator.api.models import ModelAccess, ModelEndpoint
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.diagnostics import Place, quote, suggestion
 from skill_operator.contract.text import TextError
 from skill_operator.contract.yaml_tree import Node
 
+EVERY_MODEL = ModelAccess(models=["*"])
+"""No policy applies on this computer."""
 _KEYS = [to_camel(name) for name in ModelEndpoint.model_fields]
 _FORMS = {
     "name": "Use up to 100 letters, digits and -_.:/@",

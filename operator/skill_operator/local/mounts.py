@@ -1,7 +1,7 @@
 """Gives skills on this computer what a cluster would.
 
 --workdir stands in for volumes, --env-file for Secrets, --values for a Skill's spec, --shell for a
-policy's `shell: true`, and --connect-to for a cluster's DNS.
+policy's `shell: true`, --connect-to for a cluster's DNS, and --models for the chart's `models`.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,12 +14,14 @@ from skill_operator.contract.definition import Definition, Loaded, Shape
 from skill_operator.contract.diagnostics import Diagnostic
 from skill_operator.contract.grants.permissions import Permissions, Volume
 from skill_operator.loader.folder import SkillFolder
+from skill_operator.local.models import EVERY_MODEL, LocalModels
 from skill_operator.local.packages import PackageCache
 from skill_operator.local.values.document import Overrides
 from skill_operator.local.values.files import ValuesFiles
 from skill_operator.policy.addresses import INTERNET
 from skill_operator.policy.confinement import inside
 from skill_operator.policy.connections import credential_rule, local_rules
+from skill_operator.policy.models import why_no_model
 from skill_operator.runner.network.rules import ConnectTo, PeerRule, Rules
 
 
@@ -47,6 +49,7 @@ class Mounts:
     """Skills whose settings say `shell: true` may run. It turns commands on for none."""
     env_file: Path | None = None
     connect_to: tuple[ConnectTo, ...] = ()
+    models: LocalModels = field(default_factory=LocalModels)
     needs_keys: bool = True
     """False for `skillctl test`, where mocks take the place of hosts."""
     learn: bool = False
@@ -55,7 +58,8 @@ class Mounts:
     """Gets what a runner logs of each destination."""
 
     def rules_for(self, revision: Revision) -> Rules:
-        rules = replace(local_rules(revision), connect_to=list(self.connect_to))
+        rules = local_rules(revision, has_models=bool(self.models.endpoints))
+        rules = replace(rules, connect_to=list(self.connect_to))
         if not self.learn:
             return rules
         internet = [PeerRule([], str(peer.cidr)) for peer in INTERNET]
@@ -91,6 +95,8 @@ class Mounts:
         if message := self._refusal(definition):
             refusal = Diagnostic("error", "not-permitted", "spec", 1, message)
             return Loaded(loaded.name, None, [*loaded.diagnostics, refusal])
+        if definition.contract.workflow:
+            return loaded
         asked = definition.settings.permissions
         changes: dict[str, object] = {"permissions": self._local_permissions(asked)}
         if self.workdir and not _wants_folder(asked) and definition.settings.smoke_test is None:
@@ -145,6 +151,8 @@ class Mounts:
             yield "Its peers are in a cluster. Pass --connect-to NAME:PORT:ADDRESS:PORT for each."
         if asked.volumes and not self.workdir:
             yield "It uses volumes. Pass --workdir to lend it a folder."
+        if (wanted := definition.settings.model_requirements) and self.needs_keys:
+            yield from filter(None, [why_no_model(wanted, EVERY_MODEL, self.models.endpoints)])
         if definition.settings.image:
             yield "It runs on this machine's programs, not in its image."
 

@@ -138,7 +138,8 @@ class RunnerProcess:
             f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}"
         )
         command += [f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")]
-        command.append(f"--network={rules.to_json()}")
+        if self._revision.settings.has_network or self._revision.settings.has_api or rules.any_host:
+            command.append(f"--network={rules.to_json()}")
         if packages:
             command.append(f"--packages={packages}")
         if not log.isEnabledFor(logging.DEBUG):
@@ -219,7 +220,7 @@ class Replicas:
     @property
     def needed_by_runs(self) -> int:
         """How many processes its runs need, even if no call is routed to the revision."""
-        if not self.unfinished_runs:
+        if not self.unfinished_runs or not self.revision.has_pods:
             return 0
         return max(1, math.ceil(self.started_runs / self.revision.settings.slots))
 

@@ -1,4 +1,4 @@
-"""Serves a folder of skills: it connects the folder's watcher, the driver and the pipeline."""
+"""Serves skills on this computer: it connects the driver, the pipeline and the runners' port."""
 
 import asyncio
 import contextlib
@@ -14,9 +14,12 @@ from skill_operator.calls.audit import Audit, audit_connection
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.gateway.models import ModelRelay
+from skill_operator.gateway.nested import NestedFront
 from skill_operator.local.access import LocalUser
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.folder_watcher import FolderWatcher
+from skill_operator.local.models import EVERY_MODEL
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.records import RecordFiles
 from skill_operator.local.runs.reconciler import LocalRunReconciler
@@ -32,6 +35,34 @@ class LocalServer:
 
 
 @contextlib.asynccontextmanager
+async def local_server(
+    runner_client: RunnerClient,
+    driver: LocalDriver,
+    mounts: Mounts,
+    audit: Audit,
+    token: str | None = None,
+) -> AsyncIterator[LocalServer]:
+    """Runs the skills that the driver is given, and stops all their runners afterwards."""
+    run_store, workspaces = LocalRunStore(RunLimits()), local_workspaces()
+    pipeline = Pipeline(
+        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), run_store, workspaces
+    )
+    runs = LocalRunReconciler(run_store, driver, runner_client, pipeline.meter, audit)
+    models = ModelRelay(mounts.models.endpoints, mounts.models.key_of, audit)
+    nested = NestedFront(pipeline, runner_client, models, lambda _: EVERY_MODEL)
+    async with (
+        contextlib.aclosing(models),
+        serving_runners(workspaces, pipeline.transfers, runner_client, nested.routes()),
+        asyncio.TaskGroup() as group,
+    ):
+        loops = driver.run(pipeline.meter), runs.run(), workspaces.expire_forever()
+        tasks = [group.create_task(loop) for loop in loops]
+        yield LocalServer(pipeline, driver, runs)
+        for task in tasks:
+            task.cancel()
+
+
+@contextlib.asynccontextmanager
 async def serve_folder(
     root: Path,
     mounts: Mounts,
@@ -40,27 +71,19 @@ async def serve_folder(
     audit: Audit,
     token: str | None = None,
 ) -> AsyncIterator[LocalServer]:
-    """Yields once every skill serves or is known not to, and stops all runners afterwards."""
+    """Yields once every skill in the folder serves or is known not to, and follows its edits."""
     runner_client = RunnerClient(os.urandom(32))
     mounts = replace(mounts, on_connection=partial(audit_connection, audit=audit))
     driver = LocalDriver(runner_client, mounts, RecordFiles(root), on_status)
-    run_store = LocalRunStore(RunLimits())
-    workspaces = local_workspaces()
-    pipeline = Pipeline(
-        driver.routes, LocalUser(token), runner_client, audit, RateLimiter(), run_store, workspaces
-    )
-    runs = LocalRunReconciler(run_store, driver, runner_client, pipeline.meter, audit)
     watcher = FolderWatcher(root, driver, mounts)
     async with (
         contextlib.aclosing(runner_client),
-        serving_runners(workspaces, pipeline.transfers, runner_client),
+        local_server(runner_client, driver, mounts, audit, token) as server,
         asyncio.TaskGroup() as group,
     ):
-        loops = driver.run(pipeline.meter), runs.run(), watcher.run(), workspaces.expire_forever()
-        tasks = [group.create_task(loop) for loop in loops]
+        watching = group.create_task(watcher.run())
         await watcher.scanned.wait()
         driver.expire_orphaned_records()
         await driver.wait_until_settled()
-        yield LocalServer(pipeline, driver, runs)
-        for task in tasks:
-            task.cancel()
+        yield server
+        watching.cancel()

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from starlette.applications import Starlette
+from starlette.routing import Route
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.calls.runner_client import RunnerClient
@@ -23,10 +24,13 @@ def local_workspaces() -> Workspaces:
 
 @contextlib.asynccontextmanager
 async def serving_runners(
-    workspaces: Workspaces, transfers: Transfers, runner_client: RunnerClient
+    workspaces: Workspaces,
+    transfers: Transfers,
+    runner_client: RunnerClient,
+    more: Sequence[Route] = (),
 ) -> AsyncIterator[None]:
     """Listens on loopback for the runners of this client, which fetch and save workspaces there."""
-    routes = WorkspaceSync(workspaces, transfers, runner_client).routes()
+    routes = [*WorkspaceSync(workspaces, transfers, runner_client).routes(), *more]
     server, listener = Server(Starlette(routes=routes)), listen("127.0.0.1", 0)
     runner_client.gateway_address = f"127.0.0.1:{listener.getsockname()[1]}"
     serving = asyncio.create_task(server.serve([listener]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from skill_operator.api.models import ModelAccess
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 
 
 @dataclass(frozen=True)

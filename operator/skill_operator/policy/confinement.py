@@ -60,6 +60,7 @@ def runner_config(revision: Revision, python: str) -> str:
         flags=[flag.model_dump() for flag in flags] if flags else None,
         shell=settings.shell,
         input_as_argument=settings.input == "argv",
+        precheck=settings.precheck and settings.precheck.removeprefix("./"),
         distributions={
             each.module: each.distribution
             for each in revision.packages.imports

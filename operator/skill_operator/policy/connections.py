@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from skill_operator.api.revision import Revision
+from skill_operator.contract.composition.settings import ModelMock
 from skill_operator.contract.grants.hosts import Credential, Host
 from skill_operator.contract.grants.permissions import Peer, Permissions
 from skill_operator.policy.addresses import INTERNET
@@ -17,7 +18,7 @@ def asked_peers(permissions: Permissions, with_internet: list[Peer]) -> list[Pee
     return INTERNET + with_internet if permissions.network is True else permissions.peers
 
 
-def local_rules(revision: Revision) -> Rules:
+def local_rules(revision: Revision, *, has_models: bool = False) -> Rules:
     """Returns the rules where no policy applies, so that a skill has all that it asks for."""
     permissions = revision.settings.permissions
     peers = [_peer_rule(peer) for peer in asked_peers(permissions, [])]
@@ -27,8 +28,17 @@ def local_rules(revision: Revision) -> Rules:
         hosts=list(map(host_rule, permissions.hosts)),
         peers=peers,
         api_server=revision.settings.has_token,
+        skills=bool(revision.settings.dependencies.skills),
+        models=_gets_models(revision, has_models),
         policy_peers=peers,
     )
+
+
+def _gets_models(revision: Revision, are_granted: bool) -> bool:
+    """A skill with a network may use a provider of its own. It keeps that until it gets a model."""
+    mocks = (mock for example in revision.contract.examples for mock in example.mocks or ())
+    expects_them = not revision.settings.has_network or any(isinstance(m, ModelMock) for m in mocks)
+    return bool(revision.settings.model_requirements) and (are_granted or expects_them)
 
 
 def cluster_rules(revision: Revision, ceiling: Ceiling, ticket: Callable[[Peer], str]) -> Rules:
@@ -39,7 +49,7 @@ def cluster_rules(revision: Revision, ceiling: Ceiling, ticket: Callable[[Peer],
 
     permissions = revision.settings.permissions
     return replace(
-        local_rules(revision),
+        local_rules(revision, has_models=any(policy.models for policy in ceiling.policies)),
         peers=rules_for(asked_peers(permissions, ceiling.with_internet)),
         policy_peers=rules_for([peer for peer in ceiling.peers if peer.cidr or permissions.hosts]),
         with_internet=rules_for([peer for peer in ceiling.with_internet if peer.cidr]),

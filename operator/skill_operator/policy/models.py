@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skill_operator.api.models import ModelAccess, ModelEndpoint, TokenCaps
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 from skill_operator.policy.grants import Ceiling
 
 

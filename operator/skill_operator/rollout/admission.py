@@ -1,6 +1,8 @@
 """Decides which revisions and live settings a namespace's policy admits."""
 
+from skill_operator.api.revision import Revision
 from skill_operator.contract.settings import Live
+from skill_operator.graph.problems import STARTING, broken_ranges, problems_of
 from skill_operator.loader.settings.restrictions import narrowest
 from skill_operator.rollout.model import Observed, ObservedRevision
 from skill_operator.rollout.state import Reason, State, because
@@ -49,3 +51,26 @@ def _fallbacks(refused: Live, previous: Live) -> list[Live]:
         refused.model_copy(update={"scope": scope}),
         refused.model_copy(update={"scaling": previous.scaling, "scope": scope}),
     ]
+
+
+def dependency_problem(revision: Revision, observed: Observed) -> Reason | None:
+    """Returns why the revision cannot use the skills that it declares, or None if it can."""
+    problems = problems_of(revision, observed.graph) if revision.has_code else []
+    if not problems:
+        return None
+    reason = next((each.reason for each in problems if each.reason != STARTING), STARTING)
+    return because(reason, "\n".join(map(str, problems)))
+
+
+def awaited_by_examples(revision: Revision, observed: Observed) -> Reason | None:
+    """Examples that call real skills wait until every gateway routes to those."""
+    reached = observed.graph.reached(revision) if revision.settings.smoke_test else []
+    starting = next((node for node in reached if node.is_starting), None)
+    return because(STARTING, f"Its examples wait for {starting.key.name}") if starting else None
+
+
+def broken_dependants(old: Revision, new: Revision, observed: Observed) -> Reason | None:
+    if not (broken := broken_ranges(old, new, observed.dependants)):
+        return None
+    fix = "Widen those ranges first, or give the new version another name"
+    return because("BreaksDependant", f"Version {new.contract.version}: {'; '.join(broken)}. {fix}")

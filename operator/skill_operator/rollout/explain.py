@@ -1,9 +1,18 @@
 """Fills in what a rollout is waiting for, or why it needs a person, for the Skill's status."""
 
-from skill_operator.rollout.admission import refusal_of
+from skill_operator.graph.problems import STARTING
+from skill_operator.rollout.admission import dependency_problem, refusal_of
 from skill_operator.rollout.analysis import ALL_FAILED
 from skill_operator.rollout.model import Actions, Observed, Routing
 from skill_operator.rollout.state import Reason, State, because
+
+
+def report_obstacle(obstacle: Reason, actions: Actions) -> None:
+    """A skill that waits for another which is starting needs no person."""
+    if obstacle.reason == STARTING:
+        actions.progress = obstacle
+    else:
+        actions.stalled = obstacle
 
 
 def report_source(
@@ -48,6 +57,8 @@ def report_serving(state: State, observed: Observed, actions: Actions) -> None:
         actions.stalled = because(cause.reason, cause.message[:1800].rstrip(".") + promote)
     elif canary and canary.fault and not canary.ready:
         actions.stalled = canary.fault
+    elif lacking := dependency_problem(stable.revision, observed):
+        report_obstacle(lacking, actions)
     elif promote and (stable.crashing or _fails_every_call(state, observed)):
         actions.stalled = because("StableFailing", f"{state.stable} fails its calls{promote}")
 

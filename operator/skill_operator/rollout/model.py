@@ -1,6 +1,6 @@
 """Defines what a driver observes for a rollout step, and the actions that the step returns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ from skill_operator.api.lock import InstallReport
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Analysis, SkillStatus, Traffic
 from skill_operator.contract.settings import Live, Settings
+from skill_operator.graph.graph import NO_SKILLS, GraphNode, SkillGraph
 from skill_operator.loader.settings.restrictions import Restrictions
 from skill_operator.rollout.state import Command, Reason
 
@@ -112,6 +113,10 @@ class Observed:
     gateways: dict[str, Gateway] = field(default_factory=dict)
     status: SkillStatus = field(default_factory=SkillStatus)
     """The status that the last step published."""
+    graph: SkillGraph = NO_SKILLS
+    """The skills that its revisions may lead to."""
+    dependants: Sequence[GraphNode] = ()
+    """The skills of its namespace that use it."""
 
     def revision(self, name: str | None) -> ObservedRevision | None:
         return self.revisions.get(name) if name else None

@@ -47,6 +47,7 @@ def describe(state: State, observed: Observed, actions: Actions, now: float) -> 
         live=state.live,
         analysis=_analysis(state, observed),
         packages=packages,
+        dependencies=_dependencies(observed, actions),
         warnings=_warnings(state, observed, missing)[:MAX_WARNINGS],
         rollout=state.dump(),
     )
@@ -85,6 +86,12 @@ def _conditions(
     return conditions
 
 
+def _dependencies(observed: Observed, actions: Actions) -> list[str]:
+    names = [*(share.revision for share in actions.traffic), observed.source.revision]
+    revisions = (found.revision for name in names if (found := observed.revision(name)))
+    return sorted({str(used) for each in revisions if each.has_code for used in each.settings.uses})
+
+
 def _packages(found: ObservedRevision | None, previous: SkillStatus) -> PackagesStatus | None:
     """Describes the revision's packages. With no pod to ask, it keeps what the last one said."""
     if not found:
@@ -111,10 +118,11 @@ def _skipped_examples(revision: Revision) -> str | None:
     settings, run = revision.settings, examples_to_run(revision)
     if len(run) == len(revision.contract.examples):
         return None
+    can_be_mocked = settings.has_network or settings.has_api
     why = "`smoke_test: true` runs them before a swap"
     if settings.needs_confirmation:
         why = "it needs confirmation"
-    elif settings.has_network and settings.smoke_test is None and not settings.permissions.volumes:
+    elif can_be_mocked and settings.smoke_test is None and not settings.permissions.volumes:
         why = f"those with `mocks` run, and {why}"
     return f"{'Some' if run else 'The'} examples were skipped: {why}"
 

@@ -12,9 +12,16 @@ from skill_operator.contract.compatibility import breaking_changes, major_versio
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
-from skill_operator.rollout.admission import adopt_live_settings, refusal_of
+from skill_operator.rollout.admission import (
+    adopt_live_settings,
+    awaited_by_examples,
+    broken_dependants,
+    dependency_problem,
+    refusal_of,
+)
 from skill_operator.rollout.model import Actions, Observed, ObservedRevision
 from skill_operator.rollout.state import KEPT_REVISIONS, Reason, State, because
+from skill_operator.rollout.status import examples_to_run
 
 _KEPT_HOLDS = 100
 """A hold outlives its revision, since git can bring the same content back."""
@@ -49,10 +56,10 @@ def _roll_out(
     newest = observed.revision(observed.source.revision)
     if newest and (refused or newest.revision.name in state.holds.keys() | state.serving):
         newest = None
-    if newest and (broken := _breaking_change(state, newest, observed)):
+    if newest and (obstacle := _obstacle(state, newest.revision, observed)):
         newest = None
         if not state.pinned:
-            actions.stalled = broken
+            explain.report_obstacle(obstacle, actions)
     # An edit overtakes a rollback that is still under way, unless it would take only a share.
     if state.pinned and (
         not newest or newest.revision.name == state.pinned or _is_canary(state, newest)
@@ -105,18 +112,19 @@ def _clear_holds(state: State, observed: Observed) -> None:
         }
 
 
-def _breaking_change(state: State, found: ObservedRevision, observed: Observed) -> Reason | None:
-    """Returns how the revision would break the stable one's callers, or None."""
+def _obstacle(state: State, revision: Revision, observed: Observed) -> Reason | None:
+    """Returns whom the revision would break, or what it lacks. A return to an old one is free."""
+    if revision.name in state.history:
+        return None
     stable = observed.revision(state.stable)
-    if not stable or stable.revision.unreadable or state.dormant:
-        return None
-    if found.revision.name in state.history:
-        return None
-    old, new = stable.revision.contract, found.revision.contract
-    if major_version_rose(old, new) or not (changes := breaking_changes(old, new)):
-        return None
-    fix = "Raise the major version, or keep the contract compatible"
-    return because("BreakingChange", f"{new.document}: {'; '.join(changes)}. {fix}")
+    if stable and not stable.revision.unreadable and not state.dormant:
+        old, new = stable.revision.contract, revision.contract
+        if not major_version_rose(old, new) and (changes := breaking_changes(old, new)):
+            fix = "Raise the major version, or keep the contract compatible"
+            return because("BreakingChange", f"{new.document}: {'; '.join(changes)}. {fix}")
+        if broken := broken_dependants(stable.revision, revision, observed):
+            return broken
+    return dependency_problem(revision, observed) or awaited_by_examples(revision, observed)
 
 
 def _start_and_check(
@@ -133,13 +141,14 @@ def _start_and_check(
         state.holds[revision.name] = because(canary.CHECK_FAILED, f"{found.verdict.failure}\n{fix}")
         actions.requeue = True
         return False
-    if found.verdict and found.ready:
+    if found.verdict and (found.ready or not revision.has_pods):
         state.unenforced = found.verdict.unenforced
         return True
     stable = observed.revision(state.stable)
     takes_all = revision.name in state.history or not state.live.canary.enabled
     inherited = stable.replicas if stable and takes_all else 0
-    actions.replicas[revision.name] = max(1, _within_scaling(inherited, found, state.live))
+    if revision.has_pods:
+        actions.replicas[revision.name] = max(1, _within_scaling(inherited, found, state.live))
     actions.verify = revision.name
     if found.fault and not found.ready:
         actions.stalled = found.fault
@@ -153,8 +162,8 @@ def _needs_check(state: State, revision: Revision) -> bool:
 
     Of those with code, only the first revision of a plain script skill is not. It has no pod yet.
     """
-    if not revision.has_code:
-        return False
+    if not revision.has_pods:
+        return bool(examples_to_run(revision)) and revision.name not in state.history
     if state.stable or state.live.scaling.min or revision.contract.shape == Shape.TYPED:
         return True
     settings = revision.settings
@@ -200,7 +209,8 @@ def _scale(state: State, observed: Observed, actions: Actions) -> None:
     for share in actions.traffic:
         found = observed.revisions[share.revision]
         revision, is_canary = found.revision, share.track == "canary"
-        if not revision.has_code:
+        if not revision.has_pods:
+            actions.requeue |= is_canary and revision.has_code
             continue
         if state.room and not is_canary:
             if found.pods:

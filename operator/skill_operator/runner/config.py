@@ -43,6 +43,7 @@ class Config:
     secret_paths: list[str] = field(default_factory=list)  # their contents are masked in messages
     shell: bool = False  # script: a call may be a bash command
     input_as_argument: bool = False  # typed: the JSON is the entrypoint's one argument
+    precheck: str | None = None  # a path in the skill, which runs before each call
     # For each import that the skill does not declare, the package that is known to provide it.
     distributions: dict[str, str] = field(default_factory=dict)
 

@@ -46,7 +46,7 @@ def main() -> NoReturn:
     MUTED.update(options.mute)
 
     config, bundle = _read_revision(options.revision, options.checksum)
-    network = _network(options) if config.network else None
+    network = _network(options, config) if options.network else None
     address_family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     listener = socket.create_server(
         (options.host, options.port),
@@ -85,7 +85,7 @@ def main() -> NoReturn:
             threading.Thread(target=drain).start()
 
 
-def _network(options: argparse.Namespace) -> "Network | None":
+def _network(options: argparse.Namespace, config: Config) -> "Network | None":
     """Returns None where the kernel cannot hand over connections, and someone has accepted that."""
     from .network.network import Network  # a skill with no grant does not pay for these imports
     from .network.rules import Rules
@@ -95,7 +95,9 @@ def _network(options: argparse.Namespace) -> "Network | None":
         return Network(rules)
     if rules.hosts or rules.any_host:
         raise SystemExit(NO_HOSTS)
-    if not (options.local or options.allow_unfiltered):
+    if rules.skills:
+        raise SystemExit(NO_HOSTS.replace("Host grants", "Calls to other skills"))
+    if config.network and not (options.local or options.allow_unfiltered):
         raise SystemExit(NO_FILTER)
     return None
 

@@ -1,6 +1,7 @@
 """Prepares a revision for calls: unpacks it, builds its sandbox and chooses its launcher."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from .launch.disk import DiskMonitor
 from .launch.environment import Environment
 from .launch.launcher import Launcher
 from .launch.programs import Programs
-from .launch.selection import choose_launcher
+from .launch.selection import choose_launcher, spawn_launcher
 from .log import log
 from .sandbox import grants, seccomp, support
 from .sandbox.sandbox import Sandbox
@@ -29,6 +30,7 @@ class PreparedRevision:
     """Calls wait for `prepared`, and run only if there are no `problems`."""
 
     launcher: Launcher  # `prepare` sets it for a typed skill
+    precheck: Launcher | None = None
 
     def __init__(
         self,
@@ -76,6 +78,8 @@ class PreparedRevision:
                     self.context, self.config.entrypoint or ""
                 )
                 self.problems += problems
+            if self.config.precheck:
+                self.precheck = self._prepare_precheck(self.config.precheck)
         except Problem as problem:
             self.problems.append(problem)
         except Exception as error:  # whatever went wrong, no call may run, and status must say why
@@ -105,11 +109,11 @@ class PreparedRevision:
         if not self.local and not seccomp.available():
             raise Problem("This node has no seccomp, so the skill cannot be confined.")
         programs = Programs(self.config, self.skill, self.environment)
-        needed = programs.locate(self._packages, self.local)
+        self._needed = programs.locate(self._packages, self.local)
         if self.network:
             certificates = self.environment.shims.with_name("certificates.pem")
             self.environment.add(self.network.variables(certificates, self.environment.inherited))
-        sandbox = Sandbox(self.config, self.skill, needed, self._private, self.local)
+            self.environment.add(self.network.api_variables(self.environment.names()))
         disk = DiskMonitor(self.config.disk_bytes)
         return LaunchContext(
             self.config,
@@ -117,10 +121,22 @@ class PreparedRevision:
             self.workspaces,
             self.environment,
             programs,
-            sandbox,
+            self._sandbox(self.config),
             disk,
             self.network,
         )
+
+    def _sandbox(self, config: Config) -> Sandbox:
+        has_api = self.network is not None
+        return Sandbox(config, self.skill, self._needed, self._private, self.local, has_api)
+
+    def _prepare_precheck(self, name: str) -> Launcher:
+        """Gives the pre-check a sandbox of its own, in which the volumes are read-only."""
+        config = replace(self.config, write=False, delete=False)
+        context = replace(self.context, config=config, sandbox=self._sandbox(config))
+        launcher, problems = spawn_launcher(context, name)
+        self.problems += problems
+        return launcher
 
     def _check_folders(self) -> None:
         for name in grants.exposing_private(self.config.writable, self._private):

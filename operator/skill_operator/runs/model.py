@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from skill_operator.api.revision import Revision
-from skill_operator.api.run import Phase, SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import Phase, SkillRunSpec, SkillRunStatus, StepOrigin
 from skill_operator.api.skill import Track
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
@@ -57,6 +57,8 @@ class RunObservation:
 
     created: float
     cancel: bool = False
+    deadline: float | None = None
+    """When the call above a nested run ends at the latest."""
     admission: Admission | Failure | None = None
     """For a Pending run: the revision that accepts it, or why none does."""
     skill: ObservedSkill | None = None
@@ -80,7 +82,7 @@ class RunActions:
     stop: bool = False
     """Remove the runner that was started for this run alone, if there is one."""
     call: Revision | None = None
-    """Send the input to the run's runner, which has this revision, unless that is under way."""
+    """Send the input to the run's runner, or carry out its workflow, unless that is under way."""
     finish: Reply | None = None
     """The run ends with this reply. Store its output with the status, and record the run's end."""
     requeue_after: float | None = None
@@ -111,6 +113,11 @@ class RunSummary:
     size: int = 0
     """The bytes that it takes in its store, with its result."""
     result_size: int = 0
+    uid: str = ""
+    is_workflow: bool = False
+    lender: str | None = None
+    """The run above it that waits in a Job."""
+    step: StepOrigin | None = None
 
     @classmethod
     def of(
@@ -123,6 +130,7 @@ class RunSummary:
         finished: float | None = None,
         size: int,
         result_size: int = 0,
+        uid: str = "",
     ) -> Self:
         pin = Pin(ObjectKey(key.namespace, spec.skill), status.revision or "")
         caller = spec.origin.caller if spec.origin else None
@@ -137,8 +145,13 @@ class RunSummary:
             has_idempotency_key,
             size,
             result_size,
+            uid,
+            bool(status.workflow),
+            spec.nesting.lender if spec.nesting else None,
+            spec.origin.step if spec.origin else None,
         )
 
     @property
     def holds_slot(self) -> bool:
+        """True if it counts among its skill's runs at once. A workflow takes no Job's slot."""
         return self.phase in ("Starting", "Running")

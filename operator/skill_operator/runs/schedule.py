@@ -20,7 +20,16 @@ def leaving_queue(
     """
     leaving = []
     held: Counter[ObjectKey] = Counter()
+    jobs: Counter[str] = Counter()  # by namespace
+    lent: set[str | None] = {None}
     queues: dict[ObjectKey, deque[RunSummary]] = defaultdict(deque)
+
+    def hold(run: RunSummary) -> None:
+        held[run.pin.skill] += 1
+        if not run.is_workflow:
+            jobs[run.key.namespace] += 1
+            lent.add(run.lender)
+
     for run in sorted(runs, key=lambda run: run.created):
         if run.phase == "Queued" and run.pin in skills:
             skill = skills[run.pin]
@@ -29,17 +38,27 @@ def leaving_queue(
             else:
                 queues[run.pin.skill].append(run)
         elif run.holds_slot:
-            held[run.pin.skill] += 1
+            hold(run)
+
+    # A workflow needs no Job. A nested run takes the slot in which its parent waits, or parents
+    # could fill every slot and wait for ever.
+    for key, queue in queues.items():
+        for run in [run for run in queue if run.is_workflow or run.lender]:
+            needs_no_slot = run.is_workflow or run.lender not in lent
+            if needs_no_slot and held[key] < _slots(skills[run.pin]):
+                queue.remove(run)
+                leaving.append(run)
+                hold(run)
 
     # No namespace may take every slot, since its runs may last for days.
     namespace_slots = max(1, limits.max_running * 3 // 4)
-    while queues and held.total() < limits.max_running:
+    while queues and jobs.total() < limits.max_running:
         key = min(queues, key=lambda key: held[key])
         queue = queues[key]
-        in_namespace = sum(n for other, n in held.items() if other.namespace == key.namespace)
-        if queue and held[key] < _slots(skills[queue[0].pin]) and in_namespace < namespace_slots:
+        has_room = jobs[key.namespace] < namespace_slots
+        if queue and has_room and held[key] < _slots(skills[queue[0].pin]):
             leaving.append(queue.popleft())
-            held[key] += 1
+            hold(leaving[-1])
         else:
             del queues[key]
     return leaving
@@ -67,10 +86,14 @@ def expired(
     """Returns the finished runs that are too old, or that newer ones leave no room for.
 
     A run younger than `grace_seconds` stays in any case, so that its caller can fetch the result.
+    A workflow's steps stay exactly as long as it runs.
     """
-    finished = [(run.finished, run) for run in runs if run.finished is not None]
+    runs = list(runs)
+    unfinished = {run.uid for run in runs if run.finished is None}
+    finished = [(run.finished, run) for run in runs if run.finished is not None and not run.step]
     finished.sort(key=lambda pair: pair[0], reverse=True)
-    result, total_size = Expired([], []), 0
+    steps = (run for run in runs if run.step and run.step.uid not in unfinished)
+    result, total_size = Expired([run.key for run in steps if run.finished is not None], []), 0
     for newer_runs, (ended, run) in enumerate(finished):
         total_size += run.size
         age = now - ended

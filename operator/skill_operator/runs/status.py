@@ -60,7 +60,7 @@ def final_status(status: SkillRunStatus, reply: Reply, now: float) -> SkillRunSt
         "conditions": conditions,
         "completion_time": timestamp(now),
         "duration": f"{reply.seconds:.3f}s" if reply.seconds else None,
-        "error": _run_error(failure) if failure else None,
+        "error": run_error(failure) if failure else None,
         "workspace": reply.workspace,
         "artifacts": list(reply.saved) or None,
     }
@@ -76,7 +76,7 @@ def dropped_result_error() -> RunError:
     """Returns the error that replaces the result of a run kept only for its Idempotency-Key."""
     message = "the run succeeded, but its result was dropped early to make room for newer ones"
     hint = "It ran. Do not repeat it with a new key."
-    return _run_error(Failure(ErrorKind.LOST, message, hint=hint))
+    return run_error(Failure(ErrorKind.LOST, message, hint=hint))
 
 
 def _final_phase(failure: Failure | None) -> Phase:
@@ -85,7 +85,7 @@ def _final_phase(failure: Failure | None) -> Phase:
     return "Cancelled" if failure.kind == ErrorKind.CANCELLED else "Failed"
 
 
-def _run_error(failure: Failure) -> RunError:
+def run_error(failure: Failure) -> RunError:
     text = _without_surrogates(compact_json(failure.to_json()))
     return RunError.model_validate(json.loads(text))
 

@@ -8,6 +8,7 @@ step, so a run's input goes only to the runner that its stored status names.
 """
 
 import math
+from dataclasses import replace
 
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.revision import Revision
@@ -40,18 +41,29 @@ def step(
     reply = observed.reply
     if not reply:
         try:
-            return _advance(status, observed, limits, now)
+            status, actions = _advance(status, observed, limits, now)
+            if observed.deadline and observed.deadline > now and not actions.requeue_after:
+                actions = replace(actions, requeue_after=observed.deadline - now)
+            return status, actions
         except Failure as failure:
             reply = Reply(0, failure=failure)
     return final_status(status, reply, now), RunActions(finish=reply)
+
+
+def ends_by_itself(status: SkillRunStatus) -> bool:
+    """A workflow that has begun is not ended from outside, since it may have steps to undo."""
+    return bool(status.workflow) and status.phase == "Running"
 
 
 def _advance(
     status: SkillRunStatus, observed: RunObservation, limits: RunLimits, now: float
 ) -> _Result:
     """Steps a run that has no reply yet. A Failure that is raised from here ends the run."""
-    if observed.cancel:
-        raise Failure(ErrorKind.CANCELLED, "the run was cancelled")
+    if not ends_by_itself(status):
+        if observed.cancel:
+            raise Failure(ErrorKind.CANCELLED, "the run was cancelled")
+        if observed.deadline and observed.deadline <= now:
+            raise Failure(ErrorKind.TIMEOUT, "its parent's time ran out")
     if status.phase == "Pending":
         return _pending(status, observed, limits, now)
     if status.phase == "Queued":
@@ -109,6 +121,7 @@ def _pending(
         revision=revision.name,
         version=revision.contract.version,
         track=admission.track,
+        workflow=True if revision.contract.workflow else None,
         message=None,
     )
     return queued, RunActions()
@@ -133,7 +146,7 @@ def _starting(
     """Waits for a runner, and records which one it is."""
     if runner.ended:
         raise runner.ended
-    if runner.id:
+    if runner.id or status.workflow:
         return _changed(status, phase="Running", pod=runner.id, message=None), RunActions()
     # A failed image pull or a full quota seldom ends soon, so it is waited out only briefly.
     if runner.fault and runner.fault.kind != ErrorKind.CANNOT_START:
@@ -153,7 +166,7 @@ def _running(
     """Waits for the runner's reply."""
     deadline = deadline_seconds(revision)
     if elapsed > deadline:
-        raise Failure(ErrorKind.TIMEOUT, f"the Job passed its deadline of {deadline} s")
+        raise Failure(ErrorKind.TIMEOUT, f"the run passed its deadline of {deadline} s")
     if runner.ended:
         raise runner.ended
     return status, RunActions(call=revision, requeue_after=2)

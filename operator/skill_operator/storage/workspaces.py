@@ -52,12 +52,14 @@ class Workspaces:
     async def create(self, caller: str) -> Workspace:
         return await self.open_as(owner_of(caller), new_id(), create=True)
 
-    async def open(self, caller: str, id: str, *, for_seconds: float = 0) -> Workspace:
+    async def open(
+        self, caller: str, id: str, *, for_seconds: float = 0, create: bool = False
+    ) -> Workspace:
         """Returns a caller's workspace as it is now. This is a use, which puts off its expiry.
 
         With `for_seconds`, it lasts at least that long, as for a call that outlasts the usual time.
         """
-        return await self.open_as(owner_of(caller), id, for_seconds=for_seconds)
+        return await self.open_as(owner_of(caller), id, for_seconds=for_seconds, create=create)
 
     async def open_as(
         self, owner: str, id: str, *, for_seconds: float = 0, create: bool = False
@@ -65,7 +67,12 @@ class Workspaces:
         workspace = self._handle(owner, id)
         if not _ID.fullmatch(id):
             raise no_workspace()
-        await (workspace.create() if create else workspace.load())
+        try:
+            await workspace.load()
+        except Failure as failure:
+            if not create or failure.kind != ErrorKind.NOT_FOUND:
+                raise
+            await workspace.create()
         await workspace.put_off_expiry(for_seconds)
         return workspace
 

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY, generate_latest
 
 from skill_operator.api.models import ModelAccess, TokenCaps
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 from skill_operator.gateway import models as gateway_models
 from skill_operator.models import record, replies, router
 from tests.harness import models

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from skill_operator.api.models import ModelEndpoint
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 from skill_operator.models import health
 from skill_operator.models.choice import usable_models
 from tests.harness.model_relay import USER

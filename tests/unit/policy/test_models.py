@@ -4,7 +4,7 @@ import pytest
 
 from skill_operator.api.models import ModelAccess, ModelEndpoint, TokenCaps
 from skill_operator.api.policy import SkillPolicySpec
-from skill_operator.contract.composition import ModelRequirements
+from skill_operator.contract.composition.settings import ModelRequirements
 from skill_operator.policy.grants import ceiling_for
 from skill_operator.policy.models import model_access, why_no_model
 

@@ -245,6 +245,25 @@ spec:
                     description: Authorities in PEM that are trusted for skills' hosts,
                       beside the public ones.
                 description: Where skills may connect to.
+              models:
+                description: The chart's models that skills may use, by name or pattern.
+                type: array
+                items:
+                  type: string
+              tokensPerHour:
+                description: Caps on each skill's use of models. The smallest of all
+                  matching policies applies.
+                type: object
+                properties:
+                  skill:
+                    minimum: 0
+                    type: integer
+                    description: 'The cap for one skill, over all its callers. Default:
+                      none.'
+                  caller:
+                    minimum: 0
+                    type: integer
+                    description: 'The cap for each caller of one skill. Default: none.'
               permissions:
                 description: Named grants for `required_permissions`, by name or pattern.
                 type: array

@@ -88,8 +88,8 @@ spec:
                     description: 'The file that a typed skill runs. Default: run.py,
                       else main.py.'
                   timeoutSeconds:
-                    description: 'The hard limit on one call. Default: 5; 30 for a
-                      script skill; more if it is composed.'
+                    description: 'A call''s limit. Default: 5, and 30 for a script
+                      skill, 120 if composed, 1h if a workflow.'
                     x-kubernetes-preserve-unknown-fields: true
                   memoryLimit:
                     description: The memory of one call. A bare number is MiB.

@@ -107,7 +107,104 @@ spec:
                     type: string
                     description: The id of the workspace that is made if it has files
                       that its result cannot hold.
-                description: Only the gateway may set it, and it cannot change.
+                  nesting:
+                    description: Set if another skill made the call, or if this one
+                      calls others.
+                    type: object
+                    properties:
+                      ancestors:
+                        description: The skills above it, as NAMESPACE/NAME, from
+                          the first to its parent.
+                        type: array
+                        items:
+                          type: string
+                      parentRequestId:
+                        type: string
+                        description: The request id of its parent.
+                      versions:
+                        description: The range of versions that its parent accepts.
+                        type: string
+                      deadline:
+                        type: number
+                        description: When its parent ends at the latest, in seconds
+                          since 1970.
+                      lender:
+                        type: string
+                        description: The run above it that waits in a Job. It lends
+                          its slot to one run at a time.
+                      admitted:
+                        description: The skills below that admit the first caller,
+                          for the calls that cross a namespace.
+                        type: array
+                        items:
+                          type: string
+                      splitHashes:
+                        description: The first call's hash for each skill below whose
+                          canary splits on a header.
+                        type: object
+                        additionalProperties:
+                          type: integer
+                  step:
+                    description: Set if it is a step of a workflow.
+                    required:
+                    - run
+                    - uid
+                    - step
+                    type: object
+                    properties:
+                      run:
+                        description: The workflow's run, as NAMESPACE/NAME.
+                        type: string
+                      uid:
+                        description: That run's UID.
+                        type: string
+                      step:
+                        description: The step's id.
+                        type: string
+                      item:
+                        description: The index in its `for_each`.
+                        type: integer
+                      attempt:
+                        description: How many tries came before this one.
+                        type: integer
+                      undoes:
+                        required:
+                        - error
+                        - kind
+                        - message
+                        - hint
+                        - retryable
+                        type: object
+                        properties:
+                          error:
+                            description: The error code.
+                            type: string
+                          kind:
+                            description: What programs switch on.
+                            type: string
+                          message:
+                            description: The cause.
+                            type: string
+                          hint:
+                            description: What to do about it.
+                            type: string
+                          retryable:
+                            description: Whether a new run may succeed.
+                            type: boolean
+                          details:
+                            description: The fields at fault.
+                            type: array
+                            items:
+                              type: object
+                              additionalProperties:
+                                type: string
+                        description: Set for the step's `undo`, to the error with
+                          which the workflow will end.
+                  precheckOnly:
+                    type: boolean
+                    description: Only the skill's pre-check runs, to show a person
+                      what it finds.
+                description: Only the operator may set it, and it cannot change.
             x-kubernetes-validations:
             - rule: 'has(self.skill) ? has(oldSelf.skill) && self.skill == oldSelf.skill
                 : !has(oldSelf.skill)'
@@ -183,6 +280,10 @@ spec:
               pod:
                 type: string
                 description: The UID of the only pod that is ever sent the input.
+              workflow:
+                type: boolean
+                description: True for a workflow, which has no pod. Each of its steps
+                  is a SkillRun of its own.
               startTime:
                 type: string
                 description: When it left the queue.

@@ -1,10 +1,14 @@
 """Defines what the pipeline needs from an executor."""
 
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from skill_operator.base.reply import Reply
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, NestedRequest
 from skill_operator.calls.stages.choose import Choice
+
+CallNested = Callable[[NestedRequest, object], Awaitable[Reply]]
+"""Takes a nested call with its input through the pipeline. Raises a Failure if it never ran."""
 
 
 class OutdatedChoice(Exception):

@@ -4,6 +4,7 @@ A call runs at most once, unless its skill is idempotent.
 """
 
 import asyncio
+import math
 import random
 
 from skill_operator.base.errors import ErrorKind, Failure
@@ -16,9 +17,8 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice
+from skill_operator.calls.stages.fallback import may_fall_back
 from skill_operator.calls.tickets.workspace import Ticket
-from skill_operator.rollout.analysis import sample_of
-from skill_operator.rollout.split import is_compared
 from skill_operator.storage.workspaces import owner_of
 
 POD_WAIT_SECONDS = 90
@@ -28,6 +28,8 @@ PLACES_PER_SKILL = 1024
 _MAX_UNREAD = 32 * 2**20
 """A caller that has more unread bytes from a skill starts no further call to it."""
 _IDEMPOTENT_REPEATS = 2
+_FALLBACK_WAIT_SECONDS, _SKIP_SECONDS = 10, 30
+"""A call with a fallback waits this long for a first pod. Then, for a while, none waits."""
 
 
 class PodExecutor:
@@ -78,8 +80,8 @@ class PodExecutor:
                 address = await self._acquire_pod(call, route, choice, deadline)
                 reply = await self._call_pod(call, choice, address) if address else None
                 if reply:
-                    target.count_crashes(reply.failure)
-                    self._sample(route, choice, reply)
+                    if not call.request.precheck_only:
+                        self._meter.add_outcome(route, choice, reply)
                     return reply
             try:
                 async with call.until_hang_up(deadline):
@@ -101,12 +103,17 @@ class PodExecutor:
         pool = choice.target.pool
         address = pool.acquire_now()
         if not address:
+            patience = min(deadline, _fallback_deadline(call, route, choice))
             try:
-                async with call.until_hang_up(deadline):
+                async with call.until_hang_up(patience):
                     address = await pool.acquire(call.caller.name)
             except TimeoutError:
+                if pool.alive and patience < deadline:
+                    return None
                 if pool.alive:
                     raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
+                if choice.target.skipped_until < call.attempts.began:
+                    choice.target.skipped_until = asyncio.get_running_loop().time() + _SKIP_SECONDS
                 message = f"no pod became ready: {route.ready_message}"
                 raise Failure(ErrorKind.UNAVAILABLE, message) from None
         if address and (call.abandoned or not self._reads_its_replies(call, route.key)):
@@ -127,6 +134,7 @@ class PodExecutor:
 
         call.on_hang_up = withdraw
         refused, workspace = False, call.request.workspace
+        has_api = target.revision.settings.has_api
         try:
             return await self._runner_client.call(
                 target,
@@ -137,6 +145,8 @@ class PodExecutor:
                 exact_progress=True,
                 claim=call.memory.reply,
                 ticket=Ticket(owner_of(call.caller.name), workspace) if workspace else None,
+                parent=call.as_parent(target.revision) if has_api else None,
+                precheck_only=call.request.precheck_only,
             )
         except NotStarted:
             refused = not call.abandoned
@@ -148,10 +158,12 @@ class PodExecutor:
             call.on_hang_up = None
             target.pool.release(address, refused=refused)
 
-    def _sample(self, route: Route, choice: Choice, reply: Reply) -> None:
-        """Adds the call's outcome to the canary's analysis, if the call is evidence for it."""
-        analysis, split_hash = route.status.analysis, choice.split_hash
-        if split_hash is None or not analysis or not is_compared(split_hash, route.percent):
-            return
-        if sample := sample_of(choice.track, split_hash, reply.failure, reply.seconds):
-            self._meter.sample(route.key, analysis.window, sample)
+
+def _fallback_deadline(call: Call, route: Route, choice: Choice) -> float:
+    """Returns when a call stops waiting for a revision with no pod, since another can answer."""
+    target, began = choice.target, call.attempts.began
+    if target.pool.alive or not may_fall_back(call, choice):
+        return math.inf
+    serving = route.status.condition("Serving")
+    is_down = began < target.skipped_until or (serving and serving.status == "False")
+    return began if is_down else began + _FALLBACK_WAIT_SECONDS

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import json
 import os
+from typing import Any
 
 from skill_operator.api.names import derived_name
 from skill_operator.api.run import (
@@ -25,7 +26,6 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.run_stores.interface import Run, RunStore, input_text
 from skill_operator.calls.runner_replies import is_crash
 from skill_operator.calls.stages.choose import Choice
-from skill_operator.calls.stages.workspace import accepts_workspace
 from skill_operator.calls.validation import parsed
 from skill_operator.storage.workspaces import new_id
 
@@ -38,9 +38,10 @@ class RunExecutor:
 
     async def execute(self, call: Call, choice: Choice) -> Reply:
         key = (await self.submit(call, choice)).key
-        # The store has the input now, and the wait may be long.
-        call.request.input = None
-        call.memory.input.resize(0)
+        if not choice.target.revision.settings.precheck:  # That may need the input again.
+            # The store has the input now, and the wait may be long.
+            call.request.input = None
+            call.memory.input.resize(0)
         call.memory.reply.resize(0)
         run = await self._wait_until_hang_up(call, key)
         _record_revision(call, run)
@@ -85,6 +86,15 @@ class RunExecutor:
 
     async def cancel(self, key: ObjectKey) -> None:
         await self._store.cancel(key)
+
+    async def stop(self, executing: "asyncio.Task[Any]", call: Call) -> None:
+        """Cancels the task that executes a call, and the run that the call has become, if any."""
+        # A run that is being created can be cancelled only once it has a name.
+        while call.record.becomes_run and not call.record.run and not executing.done():
+            await asyncio.wait([executing], timeout=0.05)
+        executing.cancel()
+        if call.record.run:
+            await self._store.cancel(call.record.run)
 
     async def finished(self, call: Call, key: ObjectKey) -> Run:
         """Waits for a run's end, passes on its progress meanwhile, and returns the run."""
@@ -145,7 +155,8 @@ def _run_key(call: Call, skill: ObjectKey) -> ObjectKey:
 
 def _run_spec(call: Call, choice: Choice, has_storage: bool) -> SkillRunSpec:
     workspace = call.request.workspace
-    may_make_one = has_storage and not workspace and accepts_workspace(choice.target.revision)
+    takes_one = choice.route.graph.accepts_workspace(choice.target.revision)
+    may_make_one = has_storage and takes_one and not workspace
     text = input_text(parsed(call.request.input))
     # The text is what runs. A small input is also stored as an object, for people to read.
     document = as_document(text) if len(text) < MAX_STORED_TWICE // 4 else None
@@ -161,6 +172,8 @@ def _run_spec(call: Call, choice: Choice, has_storage: bool) -> SkillRunSpec:
             idempotent=bool(call.request.idempotency_key),
             workspace=workspace,
             new_workspace=new_id() if may_make_one else None,
+            nesting=call.request.nesting,
+            precheck_only=call.request.precheck_only or None,
         ),
     )
 

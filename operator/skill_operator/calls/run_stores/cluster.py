@@ -41,7 +41,8 @@ class ClusterRunStore:
             return earlier
         size = len(spec.input_text)
         new = RunSummary.of(key, spec, SkillRunStatus(), created=time.time(), size=size)
-        check_room(new, [*self._creating, *(run.summary for run in self._cache)], self._limits)
+        if not spec.is_nested:  # Its parent has been admitted, and limits how many it makes.
+            check_room(new, [*self._creating, *(run.summary for run in self._cache)], self._limits)
         self._creating.append(new)
         with _api_errors_as_failures():
             try:
@@ -111,7 +112,8 @@ def _parse_run(body: Object) -> Run:
     if not status.finished:
         # `follow` gives these from the cache, which keeps them until the run has finished.
         left_out["earlier_progress"] = []
-    caller = spec.get("origin", {}).get("caller")
+    origin = spec.get("origin", {})
+    caller = None if origin.get("nesting", {}).get("ancestors") else origin.get("caller")
     small_status = status.model_copy(update=left_out)
     return Run(key_of(body), spec["skill"], caller, small_status, status.result_text)
 

@@ -24,6 +24,7 @@ class Run:
     key: ObjectKey
     skill: str
     caller: str | None
+    """Who may read it through the gateway. A nested run's result is only for its parent."""
     status: SkillRunStatus
     result: bytes = b"null"
     """The output as exact JSON text."""

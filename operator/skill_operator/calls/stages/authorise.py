@@ -1,8 +1,11 @@
 """The stage that decides whether a caller may use a skill, by the skill's scope or by RBAC."""
 
+import contextlib
+
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.context import Call, Caller
+from skill_operator.calls.aliases import near_names
+from skill_operator.calls.context import Call, Caller, NestedRequest
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.stages.identify import Authenticator
 
@@ -15,13 +18,41 @@ async def authorise(
     as_named: ObjectKey,
 ) -> Route:
     """Returns the skill's route. A skill that the caller may not use appears to be missing."""
-    call.record.skill = skill
+    call.record.skill = skill = routes.without_alias(skill)
     caller, route = call.caller, routes.get(skill)
-    if route and (_in_scope(caller, route) or await authenticator.may_invoke(caller, skill)):
+    if route and await admits(authenticator, caller, route):
         call.record.authorised = True
         return route
-    name = routes.name_for(as_named)[:128]
-    raise Failure(ErrorKind.NOT_FOUND, f"there is no skill {name} that {caller.name} may call")
+    name, hint = routes.name_for(as_named)[:128], ErrorKind.NOT_FOUND.hint
+    with contextlib.suppress(Failure):
+        if near := await _near(authenticator, routes, caller, as_named):
+            hint = f"Did you mean {' or '.join(near)}? {hint}"
+    message = f"there is no skill {name} that {caller.name} may call"
+    raise Failure(ErrorKind.NOT_FOUND, message, hint=hint)
+
+
+def authorise_nested(routes: RouteTable, call: Call, nested: NestedRequest) -> Route:
+    """Returns the route of a skill that the parent declares, and gives the call its place."""
+    node, nesting = nested.parent.admit(routes.graph, nested.name, nested.deadline)
+    route = routes.get(node.key)
+    assert route
+    call.record.skill, call.record.authorised = node.key, True
+    call.request.nesting = nesting
+    call.request.split_hash = nesting.split_hashes.get(str(node.key))
+    return route
+
+
+async def admits(authenticator: Authenticator, caller: Caller, route: Route) -> bool:
+    return _in_scope(caller, route) or await authenticator.may_invoke(caller, route.key)
+
+
+async def _near(
+    authenticator: Authenticator, routes: RouteTable, caller: Caller, wanted: ObjectKey
+) -> list[str]:
+    """Suggests only skills that the caller may see, so a hidden one looks like a missing one."""
+    visible = await visible_routes(authenticator, routes, caller, wanted.namespace)
+    near = near_names(wanted.name, [route.key.name for route in visible])
+    return [routes.name_for(wanted._replace(name=name)) for name in near]
 
 
 async def visible_routes(

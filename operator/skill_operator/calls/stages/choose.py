@@ -7,11 +7,12 @@ import json
 from dataclasses import dataclass
 
 from skill_operator.api.skill import Track
-from skill_operator.base.errors import Failure
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.contract import exact_json
+from skill_operator.contract.composition.settings import in_range
 from skill_operator.rollout.split import hash_for_split, in_canary
 
 
@@ -52,6 +53,9 @@ def choose(route: Route, call: Call) -> Choice:
         else:
             options.insert(0, ("canary", route.canary))
 
+    if call.request.nesting and call.request.nesting.versions:
+        options = _in_range(options, call.request.nesting.versions, route)
+
     refusal = None
     for track, target in options:
         call.record.revision, call.record.track = target.revision.name, track
@@ -67,6 +71,18 @@ def choose(route: Route, call: Call) -> Choice:
         raise refusal
     # Only the canary is routed, and the call does not belong to its share.
     raise route.unavailable()
+
+
+def _in_range(
+    options: list[tuple[Track, Target]], versions: str, route: Route
+) -> list[tuple[Track, Target]]:
+    """Keeps the revisions that a nested call's parent accepts. A rollback may have left none."""
+    kept = [each for each in options if in_range(each[1].revision.contract.version, versions)]
+    if options and not kept:
+        version = options[0][1].revision.contract.version
+        message = f"{route.key.name}{versions} is needed, and version {version} serves"
+        raise Failure(ErrorKind.UNAVAILABLE, message)
+    return kept
 
 
 def assign(route: Route, call: Call) -> tuple[Track, int | None]:

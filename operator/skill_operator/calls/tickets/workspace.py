@@ -19,6 +19,8 @@ class Ticket(NamedTuple):
     workspace: str
     new: bool = False
     """True if the workspace is made only when the call has files that its result cannot hold."""
+    shared: bool = False
+    """True if a new workspace is that of a workflow's steps, so that it is fetched and saved."""
 
     def signed(self, signing_key: bytes, expires: int) -> str:
         text = f"{self.owner}.{self.workspace}.{int(self.new)}.{expires}"

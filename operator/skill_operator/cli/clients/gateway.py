@@ -48,15 +48,6 @@ class CallResponse:
 
 
 @dataclass(frozen=True)
-class CallRequirements:
-    """What a skill asks of its callers."""
-
-    input_schema: dict[str, Any] | None
-    """None for a skill that holds only instructions."""
-    needs_confirmation: bool
-
-
-@dataclass(frozen=True)
 class StartedRun:
     id: str
     path: str
@@ -83,9 +74,11 @@ class GatewayClient:
         listing = await self.request_json("GET", "/v1/skills")
         return [skill["name"] for skill in listing["skills"]]
 
-    async def requirements(self, skill: ObjectKey) -> CallRequirements:
+    async def input_schema(self, skill: ObjectKey) -> dict[str, Any] | None:
+        """Returns None for a skill that holds only instructions."""
         description = await self.request_json("GET", _skill_path(skill))
-        return CallRequirements(description["input_schema"], description["confirm"])
+        schema: dict[str, Any] | None = description["input_schema"]
+        return schema
 
     async def call(
         self, skill: ObjectKey, input: bytes, *, confirmed: bool, workspace: str | None = None

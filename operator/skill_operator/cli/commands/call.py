@@ -38,9 +38,9 @@ def call(
     call_files = WorkspaceOptions.from_options(workspace, files or ())
 
     async def work(gateway: "GatewayClient", namespace: str) -> tuple["CallResponse", str | None]:
-        skill = ObjectKey(namespace, name)
+        skill = ObjectKey(namespace, name.lstrip("/"))
         if call_files.uploads:
-            await gateway.requirements(skill)  # A wrong name should not cost a long upload.
+            await gateway.input_schema(skill)  # A wrong name should not cost a long upload.
         id = await call_files.send(gateway)
         return await gateway.call(skill, body, confirmed=confirm, workspace=id), id
 

@@ -43,6 +43,7 @@ def mcp(
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
     connect_to: options.ConnectTo = None,
+    models: options.Models = None,
     values: options.Values = None,
     shell: options.Shell = False,
     unconfined: options.Unconfined = False,
@@ -73,7 +74,7 @@ def mcp(
         import uvloop
 
         require_sandbox(unconfined)
-        mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to)
+        mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to, models)
         uvloop.run(_offer_folder(folder, mounts, max_tools, bridge_to))
     elif workdir or env_file or connect_to or values or shell or max_tools is not None:
         fail(

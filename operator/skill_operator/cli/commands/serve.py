@@ -26,6 +26,7 @@ def serve(
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
     connect_to: options.ConnectTo = None,
+    models: options.Models = None,
     values: options.Values = None,
     shell: options.Shell = False,
     embeddings_model: embedding_options.Model = None,
@@ -54,7 +55,7 @@ def serve(
 
     if not is_loopback(host) and not token:
         fail(f"{host} can be reached from other machines, so it needs --token", USAGE_ERROR)
-    mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to)
+    mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to, models)
     require_sandbox(unconfined)
     embedding_index = embedding_options.load_embedding_index(embeddings_model, embeddings_url)
     try:

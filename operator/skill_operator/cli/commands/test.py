@@ -34,6 +34,7 @@ def test(
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
     connect_to: options.ConnectTo = None,
+    models: options.Models = None,
     values: options.Values = None,
     shell: options.Shell = False,
     unconfined: options.Unconfined = False,
@@ -45,7 +46,7 @@ def test(
 
     from skill_operator.loader.folder import discover
 
-    mounts = options.read_mounts(workdir, env_file, values, shell, paths, connect_to)
+    mounts = options.read_mounts(workdir, env_file, values, shell, paths, connect_to, models)
     mounts = replace(mounts, needs_keys=False)
     require_sandbox(unconfined)
     folders = [folder for path in paths for folder in discover(path)]
@@ -94,18 +95,21 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
         if warning.code in ("local", "mock") and warning.severity == "warning":
             note(f"warning: {loaded.name}: {warning.message}")
     examples = definition.contract.examples if definition else []
-    if definition and definition.settings.has_network and not definition.contract.is_mocked:
-        note(f"note: {loaded.name}: its examples with no `mocks` use the real network.")
+    if definition and not definition.contract.is_mocked:
+        if definition.settings.has_network:
+            note(f"note: {loaded.name}: its examples with no `mocks` use the real network.")
+        if definition.settings.has_api:
+            note(f"note: {loaded.name}: its examples with no `mocks` use real skills and models.")
     if definition and examples and definition.settings.needs_confirmation and not confirm:
         document = folder.path_of(definition.contract.document)
         failures.append(f"{document}:1: it needs confirmation; pass --confirm")
     elif definition and definition.contract.shape == Shape.TYPED:
         try:
-            async with start_standalone(definition, mounts) as skill:
+            async with start_standalone(definition, mounts, folder) as skill:
                 for line in skill.missing_packages:
                     note(f"warning: {loaded.name}: {line}")
                 for example in examples:
-                    reply = await skill.call(example.input, mocks=example.mocks)
+                    reply = await skill.call(example.input, mocks=example.mocks, confirmed=confirm)
                     if fault := example_problem(example, reply):
                         failures.append(f"{folder.path_of(example.file)}:{example.line}: {fault}")
                     else:

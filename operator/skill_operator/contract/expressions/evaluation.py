@@ -5,7 +5,7 @@ from typing import Any
 
 from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.expressions.functions import WholeNumber, exact, overloads, type_of
-from skill_operator.contract.expressions.syntax import MACROS, Expression, ExpressionError
+from skill_operator.contract.expressions.syntax import MACROS, ExpressionError, ExpressionNode
 from skill_operator.contract.schema import Schema, types_of
 
 MAX_WORK = 250_000
@@ -44,7 +44,7 @@ class Evaluation:
     def __init__(self) -> None:
         self._work = 0
 
-    def result(self, expression: Expression, scope: Scope) -> Any:
+    def result(self, expression: ExpressionNode, scope: Scope) -> Any:
         """Returns a value that is safe to write out. One that was built may repeat a large part."""
         try:
             value = self._value(expression, scope)
@@ -69,7 +69,7 @@ class Evaluation:
             for part in [*value, *value.values()] if isinstance(value, dict) else value:
                 self._weigh(part)
 
-    def _value(self, node: Expression, scope: Scope) -> Any:
+    def _value(self, node: ExpressionNode, scope: Scope) -> Any:
         self._spend(1)
         kind, label, operands = node
         if kind == "value":
@@ -86,7 +86,7 @@ class Evaluation:
             return self._decide(label == "||", [(operand, scope) for operand in operands])
         return self._call(label, [self._value(operand, scope) for operand in operands])
 
-    def _holds(self, node: Expression, scope: Scope) -> bool:
+    def _holds(self, node: ExpressionNode, scope: Scope) -> bool:
         value = self._value(node, scope)
         if not isinstance(value, bool):
             raise ExpressionError(f"a condition must be true or false, and is {type_of(value)}")
@@ -106,7 +106,7 @@ class Evaluation:
             raise fault
         return not decisive
 
-    def _macro(self, node: Expression, scope: Scope) -> Any:
+    def _macro(self, node: ExpressionNode, scope: Scope) -> Any:
         items, body = self._value(node.operands[0], scope), node.operands[1]
         if not isinstance(items, list | dict):
             raise ExpressionError(f"{node.kind} does not take {type_of(items)}")
@@ -166,7 +166,7 @@ def _length(value: object) -> int:
     return len(value) // 8 if isinstance(value, list) else 0
 
 
-def _field(node: Expression, target: Any) -> Any:
+def _field(node: ExpressionNode, target: Any) -> Any:
     if node.kind == "has":
         return isinstance(target, dict) and target.get(node.label) is not None
     try:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from skill_operator.contract.diagnostics import quote, suggestion
 from skill_operator.contract.expressions.functions import overloads, type_of
-from skill_operator.contract.expressions.syntax import MACROS, Expression, ExpressionError
+from skill_operator.contract.expressions.syntax import MACROS, ExpressionError, ExpressionNode
 from skill_operator.contract.schema import Schema, types_of
 
 Types = Mapping[str, Schema]
@@ -43,7 +43,7 @@ def expect(schema: Schema, kind: str, subject: str) -> None:
         raise ExpressionError(f"{subject} must be {kind}, and is {kind_of(schema)}")
 
 
-def infer(node: Expression, types: Types) -> Schema:
+def infer(node: ExpressionNode, types: Types) -> Schema:
     kind, label, operands = node
     if kind == "value":
         return {"type": type_of(label)}
@@ -60,7 +60,7 @@ def infer(node: Expression, types: Types) -> Schema:
     return _call(node, [infer(operand, types) for operand in operands])
 
 
-def _field(node: Expression, target: Schema) -> Schema:
+def _field(node: ExpressionNode, target: Schema) -> Schema:
     subject, fields = ".".join(node.operands[0].path or ["the value"]), target.get("properties", {})
     if kind_of(target) not in ("", "object"):
         raise ExpressionError(f"{subject} is {kind_of(target)}, so it has no fields")
@@ -72,7 +72,7 @@ def _field(node: Expression, target: Schema) -> Schema:
     return field
 
 
-def _macro(node: Expression, types: Types) -> Schema:
+def _macro(node: ExpressionNode, types: Types) -> Schema:
     items = infer(node.operands[0], types)
     if kind_of(items) not in ("", "array", "object"):
         raise ExpressionError(f"{node.kind} does not take {kind_of(items)}")
@@ -84,7 +84,7 @@ def _macro(node: Expression, types: Types) -> Schema:
     return list_of(item) if node.kind == "filter" else BOOLEAN
 
 
-def _call(node: Expression, operands: list[Schema]) -> Schema:
+def _call(node: ExpressionNode, operands: list[Schema]) -> Schema:
     name, kinds = node.label, tuple(map(kind_of, operands))
     if name == "[,]":
         return list_of(common(*operands))

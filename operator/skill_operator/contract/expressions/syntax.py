@@ -54,7 +54,7 @@ class ExpressionError(Exception):
     """An expression that cannot be read, cannot be right, or has no value for this data."""
 
 
-class Expression(NamedTuple):
+class ExpressionNode(NamedTuple):
     """One node of the tree.
 
     `kind` is `value`, `name`, `field`, `has`, `call`, or one of MACROS. An operator is a call.
@@ -63,7 +63,7 @@ class Expression(NamedTuple):
     kind: str
     label: Any
     """The constant, or the name of the variable, field or function."""
-    operands: "tuple[Expression, ...]" = ()
+    operands: "tuple[ExpressionNode, ...]" = ()
 
     @property
     def path(self) -> tuple[str, ...] | None:
@@ -90,7 +90,7 @@ def _parser() -> "lark.Lark":
     return lark.Lark(_GRAMMAR, parser="lalr")
 
 
-def parse(text: str) -> Expression:
+def parse(text: str) -> ExpressionNode:
     import lark
 
     if len(text) > MAX_LENGTH:
@@ -105,53 +105,53 @@ def parse(text: str) -> Expression:
         ) from None
 
 
-def _tree(node: Any, room: int) -> Expression:
+def _tree(node: Any, room: int) -> ExpressionNode:
     if not room:
         raise ExpressionError(f"an expression may be {_MAX_HEIGHT} levels deep")
 
-    def trees(*nodes: Any) -> tuple[Expression, ...]:
+    def trees(*nodes: Any) -> tuple[ExpressionNode, ...]:
         return tuple(_tree(each, room - 1) for each in nodes)
 
     match node.data, node.children:
         case "number", [digits]:
-            return Expression("value", int(digits) if digits.isdecimal() else Decimal(digits))
+            return ExpressionNode("value", int(digits) if digits.isdecimal() else Decimal(digits))
         case "string", [quoted]:
-            return Expression("value", _unquoted(str(quoted)))
+            return ExpressionNode("value", _unquoted(str(quoted)))
         case "name", [name] if name in _CONSTANTS:
-            return Expression("value", _CONSTANTS[name])
+            return ExpressionNode("value", _CONSTANTS[name])
         case "name", [name]:
-            return Expression("name", str(name))
+            return ExpressionNode("name", str(name))
         case "field", [target, name]:
-            return Expression("field", str(name), trees(target))
+            return ExpressionNode("field", str(name), trees(target))
         case "index", _:
             target, key = trees(*node.children)
             if key.kind == "value" and isinstance(key.label, str):
-                return Expression("field", key.label, (target,))
-            return Expression("call", "[]", (target, key))
+                return ExpressionNode("field", key.label, (target,))
+            return ExpressionNode("call", "[]", (target, key))
         case "binary", [left, operator, right]:
-            return Expression("call", str(operator), trees(left, right))
+            return ExpressionNode("call", str(operator), trees(left, right))
         case "function", [name, items]:
             return _call(str(name), trees(*items.children))
         case "method", [target, name, items]:
             return _call(str(name), trees(target, *items.children))
         case "list", [items]:
-            return Expression("call", "[,]", trees(*items.children))
+            return ExpressionNode("call", "[,]", trees(*items.children))
         case "negate", [_, operand]:
-            return Expression("call", "-", (Expression("value", 0), *trees(operand)))
+            return ExpressionNode("call", "-", (ExpressionNode("value", 0), *trees(operand)))
     operator = {"choice": "?:", "invert": "!", "map": "{:}"}[node.data]
-    return Expression("call", operator, trees(*node.children))
+    return ExpressionNode("call", operator, trees(*node.children))
 
 
-def _call(name: str, operands: tuple[Expression, ...]) -> Expression:
+def _call(name: str, operands: tuple[ExpressionNode, ...]) -> ExpressionNode:
     if name == "has":
         if len(operands) != 1 or operands[0].kind != "field":
             raise ExpressionError("has takes one field, as in has(inputs.note)")
         return operands[0]._replace(kind="has")
     if name not in MACROS:
-        return Expression("call", name, operands)
+        return ExpressionNode("call", name, operands)
     if len(operands) != 3 or operands[1].kind != "name":
         raise ExpressionError(f"{name} takes a name and an expression, as in list.{name}(x, x.ok)")
-    return Expression(name, operands[1].label, (operands[0], operands[2]))
+    return ExpressionNode(name, operands[1].label, (operands[0], operands[2]))
 
 
 def _unquoted(quoted: str) -> str:

@@ -14,12 +14,12 @@ from skill_operator.contract.diagnostics import quote
 from skill_operator.contract.expressions import inference
 from skill_operator.contract.expressions.evaluation import Evaluation, Scope
 from skill_operator.contract.expressions.functions import MAX_TEXT, type_of
-from skill_operator.contract.expressions.syntax import Expression, ExpressionError, parse
+from skill_operator.contract.expressions.syntax import ExpressionError, ExpressionNode, parse
 from skill_operator.contract.schema import Schema
 
 OPEN = "${{"
 _TOKEN = re.compile(r"""r"[^"]*+"|r'[^']*+'|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}]""")
-_Part = tuple[str, Expression | None]
+_Part = tuple[str, ExpressionNode | None]
 """Plain text, or an expression with its source."""
 
 

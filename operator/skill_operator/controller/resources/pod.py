@@ -111,7 +111,7 @@ def pod_template(
     runner = _runner(revision, platform, signing_key, once=once)
     init_containers = [each | common | {"volumeMounts": mounted[:1]} for each in init_containers]
     volumes = [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())]
-    if settings.has_network:
+    if settings.has_network or settings.has_api:
         rules = proxy.pod_rules(revision, platform, signing_key, ceiling)
         runner["command"].append(f"--network={rules.to_json()}")
         if rules.proxy:

@@ -5,43 +5,55 @@ from dataclasses import replace
 from skill_operator.api.platform import Platform
 from skill_operator.api.run import SkillRunSpec
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import build_route
 from skill_operator.calls.run_stores.interface import input_text
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.runs.jobs import Jobs
-from skill_operator.controller.skills.revisions import Revisions
+from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.skills.status import read_state
-from skill_operator.driver.runs import admit, is_stopped, missing_skill
+from skill_operator.driver.runs import admit, is_cancelled, is_stopped, missing_skill
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.kinds import RUN
 from skill_operator.policy.grants import missing_grants
 from skill_operator.runs.model import Admission, ObservedSkill, Pin, RunObservation
+from skill_operator.runs.step import ends_by_itself
 
 
 class RunObserver:
     def __init__(
-        self, client: KubeClient, cache: Cache, revisions: Revisions, jobs: Jobs, platform: Platform
+        self,
+        client: KubeClient,
+        cache: Cache,
+        skills: SkillReconciler,
+        jobs: Jobs,
+        platform: Platform,
     ) -> None:
         self._client = client
         self._cache = cache
-        self._revisions = revisions
+        self._revisions, self._neighbours = skills.revisions, skills.neighbours
         self._jobs = jobs
         self._platform = platform
 
     async def observe(self, run: CachedRun, reply: Reply | None) -> RunObservation:
         """Looks only at what the run's phase depends on, since most of it costs a request."""
-        observed = RunObservation(run.summary.created, cancel=run.spec.cancel, reply=reply)
-        if reply or run.spec.cancel:
+        cancel = self.is_cancelled(run.key)
+        observed = RunObservation(run.summary.created, cancel, run.spec.deadline, reply=reply)
+        if reply or (cancel and not ends_by_itself(run.status)):
             return observed
         if run.status.phase == "Pending":
             return replace(observed, admission=await self._admission(run))
         observed = replace(observed, skill=await self.skill(run.summary.pin))
-        if run.summary.holds_slot:
+        if run.summary.holds_slot and not run.status.workflow:
             observed = replace(observed, runner=await self._jobs.observe(run))
         return observed
+
+    def is_cancelled(self, key: ObjectKey) -> bool:
+        run = self._cache.runs.get(*key)
+        return not run or is_cancelled(run, lambda parent: self._cache.runs.get(*parent))
 
     async def skill(self, pin: Pin) -> ObservedSkill | None:
         skill = self._cache.skills.get(*pin.skill)
@@ -66,7 +78,8 @@ class RunObserver:
         if not skill:
             return missing_skill(key)
         routed = [await self._revisions.get(key, share.revision) for share in skill.status.traffic]
-        route = build_route(key, skill.status, filter(None, routed), disabled=skill.disabled)
+        graph = await self._neighbours.graph_for(*filter(None, routed))
+        route = build_route(key, skill.status, filter(None, routed), graph, disabled=skill.disabled)
         spec = await self.whole_spec(run)
         # A SkillRun that was made with kubectl has passed none of the gateway's checks.
         try:

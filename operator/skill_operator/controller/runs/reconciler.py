@@ -3,7 +3,6 @@
 Every decision is made by `runs.step`. This module only gathers its input and carries it out.
 """
 
-import asyncio
 import contextlib
 import time
 from functools import partial
@@ -17,6 +16,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.audit import audit_to_stdout
+from skill_operator.calls.run_stores.cluster import ClusterRunStore
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
@@ -27,7 +27,8 @@ from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
 from skill_operator.controller.workloads.reconciler import runner_of
-from skill_operator.driver.runs import FinishedRun, record_end, ticket_for
+from skill_operator.driver.runs import FinishedRun, record_end
+from skill_operator.driver.workflows import WorkflowRuns
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
@@ -51,21 +52,27 @@ class RunReconciler:
         skills: SkillReconciler,
     ) -> None:
         self._cache = cache
-        self._limits, self._operator_namespace = platform.runs, platform.namespace
+        self._limits = platform.runs
         self._runner_client = runner_client
         self._feedback = skills.feedback
         self._jobs = Jobs(client, cache, skills.workloads, platform, runner_client)
-        self._observer = RunObserver(client, cache, skills.revisions, self._jobs, platform)
+        self._observer = RunObserver(client, cache, skills, self._jobs, platform)
         self._writer = RunWriter(client, cache.runs)
         self._scheduler = Scheduler(
             cache.runs, self._observer, self._writer, platform.runs, self._step
+        )
+        self._workflows = WorkflowRuns(
+            ClusterRunStore(client, cache.runs, platform.runs),
+            runner_client,
+            skills.neighbours.graph_for,
+            has_storage=bool(platform.storage.url or platform.storage.claim),
         )
         self._calls: dict[ObjectKey, RunCall] = {}
         self._acknowledged: set[ObjectKey] = set()
         """The finished runs whose runner was told to exit, so that their Job ends by itself."""
 
         self.queue = WorkQueue(urgent=lambda key: key == _ALL_RUNS or key in self._calls)
-        cache.runs.subscribe(lambda run: self.queue.add(run.key))
+        cache.runs.subscribe(self._run_changed)
         cache.pods.subscribe(self._queue_run_of)
         cache.jobs.subscribe(self._queue_run_of)
         self.queue.add(_ALL_RUNS)
@@ -115,18 +122,17 @@ class RunReconciler:
 
     async def _begin_call(self, run: CachedRun, revision: Revision) -> None:
         spec = await self._observer.whole_spec(run)
-        if ticket_for(spec):
-            self._runner_client.gateway_address = await self._find_gateways()
-        if pod := self._jobs.pod(run):
-            runner, wake = runner_of(pod, revision, run), partial(self.queue.add, run.key)
-            call = RunCall(run.uid, self._runner_client, runner, spec, run.status, wake)
-            self._calls[run.key] = call
-
-    async def _find_gateways(self) -> str:
-        """Resolves the Service for a Job's runner, since a skill's pod may have no DNS."""
-        host = f"{names.PACKAGES_SERVICE}.{self._operator_namespace}.svc"
-        found = await asyncio.get_running_loop().getaddrinfo(host, None)
-        return f"{found[0][4][0]}:{names.PACKAGES_PORT}"
+        call = RunCall(run.uid, run.status, partial(self.queue.add, run.key))
+        if run.status.workflow:
+            others = (other.summary for other in self._cache.runs)
+            is_cancelled = partial(self._observer.is_cancelled, run.key)
+            facts = run.summary, spec, revision, run.status.start_time or ""
+            call.start(partial(self._workflows.carry_out, *facts, others, is_cancelled))
+        elif pod := self._jobs.pod(run):
+            call.call_runner(self._runner_client, runner_of(pod, revision, run), run.key, spec)
+        else:
+            return
+        self._calls[run.key] = call
 
     async def _write_progress(self, run: CachedRun, call: RunCall) -> float | None:
         """Stores new progress, or returns the seconds until that is allowed.
@@ -146,6 +152,7 @@ class RunReconciler:
     async def _finish(self, run: CachedRun, status: SkillRunStatus, reply: Reply) -> None:
         stored = await self._writer.write_final(run, status, reply)
         finished = FinishedRun(run.key, run.spec, stored, reply.seconds, reply.crashed)
+        self._workflows.clean_up(run.summary, run.spec)
         metrics.RUNS.labels(finished.outcome).inc()
         skill = self._cache.skills.get(*run.skill_key)
         record_end(finished, skill.status if skill else None, audit_to_stdout, self._feedback)
@@ -159,7 +166,7 @@ class RunReconciler:
         self._jobs.forget(key)
         if call := self._calls.pop(key, None):
             call.task.cancel()
-            if call.answered:
+            if call.runner and call.answered:
                 with contextlib.suppress(NotStarted, Failure):
                     await self._runner_client.acknowledge(call.runner)
                     self._acknowledged.add(key)
@@ -168,6 +175,15 @@ class RunReconciler:
             self._acknowledged.discard(key)
         elif key not in self._acknowledged:
             await self._jobs.stop(run)
+
+    def _run_changed(self, run: CachedRun) -> None:
+        """Queues the run and, once a workflow is cancelled or over, the steps that must stop."""
+        self.queue.add(run.key)
+        is_over = run.status.finished or not self._cache.runs.get(*run.key)
+        if run.status.workflow and (is_over or run.spec.cancel):
+            for other in self._cache.runs:
+                if other.summary.step and not other.status.finished:
+                    self.queue.add(other.key)
 
     def _queue_run_of(self, child: CachedObject) -> None:
         if name := child.label(names.RUN_LABEL):

@@ -9,12 +9,14 @@ from functools import partial
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.api.skill import MAX_WARNINGS, SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.skills.generator import ConfigMapClaim, SkillGenerator
+from skill_operator.controller.skills.neighbours import Neighbours
 from skill_operator.controller.skills.records import LoadedState, Records
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.sources import Sources
@@ -22,10 +24,12 @@ from skill_operator.controller.skills.status import StatusWriter, read_command
 from skill_operator.controller.workloads.locks import LockResolver
 from skill_operator.controller.workloads.reconciler import Workloads
 from skill_operator.driver.supervisor import Supervisor
+from skill_operator.graph.dependants import Dependants
 from skill_operator.kube.cached.children import CachedConfigMap
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
+from skill_operator.policy.models import model_access, why_no_model
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.model import Observed, Source
 from skill_operator.rollout.state import NOT_RECORDED, State
@@ -43,6 +47,7 @@ class SkillReconciler:
         self.queue = WorkQueue(urgent=self._is_urgent)
         self.feedback = Feedback(platform.idle_seconds)
         self.revisions = Revisions(client, cache)
+        self.neighbours, self._dependants = Neighbours(cache, self.revisions), Dependants()
         locks = LockResolver(client, cache.revisions, platform, self.queue.add)
         self.workloads = Workloads(client, cache, platform, runner_client, locks)
         self._generator = SkillGenerator(client, cache, platform.orphan_seconds)
@@ -51,7 +56,7 @@ class SkillReconciler:
         self._writer = StatusWriter(client, cache)
         self._supervisors: dict[ObjectKey, Supervisor] = {}
 
-        cache.skills.subscribe(lambda skill: self.queue.add(skill.key))
+        cache.skills.subscribe(self._skill_changed)
         cache.config_maps.subscribe(self._queue_readers_of)
         cache.runs.subscribe(self._queue_skill_of)
         for store in cache.skill_parts:
@@ -84,12 +89,14 @@ class SkillReconciler:
         # In this order, a crash at any point leaves no route to what the record does not know,
         # and no route without its pods.
         await self._save_state(skill, state)
-        await self._writer.save_status(skill, describe(state, observed, actions, now))
+        await self._writer.save_status(
+            skill, self._with_models(key, describe(state, observed, actions, now), observed)
+        )
         await self._records.delete(loaded.superseded)
         applied = await self.workloads.apply(key, observed.revisions, actions.replicas)
         await self.revisions.prune(key.namespace, actions.prune)
 
-        if delay := self._supervisor(key).act(state, actions, self._runners(observed)):
+        if delay := self._supervisor(key).act(state, actions, observed, self._runners(observed)):
             return delay
         settled = applied and not claim.orphaned and not record_warnings
         return None if settled else _RECHECK_SECONDS
@@ -115,6 +122,8 @@ class SkillReconciler:
             workload = self.workloads.observe(revision, routed=name in state.serving)
             revisions[name] = self._supervisor(key).with_verdict(workload)
         granted = ceiling(self._cache.policies, self._platform, key)
+        users = [user for user in self._dependants.of(key) if user.namespace == key.namespace]
+        is_edited = source.revision not in state.serving
         observed = Observed(
             source,
             revisions,
@@ -123,8 +132,20 @@ class SkillReconciler:
             disabled=state.disabled,
             status=skill.status,
             policy_violations=granted.violations,
+            graph=await self.neighbours.graph_for(*(each.revision for each in revisions.values())),
+            dependants=await self.neighbours.nodes(users) if is_edited else (),
         )
         return self.feedback.with_reports(key, observed, state.window, time.time())
+
+    def _with_models(self, key: ObjectKey, status: SkillStatus, observed: Observed) -> SkillStatus:
+        """Adds what the policies grant of the models, which gateways read from the status."""
+        wanted = [each.revision.settings.model_requirements for each in observed.revisions.values()]
+        if not (requirements := next(filter(None, wanted), None)):
+            return status
+        access = model_access(ceiling(self._cache.policies, self._platform, key))
+        lack = why_no_model(requirements, access, self._platform.models)
+        warnings = [*filter(None, [lack]), *status.warnings][:MAX_WARNINGS]
+        return status.model_copy(update={"models": access, "warnings": warnings})
 
     async def _save_state(self, skill: CachedSkill, state: State) -> None:
         self._records.assign_serial(skill, state)
@@ -155,6 +176,13 @@ class SkillReconciler:
     def queue_all(self, namespace: str = "") -> None:
         """Queues every Skill of a namespace, or of all namespaces."""
         for key in self._cache.skills_in(namespace):
+            self.queue.add(key)
+
+    def _skill_changed(self, changed: CachedSkill) -> None:
+        """Queues the skill, and those for which what it serves or uses may now decide otherwise."""
+        skill = self._cache.skills.get(*changed.key)
+        status = skill.status if skill and not skill.metadata.deleted_at else None
+        for key in (changed.key, *sorted(self._dependants.update(changed.key, status))):
             self.queue.add(key)
 
     def _queue_readers_of(self, config_map: CachedConfigMap) -> None:

@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 
 from skill_operator.api import names
+from skill_operator.api.models import ModelAccess
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
@@ -49,6 +50,10 @@ class Feed:
 
     def stale_seconds(self) -> float:
         return max(informer.stale_seconds for informer in self._informers)
+
+    def model_access(self, key: ObjectKey) -> ModelAccess:
+        route = self.routes.get(key)
+        return (route and route.status.models) or ModelAccess()
 
     async def run(self) -> None:
         watches = (informer.run() for informer in self._informers)

@@ -1,12 +1,13 @@
 """Answers the HTTP requests that call a skill, and that show or cancel a run."""
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.calls.run_stores.interface import Run
+from skill_operator.catalog.summaries import summary_of
 from skill_operator.contract import exact_json
 from skill_operator.gateway.bodies import read_json
 from skill_operator.gateway.http.responses import json_response, run_response
@@ -21,7 +22,7 @@ class CallHandlers:
         call.request.input = exact_json.Text(await read_json(request, call.memory.input))
         with noticing_hang_up(request, call):
             if "respond-async" not in call.request.headers.get("prefer", "").lower():
-                return json_response(await self._pipeline.invoke(call, route))
+                return _output_response(call, route, await self._pipeline.invoke(call, route))
             call.request.background = True
             run = await self._pipeline.submit(call, route)
             return self._run_response(run, 202, {"Preference-Applied": "respond-async"})
@@ -49,3 +50,12 @@ class CallHandlers:
         self, run: Run, status: int = 200, headers: dict[str, str] | None = None
     ) -> Response:
         return run_response(self._pipeline.routes.name_for(run.key), run, status, headers)
+
+
+def _output_response(call: Call, route: Route, output: bytes) -> Response:
+    """Gives the skill's summary to a caller that accepts nothing but plain text."""
+    if call.request.headers.get("accept") == "text/plain" and not call.record.crashed:
+        ran = (t.revision for t in route.targets if t.revision.name == call.record.revision)
+        if (revision := next(ran, None)) and (summary := summary_of(revision, output)):
+            return PlainTextResponse(summary)
+    return json_response(output)

@@ -3,12 +3,11 @@
 import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
-from urllib.parse import quote
 
 from starlette import routing
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Send
 
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
@@ -21,7 +20,7 @@ from skill_operator.gateway.bodies import paced
 from skill_operator.gateway.events import as_events
 from skill_operator.gateway.http.call_handlers import CallHandlers
 from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
-from skill_operator.gateway.http.responses import error_response
+from skill_operator.gateway.http.responses import DeferredResponse, answer_headers, error_response
 from skill_operator.gateway.http.workspace_handlers import WorkspaceHandlers
 from skill_operator.gateway.requests import call_request, noticing_hang_up
 
@@ -82,7 +81,7 @@ class HttpFront:
         """Returns an endpoint that admits each request, and passes it to the handler."""
 
         async def respond(request: Request) -> Response:
-            return _DeferredResponse(partial(self._serve, request, action, None, handler))
+            return DeferredResponse(partial(self._serve, request, action, None, handler))
 
         return respond
 
@@ -99,7 +98,7 @@ class HttpFront:
                     request, call, await self.pipeline.authorise(call, skill, as_named)
                 )
 
-            return _DeferredResponse(partial(self._serve, request, action, skill, authorised))
+            return DeferredResponse(partial(self._serve, request, action, skill, authorised))
 
         return respond
 
@@ -156,21 +155,7 @@ class HttpFront:
             headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
         if record.workspace:
             headers["X-Skill-Workspace"] = record.workspace
-        if record.revision and record.track:
-            headers["X-Skill-Revision"] = record.revision
-            headers["X-Skill-Version"] = quote(record.version or "", safe="+")
-            headers["X-Skill-Track"] = record.track
-        return headers
-
-
-class _DeferredResponse(Response):
-    """Makes its response only when it is asked to send it, so that one block spans both steps."""
-
-    def __init__(self, serve: Callable[[Send], Awaitable[None]]) -> None:
-        self._serve = serve
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._serve(send)
+        return headers | answer_headers(record)
 
 
 def _common_headers(request_id: str) -> dict[str, str]:

@@ -1,13 +1,44 @@
 """Builds the responses of the HTTP API."""
 
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.calls.context import CallRecord
 from skill_operator.calls.run_stores.interface import Run
 from skill_operator.catalog.replies import ReplyModel, RunDetails
 from skill_operator.contract import exact_json
+
+
+class DeferredResponse(Response):
+    """Makes its response only when it is asked to send it, so that one block spans both steps."""
+
+    def __init__(self, serve: Callable[[Send], Awaitable[None]]) -> None:
+        self._serve = serve
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._serve(send)
+
+
+def answer_headers(record: CallRecord) -> dict[str, str]:
+    """Returns the headers that say what answered a call: a revision, its cache or its fallback."""
+    headers = {}
+    if record.revision and record.track:
+        headers["X-Skill-Revision"] = record.revision
+        headers["X-Skill-Version"] = quote(record.version or "", safe="+")
+        headers["X-Skill-Track"] = record.track
+    if record.cache:
+        headers["X-Skill-Cache"] = record.cache
+    if record.age is not None:
+        headers["Age"] = str(record.age)
+    if record.fallback:
+        headers["X-Skill-Fallback"] = record.fallback
+    return headers
 
 
 def json_response(

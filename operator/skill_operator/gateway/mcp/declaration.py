@@ -17,6 +17,7 @@ INSTRUCTIONS = (
 CAPABILITIES: dict[str, Any] = {
     "tools": {"listChanged": True},
     "resources": {"listChanged": True},
+    "prompts": {"listChanged": True},
     "extensions": {"io.modelcontextprotocol/skills": {}},
 }
 

@@ -5,7 +5,12 @@ from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
-from mcp.shared.subscriptions import ResourcesListChanged, ServerEvent, ToolsListChanged
+from mcp.shared.subscriptions import (
+    PromptsListChanged,
+    ResourcesListChanged,
+    ServerEvent,
+    ToolsListChanged,
+)
 
 from skill_operator.gateway.mcp.declaration import CAPABILITIES, INSTRUCTIONS, NAME
 
@@ -13,9 +18,11 @@ Context = ServerRequestContext[Any, Any]
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 RESOURCES_CHANGED = "notifications/resources/list_changed"
+PROMPTS_CHANGED = "notifications/prompts/list_changed"
 EVENTS: dict[str, ServerEvent] = {
     TOOLS_CHANGED: ToolsListChanged(),
     RESOURCES_CHANGED: ResourcesListChanged(),
+    PROMPTS_CHANGED: PromptsListChanged(),
 }
 
 
@@ -49,7 +56,7 @@ def lists_only(
     params: types.SubscriptionsListenRequestParams,
 ) -> types.SubscriptionsListenRequestParams:
     """Removes from a request the events that are never sent, so that none is acknowledged."""
-    never = {"prompts_list_changed": None, "resource_subscriptions": None}
+    never = {"resource_subscriptions": None}
     return params.model_copy(
         update={"notifications": params.notifications.model_copy(update=never)}
     )

@@ -54,17 +54,9 @@ class RunningCalls:
             self._stop_in_background(*running)
 
     def _stop_in_background(self, task: asyncio.Task[bytes], call: Call) -> None:
-        stopping = asyncio.create_task(self._stop(task, call))
+        stopping = asyncio.create_task(self._pipeline.runs.stop(task, call))
         self._stopping.add(stopping)
         stopping.add_done_callback(self._stopping.discard)
-
-    async def _stop(self, task: asyncio.Task[bytes], call: Call) -> None:
-        # A run that is being created can be cancelled only once it has a name.
-        while call.record.becomes_run and not call.record.run and not task.done():
-            await asyncio.wait([task], timeout=0.05)
-        task.cancel()
-        if call.record.run:
-            await self._pipeline.runs.cancel(call.record.run)
 
 
 def _call_id(call: Call, request_id: object) -> _CallId:

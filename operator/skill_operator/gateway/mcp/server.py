@@ -20,6 +20,7 @@ from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol, workspace_files
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
+from skill_operator.gateway.mcp.prompts import AliasPrompts, prompts_among
 from skill_operator.gateway.mcp.protocol import Context
 from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.running_calls import RunningCalls
@@ -68,6 +69,9 @@ class McpFront:
         add("resources/list", paged, self._handler(resources.list_resources))
         add("resources/templates/list", paged, self._handler(resources.list_templates))
         add("resources/read", types.ReadResourceRequestParams, self._read_resource)
+        prompts = AliasPrompts(pipeline)
+        add("prompts/list", paged, self._handler(prompts.list))
+        add("prompts/get", types.GetPromptRequestParams, self._handler(prompts.get))
         add("skills/list", paged, self._handler(resources.list_skills))
         add("skills/get", GetSkillParams, self._handler(resources.get_skill))
         add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
@@ -85,7 +89,9 @@ class McpFront:
             skill = call.record.skill
             needs_confirmation = failure.kind == ErrorKind.CONFIRMATION_REQUIRED
             if skill and needs_confirmation and protocol.can_elicit(context):
-                return confirmation.question(self._routes.name_for(skill), skill, call)
+                return confirmation.question(
+                    self._routes.name_for(skill), skill, call, failure.findings
+                )
             return results.error(failure, call.record.workspace)
         finally:
             call.memory.transfer.close()  # A client that reads slowly holds up no transfer.
@@ -155,6 +161,7 @@ class McpFront:
         return {
             protocol.TOOLS_CHANGED: self._listing.tools(visible, call),
             protocol.RESOURCES_CHANGED: [target.revision.uid for target in documents],
+            protocol.PROMPTS_CHANGED: prompts_among(visible, self._routes, call),
         }
 
     async def _listen(

@@ -16,7 +16,8 @@ from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.kinds import Object
 from skill_operator.runs.model import RunSummary
 
-_KEPT_WHEN_FINISHED = ("phase", "revision", "track", "pod", "startTime", "completionTime", "error")
+_KEPT_WHEN_FINISHED = {"phase", "revision", "track", "pod", "workflow", "error"}
+_KEPT_WHEN_FINISHED |= {"startTime", "completionTime"}
 _KEPT_OF_ERROR = 500
 
 
@@ -68,6 +69,7 @@ class CachedRun(CachedObject):
             finished=_seconds(status.completion_time) if status.completion_time else None,
             size=_size(body | {"status": stored_status}) + result_size,
             result_size=result_size,
+            uid=metadata.uid,
         )
         return cls(metadata, spec, status, summary)
 

@@ -42,7 +42,7 @@ def gather(
         project = pyproject.read(found, declared, report)
 
     if settings.entrypoint in python:
-        roots = [settings.entrypoint]
+        roots = [path for path in (settings.entrypoint, settings.precheck) if path in python]
     else:
         roots = [program.path for program in code]
         roots += [path for path in programs if path.lower().endswith(".md")]

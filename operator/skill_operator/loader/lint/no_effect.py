@@ -3,11 +3,12 @@
 import re
 
 from skill_operator.contract.diagnostics import Place, Report, quote
+from skill_operator.contract.layout import WORKFLOWS
 from skill_operator.loader.load import Draft
 
 _NO_SCHEDULE = "A skill runs only when it is called. Call it from a CronJob."
 _NOT_ACTED_ON = {
-    **dict.fromkeys(("model", "model_requirements"), "The calling agent chooses its own model."),
+    "model": "The calling agent chooses its own. For the skill's code, set model_requirements.",
     **dict.fromkeys(("schedule", "cron", "triggers.schedule", "trigger.schedule"), _NO_SCHEDULE),
     **dict.fromkeys(("triggers.cron", "trigger.cron"), _NO_SCHEDULE),
 }
@@ -32,6 +33,15 @@ def check_keys(draft: Draft, report: Report) -> None:
             if node:
                 code = "schedule" if fix is _NO_SCHEDULE else "unused-key"
                 report.warning(node.at, code, f"{name!r} has no effect. {fix}")
+
+
+def check_workflow_file(draft: Draft, report: Report) -> None:
+    for path in WORKFLOWS:
+        if not draft.documents.is_workflow and re.search(
+            rb"(?m)^steps:", draft.files.get(path, b"")
+        ):
+            fix = f"To run it as a workflow, rename or remove {draft.documents.main}."
+            report.warning(Place(path), "unused-key", f"This file is only data here. {fix}")
 
 
 def check_schedule(draft: Draft, report: Report) -> None:

@@ -66,8 +66,9 @@ def _in_files(files: Files) -> Iterator[tuple[str, str]]:
     described = {
         path: data for path, data in files.items() if layout.may_describe(path) and data.strip()
     }
-    if len(described) > 1:
-        described.pop(layout.JSON_MANIFEST, None)
+    for last_resort in (layout.JSON_MANIFEST, *reversed(layout.WORKFLOWS)):
+        if len(described) > 1:
+            described.pop(last_resort, None)
     found = documents.read_documents(described, Report())
     for path, data in described.items():
         if found and path in found.keys:

@@ -7,8 +7,10 @@ revision, and takes turns on them with ordinary calls.
 import asyncio
 import logging
 import time
+from functools import partial
 from typing import Any
 
+from skill_operator.api.revision import Revision
 from skill_operator.api.run import SkillRunStatus
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
@@ -21,12 +23,15 @@ from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.driver.runs import (
     FinishedRun,
     admit,
+    call_options,
     forwarded_headers,
+    is_cancelled,
     is_stopped,
     missing_skill,
     record_end,
-    ticket_for,
 )
+from skill_operator.driver.workflows import WorkflowRuns
+from skill_operator.graph.graph import SkillGraph
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.runs.store import LocalRunStore, UnfinishedRun
 from skill_operator.runs.model import Admission, ObservedRunner, ObservedSkill, Pin, RunObservation
@@ -61,8 +66,9 @@ class LocalRunReconciler:
         self._calls: dict[ObjectKey, asyncio.Task[Reply]] = {}
 
         self._queue = WorkQueue()
+        self._workflows = WorkflowRuns(store, runner_client, self._graph_for, has_storage=True)
         self._stopping = False
-        store.listeners.append(self._queue.add)
+        store.listeners.append(self._run_changed)
         driver.listeners.append(self._queue_runs_of)
         self._queue.add(_EXPIRE)
 
@@ -117,22 +123,40 @@ class LocalRunReconciler:
         return actions.requeue_after
 
     def _observe(self, run: UnfinishedRun, has_slot: bool) -> RunObservation:
-        created, cancel = run.summary.created, run.spec.cancel
-        if self._stopping and run.status.phase != "Running":
+        created, cancel, deadline = run.summary.created, self._is_cancelled(run), run.spec.deadline
+        if self._stopping and run.status.phase != "Running" and not run.spec.is_nested:
             stopping = Failure(ErrorKind.UNAVAILABLE, "the server is stopping")
             return RunObservation(created, reply=Reply(0, failure=stopping))
         if run.status.phase == "Pending":
-            return RunObservation(created, cancel, admission=self._admission(run))
+            return RunObservation(created, cancel, deadline, admission=self._admission(run))
         pin, call = run.summary.pin, self._calls.get(run.key)
         skill = self._observe_skill(pin)
         return RunObservation(
             created,
             cancel,
+            deadline,
             has_slot=has_slot,
             skill=skill,
             runner=self._observe_runner(pin) if skill and skill.revision else ObservedRunner(),
             reply=call.result() if call and call.done() else None,
         )
+
+    def _is_cancelled(self, run: UnfinishedRun) -> bool:
+        return is_cancelled(run, self._store.unfinished.get)
+
+    async def _graph_for(self, _: Revision) -> SkillGraph:
+        return self._driver.routes.graph
+
+    def _run_changed(self, key: ObjectKey) -> None:
+        self._queue.add(key)
+        if (run := self._store.unfinished.get(key)) and run.spec.cancel:
+            self._queue_steps_of(run)
+
+    def _queue_steps_of(self, run: UnfinishedRun) -> None:
+        """Steps whose workflow is cancelled or over must stop, and so must theirs."""
+        for other in self._store.unfinished.values() if run.status.workflow else ():
+            if other.summary.step:
+                self._queue.add(other.key)
 
     def _admission(self, run: UnfinishedRun) -> Admission | Failure:
         route = self._driver.routes.get(run.summary.pin.skill)
@@ -179,6 +203,14 @@ class LocalRunReconciler:
         """Tries the revision's processes until one starts the call, and returns its reply."""
         headers = forwarded_headers(run.spec)
         try:
+            if run.status.workflow:
+                spec = run.spec.model_copy(update={"input_text": run.input.json.decode()})
+                facts = run.summary, spec, target.revision, run.status.start_time or ""
+                cancelled, progress = (
+                    partial(self._is_cancelled, run),
+                    partial(self._add_progress, run),
+                )
+                return await self._workflows.carry_out(*facts, (), cancelled, progress)
             with self._meter.counting(run.summary.pin.skill, target):
                 while True:
                     address = await target.pool.acquire(run.summary.caller or "")
@@ -196,9 +228,6 @@ class LocalRunReconciler:
     ) -> Reply | None:
         """Calls one process, and frees its slot. Returns None if the call did not start."""
 
-        def add_progress(name: str, data: Any) -> None:
-            self._store.write(run, with_progress(run.status, name, data))
-
         refused = False
         try:
             return await self._runner_client.call(
@@ -206,9 +235,8 @@ class LocalRunReconciler:
                 address,
                 run.input,
                 headers,
-                add_progress,
-                for_run=True,
-                ticket=ticket_for(run.spec),
+                partial(self._add_progress, run),
+                **call_options(run.spec, target.revision, run.key),
             )
         except (NotStarted, Failure) as error:
             refused = True
@@ -216,11 +244,16 @@ class LocalRunReconciler:
         finally:
             target.pool.release(address, refused=refused)
 
+    def _add_progress(self, run: UnfinishedRun, name: str, data: Any) -> None:
+        self._store.write(run, with_progress(run.status, name, data))
+
     def _finish(self, run: UnfinishedRun, status: SkillRunStatus, reply: Reply) -> None:
         self._targets.pop(run.key, None)
         if call := self._calls.pop(run.key, None):
             call.cancel()
         stored = self._store.write_final(run, status, reply)
+        self._workflows.clean_up(run.summary, run.spec)
+        self._queue_steps_of(run)
         finished = FinishedRun(run.key, run.spec, stored, reply.seconds, reply.crashed)
         skill = self._driver.skills.get(finished.skill.name)
         record_end(finished, skill.status if skill else None, self._audit, self._driver.feedback)

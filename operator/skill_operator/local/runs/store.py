@@ -1,6 +1,7 @@
 """The run store of `serve`. It keeps unfinished runs in memory, and results in temporary files."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
@@ -72,13 +73,21 @@ class LocalRunStore:
             return self._as_run(earlier)
 
         text = spec.input_text.encode()
-        summary = RunSummary.of(key, spec, SkillRunStatus(), created=time.time(), size=len(text))
+        summary = RunSummary.of(
+            key,
+            spec,
+            SkillRunStatus(),
+            created=time.time(),
+            size=len(text),
+            uid=os.urandom(8).hex(),
+        )
         summaries = [run.summary for run in self.unfinished.values()]
-        if sum(other.size for other in summaries) > MAX_INPUT_BYTES:
+        if not spec.is_nested and sum(other.size for other in summaries) > MAX_INPUT_BYTES:
             raise Failure(ErrorKind.OVERLOADED, f"{len(summaries)} runs have not finished")
         if spec.origin.idempotent:
             summaries += [run.summary for run in self._finished.values()]
-        check_room(summary, summaries, self.limits)
+        if not spec.is_nested:
+            check_room(summary, summaries, self.limits)
 
         digest = request_digest(spec) if spec.origin.idempotent else None
         small_spec = spec.model_copy(update={"input": {}, "input_text": None})
@@ -106,9 +115,9 @@ class LocalRunStore:
     # For the reconciler.
 
     def write(self, run: UnfinishedRun, status: SkillRunStatus) -> None:
-        created, size = run.summary.created, run.summary.size
+        created, size, uid = run.summary.created, run.summary.size, run.summary.uid
         run.status = status
-        run.summary = RunSummary.of(run.key, run.spec, status, created=created, size=size)
+        run.summary = RunSummary.of(run.key, run.spec, status, created=created, size=size, uid=uid)
         run.changed.set()
         run.changed = asyncio.Event()
 
@@ -141,7 +150,8 @@ class LocalRunStore:
     def expire(self) -> None:
         """Removes the finished runs that are too old, or that newer ones leave no room for."""
         self._added_runs = self._added_bytes = 0
-        summaries = (run.summary for run in self._finished.values())
+        summaries = [run.summary for run in self._finished.values()]
+        summaries += [run.summary for run in self.unfinished.values()]
         # A run needs no pod here, so a minute of grace could fill the disk with results.
         due = expired(summaries, self.limits, time.time(), grace_seconds=0)
         for key in due.delete:

@@ -3,20 +3,25 @@
 import codecs
 import json
 import time
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from .. import json_text
 from ..config import RunnerShape
 from ..errors import CallError, CallErrorKind, Problem
 from ..inside import CALL_HEADERS
 from ..json_text import Text
-from ..launch.launcher import Cancellation, Invocation
+from ..launch.launcher import Cancellation, Invocation, Launcher
 from ..log import log
 from ..revision import PreparedRevision
 from . import failure, stdout
 from .script_call import ScriptCall
 from .stored_workspace import StoredWorkspace
+
+if TYPE_CHECKING:
+    from ..network.traffic import CallTraffic
 
 BACKOFF_SECONDS = (0.2, 0.8)  # before each retry of a transient error
 MESSAGE_LENGTH = 2000
@@ -34,6 +39,7 @@ class Execution:
         send_progress: SendProgress | None,
     ) -> None:
         self._revision, self._send_progress = revision, send_progress
+        self._headers = headers
         self._wants_logs = headers.get("x-skill-logs") == "1"
         variables = {
             variable: headers[header].replace("\0", "")
@@ -60,7 +66,10 @@ class Execution:
         if self._mocks_length:  # they come before the input
             mocks, body = json.loads(body[: self._mocks_length]), body[self._mocks_length :]
         if network:
-            invocation.traffic = network.traffic(request_id, mocks)
+            of_hosts = mocks and [mock for mock in mocks if "host" in mock]
+            invocation.traffic = network.traffic(request_id, of_hosts)
+            if network.rules.skills or network.rules.models:
+                invocation.while_running = partial(self._serving_api, invocation.traffic, mocks)
         elif mocks is not None and self._revision.config.network:
             message = "Mocks need Landlock and seccomp notifications, which this machine lacks."
             return self._error_line(CallError(CallErrorKind.CRASHED, message))
@@ -69,6 +78,18 @@ class Execution:
         if made and self._wants_connections:
             return json_text.dumps({"connections": made}) + b"\n" + line
         return line
+
+    @contextmanager
+    def _serving_api(self, traffic: "CallTraffic", mocks: list[Any] | None) -> Iterator[None]:
+        from .api.relay import ApiRelay  # most skills call no other
+
+        relay = ApiRelay(self._headers, mocks, self._stored, traffic.note)
+        traffic.api = relay.take
+        try:
+            yield
+        finally:
+            traffic.api = None
+            relay.close()
 
     def _result_line(self, body: bytes) -> Text:
         try:
@@ -102,11 +123,30 @@ class Execution:
         if revision.problems:
             raise revision.problems[0]
         self._invocation.secrets = revision.environment.secrets()
+        found = self._run_precheck(revision.precheck, body) if revision.precheck else [b"null"]
+        if "x-skill-precheck-only" in self._headers:
+            return self._last_line(b"output", found)
         if self._send_progress:
             self._invocation.on_stdout_lines = self._progress_filter(self._send_progress)
         if revision.config.shape == RunnerShape.TYPED and not revision.config.flags:
             return self._run_entrypoint(body)
         return self._run_script(body)
+
+    def _run_precheck(self, precheck: Launcher, body: bytes) -> Iterable[bytes]:
+        """Returns what the pre-check found, or raises its refusal. Nothing of it is saved."""
+        invocation, stored = self._invocation, self._stored
+        with stored.folder() if stored and stored.given else nullcontext() as invocation.workspace:
+            status = precheck.run(invocation, body)
+        invocation.workspace = None
+        if status != 0:
+            error = self._failure(status if status != failure.TRANSIENT else failure.SKILL_ERROR)
+            if error.kind != CallErrorKind.SKILL_ERROR:
+                error.message = f"Its pre-check failed, so nothing else ran. {error.message}"
+            raise error
+        if span := stdout.result(invocation.stdout):
+            return stdout.output(invocation.stdout, span)
+        text = self._redact(invocation.stdout.decode(errors="replace")).strip()
+        return [json_text.dumps(text or None)]
 
     def _progress_filter(self, send: SendProgress) -> Callable[[bytes], None]:
         """Returns a function that sends the progress events among lines of stdout, masked."""
@@ -132,7 +172,8 @@ class Execution:
         """Returns None after a transient error. Only a success saves its changes."""
         invocation, stored = self._invocation, self._stored
         with stored.folder() if stored else nullcontext() as invocation.workspace:
-            status = self._revision.launcher.run(invocation, body)
+            with invocation.while_running():
+                status = self._revision.launcher.run(invocation, body)
             printed = invocation.stdout
             if printed.startswith(codecs.BOM_UTF8):
                 del printed[: len(codecs.BOM_UTF8)]

@@ -87,7 +87,8 @@ class ScriptCall:
             words = [*context.programs.script_command(request.script), *args]
             if context.cwd(folder, in_folder) == folder:
                 shown.show_to_script(args)
-        status = run_script(context, self._invocation, words, request.stdin, folder, in_folder)
+        with self._invocation.while_running():
+            status = run_script(context, self._invocation, words, request.stdin, folder, in_folder)
         self._warnings += [
             f"The skill has a folder {name} too, whose files lay beside yours during this call."
             for name in shown.take_away()

@@ -28,6 +28,11 @@ def with_skill_folder(argument: str, skill: Path) -> str:
     return str(skill / path) if is_skills else argument
 
 
+def is_copy(file: os.stat_result) -> bool:
+    """Says whether a file is such a copy, to which the call has not written."""
+    return file.st_mtime_ns == _COPY_TIME_NS
+
+
 class SkillFiles:
     def __init__(self, skill: Path, folder: Path) -> None:
         self._skill, self._tree = skill, Tree(folder)
@@ -65,7 +70,7 @@ class SkillFiles:
         """
         for path in self._copies:
             found = self._tree.stat(path)
-            if found and found.st_mtime_ns == _COPY_TIME_NS:
+            if found and is_copy(found):
                 self._tree.unlink(path)
         left = {path for path in reversed(self._folders) if not self._tree.remove_if_empty(path)}
         mixed = {path.split("/")[0] for path in self._copies if not self._tree.stat(path)} & left

@@ -9,6 +9,7 @@ from ..launch.launcher import Cancellation
 from ..revision import PreparedRevision
 from ..workspace.checkout import Checkout, Saved
 from ..workspace.client import SyncClient
+from .skill_files import is_copy
 
 _LISTED_IN_A_RUN = 100
 
@@ -26,6 +27,7 @@ class StoredWorkspace:
             headers["x-skill-gateway"], headers["x-skill-ticket"], cancellation.sleep
         )
         self._checkout: Checkout | None = None
+        self._changes: dict[str, bool] = {}  # so far; True for a file that was deleted
         self.artifacts: list[str] = []
 
     @contextmanager
@@ -43,10 +45,35 @@ class StoredWorkspace:
                 raise CallError(error.kind, message, hint=error.hint) from None
             yield self._checkout.tree.root
 
+    def sync(self, *, fetch: bool) -> None:
+        """Saves while the call runs, and then perhaps fetches what a nested call has changed."""
+        checkout = self._checkout
+        assert checkout
+        self._add_up(checkout.save(self._client, is_copy))
+        checkout.reusable = False  # the call goes on, and may yet be killed
+        before = dict(checkout.entries)
+        if not fetch:
+            self._outwait_the_clock(checkout)
+            return
+        self._fetch(checkout)
+        after = checkout.entries
+        changed = (path for path in {*before, *after} if before.get(path) != after.get(path))
+        self._changes |= {path: path not in after for path in changed if path[-1] != "/"}
+
+    def _outwait_the_clock(self, checkout: Checkout) -> None:
+        with self._revision.workspaces.fresh() as spare:
+            checkout.outwait_the_clock(spare)
+
+    def _add_up(self, saved: Saved) -> Saved:
+        """Returns all that the call and its children have changed, up to this save."""
+        self._changes |= dict.fromkeys(saved.changed, False) | dict.fromkeys(saved.deleted, True)
+        deleted = sorted(path for path, is_deleted in self._changes.items() if is_deleted)
+        return Saved(sorted(self._changes.keys() - deleted), deleted, saved.warnings)
+
     def save(self, folder: Path) -> Saved:
         try:
             checkout = self._checkout or self._make(folder)
-            saved = checkout.save(self._client)
+            saved = self._add_up(checkout.save(self._client))
         except CallError as error:
             if error.kind in (CallErrorKind.STORAGE_FAILED, CallErrorKind.NOT_SAVED):
                 message = f"The call ran, but its changes may not be saved: {error.message}."

@@ -46,6 +46,12 @@ class Environment:
         """Sets those of the variables that the skill's own `env` does not."""
         self.shared |= {name: self._config.env.get(name, variables[name]) for name in variables}
 
+    def names(self) -> set[str]:
+        """Returns the names of the variables that calls have so far."""
+        with suppress(Problem):  # each call reports a missing Secret
+            return {*self.shared, *self.secrets()}
+        return set(self.shared)
+
     def prepend(self, name: str, folder: Path | None) -> None:
         if folder:
             self.shared[name] = ":".join(filter(None, [str(folder), self.shared.get(name)]))

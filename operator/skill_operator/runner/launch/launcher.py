@@ -2,6 +2,7 @@
 
 import select
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -36,6 +37,7 @@ class Invocation:
     on_stdout_lines: Callable[[bytes], None] | None = None  # gets lines while the process runs
     workspace: Path | None = None  # a folder with the caller's files, in the place of an empty one
     traffic: "CallTraffic | None" = None  # its connections, if the skill has a network grant
+    while_running: Callable[[], AbstractContextManager[object]] = nullcontext  # around each try
     # The launcher sets these two. They are kept here so that a call that fails still has its logs.
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)

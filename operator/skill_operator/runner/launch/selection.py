@@ -15,14 +15,25 @@ def choose_launcher(context: LaunchContext, entrypoint: str) -> tuple[Launcher, 
     if command := context.programs.image_command(entrypoint):
         return SpawnLauncher(context, command), []
 
-    file = str(context.skill / entrypoint)
-    words = interpreter.choose(context.skill, entrypoint, context.environment.path)
-    if words == interpreter.PYTHON:
+    if (
+        interpreter.choose(context.skill, entrypoint, context.environment.path)
+        == interpreter.PYTHON
+    ):
+        file = str(context.skill / entrypoint)
         return _for_python(context, context.programs.python_for(entrypoint), file)
+    return spawn_launcher(context, entrypoint)
 
+
+def spawn_launcher(context: LaunchContext, name: str) -> tuple[Launcher, list[Problem]]:
+    """Returns a launcher that starts one of the skill's files anew for each call."""
+    file = str(context.skill / name)
+    words = interpreter.choose(context.skill, name, context.environment.path)
+    command = [*words, file]
+    if words == interpreter.PYTHON:
+        command = inside.command(context.programs.python_for(name), "entrypoint", file)
     with context.workspaces.fresh() as workspace:
-        problem = context.check_syntax(context.skill, entrypoint, workspace)
-    return SpawnLauncher(context, [*words, file]), [problem] if problem else []
+        problem = context.check_syntax(context.skill, name, workspace)
+    return SpawnLauncher(context, command), [problem] if problem else []
 
 
 def _for_python(context: LaunchContext, python: str, file: str) -> tuple[Launcher, list[Problem]]:

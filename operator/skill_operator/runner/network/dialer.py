@@ -18,11 +18,12 @@ from .dns.resolver import Resolver
 from .peers import PeersUnknown
 from .proxy_link import ProxyLink
 from .reach import AddressRefused, Reach
-from .rules import Rules
+from .rules import API_HOST, API_PORT, Rules
 from .traffic import Attempt, AttemptOutcome, CallTraffic, address_grant, endpoint, to_allow
 
 _LOOPBACK = parse("127.0.0.1")
 _ACCEPT_SECONDS = 2
+_NO_CALL = "Skills and models are for a call itself, and not for an import or a pre-check."
 _PEER_PORTS = "If it is a peer already, check the port: a grant lists the pods', not the Service's."
 
 
@@ -60,6 +61,10 @@ class Dialer:
         try:
             if self._resolver.is_server(address, port):
                 return self._connect_here(own, lambda far: lookups.serve_stream(far.dup(), address))
+            if (str(address), port) == (API_HOST, API_PORT):
+                if not (take := traffic.api):
+                    raise _Refused("no_call", _NO_CALL)
+                return self._connect_here(own, lambda far: take(far.dup()))
             mocks_it = is_mocked and self._rules.dials_addresses
             if by_name and (mocks_it or self._rules.for_host(host, port)):
                 call = {"mocks": traffic.mocks, "tree": tree, "labels": traffic.labels}

@@ -11,7 +11,7 @@ from .dialer import Dialer
 from .dns.resolver import Resolver
 from .poller import Poller
 from .proxy_link import ProxyLink
-from .rules import Rules
+from .rules import API_HOST, API_PORT, Rules
 from .sockets import Shared, Sockets
 from .traffic import Attempt, CallTraffic
 
@@ -40,6 +40,13 @@ class Network:
         own = trust.of_the_image(inherited) if self.rules.gateway else ""
         placeholders = {each.env: each.placeholder for each in self.rules.credentials if each.env}
         return trust.write(certificates, self._proxy.certificates + own) | placeholders
+
+    def api_variables(self, taken: set[str]) -> dict[str, str]:
+        """Returns the addresses of skills and models. A skill with an OpenAI key keeps to that."""
+        api = f"http://{API_HOST}:{API_PORT}"
+        variables = {"SKILL_API": api} if self.rules.skills else {}
+        models = {"OPENAI_BASE_URL": f"{api}/openai/v1", "OPENAI_API_KEY": "not-a-key"}
+        return variables | (models if self.rules.models and taken.isdisjoint(models) else {})
 
     def traffic(self, request_id: str | None, mocks: list[Any] | None = None) -> CallTraffic:
         labels = {"skill": self.rules.skill, "revision": self.rules.revision}

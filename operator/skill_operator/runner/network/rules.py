@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Self
 DEFAULT_PORTS = [80, 443]
 WEBSOCKET = "WEBSOCKET"
 """Counts as a method of its own. It begins as a GET, but can then send anything."""
+API_HOST, API_PORT = "127.0.0.77", 7077
+"""The address in `SKILL_API`. Nothing listens there: the runner takes each connection itself."""
 OAUTH_KEYS = ("client_id", "client_secret")
 
 
@@ -100,6 +102,8 @@ class Rules:
     hosts: list[HostRule] = field(default_factory=list)
     peers: list[PeerRule] = field(default_factory=list)  # all that it may dial by address
     api_server: bool = False
+    skills: bool = False  # it calls other skills
+    models: bool = False  # its OpenAI clients are sent to the platform's models
     any_host: bool = False  # for `skillctl run --learn`
     # An address that is not public must be in one of these too. Only the first counts for hosts.
     policy_peers: list[PeerRule] = field(default_factory=list)

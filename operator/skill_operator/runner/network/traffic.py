@@ -1,7 +1,9 @@
 """Keeps what one call tried to reach, for the audit and for the call's error."""
 
 import re
+import socket
 import threading
+from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -56,6 +58,8 @@ class CallTraffic:
         self, labels: dict[str, str | None], mocks: list[dict[str, object]] | None = None
     ) -> None:
         self.labels, self.mocks = labels, mocks
+        self.api: Callable[[socket.socket], None] | None = None
+        """Takes each connection to `SKILL_API`, while the call may make any."""
         self._attempts: dict[Attempt, None] = {}
         self._notes: dict[str, None] = {}
         self._lock = threading.Lock()
@@ -71,6 +75,9 @@ class CallTraffic:
             if len(self._attempts) < _KEPT_DESTINATIONS:
                 self._attempts[destination] = None
         log("connect", **self.labels, **attempt.audited())
+
+    def note(self, text: str) -> None:
+        self.record(Attempt("", 0, "", note=text))
 
     def audited(self) -> list[dict[str, object]]:
         with self._lock:

@@ -27,12 +27,18 @@ class Sandbox:
     """The rules for one revision. `needed` paths are readable, and `private` ones are not."""
 
     def __init__(
-        self, config: Config, skill: Path, needed: list[Path], private: list[Path], local: bool
+        self,
+        config: Config,
+        skill: Path,
+        needed: list[Path],
+        private: list[Path],
+        local: bool,
+        has_api: bool = False,
     ) -> None:
         self._filter = b""
         if seccomp.available():
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
-            self._filter = seccomp.build(config.network, has_notifications(), by_path)
+            self._filter = seccomp.build(config.network or has_api, has_notifications(), by_path)
         self._is_unfiltered = config.network and not has_notifications()
         self._calls: dict[int, syscall_handler.CallResources] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]

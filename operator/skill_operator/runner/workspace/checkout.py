@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -54,14 +54,18 @@ class Checkout:
                 if error.kind != CallErrorKind.CONFLICT:
                     raise
             else:
-                self._outwait_the_clock(spare)
+                self.outwait_the_clock(spare)
                 return
         raise CallError(CallErrorKind.STORAGE_FAILED, "the workspace changes too fast to be read")
 
-    def save(self, client: SyncClient) -> Saved:
-        """Saves what differs from the last `fetch`, as one step."""
+    def save(
+        self, client: SyncClient, ignored: Callable[[os.stat_result], bool] | None = None
+    ) -> Saved:
+        """Saves what differs from the last `fetch`, as one step, but for new `ignored` files."""
         warnings: list[str] = []
         found = self._scan(warnings)
+        if ignored:
+            found = {p: at for p, at in found.items() if p in self.entries or not ignored(at[1])}
         entries = {path: self._entry(path, *place) for path, place in found.items()}
         before = self.entries
         changes = {
@@ -168,7 +172,7 @@ class Checkout:
         if path[-1] != "/" and (file := self.tree.stat(path)):
             self._stamps[path] = _stamp(file)
 
-    def _outwait_the_clock(self, spare: Path) -> None:
+    def outwait_the_clock(self, spare: Path) -> None:
         """Waits until a write would change a file's time, which the kernel advances in ticks."""
         newest = max((changed for _, changed in self._stamps.values()), default=0)
         for _ in range(3000):

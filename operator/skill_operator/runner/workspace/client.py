@@ -33,8 +33,7 @@ class ContentNeeded(Exception):
 
 class SyncClient:
     def __init__(self, address: str, ticket: str, sleep: Callable[[float], None]) -> None:
-        host, _, port = address.rpartition(":")
-        self._address, self._ticket, self._sleep = (host, int(port)), ticket, sleep
+        self._address, self._ticket, self._sleep = address, ticket, sleep
 
     def retrying(self, exchange: Callable[[], _Result]) -> _Result:
         """Repeats an exchange whose connection broke. Each is safe to repeat, a save too."""
@@ -55,7 +54,7 @@ class SyncClient:
             f"Authorization: Bearer {self._ticket}\r\n"
             f"Content-Length: {LENGTH.size + len(text) + size}\r\n\r\n"
         )
-        with self._connect() as connection, connection.makefile("rb") as reply:
+        with connect(self._address) as connection, connection.makefile("rb") as reply:
             try:
                 connection.sendall(request.encode() + LENGTH.pack(len(text)) + text)
                 for chunk in contents:
@@ -71,18 +70,20 @@ class SyncClient:
             except TimeoutError:
                 raise CallError(CallErrorKind.STORAGE_FAILED, "the gateway is silent") from None
 
-    def _connect(self) -> socket.socket:
-        family = socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET
-        connection = socket.socket(family)
-        try:
-            connection.settimeout(_CONNECT_SECONDS)
-            connection.connect(self._address)
-        except OSError as error:
-            connection.close()
-            raise ConnectionError from error
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.settimeout(_SILENT_SECONDS)
-        return connection
+
+def connect(address: str) -> socket.socket:
+    """Connects to a gateway. Raises ConnectionError."""
+    host, _, port = address.rpartition(":")
+    connection = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        connection.settimeout(_CONNECT_SECONDS)
+        connection.connect((host, int(port)))
+    except OSError as error:
+        connection.close()
+        raise ConnectionError from error
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.settimeout(_SILENT_SECONDS)
+    return connection
 
 
 def read_exactly(reply: BufferedReader, size: int) -> bytes:

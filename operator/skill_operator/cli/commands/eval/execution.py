@@ -7,7 +7,7 @@ from typing import Any
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.contract import exact_json
-from skill_operator.contract.composition import ModelMock, SkillMock, reference
+from skill_operator.contract.composition.settings import ModelMock, SkillMock, reference
 from skill_operator.contract.definition import Definition, Loaded, Mocks
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.standalone_runner import start_standalone

@@ -8,11 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from skill_operator.cli.commands.lint.dependencies import (
+    LintedSkill,
+    alias_faults,
+    dependency_faults,
+)
 from skill_operator.cli.commands.lint.repository import differences
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.diagnostics import Diagnostic, Place, Report
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Draft, Review
+from skill_operator.local.neighbours import FolderGraph, folders_beside, revision_of
 from skill_operator.local.values.document import Overrides
 from skill_operator.local.values.files import ValuesFiles
 
@@ -25,6 +31,8 @@ class Findings:
     name: str = ""
     contract: Contract | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    linted: LintedSkill | None = None
+    """Set if it loads, for the checks that compare skills."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -74,7 +82,24 @@ def lint_skills(
         reported.update(unreported)
         findings.diagnostics += Overrides(errors=unreported).diagnostics(skill)
         results.append(findings)
+    _compare(results, values)
     return results
+
+
+def _compare(results: list[Findings], values: ValuesFiles) -> None:
+    """Adds the faults that lie between skills."""
+    users = [each for each in results if each.linted and each.linted.revision.settings.uses]
+    one_of_each_folder = {each.skill.path.resolve().parent: each.skill for each in users}
+    beside = [folder for skill in one_of_each_folder.values() for folder in folders_beside(skill)]
+    folders = [*beside, *(each.skill for each in results)]
+    graph = FolderGraph(folders, lambda folder: values.overrides(folder).load(folder))
+    found = [(each, dependency_faults(each.linted, graph)) for each in users if each.linted]
+    by_skill = {id(each.linted): each for each in results}
+    for linted, fault in alias_faults([each.linted for each in results if each.linted]):
+        found.append((by_skill[id(linted)], iter([fault])))
+    for each, faults in found:
+        overrides = values.overrides(each.skill)
+        each.diagnostics += [overrides.located(fault, each.skill) for fault in faults]
 
 
 def _lint_skill(
@@ -84,10 +109,11 @@ def _lint_skill(
     first_paths: dict[str, Path],
 ) -> Findings:
     """Lints one skill. `first_paths` gathers the first skill of each name, to find repeats."""
-    findings = Findings(skill)
+    findings, configurations = Findings(skill), []
 
     def review(draft: Draft, report: Report) -> None:
         findings.contract = draft.contract
+        configurations.append(draft.configuration)
         for each in reviews:
             each(draft, report)
         name = draft.contract.name
@@ -101,6 +127,8 @@ def _lint_skill(
 
     loaded = overrides.load(skill, review)
     findings.name = loaded.name
+    if loaded.definition:
+        findings.linted = LintedSkill(revision_of(skill, loaded.definition), configurations[0])
     findings.diagnostics = loaded.diagnostics + differences(skill, loaded)
     return findings
 

@@ -34,7 +34,9 @@ def _faults(path: Path, root: Path, name: str, definition: Definition) -> Iterat
     # The chart takes a manifest only if it has a contract and is at most two folders deep.
     is_json = document == JSON_MANIFEST
     contract_key = rb'"(inputs|outputs)"\s*:' if is_json else rb"(?m)^(inputs|outputs):"
-    has_contract = re.search(contract_key, definition.files[document])
+    has_contract = definition.contract.workflow or re.search(
+        contract_key, definition.files[document]
+    )
     if not is_document(document) and not (has_contract and len(parts) <= 2):
         yield "The chart would not find this manifest. Put a SKILL.md beside it."
     if path.is_file():

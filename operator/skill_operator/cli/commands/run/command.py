@@ -1,5 +1,6 @@
 """`skillctl run` runs a skill once, from a folder on this computer or as a Job on a cluster."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ from skill_operator.api import defaults
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli import options
 from skill_operator.cli.clients.choice import GatewayChoice
-from skill_operator.cli.commands.run.command_line import CommandLine
+from skill_operator.cli.commands.run.command_line import CommandLine, ask_to_confirm
 from skill_operator.cli.commands.run.shared_names import SharedOptions
 from skill_operator.cli.output import FAILED, USAGE_ERROR, fail, note, say, say_json
 
@@ -38,6 +39,7 @@ def run(
     workdir: options.Workdir = None,
     env_file: options.EnvFile = None,
     connect_to: options.ConnectTo = None,
+    models: options.Models = None,
     learn: Annotated[
         bool,
         typer.Option(
@@ -60,18 +62,25 @@ def run(
     """Run a skill once, here or as a Job: SKILL --field value, or SKILL SCRIPT -- ARGUMENTS.
 
     An input named like one of these options goes after `--`.
-    --workspace, --file, --values, --shell, --connect-to and --learn give way to it, except
-    before SKILL.
+    --workspace, --file, --values, --shell, --connect-to, --learn and --models give way to it,
+    except before SKILL.
     """
     if show_help or not skill:
         say(cli.get_help())
     if not skill:
         raise typer.Exit(0 if show_help else USAGE_ERROR)
     shared = SharedOptions(
-        tuple(files or ()), workspace, tuple(values or ()), shell, tuple(connect_to or ()), learn
+        tuple(files or ()),
+        workspace,
+        tuple(values or ()),
+        shell,
+        tuple(connect_to or ()),
+        learn,
+        models,
     )
     command_line = CommandLine(cli.args, shared, input, confirm, as_json, show_help)
-    is_path = "/" in skill or workdir or env_file or Path(skill).exists()
+    is_alias = skill.rfind("/") == 0
+    is_path = ("/" in skill and not is_alias) or workdir or env_file or Path(skill).exists()
     is_local = bool(is_path) and not (namespace or context)
     choice = GatewayChoice(None, is_local, namespace, account, context, operator_namespace)
     if is_local:
@@ -82,7 +91,9 @@ def run(
         if workdir or env_file:
             fail("--workdir and --env-file are for a skill on this machine", USAGE_ERROR)
         reply = choice.run(
-            lambda gateway, own: _run_as_job(gateway, ObjectKey(own, skill), command_line)
+            lambda gateway, own: _run_as_job(
+                gateway, ObjectKey(own, skill.lstrip("/")), command_line
+            )
         )
     _report(reply, as_json)
     if reply.workspace:
@@ -94,29 +105,33 @@ def run(
 async def _run_as_job(
     gateway: "GatewayClient", skill: ObjectKey, command_line: CommandLine
 ) -> "Reply":
-    from skill_operator.base.errors import Failure
+    from skill_operator.base.errors import ErrorKind, Failure
     from skill_operator.base.reply import Reply
     from skill_operator.cli.call_files import WorkspaceOptions
     from skill_operator.cli.progress import progress_display
     from skill_operator.contract import exact_json
 
     try:
-        required = await gateway.requirements(skill)
-        command_line = command_line.divided(required.input_schema)
+        schema = await gateway.input_schema(skill)
+        command_line = command_line.divided(schema)
         shared = command_line.shared
-        if shared.values or shared.shell or shared.connect_to or shared.learn:
+        if shared.values or shared.shell or shared.connect_to or shared.learn or shared.models:
             fail(
-                "--values, --shell, --connect-to and --learn are for a skill on this machine",
+                "--values, --shell, --connect-to, --learn and --models are for a skill on "
+                "this machine",
                 USAGE_ERROR,
             )
-        value = command_line.read_input(
-            skill.name, required.input_schema, required.needs_confirmation
-        )
-        confirmed = command_line.confirm or required.needs_confirmation
+        body = exact_json.dumps(command_line.read_input(skill.name, schema))
         id = await WorkspaceOptions.from_options(shared.workspace, shared.files).send(gateway)
+        start = partial(gateway.start_run, skill, body, workspace=id)
+        try:
+            started = await start(confirmed=command_line.confirm)
+        except Failure as failure:
+            if failure.kind != ErrorKind.CONFIRMATION_REQUIRED:
+                raise
+            ask_to_confirm(skill.name, failure.findings)
+            started = await start(confirmed=True)
         with progress_display(skill.name, as_json=command_line.as_json) as progress:
-            body = exact_json.dumps(value)
-            started = await gateway.start_run(skill, body, confirmed=confirmed, workspace=id)
             note(f"Started the run {started.id}")
             return await gateway.follow_run(started, progress)
     except Failure as failure:

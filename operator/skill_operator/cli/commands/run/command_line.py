@@ -8,7 +8,7 @@ import typer
 
 from skill_operator.cli import options
 from skill_operator.cli.commands.run.shared_names import SharedOptions, has_marks
-from skill_operator.cli.output import USAGE_ERROR, fail, say
+from skill_operator.cli.output import USAGE_ERROR, fail, note, say
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,7 @@ class CommandLine:
         shared, words = self.shared.take_from(self.extra_arguments, schema)
         return replace(self, shared=shared, extra_arguments=words)
 
-    def read_input(
-        self, name: str, schema: dict[str, Any] | None, needs_confirmation: bool
-    ) -> dict[str, Any]:
-        """Returns the skill's input, once the user has confirmed if the skill needs that."""
+    def read_input(self, name: str, schema: dict[str, Any] | None) -> dict[str, Any]:
         from skill_operator.cli.commands.run import fields
 
         if schema is None:
@@ -44,9 +41,15 @@ class CommandLine:
         if self.show_help:
             say(fields.describe(schema))
             raise typer.Exit
-        value = options.read_input(self.input) | fields.parse(schema, self.extra_arguments)
-        if needs_confirmation and not self.confirm:
-            if not sys.stdin.isatty():
-                fail(f"{name} runs only once a person has confirmed; pass --confirm", USAGE_ERROR)
-            typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)
-        return value
+        return options.read_input(self.input) | fields.parse(schema, self.extra_arguments)
+
+
+def ask_to_confirm(name: str, findings: object) -> None:
+    """Shows what the skill's pre-check found, and ends the command unless the user says yes."""
+    from skill_operator.contract import exact_json
+
+    if findings is not None:
+        note(f"Its pre-check found:\n{exact_json.dumps(findings, indent=2).decode()}")
+    if not sys.stdin.isatty():
+        fail(f"{name} runs only once a person has confirmed; pass --confirm", USAGE_ERROR)
+    typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)

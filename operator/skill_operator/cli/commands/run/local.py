@@ -7,7 +7,7 @@ from pathlib import Path
 from skill_operator.base.errors import Failure
 from skill_operator.base.reply import Reply
 from skill_operator.cli import options
-from skill_operator.cli.commands.run.command_line import CommandLine
+from skill_operator.cli.commands.run.command_line import CommandLine, ask_to_confirm
 from skill_operator.cli.output import USAGE_ERROR, fail, note
 from skill_operator.cli.progress import progress_display
 from skill_operator.cli.sandbox_consent import require_sandbox
@@ -16,6 +16,7 @@ from skill_operator.contract.diagnostics import Report
 from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.loader.load import Draft
 from skill_operator.local.mounts import Mounts
+from skill_operator.local.neighbours import FolderGraph, folders_beside, revision_of
 from skill_operator.local.standalone_runner import start_standalone
 
 
@@ -31,7 +32,12 @@ def run_locally(
         command_line = command_line.divided(_input_schema(skill))
     shared = command_line.shared
     mounts = options.read_mounts(
-        workdir, env_file, list(shared.values), paths=[path], connect_to=list(shared.connect_to)
+        workdir,
+        env_file,
+        list(shared.values),
+        paths=[path],
+        connect_to=list(shared.connect_to),
+        models=shared.models,
     )
     connections: list[dict[str, object]] = []
     mounts = replace(
@@ -43,9 +49,13 @@ def run_locally(
     )
     definition = _load(skill, mounts)
     contract, settings = definition.contract, definition.settings
-    value = command_line.read_input(
-        contract.name, contract.input_schema, settings.needs_confirmation
-    )
+    value = command_line.read_input(contract.name, contract.input_schema)
+    if settings.uses:
+        graph = FolderGraph(folders_beside(skill), mounts.load)
+        settings = graph.as_seen(revision_of(skill, definition)).settings
+    must_ask = settings.needs_confirmation and not command_line.confirm
+    if must_ask and not settings.precheck:
+        ask_to_confirm(contract.name, None)
     require_sandbox(unconfined)
     workspace = None
     if shared.workspace is not None or shared.files:
@@ -55,11 +65,17 @@ def run_locally(
         workspace = _fill_workspace(command_line)
 
     async def call() -> Reply:
-        with progress_display(contract.name, as_json=command_line.as_json) as progress:
-            async with start_standalone(definition, mounts) as runner:
-                for line in runner.missing_packages:
-                    note(f"warning: {line}")
-                return await runner.call(value, progress, workspace)
+        async with start_standalone(definition, mounts, skill) as runner:
+            for line in runner.missing_packages:
+                note(f"warning: {line}")
+            if must_ask and settings.precheck:
+                checked = await runner.call(value, workspace=workspace, precheck_only=True)
+                if checked.failure:
+                    return checked
+                ask_to_confirm(contract.name, checked.output)
+            confirmed = must_ask or command_line.confirm
+            with progress_display(contract.name, as_json=command_line.as_json) as progress:
+                return await runner.call(value, progress, workspace, confirmed=confirmed)
 
     try:
         reply = asyncio.run(call())

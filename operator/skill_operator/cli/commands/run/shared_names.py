@@ -14,7 +14,7 @@ from typer.core import TyperCommand, TyperOption
 
 from skill_operator.cli.output import USAGE_ERROR, fail, note
 
-_FLAGS = ("--file", "--workspace", "--values", "--shell", "--connect-to", "--learn")
+_FLAGS = ("--file", "--workspace", "--values", "--shell", "--connect-to", "--learn", "--models")
 _SWITCHES = ("--shell", "--learn")
 _MARK = "\0"
 """No word of a command line can hold it."""
@@ -28,6 +28,7 @@ class SharedOptions:
     shell: bool = False
     connect_to: tuple[str, ...] = ()
     learn: bool = False
+    models: Path | None = None
 
     def _with(self, flag: str, value: str) -> "SharedOptions":
         if flag == "--file":
@@ -36,6 +37,8 @@ class SharedOptions:
             return replace(self, values=(*self.values, Path(value)))
         if flag == "--connect-to":
             return replace(self, connect_to=(*self.connect_to, value))
+        if flag == "--models":
+            return replace(self, models=Path(value))
         if flag == "--shell":
             return replace(self, shell=True)
         if flag == "--learn":

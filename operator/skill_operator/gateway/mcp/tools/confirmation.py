@@ -12,6 +12,7 @@ from skill_operator.calls.validation import parsed
 from skill_operator.contract import exact_json
 
 _MAX_FIELD_CHARACTERS = 1000
+_MAX_FINDINGS_CHARACTERS = 8000
 _FORM = {
     "type": "object",
     "properties": {"confirm": {"type": "boolean", "title": "Run it", "default": False}},
@@ -19,23 +20,30 @@ _FORM = {
 }
 
 
-def question(name: str, skill: ObjectKey, call: Call) -> types.InputRequiredResult:
-    """Returns the form that shows the call's input, and asks whether to run it."""
+def question(
+    name: str, skill: ObjectKey, call: Call, findings: object
+) -> types.InputRequiredResult:
+    """Returns the form that shows the input and the pre-check's findings, and asks to run."""
     input = parsed(call.request.input)
     assert isinstance(input, dict)
     lines = [f"Run the skill {name}?"]
     # Each field is cut by itself, so that a long value cannot push another out of sight.
     for field, value in input.items():
         line = exact_json.dumps({field: value}, spaced=True).decode()[1:-1]
-        rest = len(line) - _MAX_FIELD_CHARACTERS
-        if rest > 0:
-            line = f"{line[:_MAX_FIELD_CHARACTERS]}... and {rest} more characters"
-        lines.append(line)
+        lines.append(_cut(line, _MAX_FIELD_CHARACTERS))
     if call.request.workspace:
         lines.append(f"In the workspace {call.request.workspace[:100]!r}")
+    if findings is not None:
+        found = exact_json.dumps(findings, spaced=True).decode()
+        lines += ["Its pre-check found:", _cut(found, _MAX_FINDINGS_CHARACTERS)]
     form = types.ElicitRequestFormParams(message="\n".join(lines), requested_schema=_FORM)
     requests: types.InputRequests = {_question_id(skill, call): types.ElicitRequest(params=form)}
     return types.InputRequiredResult(input_requests=requests)
+
+
+def _cut(text: str, most: int) -> str:
+    rest = len(text) - most
+    return f"{text[:most]}... and {rest} more characters" if rest > 0 else text
 
 
 def is_given(skill: ObjectKey, call: Call, params: types.CallToolRequestParams) -> bool:

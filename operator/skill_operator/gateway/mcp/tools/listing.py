@@ -7,12 +7,12 @@ from mcp import types
 from skill_operator.api.revision import Revision
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
-from skill_operator.calls.stages.workspace import accepts_workspace
 from skill_operator.catalog.agent_skills import described_target
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.catalog.tool_schemas import tool_input_schema
 from skill_operator.contract.definition import Shape
+from skill_operator.contract.settings import Settings
 from skill_operator.gateway.mcp.tools import built_in, outputs
 
 _MAY_ASK = {"skill-operator/confirm": True}
@@ -31,7 +31,7 @@ class ToolListing:
             for route in sorted(visible, key=lambda route: route.key)
         }
         named = skills if len(skills) <= self._limit else {}
-        revisions = [target.revision for target in skills.values()]
+        revisions = [self._routes.graph.as_seen(target.revision) for target in skills.values()]
         tools = [built_in.SEARCH.definition, _read_tool(named)]
         tools.append(self._running_tool(built_in.CALL.definition, revisions))
         if shells := [revision for revision in revisions if revision.contract.takes_commands]:
@@ -40,7 +40,8 @@ class ToolListing:
             tools += [tool.definition for tool in built_in.FILE_TOOLS]
         for name, target in named.items():
             if target.revision.has_code:
-                if target not in self._own_tools:
+                # The tool of a composed skill also changes with the skills below it.
+                if target not in self._own_tools or target.revision.settings.uses:
                     self._own_tools[target] = self._own_tool(name, target.revision)
                 tools.append(self._own_tools[target])
         return tools
@@ -59,6 +60,7 @@ class ToolListing:
         )
 
     def _own_tool(self, name: str, revision: Revision) -> types.Tool:
+        revision = self._routes.graph.as_seen(revision)
         contract = revision.contract
         description = tool_description(revision)
         if contract.shape == Shape.SCRIPT:
@@ -72,8 +74,8 @@ class ToolListing:
             title=name,
             description=description,
             input_schema=inputs,
-            output_schema=outputs.result_schema(contract),
-            annotations=_hints(revision, has_workspace),
+            output_schema=None if revision.settings.summary else outputs.result_schema(contract),
+            annotations=_hints(self._routes.graph.with_all_below(revision), has_workspace),
             _meta=_MAY_ASK if revision.settings.needs_confirmation else None,
         )
 
@@ -81,7 +83,8 @@ class ToolListing:
 def takes_workspace_argument(revision: Revision) -> bool:
     """A skill with its own input `workspace` keeps it, and is given one through `call_skill`."""
     inputs = (revision.contract.input_schema or {}).get("properties", {})
-    return accepts_workspace(revision) and "workspace" not in inputs
+    accepts_one = revision.contract.takes_files or revision.settings.workspace
+    return accepts_one and "workspace" not in inputs
 
 
 def _read_tool(skills: dict[str, Target]) -> types.Tool:
@@ -105,18 +108,22 @@ def _extended(tool: types.Tool, more: str) -> types.Tool:
     return tool.model_copy(update={"description": f"{tool.description}{more}"})
 
 
-def _hints(revision: Revision, has_workspace: bool) -> types.ToolAnnotations:
-    """Promises only what the sandbox enforces. Even a GET can tell a host something."""
-    settings, granted = revision.settings, revision.settings.permissions
-    writes = (granted.filesystem.write or granted.filesystem.delete) and any(
-        not volume.read_only for volume in granted.volumes
-    )
-    destroys = (
-        has_workspace or writes or settings.needs_confirmation or not settings.only_reads_network
-    )
+def _hints(involved: list[Revision], has_workspace: bool) -> types.ToolAnnotations:
+    """Promises only what the sandboxes of the skill and of all below it enforce.
+
+    Even a GET can tell a host something, and so can a prompt.
+    """
+    settings = [revision.settings for revision in involved]
+    destroys = has_workspace or any(map(_may_destroy, settings))
+    reaches_out = any(each.has_network or each.model_requirements for each in settings)
     return types.ToolAnnotations(
-        read_only_hint=not (destroys or settings.has_network),
+        read_only_hint=not (destroys or reaches_out),
         destructive_hint=destroys,
-        idempotent_hint=settings.idempotent or not destroys,
-        open_world_hint=settings.has_network,
+        idempotent_hint=settings[0].idempotent or not destroys,
+        open_world_hint=reaches_out,
     )
+
+
+def _may_destroy(settings: Settings) -> bool:
+    writes = any(map(settings.permissions.may_change, settings.permissions.volumes))
+    return writes or settings.needs_confirmation or not settings.only_reads_network

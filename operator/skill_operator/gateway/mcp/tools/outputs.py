@@ -11,9 +11,11 @@ from typing import Any
 
 from mcp import types
 
+from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.catalog.summaries import summary_of
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.schema import Schema, validator
@@ -60,10 +62,10 @@ class OutputWriter:
     """Writes the result of one call. The call has run, so a fault in saving fails nothing."""
 
     def __init__(
-        self, pipeline: Pipeline, call: Call, splices: Splices, contract: Contract
+        self, pipeline: Pipeline, call: Call, splices: Splices, revision: Revision
     ) -> None:
         self._pipeline, self._call = pipeline, call
-        self._splices, self._contract = splices, contract
+        self._splices, self._revision, self._contract = splices, revision, revision.contract
         self._is_whole = call.request.headers.get(WHOLE_OUTPUT, "").lower() == "true"
         self._id = call.record.workspace
         self._workspace: Workspace | None = None
@@ -72,6 +74,9 @@ class OutputWriter:
         self._image_room = attachments.MAX_IMAGE_BYTES
 
     async def result(self, output: bytes) -> types.CallToolResult:
+        is_answer = not (self._is_whole or self._call.record.crashed)
+        if is_answer and (summary := summary_of(self._revision, output)):
+            return results.text(f"{summary}\n\nworkspace: {self._id}" if self._id else summary)
         # A model reads characters better than escapes, which are also up to three times as long.
         output = exact_json.unescaped(output)
         fits = self._is_whole or len(output) <= results.MAX_TEXT - _ADDED_BYTES

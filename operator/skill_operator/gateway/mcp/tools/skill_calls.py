@@ -53,7 +53,11 @@ class SkillCalls:
                 # A question for the user shows the call as the model made it.
                 stack.callback(setattr, request, "workspace", NEW_WORKSPACE)
             output = await self._running.invoke(context, call, route)
-        return await OutputWriter(self._pipeline, call, splices, revision.contract).result(output)
+        result = await OutputWriter(self._pipeline, call, splices, revision).result(output)
+        record = call.record
+        sources = {"skill-operator/cache": record.cache, "skill-operator/fallback": record.fallback}
+        result.meta = {name: value for name, value in sources.items() if value} or None
+        return result
 
 
 def _take_workspace(call: Call) -> None:

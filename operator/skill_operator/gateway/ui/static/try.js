@@ -71,7 +71,8 @@ export function tryIt(skill) {
     } catch (failure) {
       if (failure.kind !== "confirmation_required" || confirmed) throw failure;
       const agreed = await ask(`Run ${skill.name}?`, "Run it",
-        h("p", {}, "This skill needs your confirmation. Its input:"), pre(pretty(input)));
+        h("p", {}, "This skill needs your confirmation. Its input:"), pre(pretty(input)),
+        failure.precheck !== undefined && [h("p", {}, "Its pre-check found:"), pre(pretty(failure.precheck))]);
       return agreed ? send(input, true) : h("p", { class: "quiet" }, "It was not run.");
     }
   }

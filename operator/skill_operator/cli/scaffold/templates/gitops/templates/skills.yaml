@@ -30,11 +30,12 @@
   {{- end }}
 {{- end }}
 
-{{- /* skill.json counts last, so that it hides no skill in its folder or below. */}}
+{{- /* skill.json and workflow.yaml count last, so that they hide no skill in their folder or below. */}}
 {{- $described := keys $folders }}
 {{- range $path, $_ := .Files }}
-  {{- if and (hasSuffix "/skill.json" $path) (le (len (splitList "/" $path)) 3) }}
-    {{- $counts := regexMatch "\"(inputs|outputs)\"\\s*:" ($.Files.Get $path) }}
+  {{- if and (regexMatch "/(skill\\.json|workflow\\.ya?ml)$" $path) (le (len (splitList "/" $path)) 3) }}
+    {{- $mark := ternary "\"(inputs|outputs)\"\\s*:" "(?ms)^steps:.*\\buses:" (hasSuffix ".json" $path) }}
+    {{- $counts := regexMatch $mark ($.Files.Get $path) }}
     {{- range $described }}
       {{- if hasPrefix (print (dir $path) "/") . }}{{ $counts = false }}{{ end }}
     {{- end }}

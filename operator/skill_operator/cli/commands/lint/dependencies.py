@@ -1,0 +1,50 @@
+"""Checks each skill against those that it uses, and the skills' aliases against each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from skill_operator.api.revision import Revision
+from skill_operator.contract.composition.settings import reference
+from skill_operator.contract.diagnostics import Diagnostic, Place
+from skill_operator.graph.graph import SkillGraph
+from skill_operator.graph.problems import MISSING, problems_of
+from skill_operator.loader.settings.configuration import Configuration
+
+
+@dataclass(frozen=True)
+class LintedSkill:
+    revision: Revision
+    configuration: Configuration
+
+
+def dependency_faults(skill: LintedSkill, graph: SkillGraph) -> Iterator[Diagnostic]:
+    revision, place = skill.revision, skill.configuration.place
+    declared = [reference(text) for text in revision.settings.dependencies.skills]
+    for problem in problems_of(revision, graph) if revision.has_code else ():
+        used = problem.used
+        if problem.line:
+            at = Place(problem.file or revision.contract.document, problem.line)
+        elif used in declared:
+            at = place("dependencies", "skills", declared.index(used))
+        else:
+            at = place("fallback")
+        if problem.reason == MISSING and used and used.namespace:
+            message = f"{used.path} is not among these skills, so only a cluster can check it."
+            yield Diagnostic("warning", "dependency", at.file, at.line, message)
+        else:
+            yield Diagnostic("error", "dependency", at.file, at.line, problem.message)
+
+
+def alias_faults(skills: Sequence[LintedSkill]) -> Iterator[tuple[LintedSkill, Diagnostic]]:
+    claims: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for revision in (skill.revision for skill in skills):
+        for name in {revision.skill, *revision.settings.aliases}:
+            claims[revision.namespace, name].append(revision.skill)
+    for skill in skills:
+        revision, at = skill.revision, skill.configuration.place("aliases")
+        for alias in revision.settings.aliases:
+            rivals = [name for name in claims[revision.namespace, alias] if name != revision.skill]
+            if rivals:
+                message = f"/{alias} does not lead here, since {rivals[0]} has that name too."
+                yield skill, Diagnostic("warning", "alias", at.file, at.line, message)

@@ -1,0 +1,1 @@
+"""Follows which skills use which, and finds what is wrong with that. It is pure."""

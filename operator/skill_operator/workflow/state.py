@@ -1,0 +1,179 @@
+"""Holds what is known of one execution of a workflow, and derives its values from that.
+
+The tasks, their outcomes and the failure are all that there is to store. The rest follows from
+them, so an execution can be rebuilt from its tasks in any order.
+"""
+
+from collections import defaultdict
+from collections.abc import Sized
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.reply import Reply
+from skill_operator.contract import exact_json
+from skill_operator.contract.composition.workflow import MAX_ITEMS, Step, Template
+from skill_operator.contract.definition import Contract
+from skill_operator.contract.expressions.evaluation import typed
+from skill_operator.contract.expressions.functions import type_of
+from skill_operator.contract.expressions.syntax import ExpressionError
+from skill_operator.contract.expressions.templates import evaluate, fill, is_template, paths_in
+from skill_operator.contract.schema import Checker, Schema
+from skill_operator.runner.errors import OUTPUT_LIMIT
+
+_STDERR_TAIL = 2000
+
+
+class Task(NamedTuple):
+    """Names one call of a step."""
+
+    step: str
+    item: int = 0
+    attempt: int = 0
+    undo: bool = False
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    output: bytes = b"null"
+    failure: Failure | None = None
+    schema: Schema | None = None
+    """That of the output."""
+    idempotent: bool = False
+    """True if the skill may be called again after a call that may have run."""
+
+    @classmethod
+    def of(cls, reply: Reply, callee: Contract | None = None, *, idempotent: bool = False) -> Self:
+        """A script that ended in a traceback or a signal still answers, but fails its step."""
+        failure = reply.failure
+        if reply.crashed:
+            stderr = reply.output["stderr"].strip()[-_STDERR_TAIL:]
+            failure = Failure(ErrorKind.CRASHED, f"the script crashed:\n{stderr}")
+        schema = callee.reply_schema if callee else None
+        return cls(b"null" if failure else reply.text, failure, schema, idempotent)
+
+
+class Try(NamedTuple):
+    """The latest attempt at one item of a step."""
+
+    attempt: int
+    result: TaskResult | None = None
+    """None while it runs."""
+    ended_at: float = 0
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and not self.result.failure
+
+
+@dataclass
+class WorkflowState:
+    contract: Contract
+    checker: Checker
+    input: bytes
+    """As the contract has accepted it, with its defaults."""
+    deadline: float
+    max_output: int = OUTPUT_LIMIT
+    failure: Failure | None = None
+    """Why it does not go on. Once set, this stays."""
+    tries: dict[tuple[str, bool], dict[int, Try]] = field(default_factory=lambda: defaultdict(dict))
+    """By step and whether they undo it, and then by item."""
+    ended: set[str] = field(default_factory=set)
+    """The steps that have succeeded or were skipped."""
+    reported: dict[str, dict[str, object]] = field(default_factory=dict)
+    """The last progress of each step."""
+
+    def __post_init__(self) -> None:
+        assert self.contract.workflow
+        self.workflow = self.contract.workflow
+        self._steps = {step.id: step for step in self.workflow.steps}
+        self._inputs = typed(exact_json.loads(self.input), self.contract.input_schema)
+        self._items: dict[str, list[Any] | None] = {}
+        self._outputs: dict[str, Any] = {}
+
+    def record(self, task: Task, result: TaskResult | None = None, now: float = 0) -> None:
+        """Notes that a task has started or, with a result, ended."""
+        tries = self.tries[task.step, task.undo]
+        if task.item not in tries or tries[task.item].attempt <= task.attempt:
+            tries[task.item] = Try(task.attempt, result, now)
+
+    def known_items(self, step: Step) -> Sized:
+        """Returns a step's items or, if a rebuilt state has not come to them, those it began."""
+        return self._items.get(step.id) or self.tries[step.id, False]
+
+    # The methods below raise ExpressionError. They need the steps that are read to have ended.
+
+    def items(self, step: Step) -> list[Any] | None:
+        """Returns what a step is called for: one null without `for_each`, and None if skipped."""
+        if step.id not in self._items:
+            self._items[step.id] = self._find_items(step)
+        return self._items[step.id]
+
+    def input_of(self, task: Task) -> bytes:
+        step = self._steps[task.step]
+        call = step.undo if task.undo and step.undo else step.call
+        scope = self._scope(call.template)
+        if step.for_each:
+            scope |= {"item": (self.items(step) or [])[task.item], "index": task.item}
+        if task.undo:
+            scope["output"] = self._output_of_item(step.id, task.item)
+        return fill(call.template, scope)
+
+    def output(self) -> bytes:
+        """Returns the workflow's own output. Raises Mismatch if that breaks its contract."""
+        required = (self.contract.output_schema or {}).get("required", ())
+        fields = {}
+        for name, template in self.workflow.outputs.items():
+            value = fill(template.value, self._scope(template.value))
+            if value != b"null" or name in required:
+                fields[name] = exact_json.Text(value)
+            if sum(len(each.json) for each in fields.values()) > self.max_output:
+                raise ExpressionError(f"they are over the limit of {self.max_output >> 20} MiB")
+        output = exact_json.dumps(fields)
+        self.checker.output_text(output)
+        return output
+
+    def _find_items(self, step: Step) -> list[Any] | None:
+        if step.condition:
+            holds = self._value(step.condition)
+            if not isinstance(holds, bool):
+                raise ExpressionError(f"`if` must be true or false, and is {type_of(holds)}")
+            if not holds:
+                return None
+        if not step.for_each:
+            return [None]
+        items = self._value(step.for_each)
+        if not isinstance(items, list | None):
+            raise ExpressionError(f"`for_each` must be a list, and is {type_of(items)}")
+        if len(items or ()) > MAX_ITEMS:
+            raise ExpressionError(f"`for_each` may have {MAX_ITEMS} items, and has more")
+        return items or []
+
+    def _value(self, template: Template) -> Any:
+        scope = self._scope(template.value)
+        if is_template(template.value):
+            return evaluate(template.value, scope)
+        return exact_json.loads(fill(template.value, scope))
+
+    def _scope(self, template: Any) -> dict[str, Any]:
+        """Returns the variables of a template. Only the outputs that it reads are parsed."""
+        read = (path[1] for path in paths_in(template) if path[0] == "steps")
+        return {"inputs": self._inputs, "steps": {id: self._output_of(id) for id in read}}
+
+    def _output_of(self, id: str) -> Any:
+        if id not in self._outputs:
+            step = self._steps[id]
+            items = self.items(step)
+            outputs = [self._output_of_item(id, item) for item in range(len(items or ()))]
+            is_list = step.for_each and items is not None
+            self._outputs[id] = outputs if is_list else next(iter(outputs), None)
+        return self._outputs[id]
+
+    def _output_of_item(self, id: str, item: int) -> Any:
+        found = self.tries[id, False].get(item)
+        if not found or not found.result:
+            raise ExpressionError(f"the result of the step {id} is lost")
+        try:
+            return typed(exact_json.loads(found.result.output), found.result.schema)
+        except ValueError as error:
+            raise ExpressionError(f"the output of the step {id} is unreadable: {error}") from None
