@@ -6,8 +6,9 @@ import subprocess
 import httpx
 import pytest
 
-from tests.harness.cluster import SYSTEM, ClusterSite
-from tests.harness.commands import SKILLCTL, kubectl
+from tests.harness.cluster import ClusterSite
+from tests.harness.commands import SKILLCTL
+from tests.harness.composition import audit_lines
 from tests.harness.site import refusal
 from tests.harness.skills import echo
 from tests.harness.waiting import wait_for
@@ -56,16 +57,6 @@ def test_a_caller_over_its_rate_is_told_when_to_return(cluster):
     assert [reply.status_code for reply in replies] == [200, 200, 429]
     assert 1 <= int(replies[-1].headers["Retry-After"]) <= 10
     assert cluster.http.get("/skills").status_code == 200
-
-
-def audit_lines(site, prefix):
-    if isinstance(site, ClusterSite):
-        text = kubectl(
-            "logs", "-n", SYSTEM, "-l", "app.kubernetes.io/component=gateway", "--tail=-1"
-        )
-    else:
-        text = site.log()
-    return [json.loads(line) for line in text.splitlines() if prefix in line and '"audit"' in line]
 
 
 def test_confirmation_the_off_switch_and_their_audit_lines(site, tmp_path):

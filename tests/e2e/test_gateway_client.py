@@ -95,8 +95,7 @@ async def test_a_run_is_followed_to_its_output_or_its_error(server):
         return await gateway.follow_run(started, lambda *step: progress.append(step))
 
     async with connect(server.url, TOKEN) as gateway:
-        required = await gateway.requirements(STEPS)
-        assert required.needs_confirmation and required.input_schema["required"] == ["size"]
+        assert (await gateway.input_schema(STEPS))["required"] == ["size"]
         # The result is one line, and is longer than aiohttp's limit for lines.
         assert (await run({"size": 600_000, "seconds": 0.3})).output == {"text": "x" * 600_000}
         assert progress == [("step", {"done": 1})]
@@ -111,7 +110,7 @@ async def test_a_failed_reply_is_raised_with_the_gateways_own_words(server):
         return next(tokens)
 
     async with connect(server.url, next_token) as gateway:
-        missing = await failure_of(gateway.requirements(MISSING))
+        missing = await failure_of(gateway.input_schema(MISSING))
         invalid = await failure_of(gateway.start_run(ECHO, b"{}", confirmed=False))
         over_http = await failure_of(gateway.skill_names())
         async with aclosing(gateway.mcp_messages(b"{}", {})) as messages:

@@ -4,16 +4,8 @@ import json
 
 import pytest
 
-from tests.harness.site import refusal
+from tests.harness.site import STREAM, events, refusal
 from tests.harness.skills import echo, sample, typed
-
-STREAM = {"Accept": "text/event-stream"}
-
-
-def events(response):
-    lines = (line for line in response.iter_lines() if line.startswith(("event:", "data:")))
-    for line in lines:
-        yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))
 
 
 def test_a_run_is_validated_first_and_made_once_for_each_key(site):

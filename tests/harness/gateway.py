@@ -18,7 +18,7 @@ from skill_operator.catalog.catalog import Catalog
 from skill_operator.gateway.app import Server, application, listen
 from skill_operator.gateway.http.front import HttpFront
 from skill_operator.loader.load import load
-from skill_operator.local.processes import local_revision
+from skill_operator.local.runners.processes import local_revision
 from tests.harness import sockets
 from tests.harness.skills import as_bytes, typed
 

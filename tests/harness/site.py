@@ -1,5 +1,6 @@
 """A place that runs skills, seen as a user sees it, so that one test covers cluster and `serve`."""
 
+import json
 import ssl
 from abc import ABC, abstractmethod
 
@@ -9,6 +10,7 @@ from tests.harness.waiting import wait_for
 
 PLAIN_HTTP = {"timeout": 90, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 """Options for httpx. With this empty trust store, a new client need not read every certificate."""
+STREAM = {"Accept": "text/event-stream"}
 
 
 class CallFailed(Exception):
@@ -140,3 +142,10 @@ def _revisions(health):
 def refusal(reply):
     """The status and kind of a reply, to compare with the error that a test expects."""
     return reply.status_code, reply.json().get("kind")
+
+
+def events(response):
+    """The name and the data of each event in the reply to a request with STREAM."""
+    lines = (line for line in response.iter_lines() if line.startswith(("event:", "data:")))
+    for line in lines:
+        yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))

@@ -59,6 +59,11 @@ def echo(edition=1, **settings):
     )
 
 
+def shipped(*names):
+    """These skills of skills/, by name."""
+    return {name: sample(ROOT / "skills" / name) for name in names}
+
+
 def sample(folder):
     """A skill from tests/inputs/."""
     root = ROOT / "tests/inputs" / folder

@@ -3,15 +3,17 @@
 import logging
 import sys
 from collections import Counter
+from itertools import product
 
 from tests.simulation.invariants import Violation
-from tests.simulation.scenario import simulate
+from tests.simulation.rollouts import RolloutHistory
+from tests.simulation.workflows import WorkflowHistory
 
 logging.getLogger("skill_operator").propagate = False
 broken = Counter()
-for seed in range(*map(int, sys.argv[1:])):
+for seed, history in product(range(*map(int, sys.argv[1:])), (RolloutHistory, WorkflowHistory)):
     try:
-        simulate(seed)
+        history.simulate(seed)
     except Violation as violation:
         broken[violation.args[0]] += 1
         print(*violation.args, *violation.__notes__, sep="\n  ", file=sys.stderr)

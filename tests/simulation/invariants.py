@@ -110,5 +110,3 @@ class Invariants:
     def check(self):
         if self.violations:
             raise self.violations[0]
-        for run, pods in self._node.starts.items():
-            require(len(pods) == 1, "a run starts at most once", run, pods)

@@ -23,6 +23,9 @@ class Node:
         """When each revision last had a running pod."""
         self.starts = {}
         """The pods in which each run has started."""
+        self.answer = lambda body: b'{"output":{"edition":1},"seconds":2}\n'
+        """Gives a runner's last line for a call."""
+        self.answers = {}
         api.listeners.append(lambda *_: self._changed.set())
 
     async def run(self):
@@ -149,7 +152,9 @@ class Runners(RunnerClient):
             self._node.starts.setdefault(body, set()).add(pod["metadata"]["name"])
             await asyncio.sleep(2)
             self._node.pod_at(address)
-            lines.feed(b'{"output":{"edition":1},"seconds":2}\n')
+            if body not in self._node.answers:
+                self._node.answers[body] = self._node.answer(body)
+            lines.feed(self._node.answers[body])
             return b""
         if route == "POST /ack":
             self._node.finish_job(pod)

@@ -81,16 +81,16 @@ def is_cancelled(run: StoredRun, find: Callable[[ObjectKey], StoredRun | None]) 
     return not step.undoes and is_cancelled(parent, find)
 
 
-def parent_of(spec: SkillRunSpec, revision: Revision, job: ObjectKey | None = None) -> Parent:
-    """Describes a run to the calls that it makes. `job` is its key, if it holds a Job's slot."""
+def parent_of(spec: SkillRunSpec, revision: Revision, key: ObjectKey) -> Parent:
+    """Describes a run to the calls that it makes."""
     return Parent.of(
         revision,
         spec.origin.caller if spec.origin else "",
         confirmed=spec.confirm,
-        headers=forwarded_headers(spec),
+        headers=forwarded_headers(spec, key),
         nesting=spec.nesting,
         workspace=spec.origin.workspace if spec.origin else None,
-        run=job and str(job),
+        run=None if revision.contract.workflow else str(key),
     )
 
 
@@ -111,9 +111,9 @@ def is_stopped(revision: str, status: SkillStatus, state: State) -> bool:
     return state.dormant or revision in state.holds
 
 
-def forwarded_headers(spec: SkillRunSpec) -> dict[str, str]:
+def forwarded_headers(spec: SkillRunSpec, key: ObjectKey) -> dict[str, str]:
     """Returns the headers for a run's call. Stored headers are checked like a request's."""
-    stored = spec.origin.headers if spec.origin else {}
+    stored = spec.origin.headers if spec.origin else {"X-Request-Id": key.name}
     return CallRequest({name.lower(): value for name, value in stored.items()}).forwarded_headers
 
 

@@ -75,7 +75,7 @@ class WorkflowRuns:
         progress: Progress,
     ) -> Reply:
         """Goes on from its steps among `others`. Cancelling this leaves them to another driver."""
-        target, parent = Target(revision), parent_of(spec, revision)
+        target, parent = Target(revision), parent_of(spec, revision, run.key)
         if temporary := self._temporary_workspace(run, spec):
             parent = parent.model_copy(update={"workspace": temporary, "is_temporary": True})
         try:

@@ -9,6 +9,7 @@ from skill_operator.contract import layout
 from skill_operator.contract.definition import Files
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
+from skill_operator.contract.settings import COMPOSITION_SETTINGS
 from skill_operator.contract.text import TextError, decode
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats import json_manifest, lenient_yaml, manifest, markdown
@@ -16,6 +17,7 @@ from skill_operator.loader.settings.configuration import SETTING_KEYS
 
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
+_SUGGESTED_KEYS = {*_KNOWN_KEYS, *COMPOSITION_SETTINGS}
 _MAX_MANIFESTS = 4
 _LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
 """The start of a line, where a no-break space copied from a web page would change the structure."""
@@ -137,6 +139,11 @@ def read_text(path: str, data: bytes, report: Report) -> str | None:
     return _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), text)
 
 
+def _near_miss(key: str) -> str:
+    is_read = key in _KNOWN_KEYS or to_snake(key) in COMPOSITION_SETTINGS
+    return "" if is_read else suggestion(key, _SUGGESTED_KEYS)
+
+
 def _top_level(root: Node, report: Report) -> dict[str, Node]:
     """Returns a file's keys with the known ones in snake_case, and warns of likely typos."""
     keys: dict[str, Node] = {}
@@ -151,7 +158,7 @@ def _top_level(root: Node, report: Report) -> dict[str, Node]:
         elif key == "input" and node.text.lower() in ("stdin", "argv"):
             pass  # It is a setting, and no misspelling of `inputs`.
         # Looking for near misses is slow, and no real file has this many keys.
-        elif key not in _KNOWN_KEYS and index < 200 and (hint := suggestion(key, _KNOWN_KEYS)):
+        elif index < 200 and (hint := _near_miss(key)):
             report.warning(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")
         keys[key] = node
     return keys

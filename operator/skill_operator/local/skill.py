@@ -14,8 +14,8 @@ from skill_operator.contract.definition import Definition, Files
 from skill_operator.driver.supervisor import Supervisor
 from skill_operator.loader.load import load
 from skill_operator.local.mounts import Mounts
-from skill_operator.local.processes import Replicas, RunnerProcess, local_revision
 from skill_operator.local.records import KeptBundle, Record, RecordFiles
+from skill_operator.local.runners.processes import Replicas, RunnerProcess, local_revision
 from skill_operator.rollout.canary import CHECK_FAILED
 from skill_operator.rollout.model import Source
 from skill_operator.rollout.records import inherit

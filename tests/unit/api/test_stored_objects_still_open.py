@@ -13,6 +13,7 @@ from skill_operator.api.skill import SkillSpec, SkillStatus
 from skill_operator.calls.routes import build_route
 from skill_operator.contract.bundle import unpack
 from skill_operator.controller.skills.status import read_command, read_state
+from skill_operator.graph.graph import NO_SKILLS
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.loader.load import load
 
@@ -37,7 +38,8 @@ def test_an_unknown_key_is_ignored_in_a_contract_and_refused_in_the_settings():
     refused = stored(settings=body["spec"]["settings"] | {"permissions": {"novelty": 1}})
     assert refused.unreadable == "settings.permissions.novelty: unknown key"
     traffic = [{"revision": refused.name, "uid": refused.uid, "track": "stable", "percent": 100}]
-    route = build_route(("a", "b"), SkillStatus(traffic=traffic), [refused], disabled=False)
+    status = SkillStatus(traffic=traffic)
+    route = build_route(("a", "b"), status, [refused], NO_SKILLS, disabled=False)
     assert route.targets == []
 
 

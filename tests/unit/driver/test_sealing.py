@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from skill_operator.calls.runner_client import Runner
 from skill_operator.contract.settings import Settings
 from skill_operator.driver.supervisor import Supervisor
-from skill_operator.rollout.model import Actions
+from skill_operator.rollout.model import Actions, Observed
 from skill_operator.rollout.state import State
 
 
@@ -32,7 +32,8 @@ async def test_a_step_ends_while_a_runner_has_not_answered():
     supervisor = Supervisor(runners, lambda: woken.put_nowait(True), None)
 
     def step(stable):
-        supervisor.act(State(stable=stable), Actions(), [runner("old"), runner("new")])
+        observed = Observed(None, {})
+        supervisor.act(State(stable=stable), Actions(), observed, [runner("old"), runner("new")])
 
     async def answer(expected, idle=None):
         assert await runners.asked.get() == expected

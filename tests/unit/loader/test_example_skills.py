@@ -34,7 +34,8 @@ def test_it_loads_cleanly_and_its_examples_hold(name):
     loaded = SKILLS[name].load()
     assert (loaded.name, loaded.diagnostics) == (name, [])
     for example in loaded.definition.contract.examples:
-        assert call(name, example.input).get("error") == example.error
+        if not example.mocks:  # Those need a runner, and tests/e2e gives them one.
+            assert call(name, example.input).get("error") == example.error
 
 
 @pytest.mark.parametrize(

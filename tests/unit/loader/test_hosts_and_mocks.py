@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skill_operator.contract.settings import Settings
-from skill_operator.local.processes import local_revision
+from skill_operator.local.runners.processes import local_revision
 from skill_operator.rollout.status import examples_to_run
 from tests.unit.loader.samples import error, good, manifest, script, typed, warnings
 

@@ -150,7 +150,8 @@ def start(tmp_path):
         """With `network`, calls may dial `ports` of 127.0.0.1."""
         peers = [PeerRule([port], "127.0.0.1/32") for port in ports]
         rules = Rules("default/skill", "skill-1", peers=peers, policy_peers=peers)
-        flags = [*flags, f"--network={rules.to_json()}"]
+        if settings.get("network"):
+            flags = [*flags, f"--network={rules.to_json()}"]
         files = {"run.py": files} if isinstance(files, str) else files
         config = dataclasses.replace(DEFAULTS, **settings)
         runners.append(Runner(tmp_path / f"r{len(runners)}", files, flags, abi, config))

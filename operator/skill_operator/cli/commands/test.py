@@ -85,7 +85,7 @@ async def _test_skill(folder: "SkillFolder", mounts: "Mounts", confirm: bool) ->
     from skill_operator.contract.definition import Shape
     from skill_operator.driver.checks import example_problem
     from skill_operator.local.own_tests.suite import SuiteResult, run_own_tests
-    from skill_operator.local.standalone_runner import start_standalone
+    from skill_operator.local.runners.standalone import start_standalone
 
     loaded = mounts.load(folder)
     definition = loaded.definition

@@ -58,7 +58,7 @@ class RunCall:
         the result until it is acknowledged.
         """
         self.runner, target = runner, Target(runner.revision)
-        headers, options = forwarded_headers(spec), call_options(spec, runner.revision, key)
+        headers, options = forwarded_headers(spec, key), call_options(spec, runner.revision, key)
         try:
             input: object = validate(target, spec.value)
         except Failure:

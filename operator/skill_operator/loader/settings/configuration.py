@@ -14,6 +14,7 @@ from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.grants.permissions import Permissions
 from skill_operator.contract.settings import (
     CALL_SETTINGS,
+    COMPOSITION_SETTINGS,
     SCRIPT_TIMEOUT_SECONDS,
     TYPED_MIN_PODS,
     Live,
@@ -28,8 +29,11 @@ _SHORTHANDS: dict[str, SettingPath] = {
     key: ("permissions", key) for key in Permissions.model_fields
 }
 _SHORTHANDS["timeout"] = ("timeout_seconds",)
-SETTING_KEYS = (LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()) - {*CALL_SETTINGS}
-"""The keys of a file that are read here. call_settings.py reads the others."""
+SETTING_KEYS = (LIVE_KEYS | Settings.model_fields.keys() | _SHORTHANDS.keys()) - {
+    *CALL_SETTINGS,
+    *COMPOSITION_SETTINGS,
+}
+"""The keys of a file that are read here. call_settings.py and composition.py read the others."""
 
 _SHARED_WITH_OTHER_TOOLS = {
     "isolation",

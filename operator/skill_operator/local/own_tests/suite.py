@@ -15,7 +15,7 @@ from skill_operator.loader.dependencies.requirements import package_name
 from skill_operator.loader.formats.scripts import script_interface
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.own_tests.selection import select_tests
-from skill_operator.local.standalone_runner import start_standalone
+from skill_operator.local.runners.standalone import start_standalone
 
 _PROGRAM = "skillctl_tests.py"
 _SECONDS = 600

@@ -201,7 +201,7 @@ class LocalRunReconciler:
 
     async def _call(self, run: UnfinishedRun, target: Target) -> Reply:
         """Tries the revision's processes until one starts the call, and returns its reply."""
-        headers = forwarded_headers(run.spec)
+        headers = forwarded_headers(run.spec, run.key)
         try:
             if run.status.workflow:
                 spec = run.spec.model_copy(update={"input_text": run.input.json.decode()})

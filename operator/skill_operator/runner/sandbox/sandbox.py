@@ -38,7 +38,9 @@ class Sandbox:
         self._filter = b""
         if seccomp.available():
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
-            self._filter = seccomp.build(config.network or has_api, has_notifications(), by_path)
+            # Only the runner can keep a skill that has no network to the API.
+            has_sockets = config.network or (has_api and has_notifications())
+            self._filter = seccomp.build(has_sockets, has_notifications(), by_path)
         self._is_unfiltered = config.network and not has_notifications()
         self._calls: dict[int, syscall_handler.CallResources] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]

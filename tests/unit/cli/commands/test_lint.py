@@ -47,7 +47,7 @@ def found(result):
         (ERRORS, "fail('BAD_N')\nfail('WORSE_N')\ngetenv('HOME')", ["run.py:2 unlisted-code"]),
         (ERRORS, "pass  # BAD_N", ["skill.yaml:5 unused-code"]),
         (ERRORS + "examples: [{input: {n: x}, error: BAD_N}]", "pass", []),
-        ("model_requirements: {context: 8000}", "", ["skill.yaml:4 unused-key"]),
+        ("model_requirements: {context: 8000}", "", ["skill.yaml:4 foreign-key"]),
         ("schedule: '0 3 * * *'", "", ["skill.yaml:4 schedule"]),
         ("timeout: soon", "run(x, shell=True)", ["run.py:1 shell", "skill.yaml:4 setting"]),
     ],

@@ -10,6 +10,7 @@ import pytest
 
 from skill_operator.api.run import MAX_OUTPUT, SkillRunSpec, SkillRunStatus, compact_json
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.runner_client import Runner, RunnerClient
 from skill_operator.controller.runs.result_encoding import MAX_OBJECT, encodings_of
 from skill_operator.controller.runs.run_call import RunCall
@@ -80,10 +81,12 @@ async def test_results_that_are_too_large_are_never_parsed():
     async with await asyncio.start_server(answer, "127.0.0.1") as server:
         runner_client, port = RunnerClient(b"key"), server.sockets[0].getsockname()[1]
         runner = Runner("pod", revision(), f"127.0.0.1:{port}", ready=True)
-        run = SkillRunSpec(skill="skill"), SkillRunStatus()
+        run = ObjectKey("team", "run"), SkillRunSpec(skill="skill")
         tracemalloc.start()
         try:
-            calls = [RunCall("uid", runner_client, runner, *run, lambda: None) for _ in range(12)]
+            calls = [RunCall("uid", SkillRunStatus(), lambda: None) for _ in range(12)]
+            for each in calls:
+                each.call_runner(runner_client, runner, *run)
             await asyncio.gather(*(each.task for each in calls))
             peak = tracemalloc.get_traced_memory()[1]
         finally:

@@ -10,7 +10,7 @@ from skill_operator.contract import exact_json
 from skill_operator.contract.composition.settings import ModelMock, SkillMock, reference
 from skill_operator.contract.definition import Definition, Loaded, Mocks
 from skill_operator.local.mounts import Mounts
-from skill_operator.local.standalone_runner import start_standalone
+from skill_operator.local.runners.standalone import start_standalone
 
 _CANNED = b'{"result": "The call succeeded. Its output is not shown, so go on without it."}'
 

@@ -17,7 +17,7 @@ from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.loader.load import Draft
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.neighbours import FolderGraph, folders_beside, revision_of
-from skill_operator.local.standalone_runner import start_standalone
+from skill_operator.local.runners.standalone import start_standalone
 
 
 def run_locally(

@@ -21,7 +21,7 @@ from skill_operator.contract.definition import Definition
 from skill_operator.local import esbuild
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.packages import Installation
-from skill_operator.local.proxy import keep_proxy_running
+from skill_operator.local.runners.proxy import keep_proxy_running
 from skill_operator.packages.programs import InstallFailed, failed_install
 from skill_operator.policy.confinement import runner_config
 from skill_operator.rollout.model import ObservedRevision

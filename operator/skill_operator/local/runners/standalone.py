@@ -21,7 +21,7 @@ from skill_operator.graph.problems import problems_of
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.local.mounts import Mounts
 from skill_operator.local.neighbours import FolderGraph, folders_beside, revision_of
-from skill_operator.local.processes import RunnerProcess, local_revision
+from skill_operator.local.runners.processes import RunnerProcess, local_revision
 
 _CALLER = "local"
 

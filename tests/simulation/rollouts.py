@@ -1,20 +1,17 @@
 """One seeded history of a skill: edits, commands, deletions, restores, pod losses and crashes."""
 
-import asyncio
 import copy
 import json
-import logging
-import random
 from dataclasses import dataclass, replace
 from functools import cache
 
 from skill_operator.api import names
 from skill_operator.api.record import KEPT_SECONDS
-from skill_operator.kube import kinds
 from skill_operator.loader.load import load
 from tests.harness.skills import as_bytes, typed
 from tests.simulation import clock
-from tests.simulation.api import Api, clone
+from tests.simulation.api import clone
+from tests.simulation.history import History
 from tests.simulation.invariants import (
     Invariants,
     Knowledge,
@@ -25,8 +22,7 @@ from tests.simulation.invariants import (
     state_of,
     stopped,
 )
-from tests.simulation.node import Node
-from tests.simulation.processes import PLATFORM, Controller, Gateway
+from tests.simulation.processes import PLATFORM
 
 NAME, KEY = "skill", ("team", "skill")
 _BACKED_UP = ("configmaps", "skills", "skillrevisions", "skillrecords")
@@ -82,64 +78,19 @@ def _revision(edition):
     return names.derived_name(NAME, load(as_bytes(_files(edition, None)), NAME).definition.digest)
 
 
-class _Errors(logging.Handler):
-    def __init__(self):
-        super().__init__(logging.ERROR)
-        self.seen = []
+class RolloutHistory(History):
+    events = _EVENTS
 
-    def emit(self, record):
-        self.seen.append(self.format(record))
+    async def begin(self):
+        self.rules, self.edits = Invariants(self.api, self.node), []
+        self.put(self.new_edit(None))
 
-
-class Scenario:
-    def __init__(self, seed):
-        self.chance, self.api, self.story = random.Random(seed), Api(), []
-        self.node = Node(self.api)
-        self.rules = Invariants(self.api, self.node)
-        self.gateways = {name: Gateway(self.api, self.chance) for name in ("one", "two")}
-        self.controller = Controller(self.api, self.node, self.gateways, self.chance)
-        self.edits, self.current = [], None
+    def check(self):
+        self.rules.check()
 
     @property
     def skill(self):
         return self.api.get("skills", NAME)
-
-    async def play(self, length):
-        self.controller.track_tasks()
-        self.controller.restart()
-        parts = [self.node.run(), *(gateway.feed.run() for gateway in self.gateways.values())]
-        self._tasks = [asyncio.create_task(part) for part in parts]
-        self.put(self.new_edit(None))
-        for event in [*self.chance.choices(list(_EVENTS), _EVENTS.values(), k=length), "rest"]:
-            await self.pause(self.chance.choice([0, 0.05, 0.3, 2, 5]))
-            self.story.append(event)
-            await getattr(self, event)()
-
-    async def pause(self, seconds):
-        await asyncio.sleep(seconds)
-        self.controller.check()
-        self.rules.check()
-
-    async def until(self, condition, invariant, seconds=60):
-        for _ in range(2 * seconds):
-            if condition():
-                return
-            await self.pause(0.5)
-        require(False, invariant, self.skill)
-
-    async def settle(self):
-        """Waits until nothing has changed for longer than any watch lags or any timer runs."""
-        self.controller.writes_to_live = None
-        for _ in range(30):
-            version = self.api.version
-            await self.pause(4)
-            if version == self.api.version and not self.unfinished_runs():
-                return
-        require(False, "a steady state writes nothing", self.controller.writes[-6:])
-
-    def unfinished_runs(self):
-        phases = [run["status"].get("phase") for run in self.api.all("skillruns")]
-        return self.node.most_pods is None and set(phases) - {"Succeeded", "Failed", "Cancelled"}
 
     # What authors do.
 
@@ -154,11 +105,7 @@ class Scenario:
         self.write(files or edit.files)
 
     def write(self, files):
-        if self.api.get("configmaps", NAME):
-            self.api.patch("configmaps", NAME, {"data": files})
-        else:
-            metadata = {"namespace": "team", "name": NAME, "labels": {names.SKILL_LABEL: NAME}}
-            self.api.create("configmaps", kinds.CONFIG_MAP.new(metadata, data=files))
+        self.write_source(NAME, files)
 
     async def edit(self):
         edit = self.new_edit(self.chance.choice([None, 5, 5, 25]))
@@ -329,9 +276,7 @@ class Scenario:
         require(after == before, "a restore ends in the state that was backed up", before, after)
 
     async def start_run(self):
-        name = f"run-{len(self.story)}"
-        spec = {"skill": NAME, "input": {"id": name}}
-        self.api.create("skillruns", kinds.RUN.new({"namespace": "team", "name": name}, spec=spec))
+        self.create_run(NAME)
 
     # What happens to them.
 
@@ -346,24 +291,8 @@ class Scenario:
                 await self.lose_pods()
                 break
 
-    async def lose_pods(self):
-        for pod in self.api.all("pods"):
-            if self.chance.random() < 0.7:
-                self.node.stop(pod)
-
-    async def change_quota(self):
-        self.node.set_quota(self.chance.choice([None, None, 0, 1, 2]))
-
-    async def crash(self):
-        self.controller.writes_to_live = self.chance.randrange(1, 16)
-
     async def rest(self):
-        self.node.set_quota(None)
-        await self.settle()
-        self.controller.writes.clear()
-        self.controller.restart()
-        await self.pause(20)
-        require(not self.controller.writes, "a steady state writes nothing", self.controller.writes)
+        await super().rest()
         serves = reason(self.skill, "Serving") in ("Serving", "Canary")
         has_pod = not stable_of(self.skill) or self.node.running(stable_of(self.skill))
         require(has_pod or not serves, "a skill that says it serves has a pod")
@@ -379,23 +308,3 @@ def _exported(body):
 def _outcome(skill):
     state = state_of(skill)
     return split(skill), stopped(skill), state.get("history"), reason(skill, "Serving")
-
-
-def simulate(seed, length=30):
-    """Raises a Violation that names the invariant, with the events that led to it."""
-    errors, logger, scenario = _Errors(), logging.getLogger("skill_operator"), None
-
-    async def play():
-        nonlocal scenario
-        scenario = Scenario(seed)
-        await scenario.play(length)
-
-    logger.addHandler(errors)
-    try:
-        clock.run(play())
-        require(not errors.seen, "no reconcile raises", *errors.seen[:1])
-    except AssertionError as violation:
-        violation.add_note(f"seed {seed}: " + ", ".join(scenario.story))
-        raise
-    finally:
-        logger.removeHandler(errors)

@@ -1,0 +1,1 @@
+"""Runs skills as processes on this computer, in the place of pods."""
