@@ -1,5 +1,6 @@
 """`cache`, `fallback`, `precheck`, `aliases` and `summary`."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -101,26 +102,28 @@ async def test_a_person_is_asked_only_after_the_precheck_and_sees_what_it_found(
     site, data = site_with_volume
     site.deploy("remove", remover())
     for headers in (None, CONFIRMED):
-        assert body_of(site.call("remove", {"name": "none"}, headers), 422)["code"] == "E_NONE"
+        assert body_of(site.call("remove", {"name": "none"}, headers), 422)["error"] == "E_NONE"
     asked = body_of(site.call("remove", {"name": "file"}), 428)
     assert asked["precheck"] == {"would_delete": ["file"]} and (data / "file").exists()
 
     answer = person(("accept", True))
     async with over_http(site, "2026-07-28", elicitation_callback=answer) as client:
         skill = {"name": named(site, "remove")}
-        refused = await client.call_tool("call_skill", skill | {"arguments": {"name": "none"}})
-        assert error_of(refused)["code"] == "E_NONE" and not answer.asked
-        await client.call_tool("call_skill", skill | {"arguments": {"name": "file"}})
+        refused = await client.call_tool("call_skill", skill | {"input": {"name": "none"}})
+        assert error_of(refused)["error"] == "E_NONE" and not answer.asked
+        await client.call_tool("call_skill", skill | {"input": {"name": "file"}})
     assert "would_delete" in answer.asked[0] and not (data / "file").exists()
 
 
 async def test_an_alias_is_a_route_and_a_prompt_unless_it_is_contested(serve):
-    serve.provide({"one": echo(1, aliases=["/first", "/two", "/both"])})
     serve.provide({"two": echo(2, aliases=["/both"])})
+    serve.put("broken", {"skill.yaml": "inputs: ["})
+    serve.provide({"one": echo(1, aliases=["/first", "/two", "/both", "/broken"])})
+    assert serve.call("broken", {"id": "a"}).status_code == 503
     assert serve.output("first", {"id": "a"})["edition"] == 1
     assert serve.output("two", {"id": "a"})["edition"] == 2
     assert refusal(serve.call("both", {"id": "a"})) == (404, "not_found")
-    assert '"edition": 1' in serve.skillctl("call", "/first", "--id", "a")
+    assert json.loads(serve.skillctl("call", "/first", "-i", '{"id": "a"}'))["edition"] == 1
     async with over_http(serve, "legacy") as client:
         assert [prompt.name for prompt in (await client.list_prompts()).prompts] == ["first"]
         prompt = await client.get_prompt("first", {"request": "Echo a."})
@@ -139,5 +142,5 @@ async def test_a_model_reads_the_summary_and_a_program_the_output(serve):
     assert serve.output("echo", {"id": "a"}) == {"id": "a", "edition": 1}
     assert serve.call("echo", {"id": "a"}, {"Accept": "text/plain"}).text == "Edition 1 saw a."
     async with over_http(serve, "legacy") as client:
-        result = await client.call_tool("call_skill", {"name": "echo", "arguments": {"id": "a"}})
+        result = await client.call_tool("call_skill", {"name": "echo", "input": {"id": "a"}})
     assert [part.text for part in result.content] == ["Edition 1 saw a."]

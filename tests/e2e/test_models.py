@@ -20,6 +20,8 @@ from tests.harness.serve import ServeSite
 from tests.harness.skills import echo, shipped, typed
 from tests.harness.waiting import wait_for
 
+LIBRARIES = sysconfig.get_path("purelib")
+"""`serve` lends this folder to its skills, since the tests have no index with `openai`."""
 OFFICIAL = """
 sys.path.append(os.environ["LIBRARIES"])
 from openai import OpenAI
@@ -44,8 +46,9 @@ NEEDS = {"model_requirements": {"min_context_length": 4000}}
 def site_with_models(request, adopt, tmp_path):
     if request.param == "serve":
         with closing(MockProvider()) as models:
-            options = tmp_path / "skills", tmp_path / "log", *models.serve_options(tmp_path)
-            yield adopt(ServeSite(*options, env=models.env())), models
+            options = "--workdir", LIBRARIES, *models.serve_options(tmp_path)
+            site = ServeSite(tmp_path / "skills", tmp_path / "log", *options, env=models.env())
+            yield adopt(site), models
         return
     with cluster_provider() as models:
         site = request.getfixturevalue("cluster")
@@ -60,8 +63,7 @@ only_serve = pytest.mark.parametrize("site_with_models", ["serve"], indirect=Tru
 def test_the_official_client_works_unmodified(site_with_models):
     site, models = site_with_models
     models.script("small", Raw(429))
-    libraries = {"LIBRARIES": sysconfig.get_path("purelib")}
-    site.deploy("ask", typed(OFFICIAL, env=libraries, **NEEDS))
+    site.deploy("ask", typed(OFFICIAL, env={"LIBRARIES": LIBRARIES}, **NEEDS))
     output = site.output("ask", {})
     assert output["whole"] == "".join(output["pieces"]) == "Hello from large"
     assert len(output["pieces"]) == 3 and output["key"] != KEY

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.harness.agents import over_http
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import skillctl
 from tests.harness.composition import CALL, audit_lines, calling, result_of
@@ -126,11 +127,14 @@ return {{"ended": kept.ended.is_set()}}
     wait_for(lambda: serve.output("parent", {"start": False})["ended"])
 
 
-def test_confirmation_spreads_upward(serve):
+async def test_confirmation_and_hints_spread_upward(serve):
     serve.provide({"echo": echo(confirm=True), "parent": calling("echo")})
     code = "call('echo', id='a')"
     assert refusal(serve.call("parent", {"code": code})) == (428, "confirmation_required")
     assert result_of(serve, code, headers={"X-Skill-Confirm": "true"})["id"] == "a"
+    async with over_http(serve, "legacy") as client:
+        [tool] = [tool for tool in (await client.list_tools()).tools if tool.name == "parent"]
+    assert tool.annotations.destructive_hint and not tool.annotations.read_only_hint
 
 
 def test_a_child_follows_the_first_callers_canary_header(serve):
@@ -200,9 +204,7 @@ def test_graph_shows_who_uses_what(family, tmp_path):
     for name, files in FAMILY.items():
         write(tmp_path / "copy" / name, files)
     on_disk = skillctl("graph", tmp_path / "copy")
-    assert (
-        on_disk.split()
-        == family.skillctl("graph").replace(f"{getattr(family, 'namespace', '')}/", "").split()
-    )
+    assert on_disk.splitlines() == ["parent 1.0.0", "├── append 1.0.0", "└── echo 1.0.0"]
+    assert family.skillctl("graph") == on_disk
     mermaid = skillctl("graph", tmp_path / "copy", "--format", "mermaid")
     assert mermaid.startswith("flowchart") and mermaid.count("-->") == 2

@@ -79,7 +79,7 @@ def test_steps_pass_files_through_a_temporary_or_a_given_workspace(flows):
 
 def test_an_error_names_its_step_and_progress_shows_each(flows):
     error = body_of(flows.call("chain", {"text": "bad"}), 422)
-    assert error["code"] == "E_BAD" and "step first (note)" in error["message"]
+    assert error["error"] == "E_BAD" and "step first (note)" in error["message"]
     with flows.http.stream("POST", "/skills/chain", json={"text": "a"}, headers=STREAM) as reply:
         *progress, (last, _) = events(reply)
     assert last == "result"
@@ -105,9 +105,18 @@ def test_a_run_has_a_temporary_workspace_too(shared_serve):
     assert run["output"] == {"seen": "one;", "skipped": True}
 
 
-async def test_a_workflow_is_an_mcp_tool(flows):
+async def test_a_workflow_is_described_and_is_an_mcp_tool(flows):
+    assert body_of(flows.http.get("/skills/chain"))["input_schema"]["properties"].keys() == {"text"}
+    assert "chain" in flows.http.get("/openapi.json").text and "chain" in flows.catalog()
     async with over_http(flows, "legacy") as client:
-        arguments = {"name": named(flows, "chain"), "arguments": {"text": "one"}}
+        await client.list_resources()
+        assert (
+            "text"
+            in (await client.call_tool("read_skill", {"name": named(flows, "chain")}))
+            .content[0]
+            .text
+        )
+        arguments = {"name": named(flows, "chain"), "input": {"text": "one"}}
         assert facts_of(await client.call_tool("call_skill", arguments))["seen"] == "one;"
 
 
@@ -170,7 +179,7 @@ def test_the_promotion_branches_and_takes_its_discount_back(serve):
 
     shop = RemoteWorkspace(serve)
     failed = shop.call("launch-promotion-v1", sku="A1", phones=["nobody"])
-    assert body_of(failed, 422)["code"] == "E_BAD_NUMBER"
+    assert body_of(failed, 422)["error"] == "E_BAD_NUMBER"
     assert json.loads(shop.get("discounts.json")) == {"A1": 0}
 
     launched = shop.call("launch-promotion-v1", sku="A1", phones=["+15550100", "+15550101"])

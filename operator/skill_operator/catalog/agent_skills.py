@@ -19,8 +19,8 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
-from skill_operator.catalog import descriptions
 from skill_operator.catalog.bundles import Bundles
+from skill_operator.catalog.descriptions import described_target
 from skill_operator.contract import yaml_tree
 from skill_operator.contract.definition import Files, Shape
 from skill_operator.contract.diagnostics import Place, Report
@@ -41,12 +41,6 @@ class Manifest:
 
 
 _manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
-
-
-def described_target(route: Route, call: Call) -> Target:
-    """Returns the target to describe. It lives as long as it is routed, so it can key a cache."""
-    revision = descriptions.described_revision(route, call)
-    return next(target for target in route.targets if target.revision is revision)
 
 
 def targets_among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:

@@ -3,7 +3,7 @@
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
-from skill_operator.calls.routes import Route
+from skill_operator.calls.routes import Route, Target
 from skill_operator.calls.stages.choose import assign
 from skill_operator.catalog.bundles import Bundles
 from skill_operator.catalog.replies import (
@@ -19,12 +19,16 @@ from skill_operator.contract.definition import Shape
 from skill_operator.rollout.state import State
 
 
-def described_revision(route: Route, call: Call) -> Revision:
-    """Returns the revision that this caller should read, which is the one it would call."""
+def described_target(route: Route, call: Call) -> Target:
+    """Returns the target that this caller would call. It can key a cache while it is routed."""
     route.check_serves()
     track, _ = assign(route, call)
-    target = route.canary if track == "canary" and route.canary else route.targets[0]
-    return route.graph.as_seen(target.revision)
+    return route.canary if track == "canary" and route.canary else route.targets[0]
+
+
+def described_revision(route: Route, call: Call) -> Revision:
+    """Returns the revision that this caller should read, with what it takes from those below."""
+    return route.graph.as_seen(described_target(route, call).revision)
 
 
 def summary(name: str, route: Route, revision: Revision) -> SkillSummary:

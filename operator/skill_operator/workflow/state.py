@@ -146,7 +146,7 @@ class WorkflowState:
         if not isinstance(items, list | None):
             raise ExpressionError(f"`for_each` must be a list, and is {type_of(items)}")
         if len(items or ()) > MAX_ITEMS:
-            raise ExpressionError(f"`for_each` may have {MAX_ITEMS} items, and has more")
+            raise ExpressionError(f"`for_each` may have {MAX_ITEMS:,} items, and has more")
         return items or []
 
     def _value(self, template: Template) -> Any:

@@ -35,6 +35,10 @@ READ_ANEW = {
     "call settings": manifest("inputs: []\nworkspace: true\ninput: argv"),
     "a host": script("network: [{host: api.example}]"),
     "mocks": manifest("inputs: []\nexamples: [{input: {}, mocks: [{host: api.example}]}]"),
+    "composition": manifest("inputs: []\ncache: {ttl: 5m}\naliases: [/a]\ntriggers: [a]"),
+    "model requirements": manifest("inputs: []\nmodelRequirements: {gpu: 1, minContextLength: 9}"),
+    "foreign words": manifest("inputs: []\ncache: true\nfallback: Ask me\nsummary: Hi"),
+    "in a script": script("summary: a: b\ncache: {ttl: x}\ndependencies: {skills: [a]}"),
 }
 FIRST_DIGESTS = {
     "a library": "d7498c10a2c4cd8273a2b93ab91e0cbe20c03ea3249183d071d06ed5b46de34f",
@@ -47,6 +51,10 @@ FIRST_DIGESTS = {
     "call settings": "c28a1c36ae87eed3db0e3c7e66d70735ae9db0fb7c2752e04bf07ae27c72f95d",
     "a host": "9530cc855f00e31306455e002c1f28aa22eea70a2d31523c9b4e691d9a7a1e72",
     "mocks": "0aafbf48ee9132acb34442d9c4ae89522ad77efc8b92175ca1762adc9c1ae17e",
+    "composition": "6c07c84d4278569e4a4c83ec68547559b01a1f1e75cf53098a72103d220c1215",
+    "model requirements": "513a3ea6ac26fa1a0c8282c3fe8f9c3cfe2797b81c4849073b85a0fe80d3a30a",
+    "foreign words": "19270c93ae6d4f4d6de3ff73cd97f34dc95e9f5f20a8895c8201eaad13bfab34",
+    "in a script": "ee5e736c89ddccc98d531d2e5c846bd5e08e5807a4e43c19c801fdee66fc0cf0",
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from skill_operator.api.platform import RunLimits
-from skill_operator.api.run import FINISHED
+from skill_operator.api.run import FINISHED, StepOrigin
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.settings import Live
@@ -114,3 +114,23 @@ def test_keys_are_shared_by_number_and_by_size(size, shares):
     [keyed] = runs("a:Succeeded", has_idempotency_key=True, size=size)
     assert [fill(stored, replace(keyed, caller=caller), limits) for caller in "ab"] == shares
     check_room(replace(keyed, caller="a", has_idempotency_key=False), stored, limits)
+
+
+def test_a_parent_lends_its_slot_to_one_child_and_a_workflow_holds_none():
+    parent, first, second, other, flow = runs("a:Running b:Queued b:Queued b:Queued a:Queued")
+    children = [replace(child, lender=str(parent.key)) for child in (first, second)]
+    queued = [*children, other, replace(flow, is_workflow=True)]
+    skills = {run.pin: skill() for run in queued}
+    leaving = leaving_queue([parent, *queued], skills, RunLimits(max_running=1))
+    assert names(run.key for run in leaving) == "14"
+
+
+def test_a_workflows_steps_stay_exactly_as_long_as_it_runs():
+    running, ended, kept, gone = runs("a:Running a:Failed b:Succeeded b:Succeeded")
+    parents = [replace(run, uid=run.key.name) for run in (running, ended)]
+    steps = [
+        replace(run, step=StepOrigin(run=str(parent.key), uid=parent.uid, step="s"))
+        for run, parent in zip((kept, gone), parents, strict=True)
+    ]
+    for now, expected in ((5, "3"), (10**9, "13")):
+        assert names(expired(parents + steps, RunLimits(), now, grace_seconds=0).delete) == expected

@@ -101,7 +101,7 @@ def _read_folder(folder: Path, values: list[Path] | None) -> _Graph:
     skills = {}
     for key, revision in revisions.items():
         uses = []
-        for used in revision.settings.uses:
+        for used in sorted(revision.settings.uses, key=str):
             node = on_disk.find(revision.namespace, used)
             name = (str(node.key) if has_teams else node.key.name) if node else used.path
             uses.append(_Use(name, used.versions))

@@ -50,10 +50,6 @@ class Evaluation:
             value = self._value(expression, scope)
             if not expression.path:
                 self._weigh(value)
-        except ArithmeticError as error:
-            is_by_zero = isinstance(error, ZeroDivisionError)
-            cause = "division by zero" if is_by_zero else "the result is not a number"
-            raise ExpressionError(cause) from None
         except (ValueError, RecursionError):
             raise ExpressionError("a value is not valid Unicode, or nests too deeply") from None
         return value
@@ -139,7 +135,12 @@ class Evaluation:
             self._spend(sum(map(_length, values)))
         if name == "split":
             self._spend(values[0].count(values[1]))
-        value = overload.compute(*values)
+        try:
+            value = overload.compute(*values)
+        except ArithmeticError as error:
+            is_by_zero = isinstance(error, ZeroDivisionError)
+            cause = "division by zero" if is_by_zero else "the result is not a number"
+            raise ExpressionError(cause) from None
         if name != "[]":
             self._spend(_length(value))
         return value

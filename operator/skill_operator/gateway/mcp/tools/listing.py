@@ -7,8 +7,7 @@ from mcp import types
 from skill_operator.api.revision import Revision
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
-from skill_operator.catalog.agent_skills import described_target
-from skill_operator.catalog.descriptions import tool_description
+from skill_operator.catalog.descriptions import described_target, tool_description
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.catalog.tool_schemas import tool_input_schema
 from skill_operator.contract.definition import Shape
