@@ -107,7 +107,9 @@ def test_a_run_has_a_temporary_workspace_too(shared_serve):
 
 async def test_a_workflow_is_described_and_is_an_mcp_tool(flows):
     assert body_of(flows.http.get("/skills/chain"))["input_schema"]["properties"].keys() == {"text"}
-    assert "chain" in flows.http.get("/openapi.json").text and "chain" in flows.catalog()
+    assert (
+        "chain" in flows.http.get(f"{flows.url}/openapi.json").text and "chain" in flows.catalog()
+    )
     async with over_http(flows, "legacy") as client:
         await client.list_resources()
         assert (
