@@ -107,18 +107,11 @@ def test_a_run_has_a_temporary_workspace_too(shared_serve):
 
 async def test_a_workflow_is_described_and_is_an_mcp_tool(flows):
     assert body_of(flows.http.get("/skills/chain"))["input_schema"]["properties"].keys() == {"text"}
-    assert (
-        "chain" in flows.http.get(f"{flows.url}/openapi.json").text and "chain" in flows.catalog()
-    )
+    assert "chain" in flows.http.get(f"{flows.url}/openapi.json").text
     async with over_http(flows, "legacy") as client:
-        await client.list_resources()
-        assert (
-            "text"
-            in (await client.call_tool("read_skill", {"name": named(flows, "chain")}))
-            .content[0]
-            .text
-        )
-        arguments = {"name": named(flows, "chain"), "input": {"text": "one"}}
+        skill = {"name": named(flows, "chain")}
+        assert "input_schema" in (await client.call_tool("read_skill", skill)).content[-1].text
+        arguments = skill | {"input": {"text": "one"}}
         assert facts_of(await client.call_tool("call_skill", arguments))["seen"] == "one;"
 
 

@@ -127,3 +127,13 @@ def test_a_state_that_is_rebuilt_at_any_point_repeats_nothing_and_undoes_all(see
     else:
         assert not undone and len(done) == sum(len(each["for_each"]) for each in steps)
         assert json.loads(actions.finish.text) == {"ids": [f"e{n}" for n in steps[4]["for_each"]]}
+
+
+def test_the_last_event_tells_what_is_under_way():
+    steps = [{"id": "a", "uses": "s", **UNDO}, {"id": "b", "uses": "s", "needs": "a", **UNDO}]
+    state, last = starter([*steps, {"id": "c", "uses": "s", "needs": "b"}])(), []
+    while not (actions := step(state, 0)).finish:
+        [call] = actions.start
+        state.record(call.task, result(call, call.task.step == "c" and ErrorKind.CRASHED))
+        last.append(" ".join(actions.progress[-1].values()))
+    assert last == ["a running", "b running", "c running", "b undoing", "a undoing"]
