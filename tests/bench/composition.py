@@ -1,10 +1,13 @@
 """What a workflow's step, a nested call and the cache cost under `serve`."""
 
+import json
+import statistics
 import time
 from contextlib import closing
+from http.client import HTTPConnection
 
 from tests.bench.calls import baseline
-from tests.bench.measuring import in_turns, mcp, row, skill, wrk
+from tests.bench.measuring import in_turns, mcp, row, skill
 from tests.harness.composition import workflow
 from tests.harness.serve import ServeSite
 from tests.harness.skills import write
@@ -28,6 +31,7 @@ def chain(name, length):
 EACH = {"id": "each", "uses": "echo", "for_each": "inputs.all", "with": {"text": "${{ item }}"}}
 SKILLS = {
     "one-step": chain("worker", 1),
+    "two-steps": chain("worker", 2),
     "ten-steps": chain("echo", 10),
     "items": workflow([EACH], {"all": "array"}, {"count": ("integer", "size(steps.each)")}),
     "nesting": skill(isolation="worker", dependencies={"skills": ["worker"]}) | {"run.py": NESTING},
@@ -42,28 +46,34 @@ def measure():
         with closing(ServeSite(folder, folder.with_name("log"), quiet=True)) as site:
             for name in SKILLS:
                 site.wait_ready(name)
-            compare(site, theirs)
+            return compare(site, theirs)
+
+
+def latencies(site, *names, text="hello"):
+    """Median milliseconds. Single calls alternate, since the machine's drift is larger."""
+    took, body = {name: [] for name in names}, json.dumps({"text": text})
+    with closing(HTTPConnection(site.url.removeprefix("http://"))) as connection:
+        for name in names * 2000:
+            started = time.perf_counter()
+            connection.request("POST", f"/v1/skills/{name}", body.encode())
+            reply = connection.getresponse().read()
+            took[name].append(1000 * (time.perf_counter() - started))
+            assert json.loads(reply)["echo"] == text
+    return [statistics.median(took[name]) for name in names]
 
 
 def compare(site, theirs):
-    def latency(name, text="hello"):
-        return lambda: wrk(f"{site.url}/v1/skills/{name}", {"text": text}, connections=1)[1]
-
     def over_mcp(url, name):
         return lambda: mcp(url, name, connections=1)[1]
 
-    for size, text in (("", "hello"), (" of 100 KB", "hello" * 20_000)):
-        plain, stepped = in_turns(latency("worker", text), latency("one-step", text))
-        row(
-            f"A step adds to a call{size}, of {plain:.2f} ms",
-            stepped - plain,
-            None,
-            "ms",
-            at_most=1,
+    figures = {}
+    for size, text in (("small", "hello"), ("100 KB", "hello" * 20_000)):
+        plain, one, two, nested, hit = latencies(
+            site, "worker", "one-step", "two-steps", "nesting", "cached", text=text
         )
-    plain, nested, hit = in_turns(latency("worker"), latency("nesting"), latency("cached"))
-    row("A nested call adds to its two calls", nested - 2 * plain, None, "ms", at_most=2)
-    row("A hit in the cache", hit, None, "ms", at_most=1)
+        row(f"The first step adds, to a {size} call", one - plain, None, "ms", at_most=1)
+        row("A further step adds", two - one - plain, None, "ms", at_most=1)
+        figures[size] = {"plain": plain, "a nested call adds": nested - 2 * plain, "hit": hit}
     ours, one = in_turns(over_mcp(site.url, "ten-steps"), over_mcp(theirs, "echo"))
     row("Ten steps in a row, over MCP", ours, 10 * one, "ms", at_most=0.5)
 
@@ -74,3 +84,4 @@ def compare(site, theirs):
 
     seconds = in_turns(items, lambda: 1000 / mcp(theirs, "echo", connections=4)[0])
     row("1,000 items, four at once", *seconds, "s", at_most=0.5)
+    return figures

@@ -17,7 +17,7 @@ from skill_operator.contract.definition import Contract
 from skill_operator.contract.expressions.evaluation import typed
 from skill_operator.contract.expressions.functions import type_of
 from skill_operator.contract.expressions.syntax import ExpressionError
-from skill_operator.contract.expressions.templates import evaluate, fill, is_template, paths_in
+from skill_operator.contract.expressions.templates import evaluate, fill, is_template
 from skill_operator.contract.schema import Checker, Schema
 from skill_operator.runner.errors import OUTPUT_LIMIT
 
@@ -112,7 +112,7 @@ class WorkflowState:
     def input_of(self, task: Task) -> bytes:
         step = self._steps[task.step]
         call = step.undo if task.undo and step.undo else step.call
-        scope = self._scope(call.template)
+        scope = self._scope(*call.input.values())
         if step.for_each:
             scope |= {"item": (self.items(step) or [])[task.item], "index": task.item}
         if task.undo:
@@ -124,7 +124,7 @@ class WorkflowState:
         required = (self.contract.output_schema or {}).get("required", ())
         fields = {}
         for name, template in self.workflow.outputs.items():
-            value = fill(template.value, self._scope(template.value))
+            value = fill(template.value, self._scope(template))
             if value != b"null" or name in required:
                 fields[name] = exact_json.Text(value)
             if sum(len(each.json) for each in fields.values()) > self.max_output:
@@ -150,15 +150,15 @@ class WorkflowState:
         return items or []
 
     def _value(self, template: Template) -> Any:
-        scope = self._scope(template.value)
+        scope = self._scope(template)
         if is_template(template.value):
             return evaluate(template.value, scope)
         return exact_json.loads(fill(template.value, scope))
 
-    def _scope(self, template: Any) -> dict[str, Any]:
-        """Returns the variables of a template. Only the outputs that it reads are parsed."""
-        read = (path[1] for path in paths_in(template) if path[0] == "steps")
-        return {"inputs": self._inputs, "steps": {id: self._output_of(id) for id in read}}
+    def _scope(self, *templates: Template) -> dict[str, Any]:
+        """Returns the variables of templates. Only the outputs that they read are parsed."""
+        steps = {id: self._output_of(id) for each in templates for id in each.steps_read}
+        return {"inputs": self._inputs, "steps": steps}
 
     def _output_of(self, id: str) -> Any:
         if id not in self._outputs:

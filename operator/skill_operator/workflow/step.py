@@ -151,7 +151,8 @@ def _progress(state: WorkflowState) -> Iterator[dict[str, object]]:
     """Reports in the order in which things happen, so that the last event tells where it stands."""
     steps = state.workflow.steps
     if state.failure:
-        steps = sorted(reversed(steps), key=lambda step: bool(state.tries[step.id, True]))
+        steps = steps[::-1]
+        steps.sort(key=lambda step: bool(state.tries[step.id, True]))
     for step in steps:
         is_settled = step.id in state.ended and not state.failure
         if is_settled and state.reported.get(step.id, {}).get("state") in ("succeeded", "skipped"):

@@ -19,6 +19,7 @@ class Template(Model):
     text: str
     """The value as JSON, so that its numbers keep their digits."""
     line: int
+    steps_read: list[str] = []
 
     @cached_property
     def value(self) -> Any:

@@ -145,7 +145,7 @@ class _StepReader:
 
     def template(self, node: Node, after: set[str], schema: Schema | None = None) -> Template:
         """Reads a value with expressions in it, and adds the steps that they read to `after`."""
-        value = json_value(node, schema or {})
+        value, read = json_value(node, schema or {}), set[str]()
         if node.has_complex_key:
             self._error(node, 'Write an expression with a $, as in "${{ inputs.sku }}".')
         try:
@@ -153,11 +153,13 @@ class _StepReader:
                 if root == "steps" and not fields:
                     raise ExpressionError("name one step, as in steps.ID")
                 if root == "steps":
-                    self._refer(fields[0], node, after)
+                    self._refer(fields[0], node, read)
         except ExpressionError as error:
             self._report.error(node.at, "expression", sentence(error))
             value = None
-        return Template(text=exact_json.dumps(value).decode(), line=node.at.line)
+        after |= read
+        text = exact_json.dumps(value).decode()
+        return Template(text=text, line=node.at.line, steps_read=sorted(read))
 
     def _refer(self, id: str, node: Node, after: set[str]) -> None:
         if id in self._nodes:
