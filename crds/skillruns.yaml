@@ -167,6 +167,10 @@ spec:
                       attempt:
                         description: How many tries came before this one.
                         type: integer
+                      number:
+                        description: How many runs the workflow had made before this
+                          one. It tells when one has been deleted.
+                        type: integer
                       undoes:
                         required:
                         - error
@@ -275,6 +279,7 @@ spec:
                 enum:
                 - stable
                 - canary
+                - previous
                 type: string
                 description: '`stable` or `canary`.'
               pod:

@@ -81,3 +81,25 @@ def test_a_run_survives_the_controller_and_the_gateways_and_is_then_undone(clust
     calls = Counter(path.rpartition("-")[0] for path in workspace.listing())
     assert calls.pop("c", 1) == 1 and calls == dict.fromkeys(["a", "b", "undo-b", "undo-a"], 1)
     wait_for(lambda: len(cluster.get("skillruns")["items"]) == 1)
+
+
+@pytest.mark.disruptive
+def test_a_step_whose_run_was_deleted_is_not_repeated(cluster):
+    wait = {"id": "b", "uses": "echo", "needs": "a", "with": {"id": "b", "seconds": 100}}
+    steps = [{"id": "a", "uses": "echo", "with": {"id": "a"}}, wait]
+    cluster.provide({"echo": echo(timeout_seconds=120), "flow": workflow(steps)})
+    id = cluster.submit("flow", {})
+
+    def runs():
+        specs = (
+            (run["metadata"]["name"], run["spec"]) for run in cluster.get("skillruns")["items"]
+        )
+        return {spec["origin"].get("step", {}).get("step"): name for name, spec in specs}
+
+    wait_for(lambda: "b" in runs())
+    cluster.kubectl("delete", "skillrun", runs()["a"])
+    platform.crash_leader()
+    cluster.kubectl(
+        "patch", "skillrun", runs()["b"], "--type=merge", "-p", '{"spec":{"cancel":true}}'
+    )
+    assert "were deleted" in cluster.run(id, "Failed")["error"]["message"]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness.agents import error_of, named, over_http, person
-from tests.harness.composition import audit_lines
+from tests.harness.composition import audit_lines, calling, result_of
 from tests.harness.site import body_of, refusal
 from tests.harness.skills import echo, typed
 from tests.harness.waiting import wait_for
@@ -43,6 +43,20 @@ def test_a_cache_ends_with_its_revision_and_yields_to_the_off_switch(site):
     first = site.wait_output("dice", {"id": "a"}, despite=(403, "disabled"))
     site.deploy("dice", dice(cache={"ttl": "1h"}, version="1.0.1"))
     wait_for(lambda: site.output("dice", {"id": "a"}) != first)
+
+
+def test_a_cache_follows_the_canary_and_the_off_switch_of_a_skill_below(serve):
+    def editions():
+        code = "call('echo', id='a').get('edition')"
+        return {result_of(serve, code, headers={"X-User": str(n)}) for n in range(16)}
+
+    canary = {"enabled": True, "traffic_percent": 50, "hash_field": "header:X-User"}
+    serve.provide({"echo": echo(1), "parent": calling("echo", cache={"ttl": "1h", "shared": True})})
+    assert editions() == {1}
+    serve.deploy("echo", echo(2, canary=canary))
+    assert editions() == {1, 2}
+    serve.skillctl("disable", "echo")
+    assert editions() == {None}
 
 
 def test_a_cache_is_each_callers_own_unless_it_is_shared(cluster):

@@ -9,6 +9,7 @@ from tests.harness.agents import over_http
 from tests.harness.cluster import ClusterSite
 from tests.harness.commands import skillctl
 from tests.harness.composition import CALL, audit_lines, calling, result_of
+from tests.harness.load import load
 from tests.harness.site import refusal
 from tests.harness.skills import echo, probe, typed, write
 from tests.harness.waiting import wait_for
@@ -161,6 +162,7 @@ def test_a_skill_waits_for_its_dependencies_which_cannot_be_edited_out_of_range(
 
     site.skillctl("disable", "echo")
     assert result_of(site, "call('echo', id='a')")["kind"] == "disabled"
+    site.wait_stalled("parent", "DependencyDisabled")
     site.skillctl("enable", "echo")
     site.skillctl("rollback", "echo")
     site.wait_stalled("parent", "DependencyUnmet")
@@ -173,12 +175,28 @@ def test_a_skill_waits_for_its_dependencies_which_cannot_be_edited_out_of_range(
     site.wait_stalled("parent", "DependencyMissing")
 
 
-def test_two_edits_that_need_each_other_land_in_either_order(serve):
-    serve.provide({"echo": echo(1), "parent": calling("echo<2")})
-    serve.put("echo", echo(2, version="2.0.0"))
-    serve.wait_stalled("echo", "BreaksDependant")
-    serve.deploy("parent", calling("echo>=2"))
-    assert result_of(serve, "call('echo', id='a')")["edition"] == 2
+def tracks(site, name):
+    return [share["track"] for share in site.health(name)["traffic"]]
+
+
+def test_two_edits_that_need_each_other_fail_no_call(site):
+    site.provide({"echo": echo(1), "parent": calling("echo<2")})
+    site.put("echo", echo(2, version="2.0.0"))
+    site.wait_stalled("echo", "BreaksDependant")
+
+    with load(
+        site, "parent", lambda _: {"code": "call('echo', id='a')['edition']"}, 2, 10
+    ) as calls:
+        site.put("parent", calling("echo>=2") | {"run.py": "import not_there_at_all"})
+        wait_for(lambda: tracks(site, "echo") == ["stable", "previous"])
+        site.wait_stalled("parent", "CheckFailed")
+        assert result_of(site, "call('echo', id='a')")["edition"] == 1
+        wait_for(lambda: site.output("echo", {"id": "a"})["edition"] == 2)
+
+        site.deploy("parent", calling("echo>=2"))
+        wait_for(lambda: tracks(site, "echo") == ["stable"])
+        assert result_of(site, "call('echo', id='a')")["edition"] == 2
+    assert not calls.failures
 
 
 def test_a_cycle_is_refused_in_status(serve):
@@ -208,3 +226,20 @@ def test_graph_shows_who_uses_what(family, tmp_path):
     assert family.skillctl("graph") == on_disk
     mermaid = skillctl("graph", tmp_path / "copy", "--format", "mermaid")
     assert mermaid.startswith("flowchart") and mermaid.count("-->") == 2
+
+
+@pytest.mark.parametrize("way", ["rollback", "revert"])
+def test_a_previous_revision_can_be_stable_again(serve, way):
+    first = echo(1, scaling={"min": 0})
+    serve.provide({"echo": first, "parent": calling("echo<2")})
+    serve.put("parent", calling("echo>=2") | {"run.py": "import not_there_at_all"})
+    serve.deploy("echo", echo(2, version="2.0.0"))
+    assert tracks(serve, "echo") == ["stable", "previous"]
+    serve.put("parent", calling("echo<2"))
+    serve.wait_stalled("parent", "DependencyUnmet")
+    if way == "rollback":
+        serve.skillctl("rollback", "echo")
+    else:
+        serve.put("echo", first)
+    serve.wait_ready("parent")
+    assert tracks(serve, "echo") == ["stable"] and serve.output("echo", {"id": "a"})["edition"] == 1

@@ -1,13 +1,19 @@
 """A workflow is a typed skill whose code is its steps."""
 
 import json
+import os
+import shutil
+import signal
+import subprocess
 
 import pytest
 
 from tests.harness.agents import facts_of, named, over_http
+from tests.harness.cluster import ClusterSite
+from tests.harness.commands import SKILLCTL
 from tests.harness.composition import audit_lines, workflow
 from tests.harness.site import STREAM, body_of, events, refusal
-from tests.harness.skills import echo, shipped, typed
+from tests.harness.skills import echo, shipped, typed, write
 from tests.harness.waiting import wait_for
 from tests.harness.workspaces import RemoteWorkspace
 
@@ -115,16 +121,63 @@ async def test_a_workflow_is_described_and_is_an_mcp_tool(flows):
         assert facts_of(await client.call_tool("call_skill", arguments))["seen"] == "one;"
 
 
-def test_a_cancelled_run_is_undone(serve):
-    wait = {"id": "wait", "uses": "echo", "needs": ["a"], "with": {"id": "a", "seconds": 15}}
-    serve.provide({"note": NOTER, "echo": echo(), "saga": workflow([undone("a"), wait])})
-    workspace = RemoteWorkspace(serve)
-    id = serve.submit("saga", {}, workspace.header)
+def slow_saga(note="note"):
+    back = {"uses": note, "with": {"text": "undo a"}}
+    wait = {"id": "wait", "uses": "echo", "needs": ["a"], "with": {"id": "a", "seconds": 100}}
+    return workflow([undone("a") | {"uses": note, "undo": back}, wait])
+
+
+SLOW = {"note": NOTER, "echo": echo(timeout_seconds=120), "saga": slow_saga("note<2")}
+
+
+def begin_slow_saga(site):
+    """Returns once its first step is done."""
+    site.provide(SLOW)
+    workspace = RemoteWorkspace(site)
+    id = site.submit("saga", {}, workspace.header)
     waiting = {"step": "wait", "state": "running"}
-    wait_for(lambda: serve.run(id, "Running").get("progress", {}).get("data") == waiting)
-    serve.http.delete(f"/runs/{id}")
-    assert serve.run(id)["phase"] == "Cancelled"
+    wait_for(lambda: (site.run(id, "Running").get("progress") or {}).get("data") == waiting)
+    return id, workspace
+
+
+def test_a_cancelled_run_is_undone_by_the_version_that_it_began_with(site):
+    id, workspace = begin_slow_saga(site)
+    newer = typed("return {}", {"text": "string"}, workspace=True, version="2.0.0")
+    site.put("note", newer)
+    site.deploy("saga", slow_saga("note>=2"))
+    site.wait_ready("note")
+    site.http.delete(f"/runs/{id}")
+    assert site.run(id)["phase"] == "Cancelled"
     assert workspace.contents() == {"notes.txt": "a;undo a;"}
+    wait_for(lambda: len(site.health("note")["traffic"]) == 1)
+
+
+def test_deleting_a_workflow_undoes_its_runs(site):
+    id, workspace = begin_slow_saga(site)
+    if isinstance(site, ClusterSite):
+        site.kubectl("delete", "configmap", "saga")
+    else:
+        shutil.rmtree(site.folder / "saga")
+    assert "Undone: a." in site.run(id, "Cancelled")["error"]["message"]
+    assert workspace.contents() == {"notes.txt": "a;undo a;"}
+
+
+def test_stopping_the_server_undoes_its_runs(serve):
+    begin_slow_saga(serve)
+    serve.close()
+    outcomes = [line["outcome"] for line in audit_lines(serve, '"action": "run"')]
+    assert outcomes == ["ok", "cancelled", "ok", "cancelled"]
+
+
+def test_ctrl_c_undoes_a_workflow_that_is_run_from_its_folder(tmp_path):
+    for name, files in SLOW.items():
+        write(tmp_path / name, files)
+    command = [SKILLCTL, "run", tmp_path / "saga"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as run:
+        assert any('"wait"' in line for line in run.stderr)
+        os.killpg(run.pid, signal.SIGINT)
+        assert '{"step": "a", "state": "undone"}' in run.stderr.read()
+    assert run.returncode == 130
 
 
 @pytest.mark.parametrize("idempotent", [True, False])

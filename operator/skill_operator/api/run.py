@@ -108,6 +108,8 @@ class StepOrigin(Model):
     """The index in its `for_each`."""
     attempt: int = 0
     """How many tries came before this one."""
+    number: int = 0
+    """How many runs the workflow had made before this one. It tells when one has been deleted."""
     undoes: RunError | None = None
     """Set for the step's `undo`, to the error with which the workflow will end."""
 

@@ -12,7 +12,7 @@ from skill_operator.contract.settings import Live, Settings
 
 MAX_WARNINGS = 20
 
-Track = Literal["stable", "canary"]
+Track = Literal["stable", "canary", "previous"]
 
 
 class ConfigMapRef(Model):
@@ -55,7 +55,7 @@ class Traffic(Model):
     version: str | None = None
     """The version in its contract."""
     track: Track
-    """`stable` or `canary`."""
+    """`stable`, `canary` or `previous`, which takes only the nested calls that need its version."""
     percent: float
     """Its share of the keys."""
 
@@ -126,7 +126,7 @@ class SkillStatus(Model):
     packages: PackagesStatus | None = None
     """The packages of the newest revision, beyond its requirements."""
     dependencies: list[str] = Field([], exclude_if=not_)
-    """The skills that its routed revisions and its newest one use."""
+    """The skills that its newest revision uses, and those that are routed or still have calls."""
     models: ModelAccess | None = None
     """What the policies let it use of the platform's models."""
     warnings: list[str] = Field([], max_length=MAX_WARNINGS)

@@ -58,12 +58,14 @@ class Route:
     canary: Target | None
     percent: float
     """The canary's share of the calls."""
+    previous: tuple[Target, ...] = ()
+    """Earlier stable revisions, for the nested calls whose range holds no other."""
     graph: SkillGraph = field(default=NO_SKILLS, compare=False)
     """The skills that its revisions may use."""
 
     @property
     def targets(self) -> list[Target]:
-        return [target for target in (self.stable, self.canary) if target]
+        return [target for target in (self.stable, self.canary, *self.previous) if target]
 
     @property
     def aliases(self) -> list[str]:
@@ -71,7 +73,11 @@ class Route:
 
     @cached_property
     def node(self) -> GraphNode:
-        return GraphNode(self.key, self.live, [target.revision for target in self.targets])
+        serving = [target.revision for target in (self.stable, self.canary) if target]
+        previous = [target.revision for target in self.previous]
+        return GraphNode(
+            self.key, self.live, serving, previous=previous, is_disabled=not self.enabled
+        )
 
     @property
     def ready_message(self) -> str:
@@ -108,6 +114,7 @@ def build_route(
     readable = [Target(revision) for revision in revisions if not revision.unreadable]
     targets = {target.revision.uid: target for target in (*readable, *known)}
     tracks = {share.track: targets.get(share.uid) for share in status.traffic}
+    previous = (targets.get(share.uid) for share in status.traffic if share.track == "previous")
     live = status.live or Live()
     return Route(
         key,
@@ -117,6 +124,7 @@ def build_route(
         stable=tracks.get("stable"),
         canary=tracks.get("canary"),
         percent=sum(share.percent for share in status.traffic if share.track == "canary"),
+        previous=tuple(filter(None, previous)),
         graph=graph,
     )
 

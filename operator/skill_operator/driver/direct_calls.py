@@ -3,6 +3,7 @@
 A call with mocks reaches only those. One without reaches real skills and models through a gateway.
 """
 
+import asyncio
 import json
 import time
 from collections.abc import Mapping
@@ -96,7 +97,12 @@ async def _call_workflow(
             return TaskResult(failure=failure)
 
     state = WorkflowState(target.revision.contract, target.checker, valid, time.time() + seconds)
-    reply = await run_workflow(state, call_step, progress)
-    if parent and parent.is_temporary and parent.workspace:
-        await discard(runner_client, parent.caller, parent.workspace)
-    return reply
+    try:
+        return await run_workflow(state, call_step, progress)
+    except asyncio.CancelledError:  # No other driver will take it over, so it is undone here.
+        state.interrupt()
+        await run_workflow(state, call_step, progress)
+        raise
+    finally:
+        if parent and parent.is_temporary and parent.workspace:
+            await discard(runner_client, parent.caller, parent.workspace)

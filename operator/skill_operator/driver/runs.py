@@ -70,15 +70,25 @@ class StoredRun(Protocol):
     def spec(self) -> SkillRunSpec: ...
 
 
-def is_cancelled(run: StoredRun, find: Callable[[ObjectKey], StoredRun | None]) -> bool:
-    """A step is cancelled once its workflow is over or cancelled. An undo outlasts a cancel."""
-    step = run.summary.step
-    if run.spec.cancel or not step:
-        return run.spec.cancel
+def is_cancelled(
+    run: StoredRun,
+    find: Callable[[ObjectKey], StoredRun | None],
+    has_skill: Callable[[ObjectKey], bool],
+) -> bool:
+    """A step is cancelled once its workflow is over or cancelled. An undo outlasts a cancel.
+
+    Deleting a workflow cancels its runs that have begun, so that they are undone.
+    """
+    summary = run.summary
+    has_begun = summary.is_workflow and summary.phase == "Running"
+    if run.spec.cancel or (has_begun and not has_skill(summary.pin.skill)):
+        return True
+    if not (step := summary.step):
+        return False
     parent = find(ObjectKey(*step.run.split("/")))
     if not parent or parent.summary.uid != step.uid or parent.summary.finished is not None:
         return True
-    return not step.undoes and is_cancelled(parent, find)
+    return not step.undoes and is_cancelled(parent, find, has_skill)
 
 
 def parent_of(spec: SkillRunSpec, revision: Revision, key: ObjectKey) -> Parent:

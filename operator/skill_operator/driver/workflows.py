@@ -10,7 +10,7 @@ import hashlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 
@@ -82,18 +82,16 @@ class WorkflowRuns:
             input = validate(target, spec.value).json
         except Failure as failure:
             return Reply(0, failure=failure)
-        deadline = parent.deadline(datetime.fromisoformat(start_time).timestamp())
+        began = datetime.fromisoformat(start_time).timestamp()
+        deadline = parent.deadline(began)
         state = WorkflowState(revision.contract, target.checker, input, deadline, MAX_OUTPUT)
         steps = _StepRuns(self._store, partial(self._graph, revision), run, parent, state)
+        under_way = steps.resume(others)
         with contextlib.closing(Claim(self._memory, run.uid)) as claim:
-            return await run_workflow(
-                state,
-                steps.call,
-                progress,
-                claim,
-                under_way=steps.resume(others),
-                is_cancelled=is_cancelled,
+            reply = await run_workflow(
+                state, steps.call, progress, claim, under_way=under_way, is_cancelled=is_cancelled
             )
+        return replace(reply, seconds=time.time() - began) if under_way else reply
 
     async def _graph(self, revision: Revision) -> SkillGraph:
         while True:
@@ -121,7 +119,7 @@ async def discard(runner_client: RunnerClient, caller: str, workspace: str) -> R
     return await runner_client.ask_gateway("/workspace/discard", ticket, b"", _COMMAND_SECONDS)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _StepRuns:
     """Makes and follows the runs of one workflow's steps."""
 
@@ -130,6 +128,9 @@ class _StepRuns:
     _run: RunSummary
     _parent: Parent
     _state: WorkflowState
+    _made: int = 0
+    _making: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Runs are made one at a time, so that their numbers have no gap."""
 
     def resume(
         self, others: Iterable[RunSummary]
@@ -142,14 +143,21 @@ class _StepRuns:
                 call = step.undo if begun.undoes and step.undo else step.call
                 task = Task(begun.step, begun.item, begun.attempt, bool(begun.undoes))
                 under_way[task] = partial(self._result, other.key, call.uses)
+                self._made = max(self._made, begun.number + 1)
                 if begun.undoes:
                     self._state.failure = Failure.from_json(begun.undoes.to_json())
+        if len(under_way) < self._made and not self._state.failure:
+            message = "the SkillRuns of some steps were deleted, so it cannot tell which have run"
+            self._state.failure = Failure(ErrorKind.LOST, message)
+        self._made = len(under_way)
         return under_way
 
     async def call(self, call: TaskCall) -> TaskResult:
         try:
-            key, spec = self._child(call, await self._graph())
-            await self._submit(key, spec, is_undo=call.task.undo)
+            async with self._making:
+                key, spec = self._child(call, await self._graph())
+                await self._submit(key, spec, is_undo=call.task.undo)
+                self._made += 1
         except Failure as failure:
             return TaskResult(failure=failure)
         return await self._result(key, call.uses)
@@ -159,9 +167,9 @@ class _StepRuns:
         deadline = None if task.undo else self._state.deadline
         node, nesting = parent.admit(graph, reference(call.uses).path, deadline)
         split_hash = nesting.split_hashes.get(str(node.key))
-        if split_hash is None and (field := node.live.canary.hash_field):
+        if split_hash is None and (hash_field := node.live.canary.hash_field):
             input = json.loads(call.input)
-            split_hash = hash_for_split(node.key.name, field, input, {}, parent.caller)
+            split_hash = hash_for_split(node.key.name, hash_field, input, {}, parent.caller)
         takes_files = any(map(graph.accepts_workspace, node.revisions))
         workspace = parent.workspace if takes_files else None
         name = derived_name(node.key.name, json.dumps([self._run.uid, *task]), 20)
@@ -179,6 +187,7 @@ class _StepRuns:
                 step=task.step,
                 item=task.item,
                 attempt=task.attempt,
+                number=self._made,
                 undoes=run_error(failure) if task.undo and failure else None,
             ),
         )

@@ -17,12 +17,20 @@ def is_starting(status: SkillStatus) -> bool:
 class Dependants:
     def __init__(self, *, has_namespaces: bool = True) -> None:
         self._has_namespaces = has_namespaces
-        self._users: dict[ObjectKey, set[ObjectKey]] = defaultdict(set)
+        self._users: dict[ObjectKey, dict[ObjectKey, set[str]]] = defaultdict(dict)
+        """For each skill, those that use it, with their ranges."""
         self._used: dict[ObjectKey, set[ObjectKey]] = {}
         self._seen: dict[ObjectKey, int] = {}
 
     def of(self, key: ObjectKey) -> set[ObjectKey]:
         return set(self._users.get(key, ()))
+
+    def ranges_for(self, key: ObjectKey) -> set[str]:
+        """Returns the ranges of versions with which the skills of its own namespace use a skill."""
+        users = self._users.get(key, {}).items()
+        return {
+            each for user, ranges in users if user.namespace == key.namespace for each in ranges
+        }
 
     def update(self, key: ObjectKey, status: SkillStatus | None) -> set[ObjectKey]:
         """Takes a skill's status, or None once it is gone. Returns the skills to reconcile."""
@@ -42,12 +50,13 @@ class Dependants:
         if not self._has_namespaces:
             references = [used._replace(namespace="") for used in references]
         now = {key_of_reference(key.namespace, used) for used in references}
-        for used in before - now:
-            self._users[used].remove(key)
+        for used in before:
+            del self._users[used][key]
             if not self._users[used]:
                 del self._users[used]
-        for used in now:
-            self._users[used].add(key)
+        for each in references:
+            users = self._users[key_of_reference(key.namespace, each)]
+            users.setdefault(key, set()).add(each.versions)
         if now:
             self._used[key] = now
         return before | now
@@ -65,4 +74,5 @@ def _facts(status: SkillStatus) -> int:
     """Hashes all that other skills can see of a status."""
     routed = tuple(share.uid for share in status.traffic)
     scope = status.live.scope if status.live else None
-    return hash((routed, status.latest_revision, scope, is_starting(status), *status.dependencies))
+    standing = scope, is_starting(status), status.disabled
+    return hash((routed, status.latest_revision, standing, *status.dependencies))

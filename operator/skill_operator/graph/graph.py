@@ -21,11 +21,14 @@ class GraphNode:
     """What its source gives now, where that is known."""
     is_starting: bool = False
     """True while its rollout is under way, and needs no person."""
+    previous: Sequence[Revision] = ()
+    """Earlier stable revisions, which take the calls of skills whose ranges still need them."""
+    is_disabled: bool = False
 
     @property
     def revisions(self) -> Sequence[Revision]:
         """Those that serve or, until one does, the one that waits to."""
-        return self.serving or ([self.latest] if self.latest else [])
+        return [*self.serving, *self.previous] or ([self.latest] if self.latest else [])
 
 
 def key_of_reference(namespace: str, used: SkillReference) -> ObjectKey:

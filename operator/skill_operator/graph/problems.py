@@ -1,7 +1,7 @@
 """Finds what keeps a revision from using the skills that it declares, for lint and for status."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.object_key import ObjectKey
@@ -31,14 +31,18 @@ class DependencyProblem(NamedTuple):
     line: int | None = None
     """Known for a workflow's steps and for examples."""
 
+    @classmethod
+    def of(cls, revision: Revision, used: SkillReference, reason: str, message: str) -> Self:
+        contract = revision.contract
+        steps = contract.workflow.steps if contract.workflow else []
+        lines = (call.line for step in steps for call in step.calls if reference(call.uses) == used)
+        return cls(reason, message, used, contract.document, next(lines, None))
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.message}" if self.line else self.message
 
 
 def problems_of(revision: Revision, graph: SkillGraph) -> list[DependencyProblem]:
-    contract = revision.contract
-    steps = contract.workflow.steps if contract.workflow else []
-    lines = {reference(call.uses): call.line for step in reversed(steps) for call in step.calls}
     problems, chains = [], _Chains(revision, graph)
     for used in revision.settings.uses:
         node = graph.find(revision.namespace, used)
@@ -46,7 +50,7 @@ def problems_of(revision: Revision, graph: SkillGraph) -> list[DependencyProblem
             chains.fault(node) or _unfit(used, node, revision) if node else _missing(used, revision)
         )
         if found:
-            problems.append(DependencyProblem(*found, used, contract.document, lines.get(used)))
+            problems.append(DependencyProblem.of(revision, used, *found))
     return list(dict.fromkeys([*problems, *_mismatches(revision, graph)]))
 
 

@@ -186,14 +186,12 @@ class LocalDriver:
             return None
         route = self.routes.get(key := ObjectKey(defaults.NAMESPACE, key.name))
         latest = skill.revisions.get(skill.source.revision or "")
-        serving = route.node.serving if route else []
+        node = route.node if route else GraphNode(key, skill.state.live, [])
         # Its source may have been read, and not yet stepped.
         starting = (
             is_starting(skill.status) or skill.source.revision != skill.status.latest_revision
         )
-        return GraphNode(
-            key, skill.state.live, serving, latest.revision if latest else None, starting
-        )
+        return replace(node, latest=latest.revision if latest else None, is_starting=starting)
 
     def _notify(self, key: ObjectKey) -> None:
         skill = self.skills[key.name]
@@ -231,6 +229,7 @@ class LocalDriver:
             status=skill.status,
             graph=self._graph,
             dependants=list(filter(None, map(self._node, self._dependants.of(key)))),
+            ranges=self._dependants.ranges_for(key),
         )
         return self.feedback.with_reports(key, observed, skill.state.window, time.time())
 

@@ -57,7 +57,10 @@ async def local_server(
     ):
         loops = driver.run(pipeline.meter), runs.run(), workspaces.expire_forever()
         tasks = [group.create_task(loop) for loop in loops]
-        yield LocalServer(pipeline, driver, runs)
+        try:
+            yield LocalServer(pipeline, driver, runs)
+        finally:
+            await runs.undo_workflows()
         for task in tasks:
             task.cancel()
 

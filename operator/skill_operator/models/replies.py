@@ -12,6 +12,7 @@ MAX_REPLY = 8 * 2**20
 """The most bytes of a whole reply, or of one event of a stream."""
 _MAX_STREAM = 128 * 2**20
 _END_OF_EVENT = re.compile(rb"\r?\n\r?\n")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 Hold = Callable[[int], None]
 """Is told how many bytes of a reply are in memory. It raises if there is no room for them."""
@@ -39,14 +40,18 @@ class ReplyReader:
 
     async def pieces(self, streamed: bool) -> AsyncGenerator[tuple[bytes, dict[str, Any]]]:
         """Yields the whole reply, or each event from the first that has data, with its JSON."""
-        has_begun = False
+        has_begun, is_whole = False, not streamed
         while piece := await (self._event() if streamed else self.whole()):
             reply = json_object(_data(piece) if streamed else piece)
             has_begun = has_begun or bool(reply)
-            if has_begun:
+            is_whole = is_whole or _is_last(piece, reply)
+            is_cut_off = not (is_whole or _END_OF_EVENT.search(piece[-4:]))
+            if has_begun and not is_cut_off:
                 yield piece, reply
         if not has_begun:
             raise ProviderFault("invalid_reply")
+        if not is_whole:
+            raise ProviderFault("connection")
 
     async def _event(self) -> bytes:
         searched = 0
@@ -71,6 +76,15 @@ class ReplyReader:
         piece = bytes(self._buffer[:size])
         del self._buffer[:size]
         return piece
+
+
+def _is_last(event: bytes, reply: dict[str, Any]) -> bool:
+    """A provider that closes its connection has finished only if it has said so."""
+    choices = reply.get("choices")
+    for choice in choices if isinstance(choices, list) else ():
+        if isinstance(choice, dict) and choice.get("finish_reason"):
+            return True
+    return reply.get("type") in _LAST_EVENTS or _data(event).strip() == b"[DONE]"
 
 
 def _data(event: bytes) -> bytes:

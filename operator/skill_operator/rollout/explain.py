@@ -1,5 +1,6 @@
 """Fills in what a rollout is waiting for, or why it needs a person, for the Skill's status."""
 
+from skill_operator.api.revision import Revision
 from skill_operator.graph.problems import STARTING
 from skill_operator.rollout.admission import dependency_problem, refusal_of
 from skill_operator.rollout.analysis import ALL_FAILED
@@ -59,8 +60,16 @@ def report_serving(state: State, observed: Observed, actions: Actions) -> None:
         actions.stalled = canary.fault
     elif lacking := dependency_problem(stable.revision, observed):
         report_obstacle(lacking, actions)
+    elif not state.is_disabled and (names := _disabled_dependencies(stable.revision, observed)):
+        message = f"Its calls to {', '.join(names)} fail, since that is disabled"
+        actions.stalled = because("DependencyDisabled", message)
     elif promote and (stable.crashing or _fails_every_call(state, observed)):
         actions.stalled = because("StableFailing", f"{state.stable} fails its calls{promote}")
+
+
+def _disabled_dependencies(revision: Revision, observed: Observed) -> list[str]:
+    used = observed.graph.used_by(revision) if revision.has_code else ()
+    return sorted({node.key.name for node in used if node.is_disabled})
 
 
 def _lost(name: str, promote: str, other_cause: Reason | None) -> Reason:

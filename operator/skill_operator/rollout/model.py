@@ -1,6 +1,6 @@
 """Defines what a driver observes for a rollout step, and the actions that the step returns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -117,6 +117,8 @@ class Observed:
     """The skills that its revisions may lead to."""
     dependants: Sequence[GraphNode] = ()
     """The skills of its namespace that use it."""
+    ranges: Collection[str] = ()
+    """The versions that those ask for, in every revision that may still make a call."""
 
     def revision(self, name: str | None) -> ObservedRevision | None:
         return self.revisions.get(name) if name else None

@@ -88,6 +88,7 @@ def _conditions(
 
 def _dependencies(observed: Observed, actions: Actions) -> list[str]:
     names = [*(share.revision for share in actions.traffic), observed.source.revision]
+    names += [name for name, found in observed.revisions.items() if found.in_use or found.has_runs]
     revisions = (found.revision for name in names if (found := observed.revision(name)))
     return sorted({str(used) for each in revisions if each.has_code for used in each.settings.uses})
 
@@ -159,7 +160,7 @@ def _serving(state: State, actions: Actions) -> Reason:
         return because("Disabled", "It was disabled by hand; `skillctl enable` undoes that")
     if actions.outage:
         return actions.outage
-    last = actions.traffic[-1]
+    last = [share for share in actions.traffic if share.track != "previous"][-1]
     if last.track == "canary":
         return because("Canary", f"{last.revision} takes {last.percent:g}% of the keys")
     return because("Serving", f"{last.revision} takes all calls")

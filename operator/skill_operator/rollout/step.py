@@ -9,6 +9,7 @@ import math
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track, Traffic
 from skill_operator.contract.compatibility import breaking_changes, major_version_rose
+from skill_operator.contract.composition.settings import in_range
 from skill_operator.contract.definition import Shape
 from skill_operator.contract.settings import Live
 from skill_operator.rollout import canary, commands, explain, records, room
@@ -190,8 +191,24 @@ def _route(state: State, observed: Observed, actions: Actions) -> None:
     percent = state.canary.percent if state.canary and candidate else 0
     if stable:
         actions.traffic.append(_share(stable, "stable", 100 - percent))
+        for earlier in filter(None, map(admitted, state.history)):
+            if _is_still_needed(earlier, stable, state, observed):
+                actions.traffic.append(_share(earlier, "previous", 0))
     if candidate:
         actions.traffic.append(_share(candidate, "canary", percent))
+
+
+def _is_still_needed(earlier: Revision, stable: Revision, state: State, observed: Observed) -> bool:
+    """Keeps a replaced revision routed while another skill's range holds it, and not stable.
+
+    So a skill and its dependant can change together with no failed call. One that was rolled back
+    is never kept.
+    """
+    is_routed = earlier.name in observed.published.revisions - state.serving - state.holds.keys()
+    if not is_routed or earlier.settings.exclusive or stable.settings.exclusive:
+        return False
+    old, new = earlier.contract.version, stable.contract.version
+    return any(in_range(old, each) and not in_range(new, each) for each in observed.ranges)
 
 
 def _share(revision: Revision, track: Track, percent: float) -> Traffic:
@@ -209,6 +226,8 @@ def _scale(state: State, observed: Observed, actions: Actions) -> None:
     for share in actions.traffic:
         found = observed.revisions[share.revision]
         revision, is_canary = found.revision, share.track == "canary"
+        if share.track == "previous" and revision.name in actions.replicas:
+            continue  # It is being checked, to be stable again.
         if not revision.has_pods:
             actions.requeue |= is_canary and revision.has_code
             continue
@@ -238,6 +257,9 @@ def _drain(state: State, observed: Observed, actions: Actions) -> None:
         if name not in actions.replicas and needed and not refusal_of(found, state.live, observed):
             actions.replicas[name] = found.replicas if found.in_use else 0
             actions.requeue = True
+        # The skills that a workflow uses wait for its last call too, though it has no pods.
+        is_routed = any(share.revision == name for share in actions.traffic)
+        actions.requeue |= bool(found.in_use and found.revision.contract.workflow and not is_routed)
 
 
 def _prune(state: State, observed: Observed, actions: Actions) -> None:

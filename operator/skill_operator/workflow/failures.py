@@ -2,11 +2,17 @@
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract.composition.workflow import Step
-from skill_operator.workflow.state import WorkflowState
+from skill_operator.workflow.state import Try, WorkflowState
 
 _MAX_CAUSE = 3000
-_LISTED_UNDO_FAILURES = 10
-_UNCERTAIN = (ErrorKind.LOST, ErrorKind.TIMEOUT, ErrorKind.EVICTED, ErrorKind.CANCELLED)
+_LISTED = 10
+_UNCERTAIN = (
+    *(ErrorKind.LOST, ErrorKind.EVICTED, ErrorKind.CANCELLED, ErrorKind.INTERNAL),
+    *(ErrorKind.CRASHED, ErrorKind.TIMEOUT, ErrorKind.OUT_OF_MEMORY, ErrorKind.DISK_FULL),
+    *(ErrorKind.INVALID_OUTPUT, ErrorKind.OUTPUT_TOO_LARGE, ErrorKind.STEP_FAILED),
+    *(ErrorKind.NOT_SAVED, ErrorKind.WORKSPACE_FULL),
+)
+"""After these a step may have had its effect. The others are refusals, or the skill's own word."""
 
 
 def _subject(step: Step, item: int | None) -> str:
@@ -40,24 +46,27 @@ def of_the_deadline(state: WorkflowState) -> Failure:
 
 
 def final(state: WorkflowState, failure: Failure) -> Failure:
-    """Adds what became of the steps that can be undone."""
-    undone, doubtful, details = [], [], []
+    """Adds what became of each step that began."""
+    undone, not_undone, kept, doubtful, details = [], [], [], [], []
     for step in reversed(state.workflow.steps):
-        if not step.undo:
-            continue
-        tries = state.tries[step.id, True]
-        faults = {item: t.result.failure for item, t in tries.items() if t.result}
-        left = [(_subject(step, item), fault) for item, fault in faults.items() if fault]
-        details += [_detail(subject, "not_undone", fault.message) for subject, fault in left]
-        if tries and not left:
-            undone.append(step.id)
-        doubtful += [
-            _subject(step, item)
-            for item, each in state.tries[step.id, False].items()
-            if each.result and each.result.failure and each.result.failure.kind in _UNCERTAIN
-        ]
-    not_undone = [detail["field"].removeprefix("steps.") for detail in details]
-    lists = {"Undone": undone, "The undo failed for": not_undone, "May have run": doubtful}
+        calls, undoing = state.tries[step.id, False], state.tries[step.id, True]
+        done = [item for item, each in calls.items() if each.succeeded]
+        faults, total = _faults(undoing), len(state.known_items(step))
+        if step.undo:
+            undone += _names(step, [item for item in done if item not in faults], total)
+        else:
+            kept += _names(step, done, total)
+        for item, fault in faults.items():
+            not_undone.append(_subject(step, item))
+            details.append(_detail(not_undone[-1], "not_undone", fault.message))
+        unknown = [item for item, fault in _faults(calls).items() if fault.kind in _UNCERTAIN]
+        doubtful += _names(step, unknown, total)
+    lists = {
+        "Undone": undone,
+        "The undo failed for": not_undone,
+        "Succeeded, with no undo": kept,
+        "May have run": doubtful,
+    }
     notes = [f"{title}: {_some(names)}." for title, names in lists.items() if names]
     documented = state.contract.errors.get(failure.code)
     return Failure(
@@ -65,10 +74,22 @@ def final(state: WorkflowState, failure: Failure) -> Failure:
         "\n".join([failure.message, *notes]),
         code=failure.code,
         hint=(documented and (documented.hint or documented.meaning)) or failure.hint,
-        details=failure.details + details[:_LISTED_UNDO_FAILURES],
+        details=failure.details + details[:_LISTED],
     )
 
 
+def _faults(tries: dict[int, Try]) -> dict[int, Failure]:
+    results = ((item, each.result) for item, each in sorted(tries.items()))
+    return {item: result.failure for item, result in results if result and result.failure}
+
+
+def _names(step: Step, items: list[int], total: int) -> list[str]:
+    """Names a step by its id alone if these are all its items."""
+    if items and len(items) == total:
+        return [step.id]
+    return [_subject(step, item) for item in sorted(items)]
+
+
 def _some(names: list[str]) -> str:
-    more = len(names) - _LISTED_UNDO_FAILURES
-    return ", ".join(names[:_LISTED_UNDO_FAILURES]) + (f" and {more} more" if more > 0 else "")
+    more = len(names) - _LISTED
+    return ", ".join(names[:_LISTED]) + (f" and {more} more" if more > 0 else "")

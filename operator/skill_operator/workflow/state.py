@@ -97,6 +97,14 @@ class WorkflowState:
         if task.item not in tries or tries[task.item].attempt <= task.attempt:
             tries[task.item] = Try(task.attempt, result, now)
 
+    def interrupt(self) -> None:
+        """Notes that the execution was cancelled, and with it the tasks that were running."""
+        cancelled = Failure(ErrorKind.CANCELLED, "the call was cancelled")
+        self.failure = self.failure or cancelled
+        for tries in self.tries.values():
+            for item, each in tries.items():
+                tries[item] = each._replace(result=each.result or TaskResult(failure=cancelled))
+
     def known_items(self, step: Step) -> Sized:
         """Returns a step's items or, if a rebuilt state has not come to them, those it began."""
         return self._items.get(step.id) or self.tries[step.id, False]

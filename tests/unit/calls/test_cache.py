@@ -35,7 +35,7 @@ class Cached:
             return reply if isinstance(reply, Reply) else await reply
 
         call = SimpleNamespace(
-            request=SimpleNamespace(workspace=None, background=False),
+            request=SimpleNamespace(workspace=None, background=False, nesting=None),
             caller=SimpleNamespace(name="caller"),
             record=SimpleNamespace(),
             until_hang_up=contextlib.nullcontext,

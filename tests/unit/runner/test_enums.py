@@ -2,6 +2,7 @@
 
 from skill_operator.base.errors import ErrorKind
 from skill_operator.contract.definition import Shape
+from skill_operator.runner.call.api.messages import CODES
 from skill_operator.runner.config import RunnerShape
 from skill_operator.runner.errors import CallErrorKind
 
@@ -12,3 +13,7 @@ def test_each_error_kind_but_interrupted_is_in_the_error_table():
 
 def test_the_shapes_are_those_of_a_contract():
     assert set(RunnerShape) == set(Shape)
+
+
+def test_the_relays_errors_have_the_platforms_codes():
+    assert {kind: ErrorKind(kind).code for kind in CODES} == CODES

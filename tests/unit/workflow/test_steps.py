@@ -82,6 +82,35 @@ def test_a_failed_undo_stops_no_other_and_the_error_says_what_is_left():
     assert end.failure.message.splitlines()[1:] == notes
 
 
+@pytest.mark.parametrize(
+    ("kind", "last"),
+    [
+        (ErrorKind.INVALID_OUTPUT, ["May have run: b[2]."]),
+        (ErrorKind.OUTPUT_TOO_LARGE, ["May have run: b[2]."]),
+        (ErrorKind.CRASHED, ["May have run: b[2]."]),
+        (ErrorKind.SKILL_ERROR, []),
+        (ErrorKind.DISABLED, []),
+    ],
+)
+def test_the_error_accounts_for_every_item_that_ran(kind, last):
+    each = {"id": "b", "uses": "s", "needs": "a", "for_each": [0, 1, 2], **UNDO}
+    faults = {("b", 2, 0, False): kind, ("b", 1, 0, True): ErrorKind.CRASHED}
+    _, end = play(
+        starter([{"id": "a", "uses": "s"}, each])(), lambda c: result(c, faults.get(c.task))
+    )
+    notes = ["Undone: b[0].", "The undo failed for: b[1].", "Succeeded, with no undo: a.", *last]
+    assert end.failure.message.splitlines()[1:] == notes
+
+
+def test_a_number_in_the_file_keeps_its_digits():
+    numbers = "[1.10,12345678901234567890.123456789]"
+    files = workflow([{"id": "a", "uses": "s", "with": {"x": "NUMBERS"}}])
+    files["workflow.yaml"] = files["workflow.yaml"].replace("NUMBERS", numbers)
+    contract = good(as_bytes(files)).contract
+    [call] = step(WorkflowState(contract, Checker(contract), b"{}", deadline=1), 0).start
+    assert call.input.decode() == f'{{"x":{numbers}}}'
+
+
 def test_nothing_starts_after_the_deadline_but_an_undo():
     state = starter([{"id": "a", "uses": "s", **UNDO}, {"id": "b", "uses": "s", "needs": "a"}])()
     [call] = step(state, 0).start

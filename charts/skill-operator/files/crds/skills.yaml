@@ -488,10 +488,12 @@ spec:
                       type: string
                       description: The version in its contract.
                     track:
-                      description: '`stable` or `canary`.'
+                      description: '`stable`, `canary` or `previous`, which takes
+                        only the nested calls that need its version.'
                       enum:
                       - stable
                       - canary
+                      - previous
                       type: string
                     percent:
                       description: Its share of the keys.
@@ -655,8 +657,8 @@ spec:
                       type: string
                 description: The packages of the newest revision, beyond its requirements.
               dependencies:
-                description: The skills that its routed revisions and its newest one
-                  use.
+                description: The skills that its newest revision uses, and those that
+                  are routed or still have calls.
                 type: array
                 items:
                   type: string

@@ -11,7 +11,7 @@ from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import RouteTable
 from skill_operator.calls.stages.choose import Choice
 from skill_operator.calls.workflows import run_workflow
-from skill_operator.contract.composition.settings import reference
+from skill_operator.contract.composition.settings import in_range, reference
 from skill_operator.contract.exact_json import Text
 from skill_operator.graph.graph import SkillGraph
 from skill_operator.storage.workspaces import Workspaces, new_id
@@ -58,8 +58,10 @@ class WorkflowExecutor:
 
 def task_result(reply: Reply, uses: str, namespace: str, graph: SkillGraph) -> TaskResult:
     """Adds to a step's reply what the workflow needs to know of the skill that gave it."""
-    node = graph.find(namespace, reference(uses))
-    if not node or not node.serving:
+    node = graph.find(namespace, used := reference(uses))
+    routed = node.revisions if node else ()
+    fitting = [each for each in routed if in_range(each.contract.version, used.versions)]
+    if not fitting:
         return TaskResult.of(reply)
-    idempotent = all(each.settings.idempotent for each in node.serving)
-    return TaskResult.of(reply, node.serving[0].contract, idempotent=idempotent)
+    idempotent = all(each.settings.idempotent for each in fitting)
+    return TaskResult.of(reply, fitting[0].contract, idempotent=idempotent)

@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from skill_operator.api.run import Nesting
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -81,17 +82,22 @@ class ResultCache:
         return kept or reply
 
     def _key(self, call: Call, choice: Choice) -> _Key | None:
-        """Returns None for a call that must run. An edit of a skill below changes the key too."""
+        """Returns None for a call that must run. The key holds where its nested calls would go."""
         revision, request = choice.target.revision, call.request
         if not revision.settings.cache or request.workspace or request.background:
             return None
         involved = self._routes.graph.with_all_below(revision)
         if any(each.settings.needs_confirmation for each in involved):
             return None
-        is_shared = revision.settings.cache.shared and all(
-            each.namespace == revision.namespace for each in involved
-        )
-        context = [None if is_shared else call.caller.name, [each.uid for each in involved]]
+        reached = self._routes.graph.reached(revision)
+        below = [route for node in reached if (route := self._routes.get(node.key))]
+        context: list[object] = [each.uid for each in involved]
+        context += [(route.enabled, route.percent) for route in below]
+        nesting = request.nesting or Nesting()
+        has_canary = any(route.canary for route in below)
+        is_spread = any(route.key.namespace != revision.namespace for route in below)
+        if not revision.settings.cache.shared or is_spread or has_canary:
+            context += [call.caller.name, nesting.admitted, has_canary and nesting.split_hashes]
         fields = sorted(exact_json.loads(choice.input.json).items())
         digest = hashlib.sha256(exact_json.dumps([context, fields])).digest()
         return _Key(choice.route.key, revision.uid, digest)

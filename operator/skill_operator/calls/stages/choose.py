@@ -77,7 +77,12 @@ def _in_range(
     options: list[tuple[Track, Target]], versions: str, route: Route
 ) -> list[tuple[Track, Target]]:
     """Keeps the revisions that a nested call's parent accepts. A rollback may have left none."""
-    kept = [each for each in options if in_range(each[1].revision.contract.version, versions)]
+    previous: list[tuple[Track, Target]] = [("previous", target) for target in route.previous]
+    serving, earlier = (
+        [each for each in group if in_range(each[1].revision.contract.version, versions)]
+        for group in (options, previous)
+    )
+    kept = serving or earlier
     if options and not kept:
         version = options[0][1].revision.contract.version
         message = f"{route.key.name}{versions} is needed, and version {version} serves"

@@ -71,6 +71,8 @@ class Parent(Model):
         ):
             message = f"there is no skill {declared[0].path} that this caller may use from here"
             hint = "In another namespace, it must admit both the first caller and this namespace."
+            if declared[0].namespace in ("", self.skill.namespace):
+                hint = f"Deploy it. The status of {self.skill.name} says what is missing."
             raise Failure(ErrorKind.NOT_FOUND, message, hint=hint)
         ancestors = [*nesting.ancestors, str(self.skill)]
         if str(node.key) in ancestors or len(ancestors) > MAX_NESTING:

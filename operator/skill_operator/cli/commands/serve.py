@@ -92,5 +92,7 @@ def serve(
             noun = "skill" if count == 1 else "skills"
             say(f"Serving {count} {noun} on {url}/v1/skills")
             await server.serve([listener])
+            # A further Ctrl-C now interrupts the workflows that are being undone.
+            asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)
 
     uvloop.run(main())

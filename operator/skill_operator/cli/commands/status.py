@@ -105,7 +105,9 @@ def _traffic_table(status: "SkillStatus") -> str:
     rows = [headings]
     for share in status.traffic:
         row = [share.track, share.revision, share.version or "-", f"{share.percent:g}%"]
-        if analysis:
+        if analysis and share.track == "previous":
+            row += "-" * 4
+        elif analysis:
             figures = analysis.canary if share.track == "canary" else analysis.stable
             row.append(str(figures.calls))
             row.append(f"{figures.failures / figures.calls:.1%}" if figures.calls else "-")

@@ -1,10 +1,17 @@
 """Computes the value of an expression, within a limit on its work."""
 
 from collections.abc import Mapping
+from decimal import Inexact
 from typing import Any
 
 from skill_operator.contract.diagnostics import quote
-from skill_operator.contract.expressions.functions import WholeNumber, exact, overloads, type_of
+from skill_operator.contract.expressions.functions import (
+    MAX_DIGITS,
+    WholeNumber,
+    exact,
+    overloads,
+    type_of,
+)
 from skill_operator.contract.expressions.syntax import MACROS, ExpressionError, ExpressionNode
 from skill_operator.contract.schema import Schema, types_of
 
@@ -137,6 +144,8 @@ class Evaluation:
             self._spend(values[0].count(values[1]))
         try:
             value = overload.compute(*values)
+        except Inexact:
+            raise ExpressionError(f"the result has over {MAX_DIGITS:,} digits") from None
         except ArithmeticError as error:
             is_by_zero = isinstance(error, ZeroDivisionError)
             cause = "division by zero" if is_by_zero else "the result is not a number"

@@ -6,7 +6,7 @@ The check of types and the evaluation both read this one table.
 import operator
 import re
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from skill_operator.contract.schema import validator
 MAX_TEXT = 8 * 2**20
 """The characters in a text that an expression builds."""
 _LARGEST_INTEGER = 2**63
+MAX_DIGITS = 1000
+_UNROUNDED = Context(prec=MAX_DIGITS, traps=[Inexact, InvalidOperation])
 
 
 class WholeNumber(int):
@@ -148,12 +150,12 @@ def _on_text(gives: str, compute: Callable[..., Any], *more: str) -> list[Overlo
 
 _FUNCTIONS: dict[str, list[Overload]] = {
     "+": [
-        *_arithmetic(operator.add, operator.add),
+        *_arithmetic(operator.add, _UNROUNDED.add),
         Overload(("string", "string"), "string", lambda a, b: _join([a, b])),
         Overload(("array", "array"), "array", operator.add),
     ],
-    "-": _arithmetic(operator.sub, operator.sub),
-    "*": _arithmetic(operator.mul, operator.mul),
+    "-": _arithmetic(operator.sub, _UNROUNDED.subtract),
+    "*": _arithmetic(operator.mul, _UNROUNDED.multiply),
     "/": _arithmetic(_quotient, operator.truediv),
     "%": [Overload(("integer", "integer"), "integer", lambda a, b: a - b * _quotient(a, b))],
     "<": _ordering(operator.lt),

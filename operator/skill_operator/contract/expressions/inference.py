@@ -13,6 +13,10 @@ from skill_operator.contract.schema import Schema, types_of
 
 Types = Mapping[str, Schema]
 BOOLEAN: Schema = {"type": "boolean"}
+UNTYPED_DIVISION = (
+    "/ drops the fraction between integers, and no contract gives this value's type. "
+    "Put it in double() or int()"
+)
 
 
 def kind_of(schema: Schema) -> str:
@@ -109,6 +113,8 @@ def _call(node: ExpressionNode, operands: list[Schema]) -> Schema:
             raise ExpressionError(f"in does not take {kinds[1]}")
         return BOOLEAN
     found = overloads(name, kinds)
+    if name == "/" and len(found) > 1 and "" in kinds:
+        raise ExpressionError(UNTYPED_DIVISION)
     gives = {overload.gives for overload in (found if "" in kinds else found[:1])}
     if name == "[]":
         item: Schema = operands[0].get("items", {})

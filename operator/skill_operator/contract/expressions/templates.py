@@ -128,6 +128,9 @@ class _Filling:
                     value = self._evaluation.result(expression, self._scope)
             if len(parts) == 1:
                 return value
+            if value is None:
+                fix = "Write what to put in its place, as in x == null ? '' : x"
+                raise ExpressionError(f"{quote(source)} is null, which has no text. {fix}")
             texts.append(as_text(value))
             size += len(texts[-1])
             _check_size(size)

@@ -9,6 +9,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.routes import build_route
 from skill_operator.calls.run_stores.interface import input_text
+from skill_operator.contract.settings import Live
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.policies import ceiling
 from skill_operator.controller.runs.jobs import Jobs
@@ -46,14 +47,21 @@ class RunObserver:
             return observed
         if run.status.phase == "Pending":
             return replace(observed, admission=await self._admission(run))
-        observed = replace(observed, skill=await self.skill(run.summary.pin))
+        pin = run.summary.pin
+        skill = await self.skill(pin)
+        if not skill and ends_by_itself(run.status):
+            skill = ObservedSkill(await self._revisions.get(*pin), Live())
+        observed = replace(observed, skill=skill)
         if run.summary.holds_slot and not run.status.workflow:
             observed = replace(observed, runner=await self._jobs.observe(run))
         return observed
 
     def is_cancelled(self, key: ObjectKey) -> bool:
-        run = self._cache.runs.get(*key)
-        return not run or is_cancelled(run, lambda parent: self._cache.runs.get(*parent))
+        runs, skills = self._cache.runs, self._cache.skills
+        run = runs.get(*key)
+        return not run or is_cancelled(
+            run, lambda it: runs.get(*it), lambda it: bool(skills.get(*it))
+        )
 
     async def skill(self, pin: Pin) -> ObservedSkill | None:
         skill = self._cache.skills.get(*pin.skill)

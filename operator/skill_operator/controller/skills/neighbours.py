@@ -35,7 +35,10 @@ class Neighbours:
         if not skill or skill.metadata.deleted_at:
             return None
         status = skill.status
-        routed = [await self._revisions.get(key, share.revision) for share in status.traffic]
+        serving, previous = list[Revision](), list[Revision]()
+        for share in status.traffic:
+            if revision := await self._revisions.get(key, share.revision):
+                (previous if share.track == "previous" else serving).append(revision)
         latest = await self._revisions.get(key, status.latest_revision or "")
-        serving = list(filter(None, routed))
-        return GraphNode(key, status.live or Live(), serving, latest, is_starting(status))
+        live, starting = status.live or Live(), is_starting(status)
+        return GraphNode(key, live, serving, latest, starting, previous, status.disabled)

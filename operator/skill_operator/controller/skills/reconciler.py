@@ -112,14 +112,15 @@ class SkillReconciler:
     async def _observe(self, skill: CachedSkill, state: State, source: Source) -> Observed:
         """Gathers all that the step needs, from the cache, the runners and the gateways."""
         key, command = skill.key, read_command(skill)
-        wanted = state.named | self.workloads.present(key) | self.feedback.in_use(key)
+        routed = state.serving | {share.revision for share in skill.status.traffic}
+        wanted = state.named | routed | self.workloads.present(key) | self.feedback.in_use(key)
         if source.revision:
             wanted.add(source.revision)
         if command:
             wanted.add(command.revision)
         revisions = {}
         for name, revision in (await self.revisions.load(key, wanted)).items():
-            workload = self.workloads.observe(revision, routed=name in state.serving)
+            workload = self.workloads.observe(revision, routed=name in routed)
             revisions[name] = self._supervisor(key).with_verdict(workload)
         granted = ceiling(self._cache.policies, self._platform, key)
         users = [user for user in self._dependants.of(key) if user.namespace == key.namespace]
@@ -134,6 +135,7 @@ class SkillReconciler:
             policy_violations=granted.violations,
             graph=await self.neighbours.graph_for(*(each.revision for each in revisions.values())),
             dependants=await self.neighbours.nodes(users) if is_edited else (),
+            ranges=self._dependants.ranges_for(key),
         )
         return self.feedback.with_reports(key, observed, state.window, time.time())
 

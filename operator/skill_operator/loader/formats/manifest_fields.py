@@ -7,6 +7,7 @@ from typing import Any
 import jsonschema_rs
 from pydantic.alias_generators import to_camel, to_snake
 
+from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema import Schema, types_of, validator
@@ -52,20 +53,27 @@ def named_entries(node: Node, key: str, report: Report) -> Iterator[tuple[str, N
             report.error(item.at, "field", f"This entry has no {key}. Add '{key}: ...'.")
 
 
-def json_value(node: Node, schema: Schema) -> Any:
-    """Returns a YAML value as JSON. The field's type decides what a bare `no` or `1.10` is."""
+def json_value(node: Node, schema: Schema, *, exact: bool = False) -> Any:
+    """Returns a YAML value as JSON. The field's type decides what a bare `no` or `1.10` is.
+
+    With `exact`, a number keeps all its digits.
+    """
     if isinstance(node.value, dict):
         fields = schema.get("properties", {})
-        return {key: json_value(each, fields.get(key, {})) for key, each in node.value.items()}
+        return {
+            key: json_value(each, fields.get(key, {}), exact=exact)
+            for key, each in node.value.items()
+        }
     if isinstance(node.value, list):
-        return [json_value(each, schema.get("items", {})) for each in node.value]
+        return [json_value(each, schema.get("items", {}), exact=exact) for each in node.value]
     types = types_of(schema)
     if node.value is None or "string" in types or (node.quoted and not types):
         return node.value
     if "boolean" in types:
         return vocabulary.BOOLEANS.get(node.text.lower(), node.value)
     try:
-        return one_json_value(node.text)
+        value = one_json_value(node.text)
+        return exact_json.loads(node.text) if exact else value
     except ValueError:
         return node.value
 

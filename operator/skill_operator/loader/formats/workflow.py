@@ -29,6 +29,8 @@ from skill_operator.loader.interface import Interface
 _CALL_KEYS = {"uses", "with", "retries"}
 _STEP_KEYS = {"id", "description", "if", "needs", "for_each", "max_parallel", "undo", *_CALL_KEYS}
 _SPELLINGS = {"retry": "retries", "foreach": "for_each", "name": "description"}
+_NEEDS_DOLLAR = 'Write an expression with a $, as in "${{ inputs.sku }}".'
+_WITHOUT_DOLLAR = re.compile(r"(?<!\$)\{\{ *(inputs|steps|item|index|output)\b")
 _FORM = "a list such as [{id: stock, uses: check-stock-v1, with: {sku: A1}}]"
 
 
@@ -145,9 +147,8 @@ class _StepReader:
 
     def template(self, node: Node, after: set[str], schema: Schema | None = None) -> Template:
         """Reads a value with expressions in it, and adds the steps that they read to `after`."""
-        value, read = json_value(node, schema or {}), set[str]()
-        if node.has_complex_key:
-            self._error(node, 'Write an expression with a $, as in "${{ inputs.sku }}".')
+        value, read = json_value(node, schema or {}, exact=True), set[str]()
+        self._check_spelling(node)
         try:
             for root, *fields in paths_in(value):
                 if root == "steps" and not fields:
@@ -160,6 +161,17 @@ class _StepReader:
         after |= read
         text = exact_json.dumps(value).decode()
         return Template(text=text, line=node.at.line, steps_read=sorted(read))
+
+    def _check_spelling(self, node: Node) -> None:
+        """Finds what was meant as an expression, and would be read as something else."""
+        if node.tag and node.tag.startswith("!"):
+            self._error(node, 'YAML takes a leading ! for a tag. Quote it: "${{ !inputs.ok }}".')
+        elif node.has_complex_key:
+            self._error(node, _NEEDS_DOLLAR)
+        elif isinstance(node.value, str) and _WITHOUT_DOLLAR.search(node.value):
+            self._report.warning(node.at, "expression", f"This is plain text. {_NEEDS_DOLLAR}")
+        for each in (*node.items, *node.entries.values()):
+            self._check_spelling(each)
 
     def _refer(self, id: str, node: Node, after: set[str]) -> None:
         if id in self._nodes:

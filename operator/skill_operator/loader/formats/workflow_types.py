@@ -10,6 +10,7 @@ from skill_operator.contract.definition import Contract
 from skill_operator.contract.diagnostics import quote, suggestion
 from skill_operator.contract.expressions.inference import (
     BOOLEAN,
+    UNTYPED_DIVISION,
     Types,
     kind_of,
     list_of,
@@ -27,6 +28,14 @@ _Faults = Iterator[tuple[int, str]]
 
 def type_errors(contract: Contract, contract_of: ContractOf) -> _Faults:
     """Yields each fault with its line."""
+    assert contract.workflow
+    # A contract that is not known yet may give a value its type.
+    knows_all = all(contract_of(step.call.uses) for step in contract.workflow.steps)
+    faults = _faults(contract, contract_of)
+    return (fault for fault in faults if knows_all or UNTYPED_DIVISION not in fault[1])
+
+
+def _faults(contract: Contract, contract_of: ContractOf) -> _Faults:
     assert contract.workflow
     outputs: dict[str, Schema] = {}
     for step in contract.workflow.steps:

@@ -20,6 +20,7 @@ from skill_operator.calls.audit import Audit
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.routes import Target
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
+from skill_operator.contract.settings import Live
 from skill_operator.driver.runs import (
     FinishedRun,
     admit,
@@ -37,7 +38,7 @@ from skill_operator.local.runs.store import LocalRunStore, UnfinishedRun
 from skill_operator.runs.model import Admission, ObservedRunner, ObservedSkill, Pin, RunObservation
 from skill_operator.runs.schedule import leaving_queue
 from skill_operator.runs.status import with_progress
-from skill_operator.runs.step import step
+from skill_operator.runs.step import ends_by_itself, step
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,17 @@ class LocalRunReconciler:
         for key in self._store.unfinished:
             self._queue.add(key)
 
+    async def undo_workflows(self) -> None:
+        """Cancels the workflows that have begun, and waits for them to take their steps back."""
+        begun = [run for run in self._store.unfinished.values() if ends_by_itself(run.status)]
+        for run in begun:
+            if not run.summary.step:
+                log.warning("Cancelling a run of %s. Ctrl-C skips its undo.", run.spec.skill)
+                await self._store.cancel(run.key)
+        for run in begun:
+            async for _ in self._store.follow(run.key):
+                pass
+
     async def _reconcile(self, key: ObjectKey) -> float | None:
         if key == _EXPIRE:
             self._store.expire()
@@ -131,18 +143,24 @@ class LocalRunReconciler:
             return RunObservation(created, cancel, deadline, admission=self._admission(run))
         pin, call = run.summary.pin, self._calls.get(run.key)
         skill = self._observe_skill(pin)
+        if not skill and ends_by_itself(run.status):
+            skill = ObservedSkill(self._targets[run.key].revision, Live())
+        has_runners = skill and skill.revision and skill.revision.has_pods
         return RunObservation(
             created,
             cancel,
             deadline,
             has_slot=has_slot,
             skill=skill,
-            runner=self._observe_runner(pin) if skill and skill.revision else ObservedRunner(),
+            runner=self._observe_runner(pin) if has_runners else ObservedRunner(),
             reply=call.result() if call and call.done() else None,
         )
 
     def _is_cancelled(self, run: UnfinishedRun) -> bool:
-        return is_cancelled(run, self._store.unfinished.get)
+        return is_cancelled(run, self._store.unfinished.get, self._has_skill)
+
+    def _has_skill(self, key: ObjectKey) -> bool:
+        return self._driver.routes.get(key) is not None
 
     async def _graph_for(self, _: Revision) -> SkillGraph:
         return self._driver.routes.graph
@@ -194,7 +212,8 @@ class LocalRunReconciler:
     def _ensure_call(self, run: UnfinishedRun) -> None:
         """Begins the run's call, or tells one that waits which processes there are now."""
         target = self._targets[run.key]
-        target.pool.update(self._driver.addresses(target.revision))
+        if target.revision.has_pods:
+            target.pool.update(self._driver.addresses(target.revision))
         if run.key not in self._calls:
             call = self._calls[run.key] = asyncio.create_task(self._call(run, target))
             call.add_done_callback(lambda _: self._queue.add(run.key))

@@ -1,7 +1,7 @@
 """Finds and reads the values files that apply to a skill on disk."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,10 +50,23 @@ class ValuesFiles:
 
     def overrides(self, skill: SkillFolder) -> Overrides:
         """Returns a skill's settings from outside, or the errors that stand in their place."""
+        reading = self._reading(skill)
+        if isinstance(reading, TextError):
+            return Overrides(errors=((reading.at, reading.message),))
+        if not reading:
+            return Overrides()
+        return reading.document.overrides(_real_path(skill).relative_to(reading.root).as_posix())
+
+    def namespaces(self, skill: SkillFolder) -> Mapping[str, object]:
+        """Returns the namespaces that the values give to the teams around a skill."""
+        reading = self._reading(skill)
+        return reading.document.section("namespaces") if isinstance(reading, _Reading) else {}
+
+    def _reading(self, skill: SkillFolder) -> _Reading | TextError | None:
         path = _real_path(skill)
         repository = self._repository(path)
         if not repository and not self.given:
-            return Overrides()
+            return None
         searched = (skill.root or skill.directory).resolve()
         start = repository or (searched.parent if searched == path else searched)
         if start not in self._readings:
@@ -67,10 +80,7 @@ class ValuesFiles:
             except OSError as error:
                 message = f"It cannot be read: {error.strerror}."
                 self._readings[start] = TextError(Place(str(error.filename)), message)
-        reading = self._readings[start]
-        if isinstance(reading, TextError):
-            return Overrides(errors=((reading.at, reading.message),))
-        return reading.document.overrides(path.relative_to(reading.root).as_posix())
+        return self._readings[start]
 
     def _repository(self, skill: Path) -> Path | None:
         known = next((folder for folder in skill.parents if folder in self._repositories), None)

@@ -48,6 +48,19 @@ def test_a_sound_workflow_has_no_finding(tmp_path):
     assert errors(tmp_path, {"echo": echo(), "flow": FLOW}) == []
 
 
+def test_a_contract_can_tell_how_a_steps_output_divides(tmp_path):
+    files, _ = edited(FLOW, "workflow.yaml", "first.edition > 0", "first.edition / 2 > 0")
+    assert errors(tmp_path, {"echo": echo(), "flow": files}) == []
+
+
+@pytest.mark.parametrize("used", ["common", "common-prod"])
+def test_a_name_must_hold_the_namespace_to_which_the_values_send_its_team(tmp_path, used):
+    (tmp_path / "Chart.yaml").write_text("annotations: {skill-operator.dev/repository: '1'}")
+    (tmp_path / "values.yaml").write_text("namespaces: {common: common-prod}")
+    found = errors(tmp_path, {"common/echo": echo(), "sales/top": calling(f"{used}/echo")})
+    assert ["Write common-prod/echo." in each[2] for each in found] == [True] * (used == "common")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "code", "said"),
     [
@@ -62,6 +75,10 @@ def test_a_sound_workflow_has_no_finding(tmp_path):
         ("first.edition", "first.edtion", "dependency", "edition"),
         ("first.edition", "frist.edition", "step", "Did you mean 'first'"),
         ("first.edition > 0", "first.id", "dependency", "`if` must be boolean"),
+        ("steps.first.edition > 0", "! has(inputs.count)", "step", "takes a leading ! for a tag"),
+        ("steps.first.edition > 0", "!inputs.id", "step", "takes a leading ! for a tag"),
+        ("${{ inputs.id }}", "Dear {{ inputs.id }}", "expression", "This is plain text"),
+        ("seconds: 0", "seconds: ${{ [1, 0.5][0] / 2 }}", "dependency", "drops the fraction"),
         ("[a, b]", "inputs.id", "expression", "`for_each` must be array"),
         ("max_parallel: 2", "max_parallel: 0", "step", "from 1 to 64"),
         ("max_parallel: 2", "max_paralel: 2", "step", "Did you mean 'max_parallel'"),

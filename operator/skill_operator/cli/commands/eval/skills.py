@@ -18,12 +18,16 @@ def load_skills(folder: Path) -> dict[str, Definition]:
     skills = discover(folder)
     if not skills:
         fail(f"there is no skill.md in or below {folder}", USAGE_ERROR)
+    left_out = []
     for skill in skills:
         loaded = skill.load()
-        if loaded.definition and loaded.definition.live.enabled:
-            definitions.setdefault(loaded.name, loaded.definition)
-    if left_out := len(skills) - len(definitions):
-        note(f"warning: {left_out} left out for an error, a repeated name or `enabled: false`")
+        if loaded.definition and loaded.definition.live.enabled and loaded.name not in definitions:
+            definitions[loaded.name] = loaded.definition
+        else:
+            left_out.append(loaded.name)
+    if left_out:
+        why = "an error, a repeated name or `enabled: false`"
+        note(f"warning: {len(left_out)} left out for {why}: {', '.join(left_out[:10])}")
     return definitions
 
 

@@ -1,14 +1,14 @@
 """Checks each skill against those that it uses, and the skills' aliases against each other."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from skill_operator.api.revision import Revision
 from skill_operator.contract.composition.settings import reference
 from skill_operator.contract.diagnostics import Diagnostic, Place
 from skill_operator.graph.graph import SkillGraph
-from skill_operator.graph.problems import MISSING, problems_of
+from skill_operator.graph.problems import MISMATCH, MISSING, DependencyProblem, problems_of
 from skill_operator.loader.settings.configuration import Configuration
 
 
@@ -18,10 +18,14 @@ class LintedSkill:
     configuration: Configuration
 
 
-def dependency_faults(skill: LintedSkill, graph: SkillGraph) -> Iterator[Diagnostic]:
+def dependency_faults(
+    skill: LintedSkill, graph: SkillGraph, namespaces: Mapping[str, object]
+) -> Iterator[Diagnostic]:
+    """`namespaces` are those that the values give to teams."""
     revision, place = skill.revision, skill.configuration.place
     declared = [reference(text) for text in revision.settings.dependencies.skills]
-    for problem in problems_of(revision, graph) if revision.has_code else ():
+    problems = [*problems_of(revision, graph), *_misdirected(revision, namespaces)]
+    for problem in problems if revision.has_code else ():
         used = problem.used
         if problem.line:
             at = Place(problem.file or revision.contract.document, problem.line)
@@ -34,6 +38,17 @@ def dependency_faults(skill: LintedSkill, graph: SkillGraph) -> Iterator[Diagnos
             yield Diagnostic("warning", "dependency", at.file, at.line, message)
         else:
             yield Diagnostic("error", "dependency", at.file, at.line, problem.message)
+
+
+def _misdirected(
+    revision: Revision, namespaces: Mapping[str, object]
+) -> Iterator[DependencyProblem]:
+    """Finds the names that lead to a team's folder here, and elsewhere on a cluster."""
+    for used in dict.fromkeys(revision.settings.uses):
+        if (namespace := namespaces.get(used.namespace) or used.namespace) != used.namespace:
+            cause = f"The values deploy the team {used.namespace} to the namespace {namespace}"
+            message = f"{cause}, so {used.path} will not be there. Write {namespace}/{used.name}."
+            yield DependencyProblem.of(revision, used, MISMATCH, message)
 
 
 def alias_faults(skills: Sequence[LintedSkill]) -> Iterator[tuple[LintedSkill, Diagnostic]]:

@@ -93,7 +93,11 @@ def _compare(results: list[Findings], values: ValuesFiles) -> None:
     beside = [folder for skill in one_of_each_folder.values() for folder in folders_beside(skill)]
     folders = [*beside, *(each.skill for each in results)]
     graph = FolderGraph(folders, lambda folder: values.overrides(folder).load(folder))
-    found = [(each, dependency_faults(each.linted, graph)) for each in users if each.linted]
+    found = [
+        (each, dependency_faults(each.linted, graph, values.namespaces(each.skill)))
+        for each in users
+        if each.linted
+    ]
     by_skill = {id(each.linted): each for each in results}
     for linted, fault in alias_faults([each.linted for each in results if each.linted]):
         found.append((by_skill[id(linted)], iter([fault])))

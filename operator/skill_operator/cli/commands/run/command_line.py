@@ -49,7 +49,10 @@ def ask_to_confirm(name: str, findings: object) -> None:
     from skill_operator.contract import exact_json
 
     if findings is not None:
-        note(f"Its pre-check found:\n{exact_json.dumps(findings, indent=2).decode()}")
+        text = (
+            findings if isinstance(findings, str) else exact_json.dumps(findings, indent=2).decode()
+        )
+        note(f"Its pre-check found:\n{text}")
     if not sys.stdin.isatty():
         fail(f"{name} runs only once a person has confirmed; pass --confirm", USAGE_ERROR)
     typer.confirm(f"{name} needs confirmation. Run it?", abort=True, err=True)

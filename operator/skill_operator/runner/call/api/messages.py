@@ -12,6 +12,17 @@ HEAD_LIMIT = 32 << 10
 _REQUEST_LINE = re.compile(
     rb"(GET|POST) (/(?:skills|openai/v1)/[-\w./%]{1,200})(?:\?\S*)? HTTP/1\.\d"
 )
+CODES = {
+    "malformed_json": "E_SKILL_901",
+    "forbidden": "E_SKILL_903",
+    "not_found": "E_SKILL_904",
+    "too_large": "E_SKILL_907",
+    "unavailable": "E_SKILL_910",
+    "lost": "E_SKILL_911",
+    "not_saved": "E_SKILL_927",
+    "skill_error": "E_SKILL_900",
+}
+"""The platform's codes for the errors that a runner gives by itself. It cannot import them."""
 _PASSED_ON = (b"content-length", b"transfer-encoding")
 
 
@@ -21,7 +32,9 @@ class ApiRefusal(Exception):
         self.status, self.kind, self.message, self.code = status, kind, message, code
 
     def reply(self, *, for_a_model: bool) -> bytes:
-        fields: dict[str, object] = {"error": self.code, "kind": self.kind, "message": self.message}
+        code = self.code or CODES[self.kind]
+        fields: dict[str, object] = {"error": code, "kind": self.kind, "message": self.message}
+        fields |= {"hint": "", "retryable": self.kind == "unavailable", "details": []}
         if for_a_model:
             fields = {"error": {"type": self.kind, "message": self.message}}
         return reply(json_text.dumps(fields), self.status)
