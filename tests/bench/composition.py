@@ -68,11 +68,11 @@ def compare(site, theirs):
 
     figures = {}
     for size, text in (("small", "hello"), ("100 KB", "hello" * 20_000)):
-        plain, one, two, nested, hit = latencies(
-            site, "worker", "one-step", "two-steps", "nesting", "cached", text=text
-        )
+        plain, one = latencies(site, "worker", "one-step", text=text)
         row(f"The first step adds, to a {size} call", one - plain, None, "ms", at_most=1)
+        plain, one, two = latencies(site, "worker", "one-step", "two-steps", text=text)
         row("A further step adds", two - one - plain, None, "ms", at_most=1)
+        plain, nested, hit = latencies(site, "worker", "nesting", "cached", text=text)
         figures[size] = {"plain": plain, "a nested call adds": nested - 2 * plain, "hit": hit}
     ours, one = in_turns(over_mcp(site.url, "ten-steps"), over_mcp(theirs, "echo"))
     row("Ten steps in a row, over MCP", ours, 10 * one, "ms", at_most=0.5)
