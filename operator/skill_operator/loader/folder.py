@@ -175,10 +175,13 @@ def discover(root: Path) -> list[SkillFolder]:
             else:
                 pending.appendleft((folder / entry.name, rules, in_skill))
     # skill.json and workflow.yaml count last, so that they hide no skill in their folder or below.
+    paths = {skill.path for skill in found}
+    above = {parent for path in paths for parent in path.parents} if last_resorts else set()
     for folder in last_resorts:
-        paths = (skill.path for skill in found)
-        if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths):
+        if folder not in above and paths.isdisjoint((folder, *folder.parents)):
             found.append(_skill(folder, root))
+            paths.add(folder)
+            above.update(folder.parents)
     return sorted(found, key=lambda skill: skill.path)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from skill_operator.api.revision import Revision
 from skill_operator.contract.composition.settings import reference
+from skill_operator.contract.definition import Loaded
 from skill_operator.contract.diagnostics import Diagnostic, Place
 from skill_operator.graph.graph import SkillGraph
 from skill_operator.graph.problems import MISMATCH, MISSING, DependencyProblem, problems_of
@@ -16,6 +17,8 @@ from skill_operator.loader.settings.configuration import Configuration
 class LintedSkill:
     revision: Revision
     configuration: Configuration
+    loaded: Loaded
+    """Without its files. It spares the graph a second reading."""
 
 
 def dependency_faults(

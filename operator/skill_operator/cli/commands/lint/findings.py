@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from skill_operator.cli.commands.lint.dependencies import (
     dependency_faults,
 )
 from skill_operator.cli.commands.lint.repository import differences
-from skill_operator.contract.definition import Contract
+from skill_operator.contract.definition import Contract, Loaded
 from skill_operator.contract.diagnostics import Diagnostic, Place, Report
 from skill_operator.loader.folder import SkillFolder
 from skill_operator.loader.load import Draft, Review
@@ -92,7 +92,10 @@ def _compare(results: list[Findings], values: ValuesFiles) -> None:
     one_of_each_folder = {each.skill.path.resolve().parent: each.skill for each in users}
     beside = [folder for skill in one_of_each_folder.values() for folder in folders_beside(skill)]
     folders = [*beside, *(each.skill for each in results)]
-    graph = FolderGraph(folders, lambda folder: values.overrides(folder).load(folder))
+    known = {each.skill.path.resolve(): each.linted.loaded for each in results if each.linted}
+    graph = FolderGraph(
+        folders, lambda it: known.get(it.path.resolve()) or values.overrides(it).load(it)
+    )
     found = [
         (each, dependency_faults(each.linted, graph, values.namespaces(each.skill)))
         for each in users
@@ -132,7 +135,10 @@ def _lint_skill(
     loaded = overrides.load(skill, review)
     findings.name = loaded.name
     if loaded.definition:
-        findings.linted = LintedSkill(revision_of(skill, loaded.definition), configurations[0])
+        bare = Loaded(loaded.name, replace(loaded.definition, files={}), [])
+        findings.linted = LintedSkill(
+            revision_of(skill, loaded.definition), configurations[0], bare
+        )
     findings.diagnostics = loaded.diagnostics + differences(skill, loaded)
     return findings
 
