@@ -17,10 +17,10 @@ from tests.harness.waiting import wait_for
 LONG = {"mode": "job", "timeout_seconds": 120}
 
 
-def test_only_the_gateway_sets_an_origin_and_a_job_has_a_deadline(cluster):
+def test_only_the_operator_sets_an_origin_and_a_job_has_a_deadline(cluster):
     cluster.deploy("echo", echo(**LONG))
     spec, forged = {"skill": "echo", "input": {"id": "a"}}, {"origin": {"caller": "the-boss"}}
-    with pytest.raises(AssertionError, match="only the gateway may set"):
+    with pytest.raises(AssertionError, match="only the operator may set"):
         cluster.apply(API_VERSION, "SkillRun", "forged", spec=spec | forged)
 
     cluster.apply(API_VERSION, "SkillRun", "plain", spec=spec)

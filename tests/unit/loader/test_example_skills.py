@@ -2,6 +2,7 @@ import hashlib
 import json
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -15,7 +16,8 @@ SKILLS = {skill.name: skill for skill in discover(ROOT / "skills")}
 def run(name, program, stdin, *args):
     interpreter = "sh" if program.endswith(".sh") else sys.executable
     command = [interpreter, SKILLS[name].path / program, *args]
-    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
+    with tempfile.TemporaryDirectory() as cwd:  # Some skills write files.
+        return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", cwd=cwd)
 
 
 def call(name, request):
