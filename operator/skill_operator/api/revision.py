@@ -152,6 +152,10 @@ class Revision:
         return self.has_code and not self.contract.workflow
 
     @property
+    def takes_workspace(self) -> bool:
+        return self.contract.takes_files or self.settings.workspace
+
+    @property
     def is_always_a_run(self) -> bool:
         """A workflow's undo must survive a gateway, and only runs take turns across gateways."""
         workflow, settings = self.contract.workflow, self.settings

@@ -159,7 +159,7 @@ class CallRecord:
     """The seconds for which the cache has kept the result."""
     fallback: str | None = None
     """The skill that answered in this one's place."""
-    fell_back_from: ErrorKind | None = None
+    fell_back_from: str | None = None
     started: float = field(default_factory=time.monotonic)
 
 

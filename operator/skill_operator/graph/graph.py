@@ -83,7 +83,7 @@ class SkillGraph:
     def accepts_workspace(self, revision: Revision) -> bool:
         """A workflow accepts one if any skill below it does."""
         users = self.with_all_below(revision) if revision.contract.workflow else [revision]
-        return any(each.contract.takes_files or each.settings.workspace for each in users)
+        return any(each.takes_workspace for each in users)
 
 
 NO_SKILLS = SkillGraph(lambda _: None)

@@ -91,5 +91,5 @@ def _result_and_input(node: Node) -> dict[str, Any]:
     if "output" in node.entries:
         fields["output"] = exact_json.dumps(json_value(node.entries["output"], {})).decode()
     if "input" in node.entries:
-        fields["input"] = json.loads(exact_json.dumps(json_value(node.entries["input"], {})))
+        fields["input"] = json_value(node.entries["input"], {})
     return fields

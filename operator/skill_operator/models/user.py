@@ -20,4 +20,4 @@ class ModelUser:
 
     @property
     def skill_id(self) -> str:
-        return "/".join(self.skill)
+        return str(self.skill)

@@ -37,7 +37,7 @@ async def with_fallback(
         if refusal.kind not in _NEVER_RAN:
             raise
         reply = call.attempts.lost[-1] if call.attempts.lost else Reply(0, failure=refusal)
-    kind = reply.failure.kind if reply.failure else ErrorKind.CRASHED if reply.crashed else None
+    kind = reply.outcome
     is_safe = kind in _NEVER_RAN or (revision.settings.idempotent and kind in _MAY_HAVE_RUN)
     if not is_safe or call.abandoned:
         return reply

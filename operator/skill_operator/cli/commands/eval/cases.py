@@ -28,8 +28,9 @@ class EvalCase:
     def needs_met(self, names: Collection[str]) -> int:
         return sum(any(name in names for name in alternatives) for alternatives in self.needs)
 
-    def describe_needs(self) -> str:
-        return "; and ".join(map(", ".join, self.needs)) or "no skill"
+
+def describe_needs(needs: list[list[str]]) -> str:
+    return "; and ".join(map(", ".join, needs)) or "no skill"
 
 
 def read_cases(file: Path) -> list[EvalCase]:

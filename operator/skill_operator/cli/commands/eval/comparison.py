@@ -7,7 +7,7 @@ from dataclasses import asdict
 import aiohttp
 
 from skill_operator.cli.commands.eval.agent import EvalAgent, Transcript
-from skill_operator.cli.commands.eval.cases import EvalCase
+from skill_operator.cli.commands.eval.cases import EvalCase, describe_needs
 from skill_operator.cli.commands.eval.chat import ChatError, ChatModel
 from skill_operator.cli.commands.eval.scores import ModelScore, score
 from skill_operator.cli.commands.eval.skills import SearchedSkills
@@ -61,7 +61,7 @@ async def compare_models(
 def _show_misses(result: ModelScore) -> None:
     for miss in result.misses:
         say(f"{result.model} missed: {one_line(miss.request)}\n  reason: {miss.reason}")
-        say(f"  wanted: {'; and '.join(map(', '.join, miss.needs)) or 'no skill'}")
+        say(f"  wanted: {describe_needs(miss.needs)}")
         say(f"  found:  {', '.join(miss.found) or 'nothing'}")
         for use in miss.calls:
             say(f"  used:   {_short(f'{use.skill} {use.arguments}')}")

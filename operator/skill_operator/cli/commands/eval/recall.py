@@ -1,7 +1,7 @@
 """Reports how often search alone puts the right skills first, and among the first five."""
 
 from skill_operator.catalog.search.ranking import DEFAULT_RESULTS
-from skill_operator.cli.commands.eval.cases import EvalCase
+from skill_operator.cli.commands.eval.cases import EvalCase, describe_needs
 from skill_operator.cli.commands.eval.skills import SearchedSkills
 from skill_operator.cli.output import USAGE_ERROR, fail, say, say_json
 
@@ -22,7 +22,7 @@ async def report_recall(cases: list[EvalCase], skills: SearchedSkills, as_json: 
         say_json({**counts, **figures, "misses": listed})
         return
     for case, found in misses:
-        say(f"missed: {case.request}\n  wanted: {case.describe_needs()}")
+        say(f"missed: {case.request}\n  wanted: {describe_needs(case.needs)}")
         say(f"  found:  {', '.join(found) or 'nothing'}")
     say(", ".join(f"{what}: {count}" for what, count in counts.items()))
     say(", ".join(f"recall at {depth}: {share:.2f}" for depth, share in recall.items()))

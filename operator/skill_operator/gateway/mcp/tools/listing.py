@@ -82,8 +82,7 @@ class ToolListing:
 def takes_workspace_argument(revision: Revision) -> bool:
     """A skill with its own input `workspace` keeps it, and is given one through `call_skill`."""
     inputs = (revision.contract.input_schema or {}).get("properties", {})
-    accepts_one = revision.contract.takes_files or revision.settings.workspace
-    return accepts_one and "workspace" not in inputs
+    return revision.takes_workspace and "workspace" not in inputs
 
 
 def _read_tool(skills: dict[str, Target]) -> types.Tool:
