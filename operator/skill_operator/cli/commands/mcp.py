@@ -76,9 +76,10 @@ def mcp(
         require_sandbox(unconfined)
         mounts = options.read_mounts(workdir, env_file, values, shell, [folder], connect_to, models)
         uvloop.run(_offer_folder(folder, mounts, max_tools, bridge_to))
-    elif workdir or env_file or connect_to or values or shell or max_tools is not None:
+    elif workdir or env_file or connect_to or models or values or shell or max_tools is not None:
         fail(
-            "--workdir, --env-file, --connect-to, --values, --shell and --max-tools need a folder",
+            "--workdir, --env-file, --connect-to, --models, --values, --shell and --max-tools "
+            "need a folder",
             USAGE_ERROR,
         )
     else:
