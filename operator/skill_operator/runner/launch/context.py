@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 from ..config import Config
 from ..errors import CallError, Problem
+from ..sandbox import process_tree
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.workspace import CallFolders
 from . import interpreter
+from .ahead.forks import send_request
 from .disk import DiskMonitor
 from .environment import Environment
 from .launcher import Invocation
@@ -77,6 +79,20 @@ class LaunchContext:
         if not forks_calls:
             self.disk.watch(process, workspace)
         return process
+
+    def assign(
+        self, process: CallProcess, workspace: Path, traffic: "CallTraffic | None", request: object
+    ) -> None:
+        """Confines a warm parent's fork to a workspace, and sends it a request to carry out."""
+        try:
+            process.pid_snapshot = process_tree.snapshot_pids(process.pid)
+            process.register(workspace, self.sandbox, self.sockets(traffic))
+            with self.sandbox.ruleset(workspace, process.pid, for_a_fork=True) as rulesets:
+                send_request(process, request, rulesets)
+        except BaseException:
+            process.close()
+            raise
+        self.disk.watch(process, workspace)
 
     def run_to_end(self, process: CallProcess, invocation: Invocation, stdin: bytes) -> int:
         """Holds a call's process to its limits until it exits. Then it closes the process."""
