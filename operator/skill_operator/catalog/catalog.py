@@ -1,9 +1,9 @@
 """Holds what the fronts share in order to describe skills: their names, files and search index."""
 
 from skill_operator.base.object_key import ObjectKey
-from skill_operator.calls.routes import RouteTable
+from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.catalog.bundles import Bundles, OpenArtifact
-from skill_operator.catalog.search.ranking import SkillSearch
+from skill_operator.catalog.search.ranking import DEFAULT_RESULTS, SkillSearch
 from skill_operator.catalog.tool_names import FunctionNames
 
 
@@ -15,11 +15,24 @@ class Catalog:
         open_artifact: OpenArtifact | None = None,
     ) -> None:
         self._routes = routes
-        self.search = search or SkillSearch()
+        self._search = search or SkillSearch()
         self.bundles = Bundles(routes, open_artifact)
         self.function_names = FunctionNames(routes)
         routes.listeners.append(self._route_changed)
+        for route in routes:
+            self._route_changed(route.key)
+
+    async def find(
+        self, query: str, among: list[Route], limit: int = DEFAULT_RESULTS
+    ) -> list[Route]:
+        """Searches among the routes, less any that was removed since they were listed."""
+        return await self._search.find(
+            query, [route for route in among if self._routes.get(route.key)], limit
+        )
 
     def _route_changed(self, key: ObjectKey) -> None:
-        if not self._routes.get(key):
-            self.search.forget(key)
+        route = self._routes.get(key)
+        if route and route.targets:
+            self._search.put(route)
+        else:
+            self._search.forget(key)

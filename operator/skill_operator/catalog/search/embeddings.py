@@ -41,7 +41,7 @@ class EmbeddingIndex:
 
         The result is empty unless every text has been embedded.
         """
-        if time.monotonic() < self._resume_at:
+        if not texts or time.monotonic() < self._resume_at:
             return {}
         if not self._has_all(texts) and (not self._indexing or self._indexing.done()):
             self._indexing = asyncio.create_task(self._add_or_back_off(list(texts.values())))

@@ -1,5 +1,6 @@
 """Scores English and Chinese text by BM25, with Tantivy."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from tantivy import (
     Occur,
     Query,
     SchemaBuilder,
+    Searcher,
     TextAnalyzerBuilder,
     Tokenizer,
 )
@@ -41,7 +43,7 @@ _ANALYZER = (
 )
 _SCHEMA = (
     SchemaBuilder()
-    .add_unsigned_field("row", fast=True)
+    .add_unsigned_field("row", indexed=True, fast=True)
     .add_text_field("text", tokenizer_name="words", index_option="freq")
     .build()
 )
@@ -61,22 +63,38 @@ def _spaced(text: str) -> str:
 
 
 class KeywordIndex:
-    """A keyword index. It never changes, so that gateways with the same skills rank them alike."""
+    """A keyword index that takes changes at a cost which its size does not add to.
 
-    def __init__(self, texts: Mapping[ObjectKey, str]) -> None:
-        self.texts, self._keys = texts, list(texts)
-        index = Index(_SCHEMA)
-        index.register_tokenizer("words", _ANALYZER)
-        index.config_reader("manual")
-        writer = index.writer(heap_size=15_000_000, num_threads=1)
-        for row, text in enumerate(texts.values()):
-            document = Document(text=_spaced(text))
-            document.add_unsigned("row", row)
-            writer.add_document(document)
+    One thread at a time may change it, while others search. A replaced text still counts in the
+    weights of words until Tantivy merges it away, so two gateways may rank close matches unalike.
+    """
+
+    def __init__(self) -> None:
+        self._index = Index(_SCHEMA)
+        self._index.register_tokenizer("words", _ANALYZER)
+        self._index.config_reader("manual")
+        self._rows: dict[ObjectKey, int] = {}
+        self._new_rows = itertools.count()
+        self._searched: tuple[Searcher, dict[int, ObjectKey]] = self._index.searcher(), {}
+
+    def change(self, texts: Mapping[ObjectKey, str | None]) -> None:
+        """Adds or replaces the skills' texts. None removes one."""
+        rows, keys = dict(self._rows), dict(self._searched[1])
+        writer = self._index.writer(heap_size=15_000_000, num_threads=1)
+        for key, text in texts.items():
+            if (row := rows.pop(key, None)) is not None:
+                del keys[row]
+                writer.delete_documents_by_query(Query.term_query(_SCHEMA, "row", row))
+            if text is not None:
+                rows[key] = row = next(self._new_rows)
+                keys[row] = key
+                document = Document(text=_spaced(text))
+                document.add_unsigned("row", row)
+                writer.add_document(document)
         writer.commit()
         writer.wait_merging_threads()
-        index.reload()
-        self._searcher = index.searcher()
+        self._index.reload()
+        self._rows, self._searched = rows, (self._index.searcher(), keys)
 
     def scores(self, query: str) -> dict[ObjectKey, float]:
         """Returns the score of each skill that shares a word with the query."""
@@ -85,6 +103,7 @@ class KeywordIndex:
             weight = _SINGLE_CHARACTER_WEIGHT if len(word) == 1 and _HAN.match(word) else 1
             term = Query.term_query(_SCHEMA, "text", word, index_option="freq")
             clauses.append((Occur.Should, Query.boost_query(term, weight)))
-        hits = self._searcher.search(Query.boolean_query(clauses), len(self._keys) + 1).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
-        return {self._keys[int(row or 0)]: hit[0] for row, hit in zip(rows, hits, strict=True)}
+        searcher, keys = self._searched
+        hits = searcher.search(Query.boolean_query(clauses), len(keys) + 1).hits
+        rows = searcher.fast_field_values("row", [address for _, address in hits])
+        return {keys[int(row or 0)]: hit[0] for row, hit in zip(rows, hits, strict=True)}

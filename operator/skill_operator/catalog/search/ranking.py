@@ -2,7 +2,8 @@
 
 import asyncio
 import heapq
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from skill_operator.api.platform import Embeddings
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 DEFAULT_RESULTS = 5
 MAX_QUERY = 1000
 _MAX_TEXT = 4000
+_BATCH = 100
+"""This many skills are indexed at a time, which takes about 10 ms."""
 
 
 def searchable_text(name: str, contract: Contract, tags: Iterable[str]) -> str:
@@ -42,53 +45,86 @@ def embedding_index_for(setting: Embeddings) -> EmbeddingIndex | None:
 
 
 class SkillSearch:
-    """Searches skills for all callers. A skill is indexed when a search first includes it."""
+    """Searches skills for all callers.
+
+    Changed skills are indexed in the background once they fill a batch, and the rest when a search
+    includes them. So no search waits long, and a small catalog that nobody searches has no index.
+    """
 
     def __init__(self, embedding_index: EmbeddingIndex | None = None) -> None:
         self._embedding_index = embedding_index
         self._routes: dict[ObjectKey, Route] = {}
         self._texts: dict[ObjectKey, str] = {}
+        self._unindexed: dict[ObjectKey, str | None] = {}
+        """The changes that the keyword index lacks, the oldest first. None is a removal."""
         self._keywords: KeywordIndex | None = None
         self._triggers = TriggerIndex()
-        self._building = asyncio.Lock()
+        self._indexing: asyncio.Task[None] | None = None
 
     async def find(
         self, query: str, among: list[Route], limit: int = DEFAULT_RESULTS
     ) -> list[Route]:
         """Returns the best first. Without embeddings, a skill must share a word with the query."""
-        routes = {route.key: route for route in among if route.targets}
+        routes = {route.key: route for route in among}
         for key, route in routes.items():
             if self._routes.get(key) is not route:
-                contract = route.targets[0].revision.contract
-                self._routes[key] = route
-                self._texts[key] = searchable_text(key.name, contract, route.live.tags)
-                self._triggers.put(key, contract.triggers)
-        best = await self.rank(query, {key: self._texts[key] for key in routes}, limit)
-        return [routes[key] for key in best]
+                self.put(route)
+        return [routes[key] for key in await self._rank(query, routes.keys(), limit)]
+
+    def put(self, route: Route) -> None:
+        """Takes a skill as it is now. It must have a target."""
+        key, contract = route.key, route.targets[0].revision.contract
+        self._routes[key] = route
+        self._triggers.put(key, contract.triggers)
+        text = searchable_text(key.name, contract, route.live.tags)
+        if self._texts.get(key) != text:
+            self._texts[key] = self._unindexed[key] = text
+            self._index_a_full_batch()
 
     def forget(self, key: ObjectKey) -> None:
-        self._routes.pop(key, None)
-        self._texts.pop(key, None)
-        self._triggers.remove(key)
+        if self._routes.pop(key, None):
+            del self._texts[key]
+            self._triggers.remove(key)
+            self._unindexed[key] = None
+            self._index_a_full_batch()
 
-    async def rank(self, query: str, texts: Mapping[ObjectKey, str], limit: int) -> list[ObjectKey]:
-        if not texts:
+    async def _rank(self, query: str, among: Collection[ObjectKey], limit: int) -> list[ObjectKey]:
+        awaited = {key for key in self._unindexed if key in among}
+        while awaited:
+            await asyncio.shield(self._index_a_batch())
+            awaited &= self._unindexed.keys()
+        if not (among and self._keywords):
             return []
         query = query[:MAX_QUERY].encode(errors="replace").decode()
-        keywords = await self._index(texts)
-        scores = {key: score for key, score in keywords.scores(query).items() if key in texts}
+        matches = await asyncio.to_thread(self._keywords.scores, query)
+        scores = {key: score for key, score in matches.items() if key in among}
         if self._embedding_index:
+            texts = {key: self._texts[key] for key in among if key in self._texts}
             scores = _combined(scores, await self._embedding_index.scores(query, texts))
-        triggered = {key: size for key, size in self._triggers.find(query).items() if key in texts}
+        triggered = {key: size for key, size in self._triggers.find(query).items() if key in among}
         return _best(scores, triggered, limit)
 
-    async def _index(self, texts: Mapping[ObjectKey, str]) -> "KeywordIndex":
-        async with self._building:
-            if not self._keywords or not texts.items() <= self._keywords.texts.items():
-                self._keywords = await asyncio.to_thread(_build, {**self._texts, **texts})
-                if self._embedding_index:
-                    self._embedding_index.keep_only(self._keywords.texts.values())
-            return self._keywords
+    def _index_a_full_batch(self) -> None:
+        if len(self._unindexed) >= _BATCH:
+            self._index_a_batch()
+
+    def _index_a_batch(self) -> asyncio.Task[None]:
+        """Returns the one task that changes the index, and starts it if need be."""
+        self._indexing = self._indexing or asyncio.create_task(self._index())
+        return self._indexing
+
+    async def _index(self) -> None:
+        batch = dict(itertools.islice(self._unindexed.items(), _BATCH))
+        try:
+            self._keywords = await asyncio.to_thread(_changed, self._keywords, batch)
+        finally:
+            self._indexing = None
+        for key, text in batch.items():
+            if self._unindexed[key] == text:
+                del self._unindexed[key]
+        if self._embedding_index:
+            self._embedding_index.keep_only(self._texts.values())
+        self._index_a_full_batch()
 
 
 def _best(
@@ -115,8 +151,10 @@ def _combined(
     return {key: score + by_keywords.get(key, 0) / best for key, score in by_embeddings.items()}
 
 
-def _build(texts: Mapping[ObjectKey, str]) -> "KeywordIndex":
-    # Tantivy is imported at the first search, so that a gateway starts sooner.
+def _changed(index: "KeywordIndex | None", texts: Mapping[ObjectKey, str | None]) -> "KeywordIndex":
+    # Tantivy is imported only now, so that a gateway starts sooner.
     from skill_operator.catalog.search.keywords import KeywordIndex
 
-    return KeywordIndex(texts)
+    index = index or KeywordIndex()
+    index.change(texts)
+    return index

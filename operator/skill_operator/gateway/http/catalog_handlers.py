@@ -28,7 +28,7 @@ class CatalogHandlers:
                 route for route in routes if descriptions.described_revision(route, call).has_code
             ]
         if query.search:
-            routes = await self._catalog.search.find(query.search, routes, query.limit)
+            routes = await self._catalog.find(query.search, routes, query.limit)
         name_for = self._pipeline.routes.name_for
         shown = [(route, descriptions.described_revision(route, call)) for route in routes]
         if query.format:

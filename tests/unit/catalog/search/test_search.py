@@ -6,6 +6,7 @@ import pytest
 
 from skill_operator.catalog.search.embeddings import EmbeddingIndex
 from skill_operator.catalog.search.ranking import SkillSearch
+from tests.unit.catalog.search.test_triggered_search import route
 
 SKILLS = {
     "loan": "Computes the monthly payments of a loan.",
@@ -18,8 +19,8 @@ SKILLS = {
 
 
 async def found(finder, request, skills=SKILLS, limit=5):
-    texts = {("default", name): text for name, text in skills.items()}
-    return [name for _, name in await finder.rank(request, texts, limit)]
+    routes = [route(name, text) for name, text in skills.items()]
+    return [each.key.name for each in await finder.find(request, routes, limit)]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +49,28 @@ async def test_better_matches_that_a_caller_cannot_see_take_no_place():
     assert await found(finder, "loan", mine) == ["mine"]
 
 
+async def test_edits_and_removals_count_at_once_however_many_there_are():
+    finder = SkillSearch()
+    skills = {f"s{number}": f"Old{number}." for number in range(250)}
+    assert await found(finder, "old249", skills) == ["s249"]
+    for edition in range(12):  # So many segments make Tantivy merge them.
+        skills["s7"] = f"Edition{edition}."
+        assert await found(finder, f"edition{edition}", skills) == ["s7"]
+        assert await found(finder, f"old7 edition{edition - 1}", skills) == []
+    finder.forget(route("s8").key)
+    assert await found(finder, "old8 back", skills | {"s8": "New."}) == []
+    assert await found(finder, "old9", skills) == ["s9"]
+
+
+async def test_an_edit_during_indexing_is_not_lost_and_a_cancelled_search_harms_no_other():
+    finder = SkillSearch()
+    first = asyncio.create_task(found(finder, "apples", {"x": "Apples."}))
+    for _ in range(2):  # The search starts, and then the indexing does.
+        await asyncio.sleep(0)
+    first.cancel()
+    assert await found(finder, "pears", {"x": "Pears."}) == ["x"]
+
+
 class Model:
     """Knows that a mortgage is a loan."""
 
@@ -58,7 +81,7 @@ class Model:
         self.seen += texts
         if self.fault:
             return await self.fault(texts)
-        return [[1, 0] if "loan" in text or "mortgage" in text else [0, 1] for text in texts]
+        return [[1, 0] if "a loan" in text or text in ("loan", "mortgage") else [0, 1] for text in texts]
 
 
 async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_again():
@@ -68,7 +91,7 @@ async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_a
     model.seen.clear()
     edited = SKILLS | {"loan": "Bakes bread.", "tax": "Grants a loan."}
     assert await found(finder, "mortgage", edited, limit=1) == ["tax"]
-    assert sorted(model.seen) == ["Bakes bread.", "Grants a loan.", "mortgage"]
+    assert sorted(model.seen) == ["loan\nBakes bread.", "mortgage", "tax\nGrants a loan."]
 
 
 async def refuses(texts):
@@ -86,7 +109,7 @@ def gives(row):
 async def test_a_failing_model_leaves_keywords_and_is_used_again_once_it_works(fault):
     model = Model()
     embedding_index = EmbeddingIndex(model, timeout=0.05, backoff=0)
-    await embedding_index.add(SKILLS.values())
+    await embedding_index.add(f"{name}\n{text}" for name, text in SKILLS.items())
     finder = SkillSearch(embedding_index)
     model.fault = fault
     assert await found(finder, "loan") == ["loan"]

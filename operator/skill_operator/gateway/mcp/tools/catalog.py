@@ -29,7 +29,7 @@ class CatalogTools:
 
     async def search(self, call: Call, splices: Splices, query: str) -> types.CallToolResult:
         found = []
-        for route in await self._catalog.search.find(query, await self._pipeline.visible(call)):
+        for route in await self._catalog.find(query, await self._pipeline.visible(call)):
             contract = descriptions.described_revision(route, call).contract
             about = contract.model_dump(include=_SEARCH_FIELDS, exclude_none=True)
             found.append({"name": self._pipeline.routes.name_for(route.key), **about})
