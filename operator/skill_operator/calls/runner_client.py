@@ -244,6 +244,10 @@ class RunnerClient:
         """Lets a sealed runner start calls."""
         await self._command(runner, "POST /unseal")
 
+    async def load(self, runner: Runner, assignment: bytes) -> None:
+        """Gives a runner of a warm pool its revision."""
+        await self._command(runner, "POST /load", assignment)
+
     async def acknowledge(self, runner: Runner) -> None:
         """Tells a Job's runner that its result is stored, so that it may exit."""
         await self._command(runner, "POST /ack")

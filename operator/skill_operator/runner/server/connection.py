@@ -3,6 +3,8 @@
 The standard library's servers and asyncio would add to the start-up time and memory of every pod.
 """
 
+import hashlib
+import hmac
 import os
 import select
 import socket
@@ -78,6 +80,14 @@ class Connection:
             self.reply(413, {"message": f"The body is over {BODY_LIMIT >> 20} MiB."})
             return False
         return True
+
+    def authenticate(self, token_hash: str) -> bool:
+        """Says whether this request shows the token that has this SHA-256."""
+        scheme, _, token = self.headers.get("authorization", "").partition(" ")
+        digest = hashlib.sha256(token.encode("latin-1")).hexdigest()
+        is_right = hmac.compare_digest(digest, token_hash.lower()) and scheme.lower() == "bearer"
+        self.authenticated |= is_right
+        return is_right
 
     def body(self) -> bytes:
         body = self._reader.read(self._unread)

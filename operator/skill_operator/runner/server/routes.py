@@ -1,7 +1,5 @@
 """Checks each request's token, and answers the runner's routes."""
 
-import hashlib
-import hmac
 import time
 from collections.abc import Callable
 
@@ -25,11 +23,7 @@ class Routes:
         once: bool,
         exit_runner: Callable[[], None],
     ) -> None:
-        self._revision, self._token_hash, self._exit_runner = (
-            revision,
-            token_hash.lower(),
-            exit_runner,
-        )
+        self._revision, self._token_hash, self._exit_runner = revision, token_hash, exit_runner
         self._slots = Slots(revision.config.slots, sealed=revision.config.exclusive)
         self._job_call = JobCall(revision, self._slots) if once else None
         self._calling: set[Connection] = set()
@@ -48,10 +42,9 @@ class Routes:
             self._revision.prepared.wait()
             connection.reply(503 if self._slots.draining else 200, {})
             return
-        if not self._has_token(connection.headers.get("authorization", "")):
+        if not connection.authenticate(self._token_hash):
             connection.reply(401, {"message": "The token is not this revision's."})
             return
-        connection.authenticated = True
         match connection.route:
             case "POST /call" | "POST /call-in-workspace":
                 self._call(connection)
@@ -75,11 +68,6 @@ class Routes:
                     self._exit_runner()
             case _:
                 connection.reply(404, {"message": "No such route."})
-
-    def _has_token(self, authorization: str) -> bool:
-        scheme, _, token = authorization.partition(" ")
-        digest = hashlib.sha256(token.encode("latin-1")).hexdigest()
-        return hmac.compare_digest(digest, self._token_hash) and scheme.lower() == "bearer"
 
     def _withdraw(self, call: str | None) -> None:
         """Refuses the call with this id if it still waits for a slot. One that runs goes on."""
