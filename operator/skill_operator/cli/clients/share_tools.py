@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Any
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.validation import checked_json

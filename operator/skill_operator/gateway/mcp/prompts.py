@@ -1,6 +1,6 @@
 """Offers each alias as a prompt, which clients show as a slash command."""
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey

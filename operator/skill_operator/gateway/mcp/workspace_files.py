@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from urllib.parse import quote, unquote
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import ROOM_SECONDS, no_room

@@ -3,7 +3,7 @@
 import mimetypes
 import re
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.gateway.mcp.splices import Splices
 

@@ -7,7 +7,7 @@ No skill can take these names, since a skill's name has no underscore. They say 
 from dataclasses import dataclass
 from typing import Any
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.calls.context import Action
 from skill_operator.catalog.search.ranking import MAX_QUERY

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey

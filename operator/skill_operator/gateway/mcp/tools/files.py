@@ -5,7 +5,7 @@ import codecs
 import contextlib
 from typing import Any
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import no_room

@@ -9,7 +9,7 @@ import contextlib
 import os
 from typing import Any
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure

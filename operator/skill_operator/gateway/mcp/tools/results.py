@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import islice
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract import exact_json

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
