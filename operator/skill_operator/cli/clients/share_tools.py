@@ -69,16 +69,17 @@ _COPY_OUT = declare(
     path=text("Its path in the workspace."),
     to=text("Its path in the shared folder, if that differs.", default=""),
 )
-TOOLS = {tool.name: tool for tool in (_LIST, _COPY_IN, _COPY_OUT)}
+_TOOLS = {tool.name: tool for tool in (_LIST, _COPY_IN, _COPY_OUT)}
 
 
 class ShareTools:
     def __init__(self, folder: SharedFolder, workspaces: WorkspaceClient) -> None:
         self._folder, self._workspaces = folder, workspaces
+        self.definitions = {name: results.as_json(tool.definition) for name, tool in _TOOLS.items()}
 
     async def use(self, name: str, input: bytes, report: Report) -> types.CallToolResult:
         """Takes a tool's arguments as JSON text. A failure becomes a result."""
-        tool, facts, copied = TOOLS[name], dict[str, Any](), 0
+        tool, facts, copied = _TOOLS[name], dict[str, Any](), 0
 
         def advance(count: int) -> None:
             nonlocal copied

@@ -125,11 +125,11 @@ async def _run_bridge(bridge: "McpBridge", *, starting: bool) -> "Task[None]":
 
 def _finish(bridge: "Task[None]") -> None:
     """Exits at once after a signal, and otherwise reports the bridge's error if it had one."""
-    from mcp import MCPError
+    from skill_operator.gateway.mcp.protocol import RpcError
 
     if not bridge.done():
         os._exit(0)  # The thread that reads stdin cannot be interrupted.
     try:
         bridge.result()
-    except MCPError as error:
+    except RpcError as error:
         fail(error.message)

@@ -1,10 +1,12 @@
-"""Holds what this server declares to its clients, in a form that needs no SDK."""
+"""Holds what this server declares to its clients."""
 
-from importlib.metadata import version
+import functools
 from typing import Any
 
 MODERN = "2026-07-28"
-"""The newest version of the protocol. Versions are dates, so older ones sort before it."""
+"""The newest version of the protocol, in which each request stands alone."""
+OLDER = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+"""The versions that begin with `initialize`. This server answers all of them alike."""
 NAME = "skill-operator"
 WHOLE_OUTPUT = "x-skill-whole-output"
 """With this header set to `true`, a client that is no model gets outputs uncut."""
@@ -22,14 +24,8 @@ CAPABILITIES: dict[str, Any] = {
 }
 
 
-def discovery() -> dict[str, Any]:
-    """Returns the result of `server/discover`, as the SDK would give it."""
-    return {
-        "supportedVersions": [MODERN],
-        "capabilities": CAPABILITIES,
-        "instructions": INSTRUCTIONS,
-        "resultType": "complete",
-        "cacheScope": "private",
-        "ttlMs": 0,
-        "_meta": {"io.modelcontextprotocol/serverInfo": {"name": NAME, "version": version(NAME)}},
-    }
+@functools.cache
+def server_info() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"name": NAME, "version": version(NAME)}

@@ -10,10 +10,12 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.contract import exact_json
 from skill_operator.gateway.events import ProgressBacklog
-from skill_operator.gateway.mcp.protocol import Context, wants_progress
+from skill_operator.gateway.mcp import headers
+from skill_operator.gateway.mcp.exchange import Exchange
+from skill_operator.gateway.mcp.protocol import RpcRequest
 
 _MAX_MESSAGE_BYTES = 2**14
-"""A progress message is for a person to read, and the SDK copies it several times."""
+"""A progress message is for a person to read."""
 
 _CallId = tuple[Caller, str | None, str]
 """The caller, its session and the JSON-RPC id. Only together do they identify a call."""
@@ -25,20 +27,21 @@ class RunningCalls:
         self._running: dict[_CallId, tuple[asyncio.Task[bytes], Call]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
 
-    async def invoke(self, context: Context, call: Call, route: Route) -> bytes:
+    async def invoke(self, exchange: Exchange, request: RpcRequest, route: Route) -> bytes:
         """Invokes the call through the pipeline, and meanwhile sends its progress to the client."""
+        call = exchange.call
         backlog = ProgressBacklog(call.memory.progress)
-        if wants_progress(context):
+        if request.progress_token is not None:
             call.request.progress = lambda name, data: backlog.add(_progress_message(name, data))
-        # The call gets a task of its own, or the SDK's cancellation would interrupt its clean-up.
+        # The call gets a task of its own, so that a run which it is creating can be cancelled too.
         task = asyncio.create_task(self._pipeline.invoke(call, route))
-        call_id = _call_id(call, context.request_id)
+        call_id = _call_id(call, request.id)
         self._running[call_id] = task, call
         try:
             steps = itertools.count(1)
             async for message in backlog.follow(task):
                 if text := message.decode(errors="ignore"):
-                    await context.session.report_progress(next(steps), message=text)
+                    await exchange.notify(request.progress(next(steps), message=text))
             if task.cancelled():
                 raise Failure(ErrorKind.CANCELLED, "the client cancelled the call")
             return task.result()
@@ -50,7 +53,7 @@ class RunningCalls:
     def cancel(self, notice: Call, request_id: object) -> None:
         """Stops the call that an older client's notice names. Newer clients close the response."""
         running = self._running.get(_call_id(notice, request_id))
-        if running and "mcp-session-id" in notice.request.headers:
+        if running and headers.SESSION in notice.request.headers:
             self._stop_in_background(*running)
 
     def _stop_in_background(self, task: asyncio.Task[bytes], call: Call) -> None:
@@ -60,7 +63,7 @@ class RunningCalls:
 
 
 def _call_id(call: Call, request_id: object) -> _CallId:
-    return call.caller, call.request.headers.get("mcp-session-id"), str(request_id)
+    return call.caller, call.request.headers.get(headers.SESSION), str(request_id)
 
 
 def _progress_message(name: str, data: Any) -> bytes:

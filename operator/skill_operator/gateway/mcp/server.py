@@ -1,13 +1,10 @@
 """Answers each MCP method from the pipeline and the catalog, for an admitted request."""
 
-import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
-from mcp import MCPError, types
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+import mcp_types as types
+from pydantic import BaseModel, ValidationError
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Action, Call
@@ -18,13 +15,13 @@ from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
-from skill_operator.gateway.mcp import errors, protocol, workspace_files
+from skill_operator.gateway.mcp import protocol, workspace_files
+from skill_operator.gateway.mcp.exchange import Exchange
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
 from skill_operator.gateway.mcp.prompts import AliasPrompts, prompts_among
-from skill_operator.gateway.mcp.protocol import Context
+from skill_operator.gateway.mcp.protocol import Json, RpcError, RpcRequest
 from skill_operator.gateway.mcp.resources import CURSOR, GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.running_calls import RunningCalls
-from skill_operator.gateway.mcp.splices import Splices
 from skill_operator.gateway.mcp.tools import built_in, confirmation, results
 from skill_operator.gateway.mcp.tools.catalog import CatalogTools
 from skill_operator.gateway.mcp.tools.files import FileTools
@@ -32,22 +29,8 @@ from skill_operator.gateway.mcp.tools.listing import ToolListing
 from skill_operator.gateway.mcp.tools.skill_calls import SkillCalls
 
 ToolResult = types.CallToolResult | types.InputRequiredResult
-
-
-@dataclass(frozen=True)
-class McpRequest:
-    """What the transport passes through the SDK to a method's handler, as `scope["mcp"]`."""
-
-    call: Call
-    splices: Splices
-    stopping: asyncio.Future[None]
-    """Done once the gateway is stopping."""
-
-    @staticmethod
-    def of(context: Context) -> "McpRequest":
-        assert context.request
-        request: McpRequest = context.request.scope["mcp"]
-        return request
+_Handler = Callable[[Exchange, RpcRequest], Awaitable[Any]]
+_Params = TypeVar("_Params", bound=BaseModel)
 
 
 class McpFront:
@@ -60,31 +43,38 @@ class McpFront:
         self._resources = resources = SkillResources(pipeline, catalog)
         self.running_calls = RunningCalls(pipeline)
         self._skill_calls = SkillCalls(pipeline, self.running_calls)
-        self.list_changes = ListChanges(pipeline, self._lists)
-        self.server = protocol.SkillServer()
+        self._list_changes = ListChanges(pipeline, self._lists)
 
-        add, paged = self.server.add_request_handler, types.PaginatedRequestParams
-        add("tools/call", types.CallToolRequestParams, self._call_tool)
-        add("tools/list", paged, self._handler(self._list_tools))
-        add("resources/list", paged, self._handler(resources.list_resources, has_pages=True))
-        add("resources/templates/list", paged, self._handler(resources.list_templates))
-        add("resources/read", types.ReadResourceRequestParams, self._read_resource)
-        prompts = AliasPrompts(pipeline)
-        add("prompts/list", paged, self._handler(prompts.list))
-        add("prompts/get", types.GetPromptRequestParams, self._handler(prompts.get))
-        add("skills/list", paged, self._handler(resources.list_skills, has_pages=True))
-        add("skills/get", GetSkillParams, self._handler(resources.get_skill))
-        add("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
+        prompts, paged = AliasPrompts(pipeline), types.PaginatedRequestParams
+        self._handlers: dict[str, _Handler] = {
+            "tools/call": self._call_tool,
+            "tools/list": self._handler(paged, self._list_tools),
+            "resources/list": self._handler(paged, resources.list_resources, has_pages=True),
+            "resources/templates/list": self._handler(paged, resources.list_templates),
+            "resources/read": self._read_resource,
+            "prompts/list": self._handler(paged, prompts.list),
+            "prompts/get": self._handler(types.GetPromptRequestParams, prompts.get),
+            "skills/list": self._handler(paged, resources.list_skills, has_pages=True),
+            "skills/get": self._handler(GetSkillParams, resources.get_skill),
+            "subscriptions/listen": self._listen,
+        }
 
-    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> ToolResult:
+    async def result(self, exchange: Exchange, request: RpcRequest) -> Json:
+        """Returns a request's result. Raises an RpcError or a Failure if it has none."""
+        if request.method not in self._handlers:
+            raise protocol.unknown_method(request.method)
+        result: BaseModel | Json = await self._handlers[request.method](exchange, request)
+        return result if isinstance(result, dict) else results.as_json(result)
+
+    async def _call_tool(self, exchange: Exchange, request: RpcRequest) -> ToolResult:
         """Answers `tools/call`. A failure that a model can act on becomes a result."""
-        call = McpRequest.of(context).call
+        call, params = exchange.call, _params(types.CallToolRequestParams, request)
         tool = built_in.BY_NAME.get(params.name)
         call.record.action = tool.action if tool else Action.CALL
         call.request.workspace = None  # Over MCP an argument names it, and no header.
         try:
             with self._pipeline.auditor.outcome(call.record):
-                return await self._use_tool(context, params)
+                return await self._use_tool(exchange, request, params)
         except Failure as failure:
             is_unknown = (
                 not (tool or call.record.authorised) and failure.kind == ErrorKind.NOT_FOUND
@@ -93,10 +83,10 @@ class McpFront:
                 failure.hint = results.hint_for(failure)
                 failure.message = f"Unknown tool: {failure.message}. {failure.hint}"
             if is_unknown or failure.kind == ErrorKind.INTERNAL:
-                raise _protocol_error(failure) from None
+                raise
             skill = call.record.skill
             needs_confirmation = failure.kind == ErrorKind.CONFIRMATION_REQUIRED
-            if skill and needs_confirmation and protocol.can_elicit(context):
+            if skill and needs_confirmation and request.can_elicit:
                 return confirmation.question(
                     self._routes.name_for(skill), skill, call, failure.findings
                 )
@@ -105,14 +95,13 @@ class McpFront:
             call.memory.transfer.close()  # A client that reads slowly holds up no transfer.
 
     async def _use_tool(
-        self, context: Context, params: types.CallToolRequestParams
+        self, exchange: Exchange, request: RpcRequest, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        request = McpRequest.of(context)
-        call, splices = request.call, request.splices
+        call, splices = exchange.call, exchange.splices
         tool = built_in.BY_NAME.get(params.name)
         if not tool:
             route = await self._authorise(call, params.name)
-            return await self._skill_calls.run(context, params, call, splices, route)
+            return await self._skill_calls.run(exchange, request, params, route)
         arguments = _take_arguments(tool, call)
         if tool in built_in.FILE_TOOLS:
             return await self._file_tools.use(tool, call, splices, arguments)
@@ -122,7 +111,7 @@ class McpFront:
         if tool is built_in.READ:
             path, offset = arguments["path"], int(arguments["offset"])
             return await self._catalog_tools.read(call, splices, route, path, offset)
-        return await self._skill_calls.run(context, params, call, splices, route)
+        return await self._skill_calls.run(exchange, request, params, route)
 
     async def _authorise(self, call: Call, name: str) -> Route:
         """Finds the skill with this name or shortened tool name, and authorises the caller."""
@@ -135,13 +124,17 @@ class McpFront:
         return await self._pipeline.authorise(call, skill)
 
     def _handler(
-        self, answer: Callable[[Call, Any], Awaitable[object]], *, has_pages: bool = False
-    ) -> Callable[[Context, Any], Awaitable[Any]]:
-        """Makes a handler for the SDK of a function that takes the call and the parameters."""
+        self,
+        model: type[_Params],
+        answer: Callable[[Call, _Params], Awaitable[object]],
+        *,
+        has_pages: bool = False,
+    ) -> _Handler:
+        """Makes a handler of a function that takes the call and the parameters."""
 
-        async def handle(context: Context, params: Any) -> object:
-            call = McpRequest.of(context).call
-            with _as_protocol_error(), self._pipeline.auditor.outcome(call.record):
+        async def handle(exchange: Exchange, request: RpcRequest) -> object:
+            call, params = exchange.call, _params(model, request)
+            with self._pipeline.auditor.outcome(call.record):
                 cursor = getattr(params, "cursor", None)
                 if cursor and not (has_pages and CURSOR.fullmatch(cursor)):
                     hint = "Pass the nextCursor of the page before, or no cursor."
@@ -151,14 +144,14 @@ class McpFront:
         return handle
 
     async def _read_resource(
-        self, context: Context, params: types.ReadResourceRequestParams
+        self, exchange: Exchange, request: RpcRequest
     ) -> types.ReadResourceResult:
-        request = McpRequest.of(context)
-        call, splices, uri = request.call, request.splices, params.uri
+        call, splices = exchange.call, exchange.splices
+        uri = _params(types.ReadResourceRequestParams, request).uri
         in_workspace = uri.startswith(workspace_files.SCHEME)
         if in_workspace:
             call.record.action = Action.READ_WORKSPACE
-        with _as_protocol_error(), self._pipeline.auditor.outcome(call.record):
+        with self._pipeline.auditor.outcome(call.record):
             if in_workspace:
                 return await workspace_files.read_resource(self._pipeline, call, splices, uri)
             return await self._resources.read(call, splices, uri)
@@ -176,27 +169,33 @@ class McpFront:
             protocol.PROMPTS_CHANGED: prompts_among(visible, self._routes, call),
         }
 
-    async def _listen(
-        self, context: Context, params: types.SubscriptionsListenRequestParams
-    ) -> types.SubscriptionsListenResult:
+    async def _listen(self, exchange: Exchange, request: RpcRequest) -> Json:
         """Answers `subscriptions/listen` with a stream that announces changes to the lists."""
-        request = McpRequest.of(context)
-        bus = InMemorySubscriptionBus()
-        stream = ListenHandler(bus)
+        subscription = protocol.Subscription(request)
+        async with self._list_changes.watch(exchange.call, exchange.stopping) as changes:
+            await exchange.notify(subscription.acknowledgement())
+            async for methods in changes:
+                for notice in subscription.notices(methods):
+                    await exchange.notify(notice)
+        return subscription.result
 
-        async def publish(changes: AsyncIterator[list[str]]) -> None:
+    async def announce_changes(self, exchange: Exchange) -> None:
+        """Serves the stream on which older clients hear of changes to the lists."""
+        async with self._list_changes.watch(exchange.call, exchange.stopping) as changes:
+            await exchange.comment(b"listening")
             async for methods in changes:
                 for method in methods:
-                    await bus.publish(protocol.EVENTS[method])
+                    await exchange.notify(protocol.notification(method))
 
-        with _as_protocol_error():
-            async with self.list_changes.watch(request.call, request.stopping) as changes:
-                publishing = asyncio.create_task(publish(changes))
-                publishing.add_done_callback(lambda _: stream.close())
-                try:
-                    return await stream(context, protocol.lists_only(params))
-                finally:
-                    publishing.cancel()
+
+def _params(model: type[_Params], request: RpcRequest) -> _Params:
+    try:
+        return model.model_validate(request.params, by_name=False)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:200]
+        message = f"Invalid request parameters: {place}: {first['msg']}"
+        raise RpcError(protocol.INVALID_PARAMS, message) from None
 
 
 def _take_arguments(tool: built_in.BuiltInTool, call: Call) -> dict[str, Any]:
@@ -207,16 +206,3 @@ def _take_arguments(tool: built_in.BuiltInTool, call: Call) -> dict[str, Any]:
     call.request.input = exact_json.Text(exact_json.dumps(arguments.pop("input", None)))
     call.request.workspace = arguments.get("workspace") or None
     return arguments
-
-
-@contextlib.contextmanager
-def _as_protocol_error() -> Iterator[None]:
-    """Turns a Failure into a JSON-RPC error."""
-    try:
-        yield
-    except Failure as failure:
-        raise _protocol_error(failure) from None
-
-
-def _protocol_error(failure: Failure) -> MCPError:
-    return MCPError(errors.code_of(failure), failure.message, failure.to_json())

@@ -1,6 +1,6 @@
-"""Carries large or exact values around the SDK, which would copy them and round their numbers.
+"""Carries large or exact values around a reply's models, which would copy and round them.
 
-The SDK serialises a short placeholder, and the value takes its place as the reply is sent.
+A model holds a short placeholder, and the value takes its place as the reply is sent.
 """
 
 import base64
@@ -31,18 +31,19 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
+def on_one_line(text: bytes) -> bytes:
+    """Takes JSON, in which a line break can only be white space. It would end a message."""
+    return text.replace(b"\n", b" ").replace(b"\r", b" ")
+
+
 class Splices:
     """Holds the values of one reply. Each method that takes a value returns its placeholder."""
 
     def __init__(self) -> None:
         self._values: list[Iterable[bytes]] = []
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._values
-
     def json_object(self, text: bytes) -> dict[str, int]:
-        return {self._add(_pieces(text)): 0}
+        return {self._add(map(on_one_line, _pieces(text))): 0}
 
     def string(self, data: bytes) -> str:
         """Takes UTF-8, which will be sent as a JSON string."""
@@ -60,10 +61,10 @@ class Splices:
         """Yields the body in pieces, with the values in place."""
         start = 0
         for found in _PLACEHOLDER.finditer(body):
-            yield body[start : found.start()]
+            yield from _pieces(body[start : found.start()])
             yield from self._values[int(found[1] or found[2])]
             start = found.end()
-        yield body[start:]
+        yield from _pieces(body[start:])
 
 
 def _quoted(pieces: Iterable[bytes]) -> Iterator[bytes]:

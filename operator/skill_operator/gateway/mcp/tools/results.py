@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from itertools import islice
+from typing import Any
 
 import mcp_types as types
+from pydantic import BaseModel
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract import exact_json
@@ -30,6 +32,11 @@ _HINTS = {
 }
 """These replace the error table's hints, which speak of HTTP."""
 _MISSING = "If the user has not given a missing value, ask them for it. Do not guess."
+
+
+def as_json(model: BaseModel) -> dict[str, Any]:
+    """Returns one of MCP's models as it is sent."""
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 def text(content: str) -> types.CallToolResult:

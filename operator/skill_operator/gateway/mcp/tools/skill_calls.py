@@ -10,9 +10,9 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.catalog.descriptions import described_revision
 from skill_operator.contract import exact_json
-from skill_operator.gateway.mcp.protocol import Context, can_elicit
+from skill_operator.gateway.mcp.exchange import Exchange
+from skill_operator.gateway.mcp.protocol import RpcRequest
 from skill_operator.gateway.mcp.running_calls import RunningCalls
-from skill_operator.gateway.mcp.splices import Splices
 from skill_operator.gateway.mcp.tools import built_in, confirmation
 from skill_operator.gateway.mcp.tools.built_in import NEW_WORKSPACE
 from skill_operator.gateway.mcp.tools.listing import takes_workspace_argument
@@ -25,14 +25,10 @@ class SkillCalls:
         self._pipeline, self._running = pipeline, running
 
     async def run(
-        self,
-        context: Context,
-        params: types.CallToolRequestParams,
-        call: Call,
-        splices: Splices,
-        route: Route,
+        self, exchange: Exchange, rpc: RpcRequest, params: types.CallToolRequestParams, route: Route
     ) -> types.CallToolResult:
         """Runs an authorised skill. A built-in tool's arguments are in the request by now."""
+        call, splices = exchange.call, exchange.splices
         revision, request = described_revision(route, call), call.request
         if params.name == built_in.COMMAND.name:
             if not revision.contract.takes_commands:
@@ -43,7 +39,7 @@ class SkillCalls:
                 request.workspace = request.workspace or NEW_WORKSPACE
         elif params.name != built_in.CALL.name and takes_workspace_argument(revision):
             _take_workspace(call)
-        if can_elicit(context):
+        if rpc.can_elicit:
             request.confirmed = confirmation.is_given(route.key, call, params)
 
         async with contextlib.AsyncExitStack() as stack:
@@ -52,7 +48,7 @@ class SkillCalls:
                 request.workspace = workspace.id
                 # A question for the user shows the call as the model made it.
                 stack.callback(setattr, request, "workspace", NEW_WORKSPACE)
-            output = await self._running.invoke(context, call, route)
+            output = await self._running.invoke(exchange, rpc, route)
         result = await OutputWriter(self._pipeline, call, splices, revision).result(output)
         record = call.record
         sources = {"skill-operator/cache": record.cache, "skill-operator/fallback": record.fallback}
