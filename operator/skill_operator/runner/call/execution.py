@@ -60,16 +60,22 @@ class Execution:
             from ..launch.meter import CallMeter  # only `skillctl bench` asks
 
             self._invocation.meter = CallMeter(watches_memory=measure == "memory")
+        self._begun: Launcher | None = None
         self._began = time.monotonic()
 
     def seconds(self) -> float:
         return round(time.monotonic() - self._began, 6)
 
-    def run(self, body: bytes) -> Text:
-        """Returns the end of the reply: any connections, and then the output or the error."""
+    def run(self, body: bytes, begun: Launcher | None = None, began: float | None = None) -> Text:
+        """Returns the end of the reply: any connections, and then the output or the error.
+
+        `begun` finishes the first try of a call that a worker took by itself, at the time `began`.
+        """
+        self._begun, self._began = begun, began or self._began
         invocation, network = self._invocation, self._revision.network
         request_id = self._request_id
-        log("started", request_id=request_id)
+        if not begun:
+            log("started", request_id=request_id)
         mocks = None
         if self._mocks_length:  # they come before the input
             mocks, body = json.loads(body[: self._mocks_length]), body[self._mocks_length :]
@@ -186,8 +192,9 @@ class Execution:
         """Returns None after a transient error. Only a success saves its changes."""
         invocation, stored = self._invocation, self._stored
         with stored.folder() if stored else nullcontext() as invocation.workspace:
+            launcher, self._begun = self._begun or self._revision.launcher, None
             with invocation.while_running():
-                status = self._revision.launcher.run(invocation, body)
+                status = launcher.run(invocation, body)
             printed = invocation.stdout
             if printed.startswith(codecs.BOM_UTF8):
                 del printed[: len(codecs.BOM_UTF8)]

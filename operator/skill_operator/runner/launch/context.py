@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,8 @@ from ..sandbox.sandbox import Sandbox
 from ..sandbox.workspace import CallFolders
 from . import interpreter
 from .ahead.forks import send_request
+from .ahead.spares import Spares
+from .ahead.starter import Starter
 from .disk import DiskMonitor
 from .environment import Environment
 from .launcher import Invocation
@@ -37,6 +39,8 @@ class LaunchContext:
     sandbox: Sandbox
     disk: DiskMonitor
     network: "Network | None"
+    spares: Spares = field(default_factory=Spares)
+    starter: Starter = field(init=False, default_factory=Starter)  # one for each sandbox
 
     def sockets(self, traffic: "CallTraffic | None") -> "Sockets | None":
         """Returns the sockets of one new process, which closes them."""
@@ -80,24 +84,51 @@ class LaunchContext:
             self.disk.watch(process, workspace)
         return process
 
+    def start(
+        self,
+        command: list[str],
+        workspace: Path,
+        variables: dict[str, str],
+        cwd: Path,
+        sockets: "Sockets | None",
+    ) -> CallProcess:
+        """Starts a call's program. It is what `spawn` would start, at a fraction of the cost."""
+        environment = self.environment.shared | variables
+        if process := self.starter.take(self.sandbox):
+            request = str(cwd), command, environment
+            self._confine(process, workspace, sockets, request, of_a_warm_parent=False)
+            return process
+        return spawn(command, environment, cwd, self.sandbox, workspace, sockets=sockets)
+
     def assign(
         self, process: CallProcess, workspace: Path, traffic: "CallTraffic | None", request: object
     ) -> None:
         """Confines a warm parent's fork to a workspace, and sends it a request to carry out."""
+        self._confine(process, workspace, self.sockets(traffic), request, of_a_warm_parent=True)
+        self.disk.watch(process, workspace)
+
+    def _confine(
+        self,
+        process: CallProcess,
+        workspace: Path,
+        sockets: "Sockets | None",
+        request: object,
+        *,
+        of_a_warm_parent: bool,
+    ) -> None:
         try:
             process.pid_snapshot = process_tree.snapshot_pids(process.pid)
-            process.register(workspace, self.sandbox, self.sockets(traffic))
-            with self.sandbox.ruleset(workspace, process.pid, for_a_fork=True) as rulesets:
+            process.register(workspace, self.sandbox, sockets)
+            with self.sandbox.ruleset(workspace, process.pid, of_a_warm_parent) as rulesets:
                 send_request(process, request, rulesets)
         except BaseException:
             process.close()
             raise
-        self.disk.watch(process, workspace)
 
     def run_to_end(self, process: CallProcess, invocation: Invocation, stdin: bytes) -> int:
         """Holds a call's process to its limits until it exits. Then it closes the process."""
         config = self.config
-        with process:
+        with self.spares.making_room(config.slots), process:
             monitor = ProcessMonitor(
                 process, config.timeout_seconds, config.memory_bytes, invocation
             )

@@ -11,6 +11,7 @@ from ..errors import Disconnected
 
 if TYPE_CHECKING:
     from ..network.traffic import CallTraffic
+    from .ahead.spares import Spare
     from .meter import CallMeter
 
 
@@ -36,10 +37,12 @@ class Invocation:
     variables: dict[str, str]  # from the request's headers
     secrets: dict[str, str] = field(default_factory=dict)  # the variables from Secrets
     on_stdout_lines: Callable[[bytes], None] | None = None  # gets lines while the process runs
+    on_stderr: Callable[[bytearray], None] | None = None  # gets all of it whenever it grows
     workspace: Path | None = None  # a folder with the caller's files, in the place of an empty one
     traffic: "CallTraffic | None" = None  # its connections, if the skill has a network grant
     while_running: Callable[[], AbstractContextManager[object]] = nullcontext  # around each try
     meter: "CallMeter | None" = None  # set if the request asks for the call to be measured
+    spare: "Spare | None" = None  # the process that waits in the call's folder, if one does
     # The launcher sets these two. They are kept here so that a call that fails still has its logs.
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)

@@ -1,8 +1,10 @@
 """Feeds a running process, collects what it prints, and holds it to its limits."""
 
+import fcntl
 import os
 import select
 import time
+from contextlib import suppress
 
 from ..errors import OUTPUT_LIMIT, CallError, CallErrorKind, Disconnected, too_large
 from ..sandbox import process_tree
@@ -16,6 +18,7 @@ THREAD_LIMIT = 2048
 FASTEST_GROWTH = 8 << 30
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.002, 0.025
 WATCH_INTERVAL = 0.001  # between two looks at a call whose peak memory is asked for
+_PIPE_BYTES, _WIDE_PIPE_BYTES = 64 << 10, 1 << 20
 
 
 class ProcessMonitor:
@@ -33,6 +36,7 @@ class ProcessMonitor:
         # The output pipes that are still open, each with its buffer.
         self._pipes = {self._stdout_fd: self.stdout, process.stderr.fileno(): self.stderr}
         self._unsent = memoryview(b"")
+        self._widened: set[int] = set()
         self._forwarded = 0  # how much of stdout the invocation has been given
         self._next_check = time.monotonic() + _interval(memory_bytes)
         self._poll = select.poll()
@@ -130,6 +134,8 @@ class ProcessMonitor:
 
     def _start_feeding(self, stdin: bytes) -> None:
         os.set_blocking(self._stdin_fd, False)
+        if len(stdin) > _PIPE_BYTES:
+            self._widen(self._stdin_fd)
         self._poll.register(self._stdin_fd, select.POLLOUT)
         self._unsent = self._feed(memoryview(stdin))
 
@@ -147,8 +153,11 @@ class ProcessMonitor:
         return unsent
 
     def _read(self, fd: int) -> None:
-        printed, piece = self._pipes[fd], os.read(fd, 1 << 16)
+        printed = self._pipes[fd]
+        piece = os.read(fd, _WIDE_PIPE_BYTES if fd in self._widened else _PIPE_BYTES)
         printed += piece
+        if len(piece) == _PIPE_BYTES and fd not in self._widened:
+            self._widen(fd)
         if not piece:
             self._poll.unregister(fd)
             del self._pipes[fd]
@@ -156,6 +165,15 @@ class ProcessMonitor:
             raise too_large("stdout" if printed is self.stdout else "stderr")
         elif printed is self.stdout and b"\n" in piece:
             self._forward_lines(printed.rfind(b"\n") + 1)
+        elif printed is self.stderr and self._invocation and self._invocation.on_stderr:
+            self._invocation.on_stderr(printed)
+
+    def _widen(self, fd: int) -> None:
+        """Lets a pipe that has much to carry do so in fewer turns, if the user's share allows."""
+        self._widened.add(fd)
+        if process_tree.LINUX:
+            with suppress(OSError):
+                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _WIDE_PIPE_BYTES)
 
     def _forward_lines(self, end: int) -> None:
         if self._invocation and self._invocation.on_stdout_lines:

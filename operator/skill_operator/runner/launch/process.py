@@ -105,12 +105,15 @@ def spawn(
     environment: dict[str, str],
     cwd: Path,
     sandbox: Sandbox | None,
-    workspace: Path,
+    workspace: Path | None,
     channel: socket.socket | None = None,
     forks_calls: bool = False,
     sockets: SocketHandler | None = None,
 ) -> CallProcess:
-    """Runs a command, in the sandbox if one is given. A `channel` becomes its descriptor 3."""
+    """Runs a command, in the sandbox if one is given. A `channel` becomes its descriptor 3.
+
+    Only the runner's own code may go without a workspace, since that leaves it all files.
+    """
 
     def run_child() -> NoReturn:
         try:
@@ -126,7 +129,7 @@ def spawn(
 
     process = CallProcess(forks_calls)
     try:
-        if sandbox:
+        if sandbox and workspace:
             process.register(workspace, sandbox, sockets)
         runner_end, child_end = socket.socketpair()
         with runner_end:

@@ -31,6 +31,7 @@ class Programs:
     def __init__(self, config: Config, skill: Path, environment: Environment) -> None:
         self._config, self._skill, self._environment = config, skill, environment
         self._python: str | None = None
+        self._script_commands: dict[str, list[str]] = {}
 
     def locate(self, packages: Path | None, local: bool) -> list[Path]:
         """Puts the revision's Python, packages and shims on PATH. Returns what calls must read."""
@@ -100,9 +101,12 @@ class Programs:
         return words
 
     def script_command(self, name: str) -> list[str]:
-        if command := self.image_command(name):
-            return command
-        return [*self.interpreter_for(self._skill, name), str(self._skill / name)]
+        if name not in self._script_commands:
+            self._script_commands[name] = self.image_command(name) or [
+                *self.interpreter_for(self._skill, name),
+                str(self._skill / name),
+            ]
+        return self._script_commands[name].copy()
 
     def image_command(self, entrypoint: str) -> list[str] | None:
         """Returns the command for a program of the image, or None for a file of the skill."""

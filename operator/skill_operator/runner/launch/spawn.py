@@ -1,9 +1,20 @@
-"""Runs each call in a newly executed process. This works for any program."""
+"""Runs each call in a newly executed process. This works for any program.
+
+After a call to a Node program, the process for its next call is started ahead, in a folder of its
+own. A call that gets that folder runs in that process.
+"""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from ..errors import CallError, CallErrorKind
+from ..sandbox.workspace import home_of
+from .ahead import node
+from .ahead.forks import has_exited
+from .ahead.spares import Spare
 from .context import LaunchContext
 from .launcher import Invocation, Launcher
 
@@ -18,13 +29,10 @@ class SpawnLauncher(Launcher):
         context, command = self._context, self._command
         if context.config.input_as_argument:
             command, stdin = [*command, _as_argument(stdin)], b""
-        with context.folders(invocation) as (workspace, variables):
-            variables = invocation.secrets | variables
-            has_files, sockets = bool(invocation.workspace), context.sockets(invocation.traffic)
-            process = context.spawn(
-                command, workspace, variables, sent_files=has_files, sockets=sockets
-            )
-            return context.run_to_end(process, invocation, stdin)
+        if invocation.workspace:
+            return run_script(context, invocation, command, stdin, invocation.workspace, True)
+        with empty_folder(context, invocation, self._command, is_home=True) as folder:
+            return _run(context, invocation, command, stdin, folder, folder, context.cwd(folder))
 
 
 def _as_argument(input: bytes) -> str:
@@ -42,14 +50,71 @@ def run_script(
     workspace: Path,
     sent_files: bool,
 ) -> int:
-    """Runs a script in a workspace that the call has filled, and returns its exit status.
+    """Runs a command in a workspace that the call has filled, and returns its exit status."""
+    cwd, folders = context.cwd(workspace, sent_files), context.workspaces
+    with nullcontext(home_of(workspace)) if invocation.spare else folders.home(workspace) as home:
+        return _run(context, invocation, command, stdin, workspace, home, cwd)
 
-    Each such call has a command line of its own, so a script is always spawned.
+
+@contextmanager
+def empty_folder(
+    context: LaunchContext, invocation: Invocation, command: list[str], *, is_home: bool
+) -> Iterator[Path]:
+    """Yields the workspace for one run of a command, which may yet get further arguments.
+
+    If a process waits in it, that is `invocation.spare` meanwhile.
     """
-    with context.workspaces.home(workspace) as home:
-        variables = invocation.secrets | context.environment.per_call(home, invocation.variables)
-        sockets = context.sockets(invocation.traffic)
-        process = context.spawn(
-            command, workspace, variables, sent_files=sent_files, sockets=sockets
-        )
-        return context.run_to_end(process, invocation, stdin)
+    secrets, key = invocation.secrets, (context.sandbox, *command)
+    gated = node.gated(
+        command, context.environment.shared | secrets, {*context.config.env, *secrets}
+    )
+    spare = invocation.spare = context.spares.take(key) if gated else None
+    try:
+        with spare.resources if spare else ExitStack() as resources:
+            yield spare.workspace if spare else resources.enter_context(context.workspaces.fresh())
+    finally:
+        invocation.spare = None
+        if gated:
+            start = partial(_start_spare, context, command, gated, secrets, is_home)
+            context.spares.add_soon(key, start, context.config.slots)
+
+
+def _start_spare(
+    context: LaunchContext,
+    command: list[str],
+    gated: list[str],
+    secrets: dict[str, str],
+    is_home: bool,
+) -> Spare:
+    with ExitStack() as resources:
+        workspace = home = resources.enter_context(context.workspaces.fresh())
+        if not is_home:
+            home = resources.enter_context(context.workspaces.home(workspace))
+        variables = secrets | context.environment.per_call(home, {})
+        cwd, sockets = context.cwd(workspace), context.sockets(None)
+        process = resources.enter_context(context.start(gated, workspace, variables, cwd, sockets))
+        return Spare(process, command, workspace, cwd, secrets, sockets, resources.pop_all())
+
+
+def _run(
+    context: LaunchContext,
+    invocation: Invocation,
+    command: list[str],
+    stdin: bytes,
+    workspace: Path,
+    home: Path,
+    cwd: Path,
+) -> int:
+    spare, secrets, traffic = invocation.spare, invocation.secrets, invocation.traffic
+    if spare and (spare.cwd, spare.secrets) == (cwd, secrets) and not has_exited(spare.process):
+        process = spare.process
+        stdin = node.opening(command[len(spare.command) :], invocation.variables) + stdin
+        if spare.sockets and traffic:
+            spare.sockets.traffic = traffic
+    else:
+        if spare:
+            spare.process.close()
+        variables = secrets | context.environment.per_call(home, invocation.variables)
+        process = context.start(command, workspace, variables, cwd, context.sockets(traffic))
+    context.disk.watch(process, workspace)
+    return context.run_to_end(process, invocation, stdin)

@@ -160,8 +160,7 @@ class PeakMemory:
         self._mapped: dict[int, int] = {}  # the most KiB of mapped files seen in each process
 
     def sample(self, pids: list[int], shared_files: dict[int, int]) -> None:
-        # Until a spawned process executes its program, it is a copy of the runner.
-        pids = [pid for pid in pids if _read(pid, "cmdline") not in (self._runner, b"")]
+        pids = list(filter(self._runs_its_program, pids))
         statuses = {pid: _status(pid) for pid in pids}
         for pid, status in statuses.items():
             # The kernel's high-water mark has the peaks between two samples, but counts files too.
@@ -176,6 +175,11 @@ class PeakMemory:
         if len(distinct) > 1 or in_files:
             shares = sum(_share(pid, shared_files) << 10 for pid in distinct)
             self.peak = max(self.peak, in_files + shares)
+
+    def _runs_its_program(self, pid: int) -> bool:
+        """Until a process executes its program, it is a copy of the runner or of its starter."""
+        command = _read(pid, "cmdline")
+        return command not in (self._runner, b"") and b" inside.starter " not in command
 
 
 def _status(pid: int) -> Counter[bytes]:

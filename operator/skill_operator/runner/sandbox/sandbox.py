@@ -41,7 +41,7 @@ class Sandbox:
             by_path = grants.mentions(config, skill, shared_memory.FOLDER)
             # Only the runner can keep a skill that has no network to the API.
             has_sockets = config.network or (has_api and has_notifications())
-            self._filter = seccomp.build(has_sockets, has_notifications(), by_path)
+            self._filter = seccomp.build(has_sockets, has_notifications(), by_path, config.worker)
         self._is_unfiltered = config.network and not has_notifications()
         self._calls: dict[int, syscall_handler.CallResources] = {}
         self._changeable = [Path(name).resolve() for name in config.writable if config.write]
@@ -66,8 +66,8 @@ class Sandbox:
         reached = real.is_relative_to(workspace) or self._granted & {real, *real.parents}
         return not reached and os.path.lexists(top)
 
-    def confine(self, workspace: Path, forks_calls: bool) -> list[int]:
-        """Confines this process for good.
+    def confine(self, workspace: Path | None, forks_calls: bool) -> list[int]:
+        """Confines this process for good. With no workspace, Landlock is left to its forks.
 
         It returns the listener to pass to `handle_syscalls`, in a list that is empty if there is
         none.
@@ -75,14 +75,12 @@ class Sandbox:
         if not SUPPORTED:
             return []
         syscall("prctl", NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-        # A domain can only narrow, so the warm parent's has to cover every call's.
-        if forks_calls:
-            folder, pid = workspace.parent, None
-        else:
-            folder, pid = workspace, os.getpid()
-        with self.ruleset(folder, pid) as rulesets:
-            for fd in rulesets:
-                syscall("landlock_restrict_self", fd, 0)
+        if workspace:
+            # A domain can only narrow, so the warm parent's has to cover every call's.
+            folder, pid = (workspace.parent, None) if forks_calls else (workspace, os.getpid())
+            with self.ruleset(folder, pid) as rulesets:
+                for fd in rulesets:
+                    syscall("landlock_restrict_self", fd, 0)
         drop_capabilities()
         return seccomp.install(self._filter, has_notifications()) if self._filter else []
 

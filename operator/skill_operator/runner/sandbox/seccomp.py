@@ -54,11 +54,12 @@ def available() -> bool:
         return False
 
 
-def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
+def build(network: bool, notifications: bool, shm_by_path: bool, is_lent_sockets: bool) -> bytes:
     """Returns the filter as a BPF program.
 
     With `notifications` it passes some system calls to the runner, and with `network` too those on
     sockets. `shm_by_path` adds those that a skill needs to use /dev/shm by path.
+    `is_lent_sockets` keeps a process with no network from pointing a connected socket elsewhere.
     """
     # A system call of another architecture, or of the x32 ABI, has other numbers than the rules.
     code: Code = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, AUDIT_ARCH), *_return(_KILL)]
@@ -70,6 +71,9 @@ def build(network: bool, notifications: bool, shm_by_path: bool) -> bytes:
         rules |= dict.fromkeys(moves.SYSCALLS, _return(_NOTIFY))
     if notifications and network:
         rules |= _socket_rules()
+    if is_lent_sockets and not network:
+        rules |= dict.fromkeys(("connect", "bind", "listen"), _return(_DENY))
+        rules |= _route_rules(sendto=_return(_ALLOW))
     for name, body in rules.items():
         if name in NUMBERS:
             code += [(_IF_EQUAL, 0, len(body), NUMBERS[name]), *body]
@@ -141,15 +145,19 @@ def _socket_rules() -> dict[str, Code]:
     # Plain sending and receiving do not wait for the runner, which only sees to addresses.
     rules["recvfrom"] = _when(4, [0], allow, notify)
     rules["recvmsg"] = _when(2, [0], notify, allow, mask=socket.MSG_CMSG_CLOEXEC)
-    to_an_address = _when(5, [0, _NETLINK_ADDRESS_BYTES], allow, notify)
     rules["bind"] = _when(2, [_NETLINK_ADDRESS_BYTES], allow, notify)
+    return rules | _route_rules(sendto=_when(5, [0, _NETLINK_ADDRESS_BYTES], allow, notify))
+
+
+def _route_rules(sendto: Code) -> dict[str, Code]:
+    """Returns the rules that keep a socket's packets to the peer that it is connected to."""
+    allow, deny = _return(_ALLOW), _return(_DENY)
     # With Fast Open, sending would connect.
-    for name, flags, body in (
-        ("sendto", 3, to_an_address),
-        ("sendmsg", 2, allow),
-        ("sendmmsg", 3, allow),
-    ):
-        rules[name] = _when(flags, [0], body, deny, mask=socket.MSG_FASTOPEN)
+    sending = {"sendto": (3, sendto), "sendmsg": (2, allow), "sendmmsg": (3, allow)}
+    rules = {
+        name: _when(flags, [0], body, deny, mask=socket.MSG_FASTOPEN)
+        for name, (flags, body) in sending.items()
+    }
 
     options = allow
     for level, (refused, ignored) in _SOCKET_OPTIONS.items():

@@ -7,7 +7,7 @@ ENTRYPOINT = """
     status = json.load(sys.stdin)
     print("[event] step", json.dumps({"id": os.environ["SKILL_REQUEST_ID"]}))
     print("a log", file=sys.stderr)
-    print(json.dumps({"pid": os.getpid(), "parent": os.getppid(), "error": "E_OWN"}))
+    print(json.dumps({"pid": os.getpid(), "importer": library.pid, "error": "E_OWN"}))
     sys.exit(status)
 """
 LAUNCHERS = {
@@ -22,7 +22,7 @@ HEADERS = {"X-Request-Id": "r1", "X-Skill-Progress": "1", "X-Skill-Logs": "1"}
 def test_each_launcher_gives_progress_output_logs_and_errors(start, tmp_path, launcher):
     library, worker = LAUNCHERS[launcher]
     (tmp_path / "packages").mkdir()
-    (tmp_path / "packages/library.py").write_text(library)
+    (tmp_path / "packages/library.py").write_text(f"import os\npid = os.getpid()\n{library}")
     runner = start(
         ENTRYPOINT, flags=["--local", "--packages", tmp_path / "packages"], worker=worker
     )
@@ -34,4 +34,4 @@ def test_each_launcher_gives_progress_output_logs_and_errors(start, tmp_path, la
     assert first["logs"] == failed["logs"] == "a log"
     assert failed["error"] == {"kind": "skill_error", "code": "E_OWN", "message": "a log"}
     assert (first["output"]["pid"] == second["pid"]) == (launcher == "worker")
-    assert (second["parent"] != runner.process.pid) == (launcher == "fork")
+    assert (second["importer"] != second["pid"]) == (launcher == "fork")

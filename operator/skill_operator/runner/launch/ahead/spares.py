@@ -1,0 +1,71 @@
+"""Keeps the processes that have been started ahead of their calls, within the pod's memory.
+
+A spare takes the place of a call in a slot that is free, and gives way when a call needs the slot.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..process import CallProcess
+
+if TYPE_CHECKING:
+    from ...network.sockets import Sockets
+
+MOST_SPARES = 4
+# The last call's answer goes out first. A runner that is busy again by then starts no spare.
+_DELAY_SECONDS = 0.003
+
+
+class Spare(NamedTuple):
+    """A confined process that waits for its one call, and what it was started with."""
+
+    process: CallProcess
+    command: list[str]  # without the call's arguments
+    workspace: Path
+    cwd: Path
+    secrets: dict[str, str]
+    sockets: "Sockets | None"
+    resources: ExitStack  # closing it kills the process and removes its folders
+
+
+class Spares:
+    def __init__(self) -> None:
+        self._running = 0
+        self._waiting: list[tuple[Hashable, Spare]] = []  # the oldest first
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Spare | None:
+        """Returns the oldest spare that was added with this key. The caller must close it."""
+        with self._lock:
+            for index, (its_key, _) in enumerate(self._waiting):
+                if its_key == key:
+                    return self._waiting.pop(index)[1]
+        return None
+
+    def add_soon(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
+        threading.Timer(_DELAY_SECONDS, self._add, (key, start, slots)).start()
+
+    @contextmanager
+    def making_room(self, slots: int) -> Iterator[None]:
+        """Keeps spares out of one slot, in which a call runs."""
+        with self._lock:
+            self._running += 1
+            self._keep(slots - self._running)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    def _add(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
+        with self._lock, suppress(OSError):  # The next call meets the same error, and reports it.
+            if self._running < slots:
+                self._keep(min(slots - self._running, MOST_SPARES) - 1)
+                self._waiting.append((key, start()))
+
+    def _keep(self, count: int) -> None:
+        while len(self._waiting) > max(count, 0):
+            self._waiting.pop(0)[1].resources.close()
