@@ -12,6 +12,7 @@ from .errors import Problem
 from .launch.context import LaunchContext
 from .launch.disk import DiskMonitor
 from .launch.environment import Environment
+from .launch.fork.scripts import ScriptLauncher
 from .launch.launcher import Launcher
 from .launch.programs import Programs
 from .launch.selection import choose_launcher, spawn_launcher
@@ -32,6 +33,7 @@ class PreparedRevision:
     """Calls wait for `prepared`, and run only if there are no `problems`."""
 
     launcher: Launcher  # `prepare` sets it for a typed skill
+    scripts: ScriptLauncher  # and this for any
     precheck: Launcher | None = None
 
     def __init__(
@@ -69,6 +71,7 @@ class PreparedRevision:
             self._reset_folders()
             self._unpack(bundle, from_registry)
             self._context = self._build_context()
+            self.scripts = ScriptLauncher(self._context)
             self._unenforced = support.unenforced()
             if self.config.network and not self.network:
                 self._unenforced.append(_UNFILTERED)

@@ -21,6 +21,8 @@ _IN_TEXT = re.compile(r"[^\s'\"`;|&<>()=,:]+")
 _BASE_DIR = re.compile(r"(?<!\$)\{baseDir\}")  # `${baseDir}` is a variable of the command's own
 _BEFORE_A_PROGRAM = re.compile(r"\w+=.*|-.*|[!{]|if|then|else|do|while|until|time|env|exec", re.S)
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|zsh|tsx|ts-node|bun|run|ruby|perl|source|\.")
+_PLAIN_WORD = r"""(?:[\w@%+=:,./-]|'[^']*+'|"[^"$`\\]*+")++"""
+_PLAIN_COMMAND = re.compile(rf"[ \t\n]*+{_PLAIN_WORD}(?:[ \t]++{_PLAIN_WORD})*+[ \t\n]*+")
 
 
 class BashCommand(NamedTuple):
@@ -71,6 +73,11 @@ def read(command: str, skill: str, how_to_run: Callable[[str], list[str] | None]
                 before.append(word)
         redirected = bool(token["redirect"])
     return found._replace(text="".join(pieces) + command[copied:])
+
+
+def plain_words(command: str) -> list[str]:
+    """Splits a command in which bash would do no more than remove quotes. Any other gives none."""
+    return shlex.split(command) if _PLAIN_COMMAND.fullmatch(command) else []
 
 
 def words_in(text: str) -> list[str]:

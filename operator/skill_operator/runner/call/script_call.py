@@ -9,7 +9,6 @@ from ..errors import RUN_OUTPUT_LIMIT, CallError, CallErrorKind, Problem
 from ..inside import UNCAUGHT
 from ..languages import BY_SUFFIX
 from ..launch.launcher import Invocation
-from ..launch.spawn import run_script
 from ..revision import PreparedRevision
 from ..workspace.protocol import path_problem
 from . import command_line, crash, failure, flags, script, script_reply
@@ -28,13 +27,13 @@ class ScriptCall:
         failure_for: Callable[[int], CallError],
     ) -> None:
         self._revision, self._invocation, self._failure_for = revision, invocation, failure_for
-        self._request = script.parse(body, revision.config)
+        self.request = script.parse(body, revision.config)
         self._warnings: list[str] = []
         self.crash: dict[str, object] = {}  # set if it answers, but has crashed
 
     def run(self, folder: Path, stored: StoredWorkspace | None) -> Iterable[bytes]:
         """Returns the reply. With a workspace it lists the changed files, and else holds them."""
-        invocation, config, sent = self._invocation, self._revision.config, self._request.files
+        invocation, config, sent = self._invocation, self._revision.config, self.request.files
         script.write_files(folder, sent)
         in_workspace = bool(stored and stored.given)
         try:
@@ -52,7 +51,7 @@ class ScriptCall:
         if failure.crashed(status, stderr):
             self.crash = crash.ending(status) or {"exit_code": status}
             # A command is its caller's own text, and so is all that it prints.
-            if status == 1 and self._request.command is None:
+            if status == 1 and self.request.command is None:
                 self.crash = crash.exception(invocation.stderr, self._revision) | self.crash
         outcome = script_reply.Outcome(
             status,
@@ -74,27 +73,29 @@ class ScriptCall:
 
     def _if_it_fits_a_run(self, outcome: script_reply.Outcome, folder: Path) -> bytes | None:
         try:
-            reply = b"".join(script_reply.with_files(outcome, folder, self._request.files))
+            reply = b"".join(script_reply.with_files(outcome, folder, self.request.files))
         except CallError:
             return None
         return reply if len(reply) <= RUN_OUTPUT_LIMIT else None
 
     def _run_process(self, folder: Path, has_files: bool) -> int:
-        revision, request = self._revision, self._request
+        revision, request = self._revision, self.request
         context, in_folder = revision.context, has_files or request.command is not None
         shown, programs = SkillFiles(revision.skill, folder), []
         if request.command is not None:
             command = command_line.read(request.command, str(revision.skill), self._how_to_run)
             words = [self._bash(), "-c", command.text, "bash"]
-            programs = command.programs
+            programs, plain = command.programs, command_line.plain_words(command.text)
             shown.show_to_command(command)
         else:
             args = [with_skill_folder(argument, revision.skill) for argument in request.args]
-            words = [*context.programs.script_command(request.script), *args]
+            words = plain = [*context.programs.script_command(request.script), *args]
             if context.cwd(folder, in_folder) == folder:
                 shown.show_to_script(args)
         with self._invocation.while_running():
-            status = run_script(context, self._invocation, words, request.stdin, folder, in_folder)
+            status = revision.scripts.run(
+                self._invocation, words, plain, request.stdin, folder, in_folder
+            )
         self._warnings += [
             f"The skill has a folder {name} too, whose files lay beside yours during this call."
             for name in shown.take_away()
@@ -129,7 +130,7 @@ class ScriptCall:
         message, hint = error.message, error.hint
         if in_workspace:
             message += " None of its changes were saved."
-        if error.kind == CallErrorKind.OUTPUT_TOO_LARGE and self._request.command:
+        if error.kind == CallErrorKind.OUTPUT_TOO_LARGE and self.request.command:
             hint = "Send the output to a file in a workspace, as with `>out.txt`."
         elif error.kind != CallErrorKind.OUTPUT_TOO_LARGE:
             streams = {"stdout": self._invocation.stdout, "stderr": self._invocation.stderr}

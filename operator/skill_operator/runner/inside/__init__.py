@@ -25,11 +25,15 @@ sys.path[:] = [folder for folder in path if folder != skill]
 for name, module in list(sys.modules.items()):  # a .pth file may have imported one already
     if name != "sitecustomize" and str(getattr(module, "__file__", "")).startswith(skill + "/"):
         del sys.modules[name]
+started_with = set(sys.modules)
 from importlib.machinery import SourceFileLoader
 package = sys.modules["_skill_runner"] = type(sys)("_skill_runner")
 package.__path__ = [os.path.dirname(sys.argv[1])]
 exec(SourceFileLoader("inside", sys.argv[1]).get_code("inside"), vars(package))
 main = __import__("_skill_runner." + sys.argv[2], fromlist=["main"]).main
+for name in sys.modules.keys() - started_with:  # the skill imports for itself what it needs
+    if not name.startswith("_skill_runner"):
+        del sys.modules[name]
 main(sys.argv[3], [os.path.dirname(sys.argv[3]), *path])
 """
 
@@ -39,7 +43,11 @@ def command(python: str, module: str, entrypoint: str) -> list[str]:
     return [python, "-c", _BOOTSTRAP, __file__, module, entrypoint]
 
 
-def startup_report(problems: list[tuple[str, str, int | None]], spawn_reason: str | None) -> bytes:
+def startup_report(
+    problems: list[tuple[str, str, int | None]],
+    difference: str | None,
+    safe_imports: int | None = None,
+) -> bytes:
     """Encodes what a warm parent or a worker tells the runner once its imports are loaded.
 
     It is JSON, since the runner must not unmarshal what a skill's imports could have forged.
@@ -49,5 +57,6 @@ def startup_report(problems: list[tuple[str, str, int | None]], spawn_reason: st
     listed = ",".join(
         f"[{quoted(why)},{quoted(file)},{line or 'null'}]" for why, file, line in problems
     )
-    report = f"[[{listed}],{quoted(spawn_reason) if spawn_reason else 'null'}]".encode()
+    why = quoted(difference) if difference else "null"
+    report = f"[[{listed}],{why},{'null' if safe_imports is None else safe_imports}]".encode()
     return NUMBER.pack(len(report)) + report

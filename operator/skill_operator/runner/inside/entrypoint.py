@@ -1,12 +1,12 @@
-"""Runs an entrypoint as `python FILE` would, but tells an uncaught exception from `exit(1)`."""
+"""Runs a file as `python FILE` would.
+
+For a typed skill's entrypoint, it also tells an uncaught exception from `exit(1)`.
+"""
 
 # ruff: noqa: PTH123
 from __future__ import annotations
 
-import _io
-import atexit
 import builtins
-import gc
 import os
 import sys
 from importlib.machinery import SourceFileLoader
@@ -16,7 +16,10 @@ from . import CRASH_END, CRASH_START, UNCAUGHT
 
 TYPE_CHECKING = False  # typing is not loaded
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import TextIO
+
+_SIGINT = 2
 
 
 def main(file: str, path: list[str]) -> None:
@@ -28,16 +31,26 @@ def main(file: str, path: list[str]) -> None:
     sys.exit(run(file, load(file), sys.argv[4:]))
 
 
-def shadowed(path: list[str]) -> list[str]:
-    """Lists the loaded modules in whose place a fresh process might find a file of the skill."""
-    files = {
-        name.removesuffix(".py")
+def shadowed(path: list[str], missing: Iterable[str] = ()) -> list[str]:
+    """Lists the modules in whose place a fresh process might find a file of the skill.
+
+    It looks at the loaded ones, and at `missing` ones, for which even a plain folder would do.
+    """
+    entries = [
+        (name.partition(".")[0], f"{folder}/{name}")
         for folder in {path[0], os.environ["SKILL_DIR"]}
         for name in os.listdir(folder)  # noqa: PTH208
-        if name.endswith(".py") or os.access(f"{folder}/{name}/__init__.py", os.F_OK)
+        if name.endswith((".py", ".pyc", ".so")) or "." not in name
+    ]
+    modules = {
+        name
+        for name, file in entries
+        if name in sys.modules
+        and (not file.endswith(f"/{name}") or os.access(f"{file}/__init__.py", os.F_OK))
     }
-    files -= {"__main__", *sys.builtin_module_names}
-    return [name for name in sys.modules if name.partition(".")[0] in files]
+    modules -= {"__main__", *sys.builtin_module_names}
+    loaded = [name for name in sys.modules if name.partition(".")[0] in modules]
+    return loaded + [name for name, _ in entries if name in missing]
 
 
 def load(file: str) -> CodeType:
@@ -45,17 +58,25 @@ def load(file: str) -> CodeType:
         return compile(source.read(), file, "exec", dont_inherit=True)
 
 
-def run(file: str, code: CodeType, arguments: list[str] | None = None) -> int:
-    """Runs the code as `__main__`, and returns the exit status."""
+def new_main(file: str) -> ModuleType:
+    """Puts an empty module for the file in the place of `__main__`."""
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(
+        __loader__=SourceFileLoader("__main__", file),
+        __annotations__={},
+        __builtins__=builtins,
         __file__=file,
         __cached__=None,
-        __builtins__=builtins,
-        __annotations__={},
-        __loader__=SourceFileLoader("__main__", file),
     )
-    sys.argv[:] = [file, *(arguments or ())]
+    if "__mp_main__" in sys.modules:  # the name under which `multiprocessing` looks for it
+        sys.modules["__mp_main__"] = module
+    return module
+
+
+def run(file: str, code: CodeType, arguments: Iterable[str] = (), is_script: bool = False) -> int:
+    """Runs the code as `__main__`, and returns the exit status, which is negative for a signal."""
+    module = new_main(file)
+    sys.argv[:] = [file, *arguments]
     pid, stderr = os.getpid(), sys.stderr
     try:
         exec(code, vars(module))
@@ -68,8 +89,8 @@ def run(file: str, code: CodeType, arguments: list[str] | None = None) -> int:
         # The traceback leaves out this function's own frame.
         below = error.__traceback__.tb_next if error.__traceback__ else None
         sys.excepthook(type(error), error.with_traceback(below), below)
-        if os.getpid() != pid:
-            return 1
+        if is_script or os.getpid() != pid:
+            return -_SIGINT if is_script and type(error) is KeyboardInterrupt else 1
         _report(error, stderr)
         return UNCAUGHT
     return 0
@@ -89,33 +110,3 @@ def _report(error: BaseException, stderr: TextIO) -> None:
         stderr.flush()
     except (OSError, ValueError):  # the skill has closed it, so the runner reads what was printed
         pass
-
-
-def finish(inherited: set[str]) -> None:
-    """Does all that a program can observe of Python's shutdown, at a fraction of its cost.
-
-    `inherited` names the modules that the warm parent had loaded, which stay.
-    """
-    if threading := sys.modules.get("threading"):
-        threading._shutdown()
-    atexit._run_exitfuncs()
-    flush()  # also before collecting, which may close a file before the buffer that wraps it
-    del sys.modules["__main__"]
-    # This starts at the newest module, since touching an older one copies a page of the parent.
-    while sys.modules:
-        name = next(reversed(sys.modules))
-        if name in inherited:
-            break
-        del sys.modules[name]
-    gc.collect()
-    flush()
-
-
-def flush() -> None:
-    # The parent's objects are frozen, so the collector lists only those of this call.
-    files = [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
-    for file in (*files, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:  # noqa: SIM105 (contextlib is not loaded)
-            file.flush()  # type: ignore[union-attr]
-        except Exception:
-            pass

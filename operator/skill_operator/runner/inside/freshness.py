@@ -1,63 +1,259 @@
-"""Decides whether a fork of this process behaves as a fresh one, after the imports have run."""
+"""Finds out whether a fork of this process behaves as a fresh one, and renews what it can."""
 
+# ruff: noqa: PTH123, PTH208
 from __future__ import annotations
 
 import _thread
 import gc
 import os
+import select
 import sys
+import time
 
-from . import CALL_HEADERS
+from . import CALL_HEADERS, entrypoint, imports
 
-_PER_CALL = {"HOME", "TMPDIR", *CALL_HEADERS.values()}
+TYPE_CHECKING = False  # typing is not loaded
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+_PER_CALL = {"HOME", "TMPDIR", "PWD", *CALL_HEADERS.values()}
 # These keep random state or threads in native code, where no check can see them.
 _NATIVE_STATE = ("torch", "tensorflow", "jax", "grpc", "polars")
-# They look up the home folder only to name a site-packages that no call has.
-_HARMLESS_READERS = ("site", "sysconfig")
+# What these look up or run is the same in every call, or else `adopt` renews it.
+_HARMLESS = ("site", "sysconfig", "platform", "ctypes.util", "uuid", "multiprocessing.process")
+# Audit events.
+_READS = {"open", "os.listdir", "os.scandir"}
+_WRITES = {"os.mkdir", "os.rmdir", "os.remove", "os.rename", "os.link", "os.symlink", "os.chdir"}
+_WRITES |= {"os.chmod", "os.utime", "os.truncate", "sqlite3.connect"}
+_STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.exec"}
+_DIALS = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}
+# Code with one of these words could see the parent's frames below its own, or its command line.
+_INTROSPECTION = b"""print_stack format_stack extract_stack walk_stack inspect.stack getouterframes
+    f_back stack_info stacklevel excepthook RecursionError faulthandler cmdline /environ""".split()
+# Standard modules that another imports only when it is used, which is in nearly every call.
+_COMPANIONS = {"argparse": ("shutil", "locale")}
 
 
 class ImportTracker:
-    """Records what the imports in its `with` block do that forks would share."""
+    """Loads imports in its `with` block, and notes the first thing they do that forks would share.
+
+    `give_up` is told at once. It is set for a script, whose arguments also differ for each call.
+    """
+
+    def __init__(
+        self,
+        path: list[str],
+        most_imports: int,
+        volumes: list[str],
+        give_up: Callable[[str], None] | None,
+    ) -> None:
+        self.difference: str | None = None
+        self.safe_imports = 0  # those that came before the difference
+        self._path, self._most_imports, self._give_up = path, most_imports, give_up
+        self._volumes = tuple(f"{volume.rstrip('/')}/" for volume in volumes)
+        self._is_loading = False
+        self._asked_for: set[str] = set()
 
     def __enter__(self) -> ImportTracker:
-        self._read: set[str] = set()
-        self._descriptors = _descriptors()
-        self._lookup = lookup = type(os.environ).__getitem__
-
-        def recording_lookup(environ: os._Environ[str], name: str) -> str:
-            if name in _PER_CALL and not _called_from(_HARMLESS_READERS):
-                self._read.add(name)
-            return lookup(environ, name)
-
-        type(os.environ).__getitem__ = recording_lookup  # type: ignore[method-assign]
+        # An import that reads stdin takes this byte.
+        read, write = os.pipe()
+        os.write(write, b"\n")
+        os.dup2(read, 0)
+        os.close(write)
+        os.close(read)
+        self._descriptors, self._own_path = _descriptors(), sys.path[:]
+        self._argv = sys.argv
+        self._watched = [
+            _Watched(type(os.environ), "__getitem__", lambda _, name: self._variable(name)),
+            _Watched(os, "getcwd", lambda: self._file(".")),
+            *(_Watched(os, name, self._file) for name in ("stat", "lstat", "access")),
+        ]
+        if self._give_up:
+            del sys.argv
+            sys.__getattr__ = self._attribute_of_sys  # type: ignore[attr-defined]
+        sys.addaudithook(self._audit)
         return self
 
     def __exit__(self, *_: object) -> None:
-        type(os.environ).__getitem__ = self._lookup  # type: ignore[method-assign]
+        for watched in self._watched:
+            watched.restore()
+        vars(sys).pop("__getattr__", None)
+        vars(sys).setdefault("argv", self._argv)
 
-    def spawn_reason(self) -> str | None:
-        """Returns why calls must be spawned, or None if they can be forked."""
+    def load(self, name: str, members: list[str]) -> bool:
+        """Imports a module, unless enough have been loaded. It says which it did."""
+        if self.safe_imports == self._most_imports:
+            return False
+        modules, users_of_main = len(sys.modules), _users_of_main()
+        self._is_loading = True
+        try:
+            imports.load(name, members)
+        except BaseException:
+            if len(sys.modules) != modules:  # a second try would not start from the same place
+                self._note(f"{name} failed halfway")
+            raise
+        finally:
+            self._is_loading = False
+        if _users_of_main() > users_of_main:
+            self._note("an import kept `__main__`")
+        if not self.difference and len(sys.modules) != modules:
+            self._note(self._left_behind())
+        if not self.difference:
+            self.safe_imports += 1
+        return True
+
+    def load_companions(self, sources: Iterable[bytes]) -> None:
+        if any(b"sys.path" in source for source in sources):
+            return
+        for name in _COMPANIONS.keys() & sys.modules.keys():
+            for companion in _COMPANIONS[name]:
+                self.load(companion, [])
+
+    def _note(self, difference: str | None) -> None:
+        if difference and not self.difference:
+            self.difference = difference
+            if self._give_up:
+                self._give_up(difference)
+
+    def _did(self, what: str) -> None:
+        if self._is_loading and not _called_from(_HARMLESS):
+            self._note(f"an import {what}")
+
+    def _variable(self, name: str) -> None:
+        if name in _PER_CALL:
+            self._did(f"read {name}, which differs for each call")
+
+    def _attribute_of_sys(self, name: str) -> list[str]:
+        if name != "argv":
+            raise AttributeError(f"module 'sys' has no attribute {name!r}")
+        self._did("read the arguments")
+        return self._argv
+
+    def _file(self, path: Any = None, *_: object, writes: bool = False, **__: object) -> None:
+        name = os.fsdecode(path) if hasattr(path, "__fspath__") or type(path) is bytes else path
+        if not isinstance(name, str) or name.startswith("<") or "/__pycache__" in name:
+            return
+        if writes and name not in (os.devnull, ":memory:"):
+            self._did("changed a file")
+        elif not name.startswith(("/", ":")):
+            self._did("looked in the current folder")
+        elif f"{name}/".startswith(self._volumes):
+            self._did("read from a volume")
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self._is_loading:  # a hook cannot be removed
+            return
+        if event == "import":
+            self._asked_for.add(arguments[0])
+            if arguments[0] in _NATIVE_STATE and imports.is_installed(arguments[0]):
+                self._note(f"{arguments[0]} does not survive a fork")
+        elif event in _READS:
+            writes = event == "open" and bool(arguments[2] & (os.O_ACCMODE | os.O_CREAT))
+            self._file("." if arguments[0] is None else arguments[0], writes=writes)
+        elif event in _WRITES:
+            self._file(arguments[0], writes=True)
+        elif event in _STARTS:
+            self._did("ran a program")
+        elif event in _DIALS:
+            self._did("used the network")
+        elif event == "exec" and _seeds_a_generator(arguments[0]):
+            self._did("seeded a random generator")
+
+    def _left_behind(self) -> str | None:
+        """Looks at the state of the process, and at the objects that are new since it last did."""
         if sys.platform != "linux":
-            return "forking is safe only on Linux"
+            return None
         gc.collect()
-        if self._read:
-            return f"an import read {min(self._read)}, which differs for each call"
-        if len(sys._current_frames()) > 1 or _thread._count():
+        if names := entrypoint.shadowed(self._path, self._asked_for - sys.modules.keys()):
+            return f"the skill has a module named {names[0]}, which an import looks for"
+        if sys.path[: len(self._own_path)] != self._own_path:
+            return "an import reordered sys.path"
+        if len(sys._current_frames()) > 1 or _thread._count() or _has_native_threads():
             return "an import started a thread"
         if _descriptors() != self._descriptors:
             return "an import left a file or socket open"
+        if not _has_input():
+            return "an import read stdin"
         if _maps_shared_memory():
             return "an import kept a semaphore or other shared memory"
         if _has_own_generator():
             return "an import made a random generator of its own"
-        names = [name for name in _NATIVE_STATE if name in sys.modules]
-        return f"{names[0]} does not survive a fork" if names else None
+        gc.freeze()
+        return None
+
+
+class _Watched:
+    """Stands in for a function that raises no audit event, and tells `observe` of each call."""
+
+    def __init__(self, owner: object, name: str, observe: Callable[..., None]) -> None:
+        self._owner, self.__name__, self._observe = owner, name, observe
+        self._function = getattr(owner, name)
+        setattr(owner, name, self)
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        self._observe(*arguments, **options)
+        return self._function(*arguments, **options)
+
+    def __get__(self, instance: object, owner: type) -> object:
+        is_method = owner is self._owner and instance is not None
+        return (lambda *arguments: self(instance, *arguments)) if is_method else self
+
+    # `shutil` looks for `os.stat` in `os.supports_dir_fd` and the like.
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._function
+
+    def restore(self) -> None:
+        if vars(self._owner)[self.__name__] is self:
+            setattr(self._owner, self.__name__, self._function)
+
+
+def difference_at_start(path: list[str]) -> str | None:
+    """Returns how a fork would differ from a fresh process even with no import loaded."""
+    if sys.platform != "linux":
+        return "forking is safe only on Linux"
+    if not all(folder.startswith("/") for folder in os.environ["PYTHONPATH"].split(":")):
+        return "PYTHONPATH names a folder in the workspace"
+    if names := entrypoint.shadowed(path):
+        return f"the skill has a module named {names[0]}, as Python has"
+    return None
+
+
+def difference_for_script(sources: Iterable[bytes]) -> str | None:
+    """Returns how a script could tell a fork from `python FILE`. An entrypoint never runs so."""
+    if getattr(sys.flags, "safe_path", False):
+        return "PYTHONSAFEPATH is set"
+    for source in sources:
+        for word in _INTROSPECTION:
+            if word in source:
+                return f"the script mentions {word.decode()}"
+    return None
 
 
 def reseed() -> None:
-    """Gives a fork its own NumPy random state. The `random` module does this by itself."""
+    """Gives a fork its own random state. The `random` module does this by itself."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)
+
+
+def adopt(variables: dict[str, str], argv: list[str]) -> None:
+    """Sets a call's variables, and renews what standard modules noted as they were imported."""
+    old_home = os.environ["HOME"]
+    os.environ.update(variables)
+    sys.orig_argv = [sys.executable, *argv]
+    site = vars(sys.modules["site"])
+    for name in ("USER_BASE", "USER_SITE"):
+        site[name] = site[name] and site[name].replace(old_home, os.environ["HOME"])
+    if process := sys.modules.get("multiprocessing.process"):
+        vars(process)["ORIGINAL_DIR"] = os.getcwd()  # noqa: PTH109
+    if logging := sys.modules.get("logging"):
+        in_nanoseconds = isinstance(logging._startTime, int)
+        vars(logging)["_startTime"] = time.time_ns() if in_nanoseconds else time.time()
 
 
 def _called_from(modules: tuple[str, ...]) -> bool:
@@ -69,14 +265,50 @@ def _called_from(modules: tuple[str, ...]) -> bool:
     return False
 
 
+def _users_of_main() -> int:
+    return sys.getrefcount(sys.modules["__main__"]) - ("__mp_main__" in sys.modules)
+
+
+def _seeds_a_generator(code: object) -> bool:
+    """Says whether a module's top level calls `random.seed`, which a fork would undo."""
+    names = getattr(code, "co_names", ())
+    return "seed" in names and "random" in names and "SystemRandom" not in names
+
+
 def _descriptors() -> list[str]:
-    return sorted(os.listdir("/proc/self/fd")) if sys.platform == "linux" else []  # noqa: PTH208
+    return sorted(os.listdir("/proc/self/fd")) if sys.platform == "linux" else []
+
+
+def _has_input() -> bool:
+    poll = select.poll()
+    poll.register(0, select.POLLIN)
+    return any(events & select.POLLIN for _, events in poll.poll(0))
+
+
+def _has_native_threads() -> bool:
+    """Says whether a library has threads that a fork would lack, and does not deal with that."""
+    if len(os.listdir("/proc/self/task")) == 1:
+        return False
+    if not (pid := os.fork()):  # OpenBLAS stops its threads now, and starts them when needed
+        os._exit(0)
+    os.waitpid(pid, 0)
+    for task in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{task}/stat", "rb") as stat:
+                name, _, fields = stat.read().rpartition(b") ")
+        except OSError:
+            continue
+        is_exiting = int(fields.split()[6]) & 4
+        if int(task) != os.getpid() and not is_exiting and b"jemalloc" not in name:
+            return True
+    return False
 
 
 def _maps_shared_memory() -> bool:
     """Says whether shared memory is mapped, through which one fork could write to another."""
-    with open("/proc/self/maps", "rb") as maps:  # noqa: PTH123
-        return b" /memfd:" in maps.read()
+    with open("/proc/self/maps", "rb") as maps:
+        text = maps.read()
+    return b" /memfd:" in text or b" /dev/zero" in text
 
 
 def _has_own_generator() -> bool:

@@ -12,27 +12,45 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-_INERT = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Pass)
+TYPE_CHECKING = False  # typing is not loaded
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# Python shows a DeprecationWarning only to `__main__`, so imports are made in its name.
+_IMPORT = compile("__import__(name, fromlist=members)", "<import>", "eval")
+
+
+def load(name: str, members: list[str]) -> bool:
+    """Imports a module with its members."""
+    module = eval(_IMPORT, {"__name__": "__main__", "name": name, "members": members})
+    for member in members:
+        if member != "*" and not hasattr(module, member):
+            raise ImportError(f"cannot import name {member!r} from {name!r}")
+    return True
 
 
 class Imports:
-    """Walks an entrypoint and the skill's modules that it imports, and collects `problems`."""
+    """Walks an entrypoint and the skill's modules that it imports, and collects `problems`.
 
-    def __init__(self, entrypoint: str, path: list[str]) -> None:
+    Loading also stops once `load` returns False.
+    """
+
+    def __init__(
+        self, entrypoint: str, path: list[str], load: Callable[[str, list[str]], bool] = load
+    ) -> None:
+        self.sources: dict[str, bytes] = {}  # by file
         self.problems: list[tuple[str, str, int | None]] = []
         self._skill = os.environ["SKILL_DIR"]
         self._local = [path[0], self._skill]
-        self._seen: set[str] = set()
-        self._loading = True
+        self._load, self._loading = load, True
         self._path_changed = False
         self._visit(entrypoint, "")
 
     def _visit(self, file: str, package: str) -> None:
-        if file in self._seen:
+        if file in self.sources:
             return
-        self._seen.add(file)
         with open(file, "rb") as opened:
-            source = opened.read()
+            source = self.sources[file] = opened.read()
         try:
             compile(source, file, "exec", dont_inherit=True)
             tree = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
@@ -41,13 +59,31 @@ class Imports:
             self._report(cause, file, getattr(error, "lineno", None))
             return
         assert isinstance(tree, ast.Module)
-        extends_path = any(word in source for word in (b"sys.path", b"sys.modules", b"sitedir"))
-        for node in tree.body:
+        self._block(tree.body, file, package)
+
+    def _block(self, body: list[ast.stmt], file: str, package: str) -> None:
+        for node in body:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._statement(node, file, package)
+            elif self._loading and isinstance(node, ast.Try):
+                self._try(node, file, package)
             elif not _inert(node):
-                self._loading = False
-                self._path_changed |= extends_path
+                self._stop_loading(file)
+
+    def _try(self, node: ast.Try, file: str, package: str) -> None:
+        """Follows the imports in a `try` until one fails, which the file deals with by itself."""
+        known = len(self.problems)
+        for inner in node.body + node.orelse + node.finalbody:
+            self._block([inner], file, package)
+            if self.problems[known:] or not self._loading:
+                del self.problems[known:]
+                self._stop_loading(file)
+                return
+
+    def _stop_loading(self, file: str) -> None:
+        self._loading = False
+        words = b"sys.path", b"sys.modules", b"sitedir"
+        self._path_changed |= any(word in self.sources[file] for word in words)
 
     def _statement(self, node: ast.Import | ast.ImportFrom, file: str, package: str) -> None:
         names = [alias.name for alias in node.names]
@@ -70,14 +106,11 @@ class Imports:
         top = name.partition(".")[0]
         local = top not in sys.builtin_module_names and PathFinder.find_spec(top, self._local)
         # A plain folder of the skill gives way to an installed module of its name.
-        if local and (local.origin or not _installed(top)):
+        if local and (local.origin or not is_installed(top)):
             self._import_local(name, members)
         elif self._loading:
-            module = __import__(name, fromlist=members)
-            for member in members:
-                if member != "*" and not hasattr(module, member):
-                    raise ImportError(f"cannot import name {member!r} from {name!r}")
-        elif not self._path_changed and not _installed(top):
+            self._loading = self._load(name, members)
+        elif not self._path_changed and not is_installed(top):
             raise ModuleNotFoundError(f"No module named {top!r}")
 
     def _import_local(self, name: str, members: list[str]) -> None:
@@ -104,7 +137,7 @@ class Imports:
         self.problems.append((message, file.removeprefix(f"{self._skill}/"), line))
 
 
-def _installed(name: str) -> bool:
+def is_installed(name: str) -> bool:
     return name in sys.modules or any(
         finder.find_spec(name, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
     )
@@ -116,4 +149,7 @@ def _inert(node: ast.stmt) -> bool:
         return isinstance(node.value, ast.Constant)
     if isinstance(node, ast.Expr):
         return isinstance(node.value, ast.Constant)
-    return isinstance(node, _INERT)
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+        return not node.decorator_list and not any(isinstance(each, ast.Call) for each in defaults)
+    return isinstance(node, ast.Pass)

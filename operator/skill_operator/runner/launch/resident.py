@@ -3,7 +3,7 @@
 import json
 import socket
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ..errors import CallError, Problem
 from ..inside import NUMBER
@@ -18,11 +18,52 @@ REPLY_SECONDS = 10
 _REPORT_LIMIT = 1 << 20
 
 
-class Resident(NamedTuple):
-    channel: socket.socket  # the other end is the process's descriptor 3
-    monitor: ProcessMonitor
-    problems: list[Problem]  # found in the entrypoint's syntax and imports
-    spawn_reason: str | None  # why a fork would not be safe, if a warm parent has found a reason
+class Resident:
+    """A process that loads a file's imports as it starts, and reports on them.
+
+    Closing `resources` kills the process, then removes its workspace, then closes its channel.
+    """
+
+    def __init__(
+        self,
+        context: LaunchContext,
+        command: list[str],
+        secrets: dict[str, str],
+        resources: ExitStack,
+        sockets: "Sockets | None",
+        *,
+        forks_calls: bool,
+    ) -> None:
+        self.problems: list[Problem] = []  # found in the file's syntax and imports
+        self.difference: str | None = None  # how a fork would differ from a fresh process
+        self.safe_imports: int | None = None  # how many came before the one that is to blame
+        self.channel, child_end = socket.socketpair()  # the other end is the process's descriptor 3
+        resources.enter_context(self.channel)
+        with child_end:
+            workspace = resources.enter_context(context.workspaces.fresh())
+            variables = secrets | context.environment.per_call(workspace, {})
+            self.process = context.spawn(
+                command,
+                workspace,
+                variables,
+                channel=child_end,
+                forks_calls=forks_calls,
+                sockets=sockets,
+            )
+            resources.enter_context(self.process)
+        self.monitor = ProcessMonitor(self.process, IMPORT_SECONDS, context.config.memory_bytes)
+
+    def wait_for_report(self) -> None:
+        try:
+            self.monitor.wait_for_message(self.channel.fileno())
+            self.channel.settimeout(REPLY_SECONDS)
+            size = min(receive_number(self.channel), _REPORT_LIMIT)
+            problems, self.difference, self.safe_imports = json.loads(_receive(self.channel, size))
+            self.problems = [Problem(*fields) for fields in problems]
+        except (CallError, OSError, ValueError) as error:
+            stderr = self.monitor.stderr.decode(errors="replace").strip()[-1000:]
+            cause = self.process.failure or stderr or error
+            self.problems = [Problem(f"Python stopped while it loaded the imports: {cause}")]
 
 
 def start_resident(
@@ -34,37 +75,10 @@ def start_resident(
     *,
     forks_calls: bool,
 ) -> Resident:
-    """Starts the process, and waits until it has loaded the entrypoint's imports.
-
-    Closing `resources` kills the process, then removes its workspace, then closes its channel.
-    """
-    channel, child_end = socket.socketpair()
-    resources.enter_context(channel)
-    with child_end:
-        workspace = resources.enter_context(context.workspaces.fresh())
-        variables = secrets | context.environment.per_call(workspace, {})
-        process = context.spawn(
-            command,
-            workspace,
-            variables,
-            channel=child_end,
-            forks_calls=forks_calls,
-            sockets=sockets,
-        )
-        resources.enter_context(process)
-
-    monitor = ProcessMonitor(process, IMPORT_SECONDS, context.config.memory_bytes)
-    try:
-        monitor.wait_for_message(channel.fileno())
-        channel.settimeout(REPLY_SECONDS)
-        size = min(receive_number(channel), _REPORT_LIMIT)
-        problems, spawn_reason = json.loads(_receive(channel, size))
-    except (CallError, OSError, ValueError) as error:
-        stderr = monitor.stderr.decode(errors="replace").strip()[-1000:]
-        cause = process.failure or stderr or error
-        stopped = Problem(f"Python stopped while it loaded the imports: {cause}")
-        return Resident(channel, monitor, [stopped], None)
-    return Resident(channel, monitor, [Problem(*fields) for fields in problems], spawn_reason)
+    """Starts the process, and waits until it has loaded the entrypoint's imports."""
+    resident = Resident(context, command, secrets, resources, sockets, forks_calls=forks_calls)
+    resident.wait_for_report()
+    return resident
 
 
 def receive_number(channel: socket.socket) -> int:

@@ -4,7 +4,7 @@ from .. import inside
 from ..errors import Problem
 from . import interpreter
 from .context import LaunchContext
-from .fork import ForkLauncher
+from .fork.typed import ForkLauncher
 from .launcher import Launcher
 from .spawn import SpawnLauncher
 from .worker import WorkerLauncher
@@ -43,9 +43,9 @@ def _for_python(context: LaunchContext, python: str, file: str) -> tuple[Launche
         return worker, worker.start(secrets)
 
     spawn = SpawnLauncher(context, inside.command(python, "entrypoint", file))
-    fork = ForkLauncher(context, inside.command(python, "parent", file), fallback=spawn)
+    fork = ForkLauncher(context, python, file, fallback=spawn)
     problems = fork.start(secrets)
-    if fork.is_safe and not context.config.input_as_argument:
+    if fork.is_safe and not (context.config.input_as_argument or context.config.flags):
         return fork, problems
     fork.stop()
     return spawn, problems

@@ -13,6 +13,7 @@ from .interpreter import TYPESCRIPT
 
 _STAND_INS = Path(inside.__file__).with_name("shims")
 SITE = _STAND_INS / "site"  # it holds the sitecustomize.py of every Python in a call
+PYTHONS = ("python", "python3")
 # A command reaches a script through a link, and the script may compare argv[1] with its own URL.
 _FOLLOW_LINKS = """\
 case $1 in [!-/]*.js | [!-/]*.mjs)
@@ -56,8 +57,7 @@ def _for_python(path: str, python: str, python_path: str) -> dict[str, str]:
         f'*) export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{_words(python_path)} ;; esac\n'
     )
     scripts = {
-        name: keep_packages + _start(shutil.which(name, path=path) or python)
-        for name in ("python", "python3")
+        name: keep_packages + _start(shutil.which(name, path=path) or python) for name in PYTHONS
     }
     for name, tool in {"pip": "pip", "pip3": "pip", "uv": "uv", "uvx": "uvx"}.items():
         real = shutil.which(name, path=path) or ""

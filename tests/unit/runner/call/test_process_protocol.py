@@ -21,7 +21,7 @@ def test_a_pretty_printed_result_is_found_between_logs(start):
 
 @pytest.mark.parametrize("spawned", [False, True])
 def test_each_ending_has_its_own_error(start, spawned):
-    runner = start({"run.py": EXEC, **({"ctypes.py": ""} if spawned else {})})
+    runner = start({"run.py": EXEC, **({"sitecustomize.py": ""} if spawned else {})})
     own = """print('{"error": "E_1", "message": "no words"}'); sys.exit(1)"""
     for code, kind, skill_code, ending in [
         (own, "skill_error", "E_1", "no words"),
