@@ -119,14 +119,14 @@ class Revision:
             name=metadata["name"],
             uid=metadata["uid"],
             contract=contract,
-            settings=settings,
+            settings=settings.interned(),
             bundle_hash=artifact.layer_hash if artifact else hashlib.sha256(bundle).hexdigest(),
             lock=Lock.unpack(annotations.get(LOCK_ANNOTATION)),
             needs_landlock=spec.get("needsLandlock", False),
-            packages=packages,
+            packages=packages.interned(),
             unreadable=unreadable,
             artifact=artifact,
-            provenance=Provenance.load(annotations.get(PROVENANCE_ANNOTATION)),
+            provenance=Provenance.load(annotations.get(PROVENANCE_ANNOTATION)).interned(),
         )
 
     @property

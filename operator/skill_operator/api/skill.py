@@ -3,7 +3,7 @@
 from operator import not_
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from skill_operator.api.artifact import MAX_REFERENCE
 from skill_operator.api.models import ModelAccess
@@ -138,6 +138,11 @@ class SkillStatus(Model):
     """What is doubtful in the source, and what checks were skipped."""
     rollout: str | None = None
     """A spare copy of the controller's state annotation."""
+
+    @field_validator("live")
+    @classmethod
+    def _intern(cls, live: Live | None) -> Live | None:
+        return live and live.interned()
 
     def condition(self, kind: str) -> Condition | None:
         return next((found for found in self.conditions if found.type == kind), None)

@@ -1,12 +1,15 @@
 """The base class of the models that are stored in Kubernetes or read from a skill's files."""
 
-from typing import Any
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from pydantic import (
     BaseModel,
     ConfigDict,
 )
 from pydantic.alias_generators import to_camel
+
+_interned: WeakValueDictionary[tuple[type, str], Any] = WeakValueDictionary()
 
 
 class Model(BaseModel):
@@ -19,6 +22,13 @@ class Model(BaseModel):
         frozen=True,
         defer_build=True,
     )
+
+    def interned(self) -> Self:
+        """Returns the one copy of this value. Thousands of skills have the same settings."""
+        known: Self = _interned.setdefault(
+            (type(self), self.model_dump_json(exclude_unset=True)), self
+        )
+        return known
 
     def to_json(self) -> dict[str, Any]:
         """Returns the form that is stored in Kubernetes."""
