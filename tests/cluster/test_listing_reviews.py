@@ -13,7 +13,7 @@ def reviews():
 
 
 @pytest.mark.disruptive  # it counts the reviews of all callers
-def test_grants_by_name_show_with_one_review_each(cluster):
+def test_grants_show_with_one_review_for_each_binding(cluster):
     for number in range(5):
         cluster.put(f"guide-{number}", {"SKILL.md": "---\ndescription: A guide.\n---\nRead.\n"})
     wait_for(lambda: len(cluster.catalog()) == 5)
@@ -29,5 +29,5 @@ def test_grants_by_name_show_with_one_review_each(cluster):
         return {skill["name"] for skill in reply.json()["skills"]}, reviews() - before
 
     assert listed("stranger") == (set(), 1)
-    assert listed("named") == ({"guide-1", "guide-3"}, 3)
+    assert listed("named") == ({"guide-1", "guide-3"}, 2)
     assert listed("member") == (set(cluster.catalog()), 2)

@@ -17,7 +17,8 @@ from tests.harness import oidc
 from tests.harness.commands import SKILLCTL
 from tests.harness.serve import ServeSite
 from tests.harness.site import refusal
-from tests.harness.skills import echo, typed
+from tests.harness.skills import echo, typed, write
+from tests.harness.workspaces import GUIDE
 
 FLAGS = [
     "--disable-gpu",
@@ -188,6 +189,19 @@ def test_search_by_keyboard_on_a_narrow_window(serve, page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="tea", exact=True)).to_be_focused()
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_long_list_comes_a_page_at_a_time(adopt, tmp_path, page):
+    for number in range(101):
+        write(tmp_path / "skills" / f"guide-{number:03}", GUIDE)
+    site = adopt(ServeSite(tmp_path / "skills", tmp_path / "serve.log"))
+    site.wait_ready("guide-100")
+    page.goto(f"{site.url}/ui/")
+    expect(page.locator("#count")).to_have_text("The first 100 skills")
+    press(page, "Show more")
+    expect(page.locator("#count")).to_have_text("101 skills")
+    expect(page.get_by_role("link", name="guide-100")).to_be_focused()
+    expect(page.get_by_role("button", name="Show more")).to_have_count(0)
 
 
 def test_a_canary_is_plotted_as_calls_come_and_its_end_shows(serve, page):

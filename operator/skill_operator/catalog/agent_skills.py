@@ -45,9 +45,14 @@ _manifests: WeakKeyDictionary[Target, Manifest] = WeakKeyDictionary()
 _zips: WeakValueDictionary[Target, Member] = WeakValueDictionary()
 
 
+def is_among(route: Route, call: Call) -> bool:
+    """Says whether the skill is one of the Agent Skills, as this caller sees it."""
+    return _is_agent_skill(described_target(route, call))
+
+
 def targets_among(routes: list[Route], call: Call) -> dict[ObjectKey, Target]:
-    shown = {route.key: described_target(route, call) for route in routes}
-    return {key: shown[key] for key in sorted(shown) if _is_agent_skill(shown[key])}
+    shown = ((route.key, described_target(route, call)) for route in routes)
+    return {key: target for key, target in shown if _is_agent_skill(target)}
 
 
 def target_of(route: Route, call: Call) -> Target:
@@ -130,7 +135,7 @@ def _conforming(revision: Revision, stored: Members) -> tuple[dict[str, Any], Me
     contract, others = revision.contract, dict(stored)
     data = others.pop(contract.document).read()
     text = data.decode(errors="replace")
-    document = markdown.parse(text, contract.document, Report())
+    document = markdown.split(text, contract.document, Report())
     written = _fields(document.front_matter or "")
     description = written.get("description")
     if not isinstance(description, str) or not description.strip():

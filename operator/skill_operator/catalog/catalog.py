@@ -4,7 +4,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.catalog.bundles import Bundles, OpenArtifact
 from skill_operator.catalog.search.ranking import DEFAULT_RESULTS, SkillSearch
-from skill_operator.catalog.tool_names import FunctionNames
+from skill_operator.catalog.tool_names import FUNCTION_NAME, MCP_TOOL_NAME, ShortNames
 
 
 class Catalog:
@@ -17,7 +17,8 @@ class Catalog:
         self._routes = routes
         self._search = search or SkillSearch()
         self.bundles = Bundles(routes, open_artifact)
-        self.function_names = FunctionNames(routes)
+        self.function_names = ShortNames(routes, FUNCTION_NAME)
+        self.tool_names = ShortNames(routes, MCP_TOOL_NAME)
         routes.listeners.append(self._route_changed)
         for route in routes:
             self._route_changed(route.key)
@@ -29,6 +30,10 @@ class Catalog:
         return await self._search.find(
             query, [route for route in among if self._routes.get(route.key)], limit
         )
+
+    async def indexed(self) -> None:
+        """Waits until a search would have less than one batch of skills to index."""
+        await self._search.caught_up()
 
     def _route_changed(self, key: ObjectKey) -> None:
         route = self._routes.get(key)

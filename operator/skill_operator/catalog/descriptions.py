@@ -24,12 +24,16 @@ def described_target(route: Route, call: Call) -> Target:
     """Returns the target that this caller would call. It can key a cache while it is routed."""
     route.check_serves()
     track, _ = assign(route, call)
-    return route.canary if track == "canary" and route.canary else route.targets[0]
+    return route.canary if track == "canary" and route.canary else route.stable or route.targets[0]
 
 
 def described_revision(route: Route, call: Call) -> Revision:
     """Returns the revision that this caller should read, with what it takes from those below."""
     return route.graph.as_seen(described_target(route, call).revision)
+
+
+def can_be_run(route: Route, call: Call) -> bool:
+    return described_target(route, call).revision.has_code
 
 
 def summary(name: str, route: Route, revision: Revision) -> SkillSummary:

@@ -28,11 +28,16 @@ class SkillSummary(ReplyModel):
     tags: list[str]
 
 
-class SkillList(ReplyModel):
+class Paged(ReplyModel):
+    next_cursor: str | None = None
+    """The `cursor` of the next page. It is left out on the last one."""
+
+
+class SkillList(Paged):
     skills: list[SkillSummary]
 
 
-class ToolList(ReplyModel):
+class ToolList(Paged):
     tools: list[dict[str, Any]]
     """Function-calling definitions, in the format that was asked for."""
 

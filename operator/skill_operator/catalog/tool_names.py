@@ -33,9 +33,6 @@ class NameRule:
         stem = safe[-room:].lstrip("-_") if self.keep_end else safe[:room].rstrip("_")
         return f"{stem}_{hashlib.sha256(name.encode()).hexdigest()[: self.hash_length]}"
 
-    def is_shortened(self, name: str) -> bool:
-        return bool(re.search(rf"(?<!_)_[0-9a-f]{{{self.hash_length}}}$", name))
-
 
 FUNCTION_NAME = NameRule(max_length=64, hash_length=16, keep_end=False)
 
@@ -43,23 +40,27 @@ MCP_TOOL_NAME = NameRule(max_length=48, hash_length=8, keep_end=True)
 """Clients allow 64 characters, and spend some on a prefix such as `mcp__skills__`."""
 
 
-class FunctionNames:
-    """Finds a skill by its name or its function name, in constant time."""
+class ShortNames:
+    """Finds a skill by the name that a rule makes of its own, in constant time."""
 
-    def __init__(self, routes: RouteTable) -> None:
-        self._routes = routes
-        self._shortened: dict[str, ObjectKey] = {}
+    def __init__(self, routes: RouteTable, rule: NameRule) -> None:
+        self._routes, self._rule = routes, rule
+        self._owners: dict[str, list[ObjectKey]] = {}
         routes.listeners.append(self._route_changed)
         for route in routes:
             self._route_changed(route.key)
 
     def _route_changed(self, key: ObjectKey) -> None:
         name = self._routes.name_for(key)
-        short_name = FUNCTION_NAME.shorten(name)
-        if not self._routes.get(key):
-            self._shortened.pop(short_name, None)
-        elif short_name != name:
-            self._shortened[short_name] = key
+        short_name = self._rule.shorten(name)
+        if short_name != name:
+            owners = sorted(filter(self._routes.get, {key, *self._owners.pop(short_name, ())}))
+            if owners:
+                self._owners[short_name] = owners
+
+    def candidates(self, name: str, namespace: str | None = None) -> list[ObjectKey]:
+        """Returns the skills that a name may mean. Only a short hash lets them be several."""
+        return self._owners.get(name) or [self._routes.key_for(name, namespace)]
 
     def resolve(self, name: str, namespace: str | None = None) -> ObjectKey:
-        return self._shortened.get(name) or self._routes.key_for(name, namespace)
+        return self.candidates(name, namespace)[0]

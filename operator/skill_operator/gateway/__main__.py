@@ -11,6 +11,7 @@ from starlette.applications import Starlette
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.base.garbage import limit_collection_pauses
 from skill_operator.base.logs import log_as_json
 from skill_operator.calls.audit import audit_connection, audit_to_stdout, retire_series
 from skill_operator.calls.pipeline import Pipeline
@@ -96,6 +97,7 @@ async def main() -> None:
         sweeps = workspaces.expire_forever(), relay.run(feed.routes), artifacts.run()
         background = [tasks.create_task(loop) for loop in (*loops, *sweeps, people.run())]
         await feed.synced()
+        await catalog.indexed()
         stopping = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
         # With TLS, the plain port is left to port-forwards, which the API server encrypts.
@@ -145,6 +147,7 @@ def _export_gauges(feed: Feed, pipeline: Pipeline) -> None:
 
 if __name__ == "__main__":
     log_as_json()
+    limit_collection_pauses()
     disable_created_metrics()
     with exporting_spans("skill-gateway"):
         uvloop.run(main())

@@ -7,12 +7,12 @@ import pytest
 from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import RouteTable
-from skill_operator.catalog.tool_names import FUNCTION_NAME, MCP_TOOL_NAME, FunctionNames
+from skill_operator.catalog.tool_names import FUNCTION_NAME, MCP_TOOL_NAME, NameRule, ShortNames
 
 
 def test_function_names_lead_back_to_their_skills():
     routes = RouteTable("default", None)
-    known = FunctionNames(routes)
+    known = ShortNames(routes, FUNCTION_NAME)
     namespaces = ["default", "team", *("n" * length for length in (44, 45, 46, 47, 63))]
     names = ["a.b", "a-b", "0123456789abcdef", "x" * 62 + "a", "x" * 62 + "b"]
     keys = [ObjectKey(namespace, name) for namespace in namespaces for name in names]
@@ -48,4 +48,14 @@ def test_function_names_lead_back_to_their_skills():
 def test_tool_names_are_those_that_the_first_release_gave(name, function_name, mcp_name):
     assert FUNCTION_NAME.shorten(name) == function_name
     assert MCP_TOOL_NAME.shorten(name) == mcp_name
-    assert MCP_TOOL_NAME.is_shortened(mcp_name) == (mcp_name != name)
+
+
+def test_skills_that_share_a_short_name_are_all_found_by_it():
+    routes = RouteTable("default", None)
+    known = ShortNames(routes, NameRule(max_length=2, hash_length=0, keep_end=True))
+    keys = [ObjectKey("a", "x"), ObjectKey("b", "x")]
+    for key in keys:
+        routes.put(key, SkillStatus(), [])
+    assert known.candidates("x_") == keys
+    routes.remove(keys[0])
+    assert known.candidates("x_") == keys[1:]

@@ -1,6 +1,7 @@
 """The stage that decides whether a caller may use a skill, by the skill's scope or by RBAC."""
 
 import contextlib
+from operator import attrgetter
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
@@ -58,17 +59,25 @@ async def _near(
 async def visible_routes(
     authenticator: Authenticator, routes: RouteTable, caller: Caller, namespace: str | None
 ) -> list[Route]:
-    """Returns the serving routes that `authorise` would allow, in one namespace or in all."""
-    serving = [
-        route
-        for route in routes
-        if namespace in (None, route.key.namespace) and route.enabled and route.targets
-    ]
-    out_of_scope = [route.key for route in serving if not _in_scope(caller, route)]
-    if not out_of_scope:
-        return serving
-    refused = set(out_of_scope) - await authenticator.invocable(caller, out_of_scope)
-    return [route for route in serving if route.key not in refused]
+    """Returns the serving routes that `authorise` would allow, in the order of their keys.
+
+    With a namespace, it returns only those in it.
+    """
+    visible, out_of_scope = [], {}
+    for route in routes:
+        if (
+            namespace in (None, route.key.namespace)
+            and route.enabled
+            and (route.stable or route.canary)
+        ):
+            if _in_scope(caller, route):
+                visible.append(route)
+            else:
+                out_of_scope[route.key] = route
+    if out_of_scope:
+        granted = await authenticator.invocable(caller, list(out_of_scope))
+        visible += [route for key, route in out_of_scope.items() if key in granted]
+    return sorted(visible, key=attrgetter("key"))
 
 
 def _in_scope(caller: Caller, route: Route) -> bool:

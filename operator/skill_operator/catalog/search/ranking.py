@@ -88,6 +88,10 @@ class SkillSearch:
             self._unindexed[key] = None
             self._index_a_full_batch()
 
+    async def caught_up(self) -> None:
+        while self._indexing:
+            await asyncio.shield(self._indexing)
+
     async def _rank(self, query: str, among: Collection[ObjectKey], limit: int) -> list[ObjectKey]:
         awaited = {key for key in self._unindexed if key in among}
         while awaited:

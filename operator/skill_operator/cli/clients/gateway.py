@@ -87,10 +87,15 @@ class GatewayClient:
         self._token, self._label = token, label
         self._through_api_server, self._sign_in_hint = through_api_server, sign_in_hint
 
-    async def skill_names(self) -> list[str]:
-        """Lists the skills that the token may call."""
-        listing = await self.request_json("GET", "/v1/skills")
-        return [skill["name"] for skill in listing["skills"]]
+    async def skill_names(self, namespace: str = "") -> list[str]:
+        """Lists the skills that the token may call. Those of one namespace have bare names."""
+        names, cursor = [], ""
+        while True:
+            query = f"?page_size=1000&cursor={quote(cursor, safe='')}"
+            page = await self.request_json("GET", skills_path(namespace) + query)
+            names += [skill["name"] for skill in page["skills"]]
+            if not (cursor := page.get("next_cursor")):
+                return names
 
     async def input_schema(self, skill: ObjectKey) -> dict[str, Any] | None:
         """Returns None for a skill that holds only instructions."""

@@ -20,7 +20,7 @@ from skill_operator.api.skill import Condition, SkillStatus, Traffic
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.cli.clients.choice import WITHOUT_KUBECONFIG, GatewayChoice
 from skill_operator.cli.clients.cluster import who_am_i, with_kube_client
-from skill_operator.cli.clients.gateway import GatewayClient, patiently, skill_path, skills_path
+from skill_operator.cli.clients.gateway import GatewayClient, patiently, skill_path
 from skill_operator.cli.output import fail
 from skill_operator.kube.cached.metadata import Metadata
 from skill_operator.kube.client import KubeClient
@@ -193,9 +193,8 @@ class _GatewayRollouts:
     namespace: str
 
     async def skills(self) -> list[SkillSnapshot]:
-        listing = await self._read(skills_path(self.namespace))
-        keys = [ObjectKey(self.namespace, each["name"]) for each in listing["skills"]]
-        return [await self.skill(key) for key in keys]
+        names = await patiently(partial(self.gateway.skill_names, self.namespace))
+        return [await self.skill(ObjectKey(self.namespace, name)) for name in names]
 
     async def skill(self, key: ObjectKey) -> SkillSnapshot:
         health = await patiently(partial(self._health, key))
@@ -217,14 +216,12 @@ class _GatewayRollouts:
 
     async def revisions(self, key: ObjectKey) -> list[HistoryEntry]:
         entries = []
-        for each in (await self._read(f"{skill_path(key)}/revisions"))["revisions"]:
+        read = partial(self.gateway.request_json, "GET", f"{skill_path(key)}/revisions")
+        for each in (await patiently(read))["revisions"]:
             fate = "once stable" if each["was_stable"] else "never stable"
             fate = each["hold"]["reason"] if each["hold"] else fate
             entries.append(HistoryEntry(each["revision"], each["version"], "-", None, None, fate))
         return entries
-
-    async def _read(self, path: str) -> Object:
-        return dict(await patiently(partial(self.gateway.request_json, "GET", path)))
 
     async def _health(self, key: ObjectKey) -> Object:
         """Reads a skill's health, which comes with the status 503 if nothing serves."""

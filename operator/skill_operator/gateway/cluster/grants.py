@@ -4,9 +4,9 @@ It grants nothing by itself: an access review confirms whatever it finds.
 """
 
 import asyncio
+from typing import NamedTuple
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Caller
 from skill_operator.kube.cached.rbac import CachedBinding, CachedRole, Subject
 from skill_operator.kube.client import KubeClient
@@ -19,6 +19,11 @@ _CLUSTER_ROLE_BINDING = Kind(
     ROLE.api_version, "ClusterRoleBinding", "clusterrolebindings", namespaced=False
 )
 _SYNC_SECONDS = 5
+
+
+class Grant(NamedTuple):
+    namespace: str
+    skills: frozenset[str]
 
 
 class Grants:
@@ -36,8 +41,11 @@ class Grants:
     async def run(self) -> None:
         await asyncio.gather(*(informer.run() for informer in self._informers))
 
-    async def of(self, caller: Caller, namespaces: set[str]) -> set[ObjectKey]:
-        """Returns the skills that bindings give the caller. An empty part of a key means all."""
+    def stale_seconds(self) -> float:
+        return max(informer.stale_seconds for informer in self._informers)
+
+    async def of(self, caller: Caller, namespaces: set[str]) -> set[Grant]:
+        """Returns what each binding gives the caller. An empty namespace or name means all."""
         try:
             async with asyncio.timeout(_SYNC_SECONDS):
                 for informer in self._informers:
@@ -50,11 +58,10 @@ class Grants:
         subjects = {Subject("User", caller.name)}
         subjects.update(Subject("Group", group) for group in caller.groups)
         return {
-            ObjectKey(binding.key.namespace, skill)
+            Grant(binding.key.namespace, self._skills_of(binding))
             for store in self._bindings
             for binding in store
             if not subjects.isdisjoint(binding.subjects)
-            for skill in self._skills_of(binding)
         }
 
     def _skills_of(self, binding: CachedBinding) -> frozenset[str]:

@@ -7,8 +7,8 @@ import itertools
 import json
 import math
 import time
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,7 @@ from skill_operator.api import names
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Caller
-from skill_operator.gateway.cluster.grants import Grants
+from skill_operator.gateway.cluster.grants import Grant, Grants
 from skill_operator.gateway.sign_ins import SignInLimiter
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.kinds import ACCESS_REVIEW, TOKEN_REVIEW
@@ -33,7 +33,7 @@ DENIAL_SECONDS = 3
 _MAX_ENTRIES = 20_000
 _MAX_PENDING = 256
 _TIMEOUT_SECONDS = 5
-_REVIEWS_AT_ONCE = 8
+_REVIEWS_AT_ONCE = 32
 
 
 @dataclass
@@ -150,6 +150,20 @@ async def review_access(
     return bool(answer["status"]["allowed"])
 
 
+def _named_by(grants: set[Grant], skills: Iterable[ObjectKey]) -> list[set[ObjectKey]]:
+    """Returns, for each grant that names some of the skills, those that it names."""
+    naming: dict[str, list[Grant]] = defaultdict(list)
+    for grant in grants:
+        for name in grant.skills:
+            naming[name].append(grant)
+    groups: dict[Grant, set[ObjectKey]] = defaultdict(set)
+    for skill in skills:
+        for grant in naming.get(skill.name, ()):
+            if grant.namespace in ("", skill.namespace):
+                groups[grant].add(skill)
+    return list(groups.values())
+
+
 class Reviews:
     """The Authenticator of a cluster, which uses TokenReviews and SubjectAccessReviews."""
 
@@ -181,15 +195,21 @@ class Reviews:
         return await self._allowed(caller, skill.namespace, skill.name)
 
     async def invocable(self, caller: Caller, skills: list[ObjectKey]) -> set[ObjectKey]:
-        """Makes one review for the cluster, and one for each place that a binding grants."""
+        """Makes one review for the cluster, and one for each binding that grants the caller any."""
         if await self._allowed(caller, "", ""):
             return set(skills)
         namespaces = {namespace for namespace, _ in skills}
-        granted = await self._grants.of(caller, namespaces)
-        whole = await self._confirmed(caller, granted & {(each, "") for each in namespaces})
-        found = {skill for skill in skills if (skill.namespace, "") in whole}
-        named = {skill for skill in skills if skill in granted or ("", skill.name) in granted}
-        return found | await self._confirmed(caller, named - found)
+        grants = await self._grants.of(caller, namespaces)
+        wide = {grant.namespace for grant in grants if "" in grant.skills} & namespaces
+        confirmed = await self._confirmed(caller, {ObjectKey(each, "") for each in wide})
+        whole = {place.namespace for place in confirmed}
+        found = {skill for skill in skills if skill.namespace in whole}
+        named = _named_by(grants, (skill for skill in skills if skill.namespace not in whole))
+        # One skill stands for all that its binding names, unless the role may have changed unseen.
+        if self._grants.stale_seconds() < REFRESH_SECONDS:
+            samples = await self._confirmed(caller, set(map(min, named)))
+            found.update(*(group for group in named if min(group) in samples))
+        return found | await self._confirmed(caller, set().union(*named) - found)
 
     async def _confirmed(self, caller: Caller, places: set[ObjectKey]) -> set[ObjectKey]:
         """Returns those of the skills and namespaces that a review allows, asking in batches."""

@@ -1,18 +1,22 @@
 """Answers the HTTP requests that list, describe and read skills."""
 
+from functools import partial
+
+from pydantic_core import to_json
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.catalog import descriptions, functions
 from skill_operator.catalog.catalog import Catalog
-from skill_operator.catalog.replies import SkillList, ToolList
+from skill_operator.catalog.pages import Page
 from skill_operator.gateway.bodies import file_response
 from skill_operator.gateway.http import openapi
 from skill_operator.gateway.http.list_query import ListQuery
-from skill_operator.gateway.http.responses import model_response
+from skill_operator.gateway.http.paging import PageQuery, json_list, link_to_next
+from skill_operator.gateway.http.responses import json_response, model_response
 
 
 class CatalogHandlers:
@@ -22,32 +26,35 @@ class CatalogHandlers:
     async def list_skills(self, request: Request, call: Call) -> Response:
         query = ListQuery.parse(request.query_params)
         namespace = request.path_params.get("namespace")
-        routes = sorted(await self._pipeline.visible(call, namespace), key=lambda route: route.key)
-        if query.format:
-            routes = [
-                route for route in routes if descriptions.described_revision(route, call).has_code
-            ]
+        visible = await self._pipeline.visible(call, namespace)
+        wanted = partial(descriptions.can_be_run, call=call) if query.format else None
         if query.search:
-            routes = await self._catalog.find(query.search, routes, query.limit)
+            among = list(filter(wanted, visible))
+            page = Page(await self._catalog.find(query.search, among, query.limit), None)
+        else:
+            page = query.page.of(visible, wanted)
         name_for = self._pipeline.routes.name_for
-        shown = [(route, descriptions.described_revision(route, call)) for route in routes]
-        if query.format:
-            define = functions.FORMATS[query.format]
-            tools = [define(name_for(route.key), revision) for route, revision in shown]
-            return model_response(ToolList(tools=tools))
-        skills = [
-            descriptions.summary(name_for(route.key, namespace), route, revision)
-            for route, revision in shown
-        ]
-        return model_response(SkillList(skills=skills))
 
-    async def openapi(self, _: Request, call: Call) -> Response:
-        skills = {
-            self._pipeline.routes.name_for(route.key): revision
-            for route in sorted(await self._pipeline.visible(call), key=lambda route: route.key)
-            if (revision := descriptions.described_revision(route, call)).has_code
-        }
-        return JSONResponse(openapi.document(skills))
+        def describe(route: Route) -> bytes:
+            revision = descriptions.described_revision(route, call)
+            if query.format:
+                return to_json(functions.FORMATS[query.format](name_for(route.key), revision))
+            return to_json(descriptions.summary(name_for(route.key, namespace), route, revision))
+
+        field = "tools" if query.format else "skills"
+        body = await json_list(call, page, field, map(describe, page.routes))
+        return json_response(body, headers=link_to_next(request, page))
+
+    async def openapi(self, request: Request, call: Call) -> Response:
+        query, name_for = PageQuery.parse(request.query_params), self._pipeline.routes.name_for
+        visible = await self._pipeline.visible(call)
+        page = query.of(visible, partial(descriptions.can_be_run, call=call))
+        skills = (
+            (name_for(route.key), descriptions.described_revision(route, call))
+            for route in page.routes
+        )
+        body = await openapi.document(call, skills)
+        return json_response(body, headers=link_to_next(request, page))
 
     async def describe(self, request: Request, call: Call, route: Route) -> Response:
         return model_response(

@@ -2,22 +2,27 @@
 
 import copy
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorBody
+from skill_operator.calls.context import Call
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS
+from skill_operator.catalog.pages import CURSOR
 from skill_operator.catalog.replies import SkillDetails, SkillList, ToolList
 from skill_operator.catalog.search.ranking import DEFAULT_RESULTS, MAX_QUERY
 from skill_operator.catalog.tool_names import FUNCTION_NAME
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.limits import MAX_PATH
 from skill_operator.gateway.http.list_query import MAX_RESULTS
+from skill_operator.gateway.http.paging import MAX_PAGE_SIZE, joined
 
 Json = dict[str, Any]
 
@@ -36,13 +41,22 @@ _WORKSPACE_PATH = {"pattern": rf"^(\./)?{_PATH_PART}(/{_PATH_PART})*$", "maxLeng
 _BASE64 = {"pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"}
 
 
-def document(skills: Mapping[str, Revision]) -> Json:
+async def document(call: Call, skills: Iterable[tuple[str, Revision]]) -> bytes:
+    paths = itertools.chain(
+        [("/v1/skills", {"get": _listing()})],
+        ((f"/v1/skills/{name}", _path(name, revision)) for name, revision in skills),
+    )
+    members = (b"%b:%b" % (to_json(path), to_json(item)) for path, item in paths)
+    start = to_json(_common_parts() | {"paths": {}}).removesuffix(b"}}")
+    return await joined(call, start, members, b"}}")
+
+
+@functools.cache
+def _common_parts() -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "Skills", "version": version("skill-operator")},
         "security": [{"bearer": []}],
-        "paths": {"/v1/skills": {"get": _listing()}}
-        | {f"/v1/skills/{name}": _path(name, revision) for name, revision in skills.items()},
         "components": {
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
             "responses": {"Error": _body("A refusal or a failure.", _reference(ErrorBody))},
@@ -93,10 +107,14 @@ def _input(contract: Contract) -> Json:
 
 def _listing() -> Json:
     limit = {"type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": DEFAULT_RESULTS}
+    page_size = {"type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE}
+    cursor = _TEXT | {"pattern": f"^{CURSOR.pattern}$"}
     parameters = [
         ("q", "A request in plain words.", _TEXT | {"maxLength": MAX_QUERY}),
         ("limit", "How many skills a search gives.", limit),
         ("format", "Give function-calling definitions.", _TEXT | {"enum": list(FORMATS)}),
+        ("page_size", "Give a list in pages of this many. A search has no pages.", page_size),
+        ("cursor", "The `next_cursor` of the page before.", cursor),
     ]
     return {
         "operationId": "list_skills",
@@ -112,7 +130,6 @@ def _listing() -> Json:
     }
 
 
-@functools.cache
 def _schemas() -> Json:
     """Returns the schemas of the replies' models, and of all that they refer to, by name."""
     replies: TypeAdapter[object] = TypeAdapter(SkillList | ToolList | SkillDetails | ErrorBody)

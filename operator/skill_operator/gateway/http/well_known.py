@@ -1,11 +1,13 @@
 """Serves `/.well-known/agent-skills/`, for clients that download and install Agent Skills."""
 
 from collections import Counter
+from functools import partial
 from operator import itemgetter
 
+from pydantic_core import to_json
 from starlette import routing
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Action, Call
@@ -14,6 +16,8 @@ from skill_operator.catalog import agent_skills
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.gateway.bodies import file_response
 from skill_operator.gateway.http.front import HttpFront
+from skill_operator.gateway.http.paging import PageQuery, json_list, link_to_next
+from skill_operator.gateway.http.responses import json_response
 
 _ROOT = "/.well-known/agent-skills"
 _SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
@@ -24,12 +28,16 @@ _ARTIFACTS = {"skill-md": agent_skills.DOCUMENT, "archive": "skill.zip"}
 def well_known_routes(front: HttpFront) -> list[routing.Route]:
     routes, bundles = front.pipeline.routes, front.catalog.bundles
 
-    async def index(_: Request, call: Call) -> Response:
-        skills = agent_skills.targets_among(await front.pipeline.visible(call), call)
-        same_name = Counter(key.name for key in skills)
+    async def index(request: Request, call: Call) -> Response:
+        query, visible = PageQuery.parse(request.query_params), await front.pipeline.visible(call)
+        is_listed = partial(agent_skills.is_among, call=call)
+        page = query.of(visible, is_listed)
+        names = {route.key.name for route in page.routes}
+        same_name = Counter(it.key.name for it in visible if it.key.name in names and is_listed(it))
         entries = []
-        for key, target in skills.items():
-            namespace, name = key
+        for route in page.routes:
+            namespace, name = key = route.key
+            target = agent_skills.target_of(route, call)
             if not (manifest := await agent_skills.read_manifest(bundles, call, target)):
                 continue
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
@@ -43,7 +51,8 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
                     "digest": manifest.artifact_digest,
                 }
             )
-        return JSONResponse({"$schema": _SCHEMA, "skills": entries}, headers=_HEADERS)
+        body = await json_list(call, page, "skills", map(to_json, entries), **{"$schema": _SCHEMA})
+        return json_response(body, headers=_HEADERS | link_to_next(request, page))
 
     async def download(request: Request, call: Call, route: Route) -> Response:
         name, target = request.path_params["file"], agent_skills.target_of(route, call)

@@ -5,6 +5,7 @@ It compares each caller's own lists, so a client learns nothing of skills that i
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -13,13 +14,16 @@ from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 
 Lists = dict[str, object]
-"""Maps the method of a notification to the list whose changes it announces."""
+"""Maps the method of a notification to the list whose changes it announces, or to its hash."""
 
 MAX_STREAMS_PER_CALLER = 256
 _SETTLE_SECONDS = 0.25
 """The pause after a change of routes, so that several changes are announced as one."""
 _RECHECK_SECONDS = 20
 """The lists are also compared this often, since a token or RBAC can change while no route does."""
+_REST = 4
+"""Comparisons are this many times their own cost apart, so that they leave most time to calls."""
+_HIGHEST_COST = 0.05
 
 
 class ListChanges:
@@ -27,11 +31,23 @@ class ListChanges:
         self._pipeline, self._lists = pipeline, lists
         self._streams: Counter[str] = Counter()
         self._wakeups: set[asyncio.Event] = set()
+        self._next_turn = 0.0
         pipeline.routes.listeners.append(self._wake_all)
 
     def _wake_all(self, _: object) -> None:
         for wakeup in self._wakeups:
             wakeup.set()
+
+    async def _wait_for_turn(self, cost: float) -> None:
+        now = time.monotonic()
+        turn = max(self._next_turn, now + _SETTLE_SECONDS)
+        self._next_turn = turn + _REST * min(cost, _HIGHEST_COST)
+        await asyncio.sleep(turn - now)
+
+    async def _lists_and_cost(self, call: Call) -> tuple[Lists, float]:
+        """The cost is in seconds of CPU. It also counts what other requests did meanwhile."""
+        started = time.thread_time()
+        return await self._lists(call), time.thread_time() - started
 
     @contextlib.asynccontextmanager
     async def watch(
@@ -43,15 +59,15 @@ class ListChanges:
         def wake(_: object) -> None:
             wakeup.set()
 
-        async def changes(known: Lists) -> AsyncIterator[list[str]]:
+        async def changes(known: Lists, cost: float) -> AsyncIterator[list[str]]:
             with contextlib.suppress(Failure):
                 while not stopping.done():
                     with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(wakeup.wait(), _RECHECK_SECONDS)
-                    await asyncio.sleep(_SETTLE_SECONDS)
+                    await self._wait_for_turn(cost)
                     wakeup.clear()
                     await self._pipeline.identify_again(call)
-                    latest = await self._lists(call)
+                    latest, cost = await self._lists_and_cost(call)
                     yield [method for method in latest if latest[method] != known[method]]
                     known = latest
 
@@ -63,7 +79,7 @@ class ListChanges:
         self._wakeups.add(wakeup)
         stopping.add_done_callback(wake)
         try:
-            yield changes(await self._lists(call))
+            yield changes(*await self._lists_and_cost(call))
         finally:
             stopping.remove_done_callback(wake)
             self._wakeups.remove(wakeup)

@@ -1,5 +1,8 @@
 """Offers each alias as a prompt, which clients show as a slash command."""
 
+from collections.abc import Iterator
+from operator import attrgetter
+
 import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
@@ -7,31 +10,37 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route, RouteTable
-from skill_operator.catalog.descriptions import described_revision
+from skill_operator.catalog.descriptions import described_revision, described_target
+from skill_operator.catalog.pages import LONG_PAGE_SIZE, page_of
 
 _REQUEST = types.PromptArgument(name="request", description="What you want it to do.")
 
 
-def prompts_among(visible: list[Route], routes: RouteTable, call: Call) -> list[types.Prompt]:
-    return [
-        types.Prompt(
-            name=routes.name_for(alias),
-            description=described_revision(route, call).contract.description,
-            arguments=[_REQUEST],
-        )
-        for route in sorted(visible, key=lambda route: route.key)
-        for alias in (ObjectKey(route.key.namespace, name) for name in sorted({*route.aliases}))
-        if routes.without_alias(alias) == route.key
-    ]
+def prompts_among(
+    visible: list[Route], routes: RouteTable, call: Call
+) -> Iterator[tuple[str, str]]:
+    """Yields the name and the description of each."""
+    for route in visible:
+        for name in sorted({*route.aliases}):
+            if routes.without_alias(alias := ObjectKey(route.key.namespace, name)) == route.key:
+                contract = described_target(route, call).revision.contract
+                yield routes.name_for(alias), contract.description
 
 
 class AliasPrompts:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._routes = pipeline, pipeline.routes
 
-    async def list(self, call: Call, _: object) -> types.ListPromptsResult:
+    async def list(
+        self, call: Call, params: types.PaginatedRequestParams
+    ) -> types.ListPromptsResult:
         visible = await self._pipeline.visible(call)
-        return types.ListPromptsResult(prompts=prompts_among(visible, self._routes, call))
+        page = page_of(visible, params.cursor, LONG_PAGE_SIZE, attrgetter("aliases"))
+        prompts = [
+            types.Prompt(name=name, description=description, arguments=[_REQUEST])
+            for name, description in prompts_among(page.routes, self._routes, call)
+        ]
+        return types.ListPromptsResult(prompts=prompts, next_cursor=page.next_cursor)
 
     async def get(self, call: Call, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         alias = self._routes.key_for(params.name)

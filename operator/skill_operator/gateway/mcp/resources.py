@@ -1,6 +1,7 @@
 """Serves Agent Skills as `skill://` resources, as `io.modelcontextprotocol/skills` asks."""
 
 import re
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -14,12 +15,11 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Target
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
+from skill_operator.catalog.pages import invalid_cursor, page_of
 from skill_operator.contract.limits import MAX_UNPACKED
 from skill_operator.gateway.mcp.splices import Splices, is_utf8
 from skill_operator.gateway.mcp.tools.attachments import media_type
 
-CURSOR = re.compile("[^/]+/[^/]+")
-_PAGE_SIZE = 100
 _ENVELOPE = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
@@ -61,6 +61,8 @@ class SkillResources:
         return {"resources": resources, **more, **_ENVELOPE}
 
     async def list_templates(self, call: Call, params: types.PaginatedRequestParams) -> object:
+        if params.cursor:
+            raise invalid_cursor()
         files = {"name": "skill-file", "uriTemplate": "skill://{namespace}/{skill}/{+path}"}
         kept = {"name": "workspace-file", "uriTemplate": "workspace://{id}/{+path}{?offset}"}
         templates = [files, kept] if self._pipeline.workspaces.enabled else [files]
@@ -105,15 +107,11 @@ class SkillResources:
     async def _page(
         self, call: Call, cursor: str | None
     ) -> tuple[dict[ObjectKey, Target], dict[str, str]]:
-        """Returns the skills after the cursor, and the field that holds the next cursor, if any.
-
-        A cursor names the last skill given, so it means the same to every gateway.
-        """
-        skills = agent_skills.targets_among(await self._pipeline.visible(call), call)
-        after = tuple((cursor or "").split("/"))
-        keys = [key for key in skills if key > after]
-        more = {"nextCursor": "/".join(keys[_PAGE_SIZE - 1])} if len(keys) > _PAGE_SIZE else {}
-        return {key: skills[key] for key in keys[:_PAGE_SIZE]}, more
+        """Returns the skills after the cursor, and the field that holds the next cursor, if any."""
+        visible = await self._pipeline.visible(call)
+        page = page_of(visible, cursor, wanted=partial(agent_skills.is_among, call=call))
+        more = {"nextCursor": page.next_cursor} if page.next_cursor else {}
+        return agent_skills.targets_among(page.routes, call), more
 
     async def _entry(self, call: Call, key: ObjectKey, target: Target) -> dict[str, Any] | None:
         if not (manifest := await agent_skills.read_manifest(self._bundles, call, target)):

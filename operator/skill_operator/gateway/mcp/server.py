@@ -1,5 +1,6 @@
 """Answers each MCP method from the pipeline and the catalog, for an admitted request."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -13,14 +14,13 @@ from skill_operator.calls.routes import Route
 from skill_operator.calls.validation import checked_json
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
-from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol, workspace_files
 from skill_operator.gateway.mcp.exchange import Exchange
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
 from skill_operator.gateway.mcp.prompts import AliasPrompts, prompts_among
 from skill_operator.gateway.mcp.protocol import Json, RpcError, RpcRequest
-from skill_operator.gateway.mcp.resources import CURSOR, GetSkillParams, SkillResources
+from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
 from skill_operator.gateway.mcp.running_calls import RunningCalls
 from skill_operator.gateway.mcp.tools import built_in, confirmation, results
 from skill_operator.gateway.mcp.tools.catalog import CatalogTools
@@ -38,6 +38,7 @@ class McpFront:
         self._pipeline, self._routes = pipeline, pipeline.routes
         has_storage = pipeline.workspaces.enabled
         self._listing = ToolListing(self._routes, max_tools, has_storage=has_storage)
+        self._tool_names = catalog.tool_names
         self._file_tools = FileTools(pipeline)
         self._catalog_tools = CatalogTools(pipeline, catalog)
         self._resources = resources = SkillResources(pipeline, catalog)
@@ -49,12 +50,12 @@ class McpFront:
         self._handlers: dict[str, _Handler] = {
             "tools/call": self._call_tool,
             "tools/list": self._handler(paged, self._list_tools),
-            "resources/list": self._handler(paged, resources.list_resources, has_pages=True),
+            "resources/list": self._handler(paged, resources.list_resources),
             "resources/templates/list": self._handler(paged, resources.list_templates),
             "resources/read": self._read_resource,
             "prompts/list": self._handler(paged, prompts.list),
             "prompts/get": self._handler(types.GetPromptRequestParams, prompts.get),
-            "skills/list": self._handler(paged, resources.list_skills, has_pages=True),
+            "skills/list": self._handler(paged, resources.list_skills),
             "skills/get": self._handler(GetSkillParams, resources.get_skill),
             "subscriptions/listen": self._listen,
         }
@@ -115,30 +116,21 @@ class McpFront:
 
     async def _authorise(self, call: Call, name: str) -> Route:
         """Finds the skill with this name or shortened tool name, and authorises the caller."""
-        skill = self._routes.key_for(name)
-        if MCP_TOOL_NAME.is_shortened(name):
-            # Only the caller's own skills are searched, or a refusal would spell out a hidden name.
-            for route in await self._pipeline.visible(call):
-                if MCP_TOOL_NAME.shorten(self._routes.name_for(route.key)) == name:
-                    skill = route.key
-        return await self._pipeline.authorise(call, skill)
+        # A refusal repeats the name as it was given, since the whole one may be hidden.
+        as_named, (*others, last) = self._routes.key_for(name), self._tool_names.candidates(name)
+        for skill in others:
+            with contextlib.suppress(Failure):
+                return await self._pipeline.authorise(call, skill, as_named)
+        return await self._pipeline.authorise(call, last, as_named)
 
     def _handler(
-        self,
-        model: type[_Params],
-        answer: Callable[[Call, _Params], Awaitable[object]],
-        *,
-        has_pages: bool = False,
+        self, model: type[_Params], answer: Callable[[Call, _Params], Awaitable[object]]
     ) -> _Handler:
         """Makes a handler of a function that takes the call and the parameters."""
 
         async def handle(exchange: Exchange, request: RpcRequest) -> object:
             call, params = exchange.call, _params(model, request)
             with self._pipeline.auditor.outcome(call.record):
-                cursor = getattr(params, "cursor", None)
-                if cursor and not (has_pages and CURSOR.fullmatch(cursor)):
-                    hint = "Pass the nextCursor of the page before, or no cursor."
-                    raise Failure(ErrorKind.INVALID_INPUT, "the cursor is invalid", hint=hint)
                 return await answer(call, params)
 
         return handle
@@ -156,17 +148,18 @@ class McpFront:
                 return await workspace_files.read_resource(self._pipeline, call, splices, uri)
             return await self._resources.read(call, splices, uri)
 
-    async def _list_tools(self, call: Call, _: object) -> types.ListToolsResult:
-        visible = await self._pipeline.visible(call)
-        return types.ListToolsResult(tools=self._listing.tools(visible, call))
+    async def _list_tools(
+        self, call: Call, params: types.PaginatedRequestParams
+    ) -> types.ListToolsResult:
+        return self._listing.page(await self._pipeline.visible(call), call, params.cursor)
 
     async def _lists(self, call: Call) -> Lists:
         visible = await self._pipeline.visible(call)
         documents = agent_skills.targets_among(visible, call).values()
         return {
             protocol.TOOLS_CHANGED: self._listing.tools(visible, call),
-            protocol.RESOURCES_CHANGED: [target.revision.uid for target in documents],
-            protocol.PROMPTS_CHANGED: prompts_among(visible, self._routes, call),
+            protocol.RESOURCES_CHANGED: hash(tuple(it.revision.uid for it in documents)),
+            protocol.PROMPTS_CHANGED: hash(tuple(prompts_among(visible, self._routes, call))),
         }
 
     async def _listen(self, exchange: Exchange, request: RpcRequest) -> Json:

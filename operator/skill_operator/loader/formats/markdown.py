@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mistune import BlockParser, BlockState, InlineParser
@@ -42,6 +42,7 @@ class Document:
     """None if it is misplaced or never closed."""
     front_matter_at: Place
     body: str
+    body_at: Place
     blocks: list[Block]
 
 
@@ -58,6 +59,15 @@ class Table:
 
 
 def parse(text: str, file: str, report: Report) -> Document:
+    document = split(text, file, report)
+    blocks = list(_blocks(document.body, document.body_at))
+    for block in blocks:
+        _refuse_script_tag(block, report)
+    return replace(document, blocks=blocks)
+
+
+def split(text: str, file: str, report: Report) -> Document:
+    """Finds the front matter and the body. It leaves out the blocks, which take far longer."""
     start = _after_preamble(text, 0)
     front_matter: str | None = ""
     at = Place(file)
@@ -75,10 +85,7 @@ def parse(text: str, file: str, report: Report) -> Document:
         message = "Front matter must come first in the file, between two lines of '---'. Move it."
         report.error(at, "front-matter", message)
     body = text[start:].rstrip() + "\n"
-    blocks = list(_blocks(body, Place(file, text.count("\n", 0, start) + 1)))
-    for block in blocks:
-        _refuse_script_tag(block, report)
-    return Document(front_matter, at, body, blocks)
+    return Document(front_matter, at, body, Place(file, text.count("\n", 0, start) + 1), [])
 
 
 def _after_preamble(text: str, start: int) -> int:

@@ -60,7 +60,8 @@ async def test_a_request_for_what_does_not_exist_is_invalid(site, version):
         ("resources/read", {}),
         ("resources/list", {"cursor": "junk"}),
         ("skills/list", {"cursor": "junk"}),
-        ("tools/list", {"cursor": "default/skill"}),
+        ("tools/list", {"cursor": "junk"}),
+        ("resources/templates/list", {"cursor": "default/skill"}),
     ):
         _, message = await ask(site, version, method, params)
         assert message["error"]["code"] == -32602, (method, params)

@@ -1,6 +1,6 @@
 """Answers `search_skills` and `read_skill`, for clients that can find skills only by tools."""
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Call

@@ -2,12 +2,17 @@
 
 from weakref import WeakKeyDictionary
 
-from mcp import types
+import mcp_types as types
 
 from skill_operator.api.revision import Revision
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, RouteTable, Target
-from skill_operator.catalog.descriptions import described_target, tool_description
+from skill_operator.catalog.descriptions import (
+    described_revision,
+    described_target,
+    tool_description,
+)
+from skill_operator.catalog.pages import LONG_PAGE_SIZE, page_of
 from skill_operator.catalog.tool_names import MCP_TOOL_NAME
 from skill_operator.catalog.tool_schemas import tool_input_schema
 from skill_operator.contract.definition import Shape
@@ -24,20 +29,37 @@ class ToolListing:
         self._routes, self._limit, self._has_storage = routes, limit, has_storage
         self._own_tools: WeakKeyDictionary[Target, types.Tool] = WeakKeyDictionary()
 
+    def page(self, visible: list[Route], call: Call, cursor: str | None) -> types.ListToolsResult:
+        """The built-in tools are on the first page, so that they reach every client."""
+        page = page_of(self._named(visible), cursor, LONG_PAGE_SIZE)
+        tools = [] if cursor else self._built_in_tools(visible, call)
+        tools += self._skills_tools(page.routes, call)
+        return types.ListToolsResult(tools=tools, next_cursor=page.next_cursor)
+
     def tools(self, visible: list[Route], call: Call) -> list[types.Tool]:
-        skills = {
-            self._routes.name_for(route.key): described_target(route, call)
-            for route in sorted(visible, key=lambda route: route.key)
-        }
-        named = skills if len(skills) <= self._limit else {}
-        revisions = [self._routes.graph.as_seen(target.revision) for target in skills.values()]
+        """Returns the tools of all pages."""
+        return self._built_in_tools(visible, call) + self._skills_tools(self._named(visible), call)
+
+    def _named(self, visible: list[Route]) -> list[Route]:
+        return visible if len(visible) <= self._limit else []
+
+    def _targets(self, routes: list[Route], call: Call) -> dict[str, Target]:
+        return {self._routes.name_for(route.key): described_target(route, call) for route in routes}
+
+    def _built_in_tools(self, visible: list[Route], call: Call) -> list[types.Tool]:
+        named = self._targets(self._named(visible), call)
+        revisions = [described_revision(route, call) for route in visible]
         tools = [built_in.SEARCH.definition, _read_tool(named)]
         tools.append(self._running_tool(built_in.CALL.definition, revisions))
         if shells := [revision for revision in revisions if revision.contract.takes_commands]:
             tools.append(self._running_tool(_command_tool(named), shells))
         if self._has_storage:
             tools += [tool.definition for tool in built_in.FILE_TOOLS]
-        for name, target in named.items():
+        return tools
+
+    def _skills_tools(self, routes: list[Route], call: Call) -> list[types.Tool]:
+        tools = []
+        for name, target in self._targets(routes, call).items():
             if target.revision.has_code:
                 # The tool of a composed skill also changes with the skills below it.
                 if target not in self._own_tools or target.revision.settings.uses:

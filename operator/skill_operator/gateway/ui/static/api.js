@@ -30,8 +30,22 @@ async function request(path, { headers, ...options } = {}) {
 
 const read = async (path) => parse(await (await request(path)).text());
 const at = (...parts) => parts.map((part) => `/${encodeURIComponent(part)}`).join("");
+const query = (fields) => `?${new URLSearchParams(fields)}`;
 
-export const search = async (q) => (await read(q ? `?${new URLSearchParams({ q })}` : "")).skills;
+export const search = (q) => read(query({ q }));
+
+/** The first pages of the list, as one. */
+export async function list(pages) {
+  const skills = [];
+  let cursor = "";
+  do {
+    const page = await read(query({ cursor }));
+    skills.push(...page.skills);
+    cursor = page.next_cursor;
+  } while (cursor && --pages);
+  return { skills, more: Boolean(cursor) };
+}
+
 export const describe = (name) => read(at(name));
 export const revisions = async (name) => (await read(at(name, "revisions"))).revisions;
 export const file = async (name, path) =>
