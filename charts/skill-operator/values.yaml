@@ -188,6 +188,13 @@ orphanSeconds: 60
 # How long a skill goes without calls before it scales down to its minimum.
 idleSeconds: 300
 
+# Runners that wait empty, so that a first call or an edit waits for no pod: see docs/warm-pools.md.
+warmPools:
+  # The most in each namespace. One that has a ResourceQuota gets none.
+  size: 3
+  # Other sizes, by a namespace's name or a pattern such as team-*. These apply under a quota too.
+  namespaces: {}
+
 controller:
   # One leads; the others stand by.
   replicas: 2

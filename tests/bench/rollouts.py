@@ -1,4 +1,4 @@
-"""Calls, swaps, wake-ups, Jobs and commands on the cluster, each beside plain Kubernetes."""
+"""Calls, Jobs and commands on the cluster, each beside plain Kubernetes."""
 
 import json
 from contextlib import closing
@@ -11,11 +11,6 @@ from tests.harness import platform
 from tests.harness.cluster import ClusterSite
 
 PYTHON = "/opt/skill-operator/bin/python"
-SERVER = """from aiohttp import web
-app = web.Application()
-async def ok(_): return web.Response()
-app.router.add_get("/", ok)
-web.run_app(app, port=8080)"""
 CANARY = {"enabled": True, "traffic_percent": 1, "hash_field": "text"}
 
 
@@ -32,36 +27,6 @@ def plain_pod(name, code, **more):
 
 def quiet(site):
     until(lambda: "Terminating" not in site.kubectl("get", "pods"), 0.2)
-
-
-def swaps(site):
-    probe = {"httpGet": {"port": 8080}, "periodSeconds": 1}
-    template = plain_pod("bare", SERVER, readinessProbe=probe)
-
-    def bare(_):
-        spec = {"selector": {"matchLabels": {"app": "bare"}}, "template": template}
-        site.apply("apps/v1", "Deployment", "bare", spec=spec)
-        site.kubectl("wait", "deployment/bare", "--for=condition=Available")
-
-    def clear(_):
-        site.kubectl("delete", "deployment/bare", "--ignore-not-found", "--cascade=foreground")
-
-    def edit(edition):
-        site.put("edited", skill(edition))
-        until(lambda: site.call("edited", REQUEST).json().get("edition") == edition, 0.04)
-
-    def alone(_):
-        until(lambda: len(site.children("pods", "edited")) == 1, 0.2)
-
-    def fall_asleep(number):
-        site.deploy(f"asleep-{number}", {"SKILL.md": "---\ndescription: A.\n---\n", "a.py": ""})
-
-    deployment = median_seconds(bare, clear)
-    site.deploy("edited", skill())
-    took = median_seconds(edit, alone)
-    row("ConfigMap edit until it answers", took, deployment, "s", at_most=1.5)
-    took = median_seconds(lambda n: site.output(f"asleep-{n}", {"script": "a.py"}), fall_asleep)
-    row("First call at zero replicas", took, deployment, "s", at_most=1.25)
 
 
 def jobs(site):
@@ -139,7 +104,7 @@ def calls(site):
 
 
 def measure():
-    for part in (calls, swaps, jobs, commands):
+    for part in (calls, jobs, commands):
         with closing(ClusterSite("bench")) as site:
             part(site)
         until(lambda: "bench-" not in platform.kubectl("get", "pods", "-A"), 0.5)

@@ -1,6 +1,8 @@
 # What the cluster tests need beyond a default install.
 idleSeconds: 15
 orphanSeconds: 20
+# A pool in every test's namespace would double the pods that the tests start.
+warmPools: {size: 0, namespaces: {"warm-*": 2}}
 controller: {leaseSeconds: 8}
 gateway: {stopDelaySeconds: 2, drainSeconds: 2}
 rateLimits:

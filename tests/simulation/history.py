@@ -11,7 +11,7 @@ from skill_operator.kube import kinds
 from tests.simulation import clock
 from tests.simulation.api import Api
 from tests.simulation.invariants import require
-from tests.simulation.node import Node
+from tests.simulation.node import Node, is_warm
 from tests.simulation.processes import Controller, Gateway
 
 
@@ -77,6 +77,8 @@ class History(ABC):
         self.check()
         for run, pods in self.node.starts.items():
             require(len(pods) == 1, "a run starts at most once", run, pods)
+        for pod, assignments in self.node.loads.items():
+            require(len(assignments) == 1, "a warm pod is never used for a second revision", pod)
 
     async def until(self, condition, invariant, seconds=60):
         for _ in range(2 * seconds):
@@ -130,3 +132,7 @@ class History(ABC):
         self.controller.restart()
         await self.pause(20)
         require(not self.controller.writes, "a steady state writes nothing", self.controller.writes)
+        for pod in filter(is_warm, self.api.all("pods")):
+            claim = kinds.label(pod, names.REVISION_LABEL)
+            is_needed = claim in self.node.unstartable and self.api.get("deployments", claim)
+            require(not claim or is_needed, "a warm pod gives way to the Deployment", pod)

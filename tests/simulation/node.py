@@ -26,6 +26,8 @@ class Node:
         self.answer = lambda body: b'{"output":{"edition":1},"seconds":2}\n'
         """Gives a runner's last line for a call."""
         self.answers = {}
+        self.loads = {}
+        """The assignments that each pod of the warm pool was sent."""
         api.listeners.append(lambda *_: self._changed.set())
 
     async def run(self):
@@ -69,6 +71,9 @@ class Node:
 
     def _advance(self, pod):
         name = pod["metadata"]["name"]
+        if "status" not in pod:  # The controller has made it, for the warm pool.
+            self._api.patch("pods", name, {"status": {}})
+            self._due.setdefault(name, time.monotonic() + _START_SECONDS)
         if self._due.get(name, float("inf")) > time.monotonic():
             return
         del self._due[name]
@@ -91,9 +96,12 @@ class Node:
             p for p in self._api.all("pods") if p["metadata"]["ownerReferences"][0]["uid"] == uid
         ]
 
+    def counted_pods(self):
+        return [pod for pod in self._api.all("pods") if not is_warm(pod)]
+
     def _add_pod(self, owner):
         """False if the quota is full."""
-        if self.most_pods is not None and len(self._api.all("pods")) >= self.most_pods:
+        if self.most_pods is not None and len(self.counted_pods()) >= self.most_pods:
             return False
         name = f"pod-{next(self._numbers)}"
         reference = {field: owner["metadata"][field] for field in ("name", "uid")}
@@ -134,8 +142,12 @@ def _revision(pod):
     return label(pod, names.REVISION_LABEL)
 
 
+def is_warm(pod):
+    return bool(label(pod, names.WARM_LABEL))
+
+
 def _runs(pod):
-    return "podIP" in pod["status"] and "deletionTimestamp" not in pod["metadata"]
+    return "podIP" in pod.get("status", {}) and "deletionTimestamp" not in pod["metadata"]
 
 
 class Runners(RunnerClient):
@@ -148,6 +160,10 @@ class Runners(RunnerClient):
     async def _request(self, revision, address, route, headers, body, seconds, lines=None, *_):
         await asyncio.sleep(0.1)
         pod = self._node.pod_at(address)
+        if route == "POST /load":
+            self._node.loads.setdefault(pod["metadata"]["name"], set()).add(body)
+        if is_warm(pod) and pod["metadata"]["name"] not in self._node.loads:
+            raise NotStarted(absent=False)
         if route == "POST /call":
             self._node.starts.setdefault(body, set()).add(pod["metadata"]["name"])
             await asyncio.sleep(2)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import time
 
-from skill_operator.api.platform import Platform
+from skill_operator.api.platform import Platform, WarmPoolSizes
 from skill_operator.calls.meter import Meter
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.runs.reconciler import RunReconciler
@@ -38,6 +38,8 @@ class Gateway:
 class Controller:
     def __init__(self, api, node, gateways, chance):
         self._api, self._node, self._gateways, self._chance = api, node, gateways, chance
+        sizes = WarmPoolSizes(size=chance.choice([0, 2]))
+        self._platform = PLATFORM.model_copy(update={"warm_pools": sizes})
         self._tasks = []
         self.writes = []
         self.writes_to_live = None
@@ -79,7 +81,8 @@ class Controller:
         await asyncio.sleep(self._chance.uniform(0, 2))
         client = Connection(self._api, self._chance, self._may_crash, self._may_crash)
         cache, runner_client = Cache(), Runners(self._node)
-        skills = SkillReconciler(client, cache, PLATFORM, runner_client)
+        skills = SkillReconciler(client, cache, self._platform, runner_client)
+        pools = skills.workloads.warm_pools
         runs = RunReconciler(client, cache, PLATFORM, runner_client, skills)
         stores = [cache.skills, cache.runs, cache.policies, *cache.skill_parts, *cache.surroundings]
         informers = [Informer(client, store, "") for store in stores]
@@ -92,12 +95,14 @@ class Controller:
             for informer in informers:
                 await informer.synced.wait()
             tasks.create_task(skills.queue.run(skills.reconcile, 2))
+            tasks.create_task(skills.reports.run(skills.review, 1))
             tasks.create_task(runs.queue.run(runs.reconcile, 2))
+            tasks.create_task(pools.queue.run(pools.reconcile, 2))
 
     async def _listen(self, name, gateway, skills):
         await asyncio.sleep(self._chance.uniform(0, 1))
         whole = True
         async for reports in gateway.meter.reports():
             for key in skills.feedback.receive(name, clone(reports), time.time(), whole=whole):
-                skills.queue.add(key)
+                skills.reports.add(key)
             whole = False

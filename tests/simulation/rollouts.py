@@ -180,7 +180,7 @@ class RolloutHistory(History):
         self.node.set_quota(None)
         await self.settle()
         if len(history := state_of(self.skill).get("history", [])) > 1 and stable_of(self.skill):
-            self.node.set_quota(len(self.api.all("pods")))
+            self.node.set_quota(len(self.node.counted_pods()))
             await self.command("rollback", history[1])
             await self.until(lambda: stable_of(self.skill) == history[1], "a rollback finds room")
             self.node.set_quota(None)

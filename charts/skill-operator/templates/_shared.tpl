@@ -73,6 +73,7 @@ annotations: {{ include "skill-operator.strings" (list $.Values.commonAnnotation
   "policies"
   "registryOverride"
   "runs"
+  "warmPools"
   "workspaces"
 -}}
 {{- /* `rateLimits: null` means none, where a missing key would mean the default. */ -}}

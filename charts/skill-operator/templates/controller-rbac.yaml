@@ -37,7 +37,8 @@ rules:
     verbs: {{ $manage }}
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    # Those of a warm pool belong to no Deployment.
+    verbs: {{ $manage }}
   # To make pods that fit the namespace.
   - apiGroups: [""]
     resources: [limitranges, resourcequotas, persistentvolumeclaims]

@@ -14,6 +14,8 @@ RUN_LABEL = f"{GROUP}/run"
 # A revision's code ConfigMap has this in place of SKILL_LABEL, which would generate a Skill.
 CODE_LABEL = f"{GROUP}/code-of"
 TEMPLATE_LABEL = f"{GROUP}/template"
+WARM_LABEL = f"{GROUP}/warm"
+"""Marks a pod of a warm pool, also once it is claimed. The value is a hash of its spec."""
 API_SERVER_LABEL = f"{GROUP}/api-server"
 """Marks the pods that may call the API server, for the chart's Cilium policy."""
 CLAIM_LABEL_PREFIX = f"{GROUP}/claim-"

@@ -44,6 +44,13 @@ class SkillPods(Model):
         return self.model_dump(by_alias=True, exclude_none=True, exclude=others)
 
 
+class WarmPoolSizes(Model):
+    """How many runners wait empty in each namespace. The chart's values.yaml explains each."""
+
+    size: int = Field(defaults.WARM_POOL_SIZE, ge=0)
+    namespaces: dict[str, int] = {}
+
+
 class RunLimits(Model):
     """The limits on runs. The chart's values.yaml explains each."""
 
@@ -144,6 +151,7 @@ class Platform(Model):
     cluster_cidrs: list[IPvAnyNetwork] = []
     policies: dict[str, SkillPolicySpec] = {}
     skill_pods: SkillPods = SkillPods()
+    warm_pools: WarmPoolSizes = WarmPoolSizes()
     open_shift: bool = False
     rate_limits: list[RateLimit] = [
         RateLimit(per_second=defaults.CALLS_PER_SECOND, burst=defaults.CALL_BURST)

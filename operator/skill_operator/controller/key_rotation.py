@@ -3,14 +3,13 @@
 The earlier key stays in use until every pod has rolled to the new one, and is then retired.
 """
 
-import hashlib
 import logging
 import secrets
 import time
 from collections.abc import Callable
 
 from skill_operator.api import names
-from skill_operator.base.signing import sign
+from skill_operator.base.signing import hashed_token
 from skill_operator.controller.cache import Cache
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.pod import CachedPod
@@ -40,8 +39,7 @@ def holds_another_key(
     revision = revisions.get(pod.key.namespace, pod.label(names.REVISION_LABEL) or "")
     if not revision or not pod.token_hash or pod.ended or pod.label(names.RUN_LABEL):
         return False
-    tokens = (sign(signing_key, revision.uid) for signing_key in signing_keys)
-    return all(hashlib.sha256(token.encode()).hexdigest() != pod.token_hash for token in tokens)
+    return all(hashed_token(key, revision.uid) != pod.token_hash for key in signing_keys)
 
 
 class KeyRotation:

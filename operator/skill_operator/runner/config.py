@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 PORT = 8080
+CONFIG_FILE, BUNDLE_FILE = "runner.json", "bundle.tar.gz"
 DISK_BYTES = 2 << 30
 
 

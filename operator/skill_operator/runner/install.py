@@ -35,6 +35,8 @@ NPM_OPTIONS = (
     "--fetch-timeout=20000",
 )
 
+_COMPILERS = 2
+"""As many as a pod's default CPU limit. The node's count of processors could exhaust its memory."""
 _MAX_REPORT = 4000
 """Kubernetes keeps 4 KiB of a container's termination message."""
 _PROBE = """\
@@ -127,7 +129,7 @@ class _PythonInstaller:
                 python = self.probe().python
                 if python in unfit:
                     raise StepFailed(f"its image has Python {python}: {unfit[python]}")
-            self._install(entries, self._declared, None, "--compile-bytecode")
+            self._install(entries, self._declared, None)
 
     def install_optional(self, deadline: float) -> None:
         if not self._plan["project"] and not self._plan["inferred"]:
@@ -147,18 +149,24 @@ class _PythonInstaller:
             broken := [name for name in wanted if name in self.failures]
         ) and self._inferred.exists():
             self._uv("uninstall", self._inferred, broken)
-        with suppress(StepFailed):  # Without bytecode, imports are only slower.
-            compiler = [
-                self._options.python,
-                "-I",
-                "-S",
-                "-m",
-                "compileall",
-                "-qq",
-                "-x",
-                "/tests/",
-            ]
-            _run([*compiler, str(self._declared)], self._work, deadline)
+
+    def compile(self, deadline: float) -> None:
+        """Writes the bytecode that no call could write. Packages' own tests are much of them."""
+        files = [
+            str(file)
+            for file in self._declared.rglob("*.py")
+            if not {"tests", "node_modules"} & set(file.relative_to(self._declared).parts)
+        ]
+
+        def compile_share(share: int) -> None:
+            listed = self._work / f"sources-{share}"
+            listed.write_text("\n".join(files[share::_COMPILERS]), "utf-8", "surrogateescape")
+            command = [self._options.python, "-I", "-S", "-m", "compileall", "-qq", f"-i{listed}"]
+            with suppress(StepFailed):  # Without bytecode, imports are only slower.
+                _run(command, self._work, deadline)
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(compile_share, range(min(_COMPILERS, len(files)))))
 
     def probe(self) -> _Probe:
         """Asks the skill's Python what it has, without importing any of it."""
@@ -186,19 +194,14 @@ class _PythonInstaller:
         _run([*command, "--no-python-downloads", *arguments], self._work, deadline, **variables)
 
     def _install(
-        self,
-        entries: list[Entry],
-        target: Path,
-        deadline: float | None,
-        *more: str,
-        **variables: str,
+        self, entries: list[Entry], target: Path, deadline: float | None, **variables: str
     ) -> None:
         if self._options.local:
             source = ["--no-deps", *(f"{entry['name']}=={entry['version']}" for entry in entries)]
         else:
             (self._work / "pylock.toml").write_text(_pylock(entries), "utf-8")
             source = ["--requirements=pylock.toml"]
-        self._uv("install", target, ["--only-binary=:all:", *more, *source], deadline, **variables)
+        self._uv("install", target, ["--only-binary=:all:", *source], deadline, **variables)
 
     def _install_most(self, entries: list[Entry], target: Path, deadline: float) -> None:
         """Installs the packages together or, if that fails, one by one."""
@@ -306,6 +309,8 @@ def _install(plan: dict[str, Any], options: argparse.Namespace, work: Path) -> d
         if npm_lock:
             step = threads.submit(_install_npm, npm_lock, options, work / "npm", deadline)
             steps.append((npm_keys, step))
+    if options.python:
+        python.compile(time.monotonic() + options.seconds)
     under_way.unlink()
     report: dict[str, Any] = {"failures": python.failures, "provided": python.provided}
     for keys, step in steps:

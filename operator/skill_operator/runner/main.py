@@ -6,8 +6,10 @@ import os
 import resource
 import signal
 import socket
+import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,13 +17,15 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NoReturn
 
 from .bundle.download import download
-from .config import PORT, Config, checksum
+from .config import BUNDLE_FILE, CONFIG_FILE, PORT, Config, checksum
 from .launch import process
 from .log import MUTED, log
 from .revision import PreparedRevision
 from .sandbox.support import UNDER_GVISOR, has_notifications, is_gvisor, isolates_calls, unenforced
+from .server.connection import Connection
 from .server.http_server import HttpServer
 from .server.routes import Routes
+from .server.vacancy import Vacancy
 
 if TYPE_CHECKING:
     from .network.network import Network
@@ -29,7 +33,6 @@ if TYPE_CHECKING:
 LINGER_SECONDS = 3  # gateways need a moment to learn that a pod is going
 SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT}
 OPEN_FILES = 65536  # for connections, pipes and the calls' shared memory
-_BUNDLE = "bundle.tar.gz"
 NO_SANDBOX = "Run skills on other nodes, or accept that with the chart value allowUnconfined: true."
 NO_GVISOR = (
     "allowUnconfined does not change this. Set skillPods.runtimeClassName to a runtime with a "
@@ -43,14 +46,18 @@ NO_FILTER = (
 
 
 def main() -> NoReturn:
-    options = _options()
+    options = _options(sys.argv[1:])
     if is_gvisor() and not options.local:
         raise SystemExit(f"{UNDER_GVISOR} {NO_GVISOR}")
     if not (options.local or options.allow_unconfined or isolates_calls()):
         raise SystemExit(" ".join([*unenforced(), NO_SANDBOX]))
     _allow_open_files()
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # as PID 1 it would finish a download
-    config, bundle = _read_revision(options)
+    vacancy = Vacancy(options.token_hash) if options.empty else None
+    if vacancy:
+        options, config, bundle = _wait_in_pool(options, vacancy)
+    else:
+        config, bundle = _read_revision(options)
     for number in SIGNALS:
         signal.signal(number, lambda *_: None)  # macOS discards a signal that has no handler
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
@@ -58,15 +65,6 @@ def main() -> NoReturn:
     MUTED.update(options.mute)
 
     network = _network(options, config) if options.network else None
-    address_family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-    listener = socket.create_server(
-        (options.host, options.port),
-        family=address_family,
-        backlog=1024,
-        dualstack_ipv6=options.host == "::",
-    )
-    log("listening", port=listener.getsockname()[1])
-
     revision = PreparedRevision(
         config,
         options.revision,
@@ -79,7 +77,10 @@ def main() -> NoReturn:
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
     prepare = partial(revision.prepare, bundle, from_registry=bool(options.bundle))
     threading.Thread(target=prepare).start()
-    threading.Thread(target=HttpServer(listener, routes.answer).serve_forever).start()
+    if vacancy:
+        vacancy.fill(routes.answer, revision.prepared)
+    else:
+        _serve(options, routes.answer)
     if options.local:
         threading.Thread(target=_exit_when_stdin_closes, args=(revision,)).start()
 
@@ -95,6 +96,39 @@ def main() -> NoReturn:
             process.reap()
         else:
             threading.Thread(target=drain).start()
+
+
+def _serve(options: argparse.Namespace, answer: Callable[[Connection], None]) -> None:
+    listener = socket.create_server(
+        (options.host, options.port),
+        family=socket.AF_INET6 if ":" in options.host else socket.AF_INET,
+        backlog=1024,
+        dualstack_ipv6=options.host == "::",
+    )
+    log("listening", port=listener.getsockname()[1])
+    threading.Thread(target=HttpServer(listener, answer).serve_forever).start()
+
+
+def _wait_in_pool(
+    options: argparse.Namespace, vacancy: Vacancy
+) -> tuple[argparse.Namespace, Config, IO[bytes]]:
+    """Listens with no revision until one is assigned, and returns it with its options."""
+
+    def give_up(status: int) -> NoReturn:
+        if vacancy.close():
+            time.sleep(LINGER_SECONDS)
+        os._exit(status)
+
+    signal.signal(signal.SIGTERM, lambda *_: give_up(0))
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # the server's threads must never get one
+    _serve(options, vacancy.answer)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    try:
+        options = _options([*sys.argv[1:], *vacancy.wait_for_revision(options.revision)])
+        return options, *_read_revision(options)
+    except (Exception, SystemExit) as error:
+        log("not loaded", cause=str(error))
+        give_up(1)
 
 
 def _network(options: argparse.Namespace, config: Config) -> "Network | None":
@@ -122,9 +156,9 @@ def _allow_open_files() -> None:
 
 def _read_revision(options: argparse.Namespace) -> tuple[Config, IO[bytes]]:
     """Returns the settings and the open bundle, once both are known to be the revision's."""
-    text, file = (options.revision / "runner.json").read_text(), options.revision / _BUNDLE
+    text, file = (options.revision / CONFIG_FILE).read_text(), options.revision / BUNDLE_FILE
     if options.bundle:
-        file = options.scratch / _BUNDLE
+        file = options.scratch / BUNDLE_FILE
         try:
             download(options.bundle, file)
         except ConnectionError as error:
@@ -139,7 +173,7 @@ def _read_revision(options: argparse.Namespace) -> tuple[Config, IO[bytes]]:
     return replace(config, slots=slots, disk_bytes=disk_bytes), bundle
 
 
-def _options() -> argparse.Namespace:
+def _options(words: list[str]) -> argparse.Namespace:
     def folder(text: str) -> Path:
         return Path(text).resolve()
 
@@ -157,13 +191,14 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--slots", type=int, help="run fewer calls at once than the revision says")
     parser.add_argument("--mute", action="append", default=[], help="an event not to log")
     parser.add_argument("--disk-bytes", type=int, help="give calls less disk than it says")
+    parser.add_argument("--empty", action="store_true", help="wait until a revision is assigned")
     parser.add_argument("--once", action="store_true", help="run a single call, as a Job")
     parser.add_argument("--local", action="store_true", help="exit when stdin closes")
     parser.add_argument("--allow-unconfined", action="store_true", help="run without a sandbox")
     parser.add_argument(
         "--allow-unfiltered", action="store_true", help="run even if --network cannot be enforced"
     )
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
 def _exit_when_stdin_closes(revision: PreparedRevision) -> None:

@@ -22,5 +22,5 @@ def code_config_map(revision: Revision) -> Object:
         "name": code_name(revision),
         "labels": MANAGED | {names.CODE_LABEL: revision.skill} | selector(revision),
     }
-    data = {"runner.json": runner_config(revision, "python3")}
+    data = {config.CONFIG_FILE: runner_config(revision, "python3")}
     return CONFIG_MAP.new(metadata, immutable=True, data=data)

@@ -8,6 +8,7 @@ from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
 from skill_operator.calls.runner_client import token_hash
 from skill_operator.contract.grants.permissions import Permissions
+from skill_operator.contract.settings import Resources
 from skill_operator.controller.resources import proxy, runtime
 from skill_operator.controller.resources.code import checksum, code_name
 from skill_operator.controller.resources.metadata import labels
@@ -93,44 +94,80 @@ def _granted_mounts(permissions: Permissions, mode: int) -> dict[str, Object]:
     return mounts
 
 
-def _runner_options(
-    revision: Revision, platform: Platform, signing_key: bytes, *, once: bool
+def revision_options(
+    revision: Revision, platform: Platform, signing_key: bytes, size: PodSize
 ) -> list[str]:
-    options = [f"--{folder}={ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")]
+    """Returns the options by which a runner knows its revision."""
+    options = [
+        f"--checksum={checksum(revision)}",
+        f"--token-hash={token_hash(signing_key, revision)}",
+    ]
     if revision.installs_packages:
         options.append(f"--packages={runtime.PACKAGES}")
     if revision.artifact:
         url = Layer.of(revision.artifact).relay_url(signing_key, platform.namespace)
         options.append(f"--bundle={url}")
-    options += [
-        f"--checksum={checksum(revision)}",
-        f"--token-hash={token_hash(signing_key, revision)}",
-        "--host=$(POD_IP)",
-    ]
-    if once:
-        options.append("--once")
-    if platform.allow_unconfined or not revision.needs_landlock:
-        options.append("--allow-unconfined")
-    if revision.settings.has_network and (
-        platform.network_policy_enforced or not revision.needs_landlock
-    ):
-        options.append("--allow-unfiltered")
+    if size.slots:
+        options.append(f"--slots={size.slots}")
+    if size.disk_bytes:
+        options.append(f"--disk-bytes={size.disk_bytes}")
     return options
 
 
-def _runner(revision: Revision, platform: Platform, signing_key: bytes, *, once: bool) -> Object:
-    options = _runner_options(revision, platform, signing_key, once=once)
+def may_be_unconfined(revision: Revision, platform: Platform) -> bool:
+    return platform.allow_unconfined or not revision.needs_landlock
+
+
+def runner_container(
+    image: str | None, platform: Platform, options: list[str], *, once: bool = False
+) -> Object:
+    """`image` is None for the platform's own."""
+    folders = [f"--{folder}={ROOT}/{folder}" for folder in ("revision", "scratch", "secrets")]
     container = {
         "name": "runner",
-        **runtime.image_fields(revision, platform),
-        "command": runtime.runner_command(revision, platform) + options,
+        **runtime.image_fields(image, platform),
+        "command": [*runtime.runner_command(image), *folders, "--host=$(POD_IP)", *options],
         "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "ports": [{"name": "http", "containerPort": names.HTTP_PORT}],
     }
-    if not once:
+    if once:
+        container["command"].append("--once")
+    else:
         container["readinessProbe"] = _probe(periodSeconds=1, failureThreshold=5)
         container["livenessProbe"] = _probe(initialDelaySeconds=300, periodSeconds=20)
     return container
+
+
+def _restricted(resources: Resources) -> Object:
+    return {
+        "resources": resources.to_json(),
+        "securityContext": CONTAINER_SECURITY_CONTEXT,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def pod_spec(
+    platform: Platform,
+    runner: Object,
+    init_containers: list[Object],
+    resources: Resources,
+    mounts: dict[str, Object],
+) -> Object:
+    """Builds what every skill pod has. The init containers get only the first of the mounts."""
+    mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]
+    common = _restricted(resources)
+    return {
+        "serviceAccountName": names.SHARED_NAME,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": pod_security_context(platform.open_shift),
+        "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
+        "initContainers": [
+            each | common | {"volumeMounts": mounted[:1]} for each in init_containers
+        ],
+        "containers": [runner | common | {"volumeMounts": mounted}],
+        "volumes": [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())],
+    }
 
 
 def pod_template(
@@ -147,48 +184,39 @@ def pod_template(
     size = size_of(revision, platform, ceiling, surroundings)
     identity = pod_security_context(platform.open_shift, settings.permissions, ceiling.policies)
     init_containers = runtime.init_containers(revision, platform, signing_key)
-    mounts: dict[str, Object] = {}
-    if init_containers:
-        # It comes first, because it is the only volume that the init containers mount.
-        mounts[f"{ROOT}/tools"] = {"emptyDir": {}}
+    mounts: dict[str, Object] = {runtime.TOOLS: {"emptyDir": {}}} if init_containers else {}
     mounts[f"{ROOT}/revision"] = {"configMap": {"name": code_name(revision)}}
     mounts[f"{ROOT}/scratch"] = {"emptyDir": {"sizeLimit": scratch_size(settings)}}
     mounts |= _granted_mounts(settings.permissions, secret_mode(identity))
-    mounted = [{"name": f"v{n}", "mountPath": path} for n, path in enumerate(mounts)]
-    common = {
-        "resources": size.runner.to_json(),
-        "securityContext": CONTAINER_SECURITY_CONTEXT,
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
-    runner = _runner(revision, platform, signing_key, once=once)
-    if size.slots:
-        runner["command"].append(f"--slots={size.slots}")
-    if size.disk_bytes:
-        runner["command"].append(f"--disk-bytes={size.disk_bytes}")
-    init_containers = [each | common | {"volumeMounts": mounted[:1]} for each in init_containers]
-    volumes = [{"name": f"v{n}", **source} for n, source in enumerate(mounts.values())]
+
+    options, rules = revision_options(revision, platform, signing_key, size), None
+    if may_be_unconfined(revision, platform):
+        options.append("--allow-unconfined")
+    if settings.has_network and (platform.network_policy_enforced or not revision.needs_landlock):
+        options.append("--allow-unfiltered")
     if settings.has_network or settings.has_api:
         rules = proxy.pod_rules(revision, platform, signing_key, ceiling)
-        runner["command"].append(f"--network={rules.to_json()}")
-        if rules.proxy:
-            sidecar, its_volumes = proxy.sidecar(rules, platform, secret_mode(identity))
-            init_containers.append(common | sidecar | {"resources": size.proxy.to_json()})
-            volumes += its_volumes
-    grace_seconds = _DRAIN_SECONDS
-    if not once:
-        grace_seconds += math.ceil(revision.longest_call)
-    spec = {
+        options.append(f"--network={rules.to_json()}")
+
+    runner = runner_container(
+        runtime.custom_image(revision, platform), platform, options, once=once
+    )
+    spec = pod_spec(platform, runner, init_containers, size.runner, mounts) | {
         "restartPolicy": "Never" if once else "Always",
         "serviceAccountName": account_name(revision),
         "automountServiceAccountToken": settings.has_token,
-        "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": grace_seconds,
+        "terminationGracePeriodSeconds": _DRAIN_SECONDS if once else grace_seconds(revision),
         "securityContext": identity,
-        "imagePullSecrets": [{"name": name} for name in platform.image_pull_secrets],
-        **runtime.placement(revision, platform),
+        **runtime.placement(revision.lock and revision.lock.architecture, platform),
         **_affinity(surroundings.one_node_claims),
-        "initContainers": init_containers,
-        "containers": [runner | common | {"volumeMounts": mounted}],
-        "volumes": volumes,
     }
+    if rules and rules.proxy:
+        sidecar, its_volumes = proxy.sidecar(rules, platform, secret_mode(identity))
+        spec["initContainers"].append(_restricted(size.proxy) | sidecar)
+        spec["volumes"] += its_volumes
     return {"metadata": _metadata(revision, platform, surroundings), "spec": spec}
+
+
+def grace_seconds(revision: Revision) -> int:
+    """Returns the time that a stopping pod needs for the calls that it has begun."""
+    return _DRAIN_SECONDS + math.ceil(revision.longest_call)

@@ -10,12 +10,14 @@ from skill_operator.packages.plan import plan_variables
 from skill_operator.runner.languages import language_name
 
 ROOT = "/var/lib/skill"
-PACKAGES = f"{ROOT}/tools/packages"
+TOOLS = f"{ROOT}/tools"
+PACKAGES = f"{TOOLS}/packages"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
 
 _HOME = "/opt/skill-operator"
 PROXY_COMMAND = [f"{_HOME}/bin/python", "-I", "-m", "skill_operator.egress"]
-_PORTABLE = f"{ROOT}/tools/portable"
+_PORTABLE = f"{TOOLS}/portable"
+_UV = f"{_HOME}/bin/uv"
 _OPTIONAL_SECONDS = 60
 """A pod starts without the packages that are not required, if they take longer than this."""
 
@@ -42,8 +44,7 @@ def custom_image(revision: Revision, platform: Platform) -> str | None:
     return mirrored(image, platform.registry_override) if image else None
 
 
-def image_fields(revision: Revision, platform: Platform) -> Object:
-    image = custom_image(revision, platform)
+def image_fields(image: str | None, platform: Platform) -> Object:
     return {"image": image} if image else own_image(platform)
 
 
@@ -51,8 +52,8 @@ def own_image(platform: Platform) -> Object:
     return {"image": platform.image, "imagePullPolicy": platform.image_pull_policy}
 
 
-def runner_command(revision: Revision, platform: Platform) -> list[str]:
-    return _command("__main__.py", portable=bool(custom_image(revision, platform)))
+def runner_command(image: str | None) -> list[str]:
+    return _command("__main__.py", portable=bool(image))
 
 
 def _command(program: str, *, portable: bool) -> list[str]:
@@ -68,38 +69,41 @@ def _command(program: str, *, portable: bool) -> list[str]:
     return [*python, "-I", "-S", f"{_PORTABLE}/runner/{program}"]
 
 
-def placement(revision: Revision, platform: Platform) -> Object:
-    """Returns the chart's `skillPods`, narrowed to the nodes that the revision's wheels fit."""
+def placement(architecture: str | None, platform: Platform) -> Object:
+    """Returns the chart's `skillPods`, narrowed to the nodes that a revision's wheels fit."""
     fields = platform.skill_pods.placement
-    if revision.lock and revision.lock.architecture:
-        fields["nodeSelector"].setdefault(ARCHITECTURE_LABEL, revision.lock.architecture)
+    if architecture:
+        fields["nodeSelector"].setdefault(ARCHITECTURE_LABEL, architecture)
     return fields
+
+
+def copier(platform: Platform, *more: str) -> Object:
+    """Builds the container that copies the runner, and `more` files, for a custom image."""
+    command = ["cp", "-R", f"{_HOME}/portable", *more, TOOLS]
+    return {"name": "copy-runner", "command": command, **own_image(platform)}
 
 
 def init_containers(revision: Revision, platform: Platform, signing_key: bytes) -> list[Object]:
     """Builds the containers that copy the runner into a custom image, and install packages."""
-    lock, uv, ours = revision.lock, f"{_HOME}/bin/uv", own_image(platform)
+    lock, image = revision.lock, custom_image(revision, platform)
     variables = {}
     if lock and lock.installs:
         variables = plan_variables(revision, relayed(lock, signing_key, platform.namespace))
 
-    def installer(name: str, options: list[str], *, portable: bool = False) -> Object:
-        command = [*_command("install.py", portable=portable), PACKAGES, *options]
+    def installer(name: str, options: list[str], within: str | None = None) -> Object:
+        command = [*_command("install.py", portable=bool(within)), PACKAGES, *options]
         command += ["--report=/dev/termination-log", f"--seconds={_OPTIONAL_SECONDS}"]
         env = [{"name": variable, "value": value} for variable, value in variables.items()]
-        image = image_fields(revision, platform) if portable else ours
-        return {"name": name, "command": command, "env": env, **image}
+        return {"name": name, "command": command, "env": env, **image_fields(within, platform)}
 
-    if not custom_image(revision, platform):
-        options = ["--python=python3", f"--uv={uv}", "--npm"]
+    if not image:
+        options = ["--python=python3", f"--uv={_UV}", "--npm"]
         return [installer("install", options)] if variables else []
-    copied, installers = [f"{_HOME}/portable"], []
+    containers = [copier(platform)]
     if lock and lock.packages:
-        copied.append(uv)
-        options = ["--python=python3", f"--uv={ROOT}/tools/uv"]
-        installers.append(installer("install", options, portable=True))
+        options = ["--python=python3", f"--uv={TOOLS}/uv"]
+        containers = [copier(platform, _UV), installer("install", options, image)]
     if lock and lock.npm:
         # The image may have no npm, and its libc is not known.
-        installers.append(installer("install-npm", ["--npm", "--any-libc"]))
-    copy = {"name": "copy-runner", "command": ["cp", "-R", *copied, f"{ROOT}/tools"], **ours}
-    return [copy, *installers]
+        containers.append(installer("install-npm", ["--npm", "--any-libc"]))
+    return containers

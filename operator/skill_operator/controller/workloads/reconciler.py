@@ -1,7 +1,7 @@
 """Gives each revision the children that a rollout step asked for, and removes the rest."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from itertools import chain, product
 
@@ -19,6 +19,7 @@ from skill_operator.controller.resources.code import code_config_map
 from skill_operator.controller.resources.deployment import deployment
 from skill_operator.controller.resources.job import with_job_token
 from skill_operator.controller.resources.pod import pod_template, size_of
+from skill_operator.controller.resources.warm_pod import PodKind, assignment, kind_of
 from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.cluster_addresses import AddressFinder
 from skill_operator.controller.workloads.health import assess, pods_fail
@@ -26,15 +27,20 @@ from skill_operator.controller.workloads.locks import LockResolver
 from skill_operator.controller.workloads.owners import owned, owned_by_installation
 from skill_operator.controller.workloads.surroundings import surroundings_of
 from skill_operator.controller.workloads.upgrades import UpgradeLimiter
+from skill_operator.controller.workloads.warm_pools import WarmPools
+from skill_operator.controller.workloads.warm_starts import WarmStarts
 from skill_operator.kube.cached.children import CachedDeployment
+from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import mount_fault
 from skill_operator.kube.kinds import DEPLOYMENT, REVISION, Object
 from skill_operator.policy.grants import Ceiling
+from skill_operator.policy.resources import PodSize
 from skill_operator.rollout.model import ObservedRevision
 from skill_operator.rollout.state import Reason, because
+from skill_operator.runner.config import BUNDLE_FILE
 
 SHARED_NAMES = (names.SHARED_NAME, names.CALLER_ACCOUNT)
 """The names of the objects that a namespace has for as long as it has a skill."""
@@ -65,12 +71,15 @@ class Workloads:
         platform: Platform,
         runner_client: RunnerClient,
         locks: LockResolver,
+        wake: Callable[[ObjectKey], object],
     ) -> None:
         self._client, self._cache, self._platform = client, cache, platform
         self._runner_client, self._locks = runner_client, locks
         self._applier = Applier(client, cache)
         self._upgrades = UpgradeLimiter(cache.deployments)
         self._addresses = AddressFinder(cache.api_server_endpoints, platform.open_shift)
+        self.warm_pools = WarmPools(client, cache, platform, runner_client)
+        self._warm_starts = WarmStarts(client, cache, runner_client, self._assignment, wake)
         self._faults: dict[ObjectKey, dict[str, Reason]] = {}
         """What the last `apply` of each skill ran into, by revision."""
 
@@ -90,11 +99,12 @@ class Workloads:
         around = surroundings_of(self._cache, revision)
         return pod_template(revision, self._platform, signing_key, granted, around, once=once)
 
-    def _slots(self, revision: Revision) -> int | None:
-        if not revision.has_pods:
-            return None
+    def _size(self, revision: Revision) -> PodSize:
         around = surroundings_of(self._cache, revision)
-        return size_of(revision, self._platform, self.ceiling(revision), around).slots
+        return size_of(revision, self._platform, self.ceiling(revision), around)
+
+    def _kind(self, revision: Revision) -> PodKind | None:
+        return kind_of(revision, self._platform, self._size)
 
     def _pods(self, revision: Revision) -> list[CachedPod]:
         pods = self._cache.pods.of(ObjectKey(revision.namespace, revision.skill))
@@ -120,7 +130,27 @@ class Workloads:
             routed=routed,
             now=time.time(),
         )
-        return replace(found, slots=self._slots(revision))
+        return replace(found, slots=self._size(revision).slots if revision.has_pods else None)
+
+    async def start_warm(
+        self, observed: dict[str, ObservedRevision], replicas: dict[str, int]
+    ) -> None:
+        """Gives each revision that is to get its first pod one from the warm pool, if it can."""
+        for name, count in replicas.items():
+            revision = observed[name].revision
+            if count and not observed[name].replicas and (kind := self._kind(revision)):
+                candidates = self.warm_pools.ready(revision.namespace, kind)
+                await self._warm_starts.begin(revision, candidates)
+
+    async def _assignment(self, revision: Revision) -> bytes:
+        if revision.installs_packages or revision.artifact:
+            await self.prepare(revision)  # Its NetworkPolicy lets the pod look up a gateway.
+        signing_key, size = self._runner_client.signing_key, self._size(revision)
+        return assignment(revision, self._platform, signing_key, size, await self._bundle(revision))
+
+    async def _bundle(self, revision: Revision) -> str:
+        stored = await self._client.request("GET", REVISION.path(revision.namespace, revision.name))
+        return str(stored["spec"]["bundle"])
 
     async def apply(
         self, skill: ObjectKey, observed: dict[str, ObservedRevision], replicas: dict[str, int]
@@ -146,7 +176,21 @@ class Workloads:
         if faults:
             self._faults[skill] = faults
         await self._delete_children(skill, keep=replicas.keys())
+        await self._warm_starts.retire(skill, replicas)
+        await self._expect(skill, [observed[name].revision for name in replicas])
         return done and not faults
+
+    async def _expect(self, skill: ObjectKey, revisions: list[Revision]) -> None:
+        """Tells the pool what the skill would claim, once the namespace can confine such a pod."""
+        kind = next(filter(None, map(self._kind, revisions)), None)
+        try:
+            if kind:
+                await self._apply_shared(skill.namespace)
+        except ApiError as error:
+            if not error.refused:
+                raise
+            kind = None
+        self.warm_pools.expect(skill, kind)
 
     async def apply_caller(self, namespace: str) -> list[str]:
         """Makes the account as which a team calls. Skills serve without it, so a refusal warns."""
@@ -173,6 +217,8 @@ class Workloads:
         existing = self._cache.deployments.get(revision.namespace, revision.name)
         if revision.awaits_lock:
             self._locks.start(revision)
+            return False
+        if count == 1 and self._warm_starts.is_preparing(revision):
             return False
         if count or existing or self._applier.exists(code_config_map(revision)):
             await self.prepare(revision)
@@ -208,18 +254,16 @@ class Workloads:
             raise Retry("the revision's packages are not locked yet")
         files = code_config_map(revision)
         if not revision.artifact and not self._applier.exists(files):
-            path = REVISION.path(revision.namespace, revision.name)
-            stored = await self._client.request("GET", path)
-            files["binaryData"] = {"bundle.tar.gz": stored["spec"]["bundle"]}
+            files["binaryData"] = {BUNDLE_FILE: await self._bundle(revision)}
         granted = self.ceiling(revision)
         egress = network.egress_policy(revision, granted, self._addresses.cluster_addresses())
-        own = [*egress, *rbac.own_identity(revision), files]
-        for wanted in (
-            network.shared_policy(revision.namespace, self._platform.namespace),
-            rbac.shared_account(revision.namespace),
-            *(owned(self._cache, revision, child) for child in own),
-        ):
-            await self._applier.apply(wanted)
+        await self._apply_shared(revision.namespace)
+        for child in (*egress, *rbac.own_identity(revision), files):
+            await self._applier.apply(owned(self._cache, revision, child))
+
+    async def _apply_shared(self, namespace: str) -> None:
+        await self._applier.apply(network.shared_policy(namespace, self._platform.namespace))
+        await self._applier.apply(rbac.shared_account(namespace))
 
     async def _delete_children(self, skill: ObjectKey, *, keep: Collection[str]) -> None:
         for store in self._cache.children.values():
@@ -235,6 +279,8 @@ class Workloads:
         """
         self._faults.pop(skill, None)
         await self._delete_children(skill, keep=())
+        await self._warm_starts.retire(skill, {})
+        self.warm_pools.expect(skill, None)
         for store, name in product(self._cache.children.values(), SHARED_NAMES):
             shared = store.get(skill.namespace, name)
             if shared and shared.label(names.MANAGED_LABEL) and not self._in_use(skill.namespace):
@@ -242,4 +288,9 @@ class Workloads:
 
     def _in_use(self, namespace: str) -> bool:
         everything = chain(self._cache.skills, self._cache.pods, self._cache.deployments)
-        return any(cached.key.namespace == namespace for cached in everything)
+        return any(each.key.namespace == namespace and not _waits(each) for each in everything)
+
+
+def _waits(cached: CachedObject) -> bool:
+    """Says whether it is an empty pod of a warm pool, which goes with the last skill."""
+    return bool(cached.label(names.WARM_LABEL)) and not cached.skill

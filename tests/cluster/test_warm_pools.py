@@ -1,0 +1,108 @@
+"""A revision's first pod comes from the namespace's warm pool, and gives way to its Deployment."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.harness import api, index
+from tests.harness.cluster import SKILL_LABEL, ClusterSite
+from tests.harness.load import load
+from tests.harness.skills import echo
+from tests.harness.waiting import wait_for
+
+pytestmark = pytest.mark.cluster
+WARM_LABEL = "skill-operator.dev/warm"
+WHERE = "import socket\nprint(socket.gethostname())\n"
+
+
+@pytest.fixture
+def site(adopt):
+    """The tests' values give a pool only to namespaces with this prefix."""
+    return adopt(ClusterSite("warm"))
+
+
+def script(code=WHERE, **files):
+    return {"SKILL.md": "---\ndescription: Names its pod.\n---\n", "where.py": code, **files}
+
+
+def answering_pod(site, name):
+    return site.output(name, {"script": "where.py"})["stdout"].strip()
+
+
+def waiting(site):
+    pods = site.get("pods", labels=f"{WARM_LABEL},!{SKILL_LABEL}")["items"]
+    return {
+        pod["metadata"]["name"]: pod
+        for pod in pods
+        if any(each["ready"] for each in pod["status"].get("containerStatuses", []))
+        if "deletionTimestamp" not in pod["metadata"]
+    }
+
+
+def forbid_deployments(site):
+    """Keeps a revision on its warm pod for as long as the test wants to look at it."""
+    site.apply("v1", "ResourceQuota", "none", spec={"hard": {"count/deployments.apps": "0"}})
+    wait_for(lambda: site.get("resourcequota/none")["status"].get("used"))
+
+
+def test_a_warm_pod_serves_one_revision_until_its_deployment_is_ready(site):
+    site.provide({"first": script(), "second": script()})
+    pool = wait_for(lambda: len(pool := waiting(site)) == 2 and pool)
+    forbid_deployments(site)
+
+    first, second = answering_pod(site, "first"), answering_pod(site, "second")
+    assert {first, second} == pool.keys()
+    [claimed] = site.children("pods", "first")
+    assert claimed["spec"]["restartPolicy"] == "Never"
+    assert [owner["name"] for owner in claimed["metadata"]["ownerReferences"]] == ["first"]
+
+    with load(site, "first", lambda _: {"script": "where.py"}, connections=4, rate=12) as calls:
+        api.delete("resourcequota/none", site.namespace)
+        wait_for(lambda: not api.get(f"pod/{first}", site.namespace, missing_ok=True))
+    assert calls.failures == []
+    [own] = site.children("pods", "first")
+    assert answering_pod(site, "first") == own["metadata"]["name"]
+    limits = (pod["spec"]["containers"][0]["resources"]["limits"] for pod in (own, claimed))
+    assert next(limits) == next(limits)
+    assert not wait_for(lambda: waiting(site)).keys() & pool.keys()
+
+    site.kubectl("delete", "configmaps,skills", "first", "second")
+    wait_for(lambda: not site.get("pods", labels=WARM_LABEL)["items"])
+
+
+def test_edits_through_the_pool_fail_no_call_and_a_bad_one_is_held(site):
+    site.deploy("echo", echo(1))
+    with load(site, "echo") as calls:
+        [warm] = wait_for(lambda: waiting(site))
+        site.deploy("echo", echo(2))
+        assert warm not in waiting(site)
+        wait_for(lambda: waiting(site))
+        site.put("echo", echo("1 / 0"))
+        site.wait_stalled("echo", "CheckFailed")
+        wait_for(lambda: len(site.children("pods", "echo")) == 1)
+    assert calls.failures == []
+    assert site.output("echo", {"id": "a"})["edition"] == 2
+
+
+def test_a_lost_warm_pod_leaves_the_call_to_the_deployment(site):
+    site.deploy("first", script())
+    [warm] = wait_for(lambda: waiting(site))
+    forbid_deployments(site)
+    assert answering_pod(site, "first") == warm
+    api.delete("resourcequota/none", site.namespace)
+    site.kubectl("delete", "pod", warm)
+    assert not answering_pod(site, "first").startswith("skill-warm-")
+
+
+def test_a_warm_pod_installs_packages_and_a_grant_gets_none(site):
+    with index.cluster_port() as port, closing(index.OpenIndex(port)) as packages:
+        packages.files |= index.wheel("solo", "1.0")
+        site.grant(network={"internet": True})
+        site.deploy("plain", script())
+        [warm] = wait_for(lambda: waiting(site))
+        site.deploy("granted", script(), {"permissions": {"network": True}})
+        assert warm in waiting(site)
+        forbid_deployments(site)
+        site.put("packaged", script("import solo\n" + WHERE, **{"requirements.txt": "solo\n"}))
+        pod = site.wait_output("packaged", {"script": "where.py"}, despite=(503, "unavailable"))
+        assert pod["stdout"].strip() == warm
