@@ -94,6 +94,10 @@ def get(what, namespace=None, *, labels="", fields="", missing_ok=False):
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
+def create(body, namespace=None):
+    _request("POST", _resource(body["kind"]).path(namespace), json=body)
+
+
 def apply(body, namespace=None):
     """Does what `kubectl apply --server-side` does."""
     _request(

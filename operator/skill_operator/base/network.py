@@ -56,9 +56,11 @@ def _covers(entry: str, host: str, port: int | None) -> bool:
         return False
 
 
-async def environment_proxy(request: Any, send: Callable[[Any], Awaitable[T]]) -> T:
+async def environment_proxy(
+    request: Any, send: Callable[[Any], Awaitable[T]], proxies: Mapping[str, str] | None = None
+) -> T:
     """An aiohttp middleware that follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY, at each redirect."""
-    request.proxy = request.proxy or proxy_for(request.url)
+    request.proxy = request.proxy or proxy_for(request.url, proxies)
     return await send(request)
 
 

@@ -1,10 +1,12 @@
 """Queues the keys of objects to reconcile, as client-go's work queue does.
 
-No key is handled by two workers at once, and a failed one is retried with backoff.
+No key is handled by two workers at once, and a failed one is retried with backoff. Keys of each
+urgency have a lane with workers of its own, so that none waits behind a less urgent one.
 """
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from skill_operator.base.object_key import ObjectKey
@@ -13,6 +15,13 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[ObjectKey], Awaitable[float | None]]
 """Reconciles one object. It returns the seconds after which to be called again, or None."""
+
+_BACKLOG = 50
+"""A lane with more keys than this gives way to the more urgent ones."""
+_GIVE_WAY_SECONDS = 0.3
+"""It pauses for so long after each urgent key, since other processes carry on that key's work."""
+_PAUSED_SHARE, _LONGEST_PAUSE = 1 / 3, 3
+"""It is paused for at most this share of the time, and for at most these seconds on end."""
 
 
 class Retry(Exception):
@@ -24,26 +33,35 @@ class _Lane:
 
     def __init__(self) -> None:
         self._names: dict[str, dict[str, None]] = {}
-
-    def __len__(self) -> int:
-        return sum(map(len, self._names.values()))
-
-    def __bool__(self) -> bool:
-        return bool(self._names)
-
-    def __contains__(self, key: ObjectKey) -> bool:
-        return key.name in self._names.get(key.namespace, ())
+        self._length = 0
+        self._filled = asyncio.Event()
+        self._paused_until = 0.0
+        self._rested_at = 0.0
+        """The time by which it will have made up for its pauses so far."""
 
     def add(self, key: ObjectKey) -> None:
         self._names.setdefault(key.namespace, {})[key.name] = None
+        self._length += 1
+        self._filled.set()
 
     def remove(self, key: ObjectKey) -> None:
         names = self._names.pop(key.namespace)
         del names[key.name]
+        self._length -= 1
         if names:
             self._names[key.namespace] = names
 
-    def take(self) -> ObjectKey:
+    def give_way(self) -> None:
+        now = time.monotonic()
+        seconds = now + _GIVE_WAY_SECONDS - max(now, self._paused_until)
+        rested_at = max(now, self._rested_at) + seconds / _PAUSED_SHARE
+        if self._length > _BACKLOG and rested_at - now <= _LONGEST_PAUSE / _PAUSED_SHARE:
+            self._paused_until, self._rested_at = now + _GIVE_WAY_SECONDS, rested_at
+
+    async def take(self) -> ObjectKey:
+        while (pause := self._paused_until - time.monotonic()) > 0 or not self._names:
+            self._filled.clear()
+            await (asyncio.sleep(pause) if pause > 0 else self._filled.wait())
         namespace, names = next(iter(self._names.items()))
         key = ObjectKey(namespace, next(iter(names)))
         self.remove(key)
@@ -51,47 +69,45 @@ class _Lane:
 
 
 class WorkQueue:
-    def __init__(self, urgent: Callable[[ObjectKey], bool] = lambda _: False) -> None:
-        self._is_urgent = urgent
-        self._urgent_lane, self._normal_lane = _Lane(), _Lane()
+    def __init__(self, urgent: Callable[[ObjectKey], int] = lambda _: 0) -> None:
+        """`urgent` gives a key's urgency: 0, 1 or 2. True counts as 1."""
+        self._urgency_of = urgent
+        self._lanes = [_Lane() for _ in range(3)]
+        self._waiting: dict[ObjectKey, int] = {}
+        """The lane of each key that waits."""
         self._in_progress: dict[ObjectKey, bool] = {}
         """The keys that are being handled, and whether each has been added again meanwhile."""
         self._timers: dict[ObjectKey, asyncio.TimerHandle] = {}
         self._failures: dict[ObjectKey, int] = {}
-        self._waiting = asyncio.Semaphore(0)
-        self._turn = 0
 
     def __len__(self) -> int:
-        return len(self._urgent_lane) + len(self._normal_lane) + len(self._in_progress)
+        return len(self._waiting) + len(self._in_progress)
+
+    def is_waiting(self, key: ObjectKey) -> bool:
+        return key in self._waiting
 
     def add(self, key: ObjectKey) -> None:
-        """Queues a key. One that is already waiting moves ahead if it has become urgent."""
+        """Queues a key. One that is already waiting moves ahead if it has become more urgent."""
         if key in self._in_progress:
             self._in_progress[key] = True
-        elif key in self._normal_lane:
-            if self._is_urgent(key):
-                self._normal_lane.remove(key)
-                self._urgent_lane.add(key)
-        elif key not in self._urgent_lane:
-            lane = self._urgent_lane if self._is_urgent(key) else self._normal_lane
-            lane.add(key)
-            self._waiting.release()
+            return
+        urgency, before = self._urgency_of(key), self._waiting.get(key, -1)
+        if urgency > before:
+            if before >= 0:
+                self._lanes[before].remove(key)
+            self._lanes[urgency].add(key)
+            self._waiting[key] = urgency
+            for lane in self._lanes[:urgency]:
+                lane.give_way()
 
     async def run(self, handler: Handler, workers: int) -> None:
-        await asyncio.gather(*(self._work(handler) for _ in range(workers)))
+        """Handles keys until it is cancelled. `workers` is the number for each lane."""
+        await asyncio.gather(*(self._work(lane, handler) for lane in self._lanes * workers))
 
-    def _next(self) -> ObjectKey:
-        # The normal lane gets one turn in four, so that it never starves.
-        self._turn += 1
-        normal_lanes_turn = self._turn % 4 == 0
-        if self._normal_lane and (normal_lanes_turn or not self._urgent_lane):
-            return self._normal_lane.take()
-        return self._urgent_lane.take()
-
-    async def _work(self, handler: Handler) -> None:
+    async def _work(self, lane: _Lane, handler: Handler) -> None:
         while True:
-            await self._waiting.acquire()
-            key = self._next()
+            key = await lane.take()
+            del self._waiting[key]
             self._in_progress[key] = False
             if timer := self._timers.pop(key, None):
                 timer.cancel()

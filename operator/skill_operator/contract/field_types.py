@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import (
@@ -30,6 +31,7 @@ _LABEL_RULE = "up to 63 letters, digits and inner '-', '_' or '.'"
 QUANTITY = r"([0-9]{1,18}(?:\.[0-9]{1,9})?)(" + "|".join(_UNITS) + ")"
 
 
+@lru_cache(maxsize=256)
 def amount(quantity: str) -> Decimal:
     """Returns the number that a Kubernetes quantity such as `500m` or `256Mi` stands for."""
     match = re.fullmatch(QUANTITY, quantity)

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import signal
+import sys
 from functools import partial
 
 import uvloop
 from aiohttp import web
 from prometheus_client import REGISTRY, disable_created_metrics
-from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client.exposition import choose_encoder
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
@@ -45,9 +46,10 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
     runner_client.find_gateway = partial(find_gateways, platform.namespace)
     skills = SkillReconciler(client, cache, platform, runner_client)
     runs = RunReconciler(client, cache, platform, runner_client, skills)
+    pools = skills.workloads.warm_pools
     watches = Watches(client, cache, platform.namespaces)
     streams = FeedbackStreams(
-        client, platform.namespace, runner_client, skills.feedback, skills.queue.add
+        client, platform.namespace, runner_client, skills.feedback, skills.reports.add
     )
 
     async def reconcile(kind: str, queue: WorkQueue, handler: Handler) -> None:
@@ -68,6 +70,8 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         await asyncio.gather(
             keep_chart_policies(client, cache.policies, platform),
             reconcile("Skill", skills.queue, skills.reconcile),
+            reconcile("Report", skills.reports, skills.review),
+            reconcile("WarmPool", pools.queue, pools.reconcile),
             reconcile("SkillRun", runs.queue, runs.reconcile),
             register_in_consul(client, cache.skills, platform.consul),
             poll(lambda: rotation.step(skills.queue_all)),
@@ -101,8 +105,16 @@ async def serve_probes() -> None:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
+    async def metrics(request: web.Request) -> web.Response:
+        # With a series for each skill, this would hold the event loop.
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        text = await asyncio.to_thread(encode, REGISTRY)
+        response = web.Response(body=text, headers={"Content-Type": content_type})
+        response.enable_compression()
+        return response
+
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", make_aiohttp_handler())])
+    app.add_routes([web.get("/healthz", healthz), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, port=names.METRICS_PORT).start()
@@ -129,5 +141,6 @@ async def main() -> None:
 if __name__ == "__main__":
     log_as_json()
     disable_created_metrics()
+    sys.setswitchinterval(0.001)  # The event loop waits this long for a thread that parses files.
     with exporting_spans("skill-controller"):
         uvloop.run(main())

@@ -47,9 +47,10 @@ class Cache:
         )
         """The chart's ClusterRoles."""
         self.claims = Store(kinds.CLAIM, CachedClaim)
+        self.quotas = Store(kinds.QUOTA, CachedQuota, index=lambda _: BOUNDS)
         self.bounds: list[Store[CachedLimitRange | CachedQuota]] = [
             Store(kinds.LIMIT_RANGE, CachedLimitRange, index=lambda _: BOUNDS),
-            Store(kinds.QUOTA, CachedQuota, index=lambda _: BOUNDS),
+            self.quotas,
         ]
         self.surroundings: list[Store[CachedObject]] = [
             self.installation,

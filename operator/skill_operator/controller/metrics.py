@@ -15,6 +15,7 @@ from skill_operator.controller.cache import Cache
 LEADER = Gauge("skill_controller_leader", "1 while this controller holds the Lease.")
 ROLLOUTS = Counter("skill_rollouts", "Changes of a Skill's Ready condition.", ["reason"])
 RUNS = Counter("skill_runs", "SkillRuns that finished.", ["outcome"])
+SOURCES_READ = Counter("skill_sources_read", "ConfigMaps and inline files fetched and parsed.")
 _RECONCILES = Histogram("skill_reconcile_seconds", "Time of one reconcile.", ["kind", "outcome"])
 _QUEUE = Gauge("skill_reconcile_queue_depth", "Objects that wait or are at work.", ["kind"])
 

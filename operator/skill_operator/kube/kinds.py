@@ -90,6 +90,11 @@ def owner_reference(kind: Kind, name: str, uid: str) -> Object:
     }
 
 
+UNTRACKED: Object = {"managedFields": [{}]}
+"""In a patch's metadata, this ends the tracking of which client set each field. For an object that
+only the controller writes, that tracking is a third of its size and of the cost of each write."""
+
+
 def fingerprint(value: object) -> str:
     """Returns a short hash of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

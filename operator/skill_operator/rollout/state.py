@@ -135,6 +135,12 @@ class State(Model):
         """The revisions that a step may need to see."""
         return self.serving | ({self.pinned} if self.pinned else set())
 
+    def __deepcopy__(self, memo: object = None) -> Self:
+        """Copies the lists and dicts. All that they and the other fields hold is frozen."""
+        fields = vars(self).items()
+        copies = {name: value.copy() for name, value in fields if isinstance(value, list | dict)}
+        return self.model_copy(update=copies)
+
     @classmethod
     def load(cls, text: str | None) -> Self | None:
         """Parses a stored state. Returns None for text that is missing or unreadable."""

@@ -261,9 +261,9 @@ def _scale(state: State, observed: Observed, actions: Actions) -> None:
                 count = max(count, 1)
         count = _within_scaling(count, found, state.live)
         actions.replicas[revision.name] = count
-        starting = count > 0 and not (found.ready or found.fault)
-        may_shrink = count > _within_scaling(0, found, state.live)
-        if is_canary or starting or may_shrink:
+        # `Feedback` says when the demand falls, so a busy skill needs no timer.
+        starting = count > 0 and found.ready < max(count, found.pods) and not found.fault
+        if is_canary or starting:
             actions.requeue = True
 
 

@@ -104,7 +104,8 @@ async def test_an_os_error_while_locking_is_reported_and_not_repeated_at_once(ap
 
 
 async def test_a_gateways_reports_are_read_again_after_a_malformed_one(api, monkeypatch):
-    lines = ['[{"no": "name"}]', '[{"namespace": "team", "name": "a", "routed": [], "calls": {}}]']
+    report = '{"namespace": "team", "name": "a", "routed": ["a-1"], "calls": {}}'
+    lines = ['[{"no": "name"}]', f"[{report}]"]
 
     async def feedback(_):
         return web.Response(text=(lines.pop(0) if lines else "[]") + "\n")

@@ -17,7 +17,7 @@ from skill_operator.kube.client import KubeClient
 from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import POD
 from skill_operator.kube.store import Store
-from skill_operator.rollout.feedback import Feedback
+from skill_operator.rollout.feedback import BriefMessage, Feedback
 
 log = logging.getLogger(__name__)
 
@@ -71,14 +71,17 @@ class FeedbackStreams:
                     log.exception("cannot read the feedback from %s", key.name)
                     await asyncio.sleep(1)
                 await asyncio.sleep(0.25)
+                self._notify(self._feedback.sweep(time.time()))  # No gateway may be talking.
 
     async def _read(self, session: aiohttp.ClientSession, name: str, address: str) -> None:
-        url = f"http://{address}:{names.METRICS_PORT}/feedback"
+        url = f"http://{address}:{names.METRICS_PORT}/feedback?version=2"
         headers = {"Authorization": feedback_authorization(self._runner_client.signing_key, name)}
         async with session.get(url, headers=headers, raise_for_status=True) as response:
             whole = True  # The first line covers every skill, and later ones only what changed.
             while line := await response.content.readuntil(max_size=2**26):
-                self._notify(
-                    self._feedback.receive(name, json.loads(line), time.time(), whole=whole)
-                )
+                message, now = json.loads(line), time.time()
+                if isinstance(message, list):  # An earlier release's gateway has only version 1.
+                    message = BriefMessage(reports=message, calls={})
+                self._notify(self._feedback.receive(name, message["reports"], now, whole=whole))
+                self._notify(self._feedback.receive_calls(name, message["calls"], now))
                 whole = False

@@ -117,7 +117,11 @@ class SkillGenerator:
         try:
             if not self._cache.skills.get(*key):
                 await self._create(key, source, tracking)
-            settings = await asyncio.to_thread(read_mapping, metadata, names.SETTINGS_ANNOTATION)
+            settings: Object = {}
+            if names.SETTINGS_ANNOTATION in metadata.annotations:
+                settings = await asyncio.to_thread(
+                    read_mapping, metadata, names.SETTINGS_ANNOTATION
+                )
             asked = settings.get("source")
             if fault := misplaced_reference(asked):
                 raise ValueError(fault)

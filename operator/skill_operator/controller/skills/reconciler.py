@@ -20,6 +20,7 @@ from skill_operator.controller.skills.generator import ConfigMapClaim, SkillGene
 from skill_operator.controller.skills.neighbours import Neighbours
 from skill_operator.controller.skills.provenance import ProvenanceKeeper
 from skill_operator.controller.skills.records import LoadedState, Records
+from skill_operator.controller.skills.report_filter import ReportFilter
 from skill_operator.controller.skills.revisions import Revisions
 from skill_operator.controller.skills.sources import Sources
 from skill_operator.controller.skills.status import StatusWriter, read_command, read_sender
@@ -39,8 +40,6 @@ from skill_operator.registry.transport import Access
 from skill_operator.rollout.feedback import Feedback
 from skill_operator.rollout.model import Actions, Observed, Source
 from skill_operator.rollout.state import NOT_RECORDED, State
-from skill_operator.rollout.status import describe
-from skill_operator.rollout.step import step
 
 _RECHECK_SECONDS = 2
 
@@ -50,12 +49,18 @@ class SkillReconciler:
         self, client: KubeClient, cache: Cache, platform: Platform, runner_client: RunnerClient
     ) -> None:
         self._cache, self._platform, self._runner_client = cache, platform, runner_client
-        self.queue = WorkQueue(urgent=self._is_urgent)
+        self.queue = WorkQueue(urgent=self._urgency)
+        self.reports = WorkQueue(urgent=self._urgency)
+        """The skills of which the gateways have reported something new, for `review`."""
         self.feedback = Feedback(platform.idle_seconds)
+        self._filter = ReportFilter(self.feedback)
+        self._edited: set[ObjectKey] = set()
+        """The skills whose ConfigMaps have changed since their last reconcile began."""
+        self._has_begun = False
         self.revisions = Revisions(client, cache)
         self.neighbours, self._dependants = Neighbours(cache, self.revisions), Dependants()
         locks = LockResolver(client, cache.revisions, platform, self.queue.add)
-        self.workloads = Workloads(client, cache, platform, runner_client, locks)
+        self.workloads = Workloads(client, cache, platform, runner_client, locks, self.queue.add)
         self._generator = SkillGenerator(client, cache, platform.orphan_seconds)
         self.registry = RegistryClient(Access.of_chart(platform.registries))
         artifacts = ArtifactSources(self.registry, self.revisions, self.queue.add)
@@ -79,6 +84,8 @@ class SkillReconciler:
 
     async def reconcile(self, key: ObjectKey) -> float | None:
         """Returns the seconds after which the skill must be reconciled again, if it must."""
+        self._has_begun = True
+        self._edited.discard(key)
         claim = await self._generator.reconcile(key)
         skill = self._cache.skills.get(*key)
         if not skill or skill.metadata.deleted_at:
@@ -97,16 +104,15 @@ class SkillReconciler:
         source = await self._read_source(skill, claim, loaded, warnings)
         observed = await self._observe(skill, loaded.state, source)
 
-        now = time.time()
-        state, actions = step(loaded.state, observed, now)
+        state, actions, status = self._filter.decide(key, loaded.state, observed)
+        # A warm pod comes first, since a call may be waiting. No route leads to it yet.
+        await self.workloads.start_warm(observed.revisions, actions.replicas)
 
         # In this order, a crash at any point leaves no route to what the record does not know,
         # and no route without its pods.
         await self._save_state(skill, state)
         await self._save_provenance(skill, loaded.state, state, actions)
-        await self._writer.save_status(
-            skill, self._with_models(key, describe(state, observed, actions, now), observed)
-        )
+        await self._writer.save_status(skill, self._with_models(key, status, observed))
         await self._records.delete(loaded.superseded)
         applied = await self.workloads.apply(key, observed.revisions, actions.replicas)
         await self.revisions.prune(key.namespace, actions.prune)
@@ -115,6 +121,11 @@ class SkillReconciler:
             return delay
         settled = applied and not claim.orphaned and not record_warnings
         return None if settled else _RECHECK_SECONDS
+
+    async def review(self, key: ObjectKey) -> None:
+        """Queues a skill if what the gateways have reported would change a decision."""
+        if self.queue.is_waiting(key) or self._filter.would_change(key):
+            self.queue.add(key)
 
     async def _read_source(
         self, skill: CachedSkill, claim: ConfigMapClaim, loaded: LoadedState, warnings: list[str]
@@ -126,7 +137,7 @@ class SkillReconciler:
         return replace(source, warnings=warnings + source.warnings)
 
     async def _observe(self, skill: CachedSkill, state: State, source: Source) -> Observed:
-        """Gathers all that the step needs, from the cache, the runners and the gateways."""
+        """Gathers all that the step needs from the cache and the runners."""
         key, command = skill.key, read_command(skill)
         routed = state.serving | {share.revision for share in skill.status.traffic}
         wanted = state.named | routed | self.workloads.present(key) | self.feedback.in_use(key)
@@ -144,7 +155,7 @@ class SkillReconciler:
             revisions[name] = self._supervisor(key).with_verdict(workload)
         users = [user for user in self._dependants.of(key) if user.namespace == key.namespace]
         is_edited = source.revision not in state.serving
-        observed = Observed(
+        return Observed(
             source,
             revisions,
             kept=self.revisions.kept(key),
@@ -158,7 +169,6 @@ class SkillReconciler:
             dependants=await self.neighbours.nodes(users) if is_edited else (),
             ranges=self._dependants.ranges_for(key),
         )
-        return self.feedback.with_reports(key, observed, state.window, time.time())
 
     def _with_models(self, key: ObjectKey, status: SkillStatus, observed: Observed) -> SkillStatus:
         """Adds what the policies grant of the models, which gateways read from the status."""
@@ -173,7 +183,7 @@ class SkillReconciler:
     async def _save_state(self, skill: CachedSkill, state: State) -> None:
         self._records.assign_serial(skill, state)
         await self._writer.save_state(skill, state)
-        await self._records.save(skill.key, state)
+        await self._records.save(skill.key, state, self._sources.note(skill.key))
 
     async def _save_provenance(
         self, skill: CachedSkill, before: State, state: State, actions: Actions
@@ -205,6 +215,7 @@ class SkillReconciler:
         if supervisor := self._supervisors.pop(key, None):
             supervisor.close()
         self._sources.forget(key)
+        self._filter.forget(key)
         self._provenance.forget(key)
         self.revisions.forget(key)
         self._writer.forget(key)
@@ -224,8 +235,13 @@ class SkillReconciler:
             self.queue.add(key)
 
     def _queue_readers_of(self, config_map: CachedConfigMap) -> None:
-        for skill in self._cache.skills.of(config_map.key):
-            self.queue.add(skill.key)
+        keys = [skill.key for skill in self._cache.skills.of(config_map.key)]
+        if claimed := config_map.label(names.SKILL_LABEL):
+            keys.append(ObjectKey(config_map.key.namespace, claimed))
+        for key in keys:
+            if self._has_begun:  # The first list holds no edits.
+                self._edited.add(key)
+            self.queue.add(key)
 
     def _queue_skill_of(self, part: CachedObject) -> None:
         if part.skill:
@@ -237,11 +253,19 @@ class SkillReconciler:
         if role.key.name == names.INSTALLATION_ROLE:
             self.queue_all()
 
-    def _is_urgent(self, key: ObjectKey) -> bool:
-        """Lets a skill that is in use, or that was sent a command, go ahead of a large sync."""
-        cache = self._cache
-        if cache.deployments.of(key) or self.feedback.has_calls(key) or cache.runs.of(key):
-            return True
-        skill = cache.skills.get(*key)
+    def _urgency(self, key: ObjectKey) -> int:
+        """Puts first a skill whose calls wait, then one that is in use, edited or commanded."""
+        cache, skill = self._cache, self._cache.skills.get(*key)
+        if self.feedback.has_calls(key):
+            return 1 if any(pod.ready for pod in cache.pods.of(key)) else 2
+        if cache.deployments.of(key) or cache.pods.of(key) or cache.runs.of(key):
+            return 1
+        if not skill:
+            return 0
+        is_edited = (
+            key in self._edited or skill.status.observed_generation < skill.metadata.generation
+        )
         commands = names.COMMAND_ANNOTATION, names.DISABLED_ANNOTATION
-        return skill is not None and any(skill.annotation(name) for name in commands)
+        return int(
+            (is_edited and bool(skill.status.traffic)) or any(map(skill.annotation, commands))
+        )

@@ -11,10 +11,11 @@ from skill_operator.base.clock import timestamp
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.resources.metadata import MANAGED
+from skill_operator.controller.skills.source_notes import SOURCE_ANNOTATION
 from skill_operator.controller.skills.status import read_command, stored_states
 from skill_operator.kube.cached.skill import CachedRecord, CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import RECORD, REVISION
+from skill_operator.kube.kinds import RECORD, REVISION, UNTRACKED
 from skill_operator.rollout import records
 from skill_operator.rollout.state import Reason, State, because
 
@@ -110,11 +111,12 @@ class Records:
             await self._client.patch(RECORD, key.namespace, name, {"metadata": metadata})
         return False
 
-    async def save(self, key: ObjectKey, state: State) -> None:
+    async def save(self, key: ObjectKey, state: State, note: str | None) -> None:
+        """Stores the state, and the note of what the source gave."""
         record = self._store.get(key.namespace, _record_name(key.name, state))
         spec = SkillRecordSpec(skill=key.name, state=state.dump())
-        if record and record.spec != spec:
-            await self._write(record, spec)
+        if record and (record.spec, record.annotation(SOURCE_ANNOTATION)) != (spec, note):
+            await self._write(record, spec, note)
 
     async def delete(self, unwanted: list[CachedRecord]) -> None:
         for record in unwanted:
@@ -127,7 +129,7 @@ class Records:
         for record in self._store.of(key):
             if record.spec.deleted_at is None:
                 marked = record.spec.model_copy(update={"deleted_at": timestamp(now)})
-                await self._write(record, marked)
+                await self._write(record, marked, None)
         kept, revisions = self._store.of(key), self._revisions.of(key)
         # A restore starts the week again. It may also bring the revisions before their record.
         times = [_epoch_seconds(record.spec.deleted_at) for record in kept]
@@ -144,6 +146,7 @@ class Records:
         self._unrecorded_since.pop(key, None)
         return None
 
-    async def _write(self, record: CachedRecord, spec: SkillRecordSpec) -> None:
-        patch = [{"op": "add", "path": "/spec", "value": spec.to_json()}]
+    async def _write(self, record: CachedRecord, spec: SkillRecordSpec, note: str | None) -> None:
+        metadata = {"annotations": {SOURCE_ANNOTATION: note}} | UNTRACKED
+        patch = {"metadata": metadata, "spec": spec.model_dump(by_alias=True)}
         self._store.put(await self._client.patch_if_unchanged(RECORD, record.metadata, patch))

@@ -7,6 +7,7 @@ registry are left to `ArtifactSources`.
 import asyncio
 import base64
 from dataclasses import replace
+from typing import NamedTuple
 
 from skill_operator.api import names
 from skill_operator.api.provenance import Fact, Provenance
@@ -14,10 +15,12 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
+from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.artifacts import ArtifactSources
 from skill_operator.controller.skills.generator import ConfigMapClaim, read_mapping
 from skill_operator.controller.skills.revisions import Revisions
+from skill_operator.controller.skills.source_notes import hash_of, noted_source, write_note
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
@@ -74,18 +77,31 @@ def _with_refused_settings(config_map: Object, spec: Object, message: str) -> So
     return replace(invalid(message, _readable_files(config_map), asked), live={})
 
 
+class _Read(NamedTuple):
+    """What a skill's source last gave, and the hash of the inputs from which it was read."""
+
+    inputs: str
+    source: Source
+    lasts: bool = True
+    """False if the cause of its problem lies elsewhere, so that a new leader must try again."""
+
+
 class Sources:
     def __init__(
         self, client: KubeClient, cache: Cache, revisions: Revisions, artifacts: ArtifactSources
     ) -> None:
         self._client, self._cache, self._revisions = client, cache, revisions
         self._artifacts = artifacts
-        self._read: dict[ObjectKey, tuple[object, Source]] = {}
-        """The inputs from which each skill's source was last read, and that source."""
+        self._read: dict[ObjectKey, _Read] = {}
 
     def forget(self, key: ObjectKey) -> None:
         self._read.pop(key, None)
         self._artifacts.forget(key)
+
+    def note(self, key: ObjectKey) -> str | None:
+        """Returns the text from which a new leader can tell what the source gave."""
+        read = self._read.get(key)
+        return write_note(read.inputs, read.source) if read and read.lasts else None
 
     async def current(
         self, skill: CachedSkill, claim: ConfigMapClaim, tags: dict[str, str], granted: Ceiling
@@ -108,19 +124,25 @@ class Sources:
         if not holder:
             return absent("SourceMissing", f"There is no ConfigMap {skill.config_map}", skill.spec)
 
-        config_map_version = None if holder is skill else holder.metadata.version
-        inputs = skill.uid, skill.metadata.generation, config_map_version, claim.problem
-        read_from, source = self._read.get(skill.key, (None, Source()))
-        if read_from != inputs or self._revision_is_gone(skill, source):
-            body = await self._fetch(holder)
-            if claim.problem:
-                source = await asyncio.to_thread(
-                    _with_refused_settings, body, skill.spec, claim.problem.message
-                )
-            else:
-                source = await self._snapshot(skill, body)
-            self._read[skill.key] = inputs, source
-        return source
+        version = None if holder is skill else (holder.uid, holder.metadata.version)
+        refusal = claim.problem.message if claim.problem else None
+        inputs = hash_of(skill.uid, skill.metadata.generation, version, refusal)
+        read = self._read.get(skill.key)
+        if not read and (noted := noted_source(self._cache.records.of(skill.key), inputs)):
+            read = _Read(inputs, noted)
+        if not read or read.inputs != inputs or self._revision_is_gone(skill, read.source):
+            read = await self._read_anew(skill, await self._fetch(holder), inputs, refusal)
+        self._read[skill.key] = read
+        return read.source
+
+    async def _read_anew(
+        self, skill: CachedSkill, holder: Object, inputs: str, refusal: str | None
+    ) -> _Read:
+        metrics.SOURCES_READ.inc()
+        if refusal:
+            source = await asyncio.to_thread(_with_refused_settings, holder, skill.spec, refusal)
+            return _Read(inputs, source)
+        return await self._snapshot(skill, holder, inputs)
 
     def _holder(self, skill: CachedSkill, claim: ConfigMapClaim) -> CachedObject | None:
         claimant = claim.config_map
@@ -146,7 +168,7 @@ class Sources:
             store.remove(holder.metadata)
         raise Retry("the source changed while it was read")
 
-    async def _snapshot(self, skill: CachedSkill, holder: Object) -> Source:
+    async def _snapshot(self, skill: CachedSkill, holder: Object, inputs: str) -> _Read:
         """Loads the files, and stores them as a revision if they are valid."""
         name = skill.key.name
         overrides = {field: value for field, value in skill.spec.items() if field != "source"}
@@ -163,11 +185,14 @@ class Sources:
                 await self._revisions.store(
                     skill.key, source.revision, loaded.definition, provenance
                 )
-            return source
+            return _Read(inputs, source)
         except ValueError as error:
-            message = str(error)
+            message, lasts = str(error), True
         except ApiError as error:
             if error.status not in (400, 413, 422):
                 raise
-            message = f"The revision cannot be stored: {error}"
-        return await asyncio.to_thread(lambda: invalid(message, _readable_files(holder), overrides))
+            message, lasts = f"The revision cannot be stored: {error}", False
+        source = await asyncio.to_thread(
+            lambda: invalid(message, _readable_files(holder), overrides)
+        )
+        return _Read(inputs, source, lasts)

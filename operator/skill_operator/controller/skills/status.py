@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from skill_operator.api import names
 from skill_operator.api.provenance import Fact
-from skill_operator.api.skill import SkillStatus
+from skill_operator.api.skill import Condition, SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.controller import metrics
@@ -16,7 +16,7 @@ from skill_operator.controller.cache import Cache
 from skill_operator.kube.cached.skill import CachedSkill
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import post_event
-from skill_operator.kube.kinds import SKILL, Object, fingerprint
+from skill_operator.kube.kinds import SKILL, UNTRACKED, Object, fingerprint
 from skill_operator.rollout.state import Command, State
 
 log = logging.getLogger(__name__)
@@ -53,11 +53,17 @@ def read_sender(skill: CachedSkill) -> Fact | None:
     return Fact(value=name[:253], verified=skill.status.observed_generation >= 0) if name else None
 
 
-def _differs_only_in_figures(old: SkillStatus, new: SkillStatus) -> bool:
-    figures: dict[str, object] = {"analysis": old.analysis}
-    if old.pending_gateways and new.pending_gateways:
-        figures["pending_gateways"] = old.pending_gateways
-    return new.model_copy(update=figures) == old
+def without_figures(status: SkillStatus) -> SkillStatus:
+    """Leaves out what each gateway's report may change: the analysis, and which gateways lag."""
+    some = ["some"] if status.pending_gateways else []
+    return status.model_copy(update={"analysis": None, "pending_gateways": some})
+
+
+def _is_plain_start(before: Condition | None, new: SkillStatus) -> bool:
+    """Says whether a new skill has begun to serve at its first step. That is worth no Event."""
+    ready, state = new.condition("Ready"), State.load(new.rollout)
+    is_first = bool(state and state.serial == 1) and (not before or before.reason == "Routing")
+    return is_first and bool(ready and ready.status == "True")
 
 
 class StatusWriter:
@@ -97,7 +103,7 @@ class StatusWriter:
         await self._annotate(current, {name: None})
 
     async def _annotate(self, skill: CachedSkill, changes: dict[str, str | None]) -> None:
-        patch = {"metadata": {"annotations": changes}}
+        patch = {"metadata": {"annotations": changes} | (UNTRACKED if skill.generated else {})}
         self._skills.put(await self._client.patch_if_unchanged(SKILL, skill.metadata, patch))
 
     async def save_status(self, skill: CachedSkill, status: SkillStatus) -> None:
@@ -105,7 +111,7 @@ class StatusWriter:
         old = skill.status
         new = status.model_copy(update={"observed_generation": skill.metadata.generation})
         written_lately = time.monotonic() - self._written_at.get(skill.key, 0) < _FIGURES_SECONDS
-        if new == old or (written_lately and _differs_only_in_figures(old, new)):
+        if new == old or (written_lately and without_figures(old) == without_figures(new)):
             return
         self._written_at[skill.key] = time.monotonic()
         patch: list[Object] = [
@@ -121,6 +127,8 @@ class StatusWriter:
             return
         metrics.ROLLOUTS.labels(ready.reason).inc()
         log.info("%s", ready.reason, extra={"skill": "/".join(skill.key)})
+        if _is_plain_start(before, new):
+            return
         stalled = new.condition("Stalled") is not None
         await post_event(
             self._client, SKILL, skill.metadata, ready.reason, ready.message, warning=stalled

@@ -12,6 +12,7 @@ from starlette.routing import Route
 from skill_operator.base.signing import feedback_authorization, is_signed
 from skill_operator.calls.meter import Meter
 from skill_operator.calls.runner_client import RunnerClient
+from skill_operator.gateway.cluster.brief_reports import BriefReports
 
 
 def internal_application(
@@ -21,17 +22,18 @@ def internal_application(
         keys = runner_client.signing_keys
         return is_signed(offered, keys, lambda key: feedback_authorization(key, pod))
 
-    async def lines(offered: bytes) -> AsyncIterator[str]:
+    async def lines(offered: bytes, brief: BriefReports | None) -> AsyncIterator[str]:
         async for reports in meter.reports():
             if not is_genuine(offered):  # Its signing key has been retired.
                 return
-            yield json.dumps(reports) + "\n"
+            yield json.dumps(brief.of(reports) if brief else reports) + "\n"
 
     async def feedback(request: Request) -> Response:
         offered = request.headers.get("authorization", "").encode()
         if not is_genuine(offered):
             return Response(status_code=401)
-        return StreamingResponse(lines(offered), media_type="application/x-ndjson")
+        brief = BriefReports() if request.query_params.get("version") == "2" else None
+        return StreamingResponse(lines(offered, brief), media_type="application/x-ndjson")
 
     def metrics(_: Request) -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -2,8 +2,11 @@
 
 import ssl
 import tempfile
+import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from urllib.request import getproxies_environment
 
 import aiohttp
 from yarl import URL
@@ -38,18 +41,20 @@ class ApiAccess:
         self._tls = self._tls_context(None)
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        # Searching the environment anew would be a third of what a request costs.
+        by_proxy = partial(environment_proxy, proxies=getproxies_environment())
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             headers={"User-Agent": "skill-operator"},
-            middlewares=[*middlewares, environment_proxy, self._authenticate],
+            middlewares=[*middlewares, by_proxy, self._authenticate],
             proxy=self._configuration.proxy,
             read_bufsize=2**21,
         )
 
     async def _configured_token(self) -> KubeCredential:
-        # It counts as expired at once, since the library knows when to read a pod's token again.
+        # It is kept only briefly, since the library knows when to read a pod's token again.
         token = await self._configuration.get_api_key_with_prefix("BearerToken")
-        return KubeCredential(token, expires_at=0)
+        return KubeCredential(token, expires_at=time.time() + 2)
 
     async def _authenticate(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
