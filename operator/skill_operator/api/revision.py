@@ -157,6 +157,11 @@ class Revision:
         return self.lock.installs if self.lock else self.needs_packages
 
     @property
+    def architecture(self) -> str | None:
+        """The only architecture that its packages fit, if they do not fit all."""
+        return self.lock.architecture if self.lock else None
+
+    @property
     def has_proxy(self) -> bool:
         """True if it has host grants, or a network that mocks stand in for."""
         has_mocks = any(example.mocks is not None for example in self.contract.examples)

@@ -201,13 +201,13 @@ def pod_template(
     runner = runner_container(
         runtime.custom_image(revision, platform), platform, options, once=once
     )
-    spec = pod_spec(platform, runner, init_containers, size.runner, mounts) | {
+    spec: Object = pod_spec(platform, runner, init_containers, size.runner, mounts) | {
         "restartPolicy": "Never" if once else "Always",
         "serviceAccountName": account_name(revision),
         "automountServiceAccountToken": settings.has_token,
         "terminationGracePeriodSeconds": _DRAIN_SECONDS if once else grace_seconds(revision),
         "securityContext": identity,
-        **runtime.placement(revision.lock and revision.lock.architecture, platform),
+        **runtime.placement(revision.architecture, platform),
         **_affinity(surroundings.one_node_claims),
     }
     if rules and rules.proxy:

@@ -53,7 +53,7 @@ def kind_of(
         tuple(sorted(resources.requests.items())),
         scratch_size(revision.settings),
         image,
-        revision.lock.architecture if revision.lock else None,
+        revision.architecture,
         pod.may_be_unconfined(revision, platform),
     )
 
