@@ -68,6 +68,10 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
         return await file_response(content, kind, _HEADERS)
 
     return [
-        routing.Route(f"{_ROOT}/index.json", front.endpoint(Action.LIST, index)),
-        routing.Route(f"{_ROOT}/{{name}}/{{file}}", front.skill_endpoint(Action.READ, download)),
+        routing.Route(f"{_ROOT}/index.json", front.endpoint(Action.LIST, index), methods=["GET"]),
+        routing.Route(
+            f"{_ROOT}/{{name}}/{{file}}",
+            front.skill_endpoint(Action.READ, download),
+            methods=["GET"],
+        ),
     ]
