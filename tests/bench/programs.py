@@ -78,7 +78,8 @@ def call(connection, name, request):
     headers = {"Content-Type": "application/json"}
     connection.request("POST", f"/v1/skills/{name}", json.dumps(request).encode(), headers)
     reply = json.loads(connection.getresponse().read())
-    assert json.loads(reply["stdout"]) if "stdout" in reply else reply == {"echo": "hello"}, reply
+    output = json.loads(reply["stdout"]) if "stdout" in reply else reply
+    assert output == {"echo": "hello"}, reply
 
 
 def milliseconds(action):
@@ -94,15 +95,13 @@ def one_after_another(ours, theirs):
 
 
 def paced(ours, theirs):
-    """After each call there is a pause of one and a half bare runs, in which a process starts."""
+    """After each call there is a pause of two bare runs, in which the next process starts."""
     times, deadline = [], time.monotonic() + SECONDS
     while len(times) < 9 or time.monotonic() < deadline:
-        times.append((milliseconds(ours), time.sleep(pause(times)), milliseconds(theirs))[::2])
+        bare_time, own_time = milliseconds(theirs), milliseconds(ours)
+        times.append((own_time, bare_time))
+        time.sleep(2 * bare_time / 1000)
     return map(statistics.median, zip(*times, strict=True))
-
-
-def pause(times):
-    return 1.5 * times[-1][1] / 1000 if times else 0.3
 
 
 def bare_rate(run):

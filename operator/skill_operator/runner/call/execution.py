@@ -4,8 +4,9 @@ import codecs
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import json_text
@@ -14,6 +15,7 @@ from ..errors import RUN_OUTPUT_LIMIT, CallError, CallErrorKind, Problem
 from ..inside import CALL_HEADERS
 from ..json_text import Text
 from ..launch.launcher import Cancellation, Invocation, Launcher
+from ..launch.spawn import empty_folder
 from ..log import log
 from ..revision import PreparedRevision
 from . import crash, failure, stdout
@@ -218,10 +220,17 @@ class Execution:
             ScriptCall(self._revision, self._invocation, body, self._failure),
             self._stored,
         )
-        with stored.folder() if stored else self._revision.workspaces.fresh() as folder:
+        with stored.folder() if stored else self._empty_folder(call) as folder:
             reply = call.run(folder, stored)
             self._crash = call.crash
             return self._last_line(b"output", reply)
+
+    def _empty_folder(self, call: ScriptCall) -> AbstractContextManager[Path]:
+        context = self._revision.context
+        if call.request.command is not None:
+            return context.workspaces.fresh()
+        command = context.programs.script_command(call.request.script)
+        return empty_folder(context, self._invocation, command, is_home=False)
 
     def _failure(self, status: int) -> CallError:
         invocation = self._invocation

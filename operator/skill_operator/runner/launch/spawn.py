@@ -65,17 +65,19 @@ def empty_folder(
     If a process waits in it, that is `invocation.spare` meanwhile.
     """
     secrets, key = invocation.secrets, (context.sandbox, *command)
-    gated = node.gated(
-        command, context.environment.shared | secrets, {*context.config.env, *secrets}
-    )
+    gated = node.gated(command, context.environment.shared, (context.config.env, secrets))
     spare = invocation.spare = context.spares.take(key) if gated else None
     try:
-        with spare.resources if spare else ExitStack() as resources:
-            yield spare.workspace if spare else resources.enter_context(context.workspaces.fresh())
+        if spare:
+            with spare.resources:
+                yield spare.workspace
+        else:
+            with context.workspaces.fresh() as workspace:
+                yield workspace
     finally:
         invocation.spare = None
         if gated:
-            start = partial(_start_spare, context, command, gated, secrets, is_home)
+            start = partial(_start_spare, context, command, list(gated), secrets, is_home)
             context.spares.add_soon(key, start, context.config.slots)
 
 

@@ -11,6 +11,7 @@ import vm from "node:vm";
 import compiler from "./compiler.cjs";
 
 const NOT_FOUND = /MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|PACKAGE_PATH_NOT_EXPORTED/;
+const COMPILE = "skill-compile:"; // gate.mjs imports this, followed by the program's path
 const compiled = new Map(); // each TypeScript file's ES module by its URL, or null for CommonJS
 
 const text = JSON.stringify;
@@ -18,6 +19,11 @@ const asUrl = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
 
 export async function resolve(name, context, next) {
   const { parentURL } = context;
+  if (name.startsWith(COMPILE)) {
+    const file = decodeURIComponent(name.slice(COMPILE.length));
+    await compileAhead(pathToFileURL(file).href, { ...context, parentURL: undefined }, next);
+    return { url: asUrl(""), shortCircuit: true };
+  }
   let found;
   try {
     found = await next(name, context);
@@ -53,6 +59,19 @@ export async function load(url, context, next) {
     return { format: "module", source, shortCircuit: true };
   }
   return next(url, context);
+}
+
+/** Compiles a file and the TypeScript that it imports, and runs none of it. */
+async function compileAhead(name, context, next) {
+  const known = compiled.size;
+  // The real import meets the same error, and reports it.
+  const found = await resolve(name, context, next).catch(() => null);
+  if (compiled.size === known) return;
+  const code = compiled.get(found.url) ?? "";
+  for (const [, imported] of code.matchAll(/^(?:import|export) (?:[^;"]* from )?"(.*?)"/gm)) {
+    if (/^(\/|file:)/.test(imported)) continue; // a file on a volume may change before the call
+    await compileAhead(imported, { ...context, parentURL: found.url }, next);
+  }
 }
 
 /** Compiles a file to an ES module. It returns null for one that `require` must load. */

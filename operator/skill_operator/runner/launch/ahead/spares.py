@@ -33,7 +33,7 @@ class Spare(NamedTuple):
 
 class Spares:
     def __init__(self) -> None:
-        self._running = 0
+        self._running = self._reserved = 0
         self._waiting: list[tuple[Hashable, Spare]] = []  # the oldest first
         self._lock = threading.Lock()
 
@@ -48,12 +48,18 @@ class Spares:
     def add_soon(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
         threading.Timer(_DELAY_SECONDS, self._add, (key, start, slots)).start()
 
+    def reserve(self, count: int, slots: int) -> None:
+        """Keeps spares out of this many slots, in which idle warm parents live."""
+        with self._lock:
+            self._reserved = count
+            self._keep(self._free(slots))
+
     @contextmanager
     def making_room(self, slots: int) -> Iterator[None]:
         """Keeps spares out of one slot, in which a call runs."""
         with self._lock:
             self._running += 1
-            self._keep(slots - self._running)
+            self._keep(self._free(slots))
         try:
             yield
         finally:
@@ -62,9 +68,12 @@ class Spares:
 
     def _add(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
         with self._lock, suppress(OSError):  # The next call meets the same error, and reports it.
-            if self._running < slots:
-                self._keep(min(slots - self._running, MOST_SPARES) - 1)
+            if self._free(slots) > 0:
+                self._keep(min(self._free(slots), MOST_SPARES) - 1)
                 self._waiting.append((key, start()))
+
+    def _free(self, slots: int) -> int:
+        return slots - self._running - self._reserved
 
     def _keep(self, count: int) -> None:
         while len(self._waiting) > max(count, 0):
