@@ -13,6 +13,7 @@ from starlette.routing import Route
 from skill_operator.api.models import ModelAccess, ModelEndpoint
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.contract.composition.settings import ModelRequirements
+from skill_operator.gateway.connection import ClientConnection
 from skill_operator.gateway.models import ModelRelay
 from skill_operator.models.user import ModelUser
 from tests.harness.models import KEY
@@ -62,7 +63,7 @@ def relaying(entries):
 
     route = Route("/v1/{path:path}", respond, methods=["GET", "POST"])
     app = Starlette(routes=[route], lifespan=lifespan)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    server = uvicorn.Server(uvicorn.Config(app, http=ClientConnection, log_config=None, ws="none"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:

@@ -27,7 +27,8 @@ class LogStream(io.TextIOBase):
 
     def __init__(self, descriptor: int, notice: Callable[[int], str]) -> None:
         self._descriptor, self._notice = descriptor, notice
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._lines: deque[bytes] = deque()
         self._unfinished = ""
         self._buffered = self._dropped = 0
@@ -42,6 +43,11 @@ class LogStream(io.TextIOBase):
             if newline:
                 self._add((lines + newline).encode(errors="backslashreplace"))
         return len(text)
+
+    def write_lines(self, lines: bytes) -> None:
+        """Writes whole lines that are already encoded."""
+        with self._lock:
+            self._add(lines)
 
     def drain(self, seconds: float = _EXIT_SECONDS) -> bool:
         """Waits until every line is written, and says whether that happened in time."""
@@ -58,7 +64,8 @@ class LogStream(io.TextIOBase):
         else:
             self._lines.append(lines)
             self._buffered += len(lines)
-            self._changed.notify_all()
+            if len(self._lines) == 1:
+                self._changed.notify_all()
 
     def _start(self) -> None:
         self._started = True

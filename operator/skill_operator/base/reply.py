@@ -47,7 +47,7 @@ class CallUsage:
     """In bytes, and 0 if memory was not watched."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     seconds: float
     """How long the skill ran."""

@@ -7,11 +7,20 @@ import asyncio
 import contextlib
 import json
 import logging
+import math
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import accumulate
 
-from prometheus_client import Counter, Histogram
+import pydantic_core
+from prometheus_client import REGISTRY, Metric
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.logs import STDOUT
@@ -33,21 +42,20 @@ _ALWAYS_AUDITED = {
 """A request with any other action is audited only if it fails."""
 _RETIRE_SECONDS = 150
 _LABELS = ("skill_id", "version", "track", "outcome")
-_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
-_CALLS = Counter("agent_skill_calls", "Calls and refusals.", _LABELS)
-_DURATION = Histogram(
-    "agent_skill_duration_seconds", "Time from request to reply.", _LABELS, buckets=_BUCKETS
-)
-
-_series: dict[tuple[str, ...], tuple[Counter, Histogram]] = {}
-"""The series of both metrics, by their labels."""
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600, math.inf)
 
 Audit = Callable[[dict[str, object]], object]
 """Takes an audit line, and writes it somewhere."""
 
 
 def audit_to_stdout(line: dict[str, object]) -> None:
-    STDOUT.write(json.dumps(line) + "\n")
+    try:
+        # This gives the text of `json.dumps` in half its time. A line break in a string is escaped.
+        lines = pydantic_core.to_json(line, indent=0, ensure_ascii=True)
+        text = lines.replace(b",\n", b", ").replace(b"\n", b"")
+    except ValueError:  # It holds a lone surrogate.
+        text = json.dumps(line).encode()
+    STDOUT.write_lines(text + b"\n")
 
 
 class Auditor:
@@ -58,11 +66,11 @@ class Auditor:
 
     def outcome(self, record: CallRecord) -> contextlib.AbstractContextManager[None]:
         """Audits the block that answers a request."""
-        return self._auditing(record, audit_success=record.action in _ALWAYS_AUDITED)
+        return _Audited(self, record, record.action in _ALWAYS_AUDITED)
 
     def refusal(self, record: CallRecord) -> contextlib.AbstractContextManager[None]:
         """Audits an earlier block, and only if it fails. The request then goes no further."""
-        return self._auditing(record, audit_success=False)
+        return _Audited(self, record, audit_success=False)
 
     def write(self, record: CallRecord, outcome: str) -> None:
         seconds = time.monotonic() - record.started
@@ -89,39 +97,73 @@ class Auditor:
             line["cache"] = record.cache
         if record.fallback:
             line |= {"fallback": record.fallback, "fell_back_from": record.fell_back_from}
-        line |= crash_fields(record.crash, record.stderr)
+        if record.crash or record.stderr:
+            line |= crash_fields(record.crash, record.stderr)
         self._audit(line)
         if record.span:
             record.span.end(line, record.version)
 
-    @contextlib.contextmanager
-    def _auditing(self, record: CallRecord, *, audit_success: bool) -> Iterator[None]:
-        try:
-            yield
-        except Failure as failure:
-            self.write(record, failure.kind)
-            raise
-        except Exception as error:
-            log.exception("a request failed", extra={"request_id": record.request_id})
-            self.write(record, ErrorKind.INTERNAL)
+
+class _Audited:
+    __slots__ = ("_audit_success", "_auditor", "_record")
+
+    def __init__(self, auditor: Auditor, record: CallRecord, audit_success: bool) -> None:
+        self._auditor, self._record, self._audit_success = auditor, record, audit_success
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        auditor, record = self._auditor, self._record
+        if error is None:
+            if self._audit_success:
+                auditor.write(record, ErrorKind.CRASHED if record.crashed else "ok")
+        elif isinstance(error, Failure):
+            auditor.write(record, error.kind)
+        elif isinstance(error, Exception):
+            log.error("a request failed", exc_info=error, extra={"request_id": record.request_id})
+            auditor.write(record, ErrorKind.INTERNAL)
             message = f"request {record.request_id} met a fault in the gateway"
             raise Failure(ErrorKind.INTERNAL, message) from error
-        except BaseException:
-            self.write(record, ErrorKind.CANCELLED)
-            raise
-        if audit_success:
-            self.write(record, ErrorKind.CRASHED if record.crashed else "ok")
+        else:
+            auditor.write(record, ErrorKind.CANCELLED)
+
+
+@dataclass(slots=True)
+class _Series:
+    counts: list[int] = field(default_factory=lambda: [0] * len(_BUCKETS))
+    seconds: float = 0
+
+
+_series: dict[tuple[str, ...], _Series] = {}
+
+
+class _Calls(Collector):
+    """Exports the series. The library's own metrics would take three locks for each call."""
+
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily("agent_skill_calls", "Calls and refusals.", labels=_LABELS)
+        durations = HistogramMetricFamily(
+            "agent_skill_duration_seconds", "Time from request to reply.", labels=_LABELS
+        )
+        bounds = [floatToGoString(bound) for bound in _BUCKETS]  # type: ignore[no-untyped-call]
+        for labels, series in _series.copy().items():
+            counts = list(accumulate(series.counts))
+            calls.add_metric(labels, counts[-1])
+            durations.add_metric(labels, list(zip(bounds, counts, strict=True)), series.seconds)
+        yield from (calls, durations)
+
+
+REGISTRY.register(_Calls())
 
 
 def _count_call(record: CallRecord, outcome: str, seconds: float) -> None:
     # Only names of real skills become labels: a caller must not be able to make series.
     skill_id = "/".join(record.skill) if record.skill and record.authorised else ""
     labels = skill_id, record.version or "", record.track or "", outcome
-    if labels not in _series:
-        _series[labels] = _CALLS.labels(*labels), _DURATION.labels(*labels)
-    calls, duration = _series[labels]
-    calls.inc()
-    duration.observe(seconds)
+    series = _series.get(labels) or _series.setdefault(labels, _Series())
+    series.counts[bisect_left(_BUCKETS, seconds)] += 1
+    series.seconds += seconds
 
 
 async def retire_series(routes: RouteTable) -> None:
@@ -136,13 +178,17 @@ async def retire_series(routes: RouteTable) -> None:
         unrouted = {labels for labels in _series if labels[:2] not in routed}
         for labels in unrouted & unrouted_before:
             del _series[labels]
-            _CALLS.remove(*labels)
-            _DURATION.remove(*labels)
         unrouted_before = unrouted - unrouted_before
 
 
+@lru_cache(maxsize=1)
+def _date_and_time(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+
+
 def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+    second, millisecond = divmod(time.time_ns() // 10**6, 1000)
+    return f"{_date_and_time(second)}.{millisecond:03}+00:00"
 
 
 def audit_connection(fields: Mapping[str, object], audit: Audit = audit_to_stdout) -> None:

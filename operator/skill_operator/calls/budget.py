@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections import Counter
 from collections.abc import Callable
 
 from skill_operator.base.errors import ErrorKind, Failure
@@ -29,10 +28,10 @@ class Budget:
 
     def __init__(self, size: int, uncounted: int = 0) -> None:
         """A claim of at most `uncounted` is always granted, and takes nothing."""
-        self._free, self._uncounted = size, uncounted
-        self._held: Counter[str] = Counter()
+        self._free, self.uncounted = size, uncounted
+        self._held: dict[str, int] = {}
         self._claims: dict[Claim, int] = {}
-        self._freed = asyncio.Event()
+        self._freed, self._waiting = asyncio.Event(), 0
 
     def held(self, caller: str, skill: ObjectKey) -> int:
         """Returns how much this caller holds for its calls to this skill."""
@@ -45,20 +44,23 @@ class Budget:
         )
 
     def resize(self, claim: "Claim", size: int, force: bool) -> bool:
-        counted = size if size > self._uncounted else 0
+        counted, caller = size if size > self.uncounted else 0, claim.caller
         more = counted - self._claims.get(claim, 0)
         if not more:
             return True
-        if more > 0 and not force and self._held[claim.caller] + more > self._free:
+        held = self._held.get(caller, 0) + more
+        if more > 0 and not force and held > self._free:
             return False
         self._free -= more
-        self._held[claim.caller] += more
-        self._claims[claim] = counted
-        if not counted:
+        if counted:
+            self._claims[claim] = counted
+        else:
             del self._claims[claim]
-        if not self._held[claim.caller]:
-            del self._held[claim.caller]
-        if more < 0:
+        if held:
+            self._held[caller] = held
+        else:
+            del self._held[caller]
+        if more < 0 and self._waiting:
             # This wakes those who wait now, and leaves later ones waiting.
             self._freed.set()
             self._freed.clear()
@@ -66,12 +68,18 @@ class Budget:
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Waits until the condition holds, testing it whenever something is freed."""
-        while not condition():
-            await self._freed.wait()
+        self._waiting += 1
+        try:
+            while not condition():
+                await self._freed.wait()
+        finally:
+            self._waiting -= 1
 
 
 class Claim:
     """The part of a budget that one request holds. With no budget, or once closed, it is free."""
+
+    __slots__ = ("_budget", "caller", "size", "skill")
 
     def __init__(self, budget: Budget | None = None, caller: str = "") -> None:
         self._budget, self.caller, self.size = budget, caller, 0
@@ -79,7 +87,9 @@ class Claim:
 
     def resize(self, size: int, *, force: bool = False) -> bool:
         """Returns False, and changes nothing, if the caller's share has no room for the size."""
-        if self._budget and not self._budget.resize(self, size, force):
+        budget = self._budget
+        matters = budget and (size > budget.uncounted or self.size > budget.uncounted)
+        if budget and matters and not budget.resize(self, size, force):
             return False
         self.size = size
         return True
@@ -93,6 +103,6 @@ class Claim:
         return self.size == size
 
     def close(self) -> None:
-        if self.size:
-            self.resize(0)
-        self._budget = None
+        if self._budget and self.size > self._budget.uncounted:
+            self._budget.resize(self, 0, force=True)
+        self._budget, self.size = None, 0

@@ -69,8 +69,11 @@ class Caller:
     uid: str = ""
     extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Each call looks its caller's rights up, and groups can be many.
 
-@dataclass
+
+@dataclass(slots=True)
 class CallRequest:
     """What a front hands in. The front fills in the rest once it has read the body."""
 
@@ -98,12 +101,13 @@ class CallRequest:
     id: str = field(init=False)
 
     def __post_init__(self) -> None:
-        offered = self.headers.get("x-request-id", "")
-        self.id = offered if _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex()
-        if self.headers.get("x-skill-confirm", "").lower() == "true":
+        headers = self.headers
+        offered = headers.get("x-request-id")
+        self.id = offered if offered and _REQUEST_ID.fullmatch(offered) else os.urandom(16).hex()
+        if "x-skill-confirm" in headers and headers["x-skill-confirm"].lower() == "true":
             self.confirmed = True
-        self.workspace = self.headers.get("x-skill-workspace", self.workspace)
-        if self.idempotency_key:
+        self.workspace = headers.get("x-skill-workspace", self.workspace)
+        if "idempotency-key" in headers and self.idempotency_key:
             # Only a run is stored, so only a run can be found again from any gateway.
             self.background = True
 
@@ -117,7 +121,7 @@ class CallRequest:
         forwarded = {"X-Request-Id": self.id}
         if self.span:
             return forwarded | self.span.begun().headers
-        if _TRACEPARENT.fullmatch(self.headers.get("traceparent", "")):
+        if "traceparent" in self.headers and _TRACEPARENT.fullmatch(self.headers["traceparent"]):
             forwarded["traceparent"] = self.headers["traceparent"]
             if _TRACESTATE.fullmatch(self.headers.get("tracestate", "")):
                 forwarded["tracestate"] = self.headers["tracestate"]
@@ -136,7 +140,7 @@ class NestedRequest:
     """The id of the workflow's step that makes the call."""
 
 
-@dataclass
+@dataclass(slots=True)
 class CallRecord:
     """What has been learned about a request, for its audit line, metrics and reply headers.
 
@@ -173,7 +177,7 @@ class CallRecord:
     started: float = field(default_factory=time.monotonic)
 
 
-@dataclass
+@dataclass(slots=True)
 class MemoryClaims:
     """The parts of the gateway's memory that one request holds."""
 
@@ -185,7 +189,7 @@ class MemoryClaims:
     """For a workspace that the request has opened."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Attempts:
     """What a call keeps while it tries pods, even if its revision is chosen again."""
 
@@ -197,7 +201,7 @@ class Attempts:
     """The replies of the tries that may have run, and that are being repeated."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """The context of an admitted request. Its front closes it once the reply has been sent."""
 
@@ -243,18 +247,18 @@ class Call:
                 timeout.reschedule(0)
 
         if self.abandoned:
-            raise _hung_up()
+            raise caller_hung_up()
         try:
             async with asyncio.timeout_at(deadline) as timeout:
                 self.on_hang_up = stop_waiting
                 yield
         except TimeoutError:
             if self.abandoned:
-                raise _hung_up() from None
+                raise caller_hung_up() from None
             raise
         finally:
             self.on_hang_up = None
 
 
-def _hung_up() -> Failure:
+def caller_hung_up() -> Failure:
     return Failure(ErrorKind.CANCELLED, "the caller hung up")

@@ -42,36 +42,45 @@ class _Listener:
 class Meter:
     def __init__(self, routes: RouteTable) -> None:
         self._routes = routes
-        self._calls: dict[ObjectKey, Counter[str]] = {}
+        self._calls: dict[ObjectKey, dict[str, int]] = {}
         self._logs: dict[ObjectKey, _SampleLog] = {}
         self._listeners: set[_Listener] = set()
         routes.listeners.append(self._route_changed)
 
     def total(self) -> int:
         """Returns how many calls run or wait. The thread that serves metrics may ask."""
-        return sum(calls.total() for calls in list(self._calls.values()))
+        return sum(sum(calls.values()) for calls in list(self._calls.values()))
 
     @contextlib.contextmanager
     def counting(self, key: ObjectKey, target: Target) -> Iterator[None]:
         """Counts a call against its revision for as long as the block lasts."""
-        name = target.revision.name
-        calls = self._calls.setdefault(key, Counter())
-        calls[name] += 1
-        for listener in self._listeners:
-            peaks = listener.peaks.setdefault(key, {})
-            peaks[name] = max(peaks.get(name, 0), calls[name])
-            if calls[name] == 1 and target.revision.has_pods and not target.pool.alive:
-                listener.urgent.set()  # The driver must start a pod for it.
+        self.begin(key, target)
         try:
             yield
         finally:
-            calls[name] -= 1
-            if not calls[name]:
-                del calls[name]
+            self.end(key, target)
+
+    def begin(self, key: ObjectKey, target: Target) -> None:
+        """Counts a call against its revision until `end`."""
+        name, calls = target.revision.name, self._calls.setdefault(key, {})
+        count = calls[name] = calls.get(name, 0) + 1
+        for listener in self._listeners:
+            peaks = listener.peaks.setdefault(key, {})
+            if count > peaks.get(name, 0):
+                peaks[name] = count
+            if count == 1 and target.revision.has_pods and not target.pool.alive:
+                listener.urgent.set()  # The driver must start a pod for it.
+
+    def end(self, key: ObjectKey, target: Target) -> None:
+        name, calls = target.revision.name, self._calls[key]
+        calls[name] -= 1
+        if not calls[name]:
+            del calls[name]
             if not calls:
                 del self._calls[key]
-            for listener in self._listeners:
-                listener.peaks.setdefault(key, {})
+        for listener in self._listeners:
+            if key not in listener.peaks:
+                listener.peaks[key] = {}
 
     def add_outcome(self, route: Route, choice: Choice, reply: Reply) -> None:
         """Counts a call that ran for its revision's health and, if it is evidence, its canary.
@@ -79,8 +88,9 @@ class Meter:
         `route` is the one on which it started.
         """
         choice.target.count_crashes(reply.failure)
-        analysis, split_hash = route.status.analysis, choice.split_hash
-        if split_hash is None or not analysis or not is_compared(split_hash, route.percent):
+        if (split_hash := choice.split_hash) is None:
+            return
+        if not (analysis := route.status.analysis) or not is_compared(split_hash, route.percent):
             return
         if sample := sample_of(choice.track, split_hash, reply.failure, reply.seconds):
             self.sample(route.key, analysis.window, sample, reply.crash)
@@ -111,7 +121,7 @@ class Meter:
             self._listeners.remove(listener)
 
     def _report(self, listener: _Listener, key: ObjectKey, peaks: dict[str, int]) -> GatewayReport:
-        route, in_flight = self._routes.get(key), self._calls.get(key, Counter())
+        route, in_flight = self._routes.get(key), Counter(self._calls.get(key))
         calls = in_flight | Counter(peaks)  # The larger count for each revision.
         if calls != in_flight:
             listener.peaks[key] = {}  # The next report must correct the peak.

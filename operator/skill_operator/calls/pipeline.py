@@ -45,6 +45,7 @@ from skill_operator.calls.stages.identify import Authenticator, identify
 from skill_operator.calls.stages.inherit import inherit
 from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.calls.stages.workspace import check_workspace
+from skill_operator.calls.tracing.export import exporter
 from skill_operator.calls.tracing.pending import pending_span
 from skill_operator.calls.transfers import Transfers
 from skill_operator.storage.workspace import Workspace
@@ -101,19 +102,22 @@ class Pipeline:
         A refusal is audited here. The front runs the rest inside `auditor.outcome`.
         """
         record = CallRecord(request.id, action, skill)
-        front = "mcp" if action == Action.MCP else "http"
-        record.span = request.span = pending_span(request.headers, front)
-        with self.auditor.refusal(record):
+        if exporter():
+            front = "mcp" if action == Action.MCP else "http"
+            record.span = request.span = pending_span(request.headers, front)
+        try:
             caller = await identify(self._authenticator, request)
             record.caller = caller.name
             self._rate_limiter.spend(caller.name, record.started)
+        except BaseException:
+            with self.auditor.refusal(record):
+                raise
         return Call(request, caller, record, self._claims(caller.name))
 
     def _claims(self, holder: str) -> MemoryClaims:
+        replies = self._replies
         return MemoryClaims(
-            input=Claim(self._requests, holder),
-            reply=Claim(self._replies, holder),
-            progress=Claim(self._replies, holder),
+            Claim(self._requests, holder), Claim(replies, holder), Claim(replies, holder)
         )
 
     async def authorise(
@@ -134,7 +138,8 @@ class Pipeline:
         while route is not self.routes.get(route.key):
             route = await self.authorise(call, route.key)
         choice = input_stages(route, call)
-        await inherit(self._authenticator, self.routes, choice, call)
+        if choice.target.traits.uses_others and not call.nested:
+            await inherit(self._authenticator, self.routes, choice, call)
         if (id := call.request.workspace) is not None:
             seconds = choice.target.revision.longest_call
             await self.open_workspace(call, id, for_seconds=seconds)
@@ -154,16 +159,18 @@ class Pipeline:
         finally:
             call.request.precheck_only = False
 
-    async def _answer(self, call: Call, choice: Choice) -> Reply:
+    def _answer(self, call: Call, choice: Choice) -> Awaitable[Reply]:
         """Runs the stages around the executor: the cache, and outside that the fallback."""
+        if not choice.target.traits.has_stand_in:
+            return self._run(call, choice)
         run, precheck = partial(self._run, call, choice), partial(self._precheck, call, choice)
         cached = partial(self._cache.answer, call, choice, run, precheck)
-        return await with_fallback(call, choice, cached, self._call_nested)
+        return with_fallback(call, choice, cached, self._call_nested)
 
     async def _run(self, call: Call, choice: Choice) -> Reply:
-        revision, request = choice.target.revision, call.request
-        executor: Executor = self._workflows if revision.contract.workflow else self._pods
-        if revision.is_always_a_run or (request.background and not request.precheck_only):
+        traits, request = choice.target.traits, call.request
+        executor: Executor = self._workflows if traits.is_workflow else self._pods
+        if traits.is_always_a_run or (request.background and not request.precheck_only):
             executor = self.runs
         reply = await executor.execute(call, choice)
         # It is noted here, so that a fallback or a stale result does not hide a crash.
@@ -180,8 +187,10 @@ class Pipeline:
         """
         try:
             while True:
-                with contextlib.suppress(OutdatedChoice):
+                try:
                     return await start(call, await self._prepare(call, route))
+                except OutdatedChoice:
+                    continue
         finally:
             if call.attempts.place:
                 call.attempts.place.close()

@@ -14,12 +14,14 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.aliases import Aliases
 from skill_operator.calls.pool import Pool
+from skill_operator.calls.stages.traits import Traits
 from skill_operator.contract.definition import Files
 from skill_operator.contract.names import kubernetes_name
 from skill_operator.contract.schema import Checker
 from skill_operator.contract.settings import Live
 from skill_operator.graph.graph import NO_SKILLS, GraphNode, SkillGraph
 
+_OBJECT_NAME = re.compile(r"[-.a-z0-9]*")
 _CRASHES = (ErrorKind.CRASHED, ErrorKind.INVALID_OUTPUT, ErrorKind.OUT_OF_MEMORY, ErrorKind.TIMEOUT)
 
 
@@ -40,6 +42,10 @@ class Target:
             self.crashes += 1
         else:
             self.crashes = 0
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits.of(self.revision)
 
     @cached_property
     def checker(self) -> Checker:
@@ -161,7 +167,7 @@ class RouteTable:
         A name that no object can have, such as `visit_notes`, is read as the loader reads it.
         """
         prefix, _, name = name.rpartition("__")
-        if not re.fullmatch(r"[-.a-z0-9]*", name):
+        if not _OBJECT_NAME.fullmatch(name):
             name = kubernetes_name(name)
         return ObjectKey(prefix or namespace or self.default_namespace, name)
 

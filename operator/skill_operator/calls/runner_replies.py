@@ -83,26 +83,29 @@ def read_reply(line: bytes, target: Target, *, is_precheck: bool = False) -> Rep
         return Reply(fields.get("seconds", 0), failure=failure, **_for_logs(fields))
     # No field after the seconds has a key of that name, and a quote in a string is always escaped.
     end = line.rindex(b',"seconds":')
-    output = _one_line(line[len(_OUTPUT) : end])
+    output = line[len(_OUTPUT) : end]
     fields = json.loads(b"{" + line[end + 1 :])
-    seconds, logs = fields["seconds"], fields.get("logs", "")
     if is_precheck:
-        return Reply(seconds, output, logs=logs)
+        return Reply(fields["seconds"], _one_line(output), logs=fields.get("logs", ""))
+    reply = read_output(output, fields["seconds"], target)
+    reply.logs = fields.get("logs", "")
+    if not reply.failure:
+        reply.workspace, reply.saved = fields.get("workspace"), tuple(fields.get("saved", ()))
+        reply.usage = CallUsage(**fields["usage"]) if "usage" in fields else None
+        reply.crash, reply.stderr = fields.get("crash"), fields.get("stderr", "")
+    return reply
+
+
+def read_output(output: bytes, seconds: float, target: Target) -> Reply:
+    """Checks a skill's output against the revision's contract."""
+    output = _one_line(output)
     try:
         target.checker.output_text(output)
     except Mismatch as mismatch:
         message = f"the output breaks the contract: {mismatch}"
         failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)
-        return Reply(seconds, failure=failure, logs=logs)
-    return Reply(
-        seconds,
-        output,
-        workspace=fields.get("workspace"),
-        saved=tuple(fields.get("saved", ())),
-        crashed=is_crash(target.revision, output),
-        usage=CallUsage(**fields["usage"]) if "usage" in fields else None,
-        **_for_logs(fields),
-    )
+        return Reply(seconds, failure=failure)
+    return Reply(seconds, output, crashed=is_crash(target.revision, output))
 
 
 def _for_logs(fields: dict[str, Any]) -> dict[str, Any]:
@@ -111,7 +114,7 @@ def _for_logs(fields: dict[str, Any]) -> dict[str, Any]:
 
 def is_crash(revision: Revision, output: bytes) -> bool:
     """Says whether a script answered, but ended in a traceback or a signal."""
-    return revision.contract.takes_files and reads_as_crash(output)
+    return reads_as_crash(output) and revision.contract.takes_files
 
 
 def reads_as_crash(output: bytes) -> bool:

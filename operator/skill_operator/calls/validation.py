@@ -9,7 +9,19 @@ from skill_operator.contract import exact_json
 from skill_operator.contract.schema import SHELL_ADVICE, Checker, Mismatch
 
 
-@dataclass(frozen=True)
+class Body(exact_json.Text):
+    """A request's body that nothing has parsed yet. It is refused unless it is strict JSON."""
+
+    __slots__ = ()
+
+    def check(self) -> None:
+        try:
+            exact_json.check_strict(self.json)
+        except ValueError as error:
+            raise _not_json(error) from None
+
+
+@dataclass(slots=True)
 class ValidInput:
     """An input that a revision's contract has accepted, so that it need not be checked again."""
 
@@ -19,12 +31,15 @@ class ValidInput:
 
 def validate(target: Target, input: object) -> ValidInput:
     """Raises a Failure unless the revision can run with this input, a value or its `Text`."""
-    if not target.revision.has_code:
+    if not target.traits.has_code:
         message = f"{target.revision.skill} holds instructions; nothing runs"
         raise Failure(
             ErrorKind.NOT_CALLABLE, message, hint=f"{ErrorKind.NOT_CALLABLE.hint} {SHELL_ADVICE}"
         )
-    return ValidInput(checked_json(target.checker, input))
+    text = None
+    if isinstance(input, exact_json.Text) and target.traits.parses_its_input:
+        text = target.checker.input_text(input.json)
+    return ValidInput(text or checked_json(target.checker, input))
 
 
 def checked_json(checker: Checker, input: object) -> bytes:
@@ -46,7 +61,13 @@ def parsed(input: object) -> object:
     """
     if not isinstance(input, exact_json.Text):
         return input
+    if isinstance(input, Body):
+        input.check()
     try:
         return exact_json.loads(input.json)
     except ValueError as error:
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
+        raise _not_json(error) from None
+
+
+def _not_json(error: ValueError) -> Failure:
+    return Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}")

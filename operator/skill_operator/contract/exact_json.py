@@ -9,15 +9,19 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import jiter
+
 _MAX_DIGITS = 4300
 """Python has the same limit for integers."""
 _SHORT_TEXT = 2**16
 _PLACEHOLDER = os.urandom(12).hex()
 """Stands for a value that `json` cannot write, until `dumps` puts in its text."""
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
+_MANY_ZEROS, _LONG_EXPONENT = b"0" * 200, re.compile(rb"e000+(?:[\s,\]}]|$)")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Text:
     """A value that is still JSON text. `dumps` writes it as it is."""
 
@@ -56,6 +60,24 @@ def loads(text: bytes | str) -> Any:
         return json.loads(text, parse_float=functools.cache(number))
     except RecursionError:
         raise ValueError("the value is nested too deeply") from None
+
+
+def skim(text: bytes) -> Any:
+    """Parses text that may be passed on as it is, several times faster than `loads`.
+
+    The value has floats, so it shows the text's shape and not its digits. Raises ValueError if
+    the text is not strict JSON, or if parsers could disagree on it: it repeats a key, or may hold
+    a number beyond a float's range.
+    """
+    zeros = text.translate(_DIGITS_AS_ZEROS, b"+-")
+    if _MANY_ZEROS in zeros or _LONG_EXPONENT.search(zeros):
+        raise ValueError("a number may be out of range")
+    return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+
+
+def check_strict(text: bytes) -> None:
+    """Raises ValueError unless it is JSON with no NaN, lone surrogate or deep nesting."""
+    jiter.from_json(text, allow_inf_nan=False)
 
 
 def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> bytes:

@@ -6,8 +6,10 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from operator import is_
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 from jsonschema_rs import ValidationErrorKind as Kind
@@ -18,7 +20,6 @@ from skill_operator.contract.layout import is_safe
 from skill_operator.contract.names import property_name
 
 Schema = dict[str, Any]
-_Convert = Callable[[Any], Any]
 
 SHELL_ADVICE = (
     "To turn commands on, set 'shell: true' in the Skill's spec or in values.yaml, and grant it "
@@ -54,28 +55,59 @@ class Checker:
 
     def __init__(self, contract: Contract) -> None:
         self._schema = contract.input_schema or {"type": "object"}
-        self._convert = _converter(self._schema)
+        self._convert = _converter(self._schema).convert
         self._input = validator(self._schema)
         self._output = validator(contract.output_schema or {}, mask="the value")
-        self._output_text = jsonschema_rs.JsonTextValidator(
-            contract.output_schema or {}, draft=jsonschema_rs.Draft202012, **_OPTIONS
-        )
+        self._output_text = _text_validator(contract.output_schema or {})
         self._sends_files = contract.shape == Shape.SCRIPT
         self._refuses_commands = self._sends_files and not contract.takes_commands
 
+    @cached_property
+    def _input_text(self) -> jsonschema_rs.JsonTextValidator:
+        return _text_validator(self._schema)
+
     def input(self, value: object) -> dict[str, Any]:
-        """Returns the input as the skill receives it: with defaults, and with `"7"` made `7`."""
+        """Returns the input as the skill receives it: with defaults, and with `"7"` made `7`.
+
+        The result shares the parts that did not change with the argument.
+        """
         converted: dict[str, Any] = self._convert(value)
-        if self._refuses_commands and isinstance(converted, dict) and "command" in converted:
+        self._check_command(converted)
+        _check(self._input, converted)
+        self._check_files(converted)
+        return converted
+
+    def input_text(self, text: bytes) -> bytes | None:
+        """Returns the caller's own text on one line, with the defaults that it left out added.
+
+        Returns None if anything else must change, or may be wrong. `input` then decides.
+        """
+        try:
+            value = exact_json.skim(text)
+            converted = self._convert(value)
+            # Strict JSON has line breaks only between its tokens.
+            text = text.strip().replace(b"\n", b" ").replace(b"\r", b" ")
+            if converted is not value:
+                text = _extended(text, value, converted)
+            if not _accepts(self._input_text, text):
+                return None
+            if self._sends_files:
+                self._check_command(converted)
+                self._check_files(converted)
+        except (ValueError, Mismatch):
+            return None
+        return text
+
+    def _check_command(self, input: object) -> None:
+        if self._refuses_commands and isinstance(input, dict) and "command" in input:
             message = f"this skill runs only its scripts. {SHELL_ADVICE}"
             raise Mismatch([_problem(["command"], message, "unknown")])
-        _check(self._input, converted)
-        if self._sends_files:
-            for path in converted.get("files", ()):
-                if not is_safe(path.removeprefix("./")):
-                    message = "must be a relative path that stays in the workspace"
-                    raise Mismatch([_problem(["files", path], message, "invalid")])
-        return converted
+
+    def _check_files(self, input: dict[str, Any]) -> None:
+        for path in input.get("files", ()) if self._sends_files else ():
+            if not is_safe(path.removeprefix("./")):
+                message = "must be a relative path that stays in the workspace"
+                raise Mismatch([_problem(["files", path], message, "invalid")])
 
     def output(self, value: object) -> None:
         """Checks an output. The messages quote no value, since they reach Events and logs."""
@@ -83,12 +115,14 @@ class Checker:
 
     def output_text(self, text: bytes) -> None:
         """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
-        text = exact_json.without_lone_surrogates(text)
         # The text validator's errors are not used, since each holds a copy of the value at a
-        # hundred times the size. It also refuses to read more than 128 levels.
-        with contextlib.suppress(ValueError):
-            if self._output_text.is_valid(text):
-                return
+        # hundred times the size.
+        if _accepts(self._output_text, text):
+            return
+        # It refuses lone surrogates, and to read more than 128 levels.
+        written, text = text, exact_json.without_lone_surrogates(text)
+        if text is not written and _accepts(self._output_text, text):
+            return
         try:
             value = exact_json.loads(text.decode())
         except ValueError as error:
@@ -99,6 +133,28 @@ class Checker:
 def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:
     """Compiles a schema. It checks formats, matches patterns in linear time and fetches nothing."""
     return jsonschema_rs.Draft202012Validator(schema, mask=mask, **_OPTIONS)
+
+
+def _text_validator(schema: Schema) -> jsonschema_rs.JsonTextValidator:
+    return jsonschema_rs.JsonTextValidator(schema, draft=jsonschema_rs.Draft202012, **_OPTIONS)
+
+
+def _accepts(compiled: jsonschema_rs.JsonTextValidator, text: bytes) -> bool:
+    try:
+        return compiled.is_valid(text)
+    except ValueError:
+        return False
+
+
+def _extended(text: bytes, value: object, converted: dict[str, Any]) -> bytes:
+    """Adds the new fields to an object's text. Raises ValueError if an old one has changed."""
+    if not isinstance(value, dict) or any(
+        converted.get(name, _ABSENT) is not each for name, each in value.items()
+    ):
+        raise ValueError("a field has changed")
+    added = {name: each for name, each in converted.items() if name not in value}
+    comma = b", " if value else b""
+    return b"".join((memoryview(text)[:-1], comma, exact_json.dumps(added, spaced=True)[1:]))
 
 
 def types_of(schema: Schema) -> set[str]:
@@ -140,54 +196,93 @@ def _problem(path: list[Any], message: str, problem: str) -> dict[str, str]:
     return {"field": ".".join(map(str, path))[:200], "message": message, "problem": problem}
 
 
-def _converter(schema: Schema) -> _Convert:
+class _Absent:
+    """The type of a field that was not sent."""
+
+
+_ABSENT = _Absent()
+
+
+class _Converter(NamedTuple):
+    convert: Callable[[Any], Any]
+    """Returns its argument itself if nothing in it changes."""
+    concerns: frozenset[type]
+    """The types that it may change. Looking at a type is far cheaper than a call."""
+
+
+def _converter(schema: Schema) -> _Converter:
     """Builds a function that fills in defaults, and converts text to the schema's type.
 
     What cannot be converted is left as it is, for the validator to refuse.
     """
     types = types_of(schema) - {"null"}
     if len(types) != 1:
-        return _keep
+        return _KEEP
     [kind] = types
     if kind == "object" and "properties" in schema:
         return _object_converter(schema)
-    if kind == "array" and (item := _converter(schema.get("items", {}))) is not _keep:
-        return lambda value: [item(each) for each in value] if isinstance(value, list) else value
-    return {"integer": _integer, "number": _number, "boolean": _boolean}.get(kind, _keep)
+    if kind == "array":
+        return _array_converter(schema)
+    return _SCALARS.get(kind, _KEEP)
 
 
-def _object_converter(schema: Schema) -> _Convert:
+def _array_converter(schema: Schema) -> _Converter:
+    convert_item, concerns = _converter(schema.get("items", {}))
+
+    def convert(value: Any) -> Any:
+        if not isinstance(value, list) or concerns.isdisjoint(map(type, value)):
+            return value
+        items = list(map(convert_item, value))
+        return value if all(map(is_, items, value)) else items
+
+    return _Converter(convert, frozenset({list})) if concerns else _KEEP
+
+
+def _object_converter(schema: Schema) -> _Converter:
     fields: dict[str, Schema] = schema["properties"]
-    converters = {name: _converter(field) for name, field in fields.items()}
-    optional = fields.keys() - set(schema.get("required", ()))
-    defaults = {
-        name: field["default"]
-        for name, field in fields.items()
-        if name in optional and "default" in field
-    }
-    # Models send null for an optional field that they mean to leave out.
-    null_is_absent = {name for name in optional if not _admits_null(fields[name])}
-
+    required = set(schema.get("required", ()))
+    converters = {name: _field_converter(each, name in required) for name, each in fields.items()}
+    watched = [(name, *converter) for name, converter in converters.items() if converter.concerns]
     # A model knows a field by its name in the tool's schema.
     renamed = {property_name(name): name for name in fields if property_name(name) not in fields}
 
     def convert(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        if renamed:
+        result = value
+        if renamed and not renamed.keys().isdisjoint(value):
             unsent = {alias: name for alias, name in renamed.items() if name not in value}
-            value = {unsent.get(name, name): each for name, each in value.items()}
-        result = {
-            name: converters.get(name, _keep)(each)
-            for name, each in value.items()
-            if each is not None or name not in null_is_absent
-        }
-        for name, default in defaults.items():
-            if name not in result:
-                result[name] = converters[name](copy.deepcopy(default))
+            result = {unsent.get(name, name): each for name, each in value.items()}
+        for name, convert_field, concerns in watched:
+            each = result.get(name, _ABSENT)
+            if type(each) not in concerns or (new := convert_field(each)) is each:
+                continue
+            if result is value:
+                result = dict(value)
+            if new is _ABSENT:
+                del result[name]
+            else:
+                result[name] = new
         return result
 
-    return convert
+    return _Converter(convert, frozenset({dict})) if watched or renamed else _KEEP
+
+
+def _field_converter(schema: Schema, is_required: bool) -> _Converter:
+    """Builds the converter of a field, which takes and gives `_ABSENT` for one that is left out."""
+    sent = _converter(schema)
+    if is_required:
+        return sent
+    # Models send null for an optional field that they mean to leave out.
+    null_is_absent, has_default = not _admits_null(schema), "default" in schema
+
+    def convert(value: Any) -> Any:
+        if value is _ABSENT or (value is None and null_is_absent):
+            return sent.convert(copy.deepcopy(schema["default"])) if has_default else _ABSENT
+        return sent.convert(value)
+
+    more: list[type] = [type(None)] * null_is_absent + [_Absent] * has_default
+    return _Converter(convert, sent.concerns.union(more))
 
 
 def _admits_null(schema: Schema) -> bool:
@@ -216,3 +311,11 @@ def _number(value: Any) -> Any:
 
 def _boolean(value: Any) -> Any:
     return value == "true" if value in ("true", "false") else value
+
+
+_KEEP = _Converter(_keep, frozenset())
+_SCALARS = {
+    "integer": _Converter(_integer, frozenset({str, float, Decimal})),
+    "number": _Converter(_number, frozenset({str})),
+    "boolean": _Converter(_boolean, frozenset({str})),
+}

@@ -4,24 +4,23 @@ import asyncio
 import contextlib
 import ctypes
 import socket
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.api import defaults
 from skill_operator.api.oidc import origin_of
+from skill_operator.gateway.connection import ClientConnection
 from skill_operator.gateway.http.front import HttpFront
-from skill_operator.gateway.http.responses import no_such_route
 from skill_operator.gateway.http.well_known import well_known_routes
 from skill_operator.gateway.mcp.endpoint import McpEndpoint
 from skill_operator.gateway.origins import OriginCheck, mcp_origin_rule
+from skill_operator.gateway.router import PathRouter
 from skill_operator.gateway.ui.page import page_routes
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def application(
     max_mcp_tools: int = defaults.MAX_MCP_TOOLS,
     mcp_origins: Collection[str] = (),
     people: "People | None" = None,
-) -> Starlette:
+) -> ASGIApp:
     async def healthz(_: Request) -> Response:
         return JSONResponse({"status": "ok", "stale_seconds": round(stale_seconds())})
 
@@ -62,24 +61,8 @@ def application(
         *extra,
         Route("/healthz", healthz),
     ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: no_such_route})
-    if resource:
-        app.add_middleware(resource.challenging)
-    _ignore_final_slashes(app.router)
-    return app
-
-
-def _ignore_final_slashes(router: Router) -> None:
-    """Serves `/mcp/` as `/mcp`. A redirect would have to guess the scheme and prefix of a proxy."""
-
-    async def without_slashes(scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"].rstrip("/")
-        if path in ("", scope["path"]):
-            await router.not_found(scope, receive, send)
-        else:
-            await router({**scope, "path": path}, receive, send)
-
-    router.redirect_slashes, router.default = False, without_slashes
+    app = PathRouter(routes)
+    return resource.challenging(app) if resource else app
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -114,19 +97,20 @@ class Server(uvicorn.Server):
     """
 
     def __init__(self, app: ASGIApp, **options: Any) -> None:
-        async def with_stopping(scope: Scope, receive: Receive, send: Send) -> None:
+        def with_stopping(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
             scope["stopping"] = self._stopping
-            await app(scope, receive, send)
+            return app(scope, receive, send)
 
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         # Connections are kept longer than load balancers keep them, so that those close first.
         config = uvicorn.Config(
             with_stopping,
+            interface="asgi3",
+            http=ClientConnection,
             timeout_keep_alive=650,
             proxy_headers=False,
             ws="none",
-            **quiet,
-            **options,
+            **{"lifespan": "off", **quiet, **options},
         )
         super().__init__(config)
 

@@ -5,14 +5,15 @@ import codecs
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
-import pydantic_core
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import ROOM_SECONDS, UNCOUNTED_BYTES, Claim, no_room
+from skill_operator.calls.validation import Body
 from skill_operator.contract import exact_json
+from skill_operator.gateway.connection import connection_of
 from skill_operator.gateway.requests import hung_up
 from skill_operator.runner.bundle.archive import CHUNK_BYTES, Member
 
@@ -26,34 +27,48 @@ _COPIES = 2
 
 async def read_json(request: Request, claim: Claim) -> bytes:
     """Reads the body within the claim, and returns it once it is known to be strict JSON."""
-    too_large = f"the body is over the limit of {MAX_BODY // 2**20} MiB"
-    expected = int(request.headers.get("content-length", MAX_BODY))
-    if expected > MAX_BODY:
-        raise Failure(ErrorKind.TOO_LARGE, too_large)
-    body = bytearray()
+    body = await read_body(request, claim)
+    body.check()
+    return body.json
+
+
+async def read_body(request: Request, claim: Claim) -> Body:
+    """Reads the body within the claim, and does not parse it."""
     try:
-        async with asyncio.timeout(_READ_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY:
-                    raise Failure(ErrorKind.TOO_LARGE, too_large)
-                is_large = _COPIES * len(body) > UNCOUNTED_BYTES
-                if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
-                    raise no_room()
+        if connection_of(request.scope).has_whole_body():
+            text = await _receive(request, claim)
+        else:
+            async with asyncio.timeout(_READ_SECONDS):
+                text = await _receive(request, claim)
     except (ClientDisconnect, TimeoutError):
         raise Failure(
             ErrorKind.MALFORMED_JSON, "the body was cut off, or came too slowly"
         ) from None
-    text = bytes(body).removeprefix(codecs.BOM_UTF8) or b"{}"
     claim.resize(_COPIES * len(text))
-    if exact_json.weight(text) > _MAX_PARSED_BYTES:
+    if len(text) > UNCOUNTED_BYTES and exact_json.weight(text) > _MAX_PARSED_BYTES:
         raise Failure(ErrorKind.TOO_LARGE, "the body holds too many objects and lists")
-    try:
-        # Unlike `json`, this parser refuses NaN, lone surrogates and deep nesting.
-        pydantic_core.from_json(text, allow_inf_nan=False)
-    except ValueError as error:
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
-    return text
+    return Body(text.removeprefix(codecs.BOM_UTF8) or b"{}")
+
+
+async def _receive(request: Request, claim: Claim) -> bytes:
+    expected = MAX_BODY
+    for name, value in request.scope["headers"]:
+        if name == b"content-length":
+            expected = int(value)
+    body, receive = bytearray(), request.receive
+    while expected <= MAX_BODY:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        body += message["body"]
+        if len(body) > MAX_BODY:
+            break
+        is_large = _COPIES * len(body) > UNCOUNTED_BYTES
+        if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
+            raise no_room()
+        if not message["more_body"]:
+            return bytes(body)
+    raise Failure(ErrorKind.TOO_LARGE, f"the body is over the limit of {MAX_BODY // 2**20} MiB")
 
 
 async def read_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -141,6 +156,19 @@ async def file_response(file: Member, media_type: str, headers: Mapping[str, str
         return Response(file.read(), 200, headers, media_type)
     typed = {**headers, "Content-Type": media_type}
     return await ChunkedBody.started(chunks_of(file), file.size, 200, typed)
+
+
+async def send_response(request: Request, response: Response, send: Send) -> None:
+    """Sends a small response in one write, and any other as fast as its client reads."""
+    if type(response) is not Response or len(response.body) > UNCOUNTED_BYTES:
+        await response(request.scope, request.receive, paced(send))
+        return
+    output = connection_of(request.scope).output
+    output.cork()
+    try:
+        await response(request.scope, request.receive, send)
+    finally:
+        output.uncork()
 
 
 def paced(send: Send) -> Send:

@@ -21,11 +21,10 @@ from skill_operator.calls.context import Call, NestedRequest
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.tickets.parent import Parent
-from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import paced, read_json
+from skill_operator.gateway.bodies import read_body, send_response
 from skill_operator.gateway.http.responses import (
     DeferredResponse,
-    answer_headers,
+    add_answer_headers,
     error_response,
     json_response,
 )
@@ -85,13 +84,13 @@ class NestedFront:
                         response = json_response(await self._invoke(request, call))
                 except Failure as failure:
                     response = error_response(failure)
-                response.headers.update(answer_headers(call.record))
-                await response(request.scope, request.receive, paced(send))
+                add_answer_headers(response, call.record)
+                await send_response(request, response, send)
 
         return DeferredResponse(serve)
 
     async def _invoke(self, request: Request, call: Call) -> bytes:
-        call.request.input = exact_json.Text(await read_json(request, call.memory.input))
+        call.request.input = await read_body(request, call.memory.input)
         executing = asyncio.create_task(self._pipeline.execute_nested(call))
         listening = asyncio.create_task(hung_up(request.receive))
         try:

@@ -1,7 +1,7 @@
 """Refuses the requests that web pages of other origins make."""
 
 import ipaddress
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -22,14 +22,18 @@ class OriginCheck:
     def __init__(self, app: ASGIApp, auditor: Auditor, rule: OriginRule) -> None:
         self._app, self._auditor, self._rule = app, auditor, rule
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(raw=scope.get("headers", []))
-        failure = self._rule(headers.get("host", ""), headers.get("origin"))
-        if scope["type"] != "http" or not failure:
-            await self._app(scope, receive, send)
-            return
-        self._auditor.write(CallRecord(CallRequest(headers).id, Action.REQUEST), failure.kind)
-        await error_response(failure)(scope, receive, send)
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        host, origin = "", None
+        for name, value in reversed(scope["headers"]):  # The first of a name counts.
+            if name == b"host":
+                host = value.decode("latin-1")
+            elif name == b"origin":
+                origin = value.decode("latin-1")
+        if not (failure := self._rule(host, origin)):
+            return self._app(scope, receive, send)
+        request = CallRequest(Headers(scope=scope))
+        self._auditor.write(CallRecord(request.id, Action.REQUEST), failure.kind)
+        return error_response(failure)(scope, receive, send)
 
 
 def mcp_origin_rule(allowed: Collection[str]) -> OriginRule:

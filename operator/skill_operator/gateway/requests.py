@@ -1,21 +1,20 @@
 """Connects an HTTP request to its call: hands in its headers, and notices its client hanging up."""
 
-import asyncio
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 from starlette.requests import Request
 from starlette.types import Receive
 
 from skill_operator.calls.context import Call, CallRequest
-
-_LISTEN_AFTER_SECONDS = 0.02
-"""Most calls are over sooner than this, and are spared a task that listens."""
+from skill_operator.gateway.connection import connection_of
 
 
 def call_request(request: Request) -> CallRequest:
-    address = request.client.host if request.client else ""
-    return CallRequest(dict(request.headers.items()), address)
+    scope, headers = request.scope, {}
+    for name, value in scope["headers"]:
+        headers[name.decode("latin-1")] = value.decode("latin-1")
+    client = scope.get("client")
+    return CallRequest(headers, client[0] if client else "")
 
 
 async def hung_up(receive: Receive) -> None:
@@ -24,23 +23,14 @@ async def hung_up(receive: Receive) -> None:
         pass
 
 
-@contextlib.contextmanager
-def noticing_hang_up(request: Request, call: Call) -> Iterator[None]:
-    """Tells the call if its client disconnects. Read the body first, or it will be discarded."""
-    listener: asyncio.Task[None] | None = None
+class noticing_hang_up(AbstractContextManager[None]):
+    """Tells the call if its client disconnects during the block. Read the body first."""
 
-    async def listen() -> None:
-        await hung_up(request.receive)
-        call.hang_up()
+    def __init__(self, request: Request, call: Call) -> None:
+        self._connection, self._call = connection_of(request.scope), call
 
-    def start_listening() -> None:
-        nonlocal listener
-        listener = asyncio.create_task(listen())
+    def __enter__(self) -> None:
+        self._connection.when_lost(self._call.hang_up)
 
-    timer = asyncio.get_running_loop().call_later(_LISTEN_AFTER_SECONDS, start_listening)
-    try:
-        yield
-    finally:
-        timer.cancel()
-        if listener:
-            listener.cancel()
+    def __exit__(self, *_: object) -> None:
+        self._connection.when_lost(None)

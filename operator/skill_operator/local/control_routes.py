@@ -76,7 +76,7 @@ def control_routes(front: HttpFront, driver: LocalDriver) -> list[routing.Route]
         routing.Route(
             "/control/records/{record}", front.endpoint(Action.CONTROL, forget), methods=["DELETE"]
         ),
-        routing.Route("/control", front.endpoint(Action.READ, list_skills)),
+        routing.Route("/control", front.endpoint(Action.READ, list_skills), methods=["GET"]),
         routing.Route(
             "/control/{name}",
             front.skill_endpoint(Action.CONTROL, change_rollout),

@@ -11,20 +11,20 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls import pipeline
 from skill_operator.calls.executors import pods
+from skill_operator.calls.stages import choose
 from skill_operator.calls.stages.rate_limit import RateLimiter
 from skill_operator.catalog.tool_names import FUNCTION_NAME
-from skill_operator.contract.schema import Checker
 from tests.harness import sockets
 from tests.harness.gateway import gateway, held, until
 from tests.harness.site import refusal
 
 WAYS = [sockets.over_http, sockets.as_events, sockets.over_mcp, sockets.over_older_mcp]
-ONCE = {"admit": 1, "identify": 1, "spend": 1, "authorise": 1, "choose": 1, "input": 1}
+ONCE = {"admit": 1, "identify": 1, "spend": 1, "authorise": 1, "choose": 1, "validate": 1}
 CANARY = {"enabled": True, "hash_field": "id"}
 
 
 def count_stages(monkeypatch):
-    """Counts from now on. `spend` is the rate limit, and `input` is the validation."""
+    """Counts from now on. `spend` is the rate limit."""
     counts = Counter()
 
     def count(owner, name):
@@ -38,7 +38,7 @@ def count_stages(monkeypatch):
 
     count(pipeline.Pipeline, "admit")
     count(RateLimiter, "spend")
-    count(Checker, "input")
+    count(choose, "validate")
     for stage in ("identify", "authorise", "choose"):
         count(pipeline, stage)
     return counts
@@ -117,7 +117,7 @@ async def test_a_swap_gives_a_waiting_call_the_new_revision(monkeypatch, way):
         await until(lambda: site.pool.waiting)
         site.route("skill-2").stable.pool.update([site.pod])
         await call
-        assert counts == ONCE | {"authorise": 2, "choose": 2, "input": 2}
+        assert counts == ONCE | {"authorise": 2, "choose": 2, "validate": 2}
         assert audited(site) == [("call", "skill-2", "ok")]
 
 

@@ -4,17 +4,19 @@ A call runs at most once, unless its skill is idempotent.
 """
 
 import asyncio
-import math
 import random
+from functools import partial
 
+from skill_operator.api.revision import Revision
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls.budget import Budget, Claim, no_room
-from skill_operator.calls.context import Call
+from skill_operator.calls.context import Call, caller_hung_up
 from skill_operator.calls.executors.interface import OutdatedChoice
 from skill_operator.calls.executors.silent_pods import SilentPods, patience_after
 from skill_operator.calls.meter import Meter
+from skill_operator.calls.pool import Turn
 from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.calls.runner_client import NotStarted, RunnerClient
 from skill_operator.calls.stages.choose import Choice
@@ -49,14 +51,27 @@ class PodExecutor:
             self._queues.pop(skill, None)
 
     async def execute(self, call: Call, choice: Choice) -> Reply:
-        self._join_queue(call, choice.route.key)
+        """Tries pods until one starts the call, and again if an idempotent call is lost."""
+        skill, target = choice.route.key, choice.target
+        self._join_queue(call, skill)
         while True:
-            reply = await self._run_once(call, choice)
-            is_lost = reply.failure and reply.failure.kind == ErrorKind.LOST
-            may_repeat = choice.target.revision.settings.idempotent
-            if not (is_lost and may_repeat and len(call.attempts.lost) < _IDEMPOTENT_REPEATS):
+            route = self._routes.get(skill)
+            if not route or not choice.holds_for(route):
+                raise OutdatedChoice
+            self._meter.begin(skill, target)
+            try:
+                address = target.pool.acquire_now() or await self._wait_for_pod(call, route, choice)
+                reply = await self._call_pod(call, choice, address) if address else None
+                if reply and not call.request.precheck_only:
+                    self._meter.add_outcome(route, choice, reply)
+            finally:
+                self._meter.end(skill, target)
+            if not reply:
+                await self._wait_for_reader(call, choice)
+            elif reply.failure and _may_repeat(call, choice, reply.failure):
+                call.attempts.lost.append(reply)
+            else:
                 return reply
-            call.attempts.lost.append(reply)
 
     def _join_queue(self, call: Call, skill: ObjectKey) -> None:
         """Takes a place in the skill's queue, unless the call has one from an earlier choice."""
@@ -70,26 +85,12 @@ class PodExecutor:
         call.attempts.place, call.attempts.began = place, asyncio.get_running_loop().time()
         call.memory.reply.skill = call.memory.progress.skill = skill
 
-    async def _run_once(self, call: Call, choice: Choice) -> Reply:
-        """Tries pods until one starts the call. Raises only if none did."""
-        skill, target = choice.route.key, choice.target
-        deadline = call.attempts.began + max(POD_WAIT_SECONDS, target.revision.longest_call)
-        while True:
-            route = self._routes.get(skill)
-            if not route or not choice.holds_for(route):
-                raise OutdatedChoice
-            with self._meter.counting(skill, target):
-                address = await self._acquire_pod(call, route, choice, deadline)
-                reply = await self._call_pod(call, choice, address) if address else None
-                if reply:
-                    if not call.request.precheck_only:
-                        self._meter.add_outcome(route, choice, reply)
-                    return reply
-            try:
-                async with call.until_hang_up(deadline):
-                    await self._replies.until(lambda: self._reads_its_replies(call, skill))
-            except TimeoutError:
-                raise no_room() from None
+    async def _wait_for_reader(self, call: Call, choice: Choice) -> None:
+        try:
+            async with call.until_hang_up(_deadline(call, choice)):
+                await self._replies.until(lambda: self._reads_its_replies(call, choice.route.key))
+        except TimeoutError:
+            raise no_room() from None
 
     def _reads_its_replies(self, call: Call, skill: ObjectKey) -> bool:
         """Says whether the caller has read enough of its replies to start another call.
@@ -98,62 +99,65 @@ class PodExecutor:
         """
         return self._replies.held(call.memory.reply.caller, skill) <= _MAX_UNREAD
 
-    async def _acquire_pod(
-        self, call: Call, route: Route, choice: Choice, deadline: float
-    ) -> str | None:
+    async def _wait_for_pod(self, call: Call, route: Route, choice: Choice) -> str | None:
         """Returns the address of a pod with a free slot, or None if the call cannot start yet."""
-        pool = choice.target.pool
-        address = pool.acquire_now()
-        if not address:
-            if _stable_could_answer(choice):
-                # Calls that will never be answered may hold all of the canary's slots.
-                self._silent_pods.check(route.key, choice.target)
+        if call.abandoned:
+            raise caller_hung_up()
+        pool, loop = choice.target.pool, asyncio.get_running_loop()
+        if _stable_could_answer(choice):
+            # Calls that will never be answered may hold all of the canary's slots.
+            self._silent_pods.check(route.key, choice.target)
+        patience = deadline = _deadline(call, choice)
+        if not pool.alive and may_fall_back(call, choice):
             patience = min(deadline, _fallback_deadline(call, route, choice))
-            try:
-                async with call.until_hang_up(patience):
-                    address = await pool.acquire(call.caller.name)
-            except TimeoutError:
-                if pool.alive and patience < deadline:
-                    return None
-                if pool.alive:
-                    raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
-                if choice.target.skipped_until < call.attempts.began:
-                    choice.target.skipped_until = asyncio.get_running_loop().time() + _SKIP_SECONDS
-                message = f"no pod became ready: {route.ready_message}"
-                raise Failure(ErrorKind.UNAVAILABLE, message) from None
-        if address and (call.abandoned or not self._reads_its_replies(call, route.key)):
-            pool.release(address)
-            return None
-        return address
+        turn = loop.create_future()
+        call.on_hang_up = partial(_give_up, turn)
+        try:
+            return await pool.wait(turn, call.caller.name, patience)
+        except TimeoutError:
+            if pool.alive and patience < deadline:
+                return None
+            if pool.alive:
+                raise Failure(ErrorKind.OVERLOADED, "every pod stayed busy") from None
+            if choice.target.skipped_until < call.attempts.began:
+                choice.target.skipped_until = loop.time() + _SKIP_SECONDS
+            message = f"no pod became ready: {route.ready_message}"
+            raise Failure(ErrorKind.UNAVAILABLE, message) from None
+        finally:
+            call.on_hang_up = None
+            del turn  # It would form a cycle with its exception, and keep the input in memory.
+
+    def _withdraw(self, revision: Revision, address: str, call_id: str) -> None:
+        """Takes back a call that may be in the runner's queue, behind other gateways' calls."""
+        withdrawal = self._runner_client.withdraw(revision, address, {"X-Skill-Call": call_id})
+        task = asyncio.create_task(withdrawal)
+        self._withdrawals.add(task)
+        task.add_done_callback(self._withdrawals.discard)
 
     async def _call_pod(self, call: Call, choice: Choice, address: str) -> Reply | None:
         """Sends the call to a pod, and frees the slot. Returns None if the call did not start."""
-        target, call_id = choice.target, {"X-Skill-Call": f"{random.getrandbits(96):x}"}
-
-        def withdraw() -> None:
-            # The call may be in the runner's queue, behind other gateways' calls.
-            withdrawal = self._runner_client.withdraw(target.revision, address, call_id)
-            task = asyncio.create_task(withdrawal)
-            self._withdrawals.add(task)
-            task.add_done_callback(self._withdrawals.discard)
-
-        call.on_hang_up = withdraw
+        target = choice.target
+        if call.abandoned or not self._reads_its_replies(call, choice.route.key):
+            target.pool.release(address)
+            return None
+        headers = call.request.forwarded_headers
+        call_id = headers["X-Skill-Call"] = f"{random.getrandbits(96):x}"
+        call.on_hang_up = partial(self._withdraw, target.revision, address, call_id)
         refused, workspace = False, call.request.workspace
         reach_within = None
         if target.pool.has_other_than(address) or _stable_could_answer(choice):
             reach_within = patience_after(asyncio.get_running_loop().time() - call.attempts.began)
-        has_api = target.revision.settings.has_api
         try:
             return await self._runner_client.call(
                 target,
                 address,
                 choice.input,
-                call.request.forwarded_headers | call_id,
+                headers,
                 call.request.progress,
                 exact_progress=True,
                 claim=call.memory.reply,
                 ticket=Ticket(owner_of(call.caller.name), workspace) if workspace else None,
-                parent=call.as_parent(target.revision) if has_api else None,
+                parent=call.as_parent(target.revision) if target.traits.has_api else None,
                 precheck_only=call.request.precheck_only,
                 log_stderr=choice.route.live.logs,
                 reach_within=reach_within,
@@ -171,6 +175,20 @@ class PodExecutor:
             target.pool.release(address, refused=refused)
 
 
+def _deadline(call: Call, choice: Choice) -> float:
+    return call.attempts.began + max(POD_WAIT_SECONDS, choice.target.traits.longest_call)
+
+
+def _give_up(turn: Turn) -> None:
+    if not turn.done():
+        turn.set_exception(caller_hung_up())
+
+
+def _may_repeat(call: Call, choice: Choice, failure: Failure) -> bool:
+    is_safe = failure.kind == ErrorKind.LOST and choice.target.revision.settings.idempotent
+    return is_safe and len(call.attempts.lost) < _IDEMPOTENT_REPEATS
+
+
 def _stable_could_answer(choice: Choice) -> bool:
     """Says whether the call went to a canary only because that had a usable pod."""
     return bool(choice.track == "canary" and choice.canary_was_up and choice.route.stable)
@@ -179,8 +197,6 @@ def _stable_could_answer(choice: Choice) -> bool:
 def _fallback_deadline(call: Call, route: Route, choice: Choice) -> float:
     """Returns when a call stops waiting for a revision with no pod, since another can answer."""
     target, began = choice.target, call.attempts.began
-    if target.pool.alive or not may_fall_back(call, choice):
-        return math.inf
     serving = route.status.condition("Serving")
     is_down = began < target.skipped_until or (serving and serving.status == "False")
     return began if is_down else began + _FALLBACK_WAIT_SECONDS

@@ -10,13 +10,13 @@ from skill_operator.api.skill import Track
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.routes import Route, Target
-from skill_operator.calls.validation import ValidInput, validate
+from skill_operator.calls.validation import Body, ValidInput, validate
 from skill_operator.contract import exact_json
 from skill_operator.contract.composition.settings import in_range
 from skill_operator.rollout.split import hash_for_split, in_canary
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Choice:
     """The revision that will run a call, and the facts on which it was chosen."""
 
@@ -31,7 +31,7 @@ class Choice:
 
     def holds_for(self, route: Route) -> bool:
         """Says whether `choose` would choose the same now, given the skill's current route."""
-        if not self.route.routes_like(route):
+        if route is not self.route and not self.route.routes_like(route):
             return False
         if self.canary_was_up is None or not route.canary:
             return True
@@ -92,9 +92,9 @@ def _in_range(
 
 def assign(route: Route, call: Call) -> tuple[Track, int | None]:
     """Returns the track that the call belongs to, and the hash that decides it, if it has one."""
-    field, request = route.live.canary.hash_field, call.request
-    if not route.canary or not field:
+    if not route.canary or not (field := route.live.canary.hash_field):
         return "stable", None
+    request = call.request
     split_hash = request.split_hash
     if split_hash is None:
         input = _with_floats(request.input)
@@ -106,6 +106,8 @@ def assign(route: Route, call: Call) -> tuple[Track, int | None]:
 
 def _with_floats(input: object) -> object:
     """Returns the input with its decimals as floats, so that 1.5 and 1.50 have one hash."""
+    if isinstance(input, Body):
+        input.check()
     if isinstance(input, exact_json.Text):
         return json.loads(input.json)
     return json.loads(json.dumps(input, default=float))

@@ -18,7 +18,9 @@ def lacks_confirmation(choice: Choice, call: Call) -> bool:
     request = call.request
     if request.confirmed or request.precheck_only:
         return False
-    return choice.route.graph.needs_confirmation(choice.target.revision)
+    if choice.target.traits.uses_others:
+        return choice.route.graph.needs_confirmation(choice.target.revision)
+    return choice.target.traits.needs_confirmation
 
 
 def ask_for_confirmation(choice: Choice, precheck: Reply | None = None) -> Failure:

@@ -1,5 +1,6 @@
 """The stage that finds out who is calling, from the request's bearer token."""
 
+from collections.abc import Awaitable
 from typing import Protocol
 
 from skill_operator.api import names
@@ -26,8 +27,8 @@ class Authenticator(Protocol):
         """Returns the skills for which `may_invoke` holds, without asking about each one."""
 
 
-async def identify(authenticator: Authenticator, request: CallRequest) -> Caller:
-    return await authenticator.identify(_bearer_token(request), request.address)
+def identify(authenticator: Authenticator, request: CallRequest) -> Awaitable[Caller]:
+    return authenticator.identify(_bearer_token(request), request.address)
 
 
 def _bearer_token(request: CallRequest) -> str | None:

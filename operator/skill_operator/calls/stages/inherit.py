@@ -16,9 +16,8 @@ from skill_operator.rollout.split import hash_for_split
 async def inherit(
     authenticator: Authenticator, routes: RouteTable, choice: Choice, call: Call
 ) -> None:
+    """Fills in the nesting of a first call whose skill uses others."""
     revision = choice.target.revision
-    if call.nested or not revision.settings.uses:
-        return
     reached = routes.graph.reached(revision)
     is_spread = any(node.key.namespace != revision.namespace for node in reached)
     admitted, split_hashes = [], dict[str, int]()

@@ -8,8 +8,7 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.calls.run_stores.interface import Run
 from skill_operator.catalog.summaries import summary_of
-from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import read_json
+from skill_operator.gateway.bodies import read_body
 from skill_operator.gateway.http.responses import json_response, run_response
 from skill_operator.gateway.requests import noticing_hang_up
 
@@ -19,7 +18,7 @@ class CallHandlers:
         self._pipeline = pipeline
 
     async def call(self, request: Request, call: Call, route: Route) -> Response:
-        call.request.input = exact_json.Text(await read_json(request, call.memory.input))
+        call.request.input = await read_body(request, call.memory.input)
         with noticing_hang_up(request, call):
             if "respond-async" not in call.request.headers.get("prefer", "").lower():
                 return _output_response(call, route, await self._pipeline.invoke(call, route))

@@ -1,13 +1,12 @@
 """The HTTP front: lists the API's routes, and admits each request before its handler runs."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
-from functools import partial
+from dataclasses import dataclass
 
 from starlette import routing
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skill_operator.base.errors import Failure
 from skill_operator.base.object_key import ObjectKey
@@ -16,18 +15,17 @@ from skill_operator.calls.context import Action, Call, CallRecord
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
 from skill_operator.catalog.catalog import Catalog
-from skill_operator.gateway.bodies import paced
+from skill_operator.gateway.bodies import send_response
 from skill_operator.gateway.events import as_events
 from skill_operator.gateway.http.call_handlers import CallHandlers
 from skill_operator.gateway.http.catalog_handlers import CatalogHandlers
 from skill_operator.gateway.http.failure_handlers import FailureHandlers, FailureSource
-from skill_operator.gateway.http.responses import DeferredResponse, answer_headers, error_response
+from skill_operator.gateway.http.responses import add_answer_headers, error_response
 from skill_operator.gateway.http.workspace_handlers import WorkspaceHandlers
 from skill_operator.gateway.requests import call_request, noticing_hang_up
 
 Handler = Callable[[Request, Call], Awaitable[Response]]
 SkillHandler = Callable[[Request, Call, Route], Awaitable[Response]]
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 _CHANGING_ACTIONS = (Action.CALL, Action.CANCEL, Action.CONTROL, Action.WRITE_WORKSPACE)
 _STREAMED_ACTIONS = (Action.CALL, Action.FOLLOW)
@@ -76,75 +74,74 @@ class HttpFront:
             failures = FailureHandlers(self.pipeline, self._failures)
             api["skills/{name}/failures"] = {"GET": self.endpoint(Action.READ, failures.show)}
         routes = [
-            _route(prefix + path, endpoints)
+            routing.Route(prefix + path, endpoint, methods=[method])
             for path, endpoints in api.items()
+            for method, endpoint in endpoints.items()
             for prefix in ("/v1/", "/v1/namespaces/{namespace}/")
         ]
         openapi = self.endpoint(Action.LIST, catalog.openapi)
-        return [*routes, _route("/openapi.json", {"GET": openapi})]
+        return [*routes, routing.Route("/openapi.json", openapi, methods=["GET"])]
 
-    def endpoint(self, action: Action, handler: Handler) -> Endpoint:
-        """Returns an endpoint that admits each request, and passes it to the handler."""
+    def endpoint(self, action: Action, handler: Handler) -> ASGIApp:
+        """Returns an endpoint that admits each request, and passes it to the handler.
 
-        async def respond(request: Request) -> Response:
-            return DeferredResponse(partial(self._serve, request, action, None, handler))
+        Its route must name its methods.
+        """
+        return _Endpoint(self.pipeline, self.catalog, action, handler, names_a_skill=False)
 
-        return respond
-
-    def skill_endpoint(self, action: Action, handler: SkillHandler) -> Endpoint:
+    def skill_endpoint(self, action: Action, handler: SkillHandler) -> ASGIApp:
         """Returns an endpoint that also authorises the caller for the path's `{name}`."""
+        return _Endpoint(self.pipeline, self.catalog, action, handler, names_a_skill=True)
 
-        async def respond(request: Request) -> Response:
-            name, namespace = request.path_params["name"], request.path_params.get("namespace")
-            as_named = self.pipeline.routes.key_for(name, namespace)
-            skill = self.catalog.function_names.resolve(name, namespace)
 
-            async def authorised(request: Request, call: Call) -> Response:
-                return await handler(
-                    request, call, await self.pipeline.authorise(call, skill, as_named)
-                )
+@dataclass(slots=True)
+class _Endpoint:
+    pipeline: Pipeline
+    catalog: Catalog
+    action: Action
+    handler: Callable[..., Awaitable[Response]]
+    names_a_skill: bool
 
-            return DeferredResponse(partial(self._serve, request, action, skill, authorised))
-
-        return respond
-
-    async def _serve(
-        self,
-        request: Request,
-        action: Action,
-        skill: ObjectKey | None,
-        handler: Handler,
-        send: Send,
-    ) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Admits a request, makes its response and sends it. The call stays open until then."""
+        request, skill, as_named = Request(scope, receive), None, None
+        if self.names_a_skill:
+            name, namespace = scope["path_params"]["name"], scope["path_params"].get("namespace")
+            skill = self.catalog.function_names.resolve(name, namespace)
+            if "_" in name:  # It may have been shortened.
+                as_named = self.pipeline.routes.key_for(name, namespace)
         incoming = call_request(request)
         try:
-            call = await self.pipeline.admit(incoming, action, skill)
+            call = await self.pipeline.admit(incoming, self.action, skill)
         except Failure as failure:
             refusal = error_response(failure)
-            refusal.headers.update(_common_headers(incoming.id))
-            await refusal(request.scope, request.receive, send)
+            self._add_headers(refusal, CallRecord(incoming.id))
+            await send_response(request, refusal, send)
             return
-        with contextlib.closing(call):
-            responding = self._respond(request, call, handler)
+        try:
+            responding = self._respond(request, call, skill, as_named)
             accepts_events = "text/event-stream" in incoming.headers.get("accept", "")
-            if accepts_events and action in _STREAMED_ACTIONS:
-                response = await as_events(call, responding)
-            else:
-                response = await responding
-            response.headers.update(_common_headers(incoming.id) | self._headers_of(call.record))
-            await response(request.scope, request.receive, paced(send))
+            if accepts_events and self.action in _STREAMED_ACTIONS:
+                responding = as_events(call, responding)
+            response = await responding
+            self._add_headers(response, call.record)
+            await send_response(request, response, send)
+        finally:
+            call.close()
 
-    async def _respond(self, request: Request, call: Call, handler: Handler) -> Response:
+    async def _respond(
+        self, request: Request, call: Call, skill: ObjectKey | None, as_named: ObjectKey | None
+    ) -> Response:
         """Runs the handler, audits the outcome, and claims memory for the response."""
         try:
             with self.pipeline.auditor.outcome(call.record):
-                if request.method in ("POST", "PUT", "PATCH"):
+                route = (await self.pipeline.authorise(call, skill, as_named),) if skill else ()
+                if request.scope["method"] in ("POST", "PUT", "PATCH"):
                     # Such a handler must read the body before anything listens for a hang-up.
-                    response = await handler(request, call)
+                    response = await self.handler(request, call, *route)
                 else:
                     with noticing_hang_up(request, call):
-                        response = await handler(request, call)
+                        response = await self.handler(request, call, *route)
                 # Only a request that changed nothing may still be refused.
                 changed = call.record.action in _CHANGING_ACTIONS
                 if not call.memory.reply.resize(len(response.body), force=changed):
@@ -154,25 +151,14 @@ class HttpFront:
         except Failure as failure:
             return error_response(failure)
 
-    def _headers_of(self, record: CallRecord) -> dict[str, str]:
-        """Returns the headers that name a request's run, workspace and revision."""
-        headers = {}
+    def _add_headers(self, response: Response, record: CallRecord) -> None:
+        """Adds the headers that name a request, and its run, workspace and revision."""
+        response.raw_headers += (
+            (b"x-request-id", (record.request_id or "").encode()),
+            (b"x-content-type-options", b"nosniff"),
+        )
         if record.run:
-            headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
+            response.headers["Location"] = f"/v1/runs/{self.pipeline.routes.name_for(record.run)}"
         if record.workspace:
-            headers["X-Skill-Workspace"] = record.workspace
-        return headers | answer_headers(record)
-
-
-def _common_headers(request_id: str) -> dict[str, str]:
-    return {"X-Request-Id": request_id, "X-Content-Type-Options": "nosniff"}
-
-
-def _route(path: str, endpoints: dict[str, Endpoint]) -> routing.Route:
-    """Makes one route for all methods of a path, so that the Allow header of a 405 names all."""
-
-    async def respond(request: Request) -> Response:
-        method = "GET" if request.method == "HEAD" else request.method
-        return await endpoints[method](request)
-
-    return routing.Route(path, respond, methods=list(endpoints))
+            response.headers["X-Skill-Workspace"] = record.workspace
+        add_answer_headers(response, record)

@@ -1,6 +1,7 @@
 """Builds the responses of the HTTP API."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
@@ -25,20 +26,25 @@ class DeferredResponse(Response):
         await self._serve(send)
 
 
-def answer_headers(record: CallRecord) -> dict[str, str]:
-    """Returns the headers that say what answered a call: a revision, its cache or its fallback."""
-    headers = {}
+def add_answer_headers(response: Response, record: CallRecord) -> None:
+    """Adds the headers that say what answered a call: a revision, its cache or its fallback."""
     if record.revision and record.track:
-        headers["X-Skill-Revision"] = record.revision
-        headers["X-Skill-Version"] = quote(record.version or "", safe="+")
-        headers["X-Skill-Track"] = record.track
+        response.raw_headers += _revision_headers(record.revision, record.version, record.track)
     if record.cache:
-        headers["X-Skill-Cache"] = record.cache
+        response.headers["X-Skill-Cache"] = record.cache
     if record.age is not None:
-        headers["Age"] = str(record.age)
+        response.headers["Age"] = str(record.age)
     if record.fallback:
-        headers["X-Skill-Fallback"] = record.fallback
-    return headers
+        response.headers["X-Skill-Fallback"] = record.fallback
+
+
+@lru_cache(maxsize=4096)
+def _revision_headers(name: str, version: str | None, track: str) -> list[tuple[bytes, bytes]]:
+    return [
+        (b"x-skill-revision", name.encode()),
+        (b"x-skill-version", quote(version or "", safe="+").encode()),
+        (b"x-skill-track", track.encode()),
+    ]
 
 
 def json_response(
