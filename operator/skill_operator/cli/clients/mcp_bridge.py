@@ -21,6 +21,7 @@ from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol
 from skill_operator.gateway.mcp.declaration import MODERN, WHOLE_OUTPUT
 from skill_operator.gateway.mcp.headers import routing_headers
+from skill_operator.gateway.mcp.parsing import parse_message
 from skill_operator.gateway.mcp.protocol import Json, RequestId, RpcError, RpcRequest
 from skill_operator.gateway.mcp.splices import on_one_line
 
@@ -261,7 +262,7 @@ class McpBridge:
 
 def _parsed(line: bytes) -> object:
     try:
-        return exact_json.loads(line)
+        return parse_message(line)
     except ValueError as error:
         raise RpcError(protocol.PARSE_ERROR, f"the line is not JSON: {error}") from None
 

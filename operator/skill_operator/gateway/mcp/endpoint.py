@@ -17,13 +17,15 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.budget import no_room
 from skill_operator.calls.context import Action, Call
 from skill_operator.calls.pipeline import Pipeline
+from skill_operator.calls.validation import Body
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
-from skill_operator.gateway.bodies import read_json
+from skill_operator.gateway.bodies import read_body
 from skill_operator.gateway.http.responses import error_response
 from skill_operator.gateway.mcp import headers, protocol
 from skill_operator.gateway.mcp.declaration import MODERN, OLDER
 from skill_operator.gateway.mcp.exchange import Exchange
+from skill_operator.gateway.mcp.parsing import parse_message
 from skill_operator.gateway.mcp.protocol import Json, RpcError, RpcRequest
 from skill_operator.gateway.requests import call_request
 
@@ -96,10 +98,10 @@ class McpEndpoint:
         """Audits a body that is refused. For any other, the method's handler audits."""
         try:
             with self._pipeline.auditor.refusal(call.record):
-                return _take_arguments(await read_json(http, call.memory.input), call)
+                return _take_arguments((await read_body(http, call.memory.input)).json, call)
         except Failure as failure:
             if failure.kind == ErrorKind.MALFORMED_JSON:
-                raise RpcError(protocol.PARSE_ERROR, failure.message, failure.to_json()) from None
+                raise RpcError.of(failure) from None
             if failure.kind == ErrorKind.TOO_LARGE:
                 failure.hint = _SEND_LESS
             raise
@@ -115,8 +117,10 @@ class McpEndpoint:
         response = await exchange.attend(self._response(exchange, request), on_hang_up)
         if not response:
             return 400, None  # Nobody is there to read it.
-        is_unknown = "error" in response and response["error"]["code"] == protocol.METHOD_NOT_FOUND
-        return 404 if is_unknown and is_modern else 200, response
+        code = response["error"]["code"] if "error" in response else None
+        if code == protocol.METHOD_NOT_FOUND and is_modern:
+            return 404, response
+        return 400 if code == protocol.PARSE_ERROR else 200, response
 
     async def _response(self, exchange: Exchange, request: RpcRequest) -> Json:
         try:
@@ -161,13 +165,14 @@ def _take_arguments(text: bytes, call: Call) -> object:
     """Makes a tool's arguments the call's input, and returns the parsed message without them."""
     arguments = b"{}"
     try:
-        message = exact_json.loads(text)
+        message = parse_message(text)
         match message:
+            case {"method": "tools/call", "params": {"arguments": exact_json.Text()} as params}:
+                arguments = params.pop("arguments").json
             case {"method": "tools/call", "params": {"arguments": dict()} as params}:
                 arguments = exact_json.dumps(params.pop("arguments"))
-                text = exact_json.dumps(message)
-        call.request.input = exact_json.Text(arguments)
-        weight, claim = exact_json.weight(text), call.memory.input
+        call.request.input = Body(arguments)
+        weight, claim = exact_json.weight(exact_json.dumps(message)), call.memory.input
         if weight > _MAX_PARSED_BYTES:
             raise Failure(
                 ErrorKind.TOO_LARGE, "apart from a tool's arguments, the message is too large"
@@ -176,7 +181,7 @@ def _take_arguments(text: bytes, call: Call) -> object:
             raise no_room()
         return message
     except ValueError as error:
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
     finally:
         # A failure's traceback would keep the parsed values in memory.
         message = params = {}

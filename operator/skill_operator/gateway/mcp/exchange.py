@@ -5,7 +5,6 @@ Then it is a stream of events, whose last event is the answer.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable
 from itertools import chain
 
@@ -15,12 +14,12 @@ from starlette.types import Message, Send
 from skill_operator.calls.budget import UNCOUNTED_BYTES, no_room
 from skill_operator.calls.context import Call
 from skill_operator.contract import exact_json
+from skill_operator.gateway.connection import connection_of
 from skill_operator.gateway.mcp.protocol import Json
 from skill_operator.gateway.mcp.splices import Splices
-from skill_operator.gateway.requests import hung_up
 
-_ATTEND_AFTER_SECONDS = 0.02
-"""Most requests are answered sooner than this, and are spared a task that attends to the client."""
+_Headers = list[tuple[bytes, bytes]]
+
 _KEEP_ALIVE_SECONDS = 15
 _EVENT_START, _EVENT_END = b"event: message\ndata: ", b"\n\n"
 _STREAM_HEADERS = [
@@ -39,7 +38,7 @@ class Exchange:
         self.may_refuse = False
         """True if `finish` may send nothing and raise a Failure, when the caller has no room."""
         self._is_stream = False
-        self._receive, self._send = http.receive, send
+        self._connection, self._send = connection_of(http.scope), send
         self._writing = asyncio.Lock()
         """Keeps a keep-alive and a notification from both starting the stream."""
 
@@ -50,23 +49,21 @@ class Exchange:
 
         Unless there is `on_hang_up`, a client that hangs up cancels the work, and gets None.
         """
-        attendant: asyncio.Task[None] | None = None
+        keeping: asyncio.Task[None] | None = None
 
-        async def until_hang_up() -> None:
+        async def keep_alive() -> None:
             while True:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
-                        await hung_up(self._receive)
-                    return on_hang_up() if on_hang_up else cancelling.reschedule(0)
                 await self.comment(b"waiting")
+                await asyncio.sleep(_KEEP_ALIVE_SECONDS)
 
-        def start_attending() -> None:
-            nonlocal attendant
-            attendant = asyncio.create_task(until_hang_up())
+        def start_keeping() -> None:
+            nonlocal keeping
+            keeping = asyncio.create_task(keep_alive())
 
-        timer = asyncio.get_running_loop().call_later(_ATTEND_AFTER_SECONDS, start_attending)
+        timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE_SECONDS, start_keeping)
         try:
             async with asyncio.timeout(None) as cancelling:
+                self._connection.when_lost(on_hang_up or (lambda: cancelling.reschedule(0)))
                 return await work
         except TimeoutError:
             if cancelling.expired():
@@ -74,8 +71,9 @@ class Exchange:
             raise
         finally:
             timer.cancel()
-            if attendant:
-                attendant.cancel()
+            self._connection.when_lost(None)
+            if keeping:
+                keeping.cancel()
 
     async def notify(self, message: Json) -> None:
         await self._stream(_EVENT_START + exact_json.dumps(message) + _EVENT_END)
@@ -93,9 +91,7 @@ class Exchange:
     async def finish(self, status: int, message: Json | None) -> None:
         """Sends the answer with the spliced values in place, in pieces if it is large."""
         if message is None:
-            if not self._is_stream:
-                await self._start(status, [(b"content-length", b"0")])
-            await self._send(_part(b""))
+            await (self._send(_part(b"")) if self._is_stream else self._send_whole(status, [], b""))
             return
         body, claim = exact_json.dumps(message), self.call.memory.reply
         if len(body) > UNCOUNTED_BYTES:
@@ -115,11 +111,20 @@ class Exchange:
                 await self._send(_part(gathered, more=True))
                 gathered = b""
             gathered += piece
-        if not has_started:
-            await self._start(status, [*headers, (b"content-length", b"%d" % len(gathered))])
-        await self._send(_part(gathered))
+        if has_started:
+            await self._send(_part(gathered))
+        else:
+            await self._send_whole(status, headers, gathered)
 
-    async def _start(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+    async def _send_whole(self, status: int, headers: _Headers, body: bytes) -> None:
+        self._connection.output.cork()
+        try:
+            await self._start(status, [*headers, (b"content-length", b"%d" % len(body))])
+            await self._send(_part(body))
+        finally:
+            self._connection.output.uncork()
+
+    async def _start(self, status: int, headers: _Headers) -> None:
         start = {"type": "http.response.start", "status": status, "headers": headers + self.headers}
         await self._send(start)
 

@@ -49,7 +49,8 @@ class RpcError(Exception):
 
     @staticmethod
     def of(failure: Failure) -> "RpcError":
-        """Returns the error for a failure of a request that was understood."""
+        if failure.kind == ErrorKind.MALFORMED_JSON:
+            return RpcError(PARSE_ERROR, failure.message, failure.to_json())
         is_callers_fault = failure.kind.status < 500 and not failure.retryable
         code = INVALID_PARAMS if is_callers_fault else INTERNAL_ERROR
         return RpcError(code, failure.message, failure.to_json())

@@ -6,19 +6,18 @@ A model holds a short placeholder, and the value takes its place as the reply is
 import base64
 import codecs
 import os
-import re
 from collections.abc import Iterable, Iterator
 
 from skill_operator.contract import exact_json
 
 _MARK = os.urandom(12).hex()
-_PLACEHOLDER = re.compile(rb'\{"%b(\d+)":0\}|"%b(\d+)"' % (_MARK.encode(), _MARK.encode()))
 _PIECE = 3 * 2**14
 """The size of a piece is a multiple of three, so that pieces in base64 can be joined."""
 
 
 def _pieces(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+    for start in range(0, len(data), _PIECE):
+        yield data[start : start + _PIECE]
 
 
 def is_utf8(data: bytes) -> bool:
@@ -42,11 +41,13 @@ class Splices:
     def __init__(self) -> None:
         self._values: list[Iterable[bytes]] = []
 
-    def json_object(self, text: bytes) -> dict[str, int]:
-        return {self._add(map(on_one_line, _pieces(text))): 0}
+    def json_object(self, text: bytes) -> str:
+        return self._add(map(on_one_line, _pieces(text)))
 
     def string(self, data: bytes) -> str:
         """Takes UTF-8, which will be sent as a JSON string."""
+        if len(data) <= _PIECE:
+            return data.decode()  # So short a text needs no placeholder.
         texts = codecs.iterdecode(_pieces(data), "utf-8")
         return self._add(_quoted(exact_json.dumps(text)[1:-1] for text in texts))
 
@@ -59,12 +60,12 @@ class Splices:
 
     def filled(self, body: bytes) -> Iterator[bytes]:
         """Yields the body in pieces, with the values in place."""
-        start = 0
-        for found in _PLACEHOLDER.finditer(body):
-            yield from _pieces(body[start : found.start()])
-            yield from self._values[int(found[1] or found[2])]
-            start = found.end()
-        yield from _pieces(body[start:])
+        first, *others = body.split(b'"' + _MARK.encode())
+        yield from _pieces(first)
+        for part in others:
+            number, _, rest = part.partition(b'"')
+            yield from self._values[int(number)]
+            yield from _pieces(rest)
 
 
 def _quoted(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ import pytest
 
 from skill_operator.base.errors import ErrorKind, Failure
 from tests.harness.gateway import gateway
+from tests.harness.sockets import mcp_request
 
 MODERN, OLDER = "2026-07-28", "2025-11-25"
 both_versions = pytest.mark.parametrize("version", [MODERN, OLDER])
@@ -120,3 +121,18 @@ async def test_an_unsupported_version_gets_400_and_the_supported_ones(site, vers
         await send(site, version, b"", verb="GET"),
     ):
         assert (status, message["error"]["code"], message["error"]["data"]) == (400, -32022, data)
+
+
+@both_versions
+@pytest.mark.parametrize("tool", ["skill", "call_skill"])
+async def test_arguments_that_are_not_strict_json_get_400_and_do_not_run(site, version, tool):
+    for value in "NaN", '"\\ud800"', "[" * 300 + "]" * 300:
+        arguments = {
+            "skill": '{"id": "a", "n": ?}',
+            "call_skill": '{"name": "a", "input": {"n": ?}}',
+        }
+        text = arguments[tool].replace("?", value)
+        _, body, headers = mcp_request("tools/call", tool, text, version)
+        status, message = await send(site, version, body, headers)
+        assert (status, message["error"]["code"]) == (400, -32700), value
+    assert not site.ran

@@ -77,8 +77,9 @@ class OutputWriter:
         is_answer = not (self._is_whole or self._call.record.crashed)
         if is_answer and (summary := summary_of(self._revision, output)):
             return results.text(f"{summary}\n\nworkspace: {self._id}" if self._id else summary)
-        # A model reads characters better than escapes, which are also up to three times as long.
-        output = exact_json.unescaped(output)
+        if not self._is_whole:
+            # A model reads characters better than escapes, which are up to three times as long.
+            output = exact_json.unescaped(output)
         fits = self._is_whole or len(output) <= results.MAX_TEXT - _ADDED_BYTES
         if self._contract.takes_files:
             return await self._script_result(output, fits=fits)

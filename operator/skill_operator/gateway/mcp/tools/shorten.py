@@ -38,13 +38,15 @@ def size_of(value: object) -> int:
 
 
 def _least_size(value: object, limit: int) -> int:
-    """Returns the size or, much sooner, a count of the value's parts that is over the limit."""
-    parts = [value]
+    """Returns the size or, much sooner, a count of parts and characters that is over the limit."""
+    parts, count = [value], 0
     for part in parts:
-        if isinstance(part, list | dict):
-            if len(parts) + len(part) > limit:
-                return len(parts) + len(part)
-            parts += part.values() if isinstance(part, dict) else part
+        if isinstance(part, str | list | dict):
+            count += len(part)
+            if count > limit:
+                return count
+            if not isinstance(part, str):
+                parts += part.values() if isinstance(part, dict) else part
     return size_of(value)
 
 

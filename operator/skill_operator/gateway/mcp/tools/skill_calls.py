@@ -8,6 +8,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
+from skill_operator.calls.validation import parsed
 from skill_operator.catalog.descriptions import described_revision
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp.exchange import Exchange
@@ -62,10 +63,14 @@ def _take_workspace(call: Call) -> None:
     assert isinstance(input, exact_json.Text)
     if b'"workspace"' not in input.json:
         return
-    arguments = exact_json.loads(input.json)
+    arguments = parsed(input)
+    assert isinstance(arguments, dict)
     id = arguments.pop("workspace", None)
     if not isinstance(id, str | None):
         message = f'workspace: must be a workspace\'s id, or "{NEW_WORKSPACE}"'
         raise Failure(ErrorKind.INVALID_INPUT, message, hint="Correct it, or leave it out.")
-    call.request.input = exact_json.Text(exact_json.dumps(arguments))
+    try:
+        call.request.input = exact_json.Text(exact_json.dumps(arguments))
+    except ValueError as error:
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the input is not strict JSON: {error}") from None
     call.request.workspace = id or None
