@@ -4,9 +4,10 @@ A general HTTP client would cost more than all the rest of a call.
 """
 
 import asyncio
+import math
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import httptools
@@ -32,23 +33,25 @@ class LineReader:
 
     def __init__(self, on_line: Callable[[bytes], object], longest: int, claim: Claim) -> None:
         self._on_line, self._longest, self._claim = on_line, longest, claim
-        self._pieces: list[bytes] = []
+        self._pieces: list[memoryview] = []
         self._length, self._dropping = 0, False
         self.found_no_room = False
         """True if the last dropped line found no room, and False if it was too long."""
 
     def feed(self, chunk: bytes) -> None:
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            self._add(end)
+        view, start = memoryview(chunk), 0
+        while (end := chunk.find(b"\n", start)) >= 0:
+            self._add(view[start:end])
+            start = end + 1
             line = b"".join(self._pieces)
             self._pieces, self._length, self._dropping = [], 0, False
             self._claim.resize(len(line), force=True)
             if line:
                 self._on_line(line)
-        self._add(rest)
+        if start < len(chunk):
+            self._add(view[start:])
 
-    def _add(self, piece: bytes) -> None:
+    def _add(self, piece: memoryview) -> None:
         self._length += len(piece)
         if self._length > self._longest:
             self._drop(found_no_room=False)
@@ -90,6 +93,9 @@ class _Connection(asyncio.Protocol):
         self._lines: LineReader | None = None
         self._body, self._body_length = bytearray(), 0
         self._paused: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = self._timer_at = math.inf
         self.heard_at = time.monotonic()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -98,11 +104,17 @@ class _Connection(asyncio.Protocol):
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._forget(self)
+        self.leave()
         if self._paused:
             self._paused.cancel()
         if self._reply and not self._reply.done():
             self._reply.set_exception(ConnectionError("the connection ended"))
+
+    def leave(self) -> None:
+        """Takes it out of the pool."""
+        self._forget(self)
+        if self._timer:
+            self._timer.cancel()
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -140,10 +152,29 @@ class _Connection(asyncio.Protocol):
         self._body.clear()
         self._reply, self._lines, self._body_length = None, None, 0
 
-    def send(self, request: bytes, lines: LineReader | None) -> asyncio.Future[tuple[int, bytes]]:
-        self._reply, self._lines = asyncio.get_running_loop().create_future(), lines
-        self.transport.write(request)
+    def send(
+        self, request: Sequence[bytes], seconds: float, lines: LineReader | None
+    ) -> asyncio.Future[tuple[int, bytes]]:
+        self._reply, self._lines = self._loop.create_future(), lines
+        self._deadline = self._loop.time() + seconds
+        if self._deadline < self._timer_at:  # One timer serves many requests.
+            self._set_timer()
+        self.transport.writelines(request)
         return self._reply
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at = self._deadline
+        self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        if not self._reply:
+            self._timer_at = math.inf
+        elif self._deadline > self._timer_at:
+            self._set_timer()
+        else:
+            self.transport.abort()
 
 
 class ConnectionPool:
@@ -157,13 +188,13 @@ class ConnectionPool:
     async def exchange(
         self,
         address: str,
-        request: bytes,
+        request: Sequence[bytes],
         seconds: float,
         lines: LineReader | None = None,
         *,
         reach_within: float | None = None,
     ) -> tuple[int, bytes]:
-        """Sends a request, and returns the status and the body, unless `lines` took the body.
+        """Sends a request's pieces. Returns the status and the body, unless `lines` took the body.
 
         Raises Unreachable if nothing was sent, and ConnectionError if the reply did not come.
 
@@ -173,17 +204,21 @@ class ConnectionPool:
         """
         connection = self._reuse(address, if_recent=reach_within is not None)
         connection = connection or await self._connect(address, reach_within or CONNECT_SECONDS)
-        timer = asyncio.get_running_loop().call_later(seconds, connection.transport.abort)
         try:
-            reply = await connection.send(request, lines)
+            reply = await connection.send(request, seconds, lines)
         except BaseException:
             connection.transport.abort()
             raise
-        finally:
-            timer.cancel()
         if not connection.transport.is_closing():
             self._idle.setdefault(address, []).append(connection)
         return reply
+
+    def give_up(self, address: str) -> asyncio.Transport | None:
+        """Returns an idle connection, for another protocol to take over."""
+        if connection := self._reuse(address, if_recent=False):
+            connection.leave()
+            return connection.transport
+        return None
 
     async def answers(self, address: str, seconds: float) -> bool:
         """Says whether packets come from this address. It sends no request."""

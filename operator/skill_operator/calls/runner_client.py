@@ -4,13 +4,16 @@ It tells a request that never started (`NotStarted`) from one whose result is `l
 the first is safe to send again.
 """
 
+import asyncio
 import base64
+import codecs
 import contextlib
 import hashlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from skill_operator.api.revision import Revision
@@ -32,14 +35,20 @@ from skill_operator.calls.tickets.parent import Parent
 from skill_operator.calls.tickets.workspace import TRANSFER_SECONDS, Ticket
 from skill_operator.calls.tracing.connections import is_traced, trace_connections
 from skill_operator.calls.validation import ValidInput, validate
+from skill_operator.calls.workers.link import WorkerLink
+from skill_operator.calls.workers.links import CALL_ID, WorkerLinks, variables_of
 from skill_operator.contract.definition import Mocks
+from skill_operator.runner.call import stdout
+from skill_operator.runner.errors import CallError
 from skill_operator.runner.host_header import host_header
+from skill_operator.runner.inside import frames
 from skill_operator.runs.output import compact_to_fit
 from skill_operator.runs.status import result_too_large
 
 _COMMAND_SECONDS = 5
 _PREPARE_SECONDS = 150
 """The time limit of a command that waits until the runner has imported the skill's libraries."""
+_WENT_AWAY = "the skill's runner went away before it answered"
 
 Progress = Callable[[str, Any], object]
 """Receives the name and the data of each progress event."""
@@ -85,12 +94,14 @@ class RunnerClient:
         self.on_connection: Callable[[dict[str, object]], object] | None = None
         """Gets each destination of a call for the audit, since a pod's log goes with the pod."""
         self._connections = ConnectionPool()
+        self._links = WorkerLinks(self._hand_over)
 
     @property
     def signing_key(self) -> bytes:
         return self.signing_keys[0]
 
     async def aclose(self) -> None:
+        await self._links.aclose()
         self._connections.close()
 
     async def call(
@@ -129,21 +140,7 @@ class RunnerClient:
             except Failure as refusal:
                 return Reply(0, failure=refusal)
 
-        last_line, claim, revision = b"", claim or Claim(), target.revision
-        headers, body = dict(headers or {}), input.json
-
-        def on_line(line: bytes) -> None:
-            nonlocal last_line
-            if runner_replies.is_last_line(line):
-                last_line = line
-                return
-            claim.resize(0)
-            if connections := runner_replies.read_connections(line):
-                self._audit_connections(revision, headers.get("X-Request-Id"), connections)
-                trace_connections(headers, line)
-            elif progress:
-                progress(*runner_replies.read_event(line, exact=exact_progress))
-
+        revision, headers, body = target.revision, dict(headers or {}), input.json
         if revision.settings.has_network and (self.on_connection or is_traced(headers)):
             headers["X-Skill-Connections"] = "1"
         if mocks is not None:
@@ -151,8 +148,6 @@ class RunnerClient:
             headers["X-Skill-Mocks"], body = str(len(canned)), canned + body
         if progress:
             headers["X-Skill-Progress"] = "1"
-        limit = MAX_PRINTED if for_run else LONGEST_LINE
-        lines = LineReader(on_line, limit + ENVELOPE_BYTES, claim)
         # Other gateways' calls may be ahead of this one in the runner's queue.
         seconds = 4 * revision.longest_call + 30
         route = "POST /call"
@@ -172,23 +167,97 @@ class RunnerClient:
             headers["X-Skill-Precheck-Only"] = "1"
         if log_stderr:
             headers["X-Skill-Log-Stderr"] = "1"
-        await self._request(revision, address, route, headers, body, seconds, lines, reach_within)
 
-        if not last_line:
+        may_link = revision.settings.isolation == "worker" and not for_run
+        variables = variables_of(headers, body) if may_link else None
+        if variables is not None and (link := self._links.get(revision, address)):
+            ending = await self._call_worker(link, target, address, headers, variables, body)
+            if isinstance(ending, Reply):
+                return ending
+            route, (headers, body) = frames.RESUME, ending
+
+        limit = MAX_PRINTED if for_run else LONGEST_LINE
+        reader = _ReplyReader(self, revision, headers, claim or Claim(), progress, exact_progress)
+        lines = LineReader(reader.take, limit + ENVELOPE_BYTES, reader.claim)
+        if route == frames.RESUME:
+            await self._resume(revision, address, headers, body, seconds, lines)
+        else:
+            await self._request(
+                revision, address, route, headers, body, seconds, lines, reach_within
+            )
+        if variables is not None:
+            self._links.count_answer(revision, address, seconds)
+
+        if not (last_line := reader.last_line):
             return Reply(0, failure=_dropped_result(lines, limit))
         line = compact_to_fit(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
         if line is None:
             return Reply(0, failure=result_too_large())
         return runner_replies.read_reply(line, target, is_precheck=precheck_only)
 
-    def _audit_connections(
-        self, revision: Revision, request_id: str | None, connections: list[dict[str, object]]
+    async def _call_worker(
+        self,
+        link: WorkerLink,
+        target: Target,
+        address: str,
+        headers: dict[str, str],
+        variables: dict[str, str],
+        body: bytes,
+    ) -> Reply | tuple[dict[str, str], bytes]:
+        """Returns the reply, or else the headers and the body that resume the call."""
+        call = link.send(headers.get(CALL_ID), variables, body)
+        try:
+            printed = await call.printed
+        except asyncio.CancelledError:
+            link.finish()
+            self._links.in_background(self._cancel(target.revision, address, link.place_of(call)))
+            raise
+        if printed is None:
+            headers["X-Skill-Place"] = link.place_of(call)
+            if call.is_withdrawn:
+                headers["X-Skill-Ended-By"] = "withdrawal"
+            return headers, body
+        if output := _output_in(printed):
+            return runner_replies.read_output(output, call.seconds, target)
+        return headers, printed  # Only the runner can quote it, since it knows the Secrets.
+
+    async def _hand_over(
+        self, revision: Revision, address: str
+    ) -> tuple[str, asyncio.Transport] | None:
+        """Asks for a link, on a connection that has carried no call and so no ticket."""
+        with contextlib.closing(ConnectionPool()) as own, contextlib.suppress(NotStarted, Failure):
+            status, answer = await self._exchange(
+                own, revision, address, frames.HAND_OVER, {}, b"", _COMMAND_SECONDS
+            )
+            if status == 200 and (transport := own.give_up(address)):
+                return json.loads(answer)["link"], transport
+        return None
+
+    async def _resume(
+        self,
+        revision: Revision,
+        address: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        seconds: float,
+        lines: LineReader | None = None,
     ) -> None:
-        skill = f"{revision.namespace}/{revision.skill}"
-        labels = {"skill": skill, "revision": revision.name, "request_id": request_id}
-        for fields in connections:
-            if self.on_connection:
-                self.on_connection(labels | fields)
+        """Has the runner finish a link's call. Only its own word shows that one never started."""
+        try:
+            status, _ = await self._exchange(
+                self._connections, revision, address, frames.RESUME, headers, body, seconds, lines
+            )
+        except NotStarted as error:
+            raise Failure(ErrorKind.LOST, _WENT_AWAY) from error
+        if status == 409:
+            raise NotStarted(absent=False)
+        if status != 200:
+            raise Failure(ErrorKind.LOST, "the skill's worker took the call, but did not answer")
+
+    async def _cancel(self, revision: Revision, address: str, place: str) -> None:
+        headers = {"X-Skill-Place": place, "X-Skill-Ended-By": "cancel"}
+        with contextlib.suppress(NotStarted, Failure):
+            await self._resume(revision, address, headers, b"", _COMMAND_SECONDS)
 
     async def _gateway(self) -> str:
         return await self.find_gateway() if self.find_gateway else self.gateway_address
@@ -200,7 +269,7 @@ class RunnerClient:
         token = ticket.signed(self.signing_key, int(time.time() + seconds) + 1)
         try:
             address = await self._gateway()
-            request = _head(f"POST {path}", address, token, {}, len(body)) + body
+            request = _head(f"POST {path}", address, token, {}, len(body)), body
             status, text = await self._connections.exchange(address, request, seconds)
             if status == 200:
                 return Reply(0, text, crashed=runner_replies.reads_as_crash(text))
@@ -216,6 +285,8 @@ class RunnerClient:
 
     async def withdraw(self, revision: Revision, address: str, headers: Mapping[str, str]) -> None:
         """Makes the runner refuse the call with this `X-Skill-Call`, unless it has started."""
+        if self._links.withdraw(headers[CALL_ID]):
+            return
         with contextlib.suppress(NotStarted, Failure):  # An older runner has no such route.
             await self._request(revision, address, "POST /withdraw", headers, b"", _COMMAND_SECONDS)
 
@@ -270,20 +341,10 @@ class RunnerClient:
         lines: LineReader | None = None,
         reach_within: float | None = None,
     ) -> bytes:
-        """Sends a request with each signing key in turn, until the runner accepts one."""
-        for signing_key in self.signing_keys:
-            head = _head(route, address, sign(signing_key, revision.uid), headers, len(body))
-            try:
-                status, answer = await self._connections.exchange(
-                    address, head + body, seconds, lines, reach_within=reach_within
-                )
-            except Unreachable as error:
-                raise NotStarted(absent=error.refused, silent=not error.refused) from error
-            except ConnectionError as error:
-                message = "the skill's runner went away before it answered"
-                raise Failure(ErrorKind.LOST, message) from error
-            if status != 401:
-                break
+        """Returns the body of a success, unless `lines` took it."""
+        status, answer = await self._exchange(
+            self._connections, revision, address, route, headers, body, seconds, lines, reach_within
+        )
         if status in (401, 404, 503):
             # A runner that refuses our keys may hold a lost one, and still be running calls.
             raise NotStarted(absent=False)
@@ -291,6 +352,78 @@ class RunnerClient:
             kind = ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST
             raise Failure(kind, f"the runner answered {status}")
         return answer
+
+    async def _exchange(
+        self,
+        connections: ConnectionPool,
+        revision: Revision,
+        address: str,
+        route: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        seconds: float,
+        lines: LineReader | None = None,
+        reach_within: float | None = None,
+    ) -> tuple[int, bytes]:
+        """Sends a request with each signing key in turn, until the runner accepts one."""
+        for signing_key in self.signing_keys:
+            head = _head(route, address, _token(signing_key, revision.uid), headers, len(body))
+            try:
+                status, answer = await connections.exchange(
+                    address, (head, body), seconds, lines, reach_within=reach_within
+                )
+            except Unreachable as error:
+                raise NotStarted(absent=error.refused, silent=not error.refused) from error
+            except ConnectionError as error:
+                raise Failure(ErrorKind.LOST, _WENT_AWAY) from error
+            if status != 401:
+                break
+        return status, answer
+
+
+@dataclass(slots=True)
+class _ReplyReader:
+    """Passes on the progress and the connections among a call's lines, and keeps the last line."""
+
+    client: RunnerClient
+    revision: Revision
+    headers: Mapping[str, str]
+    claim: Claim
+    progress: Progress | None
+    exact_progress: bool
+    last_line: bytes = b""
+
+    def take(self, line: bytes) -> None:
+        if runner_replies.is_last_line(line):
+            self.last_line = line
+            return
+        self.claim.resize(0)
+        if connections := runner_replies.read_connections(line):
+            self._audit(connections)
+            trace_connections(self.headers, line)
+        elif self.progress:
+            self.progress(*runner_replies.read_event(line, exact=self.exact_progress))
+
+    def _audit(self, connections: list[dict[str, object]]) -> None:
+        revision, request_id = self.revision, self.headers.get("X-Request-Id")
+        skill = f"{revision.namespace}/{revision.skill}"
+        labels = {"skill": skill, "revision": revision.name, "request_id": request_id}
+        for fields in connections:
+            if self.client.on_connection:
+                self.client.on_connection(labels | fields)
+
+
+_token = lru_cache(maxsize=4096)(sign)
+
+
+def _output_in(printed: bytes) -> bytes | None:
+    """Returns the result in a worker's stdout, by the runner's rules, if it has a usable one."""
+    printed = printed.removeprefix(codecs.BOM_UTF8)
+    try:
+        span = stdout.result(printed)
+        return b"".join(stdout.output(printed, span)) if span else None
+    except CallError:
+        return None
 
 
 def _head(route: str, address: str, token: str, headers: Mapping[str, str], length: int) -> bytes:

@@ -53,3 +53,7 @@ def too_large(what: str) -> CallError:
     return CallError(
         CallErrorKind.OUTPUT_TOO_LARGE, f"The skill's {what} passed {OUTPUT_LIMIT >> 20} MiB."
     )
+
+
+def timed_out(seconds: float) -> CallError:
+    return CallError(CallErrorKind.TIMEOUT, f"The skill did not finish in {seconds:g} s.")

@@ -11,10 +11,11 @@ import io
 import os
 import sys
 
+from .frames import LONGEST
+
 # The entrypoint's own thread shares the stderr pipe with all others, so it marks what it writes.
 OWN_START, OWN_END = b"\0\2own\0", b"\0\3own\0"
 _ATOMIC = 512 - len(OWN_START + OWN_END)  # POSIX never splits such a write to a pipe
-_BUFFER = 1 << 16
 
 
 class Stream(io.BufferedIOBase):
@@ -22,14 +23,38 @@ class Stream(io.BufferedIOBase):
 
     def __init__(self, fd: int, name: str) -> None:
         self.name, self.marked = name, False
+        self.was_written = self.is_in_a_fork = False
         self._fd, self._pending = fd, bytearray()
+        self._is_holding = self._gave_fd = False
         self._thread: int | None = _thread.get_ident()
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_thread", None))
+        os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        self._thread, self.is_in_a_fork = None, True
+
+    def hold(self) -> None:
+        """Keeps what is written from `fd`, unless it grows long or could mix with direct writes."""
+        self._is_holding = not self._gave_fd
+
+    def held(self) -> bytearray | None:
+        """Returns all that was written since `hold`, or None if some of it may be in `fd`."""
+        return self._pending if self._is_holding else None
+
+    def discard(self) -> None:
+        self._pending, self._is_holding = bytearray(), False
+
+    def release(self) -> None:
+        """Sends what is held to `fd`."""
+        if self._is_holding and not self.is_in_a_fork:
+            self._is_holding = False
+            self._send()
 
     def text(self, errors: str) -> io.TextIOWrapper:
         return io.TextIOWrapper(self, "utf-8", errors, line_buffering=True, write_through=True)
 
     def fileno(self) -> int:
+        self._gave_fd = True
+        self.release()
         return self._fd
 
     def writable(self) -> bool:
@@ -40,14 +65,17 @@ class Stream(io.BufferedIOBase):
             _write_all(2, bytes(data))
         else:
             self._pending += data
-            if len(self._pending) > _BUFFER:
-                self.flush()
+            if len(self._pending) > LONGEST:
+                self._is_holding = False
+                self._send()
         return len(data)
 
     def flush(self) -> None:
-        if not self._pending or _thread.get_ident() != self._thread:
-            return
-        data, self._pending = self._pending, bytearray()
+        if self._pending and not self._is_holding and _thread.get_ident() == self._thread:
+            self._send()
+
+    def _send(self) -> None:
+        data, self._pending, self.was_written = self._pending, bytearray(), True
         if not self.marked:
             _write_all(self._fd, data)
             return

@@ -4,17 +4,19 @@ The process's own code is `inside/worker.py`. It is replaced when it fails or a 
 An example with mocks has a process to itself, so that no real call meets what it kept of them.
 """
 
-import marshal
 import re
+import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..errors import Problem
-from ..inside import NUMBER
+from ..errors import CallError, CallErrorKind, Disconnected, Problem, timed_out
+from ..inside import NUMBER, frames
 from ..inside.streams import OWN_END, OWN_START
 from .context import LaunchContext
-from .launcher import Invocation, Launcher
+from .launcher import Cancellation, Invocation, Launcher
 from .resident import start_resident
 
 if TYPE_CHECKING:
@@ -22,6 +24,26 @@ if TYPE_CHECKING:
 
 _SURVIVABLE = (0, 1, 75)  # the exit statuses of a success, a skill's error and a transient one
 _OWN_OUTPUT = re.compile(re.escape(OWN_START) + b"(.*?)" + re.escape(OWN_END), re.DOTALL)
+
+
+class WorkerUnfit(Exception):
+    """The process takes no turn before a call has come through the runner, which may replace it."""
+
+
+@dataclass
+class BegunCall(Launcher):
+    """How a gateway's call has ended in a worker. It stands in for the first try of that call."""
+
+    ending: int | CallError
+    stdout: bytearray
+    stderr: bytearray
+    began: float | None = None
+
+    def run(self, invocation: Invocation, stdin: bytes) -> int:
+        invocation.stdout, invocation.stderr = self.stdout, self.stderr
+        if isinstance(self.ending, CallError):
+            raise self.ending
+        return self.ending
 
 
 class WorkerLauncher(Launcher):
@@ -32,6 +54,8 @@ class WorkerLauncher(Launcher):
         self._resources = ExitStack()
         self._secrets: dict[str, str] | None = None  # those of the process, if one is running
         self._used = False  # True once the process has taken a call
+        self._recalling = threading.Lock()
+        self._can_recall = False
 
     def start(self, secrets: dict[str, str], traffic: "CallTraffic | None" = None) -> list[Problem]:
         """Starts a new process, and returns the problems that it finds in the entrypoint."""
@@ -62,7 +86,10 @@ class WorkerLauncher(Launcher):
                 self._sockets.traffic = traffic
             status = None
             try:
-                status = self._exchange(invocation, stdin)
+                self._monitor.begin_call(self._seconds, invocation)
+                with suppress(ConnectionError):
+                    self._channel.sendall(frames.call(0, invocation.variables, stdin))
+                status = self._status()
                 invocation.stdout = self._monitor.stdout
                 return status
             finally:
@@ -74,18 +101,69 @@ class WorkerLauncher(Launcher):
                     network.take_reports()
                     self._sockets.traffic = network.traffic(None)
 
-    def _exchange(self, invocation: Invocation, stdin: bytes) -> int:
-        """Sends the call. Returns the status that the process reports, or with which it exits."""
-        request = marshal.dumps((invocation.variables, stdin), 4)
+    def lend(
+        self, fds: list[int], cancellation: Cancellation, is_wanted: Callable[[], bool]
+    ) -> BegunCall | None:
+        """Gives the process a turn with gateways' connections. Returns a call that it left open.
+
+        The runner's own clock and measurements hold the turn to the limits of one call. It ends
+        early on `recall`, or if `is_wanted` says that a recall has come too soon.
+        """
+
+        def limit_stderr(printed: bytearray) -> None:
+            if len(printed) > frames.LONGEST:  # or many calls' logs would pass the limit of one
+                self.recall()
+
+        with self._lock:
+            try:
+                is_current = self._context.environment.secrets() == self._secrets
+            except Problem:
+                is_current = False
+            if not (is_current and self._used):
+                raise WorkerUnfit
+            if self._monitor.died_while_idle():
+                self._stop()
+                raise WorkerUnfit
+            invocation = Invocation(cancellation, {}, on_stderr=limit_stderr)
+            self._monitor.begin_call(self._seconds + frames.TURN_SECONDS, invocation)
+            ending = self._take_turn(fds, is_wanted)
+            if ending == frames.TURN_OVER:
+                return None
+            if ending not in _SURVIVABLE:
+                self._stop()
+            return BegunCall(ending, self._monitor.stdout, self._own_stderr())
+
+    def recall(self) -> None:
+        """Ends the process's turn, if it has one, as soon as its present call is over."""
+        with self._recalling, suppress(OSError):
+            if self._can_recall:
+                self._can_recall = False
+                self._channel.sendall(frames.HEAD.pack(frames.RECALL, 0))
+
+    def _take_turn(self, fds: list[int], is_wanted: Callable[[], bool]) -> int | CallError:
+        try:
+            with suppress(ConnectionError):
+                self._channel.sendall(frames.HEAD.pack(frames.TURN, 0))
+                socket.send_fds(self._channel, [b"!"], fds)
+            self._can_recall = True
+            if is_wanted():
+                self.recall()
+            return self._status()
+        except CallError as error:
+            return timed_out(self._seconds) if error.kind == CallErrorKind.TIMEOUT else error
+        except (Disconnected, OSError):
+            return CallError(CallErrorKind.CRASHED, "The runner had to end the worker.")
+        finally:
+            with self._recalling:
+                self._can_recall = False
+
+    def _status(self) -> int:
+        """Returns the status that the process reports, or with which it exits."""
         channel, monitor = self._channel, self._monitor
-        monitor.begin_call(self._seconds, invocation)
         with suppress(ConnectionError):
-            channel.sendall(NUMBER.pack(len(request)) + request)
-            if monitor.wait() == channel.fileno():
-                reply = channel.recv(NUMBER.size)
-                if reply:
-                    monitor.drain()
-                    return int(NUMBER.unpack(reply.ljust(NUMBER.size))[0])
+            if monitor.wait() == channel.fileno() and (reply := channel.recv(NUMBER.size)):
+                monitor.drain()
+                return int(NUMBER.unpack(reply.ljust(NUMBER.size))[0])
         self._secrets = None
         return monitor.wait_for_exit_ignoring(channel.fileno())
 
@@ -95,7 +173,8 @@ class WorkerLauncher(Launcher):
         All else may stem from an earlier caller's input.
         """
         if self._used:
-            return bytearray().join(_OWN_OUTPUT.findall(self._monitor.stderr))
+            of_last_call = self._monitor.stderr.rpartition(frames.NEXT_CALL)[2]
+            return bytearray().join(_OWN_OUTPUT.findall(of_last_call))
         return self._monitor.stderr
 
     def _stop(self) -> None:

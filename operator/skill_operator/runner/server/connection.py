@@ -96,6 +96,15 @@ class Connection:
         self._unread = 0
         return body
 
+    def leave_http(self, reply: object) -> bool:
+        """Sends the last reply. Refuses if more has been sent, as that could hold a token."""
+        self.headers["connection"] = "close"
+        if self._unread or self._wait_for(select.POLLIN, 0):
+            self.reply(400, {"message": "Send nothing more until this request has its reply."})
+            return False
+        self.reply(200, reply)
+        return True
+
     def gone(self) -> bool:
         """Says whether the client has hung up or has withdrawn its request."""
         return self.withdrawn or self._wait_for(HANGUP, 0)

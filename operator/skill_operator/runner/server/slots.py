@@ -13,10 +13,16 @@ class SlotRefused(Exception):
 class Slots:
     def __init__(self, count: int, sealed: bool) -> None:
         self.draining = False
+        self.on_contention: Callable[[], None] = lambda: None  # when `is_contended` turns true
         self._count, self._sealed = count, sealed
         self._running = 0
         self._queue: deque[threading.Event] = deque()
         self._lock = threading.Lock()
+
+    @property
+    def is_contended(self) -> bool:
+        """Says whether a slot should be given up soon, by one who can do that between calls."""
+        return bool(self._queue) or self._sealed or self.draining
 
     @contextmanager
     def hold(self, gone: Callable[[], bool]) -> Iterator[None]:
@@ -33,12 +39,15 @@ class Slots:
         with self._lock:
             self._sealed = sealed
             self._wake_first()
-            return self._running == 0
+            is_idle = self._running == 0
+        self.on_contention()
+        return is_idle
 
     def drain(self) -> None:
         with self._lock:
             self.draining = True
             self._wake_first()
+        self.on_contention()
 
     def check_open(self) -> None:
         if self.draining:
@@ -57,6 +66,7 @@ class Slots:
             turn = threading.Event()
             self._queue.append(turn)
         try:
+            self.on_contention()
             while True:
                 turn.wait(0.25)
                 if gone():
