@@ -83,7 +83,7 @@ class McpFront:
             if is_unknown:
                 failure.hint = results.hint_for(failure)
                 failure.message = f"Unknown tool: {failure.message}. {failure.hint}"
-            if is_unknown or failure.kind == ErrorKind.INTERNAL:
+            if is_unknown or failure.kind in (ErrorKind.INTERNAL, ErrorKind.MALFORMED_JSON):
                 raise
             skill = call.record.skill
             needs_confirmation = failure.kind == ErrorKind.CONFIRMATION_REQUIRED
