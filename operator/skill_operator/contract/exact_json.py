@@ -18,7 +18,8 @@ _PLACEHOLDER = os.urandom(12).hex()
 """Stands for a value that `json` cannot write, until `dumps` puts in its text."""
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
-_MANY_ZEROS, _LONG_EXPONENT = b"0" * 200, re.compile(rb"e000+(?:[\s,\]}]|$)")
+_TOO_FINE, _TOO_LONG = b"0" * 16, b"0" * 200
+_LONG_EXPONENT = re.compile(rb"e000+(?:[\s,\]}]|$)")
 
 
 @dataclass(slots=True)
@@ -62,17 +63,20 @@ def loads(text: bytes | str) -> Any:
         raise ValueError("the value is nested too deeply") from None
 
 
-def skim(text: bytes) -> Any:
+def skim(text: bytes) -> tuple[Any, bool]:
     """Parses text that may be passed on as it is, several times faster than `loads`.
 
-    The value has floats, so it shows the text's shape and not its digits. Raises ValueError if
-    the text is not strict JSON, or if parsers could disagree on it: it repeats a key, or may hold
-    a number beyond a float's range.
+    Returns a value that has floats, and whether these are sure to have lost no digit. Raises
+    ValueError if the text is not strict JSON, or if parsers could disagree on it: it repeats a
+    key, or may hold a number beyond a float's range.
     """
-    zeros = text.translate(_DIGITS_AS_ZEROS, b"+-")
-    if _MANY_ZEROS in zeros or _LONG_EXPONENT.search(zeros):
+    zeros = text.translate(_DIGITS_AS_ZEROS, b"+-.")
+    is_exact = _TOO_FINE not in zeros
+    if (not is_exact and _TOO_LONG in zeros) or _LONG_EXPONENT.search(zeros):
         raise ValueError("a number may be out of range")
-    return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+    del zeros
+    value = jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+    return value, is_exact
 
 
 def check_strict(text: bytes) -> None:

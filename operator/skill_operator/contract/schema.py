@@ -4,10 +4,10 @@ import contextlib
 import copy
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -83,13 +83,15 @@ class Checker:
         Returns None if anything else must change, or may be wrong. `input` then decides.
         """
         try:
-            value = exact_json.skim(text)
+            value, is_exact = exact_json.skim(text)
             converted = self._convert(value)
             # Strict JSON has line breaks only between its tokens.
             text = text.strip().replace(b"\n", b" ").replace(b"\r", b" ")
             if converted is not value:
                 text = _extended(text, value, converted)
-            if not _accepts(self._input_text, text):
+            if not (
+                self._input.is_valid(converted) if is_exact else self._input_text.is_valid(text)
+            ):
                 return None
             if self._sends_files:
                 self._check_command(converted)
@@ -208,6 +210,19 @@ class _Converter(NamedTuple):
     """Returns its argument itself if nothing in it changes."""
     concerns: frozenset[type]
     """The types that it may change. Looking at a type is far cheaper than a call."""
+    fields: Sequence[tuple[str, frozenset[type]]] = ()
+    """For an object, the only fields that it may change, each with the types that concern it."""
+
+    def may_change(self, values: list[Any]) -> bool:
+        """Looks at many values with no step in Python for each."""
+        types = set(map(type, values))
+        if not self.fields or types != {dict}:
+            return not self.concerns.isdisjoint(types)
+        for name, concerns in self.fields:
+            column = map(dict.get, values, repeat(name), repeat(_ABSENT))
+            if not concerns.isdisjoint(map(type, column)):
+                return True
+        return False
 
 
 def _converter(schema: Schema) -> _Converter:
@@ -227,22 +242,22 @@ def _converter(schema: Schema) -> _Converter:
 
 
 def _array_converter(schema: Schema) -> _Converter:
-    convert_item, concerns = _converter(schema.get("items", {}))
+    item = _converter(schema.get("items", {}))
 
     def convert(value: Any) -> Any:
-        if not isinstance(value, list) or concerns.isdisjoint(map(type, value)):
+        if not isinstance(value, list) or not item.may_change(value):
             return value
-        items = list(map(convert_item, value))
+        items = list(map(item.convert, value))
         return value if all(map(is_, items, value)) else items
 
-    return _Converter(convert, frozenset({list})) if concerns else _KEEP
+    return _Converter(convert, frozenset({list})) if item.concerns else _KEEP
 
 
 def _object_converter(schema: Schema) -> _Converter:
     fields: dict[str, Schema] = schema["properties"]
     required = set(schema.get("required", ()))
     converters = {name: _field_converter(each, name in required) for name, each in fields.items()}
-    watched = [(name, *converter) for name, converter in converters.items() if converter.concerns]
+    watched = [(name, it.convert, it.concerns) for name, it in converters.items() if it.concerns]
     # A model knows a field by its name in the tool's schema.
     renamed = {property_name(name): name for name in fields if property_name(name) not in fields}
 
@@ -265,7 +280,8 @@ def _object_converter(schema: Schema) -> _Converter:
                 result[name] = new
         return result
 
-    return _Converter(convert, frozenset({dict})) if watched or renamed else _KEEP
+    columns = [] if renamed else [(name, concerns) for name, _, concerns in watched]
+    return _Converter(convert, frozenset({dict}), columns) if watched or renamed else _KEEP
 
 
 def _field_converter(schema: Schema, is_required: bool) -> _Converter:

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import contextlib
+import io
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from starlette.requests import ClientDisconnect, Request
@@ -55,19 +56,19 @@ async def _receive(request: Request, claim: Claim) -> bytes:
     for name, value in request.scope["headers"]:
         if name == b"content-length":
             expected = int(value)
-    body, receive = bytearray(), request.receive
+    body, receive = io.BytesIO(), request.receive
     while expected <= MAX_BODY:
         message = await receive()
         if message["type"] != "http.request":
             raise ClientDisconnect
-        body += message["body"]
-        if len(body) > MAX_BODY:
+        body.write(message["body"])
+        if (length := body.tell()) > MAX_BODY:
             break
-        is_large = _COPIES * len(body) > UNCOUNTED_BYTES
+        is_large = _COPIES * length > UNCOUNTED_BYTES
         if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
             raise no_room()
         if not message["more_body"]:
-            return bytes(body)
+            return body.getvalue()  # This makes no copy.
     raise Failure(ErrorKind.TOO_LARGE, f"the body is over the limit of {MAX_BODY // 2**20} MiB")
 
 
