@@ -4,17 +4,15 @@ import hashlib
 import os
 import re
 import subprocess
-import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from tests.bench.measuring import mcp_request, processes
+from tests.bench.measuring import mcp_request, processes, row
+from tests.bench.sites import site_with_a_bucket, some_site
 from tests.harness import platform
 from tests.harness.agents import named
-from tests.harness.cluster import ClusterSite
-from tests.harness.commands import node_folder
 from tests.harness.serve import ServeSite
 from tests.harness.site import body_of
 from tests.harness.workspaces import SHELL, RemoteWorkspace
@@ -52,10 +50,12 @@ def show(work, figure, unit):
 
 
 def show_medians(actions, times):
-    """The actions alternate, since a shared machine's speed drifts."""
+    """Returns the milliseconds too. The actions alternate, since a machine's speed drifts."""
     rounds = [[seconds(action) for action in actions.values()] for _ in range(times)]
-    for work, took in zip(actions, zip(*rounds, strict=True), strict=True):
-        show(work, 1000 * median(took), "ms")
+    medians = [1000 * median(took) for took in zip(*rounds, strict=True)]
+    for work, figure in zip(actions, medians, strict=True):
+        show(work, figure, "ms")
+    return medians
 
 
 @contextmanager
@@ -118,7 +118,7 @@ def large_file(site):
     show("A gateway's peak growth meanwhile", growth, "MiB")
 
 
-def many_files(site):
+def many_files(site, store):
     def touch(skill, place=None):
         reply = run(site, skill, place, script="touch.sh")
         assert list(reply["changed"] if place else reply["files"]) == ["small.txt"], reply
@@ -130,12 +130,14 @@ def many_files(site):
 
     with workspace(site) as place:
         took = seconds(lambda: run(site, "first", place, script="tree.sh"))
-        show("A call that writes 1,000 files, 200 MB in all", took, "s")
+        show(f"A call that writes 1,000 files, 200 MB in all, to {store}", took, "s")
         repeats = {
             "A repeat call that changes one small file there": lambda: touch("first", place),
             "The same call with no workspace": lambda: touch("first"),
         }
-        show_medians(repeats, 31)
+        repeat, plain = show_medians(repeats, 61)
+        row(f"What a workspace in {store} adds", repeat - plain, None, "ms", at_most=30)
+        assert place.get("small.txt").strip().isdigit() and len(place.listing()) == 1001
         show("The same call on a cold pod", median(first_call(n, place) for n in range(3)), "s")
 
 
@@ -162,21 +164,12 @@ def commands(site):
         show_medians(ways, 201)
 
 
-@contextmanager
-def some_site():
-    with tempfile.TemporaryDirectory() as scratch:
-        if not node_folder():
-            places = Path(scratch, "skills"), Path(scratch, "log")
-            with closing(ServeSite(*places, quiet=True)) as site:
-                yield site
-            return
-        with closing(ClusterSite()) as site:
-            yield site
-
-
 def measure():
     with some_site() as site:
         site.provide(SKILLS, SHELL)
         large_file(site)
-        many_files(site)
+        many_files(site, "a folder")
         commands(site)
+    with site_with_a_bucket() as site:
+        site.provide({"first": SKILLS["first"]})
+        many_files(site, "S3")

@@ -7,11 +7,12 @@ nothing that it says is trusted: paths are checked, and all content is hashed as
 
 import asyncio
 import contextlib
-import json
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic_core import to_json
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -31,6 +32,7 @@ from skill_operator.storage.workspaces import Workspaces
 
 _LONGEST_HEAD = 32 * 2**20
 _HASHES = TypeAdapter(list[str])
+_SAVE_IDS: TypeAdapter[tuple[str, ...] | None] = TypeAdapter(tuple[str, ...] | None)
 
 _Handler = Callable[[Request, Ticket, Claim], Awaitable[Response]]
 
@@ -72,19 +74,25 @@ class WorkspaceSync:
                 response = error_response(failure)
             await response(request.scope, request.receive, send)
 
-    async def _open(self, ticket: Ticket, claim: Claim, moving: int = 0) -> Workspace:
+    async def _open(
+        self, ticket: Ticket, claim: Claim, moving: int = 0, *, to_change: bool = False
+    ) -> Workspace:
         await self._transfers.reserve(claim, moving)
-        return await self._workspaces.open_as(ticket.owner, ticket.workspace, create=ticket.new)
+        return await self._workspaces.open_as(
+            ticket.owner, ticket.workspace, create=ticket.new, to_change=to_change
+        )
 
     async def _manifest(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
-        entries = (await self._open(ticket, claim)).manifest.entries
-        limits = self._workspaces.limits
-        fields = {
-            "entries": {path: file[:3] for path, file in entries.items()},
+        manifest, limits = (await self._open(ticket, claim)).manifest, self._workspaces.limits
+        held = _SAVE_IDS.validate_json(await _head(BodyReader(request)))
+        fields: dict[str, object] = {
+            "saves": manifest.saves[-1:],
             "max_bytes": limits.max_bytes,
             "max_files": limits.max_files,
         }
-        return json_response(json.dumps(fields).encode())
+        if not held or manifest.saves[-len(held) :] != held:
+            fields["entries"] = {path: file[:3] for path, file in manifest.entries.items()}
+        return json_response(to_json(fields))
 
     async def _contents(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
         workspace = await self._open(ticket, claim, self._workspaces.limits.max_bytes)
@@ -99,7 +107,10 @@ class WorkspaceSync:
 
     async def _save(self, request: Request, ticket: Ticket, claim: Claim) -> Response:
         length = int(request.headers.get("content-length", self._workspaces.limits.max_bytes))
-        workspace, body = await self._open(ticket, claim, length), BodyReader(request)
+        workspace, body = (
+            await self._open(ticket, claim, length, to_change=True),
+            BodyReader(request),
+        )
         save = _Save.model_validate_json(await _head(body))
         changes = {}
         for path, (base, file) in save.changes.items():
@@ -109,10 +120,12 @@ class WorkspaceSync:
         named = {change.file[:2] for change in changes.values() if change.file}
         if len(set(save.contents) & named) < len(save.contents):
             raise _malformed()
-        async with workspace.uploading():
+        async with contextlib.AsyncExitStack() as tidying:
+            await tidying.enter_async_context(workspace.changing())
             await _upload_all(workspace, body, save.contents)
             await workspace.commit(changes, save.id)
-        return json_response(b"{}")
+            # The runner need not wait while the replaced content is deleted.
+            return Response(b"{}", background=BackgroundTask(tidying.pop_all().aclose))
 
 
 class _Endpoint:

@@ -3,17 +3,22 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+
+from pydantic_core import to_json
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract.diagnostics import quote
 from skill_operator.runner.workspace.protocol import path_problem
+from skill_operator.storage.recent import RecentValues
 
 ANY = "any"
 """As the `base` of a change, this replaces whatever is at the path."""
 _KEPT_SAVES = 64
+_parsed: "RecentValues[WorkspaceManifest]" = RecentValues()
+"""Manifests by their text, since a call mostly reads the one that the call before it wrote."""
 
 
 class StoredFile(NamedTuple):
@@ -43,25 +48,30 @@ class WorkspaceManifest:
     """The ids of the latest saves, so that one whose answer was lost can be sent again."""
 
     @staticmethod
-    @lru_cache(maxsize=2)  # One call reads its manifest four times, and overlapping ones share it.
     def parse(data: bytes) -> "WorkspaceManifest":
+        if manifest := _parsed.get(data):
+            return manifest
         try:
             fields = json.loads(data)
             entries = {path: StoredFile(*entry) for path, entry in fields["entries"].items()}
-            return WorkspaceManifest(fields["expires"], entries, tuple(fields["saves"]))
+            manifest = WorkspaceManifest(fields["expires"], entries, tuple(fields["saves"]))
         except (ValueError, KeyError, TypeError):
             message = "the store holds a damaged list of this workspace's files"
             raise Failure(ErrorKind.STORAGE_FAILED, message) from None
+        _parsed.put(data, manifest, len(data))
+        return manifest
 
     def dump(self) -> bytes:
         fields = {"expires": self.expires, "saves": self.saves, "entries": self.entries}
-        return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+        data = to_json(fields)
+        _parsed.put(data, self, len(data))
+        return data
 
     @cached_property
     def size(self) -> int:
         return sum(file.size for file in self.entries.values())
 
-    @property
+    @cached_property
     def objects(self) -> dict[str, int]:
         """The size of each stored content, by its name."""
         return {file.object: file.size for file in self.entries.values() if file.object}

@@ -13,7 +13,16 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +35,7 @@ from obstore.store import LocalStore, from_url
 from obstore.store import ObjectStore as Backend
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.storage.recent import RecentValues
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +47,28 @@ Unlike the parts of a multipart upload, they can be listed and deleted after a c
 _PARTS_IN_FLIGHT = 2
 TRANSFER_BYTES = (_PARTS_IN_FLIGHT + 1) * PART_BYTES
 """The most memory that one transfer holds."""
+READ_BYTES = TRANSFER_BYTES // 2
+"""The most that a read holds."""
+_READS_AT_ONCE = 32
 _UPDATE_TRIES = 40
 _OS_ERROR = re.compile(r"^\[Errno (\d+)\]|\(os error (\d+)\)")
 """The number of an error of the OS, as Python and obstore write it."""
+
+
+_Change = Callable[[bytes | None], Awaitable[bytes | None]]
 
 
 class _Version(NamedTuple):
     data: bytes
     condition: Any
     """What a conditional write must name to replace exactly this version."""
+
+
+class _Part(NamedTuple):
+    key: str
+    number: int
+    offset: int
+    length: int
 
 
 @contextlib.contextmanager
@@ -74,13 +97,20 @@ class ObjectStore(ABC):
 
     def __init__(self) -> None:
         self._updating: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._seen: RecentValues[_Version] = RecentValues()
 
     async def get(self, key: str) -> bytes | None:
         version = await self._version(key)
         return version.data if version else None
 
+    def last_seen(self, key: str) -> bytes | None:
+        """Returns what this process last read or updated at a key, which may be out of date."""
+        version = self._seen.get(key)
+        return version.data if version else None
+
     async def put(self, key: str, data: bytes | bytearray) -> None:
         """Writes an object, which appears whole or not at all."""
+        self._seen.drop(key)
         with _as_failure(self._is_folder):
             await obstore.put_async(self._backend, key, data, use_multipart=False)
 
@@ -99,14 +129,14 @@ class ObjectStore(ABC):
             found = await obstore.list_with_delimiter_async(self._backend, prefix)
         return [path.rpartition("/")[2] for path in found["common_prefixes"]]
 
-    async def update(
-        self, key: str, change: Callable[[bytes | None], Awaitable[bytes | None]]
-    ) -> None:
+    async def update(self, key: str, change: _Change) -> None:
         """Replaces an object by what `change` makes of it. None stands for no object.
 
         If another process has written the object meanwhile, `change` is called again.
         """
         async with self._updating.setdefault(key, asyncio.Lock()):
+            if await self._update_last_seen(key, change):
+                return
             for attempt in range(_UPDATE_TRIES):
                 old = await self._version(key)
                 new = await change(old.data if old else None)
@@ -114,6 +144,19 @@ class ObjectStore(ABC):
                     return
                 await asyncio.sleep(random.uniform(0, 0.005 * attempt))
         raise Failure(ErrorKind.STORAGE_FAILED, "too many writers change one object in the store")
+
+    async def _update_last_seen(self, key: str, change: _Change) -> bool:
+        """Saves a read if the object has not changed since. Only a conditional write can show that.
+
+        So a refusal, a deletion or no change at all must be decided again on a fresh read.
+        """
+        if not (old := self._seen.get(key)):
+            return False
+        try:
+            new = await change(old.data)
+        except Exception:
+            return False
+        return new not in (None, old.data) and await self._replace(key, old, new)
 
     async def write_parts(self, key: str, chunks: AsyncIterable[bytes]) -> int:
         """Stores a stream under a key that was never used before, and returns its size.
@@ -140,32 +183,66 @@ class ObjectStore(ABC):
 
     async def read_parts(self, key: str, start: int, end: int) -> AsyncIterator[bytes]:
         """Yields a range of what `write_parts` stored. Raises KeyError if a part is gone."""
-        while start < end:
-            number, offset = divmod(start, PART_BYTES)
-            length = min(end - start, PART_BYTES - offset)
-            with _as_failure(self._is_folder):
-                try:
-                    part = await obstore.get_range_async(
-                        self._backend, f"{key}.{number}", start=offset, length=length
-                    )
-                except FileNotFoundError:
-                    raise KeyError(key) from None
-            if len(part) != length:
-                raise KeyError(key)
-            start += length
-            view = memoryview(part)
-            for at in range(0, length, 2**18):
-                yield bytes(view[at : at + 2**18])
+        async with contextlib.aclosing(self.read_many([(key, start, end)])) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
-    async def _version(self, key: str) -> _Version | None:
+    async def read_many(self, ranges: Iterable[tuple[str, int, int]]) -> AsyncGenerator[bytes]:
+        """Yields such ranges one after another. It reads ahead, since each waits for the store."""
+        parts = deque(part for each in ranges for part in _parts_of(*each))
+        ahead: deque[asyncio.Task[memoryview]] = deque()
+        held = 0
+        try:
+            while parts or ahead:
+                while (
+                    parts and len(ahead) < _READS_AT_ONCE and held + parts[0].length <= READ_BYTES
+                ):
+                    held += parts[0].length
+                    ahead.append(asyncio.create_task(self._read_part(parts.popleft())))
+                with await ahead.popleft() as view:
+                    for at in range(0, len(view), 2**18):
+                        yield bytes(view[at : at + 2**18])
+                    held -= len(view)
+        finally:
+            for read in ahead:
+                read.cancel()
+            await asyncio.gather(*ahead, return_exceptions=True)
+
+    async def _read_part(self, part: _Part) -> memoryview:
         with _as_failure(self._is_folder):
             try:
-                found = await obstore.get_async(self._backend, key)
+                data = await obstore.get_range_async(
+                    self._backend,
+                    f"{part.key}.{part.number}",
+                    start=part.offset,
+                    length=part.length,
+                )
             except FileNotFoundError:
+                raise KeyError(part.key) from None
+        if len(data) != part.length:
+            raise KeyError(part.key)
+        return memoryview(data)
+
+    async def _version(self, key: str) -> _Version | None:
+        seen = self._seen.get(key)
+        # A folder's tag is a file's inode, size and time, which two versions can share.
+        tag = seen.condition.get("e_tag") if seen and not self._is_folder else None
+        with _as_failure(self._is_folder):
+            try:
+                options: Any = {"if_none_match": tag} if tag else None
+                found = await obstore.get_async(self._backend, key, options=options)
+            except exceptions.NotModifiedError:
+                return seen
+            except FileNotFoundError:
+                self._seen.drop(key)
                 return None
-            meta: dict[str, Any] = dict(found.meta)
-            condition = {name: meta[name] for name in ("e_tag", "version") if meta[name]}
-            return _Version(bytes(await found.bytes_async()), condition)
+            meta = found.meta
+            return self._note(key, bytes(await found.bytes_async()), meta)
+
+    def _note(self, key: str, data: bytes, meta: Mapping[str, Any]) -> _Version:
+        condition = {name: meta[name] for name in ("e_tag", "version") if meta.get(name)}
+        self._seen.put(key, version := _Version(data, condition), len(data))
+        return version
 
     @property
     @abstractmethod
@@ -195,6 +272,7 @@ class BucketStore(ObjectStore):
 
     async def _replace(self, key: str, old: _Version | None, new: bytes | None) -> bool:
         if new is None:
+            self._seen.drop(key)
             await self.delete([key])
             return True
         if not self._keeps_conditions:
@@ -204,9 +282,15 @@ class BucketStore(ObjectStore):
     async def _put_if(self, key: str, data: bytes, condition: Any) -> bool:
         with _as_failure(self._is_folder):
             try:
-                await obstore.put_async(self._backend, key, data, mode=condition)
+                written = await obstore.put_async(self._backend, key, data, mode=condition)
             except (exceptions.PreconditionError, exceptions.AlreadyExistsError):
                 return False
+            except FileNotFoundError:
+                if condition == "create":
+                    raise
+                return False  # The object has been deleted.
+        if written["e_tag"]:
+            self._note(key, data, written)
         return True
 
     async def _check_conditions(self) -> None:
@@ -265,12 +349,24 @@ class FolderStore(ObjectStore):
                 return True
 
         with _as_failure(self._is_folder):
-            return await asyncio.to_thread(replace)
+            replaced = await asyncio.to_thread(replace)
+        self._seen.drop(key)
+        if replaced and new is not None:
+            self._note(key, new, {})
+        return replaced
 
 
 def part_keys(key: str, size: int) -> list[str]:
     """Lists the objects in which `write_parts` stores this many bytes."""
     return [f"{key}.{start // PART_BYTES}" for start in range(0, size, PART_BYTES)]
+
+
+def _parts_of(key: str, start: int, end: int) -> Iterator[_Part]:
+    while start < end:
+        number, offset = divmod(start, PART_BYTES)
+        length = min(end - start, PART_BYTES - offset)
+        yield _Part(key, number, offset, length)
+        start += length
 
 
 async def _in_parts(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytearray]:

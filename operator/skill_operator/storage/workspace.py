@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import hashlib
 import os
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import replace
 
@@ -62,6 +61,8 @@ class Workspace:
         self.id, self._prefix, self._key = id, prefix, f"{prefix}/manifest.json"
         self._store, self._ledger, self._limits, self._clock = store, ledger, limits, clock
         self._uploads: list[StoredFile] = []
+        self._replaced: dict[str, int] = {}
+        self._may_be_behind = False
 
     @property
     def files(self) -> dict[str, StoredFile]:
@@ -76,17 +77,27 @@ class Workspace:
             raise _no_file(path)
         return self.manifest.entries[path]
 
-    async def read(
+    def read(
         self, file: StoredFile, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[bytes]:
         """Yields a range of a file's bytes. Raises `conflict` if the file is replaced meanwhile."""
-        end = file.size if end is None else min(end, file.size)
+        return self._read([(file.object, start, file.size if end is None else min(end, file.size))])
+
+    def read_all(self, files: list[StoredFile]) -> AsyncGenerator[bytes]:
+        """Yields the bytes of the files, one after another."""
+        return self._read([(file.object, 0, file.size) for file in files])
+
+    async def _read(self, ranges: list[tuple[str, int, int]]) -> AsyncGenerator[bytes]:
+        chunks = self._store.read_many(
+            (self._object_key(name), start, end) for name, start, end in ranges
+        )
         try:
-            async for chunk in self._store.read_parts(self._object_key(file.object), start, end):
-                yield chunk
-        except KeyError:
+            async with contextlib.aclosing(chunks):
+                async for chunk in chunks:
+                    yield chunk
+        except KeyError as missing:
             await self.load()
-            if file.object in self.manifest.objects:
+            if missing.args[0] in map(self._object_key, self.manifest.objects):
                 message = "the store has lost the content of a file"
                 raise Failure(ErrorKind.STORAGE_FAILED, message) from None
             raise file_changed() from None
@@ -97,28 +108,6 @@ class Workspace:
         if not held.keys() >= set(hashes):
             raise file_changed()
         return [held[sha256] for sha256 in hashes]
-
-    async def read_all(self, files: list[StoredFile]) -> AsyncGenerator[bytes]:
-        """Yields the bytes of the files, one after another."""
-
-        async def whole(file: StoredFile) -> bytes:
-            return b"".join([chunk async for chunk in self.read(file)])
-
-        ahead: deque[asyncio.Task[bytes]] = deque()
-        try:
-            for file in (file for file in files if file.size):
-                is_small = file.size <= SMALL_BYTES
-                while len(ahead) > (SMALL_AT_ONCE if is_small else 0):
-                    yield await ahead.popleft()
-                if is_small:
-                    ahead.append(asyncio.create_task(whole(file)))
-                else:
-                    async for chunk in self.read(file):
-                        yield chunk
-            while ahead:
-                yield await ahead.popleft()
-        finally:
-            await asyncio.gather(*ahead, return_exceptions=True)
 
     async def write(
         self,
@@ -141,7 +130,7 @@ class Workspace:
         await self.check({path: Change(base, StoredFile("new", size or 0))})
         room = max(self._limits.max_bytes - self.manifest.size, 0) + before.size
         executable = before.executable if executable is None else executable
-        async with self.uploading():
+        async with self.changing():
             file = (await self.upload(content, room))._replace(executable=executable)
             await self.commit({path: Change(base, file)})
         return file
@@ -163,7 +152,7 @@ class Workspace:
             for data in pending:
                 await self.upload(data, len(data))
 
-        async with self.uploading():
+        async with self.changing():
             uploads = (upload_some() for _ in range(SMALL_AT_ONCE))
             for error in filter(None, await asyncio.gather(*uploads, return_exceptions=True)):
                 raise error
@@ -176,24 +165,32 @@ class Workspace:
         paths = [each for each in self.manifest.entries if f"{each}/".startswith(f"{path}/")]
         if not paths:
             raise _no_file(path)
-        await self.commit(dict.fromkeys(paths, Change(ANY, None)))
+        async with self.changing():
+            await self.commit(dict.fromkeys(paths, Change(ANY, None)))
 
     # The steps of a change, for writers that change many files at once.
 
     async def check(self, changes: Mapping[str, Change], save: str = "") -> None:
         """Raises what `commit` would raise now, so that nothing is uploaded in vain."""
-        merged = self.manifest.merged(changes, self._limits, save)
+        try:
+            merged = self.manifest.merged(changes, self._limits, save)
+        except Failure:
+            if not self._may_be_behind:
+                raise
+            await self.load()
+            merged = self.manifest.merged(changes, self._limits, save)
         if mebibytes(merged) > mebibytes(self.manifest) + 1:
             await self._ledger.check_room(self.id, merged)
 
     @contextlib.asynccontextmanager
-    async def uploading(self) -> AsyncIterator[None]:
-        """Deletes afterwards what the block has uploaded in vain."""
+    async def changing(self) -> AsyncIterator[None]:
+        """Deletes afterwards what the block has uploaded in vain, and what it has replaced."""
         try:
             yield
         finally:
-            uploads, self._uploads = self._uploads, []
-            await self._delete_unused({file.object: file.size for file in uploads})
+            uploads, replaced = self._uploads, self._replaced
+            self._uploads, self._replaced = [], {}
+            await self._delete_unused(replaced | {file.object: file.size for file in uploads})
 
     async def upload(self, content: bytes | AsyncIterable[bytes], limit: int) -> StoredFile:
         """Stores content for a later `commit`, and returns it with the hash that it really has."""
@@ -213,7 +210,7 @@ class Workspace:
         return self._uploads[-1]
 
     async def commit(self, changes: Mapping[str, Change], save: str = "") -> None:
-        """Makes all the changes as one step, and deletes the content that they replace.
+        """Makes all the changes as one step. It belongs inside `changing`.
 
         A writer that may send its changes again names them by `save`, so that they count once.
         """
@@ -235,7 +232,8 @@ class Workspace:
 
         await self._store.update(self._key, merge)
         before, self.manifest, self._uploads = self.manifest, after, uploads
-        await self._delete_unused(before.objects)
+        touched = (before.entries.get(path, _NO_FILE) for path in changes)
+        self._replaced |= {file.object: file.size for file in touched if file.object}
         if mebibytes(after) < mebibytes(before):
             with contextlib.suppress(Failure):
                 await self._ledger.record(self.id, after)
@@ -252,7 +250,13 @@ class Workspace:
 
         await self._store.update(self._key, unless_there)
 
-    async def load(self) -> None:
+    async def load(self, *, to_change: bool = False) -> None:
+        """For a change, the manifest that this gateway saw last will do: `commit` finds it out."""
+        self._may_be_behind = to_change
+        if to_change:
+            with contextlib.suppress(Failure):
+                self.manifest = self._unexpired(self._store.last_seen(self._key))
+                return
         self.manifest = self._unexpired(await self._store.get(self._key))
 
     async def put_off_expiry(self, at_least_seconds: float) -> None:

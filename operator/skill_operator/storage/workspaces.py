@@ -1,7 +1,7 @@
 """Creates, opens and expires workspaces.
 
 Each lies under `workspaces/v1/OWNER/ID/`, so another caller cannot name it, and one prefix holds
-all of it. No gateway keeps anything of it in memory between requests.
+all of it. A gateway remembers the latest manifests, but the store confirms one at each use.
 """
 
 import asyncio
@@ -62,13 +62,19 @@ class Workspaces:
         return await self.open_as(owner_of(caller), id, for_seconds=for_seconds, create=create)
 
     async def open_as(
-        self, owner: str, id: str, *, for_seconds: float = 0, create: bool = False
+        self,
+        owner: str,
+        id: str,
+        *,
+        for_seconds: float = 0,
+        create: bool = False,
+        to_change: bool = False,
     ) -> Workspace:
         workspace = self._handle(owner, id)
         if not _ID.fullmatch(id):
             raise no_workspace()
         try:
-            await workspace.load()
+            await workspace.load(to_change=to_change and not create)
         except Failure as failure:
             if not create or failure.kind != ErrorKind.NOT_FOUND:
                 raise

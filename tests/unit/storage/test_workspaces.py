@@ -10,6 +10,7 @@ import pytest
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.storage.manifest import ANY
 from skill_operator.storage.objects import PART_BYTES, BucketStore, FolderStore
 from skill_operator.storage.workspaces import Workspaces, owner_of
 from tests.harness.s3 import s3_server
@@ -108,6 +109,25 @@ async def test_gateways_that_write_at_once_lose_no_file(place):
     await asyncio.gather(*map(write, range(12)))
     assert [await read(workspace, f"f{n}") for n in range(12)] == [b"0", b"1", b"2"] * 4
     assert place.content_bytes() == 3
+
+
+async def test_what_a_gateway_remembers_hides_no_change_and_makes_up_no_conflict(place):
+    first, second = place.gateway(), place.gateway()
+    id = (await first.create("ann")).id
+
+    async def write(gateway, content, base):
+        workspace = await gateway.open_as(owner_of("ann"), id, to_change=True)
+        return (await workspace.write("file", content, base=base)).sha256
+
+    one = await write(first, b"1", None)
+    two = await write(second, b"2", one)
+    assert await kind_of(write(first, b"x", one)) == "conflict"
+    three = await write(second, b"3", two)
+    await write(first, b"4", three)
+    assert await read(await second.open("ann", id), "file") == b"4"
+    await (await second.open("ann", id)).destroy()
+    assert await kind_of(write(first, b"5", ANY)) == "not_found"
+    assert place.stored() == {}
 
 
 async def test_each_caller_has_its_own_workspaces_and_total(place):

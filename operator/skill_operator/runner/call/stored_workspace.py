@@ -53,16 +53,12 @@ class StoredWorkspace:
         checkout.reusable = False  # the call goes on, and may yet be killed
         before = dict(checkout.entries)
         if not fetch:
-            self._outwait_the_clock(checkout)
+            checkout.outwait_the_clock()
             return
         self._fetch(checkout)
         after = checkout.entries
         changed = (path for path in {*before, *after} if before.get(path) != after.get(path))
         self._changes |= {path: path not in after for path in changed if path[-1] != "/"}
-
-    def _outwait_the_clock(self, checkout: Checkout) -> None:
-        with self._revision.workspaces.fresh() as spare:
-            checkout.outwait_the_clock(spare)
 
     def _add_up(self, saved: Saved) -> Saved:
         """Returns all that the call and its children have changed, up to this save."""
@@ -84,8 +80,8 @@ class StoredWorkspace:
         return saved
 
     def _fetch(self, checkout: Checkout) -> None:
-        with self._revision.workspaces.fresh() as spare:
-            checkout.fetch(self._client, self._revision.config.disk_bytes, spare)
+        revision = self._revision
+        checkout.fetch(self._client, revision.config.disk_bytes, revision.workspaces.fresh)
 
     def _make(self, folder: Path) -> Checkout:
         """Has the gateway make the workspace. As that is empty, the folder's files all stay."""

@@ -7,6 +7,7 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from .tree import Tree, mode_for, parents
 
 _CHUNK = 1 << 18
 _BLOCK = 4096
+_Spare = Callable[[], AbstractContextManager[Path]]
 
 
 class Entry(NamedTuple):
@@ -42,19 +44,20 @@ class Checkout:
         self.reusable = False  # True while the folder holds exactly those entries
         self.disk_bytes = 0
         self._stamps: dict[str, tuple[int, int]] = {}
+        self._saves: list[str] = []  # the saves that led to the entries, if they are known
         self._max_bytes = self._max_files = 0
 
-    def fetch(self, client: SyncClient, disk_limit: int, spare: Path) -> None:
-        """Makes the folder hold the workspace as it is now. `spare` is an empty folder."""
+    def fetch(self, client: SyncClient, disk_limit: int, spare: _Spare) -> None:
+        """Makes the folder hold the workspace as it is now. `spare` lends an empty folder."""
         self.reusable = False
         for _ in range(5):
             try:
-                client.retrying(lambda: self._fetch(client, disk_limit, Tree(spare)))
+                client.retrying(lambda: self._fetch(client, disk_limit, spare))
             except CallError as error:
                 if error.kind != CallErrorKind.CONFLICT:
                     raise
             else:
-                self.outwait_the_clock(spare)
+                self.outwait_the_clock()
                 return
         raise CallError(CallErrorKind.STORAGE_FAILED, "the workspace changes too fast to be read")
 
@@ -66,12 +69,18 @@ class Checkout:
         found = self._scan(warnings)
         if ignored:
             found = {p: at for p, at in found.items() if p in self.entries or not ignored(at[1])}
-        entries = {path: self._entry(path, *place) for path, place in found.items()}
-        before = self.entries
+        before, entries, stamps = self.entries, {}, {}
+        for path, (place, file) in found.items():
+            if path[-1] == "/":
+                entries[path] = _EMPTY_FOLDER
+            elif (stamp := _stamp(file)) == self._stamps.get(path) and path in before:
+                entries[path], stamps[path] = before[path], stamp
+            else:
+                entries[path], stamps[path] = self._read(place, file)
+        differing = [path for path, entry in entries.items() if before.get(path) != entry]
         changes = {
             path: (before[path].sha256 if path in before else None, entries.get(path))
-            for path in sorted(before.keys() | entries.keys())
-            if before.get(path) != entries.get(path)
+            for path in sorted([*differing, *before.keys() - entries.keys()])
         }
         if changes:
             written = {entries[path]: found[path][0] for path in changes if path in entries}
@@ -82,7 +91,8 @@ class Checkout:
                 )
             except ContentNeeded:
                 self._send(client, changes, written)
-        self.entries, self.disk_bytes = entries, _disk_bytes(entries)
+            self.entries, self.disk_bytes = entries, _disk_bytes(entries)
+        self._stamps = stamps  # only now, or the next save would miss what a failed one found
         # Of a link or a name that was not saved as it is, no trace may reach the next call.
         self.reusable = not warnings and all(
             path[-1] == "/" or file.st_nlink == 1 for path, (_, file) in found.items()
@@ -91,13 +101,21 @@ class Checkout:
         deleted = [path for path in files if path not in entries]
         return Saved([path for path in files if path in entries], deleted, warnings)
 
-    def _fetch(self, client: SyncClient, disk_limit: int, spare: Tree) -> None:
-        with client.post("manifest") as (reply, length):
+    def _fetch(self, client: SyncClient, disk_limit: int, spare: _Spare) -> None:
+        with client.post("manifest", self._saves) as (reply, length):
             fields = json.loads(read_exactly(reply, length))
         self._max_bytes, self._max_files = fields["max_bytes"], fields["max_files"]
-        wanted = {path: Entry(*entry) for path, entry in fields.pop("entries").items()}
-        if wanted == self.entries:
-            return
+        if "entries" in fields:
+            self._saves = []
+            wanted = {path: Entry(*entry) for path, entry in fields.pop("entries").items()}
+            if wanted != self.entries:
+                with spare() as folder:
+                    self._become(wanted, client, disk_limit, Tree(folder))
+        self._saves = fields.get("saves", [])  # a gateway of an older release sends none
+
+    def _become(
+        self, wanted: dict[str, Entry], client: SyncClient, disk_limit: int, spare: Tree
+    ) -> None:
         self.disk_bytes = _disk_bytes(wanted)
         if self.disk_bytes > disk_limit:
             sizes = f"{self.disk_bytes / (1 << 20):.0f} MiB", f"{disk_limit / (1 << 20):g} MiB"
@@ -172,12 +190,12 @@ class Checkout:
         if path[-1] != "/" and (file := self.tree.stat(path)):
             self._stamps[path] = _stamp(file)
 
-    def outwait_the_clock(self, spare: Path) -> None:
+    def outwait_the_clock(self) -> None:
         """Waits until a write would change a file's time, which the kernel advances in ticks."""
         newest = max((changed for _, changed in self._stamps.values()), default=0)
         for _ in range(3000):
-            spare.chmod(stat.S_IRWXU)
-            if spare.stat().st_ctime_ns > newest:
+            self.tree.root.chmod(stat.S_IRWXU)
+            if self.tree.root.stat().st_ctime_ns > newest:
                 return
             time.sleep(0.001)
         self._stamps.clear()  # the clock was set back, so only hashes can tell
@@ -216,22 +234,19 @@ class Checkout:
             path += "~"
         return path
 
-    def _entry(self, path: str, place: str, file: os.stat_result) -> Entry:
-        if path[-1] == "/":
-            return _EMPTY_FOLDER
-        if self._stamps.get(path) == _stamp(file) and path in self.entries:
-            return self.entries[path]
+    def _read(self, place: str, file: os.stat_result) -> tuple[Entry, tuple[int, int]]:
         executable = bool(file.st_mode & stat.S_IXUSR)
         if stat.S_IMODE(file.st_mode) != mode_for(executable):
             self.tree.set_mode(place, executable)  # as another pod would get it
         with self.tree.open(place) as opened:
-            self._stamps[path] = _stamp(os.fstat(opened.fileno()))
+            stamp = _stamp(os.fstat(opened.fileno()))
             digest = hashlib.file_digest(opened, "sha256")
-            return Entry(digest.hexdigest(), opened.tell(), executable)
+            return Entry(digest.hexdigest(), opened.tell(), executable), stamp
 
     def _send(self, client: SyncClient, changes: object, files: dict[Entry, str]) -> None:
         contents = {entry[:2]: place for entry, place in files.items() if entry.size}
-        head = {"id": os.urandom(8).hex(), "changes": changes, "contents": list(contents)}
+        id = os.urandom(8).hex()
+        head = {"id": id, "changes": changes, "contents": list(contents)}
 
         def chunks() -> Iterator[bytes]:
             for (_, size), place in contents.items():
@@ -245,6 +260,8 @@ class Checkout:
                 pass
 
         client.retrying(send)
+        if self._saves:
+            self._saves.append(id)
 
 
 def _stamp(file: os.stat_result) -> tuple[int, int]:

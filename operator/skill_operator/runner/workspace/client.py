@@ -4,9 +4,13 @@ Each request is a POST whose body is the length of a JSON head, the head, and th
 
 | Path | Head | Reply |
 |---|---|---|
-| `/workspace/manifest` | | `entries` as `{path: [sha256, size, executable]}`, and the limits |
+| `/workspace/manifest` | The ids of saves | `entries` as `{path: [sha256, size, executable]}` |
 | `/workspace/contents` | A list of hashes | Those contents, one after another |
 | `/workspace/save` | `id`, `changes` as `{path: [base, entry]}`, `contents` as `[[hash, size]]` | |
+
+The manifest comes with the limits, and with the id of its last save in `saves`. A runner sends that
+back, followed by the ids of its own saves since. If no other came after or between, `entries` is
+left out.
 
 `http.client` would add to the start-up time and the size of every runner.
 """

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from skill_operator.api.platform import WorkspaceLimits
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.tickets.workspace import Ticket
 from skill_operator.calls.transfers import Transfers
@@ -30,9 +31,9 @@ class CountingStore(FolderStore):
         self.moved += 1
         return await super().write_parts(key, chunks)
 
-    def read_parts(self, key, start, end):
+    def _read_part(self, part):
         self.moved += 1
-        return super().read_parts(key, start, end)
+        return super()._read_part(part)
 
 
 @pytest.fixture
@@ -46,13 +47,13 @@ async def world(tmp_path):
         cache = CheckoutCache(folders, slots, LIMIT)
         caches.append(cache)
 
-        def call(id, work):
+        def call(id, work, with_saves=False):
             ticket = Ticket(owner_of("ann"), id).signed(b"key", 2**40)
             client = SyncClient(runner_client.gateway_address, ticket, lambda _: None)
             with cache.room_for_a_call(id), cache.checkout(id) as checkout:
-                with folders.fresh() as spare:
-                    checkout.fetch(client, LIMIT, spare)
-                result = work(checkout.tree.root)
+                checkout.fetch(client, LIMIT, folders.fresh)
+                saves = [lambda: checkout.save(client)] * with_saves
+                result = work(checkout.tree.root, *saves)
                 checkout.save(client)
                 return result
 
@@ -123,6 +124,68 @@ async def test_only_what_is_lacking_moves(world):
     assert await moves(first, lambda root: shutil.copy(root / "b", root / "y")) == 0
     assert await moves(first, lambda root: (root / "c").write_text("new")) == 1
     assert await moves(second) == 1
+
+
+async def test_a_change_that_keeps_size_and_time_is_saved_and_so_are_swapped_names(world):
+    first, second, id = world.pod(), world.pod(), (await world.new()).id
+
+    def write(path, text):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        os.utime(path, (1, 1))
+
+    def swap(root):
+        for old, new in ("ac", "ba", "cb"):
+            (root / old).rename(root / new)
+
+    def texts(root):
+        return [(root / name / "file").read_text() for name in "ab"]
+
+    await first.call(id, lambda root: [write(root / name / "file", name) for name in "ab"])
+    for digit in "0123456789":
+        await first.call(id, lambda root, digit=digit: write(root / "a/file", digit))
+        assert await second.call(id, texts) == [digit, "b"]
+    await first.call(id, swap)
+    assert await second.call(id, texts) == ["b", "9"]
+
+
+async def test_a_pod_finds_what_another_saved_during_its_call(world):
+    first, second, id = world.pod(), world.pod(), (await world.new()).id
+    loop = asyncio.get_running_loop()
+
+    def write(name, text):
+        return lambda root: (root / name).write_text(text)
+
+    def overlapping(mine, theirs):
+        def work(root):
+            asyncio.run_coroutine_threadsafe(second.call(id, theirs), loop).result()
+            mine(root)
+
+        return work
+
+    await first.call(id, write("a", "1"))
+    await first.call(id, overlapping(write("a", "2"), write("b", "2")))
+    assert await first.call(id, picture) == {"a": ("2", False), "b": ("2", False)}
+    with pytest.raises(CallError, match="changed 'a' first"):
+        await first.call(id, overlapping(write("a", "3"), write("a", "4")))
+    assert await first.call(id, picture) == {"a": ("4", False), "b": ("2", False)}
+
+
+async def test_a_change_is_not_forgotten_after_a_save_that_failed(world, monkeypatch):
+    pod, id = world.pod(), (await world.new()).id
+
+    def refuse(*_):
+        raise Failure(ErrorKind.STORAGE_FAILED, "the store is full")
+
+    def work(root, save):
+        (root / "file").write_text("new")
+        with monkeypatch.context() as patch, pytest.raises(CallError, match="full"):
+            patch.setattr(world.store, "write_parts", refuse)
+            save()
+
+    await pod.call(id, lambda root: (root / "file").write_text("old"))
+    await pod.call(id, work, True)
+    assert await world.pod().call(id, picture) == {"file": ("new", False)}
 
 
 async def test_a_copy_is_saved_though_its_original_was_deleted_meanwhile(world):
