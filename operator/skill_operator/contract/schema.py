@@ -115,15 +115,22 @@ class Checker:
         """Checks an output. The messages quote no value, since they reach Events and logs."""
         _check(self._output, value)
 
+    def is_plain_output(self, text: bytes) -> bool:
+        """Says whether it meets the contract as strict JSON in UTF-8, under 128 levels deep."""
+        try:
+            return self._output_text.is_valid(text)
+        except ValueError:
+            return False
+
     def output_text(self, text: bytes) -> None:
         """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
         # The text validator's errors are not used, since each holds a copy of the value at a
         # hundred times the size.
-        if _accepts(self._output_text, text):
+        if self.is_plain_output(text):
             return
         # It refuses lone surrogates, and to read more than 128 levels.
         written, text = text, exact_json.without_lone_surrogates(text)
-        if text is not written and _accepts(self._output_text, text):
+        if text is not written and self.is_plain_output(text):
             return
         try:
             value = exact_json.loads(text.decode())
@@ -139,13 +146,6 @@ def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validato
 
 def _text_validator(schema: Schema) -> jsonschema_rs.JsonTextValidator:
     return jsonschema_rs.JsonTextValidator(schema, draft=jsonschema_rs.Draft202012, **_OPTIONS)
-
-
-def _accepts(compiled: jsonschema_rs.JsonTextValidator, text: bytes) -> bool:
-    try:
-        return compiled.is_valid(text)
-    except ValueError:
-        return False
 
 
 def _extended(text: bytes, value: object, converted: dict[str, Any]) -> bytes:
