@@ -84,6 +84,14 @@ def check_strict(text: bytes) -> None:
     jiter.from_json(text, allow_inf_nan=False)
 
 
+def may_hold_huge_integer(text: bytes) -> bool:
+    """Looks for more digits in a row than Python reads. They would fill one of these blocks."""
+    block = _MAX_DIGITS // 2
+    if len(text) <= _MAX_DIGITS:
+        return False
+    return any(text[at : at + block].isdigit() for at in range(0, len(text) - block + 1, block))
+
+
 def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> bytes:
     """Writes UTF-8, with a lone surrogate as its escape. Raises ValueError for NaN or infinity."""
     verbatim: list[bytes] = []

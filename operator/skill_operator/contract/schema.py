@@ -1,5 +1,6 @@
 """Checks each call's input and output against the contract."""
 
+import codecs
 import contextlib
 import copy
 import math
@@ -116,9 +117,12 @@ class Checker:
         _check(self._output, value)
 
     def is_plain_output(self, text: bytes) -> bool:
-        """Says whether it meets the contract as strict JSON in UTF-8, under 128 levels deep."""
+        """Says whether it meets the contract as strict JSON that every caller's parser can read."""
+        return not exact_json.may_hold_huge_integer(text) and self._fits_output(text)
+
+    def _fits_output(self, text: bytes) -> bool:
         try:
-            return self._output_text.is_valid(text)
+            return not text.startswith(codecs.BOM_UTF8) and self._output_text.is_valid(text)
         except ValueError:
             return False
 
@@ -126,11 +130,11 @@ class Checker:
         """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
         # The text validator's errors are not used, since each holds a copy of the value at a
         # hundred times the size.
-        if self.is_plain_output(text):
+        if self._fits_output(text):
             return
         # It refuses lone surrogates, and to read more than 128 levels.
         written, text = text, exact_json.without_lone_surrogates(text)
-        if text is not written and self.is_plain_output(text):
+        if text is not written and self._fits_output(text):
             return
         try:
             value = exact_json.loads(text.decode())

@@ -71,6 +71,23 @@ def test_text_that_must_change_or_may_be_wrong_does_not_pass(fields):
     assert CHECKER.input_text(f'{{"b":true,{fields}}}'.encode()) is None
 
 
+@pytest.mark.parametrize(
+    ("output", "is_plain"),
+    [
+        (b'{"a": [1.50, 1e999, %b]}' % (b"9" * 2000), True),
+        (b"[%b]" % (b"9" * 4301), False),
+        (b'["%b", %b]' % (b"x" * 3000, b"9" * 4301), False),
+        (b"[NaN]", False),
+        (b'["\xff"]', False),
+        (b"\xef\xbb\xbf{}", False),
+        (b"{} {}", False),
+    ],
+    ids=lambda each: str(each)[:20],
+)
+def test_a_plain_output_is_one_that_any_parser_reads(output, is_plain):
+    assert CHECKER.is_plain_output(output) is is_plain
+
+
 def test_what_passes_is_what_the_value_would_have_given():
     chance, passed = random.Random(0), 0
     scalars = ["1", "1.0", "2.5", "1e2", '"7"', '"true"', "true", "null", "2.99999999999999999999"]
