@@ -35,7 +35,6 @@ from skill_operator.calls.tickets.parent import Parent
 from skill_operator.calls.tickets.workspace import TRANSFER_SECONDS, Ticket
 from skill_operator.calls.tracing.connections import is_traced, trace_connections
 from skill_operator.calls.validation import ValidInput, validate
-from skill_operator.calls.workers.link import WorkerLink
 from skill_operator.calls.workers.links import CALL_ID, WorkerLinks, variables_of
 from skill_operator.contract.definition import Mocks
 from skill_operator.runner.call import stdout
@@ -48,6 +47,8 @@ from skill_operator.runs.status import result_too_large
 _COMMAND_SECONDS = 5
 _PREPARE_SECONDS = 150
 """The time limit of a command that waits until the runner has imported the skill's libraries."""
+_UNREAD = b'{"unread":'
+"""Starts a last line whose result the runner has not read, as `X-Skill-Unread` allows."""
 _WENT_AWAY = "the skill's runner went away before it answered"
 
 Progress = Callable[[str, Any], object]
@@ -149,7 +150,7 @@ class RunnerClient:
         if progress:
             headers["X-Skill-Progress"] = "1"
         # Other gateways' calls may be ahead of this one in the runner's queue.
-        seconds = 4 * revision.longest_call + 30
+        seconds = 4 * target.traits.longest_call + 30
         route = "POST /call"
         if ticket or parent:
             headers["X-Skill-Gateway"] = await self._gateway()
@@ -170,11 +171,26 @@ class RunnerClient:
 
         may_link = revision.settings.isolation == "worker" and not for_run
         variables = variables_of(headers, body) if may_link else None
+        ran_for = None  # the call's seconds, if the runner only reads what it has printed
         if variables is not None and (link := self._links.get(revision, address)):
-            ending = await self._call_worker(link, target, address, headers, variables, body)
-            if isinstance(ending, Reply):
-                return ending
-            route, (headers, body) = frames.RESUME, ending
+            linked = link.send(headers.get(CALL_ID), variables, body)
+            try:
+                printed = await linked.printed
+            except asyncio.CancelledError:
+                link.finish()
+                self._links.in_background(self._cancel(revision, address, link.place_of(linked)))
+                raise
+            route = frames.RESUME
+            if printed is None:
+                headers["X-Skill-Place"] = link.place_of(linked)
+                if linked.is_withdrawn:
+                    headers["X-Skill-Ended-By"] = "withdrawal"
+            elif (output := _output_in(printed)) and target.checker.is_plain_output(output):
+                return Reply(linked.seconds, output)
+            else:  # Only the runner can quote it in an error, since it knows the Secrets.
+                body, ran_for = printed, linked.seconds
+        elif not for_run:
+            headers["X-Skill-Unread"] = "1"
 
         limit = MAX_PRINTED if for_run else LONGEST_LINE
         reader = _ReplyReader(self, revision, headers, claim or Claim(), progress, exact_progress)
@@ -188,38 +204,22 @@ class RunnerClient:
         if variables is not None:
             self._links.count_answer(revision, address, seconds)
 
+        if reader.last_line.startswith(_UNREAD):
+            reply = _read_unread(reader.last_line)
+            reader.last_line = b""
+            if target.checker.is_plain_output(reply.text):
+                return reply
+            ran_for = reply.seconds
+            await self._resume(revision, address, {}, reply.text, seconds, lines)
+
         if not (last_line := reader.last_line):
             return Reply(0, failure=_dropped_result(lines, limit))
         line = compact_to_fit(last_line, slack=ENVELOPE_BYTES) if for_run else last_line
         if line is None:
             return Reply(0, failure=result_too_large())
-        return runner_replies.read_reply(line, target, is_precheck=precheck_only)
-
-    async def _call_worker(
-        self,
-        link: WorkerLink,
-        target: Target,
-        address: str,
-        headers: dict[str, str],
-        variables: dict[str, str],
-        body: bytes,
-    ) -> Reply | tuple[dict[str, str], bytes]:
-        """Returns the reply, or else the headers and the body that resume the call."""
-        call = link.send(headers.get(CALL_ID), variables, body)
-        try:
-            printed = await call.printed
-        except asyncio.CancelledError:
-            link.finish()
-            self._links.in_background(self._cancel(target.revision, address, link.place_of(call)))
-            raise
-        if printed is None:
-            headers["X-Skill-Place"] = link.place_of(call)
-            if call.is_withdrawn:
-                headers["X-Skill-Ended-By"] = "withdrawal"
-            return headers, body
-        if output := _output_in(printed):
-            return runner_replies.read_output(output, call.seconds, target)
-        return headers, printed  # Only the runner can quote it, since it knows the Secrets.
+        reply = runner_replies.read_reply(line, target, is_precheck=precheck_only)
+        reply.seconds = ran_for or reply.seconds
+        return reply
 
     async def _hand_over(
         self, revision: Revision, address: str
@@ -394,7 +394,7 @@ class _ReplyReader:
     last_line: bytes = b""
 
     def take(self, line: bytes) -> None:
-        if runner_replies.is_last_line(line):
+        if runner_replies.is_last_line(line) or line.startswith(_UNREAD):
             self.last_line = line
             return
         self.claim.resize(0)
@@ -416,9 +416,16 @@ class _ReplyReader:
 _token = lru_cache(maxsize=4096)(sign)
 
 
+def _read_unread(line: bytes) -> Reply:
+    end = line.rindex(b',"seconds":')
+    return Reply(json.loads(b"{" + line[end + 1 :])["seconds"], line[len(_UNREAD) : end])
+
+
 def _output_in(printed: bytes) -> bytes | None:
-    """Returns the result in a worker's stdout, by the runner's rules, if it has a usable one."""
+    """Returns the result in a worker's stdout, by the runner's rules. It may not be JSON."""
     printed = printed.removeprefix(codecs.BOM_UTF8)
+    if likely := stdout.likely_result(printed):
+        return bytes(likely)
     try:
         span = stdout.result(printed)
         return b"".join(stdout.output(printed, span)) if span else None

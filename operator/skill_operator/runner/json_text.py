@@ -48,7 +48,7 @@ _UNPORTABLE = re.compile(rb"NaN|-?Infinity|-?[1-9]\d*+" + _FRACTION)
 _KEY = re.compile(rb"(%b)%b(:?)%b" % (_STRING, _SPACE, _SPACE))
 _SEPARATOR = re.compile(rb"%b([,\]}]?)%b" % (_SPACE, _SPACE))
 _OPENING = re.compile(rb"[\[{]" + _SPACE)
-_LINE_BREAK = re.compile(rb"[\r\n]" + _SPACE)
+_LINE_BREAK = re.compile(rb"\n" + _SPACE)
 
 
 class Scan(NamedTuple):
@@ -134,7 +134,8 @@ def on_one_line(value: memoryview) -> Iterator[bytes]:
     This is safe because no JSON string can hold a raw line break.
     """
     for piece in map(bytes, pieces(value)):
-        yield _LINE_BREAK.sub(b"", piece) if b"\n" in piece or b"\r" in piece else piece
+        lines = piece.replace(b"\r", b"\n")  # One byte is found much faster than one of two.
+        yield _LINE_BREAK.sub(b"", lines) if b"\n" in lines else lines
 
 
 def string(data: Text) -> Iterator[bytes]:

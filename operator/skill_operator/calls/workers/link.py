@@ -48,6 +48,7 @@ class WorkerLink(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._calls: deque[LinkedCall] = deque()
         self._number = self._written = 0
+        self._unsent: list[bytes] = []
         self._received = b""
         self._is_finished, self._heard_at = False, monotonic()
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
@@ -60,9 +61,15 @@ class WorkerLink(asyncio.Protocol):
         call = LinkedCall(id, number, self._written, len(request), monotonic(), future)
         self._calls.append(call)
         self._written += call.size
-        if not self._transport.is_closing():
-            self._transport.write(request)
+        if not self._unsent:  # One write takes all the calls of this turn of the event loop.
+            self._loop.call_soon(self._flush)
+        self._unsent.append(request)
         return call
+
+    def _flush(self) -> None:
+        if self._unsent and not self._transport.is_closing():
+            self._transport.write(b"".join(self._unsent))
+        self._unsent.clear()
 
     def place_of(self, call: LinkedCall) -> str:
         """Describes a call to the runner. That is only right once the link is finished."""
@@ -82,6 +89,7 @@ class WorkerLink(asyncio.Protocol):
         if not self._is_finished:
             self._is_finished = True
             self._on_finish()
+            self._flush()
             if not self._transport.is_closing():
                 self._transport.write_eof()
 
@@ -108,7 +116,8 @@ class WorkerLink(asyncio.Protocol):
         self._received = data[start:]
 
     def eof_received(self) -> None:
-        self._transport.close()  # It first sends what is left, which the runner counts.
+        self._flush()  # The runner counts what is left, and closing sends that first.
+        self._transport.close()
         self.finish()
 
     def connection_lost(self, exc: Exception | None) -> None:

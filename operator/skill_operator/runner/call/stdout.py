@@ -51,6 +51,22 @@ def result(text: Text) -> ResultSpan | None:
     return ResultSpan(*last[0].span()) if last else None
 
 
+def likely_result(text: Text) -> memoryview | None:
+    """Returns the last line without reading it, if nothing before it could be a result.
+
+    If a parser then finds that to be strict JSON within the limits of `json_text`, it is what
+    `result` and `output` would give. That spares a gateway's reply a second reading.
+    """
+    end = len(text) - text.endswith(b"\n")
+    start = text.rfind(b"\n", 0, end) + 1
+    opening = _OPENING.search(text)
+    if not opening or opening.end() != start or text[end - 1] not in b"]}":
+        return None
+    if text.find(b"\r", start) >= 0 or (start and _SCALAR.search(text, 0, start)):
+        return None
+    return memoryview(text)[start:end]
+
+
 def _line_end(text: Text, position: int) -> int:
     end = text.find(b"\n", position)
     return len(text) if end < 0 else end

@@ -13,9 +13,25 @@ import sys
 
 from .frames import LONGEST
 
+TYPE_CHECKING = False  # typing is not loaded
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
 # The entrypoint's own thread shares the stderr pipe with all others, so it marks what it writes.
 OWN_START, OWN_END = b"\0\2own\0", b"\0\3own\0"
 _ATOMIC = 512 - len(OWN_START + OWN_END)  # POSIX never splits such a write to a pipe
+
+
+class _Text(io.TextIOWrapper):
+    """A text stream that has attributes of its own once a script has changed it in any way."""
+
+    def reconfigure(self, **settings: object) -> None:  # type: ignore[override]
+        self.is_changed = True
+        super().reconfigure(**settings)  # type: ignore[arg-type]
+
+    def detach(self) -> BinaryIO:
+        self.is_changed = True
+        return super().detach()
 
 
 class Stream(io.BufferedIOBase):
@@ -26,6 +42,7 @@ class Stream(io.BufferedIOBase):
         self.was_written = self.is_in_a_fork = False
         self._fd, self._pending = fd, bytearray()
         self._is_holding = self._gave_fd = False
+        self._texts: dict[str, _Text] = {}
         self._thread: int | None = _thread.get_ident()
         os.register_at_fork(after_in_child=self._forked)
 
@@ -49,8 +66,13 @@ class Stream(io.BufferedIOBase):
             self._is_holding = False
             self._send()
 
-    def text(self, errors: str) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self, "utf-8", errors, line_buffering=True, write_through=True)
+    def text(self, errors: str) -> _Text:
+        """Returns a text stream that is as good as new."""
+        text = self._texts.get(errors)
+        if text is None or text.__dict__:
+            text = _Text(self, "utf-8", errors, line_buffering=True, write_through=True)
+            self._texts[errors] = text
+        return text
 
     def fileno(self) -> int:
         self._gave_fd = True
@@ -89,10 +111,12 @@ class Stream(io.BufferedIOBase):
 
 def install(stdout: Stream, stderr: Stream) -> None:
     """Flushes what was printed, and replaces the text streams, which a script may have wrapped."""
-    for stream in (sys.stdout, sys.stderr):
-        if not getattr(stream, "closed", False) and hasattr(stream, "flush"):
-            stream.flush()
-    sys.stdout, sys.stderr = stdout.text("strict"), stderr.text("backslashreplace")
+    out, err = stdout.text("strict"), stderr.text("backslashreplace")
+    if sys.stdout is not out or sys.stderr is not err:
+        for stream in (sys.stdout, sys.stderr):
+            if not getattr(stream, "closed", False) and hasattr(stream, "flush"):
+                stream.flush()
+        sys.stdout, sys.stderr = out, err
     stdout.flush()
     stderr.flush()
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 _CHANNEL = 3
 _REQUEST_ID = CALL_HEADERS["x-request-id"]
+_VARIABLES = [(name, name.encode()) for name in CALL_HEADERS.values()]
+# Asking `os.environ` itself for an absent name takes a tenth of a short call.
+_environment = os.environ._data  # type: ignore[attr-defined]
 _REST_MILLISECONDS = 1000  # how long the rest of a gateway's request may take to arrive
 _exit = os._exit
 
@@ -68,12 +71,11 @@ class _Worker:
         _exit(0)
 
     def _run(self, variables: dict[str, str], body: bytes) -> int:
-        environment = os.environ
-        for name in CALL_HEADERS.values():
+        for name, encoded in _VARIABLES:
             if name in variables:
-                environment[name] = variables[name]
-            elif name in environment:
-                del environment[name]
+                os.environ[name] = variables[name]
+            elif encoded in _environment:
+                del os.environ[name]
         sys.stdin = io.TextIOWrapper(io.BytesIO(body), "utf-8")
         status = entrypoint.run(self._file, self._code)
         streams.install(self._stdout, self._stderr)

@@ -1,12 +1,14 @@
 """Runs all calls in one long-lived process, one after another, for `isolation: worker`.
 
 The process's own code is `inside/worker.py`. It is replaced when it fails or a Secret changes.
+Between the runner's calls, `server/handover.py` may lend it gateways' connections.
 An example with mocks has a process to itself, so that no real call meets what it kept of them.
 """
 
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from ..network.traffic import CallTraffic
 
 _SURVIVABLE = (0, 1, 75)  # the exit statuses of a success, a skill's error and a transient one
+_IDLE_CHECK_SECONDS = 0.25
 _OWN_OUTPUT = re.compile(re.escape(OWN_START) + b"(.*?)" + re.escape(OWN_END), re.DOTALL)
 
 
@@ -56,6 +59,7 @@ class WorkerLauncher(Launcher):
         self._used = False  # True once the process has taken a call
         self._recalling = threading.Lock()
         self._can_recall = False
+        threading.Thread(target=self._watch_between_calls, daemon=True).start()
 
     def start(self, secrets: dict[str, str], traffic: "CallTraffic | None" = None) -> list[Problem]:
         """Starts a new process, and returns the problems that it finds in the entrypoint."""
@@ -133,6 +137,12 @@ class WorkerLauncher(Launcher):
                 self._stop()
             return BegunCall(ending, self._monitor.stdout, self._own_stderr())
 
+    def distrust(self) -> None:
+        """Ends a process that may still work on a call which it has reported as over."""
+        self.recall()
+        with self._lock:
+            self._stop()
+
     def recall(self) -> None:
         """Ends the process's turn, if it has one, as soon as its present call is over."""
         with self._recalling, suppress(OSError):
@@ -166,6 +176,21 @@ class WorkerLauncher(Launcher):
                 return int(NUMBER.unpack(reply.ljust(NUMBER.size))[0])
         self._secrets = None
         return monitor.wait_for_exit_ignoring(channel.fileno())
+
+    def _watch_between_calls(self) -> None:
+        """Holds an idle process to its limits, since it may work on after it has reported."""
+        while True:
+            time.sleep(_IDLE_CHECK_SECONDS)
+            if self._lock.acquire(blocking=False):
+                try:
+                    if self._secrets is not None:
+                        self._monitor.check_limits()
+                except CallError:
+                    self._stop()
+                except OSError:  # such as a lack of descriptors, which must not end this thread
+                    pass
+                finally:
+                    self._lock.release()
 
     def _own_stderr(self) -> bytearray:
         """Returns stderr, but after a first call only what the entrypoint's own thread wrote.

@@ -88,19 +88,20 @@ class Handover:
         name, *numbers = place.split()
         number, size, onward = map(int, numbers)
         with self._changed:
-            if not (link := self._links.get(name)):
-                raise UnknownOutcome
-            self._close(link)
-            if cancel:
-                self._cancel(link, number)
-            self._changed.wait_for(lambda: link.is_settled)
-            self._changed.notify_all()
-            if begun := link.begun.pop(number, None):
-                return begun
-            if onward > link.unread:
-                raise UnknownOutcome
-            link.unclaimed -= size
-            return None
+            if link := self._links.get(name):
+                self._close(link)
+                if cancel:
+                    self._cancel(link, number)
+                self._changed.wait_for(lambda: link.is_settled)
+                self._changed.notify_all()
+                if number in link.begun:
+                    return link.begun.pop(number)
+                if onward <= link.unread:
+                    link.unclaimed -= size
+                    return None
+        if not cancel:  # A cancelled call may have been answered meanwhile.
+            self._worker.distrust()
+        raise UnknownOutcome
 
     def _cancel(self, link: _Link, number: int) -> None:
         """Kills the worker if it runs this call, unless its turn ends very soon by itself."""

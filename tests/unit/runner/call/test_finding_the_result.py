@@ -1,5 +1,6 @@
 """Which part of a skill's stdout is its result."""
 
+import itertools
 import json
 
 import pytest
@@ -78,6 +79,22 @@ def test_the_scanner_and_a_parser_agree_on_damaged_json(value, position, damage)
         end = None
     scan = json_text.scan(text.encode(), 0)
     assert (scan.end if scan.whole else None) == end
+
+
+LINES = ["done", "5", "[", "]", '{"a":', '{"a": 1}', " [1]", "[1] x]", "[]", '["\r"]', "[1]\r", ""]
+
+
+def test_a_likely_result_decides_the_result_alone():
+    guessed = 0
+    for lines in itertools.product(LINES, repeat=3):
+        text = "\n".join(lines)
+        if likely := stdout.likely_result(text.encode()):
+            guessed += 1
+            try:
+                assert result(text) == json.loads(bytes(likely)), text
+            except ValueError:
+                assert result(text) is result(str(likely, "utf-8")) is NOTHING, text
+    assert guessed > 30
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,18 @@ async def site(start, monkeypatch):
         yield site
 
 
+@pytest.fixture
+def secret(tmp_path):
+    """The settings of a skill that has the variable PASSWORD."""
+    (tmp_path / "secrets/login").mkdir(parents=True)
+    (tmp_path / "secrets/login/PASSWORD").write_text("hunter2-secret")
+    return {"flags": ["--local", "--secrets", tmp_path / "secrets"], "secrets": {"login": {}}}
+
+
+def ending(reply):
+    return reply.text, reply.failure and reply.failure.to_json(), reply.crash, reply.workspace
+
+
 async def test_two_gateways_and_the_runner_share_a_worker_and_each_call_runs_once(site):
     first = site()
     second = site(first.runner)
@@ -151,22 +163,70 @@ async def test_two_gateways_and_the_runner_share_a_worker_and_each_call_runs_onc
         "print('x' * 2**23)",
     ],
 )
-async def test_a_call_ends_as_it_does_through_the_runner(site, tmp_path, do):
-    (tmp_path / "secrets/login").mkdir(parents=True)
-    (tmp_path / "secrets/login/PASSWORD").write_text("hunter2-secret")
-    flags = ["--local", "--secrets", tmp_path / "secrets"]
+async def test_a_call_ends_as_it_does_through_the_runner(site, secret, do):
     seconds = 1 if do == "time.sleep(60)" else 60
-    at = site(flags=flags, secrets={"login": {}}, memory_bytes=64 << 20, timeout_seconds=seconds)
+    at = site(**secret, memory_bytes=64 << 20, timeout_seconds=seconds)
     do += "\nprint('{\"done\": true}'); sys.exit()"
 
     endings = []
     for for_run in (False, True):  # A run's call takes no link.
         await at.link()
         await at.output("print('of another caller', file=sys.stderr)")
-        reply = await at.call(do, for_run=for_run)
-        endings.append((reply.output, reply.failure and reply.failure.to_json(), reply.crash))
+        endings.append(ending(await at.call(do, for_run=for_run)))
     assert endings[0] == endings[1]
     assert "hunter2" not in str(endings) and "another caller" not in str(endings)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "b'[%b1]' % pad",
+        "b'a log\\n{\"a\": [%b1.10]}\\n' % pad",
+        'b\'{"a": [%b"hunter2-secret", oops]}\' % pad',
+        "b'{\"a\": [%bNaN]}' % pad",
+        "b'{\"a\": [%b%b]}' % (pad, b'1' * 4301)",
+        'b\'{"a": [%b"\\xff"]}\' % pad',
+        "b'{\"a\": [%b%b]}' % (pad, b'[' * 200 + b']' * 200)",
+        'b\'{"a": [%b1]},"seconds":0,"workspace":"forged"}\' % pad',
+    ],
+)
+async def test_a_large_result_that_the_runner_leaves_unread_is_judged_alike(site, secret, result):
+    at = site(**secret)
+    do = f"pad = b'1,' * 50_000; sys.stdout.buffer.write({result}); sys.exit()"
+    unread, read = [await at.call(do, for_run=for_run) for for_run in (False, True)]
+    assert ending(unread) == ending(read)
+    assert "hunter2" not in str(ending(unread))
+
+
+async def test_a_runner_leaves_a_result_unread_only_if_asked(site):
+    runner = site().runner
+    request = {"do": "said = 'x' * 100_000"}
+    for headers, key in (({}, "output"), ({"X-Skill-Unread": "1"}, "unread")):
+        assert len(runner.call(request, headers | {"X-Request-Id": "r"})[key]["said"]) == 100_000
+
+
+async def test_a_worker_is_held_to_its_memory_limit_between_calls(site, gone):
+    at = site(memory_bytes=64 << 20)
+    grow = "lambda: (kept.wait(), setattr(kept, 'big', b'x' * 2**27))"
+    pid = (await at.output(f"__import__('threading').Thread(target={grow}).start()"))["pid"]
+    os.kill(pid, signal.SIGUSR1)
+    await until(lambda: gone(pid))
+    assert len((await at.output())["ran"]) == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.stdout.reconfigure(encoding='ascii', errors='replace')",
+        "sys.stdout = __import__('io').TextIOWrapper(sys.stdout.detach())",
+        "real = sys.stdout.write; sys.stdout.write = lambda text: real(text.replace('é', '?'))",
+    ],
+)
+async def test_a_changed_stdout_does_not_reach_the_next_call(site, change):
+    at = site()
+    await at.link()
+    await at.output(change)
+    assert await at.output("""print('{"a": "é"}'); sys.exit()""") == {"a": "é"}
 
 
 async def test_the_logs_of_many_calls_do_not_add_up_to_the_limit_of_one(site):
@@ -322,10 +382,8 @@ async def test_a_call_is_lost_with_its_runner(site):
             await call
 
 
-async def test_a_rotated_secret_replaces_a_worker_that_has_a_link(site, tmp_path):
-    (tmp_path / "secrets/login").mkdir(parents=True)
-    (tmp_path / "secrets/login/PASSWORD").write_text("old")
-    at = site(flags=["--local", "--secrets", tmp_path / "secrets"], secrets={"login": {}})
+async def test_a_rotated_secret_replaces_a_worker_that_has_a_link(site, secret, tmp_path):
+    at = site(**secret)
     await at.link()
     (tmp_path / "secrets/login/PASSWORD").write_text("new")
     async with asyncio.timeout(60):
