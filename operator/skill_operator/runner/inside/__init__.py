@@ -25,6 +25,8 @@ sys.path[:] = [folder for folder in path if folder != skill]
 for name, module in list(sys.modules.items()):  # a .pth file may have imported one already
     if name != "sitecustomize" and str(getattr(module, "__file__", "")).startswith(skill + "/"):
         del sys.modules[name]
+if "linecache" in sys.modules:  # since Python 3.13, tracebacks would quote this text for any `exec`
+    sys.modules.pop("linecache").clearcache()
 started_with = set(sys.modules)
 from importlib.machinery import SourceFileLoader
 package = sys.modules["_skill_runner"] = type(sys)("_skill_runner")

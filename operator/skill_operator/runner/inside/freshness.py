@@ -30,7 +30,7 @@ _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.exe
 _DIALS = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}
 # Code with one of these words could see the parent's frames below its own, or its command line.
 _INTROSPECTION = b"""print_stack format_stack extract_stack walk_stack inspect.stack getouterframes
-    f_back stack_info stacklevel excepthook RecursionError faulthandler cmdline /environ""".split()
+    f_back stack_info stacklevel excepthook getrecursionlimit faulthandler cmdline /environ""".split()
 # Standard modules that another imports only when it is used, which is in nearly every call.
 _COMPANIONS = {"argparse": ("shutil", "locale")}
 
@@ -245,7 +245,8 @@ def adopt(variables: dict[str, str], argv: list[str]) -> None:
     """Sets a call's variables, and renews what standard modules noted as they were imported."""
     old_home = os.environ["HOME"]
     os.environ.update(variables)
-    sys.orig_argv = [sys.executable, *argv]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = [sys.executable, *argv]
     site = vars(sys.modules["site"])
     for name in ("USER_BASE", "USER_SITE"):
         site[name] = site[name] and site[name].replace(old_home, os.environ["HOME"])

@@ -17,6 +17,8 @@ from . import entrypoint, forking, freshness, shutdown, startup_report
 from .imports import Imports
 
 _NOTHING = compile("", "", "exec")
+# What lies below a script on the stack. Before Python 3.12, the call to `exec` counts too.
+_DEPTH = 3 if sys.hexversion >= 0x030C0000 else 4
 
 
 def main(file: str, path: list[str]) -> None:
@@ -25,6 +27,8 @@ def main(file: str, path: list[str]) -> None:
     channel = _socket.socket(fileno=3)
     os.set_inheritable(3, False)
     code = _load(channel, file, path, is_script, int(most_imports), volumes)
+    if is_script:
+        sys.setrecursionlimit(sys.getrecursionlimit() + _DEPTH)
     gc.freeze()
     fd = forking.fork_on_demand(channel)
 
@@ -69,6 +73,8 @@ def _load(
     if imports.problems or difference:
         os._exit(0)
     sys.path[:] = path + sys.path[before:]
+    for folder in [folder for folder, finder in sys.path_importer_cache.items() if not finder]:
+        del sys.path_importer_cache[folder]  # a call may yet make it, on a volume
     return entrypoint.load(file)
 
 

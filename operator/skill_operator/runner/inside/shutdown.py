@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import _io
 import _thread
-import atexit
 import ctypes
 import gc
 import os
@@ -25,7 +24,8 @@ def end(status: int) -> NoReturn:
     _flush(sys.stderr, sys.stdout)
     if threading := sys.modules.get("threading"):
         threading._shutdown()
-    atexit._run_exitfuncs()
+    if atexit := sys.modules.get("atexit"):
+        atexit._run_exitfuncs()
     if status >= 0 and leaves_nothing():
         os._exit(status)
     gc.unfreeze()  # a cache of the parent's may refer to this call's objects

@@ -36,3 +36,17 @@ def test_words_are_sorted_by_what_becomes_of_them():
     found = read("mkdir -p a; cd b; c --in=d 'e f' >g <h; python -c 'open(\"i/j\")'")
     assert (found.outputs, found.entered) == (["-p", "a", "g"], ["b"])
     assert {"d", "e f", "h"} <= set(found.arguments) and "i/j" in found.quoted
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("python a.py --n=1,2 é", ["python", "a.py", "--n=1,2", "é"]),
+        ("""\n a 'b $c' "d;'" '' e"f"\t\n""", ["a", "b $c", "d;'", "", "ef"]),
+        *((f"a {syntax}", []) for syntax in ("$b", '"$b"', "`b`", "*", "?", "[b]", "{b,c}", "~")),
+        *((f"a {syntax}", []) for syntax in (">b", "<b", "| b", "; b", "&", "\nb", "# b", "\\b")),
+        *((f"a {syntax}", []) for syntax in ("'b", '"b\\"', "(b)", "b\rc", "!b", "b\xa0c")),
+    ],
+)
+def test_only_a_command_without_shell_syntax_is_plain(command, words):
+    assert command_line.plain_words(command) == words

@@ -5,12 +5,12 @@ first call, so that neither a pod's start nor that call waits for it. Idle paren
 memory of the slots that are free, and give way to calls.
 """
 
+import math
 import shutil
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,7 @@ MOST_PARENTS = 16
 IDLE_BYTES = 16 << 20  # of the runner's own memory, which idle parents keep when no slot is free
 EVICTED_SECONDS = 10  # so that scripts which take turns do not keep starting each other's parents
 FAILED_SECONDS = 300
+_DELAY_SECONDS = 0.003  # so that the first call's answer goes out before its parent starts
 
 
 class _Script(NamedTuple):
@@ -39,7 +40,7 @@ class ScriptLauncher:
         self._context = context
         self._lock = threading.Lock()
         self._parents: dict[_Script, WarmParent] = {}  # the most recently used comes last
-        self._running: Counter[WarmParent | None] = Counter()  # None counts the spawned calls
+        self._running: list[WarmParent | None] = []  # each call's parent, or None if it is spawned
         self._warm_from: dict[_Script, float] = {}  # when each that has run may get a parent
 
     def run(
@@ -79,13 +80,14 @@ class ScriptLauncher:
     def _pythons(self) -> dict[str, str]:
         """The interpreter that each word starts."""
         environment = self._context.environment
-        with suppress(Problem):
+        if {"HOME", "PYTHONUSERBASE"} & self._context.config.env.keys():
+            return {}  # One call could install packages there, which Python finds as it starts.
+        try:
             own = self._context.programs.python_for("")
-            if "BASH_ENV" in environment.shared:  # bash would run that file first
-                return {own: own}
-            names = shims.PYTHONS
-            return {own: own} | {n: shutil.which(n, path=environment.path) or own for n in names}
-        return {}
+        except Problem:
+            return {}
+        names = () if "BASH_ENV" in environment.shared else shims.PYTHONS  # bash runs that file
+        return {own: own} | {n: shutil.which(n, path=environment.path) or own for n in names}
 
     @cached_property
     def _files(self) -> set[str]:
@@ -96,19 +98,19 @@ class ScriptLauncher:
         """Makes room for a call, and yields a fork for it unless it must be spawned."""
         with self._lock:
             parent = self._parent(script, invocation.secrets) if script else None
-            self._running[parent] += 1
+            self._running.append(parent)
             self._make_room()
         try:
             process = self._fork(script, parent) if script and parent else None
             if parent and not process:
                 with self._lock:
-                    self._running -= {parent: 1}  # type: ignore[arg-type]
-                    self._running[parent := None] += 1
+                    self._running[self._running.index(parent)] = None
+                    parent = None
                     self._make_room()
             yield process
         finally:
             with self._lock:
-                self._running -= {parent: 1}  # type: ignore[arg-type]
+                self._running.remove(parent)
                 if script and script not in self._warm_from:
                     self._warm_from[script] = 0
                     self._parent(script, invocation.secrets)
@@ -121,18 +123,19 @@ class ScriptLauncher:
             parent.stop()
             parent = None
         if not parent:
-            if time.monotonic() < self._warm_from.get(script, float("inf")):
+            if time.monotonic() < self._warm_from.get(script, math.inf):
                 return None
             parent = WarmParent(self._context, *script, secrets, script=True)
-            threading.Thread(target=self._load, args=(script, parent), daemon=True).start()
+            threading.Timer(_DELAY_SECONDS, self._load, (script, parent)).start()
         self._parents[script] = parent
         return parent
 
     def _load(self, script: _Script, parent: WarmParent) -> None:
         parent.load()
-        if parent.difference or parent.problems:
-            with self._lock:
-                self._drop(script, parent, float("inf") if parent.difference else FAILED_SECONDS)
+        with self._lock:
+            if parent.difference or parent.problems:
+                self._drop(script, parent, math.inf if parent.difference else FAILED_SECONDS)
+            self._make_room()
 
     def _fork(self, script: _Script, parent: WarmParent) -> CallProcess | None:
         """Waits for a parent that is loading, since a fresh process would need the same imports."""
@@ -150,16 +153,16 @@ class ScriptLauncher:
         A parent with a running fork takes no room, since its memory counts toward that call's.
         """
         config = self._context.config
-        free_slots = max(config.slots - self._running.total(), 0)
-        room = IDLE_BYTES + free_slots * config.memory_bytes
-        count = 0
-        for script, parent in reversed(list(self._parents.items())):
-            if parent in self._running:
-                continue
-            if parent.bytes <= room and count < MOST_PARENTS:
-                room, count = room - parent.bytes, count + 1
+        room = max(config.slots - len(self._running), 0) * config.memory_bytes + IDLE_BYTES
+        idle = [each for each in self._parents.items() if each[1] not in self._running]
+        held = count = 0
+        for script, parent in reversed(idle):
+            if held + parent.bytes <= room and count < MOST_PARENTS:
+                held, count = held + parent.bytes, count + 1
             else:
                 self._drop(script, parent, EVICTED_SECONDS)
+        slots = math.ceil(max(held - IDLE_BYTES, 0) / config.memory_bytes)
+        self._context.spares.reserve(slots, config.slots)
 
     def _drop(self, script: _Script, parent: WarmParent, seconds: float) -> None:
         """Stops a parent. Its script is spawned for that many seconds."""
