@@ -12,7 +12,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import accumulate
 
@@ -40,6 +40,7 @@ _ALWAYS_AUDITED = {
     Action.WRITE_WORKSPACE,
 }
 """A request with any other action is audited only if it fails."""
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _RETIRE_SECONDS = 150
 _LABELS = ("skill_id", "version", "track", "outcome")
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600, math.inf)
@@ -182,13 +183,12 @@ async def retire_series(routes: RouteTable) -> None:
 
 
 @lru_cache(maxsize=1)
-def _date_and_time(second: int) -> str:
-    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+def _time_at(millisecond: int) -> str:
+    return (_EPOCH + timedelta(milliseconds=millisecond)).isoformat(timespec="milliseconds")
 
 
 def _now() -> str:
-    second, millisecond = divmod(time.time_ns() // 10**6, 1000)
-    return f"{_date_and_time(second)}.{millisecond:03}+00:00"
+    return _time_at(time.time_ns() // 10**6)
 
 
 def audit_connection(fields: Mapping[str, object], audit: Audit = audit_to_stdout) -> None:
@@ -219,7 +219,7 @@ def audit_line(
         "time": _now(),
         "logger": "audit",
         "request_id": request_id,
-        "action": action,
+        "action": str(action),  # An enum is slow to write.
         "caller": caller,
         "skill": "/".join(skill)[:128] if skill else None,
         "revision": revision,

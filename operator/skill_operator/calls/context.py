@@ -13,6 +13,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.run import Nesting
@@ -70,7 +71,12 @@ class Caller:
     extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def __hash__(self) -> int:
-        return hash(self.name)  # Each call looks its caller's rights up, and groups can be many.
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """It is kept, since each call looks its caller's rights up."""
+        return hash((self.name, self.groups, self.uid, self.extra))
 
 
 @dataclass(slots=True)

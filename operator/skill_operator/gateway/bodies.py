@@ -61,13 +61,13 @@ async def _receive(request: Request, claim: Claim) -> bytes:
         message = await receive()
         if message["type"] != "http.request":
             raise ClientDisconnect
-        body.write(message["body"])
+        body.write(message.get("body", b""))
         if (length := body.tell()) > MAX_BODY:
             break
         is_large = _COPIES * length > UNCOUNTED_BYTES
         if is_large and not await claim.wait(_COPIES * expected, ROOM_SECONDS):
             raise no_room()
-        if not message["more_body"]:
+        if not message.get("more_body"):
             return body.getvalue()  # This makes no copy.
     raise Failure(ErrorKind.TOO_LARGE, f"the body is over the limit of {MAX_BODY // 2**20} MiB")
 

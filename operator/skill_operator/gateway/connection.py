@@ -52,13 +52,16 @@ class ClientConnection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        # The requests' scopes refer to this object. In a cycle, their bodies would stay in memory.
+        self.pipeline.clear()
         self._is_lost, self.app_state = True, {}
+        self.scope = self.cycle = None  # type: ignore[assignment]
         if self._on_lost:
             self._on_lost()
 
     def has_whole_body(self) -> bool:
         """Says whether the request's body can be read without waiting."""
-        return not self.cycle.more_body
+        return not self._is_lost and not self.cycle.more_body
 
     def when_lost(self, callback: Callable[[], object] | None) -> None:
         """Sets the one function that is called if the client disconnects, or has done so."""

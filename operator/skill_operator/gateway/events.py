@@ -111,7 +111,7 @@ class _CallEventStream(EventStream):
         # The task listens for a hang-up itself. The library's listener would discard a body that
         # is still unread, and end the stream while a call that has started goes on.
         await super().__call__(scope, asyncio.Future, send)
-        await self._task  # It may still run if the request was a HEAD, which gets no events.
+        await self._task
 
 
 async def as_events(call: Call, responding: Coroutine[None, None, Response]) -> Response:

@@ -11,12 +11,17 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
 from skill_operator.calls import pipeline
 from skill_operator.calls.executors import pods
+from skill_operator.calls.routes import Target
 from skill_operator.calls.stages import choose
 from skill_operator.calls.stages.rate_limit import RateLimiter
+from skill_operator.calls.validation import Body, validate
 from skill_operator.catalog.tool_names import FUNCTION_NAME
+from skill_operator.loader.load import load
+from skill_operator.local.runners.processes import local_revision
 from tests.harness import sockets
 from tests.harness.gateway import gateway, held, until
 from tests.harness.site import refusal
+from tests.harness.skills import as_bytes, typed
 
 WAYS = [sockets.over_http, sockets.as_events, sockets.over_mcp, sockets.over_older_mcp]
 ONCE = {"admit": 1, "identify": 1, "spend": 1, "authorise": 1, "choose": 1, "validate": 1}
@@ -156,3 +161,17 @@ async def test_a_shortened_name_does_not_reveal_a_skill_that_the_caller_may_not_
         site.routes.put(ObjectKey("team", "secret.plan"), SkillStatus(), [])
         hidden = await http.post(url, headers={"Authorization": "Bearer one"})
         assert (hidden.status_code, hidden.json()) == (404, missing.json())
+
+
+@pytest.mark.parametrize(
+    ("settings", "received"),
+    [
+        ({}, b'{"id":"\\u0041"}'),
+        ({"entrypoint": "run.sh"}, b'{"id": "A"}'),
+        ({"input": "argv"}, b'{"id": "A"}'),
+    ],
+)
+def test_only_a_program_with_a_json_parser_gets_the_callers_spelling(settings, received):
+    files = as_bytes(typed("return {}", {"id": "string"}, **settings) | {"run.sh": "cat\n"})
+    target = Target(local_revision("skill", "skill-1", load(files, "skill").definition))
+    assert validate(target, Body(b'{"id":"\\u0041"}')).json == received

@@ -79,6 +79,20 @@ async def test_a_pod_that_refuses_rests_and_is_then_tried_again():
     assert await pool.acquire() == "a"
 
 
+async def test_each_wait_has_its_own_deadline_whatever_their_order():
+    pool, loop = Pool(1), asyncio.get_running_loop()
+    late, soon, sooner = (
+        asyncio.create_task(pool.wait(loop.create_future(), "caller", loop.time() + seconds))
+        for seconds in (600, 0.02, 0.01)
+    )
+    for call in (sooner, soon):
+        with pytest.raises(TimeoutError):
+            await call
+    assert pool.waiting == 1
+    pool.update(["a"])
+    assert await late == "a"
+
+
 async def test_a_wait_ends_at_its_deadline_or_when_the_route_changes():
     pool = Pool(1)
     with pytest.raises(TimeoutError):

@@ -5,6 +5,7 @@ while every reply asks the caller to close, and to reconnect through the Service
 """
 
 import asyncio
+from collections.abc import Awaitable
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,10 +19,10 @@ class ConnectionDrain:
         self._draining = True
         await asyncio.sleep(seconds)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_close(message: Message) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        def send_with_close(message: Message) -> Awaitable[None]:
             if self._draining and message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", []), (b"connection", b"close")]
-            await send(message)
+            return send(message)
 
-        await self._app(scope, receive, send_with_close)
+        return self._app(scope, receive, send_with_close)

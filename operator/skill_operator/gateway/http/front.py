@@ -121,7 +121,7 @@ class _Endpoint:
         try:
             responding = self._respond(request, call, skill, as_named)
             accepts_events = "text/event-stream" in incoming.headers.get("accept", "")
-            if accepts_events and self.action in _STREAMED_ACTIONS:
+            if accepts_events and self.action in _STREAMED_ACTIONS and scope["method"] != "HEAD":
                 responding = as_events(call, responding)
             response = await responding
             self._add_headers(response, call.record)
