@@ -6,7 +6,6 @@ the first is safe to send again.
 
 import asyncio
 import base64
-import codecs
 import contextlib
 import hashlib
 import json
@@ -37,8 +36,6 @@ from skill_operator.calls.tracing.connections import is_traced, trace_connection
 from skill_operator.calls.validation import ValidInput, validate
 from skill_operator.calls.workers.links import CALL_ID, WorkerLinks, variables_of
 from skill_operator.contract.definition import Mocks
-from skill_operator.runner.call import stdout
-from skill_operator.runner.errors import CallError
 from skill_operator.runner.host_header import host_header
 from skill_operator.runner.inside import frames
 from skill_operator.runs.output import compact_to_fit
@@ -47,8 +44,6 @@ from skill_operator.runs.status import result_too_large
 _COMMAND_SECONDS = 5
 _PREPARE_SECONDS = 150
 """The time limit of a command that waits until the runner has imported the skill's libraries."""
-_UNREAD = b'{"unread":'
-"""Starts a last line whose result the runner has not read, as `X-Skill-Unread` allows."""
 _WENT_AWAY = "the skill's runner went away before it answered"
 
 Progress = Callable[[str, Any], object]
@@ -171,6 +166,7 @@ class RunnerClient:
 
         may_link = revision.settings.isolation == "worker" and not for_run
         variables = variables_of(headers, body) if may_link else None
+        is_plain = target.checker.is_plain_output
         ran_for = None  # the call's seconds, if the runner only reads what it has printed
         if variables is not None and (link := self._links.get(revision, address)):
             linked = link.send(headers.get(CALL_ID), variables, body)
@@ -185,7 +181,7 @@ class RunnerClient:
                 headers["X-Skill-Place"] = link.place_of(linked)
                 if linked.is_withdrawn:
                     headers["X-Skill-Ended-By"] = "withdrawal"
-            elif (output := _output_in(printed)) and target.checker.is_plain_output(output):
+            elif (output := runner_replies.output_in(printed)) and is_plain(output):
                 return Reply(linked.seconds, output)
             else:  # Only the runner can quote it in an error, since it knows the Secrets.
                 body, ran_for = printed, linked.seconds
@@ -204,10 +200,9 @@ class RunnerClient:
         if variables is not None:
             self._links.count_answer(revision, address, seconds)
 
-        if reader.last_line.startswith(_UNREAD):
-            reply = _read_unread(reader.last_line)
+        if reply := runner_replies.read_unread(reader.last_line):
             reader.last_line = b""
-            if target.checker.is_plain_output(reply.text):
+            if is_plain(reply.text):
                 return reply
             ran_for = reply.seconds
             await self._resume(revision, address, {}, reply.text, seconds, lines)
@@ -394,7 +389,7 @@ class _ReplyReader:
     last_line: bytes = b""
 
     def take(self, line: bytes) -> None:
-        if runner_replies.is_last_line(line) or line.startswith(_UNREAD):
+        if runner_replies.is_last_line(line):
             self.last_line = line
             return
         self.claim.resize(0)
@@ -414,23 +409,6 @@ class _ReplyReader:
 
 
 _token = lru_cache(maxsize=4096)(sign)
-
-
-def _read_unread(line: bytes) -> Reply:
-    end = line.rindex(b',"seconds":')
-    return Reply(json.loads(b"{" + line[end + 1 :])["seconds"], line[len(_UNREAD) : end])
-
-
-def _output_in(printed: bytes) -> bytes | None:
-    """Returns the result in a worker's stdout, by the runner's rules. It may not be JSON."""
-    printed = printed.removeprefix(codecs.BOM_UTF8)
-    if likely := stdout.likely_result(printed):
-        return bytes(likely)
-    try:
-        span = stdout.result(printed)
-        return b"".join(stdout.output(printed, span)) if span else None
-    except CallError:
-        return None
 
 
 def _head(route: str, address: str, token: str, headers: Mapping[str, str], length: int) -> bytes:

@@ -1,9 +1,10 @@
 """Reads what a runner sends: a call's progress and result, and the findings of its checks.
 
 A runner answers a call with lines of JSON: progress events, then perhaps the call's connections,
-and last the output or the error.
+and last the output or the error. If `X-Skill-Unread` allows it, a large output may come unread.
 """
 
+import codecs
 import json
 import re
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from skill_operator.base.reply import CallUsage, Reply
 from skill_operator.calls.routes import Target
 from skill_operator.contract.exact_json import Text
 from skill_operator.contract.schema import Mismatch
+from skill_operator.runner.call import stdout
+from skill_operator.runner.errors import CallError
 
 _OUTPUT, _ERROR, _DATA = b'{"output":', b'{"error":', b',"data":'
+_UNREAD = b'{"unread":'
 _CRASHED = re.compile(rb'\{"exit_code":\d+,"crashed":true')
 ENVELOPE_BYTES = 64
 """The most that a last line holds beside its output."""
@@ -58,7 +62,7 @@ def read_check(answer: dict[str, Any]) -> RunnerCheck:
 
 
 def is_last_line(line: bytes) -> bool:
-    return line.startswith((_OUTPUT, _ERROR))
+    return line.startswith((_OUTPUT, _ERROR, _UNREAD))
 
 
 def read_connections(line: bytes) -> list[dict[str, object]] | None:
@@ -81,13 +85,10 @@ def read_reply(line: bytes, target: Target, *, is_precheck: bool = False) -> Rep
         fields = json.loads(line)
         failure = _read_failure(fields["error"], target)
         return Reply(fields.get("seconds", 0), failure=failure, **_for_logs(fields))
-    # No field after the seconds has a key of that name, and a quote in a string is always escaped.
-    end = line.rindex(b',"seconds":')
-    output = line[len(_OUTPUT) : end]
-    fields = json.loads(b"{" + line[end + 1 :])
+    output, fields = _split(line)
     if is_precheck:
         return Reply(fields["seconds"], _one_line(output), logs=fields.get("logs", ""))
-    reply = read_output(output, fields["seconds"], target)
+    reply = _checked(output, fields["seconds"], target)
     reply.logs = fields.get("logs", "")
     if not reply.failure:
         reply.workspace, reply.saved = fields.get("workspace"), tuple(fields.get("saved", ()))
@@ -96,7 +97,34 @@ def read_reply(line: bytes, target: Target, *, is_precheck: bool = False) -> Rep
     return reply
 
 
-def read_output(output: bytes, seconds: float, target: Target) -> Reply:
+def read_unread(line: bytes) -> Reply | None:
+    """Returns the reply in a last line if the runner has not read its output. Nor does this."""
+    if not line.startswith(_UNREAD):
+        return None
+    output, fields = _split(line)
+    return Reply(fields["seconds"], output)
+
+
+def _split(line: bytes) -> tuple[bytes, dict[str, Any]]:
+    """Returns a last line's output, and the fields that follow it."""
+    # No field after the seconds has a key of that name, and a quote in a string is always escaped.
+    end = line.rindex(b',"seconds":')
+    return line[line.index(b":") + 1 : end], json.loads(b"{" + line[end + 1 :])
+
+
+def output_in(printed: bytes) -> bytes | None:
+    """Returns the result in a worker's stdout, by the runner's rules. It may not be JSON."""
+    printed = printed.removeprefix(codecs.BOM_UTF8)
+    if likely := stdout.likely_result(printed):
+        return bytes(likely)
+    try:
+        span = stdout.result(printed)
+        return b"".join(stdout.output(printed, span)) if span else None
+    except CallError:
+        return None
+
+
+def _checked(output: bytes, seconds: float, target: Target) -> Reply:
     """Checks a skill's output against the revision's contract."""
     output = _one_line(output)
     try:

@@ -26,7 +26,7 @@ _VARIABLES = [(name, name.encode()) for name in CALL_HEADERS.values()]
 # Asking `os.environ` itself for an absent name takes a tenth of a short call.
 _environment = os.environ._data  # type: ignore[attr-defined]
 _REST_MILLISECONDS = 1000  # how long the rest of a gateway's request may take to arrive
-_exit = os._exit
+_exit, _poll = os._exit, select.poll  # A library such as gevent may replace them.
 
 
 def main(file: str, path: list[str]) -> None:
@@ -96,7 +96,7 @@ class _Worker:
 
     def _serve_links(self, notes: int, links: list[int]) -> int:
         """Answers gateways' calls, until the time is up or the runner has something to do."""
-        poll, end, turn = select.poll(), monotonic() + frames.TURN_SECONDS, 0
+        poll, end, turn = _poll(), monotonic() + frames.TURN_SECONDS, 0
         for fd in (_CHANNEL, *links):
             poll.register(fd, select.POLLIN | select.POLLRDHUP)
         while (left := end - monotonic()) > 0 and (ready := poll.poll(left * 1000)):
@@ -151,7 +151,7 @@ def _read_exactly(fd: int, size: int) -> bytes:
         try:
             piece = os.read(fd, size)
         except BlockingIOError:
-            poll = select.poll()
+            poll = _poll()
             poll.register(fd, select.POLLIN)
             if poll.poll(_REST_MILLISECONDS):
                 continue

@@ -142,13 +142,16 @@ class Connection:
         self._unsent.clear()
 
     def _send(self, before: Text, body: Text, after: bytes = b"") -> None:
-        """Sends a large body in pieces, so that it is not copied and each has its own timeout."""
+        """Sends a large body without copying it. The timeout starts anew with each piece."""
         if len(body) <= json_text.PIECE:
             self.socket.sendall(before + body + after)
             return
-        for piece in (before, *json_text.pieces(body), after):
-            if piece:
-                self.socket.sendall(piece)
+        view = memoryview(body)
+        self.socket.sendall(before)
+        while view:
+            view = view[self.socket.send(view) :]
+        if after:
+            self.socket.sendall(after)
 
 
 def _head(status: int, content_type: str, framing: str) -> bytes:
