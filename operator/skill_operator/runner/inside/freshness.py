@@ -21,7 +21,15 @@ _PER_CALL = {"HOME", "TMPDIR", "PWD", *CALL_HEADERS.values()}
 # These keep random state or threads in native code, where no check can see them.
 _NATIVE_STATE = ("torch", "tensorflow", "jax", "grpc", "polars")
 # What these look up or run is the same in every call, or else `adopt` renews it.
-_HARMLESS = ("site", "sysconfig", "platform", "ctypes.util", "uuid", "multiprocessing.process")
+_HARMLESS = {
+    "site",
+    "sysconfig",
+    "platform",
+    "ctypes.util",
+    "uuid",
+    "multiprocessing.process",
+    "rich",
+}
 # Audit events.
 _READS = {"open", "os.listdir", "os.scandir"}
 _WRITES = {"os.mkdir", "os.rmdir", "os.remove", "os.rename", "os.link", "os.symlink", "os.chdir"}
@@ -30,7 +38,8 @@ _STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.exe
 _DIALS = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}
 # Code with one of these words could see the parent's frames below its own, or its command line.
 _INTROSPECTION = b"""print_stack format_stack extract_stack walk_stack inspect.stack getouterframes
-    f_back stack_info stacklevel excepthook getrecursionlimit faulthandler cmdline /environ""".split()
+    f_back stack_info stacklevel excepthook getrecursionlimit faulthandler
+    cmdline /environ""".split()
 # Standard modules that another imports only when it is used, which is in nearly every call.
 _COMPANIONS = {"argparse": ("shutil", "locale")}
 
@@ -242,7 +251,7 @@ def reseed() -> None:
 
 
 def adopt(variables: dict[str, str], argv: list[str]) -> None:
-    """Sets a call's variables, and renews what standard modules noted as they were imported."""
+    """Sets a call's variables, and renews what common modules noted as they were imported."""
     old_home = os.environ["HOME"]
     os.environ.update(variables)
     if hasattr(sys, "orig_argv"):
@@ -252,12 +261,14 @@ def adopt(variables: dict[str, str], argv: list[str]) -> None:
         site[name] = site[name] and site[name].replace(old_home, os.environ["HOME"])
     if process := sys.modules.get("multiprocessing.process"):
         vars(process)["ORIGINAL_DIR"] = os.getcwd()  # noqa: PTH109
+    if hasattr(rich := sys.modules.get("rich"), "_IMPORT_CWD"):
+        vars(rich)["_IMPORT_CWD"] = os.getcwd()  # noqa: PTH109
     if logging := sys.modules.get("logging"):
         in_nanoseconds = isinstance(logging._startTime, int)
         vars(logging)["_startTime"] = time.time_ns() if in_nanoseconds else time.time()
 
 
-def _called_from(modules: tuple[str, ...]) -> bool:
+def _called_from(modules: set[str]) -> bool:
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back

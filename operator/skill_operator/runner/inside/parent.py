@@ -60,6 +60,8 @@ def _load(
     if not is_script:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     before, for_good = len(sys.path), freshness.difference_at_start(path)
+    if is_script and for_good:
+        most_imports = 0
     tracker = freshness.ImportTracker(path, most_imports, volumes, give_up if is_script else None)
     with tracker:
         imports = Imports(file, path, tracker.load)

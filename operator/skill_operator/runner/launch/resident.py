@@ -33,6 +33,7 @@ class Resident:
         sockets: "Sockets | None",
         *,
         forks_calls: bool,
+        in_workdir: bool = True,  # if not, it starts in an empty folder, to which no call can write
     ) -> None:
         self.problems: list[Problem] = []  # found in the file's syntax and imports
         self.difference: str | None = None  # how a fork would differ from a fresh process
@@ -46,6 +47,7 @@ class Resident:
                 command,
                 workspace,
                 variables,
+                sent_files=not in_workdir,
                 channel=child_end,
                 forks_calls=forks_calls,
                 sockets=sockets,

@@ -65,7 +65,13 @@ class WarmParent:
             arguments += [*config.readable, *config.writable]
         command, sockets = self._command + arguments, context.sockets(None)
         parent = Resident(
-            context, command, self.secrets, self._resources, sockets, forks_calls=True
+            context,
+            command,
+            self.secrets,
+            self._resources,
+            sockets,
+            forks_calls=True,
+            in_workdir=not self._is_script,
         )
         self._process = parent.process
         if self._is_stopped:
@@ -76,7 +82,9 @@ class WarmParent:
     def _settle(self, parent: Resident) -> None:
         parent.monitor.drain()
         self.problems, self.difference = parent.problems, parent.difference
-        if not self.problems and (parent.monitor.stdout or parent.monitor.stderr):
+        # What an entrypoint's imports print is only a log, while a script's is part of its reply.
+        has_printed = parent.monitor.stdout or parent.monitor.stderr
+        if self._is_script and has_printed and not self.problems:
             self.difference = self.difference or "an import or the compiler printed something"
         if self.difference:
             log("spawning", file=self._file, reason=self.difference[:200])

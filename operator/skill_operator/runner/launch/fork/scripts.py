@@ -37,7 +37,7 @@ class _Script(NamedTuple):
 
 class ScriptLauncher:
     def __init__(self, context: LaunchContext) -> None:
-        self._context = context
+        self._context, self._pythons = context, _pythons(context)
         self._lock = threading.Lock()
         self._parents: dict[_Script, WarmParent] = {}  # the most recently used comes last
         self._running: list[WarmParent | None] = []  # each call's parent, or None if it is spawned
@@ -75,19 +75,6 @@ class ScriptLauncher:
         if len(words) > 1 and words[0] in self._pythons and words[1] in self._files:
             return _Script(self._pythons[words[0]], words[1])
         return None
-
-    @cached_property
-    def _pythons(self) -> dict[str, str]:
-        """The interpreter that each word starts."""
-        environment = self._context.environment
-        if {"HOME", "PYTHONUSERBASE"} & self._context.config.env.keys():
-            return {}  # One call could install packages there, which Python finds as it starts.
-        try:
-            own = self._context.programs.python_for("")
-        except Problem:
-            return {}
-        names = () if "BASH_ENV" in environment.shared else shims.PYTHONS  # bash runs that file
-        return {own: own} | {n: shutil.which(n, path=environment.path) or own for n in names}
 
     @cached_property
     def _files(self) -> set[str]:
@@ -170,3 +157,20 @@ class ScriptLauncher:
             del self._parents[script]
             self._warm_from[script] = time.monotonic() + seconds
         parent.stop()
+
+
+def _pythons(context: LaunchContext) -> dict[str, str]:
+    """Returns the interpreter that each word starts, unless no script may be forked."""
+    config, environment = context.config, context.environment
+    # A parent must neither miss nor run what a call has put where Python looks as it starts.
+    folders = [Path(folder) for folder in environment.shared["PYTHONPATH"].split(":")]
+    if {"HOME", "PYTHONUSERBASE"} & config.env.keys() or any(
+        folder.is_relative_to(volume) for folder in folders for volume in config.writable
+    ):
+        return {}
+    try:
+        own = context.programs.python_for("")
+    except Problem:
+        return {}
+    names = () if "BASH_ENV" in environment.shared else shims.PYTHONS  # bash would run that file
+    return {own: own} | {name: shutil.which(name, path=environment.path) or own for name in names}

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -262,6 +263,22 @@ def test_an_import_that_reads_a_volume_sees_its_changes(with_scripts, forked_rep
     for text in ("old", "new"):
         (volume / "file").write_text(text)
         assert forked_reply(runner, script="a.py")["stdout"] == f"{text}\n"
+
+
+def test_a_parent_starts_outside_a_workdir_to_which_calls_write(
+    with_scripts, forked_reply, tmp_path
+):
+    (volume := tmp_path / "volume").mkdir()
+    runner = with_scripts(
+        {"a.py": f"import os\n{MARK}\nprint(os.getppid())"},
+        writable=[str(volume)],
+        write=True,
+        workdir=str(volume),
+    )
+    parent = int(forked_reply(runner, script="a.py")["stdout"])
+    assert Path(f"/proc/{parent}/cwd").readlink().parent == runner.scratch / "work"
+    assert runner.output({"script": "a.py"})["stdout"] == f"{parent}\n"
+    assert (volume / "forked").exists()
 
 
 def test_an_idle_parent_gives_its_memory_to_a_call(with_scripts, forked_reply, until, gone):
