@@ -6,7 +6,7 @@ import select
 import time
 from contextlib import suppress
 
-from ..errors import OUTPUT_LIMIT, CallError, CallErrorKind, Disconnected, too_large
+from ..errors import OUTPUT_LIMIT, CallError, CallErrorKind, Disconnected, timed_out, too_large
 from ..sandbox import process_tree
 from .launcher import Invocation
 from .process import CallProcess
@@ -94,7 +94,7 @@ class ProcessMonitor:
         memory = meter.memory if meter else None
         while True:
             if now >= self._next_check:
-                self._next_check = now + _interval(self._check_limits())
+                self._next_check = now + _interval(self.check_limits())
             timeout = max(min(deadline, self._next_check) - now, 0)
             if memory:
                 self._watch(memory)
@@ -112,8 +112,7 @@ class ProcessMonitor:
                     return fd
             now = time.monotonic()
             if now >= deadline:
-                message = f"The skill did not finish in {self._seconds:g} s."
-                raise CallError(CallErrorKind.TIMEOUT, message)
+                raise timed_out(self._seconds)
 
     def drain(self) -> None:
         """Reads what is left in the pipes."""
@@ -133,7 +132,8 @@ class ProcessMonitor:
         return status
 
     def _start_feeding(self, stdin: bytes) -> None:
-        os.set_blocking(self._stdin_fd, False)
+        if len(stdin) > select.PIPE_BUF:  # less always fits
+            os.set_blocking(self._stdin_fd, False)
         if len(stdin) > _PIPE_BYTES:
             self._widen(self._stdin_fd)
         self._poll.register(self._stdin_fd, select.POLLOUT)
@@ -185,7 +185,7 @@ class ProcessMonitor:
         members, shared = process_tree.members(self._process.tree_id), self._process.shared_memory
         memory.sample(members, shared.sizes(members) if shared else {})
 
-    def _check_limits(self) -> int:
+    def check_limits(self) -> int:
         """Raises CallError if the process tree is over a limit. Returns the memory still free."""
         members = process_tree.members(self._process.tree_id)
         if len(members) > PROCESS_LIMIT:

@@ -34,14 +34,23 @@ class CallProcess:
         self.failure: CallError | None = None  # why it was killed, if it broke a limit
         self._killed = False
         self._killing = threading.Lock()
-        with ExitStack() as opened:
-            # Whoever reaps the process, the runner or the warm parent, reports through this pair.
-            self.exit, self.child_exit = map(opened.enter_context, socket.socketpair())
-            child_stdin, self.stdin = _pipe(opened)
-            self.stdout, child_stdout = _pipe(opened)
-            self.stderr, child_stderr = _pipe(opened)
-            self.child_pipes = [child_stdin, child_stdout, child_stderr]
-            self.resources = opened.pop_all()
+        # Whoever reaps the process, the runner or a parent, reports through this pair.
+        self.exit, self.child_exit = socket.socketpair()
+        self._pipes: list[FileIO] = []
+        self.resources = ExitStack()
+        self.resources.callback(self._close_descriptors)
+        try:
+            for _ in range(3):
+                self._pipes += map(FileIO, os.pipe(), "rw")
+        except OSError:
+            self.resources.close()
+            raise
+        child_in, self.stdin, self.stdout, child_out, self.stderr, child_err = self._pipes
+        self.child_pipes = [child_in, child_out, child_err]
+
+    def _close_descriptors(self) -> None:
+        for end in (self.exit, self.child_exit, *self._pipes):
+            end.close()
 
     def started(self, pid: int) -> None:
         """Records the process's id, so that `reap` can report its exit."""
@@ -93,11 +102,6 @@ class CallProcess:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _pipe(resources: ExitStack) -> tuple[FileIO, FileIO]:
-    read, write = os.pipe()
-    return resources.enter_context(FileIO(read, "r")), resources.enter_context(FileIO(write, "w"))
 
 
 def spawn(

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import CallError, CallErrorKind
+from ..sandbox import process_tree
 from ..sandbox.workspace import home_of
 from .ahead import node
 from .ahead.forks import has_exited
@@ -110,6 +111,7 @@ def _run(
     spare, secrets, traffic = invocation.spare, invocation.secrets, invocation.traffic
     if spare and (spare.cwd, spare.secrets) == (cwd, secrets) and not has_exited(spare.process):
         process = spare.process
+        process.pid_snapshot = process_tree.snapshot_pids(process.pid)
         stdin = node.opening(command[len(spare.command) :], invocation.variables) + stdin
         if spare.sockets and traffic:
             spare.sockets.traffic = traffic

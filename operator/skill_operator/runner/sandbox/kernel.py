@@ -4,7 +4,7 @@ import ctypes
 import os
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _CPU = os.uname().machine
 SUPPORTED = sys.platform == "linux" and _CPU in ("x86_64", "aarch64") and sys.maxsize > 1 << 32
@@ -62,6 +62,14 @@ def syscall(name: str, *args: Argument) -> int:
     return _call(_holding_gil, name, args)
 
 
+def syscall_for_each(name: str, first: int, second: int, structs: Iterable[bytes]) -> None:
+    """Makes a quick system call with each struct as its third argument, and no flags."""
+    number, none = ctypes.c_long(NUMBERS[name]), ctypes.c_long(0)
+    for each in structs:
+        if _holding_gil(number, first, second, each, none) < 0:
+            raise _last_error(name)
+
+
 def blocking_syscall(name: str, *args: Argument) -> int:
     """Makes a system call that may wait for a disk, and lets other threads run meanwhile."""
     return _call(_releasing_gil, name, args)
@@ -79,8 +87,12 @@ def failure(number: int) -> OSError:
 def _call(function: Callable[..., int], name: str, args: tuple[Argument, ...]) -> int:
     result = function(ctypes.c_long(NUMBERS[name]), *map(_word, args))
     if result < 0:
-        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+        raise _last_error(name)
     return result
+
+
+def _last_error(name: str) -> OSError:
+    return OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
 
 def _word(argument: Argument) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from .kernel import SUPPORTED, syscall
+from .kernel import SUPPORTED, syscall, syscall_for_each
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = (1 << n for n in range(6))
 MAKE_DIR, MAKE_REG, MAKE_SOCK, MAKE_FIFO = (1 << n for n in range(7, 11))
@@ -24,7 +24,7 @@ _OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_U
 REFER_ABI, TRUNCATE_ABI, NETWORK_ABI, SCOPE_ABI, UNIX_ABI = 2, 3, 4, 6, 9
 _RIGHT_SINCE = {REFER: REFER_ABI, TRUNCATE: TRUNCATE_ABI, IOCTL_DEV: 5, RESOLVE_UNIX: UNIX_ABI}
 _SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3
-_CONNECT_TCP = 2
+_CONNECT_TCP, _PATH_BENEATH = 2, 1
 
 Rule = tuple[int, bytes]  # an open path, and the kernel's description of its rights
 
@@ -50,7 +50,16 @@ def rule(path: Path | str, rights: int) -> Rule:
     fd = os.open(path, os.O_PATH)
     if not stat.S_ISDIR(os.fstat(fd).st_mode):
         rights &= _OF_A_FILE
-    return fd, struct.pack("=Qi", rights & _handled(), fd)
+    return fd, _description(fd, rights)
+
+
+def folder_rule(path: Path | str, rights: int) -> Rule:
+    fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
+    return fd, _description(fd, rights)
+
+
+def _description(fd: int, rights: int) -> bytes:
+    return struct.pack("=Qi", rights & _handled(), fd)
 
 
 def ruleset(rules: Iterable[Rule], *, may_connect: bool) -> int:
@@ -59,8 +68,7 @@ def ruleset(rules: Iterable[Rule], *, may_connect: bool) -> int:
     attributes = struct.pack("=QQQ", _handled(), network, scopes)
     fd = syscall("landlock_create_ruleset", attributes, len(attributes), 0)
     try:
-        for _, description in rules:
-            syscall("landlock_add_rule", fd, 1, description, 0)
+        syscall_for_each("landlock_add_rule", fd, _PATH_BENEATH, [each for _, each in rules])
     except OSError:
         os.close(fd)
         raise

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..config import Config
@@ -92,16 +92,17 @@ class Sandbox:
         if not landlock.abi():
             yield []
             return
-        with ExitStack() as opened:
-            rules = (self._fork_rules if for_a_fork else self._rules).copy()
-            proc = Path(f"/proc/{pid}" if pid else "/proc")
-            own = [(folder, landlock.OWN) for folder in own_folders(workspace)]
-            for path, rights in (*own, (proc, landlock.READ)):
-                rules.append(landlock.rule(path, rights))
-                opened.callback(os.close, rules[-1][0])
-            fd = landlock.ruleset(rules, may_connect=self._is_unfiltered)
-            opened.callback(os.close, fd)
-            yield [fd]
+        rules, opened = (self._fork_rules if for_a_fork else self._rules).copy(), []
+        own = [(folder, landlock.OWN) for folder in own_folders(workspace)]
+        try:
+            for path, rights in (*own, (f"/proc/{pid or ''}", landlock.READ)):
+                rules.append(landlock.folder_rule(path, rights))
+                opened.append(rules[-1][0])
+            opened.append(landlock.ruleset(rules, may_connect=self._is_unfiltered))
+            yield opened[-1:]
+        finally:
+            for fd in opened:
+                os.close(fd)
 
     @contextmanager
     def register_call(

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ..log import log
 
+_HOME = ".home"
+
 
 class CallFolders:
     def __init__(self, root: Path) -> None:
@@ -43,12 +45,12 @@ class CallFolders:
 
 def home_of(workspace: Path) -> Path:
     """Returns the place of HOME and TMPDIR for a call whose workspace holds its caller's files."""
-    return workspace.with_suffix(".home")
+    return workspace.with_name(workspace.name + _HOME)
 
 
 def own_folders(workspace: Path) -> list[Path]:
-    home = home_of(workspace)
-    return [workspace, home] if os.access(home, os.F_OK) else [workspace]
+    has_home = os.access(f"{workspace}{_HOME}", os.F_OK)
+    return [workspace, home_of(workspace)] if has_home else [workspace]
 
 
 def walk(root: Path) -> Iterator[os.DirEntry[str]]:
@@ -63,6 +65,9 @@ def walk(root: Path) -> Iterator[os.DirEntry[str]]:
 
 
 def remove(root: Path) -> None:
+    with suppress(OSError):
+        root.rmdir()
+        return
     for pause in (0, 0.01, 0.1, 0.5):  # a process that was killed may finish one more write
         with suppress(OSError):
             if pause:
@@ -74,9 +79,6 @@ def remove(root: Path) -> None:
 
 
 def _remove(root: Path) -> None:
-    with suppress(OSError):
-        root.rmdir()
-        return
     # Subfolders move up before they are emptied, so no depth can overflow a path or the stack.
     folders = [root]
     while folders:

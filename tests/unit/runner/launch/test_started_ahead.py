@@ -153,12 +153,12 @@ def test_a_spare_s_connections_belong_to_its_call(start, until):
         port = server.getsockname()[1]
         source = f'require("net").connect({port}, "127.0.0.1", () => {{ {PID}; process.exit() }})'
         runner = start({"run.js": source}, entrypoint="run.js", network=True, ports=[port])
-        *fresh, _ = runner.request("/call", {}, {"X-Skill-Connections": "1"})[1]
+        runner.output()
         waiting = until(lambda: spares(runner))
         *ahead, last = runner.request("/call", {}, {"X-Skill-Connections": "1"})[1]
 
     assert {last["output"]} == waiting
-    assert ahead == fresh and str(port) in str(ahead)
+    assert [made["port"] for made in ahead[0]["connections"]] == [port]
 
 
 def test_a_spare_gives_its_slot_to_another_call(start, until, gone):

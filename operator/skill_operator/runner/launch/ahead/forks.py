@@ -3,6 +3,7 @@
 import marshal
 import select
 import socket
+import struct
 
 from ...inside import NUMBER
 from ...sandbox import process_tree
@@ -16,7 +17,9 @@ class Forks:
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        channel.settimeout(_REPLY_SECONDS)
+        channel.settimeout(None)  # Python would poll before each use, and the kernel need not
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            channel.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", _REPLY_SECONDS, 0))
         self._spare = self._request()
 
     def take(self) -> CallProcess:
@@ -60,4 +63,5 @@ def send_request(process: CallProcess, request: object, rulesets: list[int]) -> 
         process.exit.settimeout(_REPLY_SECONDS)
         process.exit.sendall(message[sent:])
         process.exit.settimeout(None)
-    process.close_child_pipes()
+    # The output pipes stay open here too, so that their end does not wake the call's monitor.
+    process.child_pipes[0].close()

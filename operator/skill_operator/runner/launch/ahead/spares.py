@@ -4,9 +4,11 @@ A spare takes the place of a call in a slot that is free, and gives way when a c
 """
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..process import CallProcess
@@ -35,7 +37,8 @@ class Spares:
     def __init__(self) -> None:
         self._running = self._reserved = 0
         self._waiting: list[tuple[Hashable, Spare]] = []  # the oldest first
-        self._lock = threading.Lock()
+        self._wanted: SimpleQueue[tuple[float, Hashable, Callable[[], Spare], int]] = SimpleQueue()
+        self._lock, self._has_thread = threading.Lock(), threading.Lock()
 
     def take(self, key: Hashable) -> Spare | None:
         """Returns the oldest spare that was added with this key. The caller must close it."""
@@ -46,7 +49,9 @@ class Spares:
         return None
 
     def add_soon(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
-        threading.Timer(_DELAY_SECONDS, self._add, (key, start, slots)).start()
+        self._wanted.put((time.monotonic() + _DELAY_SECONDS, key, start, slots))
+        if self._has_thread.acquire(blocking=False):
+            threading.Thread(target=self._add_wanted, daemon=True).start()
 
     def reserve(self, count: int, slots: int) -> None:
         """Keeps spares out of this many slots, in which idle warm parents live."""
@@ -66,11 +71,14 @@ class Spares:
             with self._lock:
                 self._running -= 1
 
-    def _add(self, key: Hashable, start: Callable[[], Spare], slots: int) -> None:
-        with self._lock, suppress(OSError):  # The next call meets the same error, and reports it.
-            if self._free(slots) > 0:
-                self._keep(min(self._free(slots), MOST_SPARES) - 1)
-                self._waiting.append((key, start()))
+    def _add_wanted(self) -> None:
+        while True:
+            due, key, start, slots = self._wanted.get()
+            time.sleep(max(due - time.monotonic(), 0))
+            with self._lock, suppress(OSError):  # The next call meets the error, and reports it.
+                if self._free(slots) > 0:
+                    self._keep(min(self._free(slots), MOST_SPARES) - 1)
+                    self._waiting.append((key, start()))
 
     def _free(self, slots: int) -> int:
         return slots - self._running - self._reserved
