@@ -147,7 +147,7 @@ class _Calls(Collector):
         durations = HistogramMetricFamily(
             "agent_skill_duration_seconds", "Time from request to reply.", labels=_LABELS
         )
-        bounds = [floatToGoString(bound) for bound in _BUCKETS]  # type: ignore[no-untyped-call]
+        bounds = [floatToGoString(bound) for bound in _BUCKETS]
         for labels, series in _series.copy().items():
             counts = list(accumulate(series.counts))
             calls.add_metric(labels, counts[-1])

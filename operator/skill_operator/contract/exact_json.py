@@ -19,6 +19,8 @@ _PLACEHOLDER = os.urandom(12).hex()
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789E", b"000000000e")
 _TOO_FINE, _TOO_LONG = b"0" * 16, b"0" * 200
+_FEW_VALUES, _BYTES_PER_VALUE = 4, 200
+"""Looking at one value for a float takes as long as searching that much text for numbers."""
 _LONG_EXPONENT = re.compile(rb"e000+(?:[\s,\]}]|$)")
 
 
@@ -70,13 +72,27 @@ def skim(text: bytes) -> tuple[Any, bool]:
     ValueError if the text is not strict JSON, or if parsers could disagree on it: it repeats a
     key, or may hold a number beyond a float's range.
     """
+    value = jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+    if _has_no_float(value, _FEW_VALUES + len(text) // _BYTES_PER_VALUE):
+        return value, True
     zeros = text.translate(_DIGITS_AS_ZEROS, b"+-.")
     is_exact = _TOO_FINE not in zeros
     if (not is_exact and _TOO_LONG in zeros) or _LONG_EXPONENT.search(zeros):
         raise ValueError("a number may be out of range")
-    del zeros
-    value = jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
     return value, is_exact
+
+
+def _has_no_float(value: object, most: int) -> bool:
+    """Returns False if it finds one, or would have to look at more than `most` values."""
+    values = [value]
+    for each in values:
+        if type(each) is dict or type(each) is list:
+            if len(values) + len(each) > most:
+                return False
+            values += each.values() if type(each) is dict else each
+        elif type(each) is float:
+            return False
+    return True
 
 
 def check_strict(text: bytes) -> None:

@@ -54,6 +54,7 @@ def test_text_passes_on_one_line_with_its_defaults(sent, received):
         '"x":3.00000000000000000001',
         '"n":10000000000000000000000001',
         '"any":NaN',
+        '"any":[{"k":1e999}],"s":"' + "x" * 9000 + '"',
         '"any":1e999',
         '"any":[-1E+999]',
         '"any":1e-' + "9" * 30,
