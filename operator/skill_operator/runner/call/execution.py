@@ -204,16 +204,29 @@ class Execution:
                 return None
             if status != 0:
                 raise self._failure(status)
+            folder = invocation.workspace
+            saves = stored and folder and (stored.given or any(folder.iterdir()))
+            if not saves and (likely := self._unread_result(printed)):
+                return self._last_line(b"unread", [likely])
             if not (span := stdout.result(printed)):
                 tail = self._tail(printed)
                 reason = f"Its stdout ends with:\n{tail}" if tail else "Its stdout is empty."
                 message = f"The skill printed no valid JSON result. {reason}"
                 raise CallError(CallErrorKind.INVALID_OUTPUT, message)
             output = stdout.output(printed, span)
-            folder = invocation.workspace
-            if stored and folder and (stored.given or any(folder.iterdir())):
+            if stored and folder and saves:
                 stored.save(folder)
         return self._last_line(b"output", output)
+
+    def _unread_result(self, printed: bytearray) -> memoryview | None:
+        """Returns a large result that the gateway has offered to read, if nothing else needs it.
+
+        The gateway sends back one that it cannot accept, and that is then read here.
+        """
+        is_plain = not (self._revision.precheck or self._logs_stderr or self._wants_logs)
+        if is_plain and "x-skill-unread" in self._headers and len(printed) > json_text.PIECE:
+            return stdout.likely_result(printed)
+        return None
 
     def _run_script(self, body: bytes) -> Text:
         call, stored = (
@@ -244,7 +257,7 @@ class Execution:
             self._crash = found or {"reason": "exception"}
         return error
 
-    def _last_line(self, key: bytes, value: Iterable[bytes]) -> Text:
+    def _last_line(self, key: bytes, value: Iterable[bytes | memoryview]) -> Text:
         """Writes the line in a fixed form, since the gateway cuts the output out by position."""
         line = bytearray(b'{"%b":' % key)
         for piece in value:
