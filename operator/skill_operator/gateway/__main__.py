@@ -43,6 +43,7 @@ from skill_operator.gateway.oidc.people import People
 from skill_operator.gateway.workspace_sync import WorkspaceSync
 from skill_operator.kube.client import KubeClient
 from skill_operator.kube.keyring import Keyring, poll
+from skill_operator.models.record import retire_model_series
 from skill_operator.registry.client import RegistryClient
 from skill_operator.registry.transport import Access
 from skill_operator.storage.workspaces import Workspaces
@@ -93,7 +94,8 @@ async def main() -> None:
         internal_application(pipeline.meter, runner_client, platform.pod, failures.route)
     )
     async with asyncio.TaskGroup() as tasks:
-        loops = feed.run(), grants.run(), retire_series(feed.routes), poll(keyring.refresh)
+        retiring = retire_series(feed.routes), retire_model_series(feed.routes.get)
+        loops = feed.run(), grants.run(), poll(keyring.refresh), *retiring
         sweeps = workspaces.expire_forever(), relay.run(feed.routes), artifacts.run()
         background = [tasks.create_task(loop) for loop in (*loops, *sweeps, people.run())]
         await feed.synced()

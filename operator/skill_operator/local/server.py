@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from skill_operator.api.oidc import Oidc
 from skill_operator.api.platform import RunLimits
 from skill_operator.api.skill import SkillStatus
-from skill_operator.calls.audit import Audit, audit_connection
+from skill_operator.calls.audit import Audit, audit_connection, retire_series
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.stages.rate_limit import RateLimiter
@@ -28,6 +28,7 @@ from skill_operator.local.records import RecordFiles
 from skill_operator.local.runs.reconciler import LocalRunReconciler
 from skill_operator.local.runs.store import LocalRunStore
 from skill_operator.local.storage import local_workspaces, serving_runners
+from skill_operator.models.record import retire_model_series
 
 if TYPE_CHECKING:
     from skill_operator.gateway.oidc.people import People
@@ -72,7 +73,8 @@ async def local_server(
         asyncio.TaskGroup() as group,
     ):
         loops = driver.run(pipeline.meter), runs.run(), workspaces.expire_forever()
-        tasks = [group.create_task(loop) for loop in loops]
+        retiring = retire_series(driver.routes), retire_model_series(driver.routes.get)
+        tasks = [group.create_task(loop) for loop in (*loops, *retiring)]
         tasks += [group.create_task(people.run())] if people else []
         try:
             yield LocalServer(pipeline, driver, runs, failed_calls, people)

@@ -25,6 +25,7 @@ from skill_operator.registry.errors import (
 )
 from skill_operator.registry.logins import Login, docker_config, find_login
 
+_KEPT_AUTHORIZATIONS = 1000
 _MOUNTS = Path("/etc/skill-registries")
 _MAX_ANSWER = 2**20
 _TIMEOUT = aiohttp.ClientTimeout(total=1800, sock_connect=10, sock_read=60)
@@ -124,7 +125,11 @@ class RegistryTransport:
             if response.status == 401 and response.url.origin() == self._base(reference).origin():
                 response.release()
                 challenge = response.headers.get("WWW-Authenticate", "")
-                self._authorizations[repository] = await self._answer(challenge, reference)
+                answer = await self._answer(challenge, reference)
+                self._authorizations.pop(repository, None)
+                self._authorizations[repository] = answer
+                if len(self._authorizations) > _KEPT_AUTHORIZATIONS:
+                    del self._authorizations[next(iter(self._authorizations))]
                 response = await send()
             async with response:
                 await self._raise_for_status(response, reference)

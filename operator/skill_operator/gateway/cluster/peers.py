@@ -1,6 +1,6 @@
 """Tells runners the addresses of an in-cluster peer: its pods, and the Services that lead to them.
 
-It watches a namespace from the first time that a runner asks about it.
+It watches a namespace from when a runner asks about it until none has for an hour.
 `runner/network/peers.py` is the other side.
 """
 
@@ -22,6 +22,7 @@ from skill_operator.kube.kinds import POD, SERVICE
 from skill_operator.kube.store import Store
 
 _SYNC_SECONDS = 4
+_IDLE_SECONDS = 3600
 
 
 def addresses_of(
@@ -63,6 +64,7 @@ class _Namespace:
             Informer(client, self.services, name, optional=True),
         ]
         self.tasks = [asyncio.create_task(informer.run()) for informer in self.informers]
+        self.expiry: asyncio.TimerHandle | None = None
 
 
 class PeerDirectory:
@@ -72,7 +74,20 @@ class PeerDirectory:
         self.route = Route("/peer", self._answer)
 
     def close(self) -> None:
-        for namespace in self._namespaces.values():
+        for name in list(self._namespaces):
+            self._stop_watching(name)
+
+    def _watched(self, name: str) -> _Namespace:
+        if name not in self._namespaces:
+            self._namespaces[name] = _Namespace(self._client, name)
+        namespace, loop = self._namespaces[name], asyncio.get_running_loop()
+        if namespace.expiry:
+            namespace.expiry.cancel()
+        namespace.expiry = loop.call_later(_IDLE_SECONDS, self._stop_watching, name)
+        return namespace
+
+    def _stop_watching(self, name: str) -> None:
+        if namespace := self._namespaces.pop(name, None):
             for task in namespace.tasks:
                 task.cancel()
 
@@ -81,9 +96,7 @@ class PeerDirectory:
         peer = verified_peer(ticket, self._runner_client.signing_keys)
         if not peer or not peer.namespace:
             return JSONResponse({"message": "the gateway does not know this pod's key"}, 401)
-        if peer.namespace not in self._namespaces:
-            self._namespaces[peer.namespace] = _Namespace(self._client, peer.namespace)
-        namespace = self._namespaces[peer.namespace]
+        namespace = self._watched(peer.namespace)
         with suppress(TimeoutError):
             async with asyncio.timeout(_SYNC_SECONDS):
                 await asyncio.gather(*(each.synced.wait() for each in namespace.informers))

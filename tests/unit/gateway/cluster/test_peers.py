@@ -1,11 +1,19 @@
 """The addresses that a gateway tells a runner for an in-cluster peer."""
 
-import pytest
+from contextlib import aclosing, closing
 
+import httpx
+import pytest
+from starlette.applications import Starlette
+
+from skill_operator.calls.runner_client import RunnerClient
 from skill_operator.calls.tickets.peer import peer_ticket, verified_peer
 from skill_operator.contract.grants.permissions import Peer
-from skill_operator.gateway.cluster.peers import addresses_of
+from skill_operator.gateway.cluster import peers
+from skill_operator.gateway.cluster.peers import PeerDirectory, addresses_of
 from skill_operator.kube.cached.peer import CachedPeerPod, CachedService
+from tests.harness.catalog import Api
+from tests.harness.gateway import until
 
 METADATA = {"name": "a", "uid": "1", "resourceVersion": "1"}
 
@@ -52,6 +60,18 @@ SERVICES = [
 )
 def test_a_peer_is_its_pods_and_the_services_that_lead_only_to_them(fields, expected):
     assert addresses_of(Peer(namespace="data", **fields), PODS, SERVICES) == expected
+
+
+async def test_a_namespace_is_watched_only_while_runners_ask_about_it(monkeypatch):
+    monkeypatch.setattr(peers, "_IDLE_SECONDS", 0.2)
+    headers = {"Authorization": f"Bearer {peer_ticket(b'key', Peer(namespace='data'))}"}
+    async with aclosing(RunnerClient(b"key")) as runner_client:
+        with closing(PeerDirectory(Api(0), runner_client)) as directory:
+            transport = httpx.ASGITransport(Starlette(routes=[directory.route]))
+            async with httpx.AsyncClient(transport=transport, headers=headers) as http:
+                for _ in range(2):
+                    assert (await http.get("http://gateway/peer")).json() == {"addresses": {}}
+                    await until(lambda: not directory._namespaces)
 
 
 def test_a_ticket_is_good_for_its_own_peer_alone():
