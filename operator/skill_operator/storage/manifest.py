@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -69,7 +70,7 @@ class WorkspaceManifest:
 
     @cached_property
     def size(self) -> int:
-        return sum(file.size for file in self.entries.values())
+        return sum(map(attrgetter("size"), self.entries.values()))
 
     @cached_property
     def objects(self) -> dict[str, int]:

@@ -192,7 +192,7 @@ class Checkout:
 
     def outwait_the_clock(self) -> None:
         """Waits until a write would change a file's time, which the kernel advances in ticks."""
-        newest = max((changed for _, changed in self._stamps.values()), default=0)
+        newest = max(self._stamps.values(), default=(0, 0))[0]
         for _ in range(3000):
             self.tree.root.chmod(stat.S_IRWXU)
             if self.tree.root.stat().st_ctime_ns > newest:
@@ -204,6 +204,7 @@ class Checkout:
         """Returns all that can be saved by its path in the workspace, with its path on disk."""
         found: dict[str, tuple[str, os.stat_result]] = {}
         size, skipped, renamed = 0, [], []
+        most_files = max(self._max_files, len(self.entries))
         for place, file in self.tree.scan():
             path = place
             if place not in self.entries:
@@ -217,9 +218,9 @@ class Checkout:
                 continue
             found[path] = place, file
             size += file.st_size if path[-1] != "/" else 0
-            if len(found) > max(self._max_files, len(self.entries)):
+            if len(found) > most_files:
                 raise _too_much(f"a workspace holds at most {self._max_files:,} files")
-        if size > max(self._max_bytes, sum(entry.size for entry in self.entries.values())):
+        if size > self._max_bytes and size > sum(entry.size for entry in self.entries.values()):
             raise _too_much(f"a workspace holds at most {self._max_bytes / (1 << 20):g} MiB")
         if skipped:
             warnings.append(f"Links and special files are not saved: {_listed(skipped)}.")
@@ -266,14 +267,14 @@ class Checkout:
 
 def _stamp(file: os.stat_result) -> tuple[int, int]:
     """Returns what changes with any write. A call can set a file's other times, but not this."""
-    return file.st_ino, file.st_ctime_ns
+    return file.st_ctime_ns, file.st_ino
 
 
 def _disk_bytes(entries: dict[str, Entry]) -> int:
     folders = {
         folder for path in {p[: p.rfind("/") + 1] for p in entries} for folder in parents(path)
     }
-    blocks = sum(max(1, -(-entry.size // _BLOCK)) for entry in entries.values())
+    blocks = sum(-(-entry.size // _BLOCK) or 1 for entry in entries.values())
     return (blocks + len(folders)) * _BLOCK
 
 
