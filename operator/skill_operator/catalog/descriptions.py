@@ -23,8 +23,9 @@ from skill_operator.runner.bundle.archive import Member, Members
 def described_target(route: Route, call: Call) -> Target:
     """Returns the target that this caller would call. It can key a cache while it is routed."""
     route.check_serves()
-    track, _ = assign(route, call)
-    return route.canary if track == "canary" and route.canary else route.stable or route.targets[0]
+    if route.canary and assign(route, call)[0] == "canary":
+        return route.canary
+    return route.stable or route.targets[0]
 
 
 def described_revision(route: Route, call: Call) -> Revision:
