@@ -20,6 +20,7 @@ from skill_operator.api.run import MAX_OUTPUT, Origin, SkillRunSpec, StepOrigin
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
+from skill_operator.base.workqueue import Retry
 from skill_operator.calls.budget import UNCOUNTED_BYTES, Budget, Claim
 from skill_operator.calls.executors.workflows import task_result
 from skill_operator.calls.routes import Target
@@ -34,7 +35,6 @@ from skill_operator.contract import exact_json
 from skill_operator.contract.composition.settings import reference
 from skill_operator.driver.runs import parent_of
 from skill_operator.graph.graph import SkillGraph
-from skill_operator.kube.client import ApiError
 from skill_operator.rollout.split import hash_for_split
 from skill_operator.runs.model import RunSummary
 from skill_operator.runs.status import run_error
@@ -95,7 +95,7 @@ class WorkflowRuns:
 
     async def _graph(self, revision: Revision) -> SkillGraph:
         while True:
-            with contextlib.suppress(ApiError):
+            with contextlib.suppress(Retry):
                 return await self._graph_for(revision)
             await asyncio.sleep(_RETRY_SECONDS)
 
