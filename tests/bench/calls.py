@@ -31,6 +31,7 @@ SKILLS = {
     "echo": skill(),
     "pandas": skill(imports="import pandas"),
     "worker": skill(isolation="worker"),
+    "one-worker": skill(isolation="worker", concurrency=16),
 }
 TOKEN = "the-benchmark's-token"
 SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
@@ -142,8 +143,14 @@ def measure_rates(site, theirs):
     row("Typed Python over MCP, 16 connections", by_mcp, spawning, "calls/s", at_least=4)
 
     over_http("worker")
-    rates = in_turns(lambda: over_http("worker")[0], lambda: their_rate("worker"))
-    row("Worker over HTTP", *rates, "calls/s", at_least=5)
+    over_http("one-worker")
+    four, one, in_process = in_turns(
+        lambda: over_http("worker")[0],
+        lambda: over_http("one-worker")[0],
+        lambda: their_rate("worker"),
+    )
+    row("Worker over HTTP", four, in_process, "calls/s", at_least=5)
+    row("The same with `concurrency: 16`, so in one pod", one, in_process, "calls/s", at_least=5)
 
     # The baseline's sixteen calls take seconds, so it gets one long turn.
     over_http("pandas")
