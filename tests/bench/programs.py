@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from skill_operator.runner.launch.interpreter import TYPESCRIPT
-from tests.bench.measuring import REQUEST, row, wrk
+from tests.bench.measuring import REQUEST, SECONDS, row, wrk
 from tests.harness.serve import ServeSite
 from tests.harness.skills import typed, write
 
@@ -38,7 +38,6 @@ console.log(JSON.stringify(echo(JSON.parse(readFileSync(0, "utf8")))));
 """
 IMPORTED = "export const echo = (input: { text: string }) => ({ echo: input.text });\n"
 SKILL_MD = "---\nname: {name}\ndescription: Echoes a text.\n---\nRun `{file}`.\n"
-SECONDS, CONNECTIONS = 3, 16
 
 
 def entrypoint(name, file, code):
@@ -137,6 +136,12 @@ def measure(names=PROGRAMS, saturated=("commonjs", "typescript")):
                         row(f"{work}, one call", *one_after_another(ours, theirs), "ms", at_most=2)
                     else:
                         row(f"{work}, paced", *paced(ours, theirs), "ms", at_most=0.25)
-                if name in saturated:
-                    rate, _ = wrk(f"{site.url}/v1/skills/{name}", requests[name])
-                    print(f"{work}, saturated: {rate:.3g} calls/s; bare {bare_rate(theirs):.3g}")
+            for name in saturated:
+                work, _, file, _ = PROGRAMS[name]
+                theirs = bare_rate(bare(folder / name / file))
+                load = partial(wrk, f"{site.url}/v1/skills/{name}", requests[name])
+                load()  # until the skill has scaled up
+                rate, _ = load()
+                figures = f"{rate:.3g} calls/s | {theirs:.3g} calls/s | {rate / theirs:.3g}x"
+                print(f"| {work}, saturated | {figures} | | |", flush=True)
+                time.sleep(1)  # the calls that wrk left behind are ended

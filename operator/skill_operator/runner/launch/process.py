@@ -49,8 +49,10 @@ class CallProcess:
         self.child_pipes = [child_in, child_out, child_err]
 
     def _close_descriptors(self) -> None:
-        for end in (self.exit, self.child_exit, *self._pipes):
-            end.close()
+        self.exit.close()
+        self.child_exit.close()
+        for pipe in self._pipes:
+            pipe.close()
 
     def started(self, pid: int) -> None:
         """Records the process's id, so that `reap` can report its exit."""

@@ -53,7 +53,7 @@ def rule(path: Path | str, rights: int) -> Rule:
     return fd, _description(fd, rights)
 
 
-def folder_rule(path: Path | str, rights: int) -> Rule:
+def folder_rule(path: str, rights: int) -> Rule:
     fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
     return fd, _description(fd, rights)
 

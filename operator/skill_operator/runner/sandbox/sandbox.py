@@ -93,7 +93,7 @@ class Sandbox:
             yield []
             return
         rules, opened = (self._fork_rules if for_a_fork else self._rules).copy(), []
-        own = [(folder, landlock.OWN) for folder in own_folders(workspace)]
+        own = [(str(folder), landlock.OWN) for folder in own_folders(workspace)]
         try:
             for path, rights in (*own, (f"/proc/{pid or ''}", landlock.READ)):
                 rules.append(landlock.folder_rule(path, rights))
