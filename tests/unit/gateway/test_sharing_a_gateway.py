@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -133,15 +134,18 @@ async def test_bundles_are_unpacked_one_at_a_time_and_callers_take_turns():
     order, go = [], asyncio.Event()
 
     async def read_files(revision):
-        order.append(revision)
+        order.append(revision.skill)
         await go.wait()
-        return {"file": revision}
+        return {"file": revision.skill}
 
     bundles = Bundles(RouteTable("default", read_files))
     calls = {
         name: Call(CallRequest({}), Caller(name[0])) for name in ("a1", "a2", "a3", "a4", "b1")
     }
-    reads = [asyncio.create_task(bundles.read(call, name, dict)) for name, call in calls.items()]
+    reads = [
+        asyncio.create_task(bundles.read(call, SimpleNamespace(namespace="a", skill=name), dict))
+        for name, call in calls.items()
+    ]
     await until(lambda: order)
     calls["a3"].hang_up()
     await asyncio.wait([reads[2]])
