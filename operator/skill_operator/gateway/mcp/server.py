@@ -11,13 +11,14 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.context import Action, Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
-from skill_operator.calls.validation import checked_json
+from skill_operator.calls.validation import Body, checked_json
 from skill_operator.catalog import agent_skills
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.contract import exact_json
 from skill_operator.gateway.mcp import protocol, workspace_files
 from skill_operator.gateway.mcp.exchange import Exchange
 from skill_operator.gateway.mcp.list_changes import ListChanges, Lists
+from skill_operator.gateway.mcp.parsing import parse_around
 from skill_operator.gateway.mcp.prompts import AliasPrompts, prompts_among
 from skill_operator.gateway.mcp.protocol import Json, RpcError, RpcRequest
 from skill_operator.gateway.mcp.resources import GetSkillParams, SkillResources
@@ -193,9 +194,21 @@ def _params(model: type[_Params], request: RpcRequest) -> _Params:
 
 def _take_arguments(tool: built_in.BuiltInTool, call: Call) -> dict[str, Any]:
     """Returns a tool's own arguments, and leaves in the call's request what is for the skill."""
-    arguments: dict[str, Any] = exact_json.loads(checked_json(tool.checker, call.request.input))
+    given, input = call.request.input, None
+    assert isinstance(given, exact_json.Text)
+    if tool is built_in.CALL:
+        with contextlib.suppress(ValueError):  # The check below reports it.
+            outer = parse_around(given.json, "input")
+            if isinstance(outer.get("input"), exact_json.Text):
+                given, input = (
+                    exact_json.Text(exact_json.dumps(outer | {"input": {}})),
+                    outer["input"],
+                )
+    text = tool.checker.input_text(given.json) or checked_json(tool.checker, given)
+    arguments: dict[str, Any] = exact_json.loads(text)
     if tool is built_in.COMMAND:
         arguments["input"] = {field: arguments.pop(field) for field in ("command", "stdin")}
-    call.request.input = exact_json.Text(exact_json.dumps(arguments.pop("input", None)))
+    rest = arguments.pop("input", None)
+    call.request.input = Body(input.json if input else exact_json.dumps(rest))
     call.request.workspace = arguments.get("workspace") or None
     return arguments

@@ -129,7 +129,7 @@ async def test_arguments_that_are_not_strict_json_get_400_and_do_not_run(site, v
     for value in "NaN", '"\\ud800"', "[" * 300 + "]" * 300:
         arguments = {
             "skill": '{"id": "a", "n": ?}',
-            "call_skill": '{"name": "a", "input": {"n": ?}}',
+            "call_skill": '{"name": "skill", "input": {"n": ?}}',
         }
         text = arguments[tool].replace("?", value)
         _, body, headers = mcp_request("tools/call", tool, text, version)
