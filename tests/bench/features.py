@@ -23,7 +23,7 @@ from unittest import mock
 
 from tests.bench.measuring import mcp_request
 from tests.harness.commands import ROOT, SKILLCTL, skillctl
-from tests.harness.composition import calling, workflow
+from tests.harness.composition import workflow
 from tests.harness.registry import Registry
 from tests.harness.serve import ServeSite
 from tests.harness.skills import typed, write
@@ -38,6 +38,12 @@ EVENTS = """
 for number in range(request["count"]):
     print("[event] step", json.dumps({"number": number}), flush=True)
 return {"done": True}
+"""
+NESTING = """\
+import json, os, sys, urllib.request
+url, body = os.environ["SKILL_API"] + "/skills/mirror", b'{"text": "Tea"}'
+count = json.load(sys.stdin)["count"]
+print(json.dumps({"all": [json.load(urllib.request.urlopen(url, body)) for _ in range(count)]}))
 """
 EACH = {"id": "each", "uses": "mirror", "for_each": "inputs.all", "with": {"text": "${{ item }}"}}
 
@@ -77,6 +83,7 @@ class Scene:
     def _skills(self):
         echo = "return request", {"text": "string"}, {"text": "string"}, [{"text": "Tea"}]
         pages = (MANUAL[start : start + 3000] for start in itertools.count(0, 500))
+        parent = typed("", {"count": "integer"}, dependencies={"skills": ["mirror"]})
         guide = {"SKILL.md": document("guide", self.text[:300_000])}
         return {
             **{f"page-{n}": {"SKILL.md": document(f"page-{n}", next(pages))} for n in self._pages},
@@ -85,7 +92,7 @@ class Scene:
             "mirror": typed(*echo, aliases=["reflect"]),
             "cached": typed(*echo, cache={"ttl": "1h"}),
             "events": typed(EVENTS, {"count": "integer"}),
-            "parent": calling("mirror"),
+            "parent": parent | {"run.py": NESTING},
             "flow": workflow([EACH], {"all": "array"}, {"count": ("integer", "size(steps.each)")}),
         }
 
@@ -245,8 +252,7 @@ def calls(it):
     yield "inline files", *it.call("tool", script, b'"exit_code"')
     yield "shell command", *it.call("tool", {"command": "wc -c", "stdin": it.text}, b'"exit_code"')
     yield "workflow", *it.call("flow", {"all": ["Tea"] * count}, b"%d" % count)
-    nesting = f"[call('mirror', text='Tea')['text'] for _ in range({count})]"
-    yield "nested calls", *it.call("parent", {"code": nesting}, b"Tea")
+    yield "nested calls", *it.call("parent", {"count": count}, b"Tea")
     stream, steps = {"Accept": "text/event-stream"}, {"count": 5 * count}
     yield (
         "events",
@@ -356,10 +362,10 @@ def commands(it):
         yield f"skillctl {name}", None, None, action
 
 
-def milliseconds(action):
-    """Repeats a quick action for a median. An action that returns a float has timed itself."""
+def milliseconds(action, least):
+    """The median of the tries after the first. An action that returns a float has timed itself."""
     took, deadline = [], time.perf_counter() + 0.2
-    while not took or (len(took) < 15 and time.perf_counter() < deadline):
+    while len(took) < least or (len(took) < 15 and time.perf_counter() < deadline):
         started = time.perf_counter()
         own = action()
         took.append(own if isinstance(own, float) else time.perf_counter() - started)
@@ -378,7 +384,8 @@ def measure(*words):
                 for name, *actions in group(scene):
                     for front, action in zip(FRONTS, actions, strict=True):
                         if action and (not words or any(word in name for word in words)):
-                            table.setdefault(name, {})[front, size_name] = milliseconds(action)
+                            took = milliseconds(action, least=1 if front == "CLI" else 2)
+                            table.setdefault(name, {})[front, size_name] = took
     columns = list(itertools.product(FRONTS, SIZES))
     print("| Milliseconds |", " | ".join(map(", ".join, columns)), "|")
     print("|---" * (1 + len(columns)) + "|")

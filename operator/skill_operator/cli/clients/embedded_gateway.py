@@ -2,20 +2,19 @@
 
 import asyncio
 import contextlib
+import importlib
 import json
 import secrets
+import socket
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 from skill_operator.api import defaults
-from skill_operator.catalog.catalog import Catalog
 from skill_operator.cli.clients.gateway import GatewayClient, connect
 from skill_operator.cli.output import note
-from skill_operator.cli.status_printer import status_printer
-from skill_operator.gateway.app import Server, application, listen
-from skill_operator.gateway.http.front import HttpFront
 from skill_operator.local.mounts import Mounts
-from skill_operator.local.server import serve_folder
+
+_MCP_METHODS = "skill_operator.gateway.mcp.server"
 
 
 @contextlib.asynccontextmanager
@@ -27,11 +26,22 @@ async def embedded_gateway(
     It yields at once. Requests wait in the listener's backlog until the skills have started.
     """
     token = secrets.token_urlsafe()
-    listener = listen("127.0.0.1", 0)
+    listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
     limit = defaults.MAX_MCP_TOOLS if max_tools is None else max_tools
     started, stopping = asyncio.Event(), asyncio.Event()
 
     async def serve() -> None:
+        # A thread does the slow imports, so that the client's handshake is answered meanwhile.
+        for module in "local.server", "gateway.app":
+            await asyncio.to_thread(importlib.import_module, f"skill_operator.{module}")
+        from skill_operator.catalog.catalog import Catalog
+        from skill_operator.cli.status_printer import status_printer
+        from skill_operator.gateway.app import Server, application
+        from skill_operator.gateway.http.front import HttpFront
+        from skill_operator.local.server import serve_folder
+
+        # The rest is loaded while the runners start.
+        group.create_task(asyncio.to_thread(importlib.import_module, _MCP_METHODS))
         async with serve_folder(
             folder,
             mounts,
