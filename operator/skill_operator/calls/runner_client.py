@@ -58,11 +58,13 @@ def token_hash(signing_key: bytes, revision: Revision) -> str:
 class NotStarted(Exception):
     """The runner did nothing, so the request is safe to send elsewhere."""
 
-    def __init__(self, *, absent: bool, silent: bool = False) -> None:
+    def __init__(self, *, absent: bool, silent: bool = False, status: int | None = None) -> None:
         self.absent = absent
         """True if nothing listens at the runner's address."""
         self.silent = silent
         """True if no packet came from that address."""
+        self.status = status
+        """That of the runner's refusal, if it answered."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ class RunnerClient:
                 return Reply(linked.seconds, output)
             else:  # Only the runner can quote it in an error, since it knows the Secrets.
                 body, ran_for = printed, linked.seconds
-        elif not for_run:
+        elif not for_run and "X-Skill-Measure" not in headers:
             headers["X-Skill-Unread"] = "1"
 
         limit = MAX_PRINTED if for_run else LONGEST_LINE
@@ -221,10 +223,10 @@ class RunnerClient:
     ) -> tuple[str, asyncio.Transport] | None:
         """Asks for a link, on a connection that has carried no call and so no ticket."""
         with contextlib.closing(ConnectionPool()) as own, contextlib.suppress(NotStarted, Failure):
-            status, answer = await self._exchange(
-                own, revision, address, frames.HAND_OVER, {}, b"", _COMMAND_SECONDS
+            answer = await self._request(
+                revision, address, frames.HAND_OVER, {}, b"", _COMMAND_SECONDS, connections=own
             )
-            if status == 200 and (transport := own.give_up(address)):
+            if transport := own.give_up(address):
                 return json.loads(answer)["link"], transport
         return None
 
@@ -239,15 +241,11 @@ class RunnerClient:
     ) -> None:
         """Has the runner finish a link's call. Only its own word shows that one never started."""
         try:
-            status, _ = await self._exchange(
-                self._connections, revision, address, frames.RESUME, headers, body, seconds, lines
-            )
+            await self._request(revision, address, frames.RESUME, headers, body, seconds, lines)
         except NotStarted as error:
+            if error.status == 409:
+                raise
             raise Failure(ErrorKind.LOST, _WENT_AWAY) from error
-        if status == 409:
-            raise NotStarted(absent=False)
-        if status != 200:
-            raise Failure(ErrorKind.LOST, "the skill's worker took the call, but did not answer")
 
     async def _cancel(self, revision: Revision, address: str, place: str) -> None:
         headers = {"X-Skill-Place": place, "X-Skill-Ended-By": "cancel"}
@@ -335,36 +333,13 @@ class RunnerClient:
         seconds: float,
         lines: LineReader | None = None,
         reach_within: float | None = None,
+        connections: ConnectionPool | None = None,
     ) -> bytes:
-        """Returns the body of a success, unless `lines` took it."""
-        status, answer = await self._exchange(
-            self._connections, revision, address, route, headers, body, seconds, lines, reach_within
-        )
-        if status in (401, 404, 503):
-            # A runner that refuses our keys may hold a lost one, and still be running calls.
-            raise NotStarted(absent=False)
-        if status != 200:
-            kind = ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST
-            raise Failure(kind, f"the runner answered {status}")
-        return answer
-
-    async def _exchange(
-        self,
-        connections: ConnectionPool,
-        revision: Revision,
-        address: str,
-        route: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        seconds: float,
-        lines: LineReader | None = None,
-        reach_within: float | None = None,
-    ) -> tuple[int, bytes]:
         """Sends a request with each signing key in turn, until the runner accepts one."""
         for signing_key in self.signing_keys:
             head = _head(route, address, _token(signing_key, revision.uid), headers, len(body))
             try:
-                status, answer = await connections.exchange(
+                status, answer = await (connections or self._connections).exchange(
                     address, (head, body), seconds, lines, reach_within=reach_within
                 )
             except Unreachable as error:
@@ -373,7 +348,15 @@ class RunnerClient:
                 raise Failure(ErrorKind.LOST, _WENT_AWAY) from error
             if status != 401:
                 break
-        return status, answer
+        if status in (401, 404, 409, 503):
+            # A runner that refuses our keys may hold a lost one, and still be running calls.
+            raise NotStarted(absent=False, status=status)
+        if status == 410:
+            raise Failure(ErrorKind.LOST, "the skill's worker took the call, but did not answer")
+        if status != 200:
+            kind = ErrorKind.TOO_LARGE if status == 413 else ErrorKind.LOST
+            raise Failure(kind, f"the runner answered {status}")
+        return answer
 
 
 @dataclass(slots=True)

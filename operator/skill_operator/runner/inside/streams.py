@@ -15,7 +15,7 @@ from .frames import LONGEST
 
 TYPE_CHECKING = False  # typing is not loaded
 if TYPE_CHECKING:
-    from typing import BinaryIO
+    from typing import Any
 
 # The entrypoint's own thread shares the stderr pipe with all others, so it marks what it writes.
 OWN_START, OWN_END = b"\0\2own\0", b"\0\3own\0"
@@ -25,11 +25,11 @@ _ATOMIC = 512 - len(OWN_START + OWN_END)  # POSIX never splits such a write to a
 class _Text(io.TextIOWrapper):
     """A text stream that has attributes of its own once a script has changed it in any way."""
 
-    def reconfigure(self, **settings: object) -> None:  # type: ignore[override]
+    def reconfigure(self, **settings: object) -> None:
         self.is_changed = True
         super().reconfigure(**settings)  # type: ignore[arg-type]
 
-    def detach(self) -> BinaryIO:
+    def detach(self) -> Any:
         self.is_changed = True
         return super().detach()
 

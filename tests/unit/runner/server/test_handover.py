@@ -205,6 +205,12 @@ async def test_a_runner_leaves_a_result_unread_only_if_asked(site):
         assert len(runner.call(request, headers | {"X-Request-Id": "r"})[key]["said"]) == 100_000
 
 
+async def test_a_measured_call_keeps_its_figures_with_a_large_result(site):
+    at, headers = site(), {"X-Request-Id": "r", "X-Skill-Measure": "cpu"}
+    reply = await at.client.call(at.target, at.address, {"do": "said = 'x' * 100_000"}, headers)
+    assert reply.usage.cpu_clock > 0
+
+
 async def test_a_worker_is_held_to_its_memory_limit_between_calls(site, gone):
     at = site(memory_bytes=64 << 20)
     grow = "lambda: (kept.wait(), setattr(kept, 'big', b'x' * 2**27))"
