@@ -80,7 +80,7 @@ class ImportTracker:
         ]
         if self._give_up:
             del sys.argv
-            sys.__getattr__ = self._attribute_of_sys  # type: ignore[attr-defined]
+            sys.__getattr__ = self._attribute_of_sys  # type: ignore[method-assign]
         sys.addaudithook(self._audit)
         return self
 
