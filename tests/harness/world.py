@@ -80,11 +80,14 @@ class World:
                 return self
         raise AssertionError("the rollout never comes to rest")
 
+    def decide(self, state):
+        state, actions = step(state, self.observed, self.now)
+        return state, actions, describe(state, self.observed, actions, self.now)
+
     def step(self):
         # Through text, as on a cluster, where the controller may restart between any two steps.
         stored = State.model_validate_json(self.state.dump())
-        self.state, self.actions = step(stored, self.observed, self.now)
-        self.status = describe(self.state, self.observed, self.actions, self.now)
+        self.state, self.actions, self.status = self.decide(stored)
         pruned = self.actions.prune
         revisions = {
             n: self._obey(s) for n, s in self.observed.revisions.items() if n not in pruned

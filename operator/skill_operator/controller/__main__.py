@@ -13,6 +13,7 @@ from prometheus_client.exposition import choose_encoder
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
+from skill_operator.base.garbage import limit_collection_pauses
 from skill_operator.base.logs import log_as_json
 from skill_operator.base.workqueue import Handler, WorkQueue
 from skill_operator.calls.audit import audit_connection
@@ -141,6 +142,7 @@ async def main() -> None:
 if __name__ == "__main__":
     log_as_json()
     disable_created_metrics()
+    limit_collection_pauses()
     sys.setswitchinterval(0.001)  # The event loop waits this long for a thread that parses files.
     with exporting_spans("skill-controller"):
         uvloop.run(main())

@@ -185,9 +185,10 @@ class KubeClient:
             result: Object = _parse_json(await response.read())
             return result
 
-    async def get(self, kind: Kind, namespace: str, name: str) -> Object | None:
+    async def get(self, kind: Kind, namespace: str, name: str, *, since: int = 0) -> Object | None:
+        """With `since`, that version or a later one will do, which spares etcd a read."""
         try:
-            return await self.request("GET", kind.path(namespace, name))
+            return await self.request("GET", kind.path(namespace, name), resourceVersion=since)
         except ApiError as error:
             if error.status == 404:
                 return None

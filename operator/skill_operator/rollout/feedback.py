@@ -153,8 +153,10 @@ class Feedback:
         `whole` marks a stream's first message, which replaces all that was reported before.
         """
         known = self._gateways.setdefault(gateway, _GatewayState(now))
+        # A gateway's first message also says which skills it lacks.
+        changed = [] if known.synced else list(self._routes)
         known.reported_at, known.synced = now, True
-        changed, left_out = [], dict.fromkeys(self._routes if whole else ())
+        left_out = dict.fromkeys(self._routes if whole else ())
         for report in reports:
             key = ObjectKey(report["namespace"], report["name"])
             left_out.pop(key, None)
@@ -168,7 +170,7 @@ class Feedback:
                 for sample in sent["samples"]:
                     window.add(Sample(*sample))
         changed += [key for key in left_out if self._take(gateway, key, NO_ROUTE, {}, now)]
-        return changed + self.sweep(now)
+        return list(dict.fromkeys(changed + self.sweep(now)))
 
     def receive_calls(self, gateway: str, calls: Mapping[str, int], now: float) -> list[ObjectKey]:
         """Takes the `calls` of a BriefMessage."""

@@ -5,6 +5,7 @@ driver may die between any two of its writes: all that must survive is in `State
 """
 
 import math
+from dataclasses import replace
 
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import Track, Traffic
@@ -31,7 +32,7 @@ _KEPT_HOLDS = 100
 def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     """Returns the new state, and what the driver must bring about."""
     state, actions = state.model_copy(deep=True), Actions()
-    state.disabled = observed.disabled
+    state.disabled, observed = observed.disabled, _asking_policy_once(observed)
     _pin_tag(state, observed)
     refusal = adopt_live_settings(state, observed)
     commands.apply_command(state, observed)
@@ -47,6 +48,20 @@ def step(state: State, observed: Observed, now: float) -> tuple[State, Actions]:
     explain.report_serving(state, observed, actions)
     explain.report_gateways(state, observed, actions)
     return state, actions
+
+
+def _asking_policy_once(observed: Observed) -> Observed:
+    """Several phases ask whether a revision is granted, and that is most of a step's work."""
+    if not (ask := observed.policy_violations):
+        return observed
+    answers: dict[str, tuple[Live, list[str]]] = {}
+
+    def violations(revision: Revision, live: Live) -> list[str]:
+        if revision.name not in answers or answers[revision.name][0] is not live:
+            answers[revision.name] = live, ask(revision, live)
+        return answers[revision.name][1]
+
+    return replace(observed, policy_violations=violations)
 
 
 def _pin_tag(state: State, observed: Observed) -> None:

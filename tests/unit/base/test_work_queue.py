@@ -1,9 +1,13 @@
 """The order in which skills are reconciled."""
 
 import asyncio
+from collections import Counter
+
+import pytest
 
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
+from tests.simulation import clock
 
 
 async def order_of(queue):
@@ -37,3 +41,28 @@ async def test_one_teams_sync_does_not_hold_up_another():
         queue.add(ObjectKey("big", f"skill-{number}"))
     queue.add(ObjectKey("small", "skill"))
     assert (await order_of(queue))[1] == ObjectKey("small", "skill")
+
+
+def handled_in_a_minute(urgent_every):
+    async def play():
+        queue, done = WorkQueue(urgent=lambda key: key.name == "urgent"), Counter()
+
+        async def handle(key):
+            await asyncio.sleep(0.01)
+            done[key.name == "urgent"] += 1
+
+        for number in range(7000):
+            queue.add(ObjectKey("team", f"skill-{number}"))
+        running = asyncio.create_task(queue.run(handle, workers=1))
+        for _ in range(round(60 / urgent_every)):
+            queue.add(ObjectKey("team", "urgent"))
+            await asyncio.sleep(urgent_every)
+        running.cancel()
+        return done[True], done[False]
+
+    return clock.run(play())
+
+
+def test_a_backlog_gives_way_to_urgent_keys_for_at_most_a_third_of_the_time():
+    assert handled_in_a_minute(urgent_every=10) == (6, pytest.approx(5820, abs=20))
+    assert handled_in_a_minute(urgent_every=0.1) == (600, pytest.approx(3800, abs=100))

@@ -107,7 +107,10 @@ class SkillGenerator:
 
     def _inputs(self, key: ObjectKey, config_map: CachedConfigMap) -> object:
         skill = self._cache.skills.get(*key)
-        return config_map.metadata.version, (skill.uid, skill.spec) if skill else None
+        return config_map.metadata.version, (
+            skill.uid,
+            skill.metadata.generation,
+        ) if skill else None
 
     async def _generate(self, key: ObjectKey, config_map: CachedConfigMap) -> Reason | None:
         metadata = config_map.metadata

@@ -104,7 +104,7 @@ class SkillReconciler:
         source = await self._read_source(skill, claim, loaded, warnings)
         observed = await self._observe(skill, loaded.state, source)
 
-        state, actions, status = self._filter.decide(key, loaded.state, observed)
+        state, actions, status = self._filter.decide(key, loaded.state, observed, time.time())
         # A warm pod comes first, since a call may be waiting. No route leads to it yet.
         await self.workloads.start_warm(observed.revisions, actions.replicas)
 
@@ -124,7 +124,7 @@ class SkillReconciler:
 
     async def review(self, key: ObjectKey) -> None:
         """Queues a skill if what the gateways have reported would change a decision."""
-        if self.queue.is_waiting(key) or self._filter.would_change(key):
+        if self.queue.is_waiting(key) or self._filter.would_change(key, time.time()):
             self.queue.add(key)
 
     async def _read_source(

@@ -5,7 +5,6 @@ none of the step's rules. All else that a step sees queues the skill by itself w
 """
 
 import hashlib
-import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,28 +40,29 @@ class ReportFilter:
     def forget(self, key: ObjectKey) -> None:
         self._last.pop(key, None)
 
-    def decide(self, key: ObjectKey, state: State, observed: Observed) -> Decision:
+    def decide(self, key: ObjectKey, state: State, observed: Observed, now: float) -> Decision:
         """Adds the reports to what was observed, and takes a step that will be carried out."""
-        decision = self._step(key, state, observed)
-        self._last[key] = _LastStep(state.dump(), observed, self._outcome(key, decision))
+        decision = self._step(key, state, observed, now)
+        self._last[key] = _LastStep(state.dump(), observed, self._outcome(key, observed, decision))
         return decision
 
-    def would_change(self, key: ObjectKey) -> bool:
+    def would_change(self, key: ObjectKey, now: float) -> bool:
         last = self._last.get(key)
         if not last or not (state := State.load(last.state)):
             return True
-        return self._outcome(key, self._step(key, state, last.observed)) != last.outcome
+        decision = self._step(key, state, last.observed, now)
+        return self._outcome(key, last.observed, decision) != last.outcome
 
-    def _step(self, key: ObjectKey, state: State, observed: Observed) -> Decision:
-        now = time.time()
+    def _step(self, key: ObjectKey, state: State, observed: Observed, now: float) -> Decision:
         observed = self._feedback.with_reports(key, observed, state.window, now)
         state, actions = step(state, observed, now)
         return Decision(state, actions, describe(state, observed, actions, now))
 
-    def _outcome(self, key: ObjectKey, decision: Decision) -> bytes:
+    def _outcome(self, key: ObjectKey, observed: Observed, decision: Decision) -> bytes:
         """Hashes the decision, and the revisions that the next step would have to load."""
         _, actions, status = decision  # The status holds the state.
         if actions.requeue:  # The next step is due within a second, and brings the figures.
             actions, status = replace(actions, pending_gateways=[]), without_figures(status)
-        text = f"{actions}{status.model_dump_json()}{sorted(self._feedback.in_use(key))}"
+        unseen = sorted(self._feedback.in_use(key) - observed.revisions.keys())
+        text = f"{actions}{status.model_dump_json()}{unseen}"
         return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest()

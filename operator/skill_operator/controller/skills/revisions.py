@@ -86,7 +86,7 @@ class Revisions:
             return None
         revision = self._loaded.get(skill, {}).get(name)
         if not revision or revision.uid != cached.uid:
-            body = await self._client.get(REVISION, skill.namespace, name)
+            body = await self._client.get(REVISION, *cached.key, since=cached.metadata.version)
             if not body:
                 return None
             revision = Revision.from_object(body)

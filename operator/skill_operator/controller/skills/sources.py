@@ -158,7 +158,7 @@ class Sources:
     async def _fetch(self, holder: CachedObject) -> Object:
         """Returns the whole object, in the version that the cache has."""
         store = self._cache.skills if isinstance(holder, CachedSkill) else self._cache.config_maps
-        body = await self._client.get(store.kind, *holder.key)
+        body = await self._client.get(store.kind, *holder.key, since=holder.metadata.version)
         if body and version_of(body) == holder.metadata.version:
             return body
         # The cache is behind. Retry, so that new files never get old settings, such as a canary.

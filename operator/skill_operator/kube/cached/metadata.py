@@ -1,5 +1,6 @@
 """The metadata that is kept of every object, and the base class of the cached forms."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -16,7 +17,7 @@ ARGO_CD_ANNOTATIONS = (TRACKING_ANNOTATION, "argocd.argoproj.io/installation-id"
 def own_entries(entries: Mapping[str, str] | None) -> dict[str, str]:
     """Returns the labels or annotations that the operator reads. Others can be large."""
     return {
-        name: value
+        sys.intern(name): value
         for name, value in (entries or {}).items()
         if names.GROUP in name or name in ARGO_CD_ANNOTATIONS
     }
