@@ -8,6 +8,7 @@ between a few states of load, with the lines that a gateway's own code gives for
 import asyncio
 import itertools
 import json
+import logging
 import multiprocessing
 import os
 import random
@@ -37,8 +38,8 @@ from tests.simulation.api import Api, Connection
 
 GATEWAYS, SKILLS, CALLS_A_SECOND = 90, 2000, 100_000
 STATES, TICK_SECONDS, SECONDS = 10, 0.5, 20
-# Peaks expire far more often than by default, and a pod is added for every ten calls.
-PLATFORM = Platform(namespace="system", pod="p", image="i", idle_seconds=15, warm_pools={"size": 0})
+# Peaks expire ten times as often as by default, and a pod is added for every ten calls.
+PLATFORM = Platform(namespace="system", pod="p", image="i", idle_seconds=30, warm_pools={"size": 0})
 FILES = {"SKILL.md": "---\ndescription: Helps.\nconcurrency: 10\n---\n", "tool.py": "print(1)\n"}
 RUNNING = {
     "podIP": "127.0.0.1",
@@ -168,6 +169,7 @@ async def follow(listener):
         assert all(skill.status.condition("Ready").status == "True" for skill in cache.skills)
         assert len(api.all("pods")) > 2 * SKILLS and counts["writes"], "the reports had no effect"
     finally:
+        logging.disable(logging.WARNING)  # Each stream is about to break.
         player.kill()
         player.join()
     work = f"Leader, {GATEWAYS} gateways on {SKILLS:,} busy skills"
@@ -182,3 +184,4 @@ def measure():
         patch.object(names, "METRICS_PORT", listener.getsockname()[1]),
     ):
         uvloop.run(follow(listener))
+    logging.disable(logging.NOTSET)

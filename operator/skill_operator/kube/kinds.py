@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -63,7 +64,8 @@ OWN_ACCESS_REVIEW = Kind(
 
 
 def key_of(body: Object) -> ObjectKey:
-    return ObjectKey(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+    metadata = body["metadata"]
+    return ObjectKey(sys.intern(metadata.get("namespace", "")), metadata["name"])
 
 
 def label(body: Object, name: str) -> str | None:

@@ -235,12 +235,14 @@ class Feedback:
             self._windows[key] = {current.name: current}
         routes = self._routes.get(key, {})
         gateways: dict[str, Gateway] = {}
-        awaited: list[ReportedRoute | None] = []
+        views: dict[tuple[int, bool], tuple[Gateway, ReportedRoute | None]] = {}
         for name, known in self._gateways.items():
             route = routes.get(name, NO_ROUTE) if known.synced else None
             is_awaited = now - known.reported_at < FORGOTTEN_SECONDS
-            gateways[name] = Gateway(route.routing if route else None, is_awaited)
-            awaited += [route] * is_awaited
+            if (alike := (id(route), is_awaited)) not in views:
+                views[alike] = Gateway(route.routing if route else None, is_awaited), route
+            gateways[name] = views[alike][0]
+        awaited = [route for gateway, route in views.values() if gateway.awaited]
         return replace(
             observed,
             revisions={
