@@ -37,6 +37,7 @@ import { echo } from "./echo";
 console.log(JSON.stringify(echo(JSON.parse(readFileSync(0, "utf8")))));
 """
 IMPORTED = "export const echo = (input: { text: string }) => ({ echo: input.text });\n"
+AT_ONCE = 4  # enough to fill two cores, and few are cut off when a turn ends
 SKILL_MD = "---\nname: {name}\ndescription: Echoes a text.\n---\nRun `{file}`.\n"
 
 
@@ -112,8 +113,8 @@ def bare_rate(run):
         return count
 
     began = time.monotonic()
-    with ThreadPoolExecutor(4) as pool:
-        return sum(pool.map(repeat, range(4))) / (time.monotonic() - began)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return sum(pool.map(repeat, range(AT_ONCE))) / (time.monotonic() - began)
 
 
 def measure(names=PROGRAMS, saturated=("commonjs", "typescript")):
@@ -139,9 +140,8 @@ def measure(names=PROGRAMS, saturated=("commonjs", "typescript")):
             for name in saturated:
                 work, _, file, _ = PROGRAMS[name]
                 theirs = bare_rate(bare(folder / name / file))
-                load = partial(wrk, f"{site.url}/v1/skills/{name}", requests[name])
-                load()  # until the skill has scaled up
-                rate, _ = load()
+                url = f"{site.url}/v1/skills/{name}"
+                rate, _ = wrk(url, requests[name], connections=AT_ONCE, seconds=2 * SECONDS)
                 figures = f"{rate:.3g} calls/s | {theirs:.3g} calls/s | {rate / theirs:.3g}x"
                 print(f"| {work}, saturated | {figures} | | |", flush=True)
                 time.sleep(1)  # the calls that wrk left behind are ended
