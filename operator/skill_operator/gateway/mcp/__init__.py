@@ -1,1 +1,1 @@
-"""The MCP front. Start-up imports only `endpoint`, since the rest needs the SDK, which is slow."""
+"""The MCP front. Start-up imports only `endpoint`, since MCP's models are slow to load."""

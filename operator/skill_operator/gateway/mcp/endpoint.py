@@ -163,16 +163,18 @@ def _http_refusal(http: Request, exchange: Exchange) -> tuple[int, str] | None:
 
 def _take_arguments(text: bytes, call: Call) -> object:
     """Makes a tool's arguments the call's input, and returns the parsed message without them."""
-    arguments = b"{}"
+    arguments, weight = b"{}", exact_json.weight(text)
     try:
         message = parse_message(text)
         match message:
             case {"method": "tools/call", "params": {"arguments": exact_json.Text()} as params}:
                 arguments = params.pop("arguments").json
+                weight -= exact_json.weight(arguments)
             case {"method": "tools/call", "params": {"arguments": dict()} as params}:
                 arguments = exact_json.dumps(params.pop("arguments"))
+                weight = exact_json.weight(exact_json.dumps(message))
         call.request.input = Body(arguments)
-        weight, claim = exact_json.weight(exact_json.dumps(message)), call.memory.input
+        claim = call.memory.input
         if weight > _MAX_PARSED_BYTES:
             raise Failure(
                 ErrorKind.TOO_LARGE, "apart from a tool's arguments, the message is too large"

@@ -75,16 +75,15 @@ def page_of_files(sizes: Mapping[str, int | None], offset: int) -> dict[str, obj
 
 def output(splices: Splices, output: bytes) -> types.CallToolResult:
     """Takes JSON text, and gives it both as text and, if it is an object, as structured content."""
-    result = text(splices.string(output))
+    content: list[types.ContentBlock] = [types.TextContent(text=splices.string(output))]
     if not output.lstrip().startswith(b"{"):
-        return result
+        return types.CallToolResult(content=content)
     if exact_json.without_lone_surrogates(output) == output:
-        result.structured_content = splices.json_object(output)
-        return result
+        return types.CallToolResult(content=content, structured_content=splices.json_object(output))
     # Clients would refuse the whole message, and leave their user with no reason.
     message = "the call ran, but its output holds a lone surrogate; it follows as JSON text"
     refusal = error(Failure(ErrorKind.INVALID_OUTPUT, message))
-    refusal.content += result.content
+    refusal.content += content
     return refusal
 
 

@@ -1,7 +1,5 @@
 """Answers the tools that run a skill: its own tool, `call_skill` and `run_skill_command`."""
 
-import contextlib
-
 import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
@@ -43,17 +41,21 @@ class SkillCalls:
         if rpc.can_elicit:
             request.confirmed = confirmation.is_given(route.key, call, params)
 
-        async with contextlib.AsyncExitStack() as stack:
-            if request.workspace == NEW_WORKSPACE:
-                workspace = await stack.enter_async_context(new_workspace(self._pipeline, call))
+        if request.workspace == NEW_WORKSPACE:
+            async with new_workspace(self._pipeline, call) as workspace:
                 request.workspace = workspace.id
-                # A question for the user shows the call as the model made it.
-                stack.callback(setattr, request, "workspace", NEW_WORKSPACE)
+                try:
+                    output = await self._running.invoke(exchange, rpc, route)
+                finally:
+                    # A question for the user shows the call as the model made it.
+                    request.workspace = NEW_WORKSPACE
+        else:
             output = await self._running.invoke(exchange, rpc, route)
         result = await OutputWriter(self._pipeline, call, splices, revision).result(output)
-        record = call.record
-        sources = {"skill-operator/cache": record.cache, "skill-operator/fallback": record.fallback}
-        result.meta = {name: value for name, value in sources.items() if value} or None
+        cache, fallback = call.record.cache, call.record.fallback
+        if cache or fallback:
+            sources = {"skill-operator/cache": cache, "skill-operator/fallback": fallback}
+            result.meta = {name: value for name, value in sources.items() if value}
         return result
 
 
