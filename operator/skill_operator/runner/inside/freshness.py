@@ -4,13 +4,17 @@
 from __future__ import annotations
 
 import _thread
+import builtins
 import gc
+import io
 import os
 import select
 import sys
 import time
+from importlib.machinery import PathFinder, SourceFileLoader
 
 from . import CALL_HEADERS, entrypoint, imports
+from .watching import Watched, restore_copies
 
 TYPE_CHECKING = False  # typing is not loaded
 if TYPE_CHECKING:
@@ -30,12 +34,11 @@ _HARMLESS = {
     "multiprocessing.process",
     "rich",
 }
-# Audit events.
-_READS = {"open", "os.listdir", "os.scandir"}
-_WRITES = {"os.mkdir", "os.rmdir", "os.remove", "os.rename", "os.link", "os.symlink", "os.chdir"}
-_WRITES |= {"os.chmod", "os.utime", "os.truncate", "sqlite3.connect"}
-_STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.exec"}
-_DIALS = {"socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}
+# Functions of `os`. `subprocess` makes a pipe before it starts a program.
+_READS = ("stat", "lstat", "access", "listdir", "scandir", "getcwd")
+_WRITES = ["mkdir", "rmdir", "remove", "unlink", "rename", "replace", "link", "symlink"]
+_WRITES += ["chdir", "chmod", "utime", "truncate"]
+_STARTS = ("system", "pipe", "posix_spawn", "fork", "execv", "execve")
 # Code with one of these words could see the parent's frames below its own, or its command line.
 _INTROSPECTION = b"""print_stack format_stack extract_stack walk_stack inspect.stack getouterframes
     f_back stack_info stacklevel excepthook getrecursionlimit faulthandler
@@ -73,20 +76,27 @@ class ImportTracker:
         os.close(read)
         self._descriptors, self._own_path = _descriptors(), sys.path[:]
         self._argv = sys.argv
+        source_loader = next(each for each in SourceFileLoader.__mro__ if "get_code" in vars(each))
         self._watched = [
-            _Watched(type(os.environ), "__getitem__", lambda _, name: self._variable(name)),
-            _Watched(os, "getcwd", lambda: self._file(".")),
-            *(_Watched(os, name, self._file) for name in ("stat", "lstat", "access")),
+            Watched(type(os.environ), "__getitem__", lambda _, name: self._variable(name)),
+            Watched(source_loader, "get_code", self._module, of_result=True),
+            Watched(os, "open", self._open),
+            *(Watched(module, "open", self._open) for module in (builtins, io)),
+            *(Watched(os, name, self._file) for name in _READS),
+            *(Watched(os, name, self._write) for name in _WRITES),
+            *(Watched(os, name, lambda *_, **__: self._did("ran a program")) for name in _STARTS),
         ]
         if self._give_up:
             del sys.argv
             sys.__getattr__ = self._attribute_of_sys  # type: ignore[method-assign]
-        sys.addaudithook(self._audit)
+        sys.meta_path.insert(0, self)
         return self
 
     def __exit__(self, *_: object) -> None:
         for watched in self._watched:
             watched.restore()
+        restore_copies()
+        sys.meta_path.remove(self)
         vars(sys).pop("__getattr__", None)
         vars(sys).setdefault("argv", self._argv)
 
@@ -139,35 +149,43 @@ class ImportTracker:
         self._did("read the arguments")
         return self._argv
 
-    def _file(self, path: Any = None, *_: object, writes: bool = False, **__: object) -> None:
+    def _file(self, path: Any = ".", *_: object, writes: bool = False, **__: object) -> None:
         name = os.fsdecode(path) if hasattr(path, "__fspath__") or type(path) is bytes else path
-        if not isinstance(name, str) or name.startswith("<") or "/__pycache__" in name:
+        if not isinstance(name, str) or name.startswith("<") or name == os.devnull:
             return
-        if writes and name not in (os.devnull, ":memory:"):
+        if writes:
             self._did("changed a file")
-        elif not name.startswith(("/", ":")):
+        elif not name.startswith("/"):
             self._did("looked in the current folder")
         elif f"{name}/".startswith(self._volumes):
             self._did("read from a volume")
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not self._is_loading:  # a hook cannot be removed
-            return
-        if event == "import":
-            self._asked_for.add(arguments[0])
-            if arguments[0] in _NATIVE_STATE and imports.is_installed(arguments[0]):
-                self._note(f"{arguments[0]} does not survive a fork")
-        elif event in _READS:
-            writes = event == "open" and bool(arguments[2] & (os.O_ACCMODE | os.O_CREAT))
-            self._file("." if arguments[0] is None else arguments[0], writes=writes)
-        elif event in _WRITES:
-            self._file(arguments[0], writes=True)
-        elif event in _STARTS:
-            self._did("ran a program")
-        elif event in _DIALS:
-            self._did("used the network")
-        elif event == "exec" and _seeds_a_generator(arguments[0]):
-            self._did("seeded a random generator")
+    def _write(self, *arguments: object, **options: object) -> None:
+        self._file(*(arguments or options.values()), writes=True)
+
+    def _open(self, *arguments: Any, **options: Any) -> None:
+        """Takes the arguments of `open` or of `os.open`."""
+        named = dict(zip(("file", "how"), arguments), **options)  # noqa: B905 (Python 3.9)
+        how = named.get("how", named.get("flags", named.get("mode", "r")))
+        writes = set(how) & set("wax+") if type(how) is str else how & (os.O_ACCMODE | os.O_CREAT)
+        self._file(named.get("file", named.get("path")), writes=bool(writes))
+
+    def find_spec(self, name: str, *_: object) -> None:
+        """Notes each module that is asked for, as a finder that finds none."""
+        if self._is_loading:
+            self._asked_for.add(name)
+            if name in _NATIVE_STATE and PathFinder.find_spec(name):
+                self._note(f"{name} does not survive a fork")
+
+    def _module(self, code: Any) -> None:
+        """Looks at a module's code just before it runs."""
+        self._file(code.co_filename)
+        names = code.co_names
+        if "seed" in names and "random" in names and "SystemRandom" not in names:
+            self._did("seeded a random generator")  # which a fork would undo
+        if "_socket" in names and "_GLOBAL_DEFAULT_TIMEOUT" in names:  # this is `socket`
+            dial = lambda *_, **__: self._did("used the network")  # noqa: E731
+            self._watched.append(Watched(__import__("_socket"), "getaddrinfo", dial))
 
     def _left_behind(self) -> str | None:
         """Looks at the state of the process, and at the objects that are new since it last did."""
@@ -190,34 +208,6 @@ class ImportTracker:
             return "an import made a random generator of its own"
         gc.freeze()
         return None
-
-
-class _Watched:
-    """Stands in for a function that raises no audit event, and tells `observe` of each call."""
-
-    def __init__(self, owner: object, name: str, observe: Callable[..., None]) -> None:
-        self._owner, self.__name__, self._observe = owner, name, observe
-        self._function = getattr(owner, name)
-        setattr(owner, name, self)
-
-    def __call__(self, *arguments: object, **options: object) -> object:
-        self._observe(*arguments, **options)
-        return self._function(*arguments, **options)
-
-    def __get__(self, instance: object, owner: type) -> object:
-        is_method = owner is self._owner and instance is not None
-        return (lambda *arguments: self(instance, *arguments)) if is_method else self
-
-    # `shutil` looks for `os.stat` in `os.supports_dir_fd` and the like.
-    def __hash__(self) -> int:
-        return hash(self._function)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._function
-
-    def restore(self) -> None:
-        if vars(self._owner)[self.__name__] is self:
-            setattr(self._owner, self.__name__, self._function)
 
 
 def difference_at_start(path: list[str]) -> str | None:
@@ -279,12 +269,6 @@ def _called_from(modules: set[str]) -> bool:
 
 def _users_of_main() -> int:
     return sys.getrefcount(sys.modules["__main__"]) - ("__mp_main__" in sys.modules)
-
-
-def _seeds_a_generator(code: object) -> bool:
-    """Says whether a module's top level calls `random.seed`, which a fork would undo."""
-    names = getattr(code, "co_names", ())
-    return "seed" in names and "random" in names and "SystemRandom" not in names
 
 
 def _descriptors() -> list[str]:

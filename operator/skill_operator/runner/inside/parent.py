@@ -17,8 +17,8 @@ from . import entrypoint, forking, freshness, shutdown, startup_report
 from .imports import Imports
 
 _NOTHING = compile("", "", "exec")
-# What lies below a script on the stack. Before Python 3.12, the call to `exec` counts too.
-_DEPTH = 3 if sys.hexversion >= 0x030C0000 else 4
+# What lies below a script on the stack. Before Python 3.11, the call to `exec` counts too.
+_DEPTH = 3 if sys.hexversion >= 0x030B0000 else 4
 
 
 def main(file: str, path: list[str]) -> None:
@@ -29,6 +29,9 @@ def main(file: str, path: list[str]) -> None:
     code = _load(channel, file, path, is_script, int(most_imports), volumes)
     if is_script:
         sys.setrecursionlimit(sys.getrecursionlimit() + _DEPTH)
+    for _ in range(10):  # Python's caches fill as code first runs, and each fork would copy them
+        _prefault(file)
+    gc.collect()
     gc.freeze()
     fd = forking.fork_on_demand(channel)
 

@@ -59,32 +59,13 @@ class Resident:
         try:
             self.monitor.wait_for_message(self.channel.fileno())
             self.channel.settimeout(REPLY_SECONDS)
-            size = min(receive_number(self.channel), _REPORT_LIMIT)
+            size = min(NUMBER.unpack(_receive(self.channel, NUMBER.size))[0], _REPORT_LIMIT)
             problems, self.difference, self.safe_imports = json.loads(_receive(self.channel, size))
             self.problems = [Problem(*fields) for fields in problems]
         except (CallError, OSError, ValueError) as error:
             stderr = self.monitor.stderr.decode(errors="replace").strip()[-1000:]
             cause = self.process.failure or stderr or error
             self.problems = [Problem(f"Python stopped while it loaded the imports: {cause}")]
-
-
-def start_resident(
-    context: LaunchContext,
-    command: list[str],
-    secrets: dict[str, str],
-    resources: ExitStack,
-    sockets: "Sockets | None",
-    *,
-    forks_calls: bool,
-) -> Resident:
-    """Starts the process, and waits until it has loaded the entrypoint's imports."""
-    resident = Resident(context, command, secrets, resources, sockets, forks_calls=forks_calls)
-    resident.wait_for_report()
-    return resident
-
-
-def receive_number(channel: socket.socket) -> int:
-    return int(NUMBER.unpack(_receive(channel, NUMBER.size))[0])
 
 
 def _receive(channel: socket.socket, size: int) -> bytes:

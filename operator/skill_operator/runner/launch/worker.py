@@ -19,7 +19,7 @@ from ..inside import NUMBER, frames
 from ..inside.streams import OWN_END, OWN_START
 from .context import LaunchContext
 from .launcher import Cancellation, Invocation, Launcher
-from .resident import start_resident
+from .resident import Resident
 
 if TYPE_CHECKING:
     from ..network.traffic import CallTraffic
@@ -65,9 +65,10 @@ class WorkerLauncher(Launcher):
         """Starts a new process, and returns the problems that it finds in the entrypoint."""
         self._stop()
         self._sockets = self._context.sockets(traffic)
-        worker = start_resident(
+        worker = Resident(
             self._context, self._command, secrets, self._resources, self._sockets, forks_calls=False
         )
+        worker.wait_for_report()
         self._channel, self._monitor = worker.channel, worker.monitor
         if worker.problems:
             self._stop()

@@ -21,6 +21,13 @@ SCRIPTS = {
         "import json, sys",
         "print(sorted(name for name in sys.modules if not name.startswith('_skill_runner')))",
     ),
+    "no trace of the checks": (
+        "import io, os, shutil, socket, sys, tokenize",
+        """
+        print(open, io.open, os.stat, tokenize._builtin_open, socket._socket.getaddrinfo)
+        print(sys.meta_path, shutil.rmtree.avoids_symlink_attacks, hasattr(sys, "__getattr__"))
+        """,
+    ),
     "exit status": ("import sys", "sys.exit(259)"),
     "exit message": ("import sys", "sys.exit('no such date')"),
     "signal": ("import os", "print('lost in the buffer'); os.kill(os.getpid(), 15)"),
@@ -102,6 +109,9 @@ LIBRARIES = {
     "listing": "value = os.listdir()",
     "write": "value = open('made', 'w').write('x')",
     "program": "value = os.system('echo ran')",
+    "subprocess": "import subprocess\nvalue = subprocess.check_output('ls')",
+    "pathlib": "import pathlib\nvalue = pathlib.Path('in.txt').read_text()",
+    "lookup": "import socket\nvalue = socket.getaddrinfo('127.0.0.1', 1)",
     "seed": "random.seed(1)\nvalue = None",
     "main": "import __main__\nvalue = None",
     "optional": "try:\n    from sibling import value\nexcept ImportError:\n    value = None",
