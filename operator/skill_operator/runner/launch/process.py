@@ -57,7 +57,8 @@ class CallProcess:
     def started(self, pid: int) -> None:
         """Records the process's id, so that `reap` can report its exit."""
         self.pid = pid
-        _live[pid] = self
+        with _lock:  # A runner that is exiting stops here, before a fork gets a program to run.
+            _live[pid] = self
         if process_tree.LINUX:
             # Landlock's rule for /proc/self lasts only while the kernel caches that entry.
             with suppress(OSError):

@@ -172,6 +172,15 @@ def test_a_spare_gives_its_slot_to_another_call(start, until, gone):
     assert list((runner.scratch / "work").iterdir()) == []
 
 
+@pytest.mark.parametrize("flags", [["--local"], []], ids=["stopped", "killed"])
+def test_a_spare_ends_with_its_runner(start, until, gone, flags):
+    runner = start({"run.js": PID}, entrypoint="run.js", flags=flags)
+    runner.output()
+    (spare,) = until(lambda: spares(runner))
+    runner.stop()
+    until(lambda: gone(spare))
+
+
 def test_a_spare_that_died_or_has_an_old_secret_is_passed_over(start, until, gone, tmp_path):
     (secret := tmp_path / "secrets/app").mkdir(parents=True)
     (secret / "KEY").write_text("1111")
