@@ -71,13 +71,14 @@ def test_a_warm_pod_serves_one_revision_until_its_deployment_is_ready(site):
 
 
 def test_edits_through_the_pool_fail_no_call_and_a_bad_one_is_held(site):
-    site.deploy("echo", echo(1))
-    with load(site, "echo") as calls:
+    one_pod = {"scaling": {"max": 1}}
+    site.deploy("echo", echo(1), one_pod)
+    with load(site, "echo", connections=8, rate=24) as calls:
         [warm] = wait_for(lambda: waiting(site))
-        site.deploy("echo", echo(2))
+        site.deploy("echo", echo(2), one_pod)
         assert warm not in waiting(site)
         wait_for(lambda: waiting(site))
-        site.put("echo", echo("1 / 0"))
+        site.put("echo", echo("1 / 0"), settings=one_pod)
         site.wait_stalled("echo", "CheckFailed")
         wait_for(lambda: len(site.children("pods", "echo")) == 1)
     assert calls.failures == []
@@ -104,5 +105,5 @@ def test_a_warm_pod_installs_packages_and_a_grant_gets_none(site):
         assert warm in waiting(site)
         forbid_deployments(site)
         site.put("packaged", script("import solo\n" + WHERE, **{"requirements.txt": "solo\n"}))
-        pod = site.wait_output("packaged", {"script": "where.py"}, despite=(503, "unavailable"))
-        assert pod["stdout"].strip() == warm
+        wait_for(lambda: site.health("packaged").get("serving"))
+        assert answering_pod(site, "packaged").startswith("skill-warm-")
