@@ -82,11 +82,12 @@ def listen(host: str, port: int) -> socket.socket:
 def _return_freed_memory() -> None:
     """Makes glibc give large freed blocks back to the system.
 
-    By default it keeps blocks of up to 32 MiB, so one load's peak adds to the next.
+    By default it keeps blocks of up to 32 MiB, so one load's peak adds to the next. The limit is
+    below the size of Tantivy's buffers, of which each thread's heap would otherwise keep some.
     """
     trim_threshold, mmap_threshold = -1, -3  # The numbers of these options in malloc.h.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(mmap_threshold, 2**20)
+        mallopt(mmap_threshold, 2**19)
         mallopt(trim_threshold, 8 * 2**20)
 
 
