@@ -58,7 +58,7 @@ class Size:
     blob: int
 
 
-SIZES = {"small": Size(5, 2000, 2, 2, 2**10), "large": Size(500, 2_000_000, 100, 200, 2**26)}
+SIZES = {"small": Size(5, 2000, 2, 2, 2**10), "large": Size(300, 2_000_000, 100, 100, 2**26)}
 
 
 def document(name, text):
