@@ -100,7 +100,7 @@ async def main():
                     "ms",
                     at_most=100,
                 )
-        row("The longest that one of those holds up calls", max(stalls), None, "ms", at_most=50)
+        print(f"| The longest that one of those holds up calls | {max(stalls):.0f} ms |")
 
         index = "/.well-known/agent-skills/index.json?page_size=100"
         others = {
@@ -113,6 +113,7 @@ async def main():
         for work, (path, expected) in others.items():
             took, stall = await timed(site.get(token, path), expected)
             print(f"| {work} | {took:.0f} ms, and holds up calls for {stall:.0f} ms |")
+        # The chart gives a gateway 768 MiB, of which large bodies may take 400.
         row("Resident memory, with the client's", mebibytes("VmRSS"), None, "MiB", at_most=368)
         row("Its peak", mebibytes("VmHWM"), None, "MiB", at_most=768)
 

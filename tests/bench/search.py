@@ -20,8 +20,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from skill_operator.catalog.search.ranking import SkillSearch
-from skill_operator.cli.commands.eval.skills import load_skills, searchable_texts
+from skill_operator.cli.commands.eval.skills import SearchedSkills, load_skills, searchable_texts
 
 CASES = yaml.safe_load(Path(__file__).with_name("search_requests.yaml").read_bytes())
 
@@ -37,21 +36,20 @@ def cpu_ms(pid):
     return 1000 * sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-async def ranking_cpu_ms(texts):
+async def ranking_cpu_ms(definitions):
     """BM25 alone, without HTTP, the check of who may see what, or the server's other work."""
-    finder, among = (
-        SkillSearch(),
-        {("default", str(index)): text for index, text in enumerate(texts)},
-    )
-    await finder.rank("first", among, 5)
+    repeated = islice(cycle(definitions.values()), 1000)
+    skills = SearchedSkills({f"skill-{index}": it for index, it in enumerate(repeated)}, None)
+    await skills.find("first")
     start = time.process_time()
     for case in CASES:
-        await finder.rank(case["request"], among, 5)
+        await skills.find(case["request"])
     return round(1000 * (time.process_time() - start) / len(CASES), 1)
 
 
 def measure(source, options):
-    texts = list(islice(cycle(searchable_texts(load_skills(source))), 1000))
+    definitions = load_skills(source)
+    texts = list(islice(cycle(searchable_texts(definitions)), 1000))
     with tempfile.TemporaryDirectory() as scratch:
         for index, text in enumerate(texts):
             front = json.dumps({"description": text}, ensure_ascii=False)
@@ -77,7 +75,7 @@ def measure(source, options):
                 server.terminate()
     return {
         "skills": int(count),
-        "ranking_cpu_ms": asyncio.run(ranking_cpu_ms(texts)),
+        "ranking_cpu_ms": asyncio.run(ranking_cpu_ms(definitions)),
         "first_ms": first,
         "median_ms": round(statistics.median(times), 1),
         "p95_ms": round(statistics.quantiles(times, n=20)[-1], 1),
