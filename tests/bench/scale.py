@@ -176,7 +176,8 @@ def lists(site):
                 )
                 took.append(1000 * (time.perf_counter() - started))
                 assert "error" not in body_of(reply), reply.text
-                assert "earch" not in work or ("skill-" in reply.text) == bool(count), reply.text
+                has_found = bool(re.search(r"skill-\d", reply.text))
+                assert "earch" not in work or has_found == bool(count), reply.text
             work = f"{work} for a caller who sees {count:,} (the first: {took[0]:.0f} ms)"
             row(work, statistics.median(took), None, "ms", at_most=100)
         seen, query = set(), {"page_size": 100}

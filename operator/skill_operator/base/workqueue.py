@@ -16,10 +16,12 @@ log = logging.getLogger(__name__)
 Handler = Callable[[ObjectKey], Awaitable[float | None]]
 """Reconciles one object. It returns the seconds after which to be called again, or None."""
 
+_LANES, _AWAITED = 4, 2
+"""From this urgency on, someone is waiting for the key."""
 _BACKLOG = 50
-"""A lane with more keys than this gives way to the more urgent ones."""
+"""A lane with more keys than this gives way to a more urgent key for which someone waits."""
 _GIVE_WAY_SECONDS = 0.3
-"""It pauses for so long after each urgent key, since other processes carry on that key's work."""
+"""It pauses for so long after each such key, since other processes carry on that key's work."""
 _PAUSED_SHARE, _LONGEST_PAUSE = 1 / 3, 3
 """It is paused for at most this share of the time, and for at most these seconds on end."""
 
@@ -70,9 +72,9 @@ class _Lane:
 
 class WorkQueue:
     def __init__(self, urgent: Callable[[ObjectKey], int] = lambda _: 0) -> None:
-        """`urgent` gives a key's urgency: 0, 1 or 2. True counts as 1."""
+        """`urgent` gives a key's urgency, from 0 to 3. True counts as 1."""
         self._urgency_of = urgent
-        self._lanes = [_Lane() for _ in range(3)]
+        self._lanes = [_Lane() for _ in range(_LANES)]
         self._waiting: dict[ObjectKey, int] = {}
         """The lane of each key that waits."""
         self._in_progress: dict[ObjectKey, bool] = {}
@@ -97,12 +99,12 @@ class WorkQueue:
                 self._lanes[before].remove(key)
             self._lanes[urgency].add(key)
             self._waiting[key] = urgency
-            for lane in self._lanes[:urgency]:
+            for lane in self._lanes[:urgency] if urgency >= _AWAITED else ():
                 lane.give_way()
 
     async def run(self, handler: Handler, workers: int) -> None:
         """Handles keys until it is cancelled. `workers` is the number for each lane."""
-        await asyncio.gather(*(self._work(lane, handler) for lane in self._lanes * workers))
+        await asyncio.gather(*(self._work(lane, handler) for lane in self._lanes[::-1] * workers))
 
     async def _work(self, lane: _Lane, handler: Handler) -> None:
         while True:

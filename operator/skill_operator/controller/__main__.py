@@ -34,6 +34,8 @@ from skill_operator.kube.keyring import Keyring, poll, try_once
 from skill_operator.kube.lease import Lease
 
 WORKERS = 8
+_SKILL_WORKERS = 4
+"""For each urgency. A call that wakes a skill shares the CPU with the reconciles under way."""
 
 
 async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None:
@@ -53,9 +55,11 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         client, platform.namespace, runner_client, skills.feedback, skills.reports.add
     )
 
-    async def reconcile(kind: str, queue: WorkQueue, handler: Handler) -> None:
+    async def reconcile(
+        kind: str, queue: WorkQueue, handler: Handler, workers: int = WORKERS
+    ) -> None:
         await queue.run(
-            watches.skipping_forbidden_namespaces(measured(kind, queue, handler)), WORKERS
+            watches.skipping_forbidden_namespaces(measured(kind, queue, handler)), workers
         )
 
     async def work() -> None:
@@ -70,7 +74,7 @@ async def lead(client: KubeClient, platform: Platform, keyring: Keyring) -> None
         REGISTRY.register(CacheCollector(cache))
         await asyncio.gather(
             keep_chart_policies(client, cache.policies, platform),
-            reconcile("Skill", skills.queue, skills.reconcile),
+            reconcile("Skill", skills.queue, skills.reconcile, _SKILL_WORKERS),
             reconcile("Report", skills.reports, skills.review),
             reconcile("WarmPool", pools.queue, pools.reconcile),
             reconcile("SkillRun", runs.queue, runs.reconcile),

@@ -45,7 +45,7 @@ async def test_one_teams_sync_does_not_hold_up_another():
 
 def handled_in_a_minute(urgent_every):
     async def play():
-        queue, done = WorkQueue(urgent=lambda key: key.name == "urgent"), Counter()
+        queue, done = WorkQueue(urgent=lambda key: 2 * (key.name == "urgent")), Counter()
 
         async def handle(key):
             await asyncio.sleep(0.01)

@@ -254,18 +254,21 @@ class SkillReconciler:
             self.queue_all()
 
     def _urgency(self, key: ObjectKey) -> int:
-        """Puts first a skill whose calls wait, then one that is in use, edited or commanded."""
+        """Puts first a skill whose calls wait, then one that is edited, and then one in use."""
         cache, skill = self._cache, self._cache.skills.get(*key)
-        if self.feedback.has_calls(key):
-            return 1 if any(pod.ready for pod in cache.pods.of(key)) else 2
-        if cache.deployments.of(key) or cache.pods.of(key) or cache.runs.of(key):
-            return 1
-        if not skill:
-            return 0
-        is_edited = (
-            key in self._edited or skill.status.observed_generation < skill.metadata.generation
-        )
+        has_calls, pods = self.feedback.has_calls(key), cache.pods.of(key)
+        if has_calls and not any(pod.ready for pod in pods):
+            return 3
+        if skill and self._is_being_edited(skill):
+            return 2
         commands = names.COMMAND_ANNOTATION, names.DISABLED_ANNOTATION
-        return int(
-            (is_edited and bool(skill.status.traffic)) or any(map(skill.annotation, commands))
+        was_commanded = skill and any(map(skill.annotation, commands))
+        return bool(pods or cache.deployments.of(key) or cache.runs.of(key) or was_commanded)
+
+    def _is_being_edited(self, skill: CachedSkill) -> bool:
+        """Says whether a skill that serves has an edit which is unread, or is being checked."""
+        status, progress = skill.status, skill.status.condition("Reconciling")
+        is_unread = (
+            skill.key in self._edited or status.observed_generation < skill.metadata.generation
         )
+        return bool(status.traffic and (is_unread or (progress and progress.reason == "Starting")))
