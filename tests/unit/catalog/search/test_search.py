@@ -81,7 +81,9 @@ class Model:
         self.seen += texts
         if self.fault:
             return await self.fault(texts)
-        return [[1, 0] if "a loan" in text or text in ("loan", "mortgage") else [0, 1] for text in texts]
+        return [
+            [1, 0] if "a loan" in text or text in ("loan", "mortgage") else [0, 1] for text in texts
+        ]
 
 
 async def test_embeddings_find_what_shares_no_word_and_only_edits_are_embedded_again():
