@@ -34,7 +34,7 @@ from skill_operator.gateway.cluster.brief_reports import BriefReports
 from skill_operator.kube import kinds
 from skill_operator.kube.informer import Informer
 from tests.bench.measuring import row
-from tests.simulation.api import Api, Connection
+from tests.simulation.api import Api, Connection, _selected, clone
 
 GATEWAYS, SKILLS, CALLS_A_SECOND = 90, 2000, 100_000
 STATES, TICK_SECONDS, SECONDS = 10, 0.5, 20
@@ -46,6 +46,15 @@ RUNNING = {
     "conditions": [{"type": "Ready", "status": "True"}],
     "containerStatuses": [{"state": {"running": {}}}],
 }
+
+
+class PromptConnection(Connection):
+    """Like a real watch, it gives all the events that have come before other tasks get a turn."""
+
+    async def watch(self, kind, namespace, since, *, labelSelector="", **_):
+        async for _at, change, body in self._api.changes(kind.plural, int(since)):
+            if _selected(body, labelSelector):
+                yield change, clone(body)
 
 
 def play_gateways(listener, revisions, ready):
@@ -118,8 +127,8 @@ async def lead(api, counts, tasks):
 
         return handle
 
-    no_lag = SimpleNamespace(uniform=lambda *_: 0, choice=lambda _: 0)
-    client = Connection(api, no_lag, count_write, lambda _: asyncio.sleep(0))
+    no_lag = SimpleNamespace(uniform=lambda *_: 0)
+    client = PromptConnection(api, no_lag, count_write, lambda _: asyncio.sleep(0))
     cache, runners = Cache(), RunnerClient(b"key")
     skills = SkillReconciler(client, cache, PLATFORM, runners)
     streams = FeedbackStreams(client, "system", runners, skills.feedback, skills.reports.add)
