@@ -25,8 +25,9 @@ from skill_operator.kube.kinds import POD
 
 log = logging.getLogger(__name__)
 
-_HEAD_START_SECONDS = 5
-"""A revision's own pod is made once the claimed one is prepared, or after this long."""
+_FIRST_CALL_SECONDS, _HEAD_START_SECONDS = 0.25, 5
+"""Starting a pod would take processors from the call that waits. So a revision's own pod is made
+a moment after the claimed one is prepared, or when the head start is over."""
 
 
 @dataclass(frozen=True)
@@ -138,4 +139,5 @@ class WarmStarts:
                 "%s cannot start in the pod %s: %s", revision.name, "/".join(pod.key), cause
             )
             return False
+        await asyncio.sleep(_FIRST_CALL_SECONDS)
         return True

@@ -19,16 +19,18 @@ _BOOTSTRAP = "import sys; sys.path.append(sys.argv[1]); import inside.starter as
 
 
 class Starter:
-    """It starts with the first call that needs it, and again whenever it is lost."""
+    """It starts with the second program, since one would not repay that, and again if lost."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._resources = ExitStack()
         self._forks: Forks | None = None
+        self._is_first = True
 
     def take(self, sandbox: Sandbox) -> CallProcess | None:
         """Returns a fork that waits for its program, or None if there is no starter to be had."""
-        if not process_tree.LINUX:
+        is_first, self._is_first = self._is_first, False
+        if is_first or not process_tree.LINUX:
             return None
         with self._lock:
             for _ in range(2):
