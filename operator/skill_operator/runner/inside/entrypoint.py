@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from typing import TextIO
 
 _SIGINT = 2
+_LONGS = range(-sys.maxsize - 1, sys.maxsize + 1)
+_getpid, _write = os.getpid, os.write  # A script may replace them.
 
 
 def main(file: str, path: list[str]) -> None:
@@ -77,23 +79,38 @@ def run(file: str, code: CodeType, arguments: Iterable[str] = (), is_script: boo
     """Runs the code as `__main__`, and returns the exit status, which is negative for a signal."""
     module = new_main(file)
     sys.argv[:] = [file, *arguments]
-    pid, stderr = os.getpid(), sys.stderr
+    pid, stderr = _getpid(), sys.stderr
     try:
         exec(code, vars(module))
     except SystemExit as request:
-        if request.code is None or isinstance(request.code, int):
-            return (request.code or 0) & 0xFF
-        print(request.code, file=sys.stderr)
-        return 1
+        return _status_of(request.code)
     except BaseException as error:
         # The traceback leaves out this function's own frame.
         below = error.__traceback__.tb_next if error.__traceback__ else None
         sys.excepthook(type(error), error.with_traceback(below), below)
-        if is_script or os.getpid() != pid:
+        if is_script or _getpid() != pid:
             return -_SIGINT if is_script and type(error) is KeyboardInterrupt else 1
         _report(error, stderr)
         return UNCAUGHT
     return 0
+
+
+def _status_of(code: object) -> int:
+    """Does with the argument of `sys.exit` what Python does: it prints any but a number."""
+    if code is None:
+        return 0
+    if isinstance(code, int):
+        number = int.__index__(code)
+        return number & 0xFF if number in _LONGS else 0xFF
+    try:
+        line = f"{code!s}\n"
+        if (stderr := getattr(sys, "stderr", None)) is None:
+            _write(2, line.encode(errors="backslashreplace"))
+        else:
+            stderr.write(line)
+    except Exception:
+        pass
+    return 1
 
 
 def _report(error: BaseException, stderr: TextIO) -> None:

@@ -1,16 +1,17 @@
 """Ends a forked call. Python's own shutdown takes longer than most calls, so it is the last resort.
 
 It is skipped only when no thread, open file or finaliser is left that could show the difference.
+A script may have replaced any function of a module, so those used here are taken before it runs.
 """
 
 from __future__ import annotations
 
 import _io
-import _thread
 import ctypes
-import gc
-import os
 import sys
+from _thread import _count
+from gc import collect, get_objects, unfreeze
+from os import _exit, listdir
 
 TYPE_CHECKING = False  # typing is not loaded
 if TYPE_CHECKING:
@@ -21,27 +22,30 @@ _flush_c_streams = ctypes.CDLL(None).fflush
 
 def end(status: int) -> NoReturn:
     """Exits with the status. A negative one stands for an uncaught KeyboardInterrupt."""
-    _flush(sys.stderr, sys.stdout)
-    if threading := sys.modules.get("threading"):
-        threading._shutdown()
-    if atexit := sys.modules.get("atexit"):
-        atexit._run_exitfuncs()
-    if status >= 0 and leaves_nothing():
-        os._exit(status)
-    gc.unfreeze()  # a cache of the parent's may refer to this call's objects
+    try:
+        _flush(sys.stderr, sys.stdout)
+        if threading := sys.modules.get("threading"):
+            threading._shutdown()
+        if atexit := sys.modules.get("atexit"):
+            atexit._run_exitfuncs()
+        if status >= 0 and leaves_nothing():
+            _exit(status)
+    except BaseException:
+        pass  # The script has changed its process, or this is its child. Python copes with both.
+    unfreeze()  # a cache of the parent's may refer to this call's objects
     if status < 0:
         sys.excepthook = lambda *_: None  # its traceback has been printed
         raise KeyboardInterrupt
-    sys.exit(status)
+    raise SystemExit(status)
 
 
 def leaves_nothing() -> bool:
     """Flushes the standard streams, and says whether that is all there is to do."""
     # The one descriptor besides the standard ones is that of the listing.
-    if _thread._count() or len(os.listdir("/proc/self/fd")) != 4:  # noqa: PTH208
+    if _count() or len(listdir("/proc/self/fd")) != 4:  # noqa: PTH208
         return False
     if _has_finalisers():
-        gc.collect()
+        collect()
         if _has_finalisers():
             return False
     return flush()
@@ -65,7 +69,7 @@ def _flush(*streams: object) -> bool:
 
 def _has_finalisers() -> bool:
     # The parent's objects are frozen, so the collector lists only those of this call.
-    objects = gc.get_objects()
+    objects = get_objects()
     kinds = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
     return bool(kinds) and any(type(item) in kinds and not _is_closed(item) for item in objects)
 

@@ -30,6 +30,18 @@ SCRIPTS = {
     ),
     "exit status": ("import sys", "sys.exit(259)"),
     "exit message": ("import sys", "sys.exit('no such date')"),
+    "huge exit status": ("import sys", "sys.exit(2**70)"),
+    "exit message with no stderr": ("import sys", "sys.stderr = None; sys.exit('no such date')"),
+    "exit of a child": (
+        "import os, sys",
+        "print(os.wait()[1]) if os.fork() else sys.exit(0)",
+    ),
+    "no descriptor left": ("import resource", "resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))"),
+    "replaced functions": (
+        "import gc, os, sys",
+        "os.listdir = os._exit = sys.exit = gc.get_objects = gc.unfreeze = None; print(1)",
+    ),
+    "deleted stream": ("import sys", "del sys.stdout"),
     "signal": ("import os", "print('lost in the buffer'); os.kill(os.getpid(), 15)"),
     "interrupt": ("import atexit", "atexit.register(print, 'bye'); raise KeyboardInterrupt"),
     "traceback": ("import json", "json.loads('{')"),
