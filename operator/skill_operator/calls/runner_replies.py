@@ -126,9 +126,8 @@ def output_in(printed: bytes) -> bytes | None:
 
 def _checked(output: bytes, seconds: float, target: Target) -> Reply:
     """Checks a skill's output against the revision's contract."""
-    output = _one_line(output)
     try:
-        target.checker.output_text(output)
+        output = target.checker.output_text(_one_line(output))
     except Mismatch as mismatch:
         message = f"the output breaks the contract: {mismatch}"
         failure = Failure(ErrorKind.INVALID_OUTPUT, message, details=mismatch.problems)

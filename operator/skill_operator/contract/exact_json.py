@@ -100,6 +100,40 @@ def check_strict(text: bytes) -> None:
     jiter.from_json(text, allow_inf_nan=False)
 
 
+def has_unique_keys(text: bytes) -> bool:
+    """Says whether no object repeats a key. False too if `check_strict` would refuse the text."""
+    try:
+        jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError:
+        return False
+    return True
+
+
+def without_repeated_keys(text: bytes) -> bytes:
+    """Keeps only the last value of a repeated key, and every number as written. Raises ValueError.
+
+    Returns the text itself if it repeats none.
+    """
+    if has_unique_keys(text):
+        return text
+    repeats = False
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal repeats
+        kept = dict(pairs)
+        repeats |= len(kept) < len(pairs)
+        return kept
+
+    as_text = functools.cache(lambda digits: Text(digits.encode()))
+    try:
+        value = json.loads(
+            text.decode(), parse_float=as_text, parse_int=as_text, object_pairs_hook=members
+        )
+        return dumps(value) if repeats else text
+    except RecursionError:
+        raise ValueError("the value is nested too deeply") from None
+
+
 def may_hold_huge_integer(text: bytes) -> bool:
     """Looks for more digits in a row than Python reads. They would fill one of these blocks."""
     block = _MAX_DIGITS // 2

@@ -61,6 +61,8 @@ class Checker:
         self._output = validator(contract.output_schema or {}, mask="the value")
         self._output_text = _text_validator(contract.output_schema or {})
         self._sends_files = contract.shape == Shape.SCRIPT
+        # Parsers differ on which value of a repeated key counts. A runner writes a script's reply.
+        self._minds_repeats = bool(contract.output_schema) and not self._sends_files
         self._refuses_commands = self._sends_files and not contract.takes_commands
 
     @cached_property
@@ -118,7 +120,9 @@ class Checker:
 
     def is_plain_output(self, text: bytes) -> bool:
         """Says whether it meets the contract as strict JSON that every caller's parser can read."""
-        return not exact_json.may_hold_huge_integer(text) and self._fits_output(text)
+        if exact_json.may_hold_huge_integer(text) or not self._fits_output(text):
+            return False
+        return not self._minds_repeats or exact_json.has_unique_keys(text)
 
     def _fits_output(self, text: bytes) -> bool:
         try:
@@ -126,8 +130,17 @@ class Checker:
         except ValueError:
             return False
 
-    def output_text(self, text: bytes) -> None:
-        """Checks an output as JSON text, which is parsed only if there is a fault to describe."""
+    def output_text(self, text: bytes) -> bytes:
+        """Checks an output, and returns the text that was checked, which repeats no key."""
+        try:
+            if self._minds_repeats:
+                text = exact_json.without_repeated_keys(text)
+            self._check_output_text(text)
+        except ValueError as error:
+            raise Mismatch([_problem([], f"it is not JSON: {error}", "invalid")]) from None
+        return text
+
+    def _check_output_text(self, text: bytes) -> None:
         # The text validator's errors are not used, since each holds a copy of the value at a
         # hundred times the size.
         if self._fits_output(text):
@@ -136,11 +149,7 @@ class Checker:
         written, text = text, exact_json.without_lone_surrogates(text)
         if text is not written and self._fits_output(text):
             return
-        try:
-            value = exact_json.loads(text.decode())
-        except ValueError as error:
-            raise Mismatch([_problem([], f"it is not JSON: {error}", "invalid")]) from None
-        self.output(value)
+        self.output(exact_json.loads(text.decode()))
 
 
 def validator(schema: Schema, mask: str | None = None) -> jsonschema_rs.Validator:

@@ -137,9 +137,7 @@ class WorkflowState:
                 fields[name] = exact_json.Text(value)
             if sum(len(each.json) for each in fields.values()) > self.max_output:
                 raise ExpressionError(f"they are over the limit of {self.max_output >> 20} MiB")
-        output = exact_json.dumps(fields)
-        self.checker.output_text(output)
-        return output
+        return self.checker.output_text(exact_json.dumps(fields))
 
     def _find_items(self, step: Step) -> list[Any] | None:
         if step.condition:

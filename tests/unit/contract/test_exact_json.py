@@ -63,6 +63,23 @@ def test_an_output_is_checked_however_deep_and_must_be_json():
         checker().output_text(b'{"a": 1}, "b": {}')
 
 
+@pytest.mark.parametrize(
+    ("printed", "sent"),
+    [
+        (b'{"a": 1, "a": "s"}', b'{"a":"s"}'),
+        (rb'{"a": 1, "\u0061": "s", "n": [1.10, 1e400, -0]}', b'{"a":"s","n":[1.10,1e400,-0]}'),
+        (rb'{"s": "\ud800", "b": [{"k": 1, "k": 2}]}', rb'{"s":"\ud800","b":[{"k":2}]}'),
+        (rb'{"a": "\ud800", "b": {"a": 1}}', None),
+    ],
+)
+def test_a_caller_gets_only_the_value_of_a_repeated_key_that_was_checked(printed, sent):
+    text = checker(type="string")
+    assert not text.is_plain_output(printed)
+    assert text.output_text(printed) == (sent or printed)
+    with pytest.raises(Mismatch):
+        text.output_text(b'{"a": "s", "a": 1}')
+
+
 def test_unescaping_gives_characters_and_changes_no_value():
     chance = random.Random(0)
     pieces = [
