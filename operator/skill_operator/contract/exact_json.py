@@ -22,6 +22,15 @@ _TOO_FINE, _TOO_LONG = b"0" * 16, b"0" * 200
 _FEW_VALUES, _BYTES_PER_VALUE = 4, 200
 """Looking at one value for a float takes as long as searching that much text for numbers."""
 _LONG_EXPONENT = re.compile(rb"e000+(?:[\s,\]}]|$)")
+_LONE_SURROGATE = "a string holds a lone surrogate"
+_CAUSES = {
+    "unexpected end of hex escape": _LONE_SURROGATE,
+    "lone leading surrogate in hex escape": _LONE_SURROGATE,
+    "recursion limit exceeded": "it is nested over 200 levels deep",
+    "number out of range": f"a number has more than {_MAX_DIGITS} digits",
+}
+"""Plain words for those of jiter's errors that do not name their cause."""
+NOT_FINITE = "a number is NaN or past ±1.8e308"
 
 
 @dataclass(slots=True)
@@ -97,7 +106,11 @@ def _has_no_float(value: object, most: int) -> bool:
 
 def check_strict(text: bytes) -> None:
     """Raises ValueError unless it is JSON with no NaN, lone surrogate or deep nesting."""
-    jiter.from_json(text, allow_inf_nan=False)
+    try:
+        jiter.from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        cause, at, place = str(error).partition(" at line ")
+        raise ValueError(_CAUSES.get(cause, cause) + at + place) from None
 
 
 def has_unique_keys(text: bytes) -> bool:
@@ -156,14 +169,19 @@ def dumps(value: object, *, spaced: bool = False, indent: int | None = None) -> 
         return _PLACEHOLDER
 
     separators = None if spaced or indent else (",", ":")
-    text = json.dumps(
-        value,
-        ensure_ascii=False,
-        allow_nan=False,
-        indent=indent,
-        separators=separators,
-        default=set_aside,
-    ).encode(errors="backslashreplace")
+    try:
+        text = json.dumps(
+            value,
+            ensure_ascii=False,
+            allow_nan=False,
+            indent=indent,
+            separators=separators,
+            default=set_aside,
+        ).encode(errors="backslashreplace")
+    except ValueError as error:
+        if str(error).startswith("Out of range float"):
+            raise ValueError(NOT_FINITE) from None
+        raise
     if not verbatim:
         return text
     parts = iter(verbatim)

@@ -182,16 +182,20 @@ def _check(compiled: jsonschema_rs.Validator, value: Any) -> None:
     try:
         if compiled.is_valid(value):
             return
-        problems = (each for error in compiled.iter_errors(value) for each in _problems(error))
+        problems = (
+            each for error in compiled.iter_errors(value) for each in _problems(error, value)
+        )
         found = list(islice(problems, _MAX_PROBLEMS))
     except ValueError:
         found = [_problem([], "the value is nested too deeply or is not valid JSON", "invalid")]
     raise Mismatch(found)
 
 
-def _problems(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, str]]:
+def _problems(error: jsonschema_rs.ValidationError, whole: Any) -> Iterator[dict[str, str]]:
     path, kind = error.instance_path, error.kind
-    if isinstance(kind, Kind.Required):
+    if _is_not_finite(whole, path):  # The validator takes it for null.
+        yield _problem(path, exact_json.NOT_FINITE, "invalid")
+    elif isinstance(kind, Kind.Required):
         yield _problem([*path, kind.property], "is required", "missing")
     elif isinstance(kind, Kind.AdditionalProperties):
         for name in kind.unexpected:
@@ -205,6 +209,14 @@ def _problems(error: jsonschema_rs.ValidationError) -> Iterator[dict[str, str]]:
         # A long message loses its middle, since the value comes first in it and the rule last.
         text = error.message
         yield _problem(path, text if len(text) < 240 else f"{text[:60]}...{text[-160:]}", "invalid")
+
+
+def _is_not_finite(value: Any, path: list[Any]) -> bool:
+    with contextlib.suppress(LookupError, TypeError):
+        for step in path:
+            # A path gives a key such as "0" as a number.
+            value = value[str(step) if isinstance(value, dict) else step]
+    return isinstance(value, float) and not math.isfinite(value)
 
 
 def _problem(path: list[Any], message: str, problem: str) -> dict[str, str]:

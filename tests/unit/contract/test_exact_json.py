@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from skill_operator.base.errors import Failure
+from skill_operator.calls.validation import Body, checked_json
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.schema import Checker, Mismatch
@@ -78,6 +80,24 @@ def test_a_caller_gets_only_the_value_of_a_repeated_key_that_was_checked(printed
     assert text.output_text(printed) == (sent or printed)
     with pytest.raises(Mismatch):
         text.output_text(b'{"a": "s", "a": 1}')
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "cause"),
+    [
+        ({"type": "number"}, "1e400", "a: a number is NaN or past ±1.8e308"),
+        ({"items": {"type": "integer"}}, "[1, -1e400]", "a.1: a number is NaN or past"),
+        ({}, "1e400", "past ±1.8e308"),
+        ({}, r'"\ud800"', "lone surrogate at line 1"),
+        ({}, r'"\udc00"', "holds a lone surrogate"),
+        ({}, "[" * 250 + "]" * 250, "over 200 levels"),
+        ({}, "9" * 4301, "more than 4300 digits"),
+    ],
+    ids=lambda each: str(each)[:20],
+)
+def test_a_refused_input_is_told_the_cause(schema, value, cause):
+    with pytest.raises(Failure, match=cause):
+        checked_json(checker(**schema), Body(f'{{"a": {value}}}'.encode()))
 
 
 def test_unescaping_gives_characters_and_changes_no_value():
