@@ -32,6 +32,11 @@ LOGGED_STDERR = 4000  # at 12 bytes for an escaped character, a line of the log 
 
 SendProgress = Callable[[bytes], None]
 
+_WORKERS_RULE = (
+    "A worker's result must be printed to sys.stdout by the entrypoint's own thread: "
+    "sys.__stdout__, descriptor 1, other threads and child processes write to its logs. "
+)
+
 
 class Execution:
     def __init__(
@@ -211,7 +216,8 @@ class Execution:
             if not (span := stdout.result(printed)):
                 tail = self._tail(printed)
                 reason = f"Its stdout ends with:\n{tail}" if tail else "Its stdout is empty."
-                message = f"The skill printed no valid JSON result. {reason}"
+                rule = _WORKERS_RULE if self._revision.config.worker else ""
+                message = f"The skill printed no valid JSON result. {rule}{reason}"
                 raise CallError(CallErrorKind.INVALID_OUTPUT, message)
             output = stdout.output(printed, span)
             if stored and folder and saves:

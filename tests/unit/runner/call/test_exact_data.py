@@ -40,6 +40,13 @@ def test_a_result_keeps_its_own_text(start, worker):
     assert line.startswith(b'{"output":{"a": ["b  c"]},')
 
 
+def test_a_worker_that_prints_past_its_stdout_is_told_so(start):
+    runner = start(PRINTER, worker=True)
+    for stream in "sys.__stdout__", "open(1, 'w', closefd=False)":
+        message = runner.error(f"print('{{}}', file={stream}, flush=True)")["message"]
+        assert "sys.__stdout__, descriptor 1" in message
+
+
 def test_a_result_that_cannot_pass_is_refused_with_the_cause(start):
     runner = start(PRINTER)
     for text, cause in (
