@@ -20,7 +20,6 @@ from tests.harness.agents import (
 )
 from tests.harness.commands import SKILLCTL, run
 from tests.harness.serve import ServeSite
-from tests.harness.site import refusal
 from tests.harness.skills import echo, typed, write
 from tests.harness.sockets import mcp_request
 
@@ -247,7 +246,8 @@ def test_requests_are_admitted_as_over_http(adopt, tmp_path):
         assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
     site.http.headers["Authorization"] = "Bearer secret"
     url = f"{site.url}/mcp"
-    assert refusal(site.http.post(url, content=b" " * (4 * 2**20 + 1))) == (413, "too_large")
+    large = site.http.post(url, content=b" " * (4 * 2**20 + 1))
+    assert (large.status_code, large.json()["error"]["data"]["kind"]) == (413, "too_large")
     assert site.http.post(url, content=b"{").json()["error"]["code"] == types.PARSE_ERROR
 
 

@@ -81,11 +81,12 @@ def run_response(
     return json_response(exact_json.dumps(fields), status, headers)
 
 
-def error_response(failure: Failure) -> Response:
+def error_response(failure: Failure, body: object = None) -> Response:
+    """Answers with the failure's status and headers, and with its JSON unless given a body."""
     headers = {"Retry-After": str(failure.retry_after)} if failure.retryable else {}
     if failure.kind == ErrorKind.UNAUTHENTICATED:
         headers["WWW-Authenticate"] = "Bearer"
-    return json_response(exact_json.dumps(failure.to_json()), failure.status, headers)
+    return json_response(exact_json.dumps(body or failure.to_json()), failure.status, headers)
 
 
 async def no_such_route(request: Request, error: Exception) -> Response:

@@ -62,7 +62,7 @@ class McpEndpoint:
                 exchange = Exchange(http, call, send)
                 await exchange.finish(*await self._serve(http, exchange))
         except Failure as failure:
-            await error_response(failure)(scope, receive, send)
+            await error_response(failure, _over_a_limit(failure))(scope, receive, send)
 
     async def _serve(self, http: Request, exchange: Exchange) -> _Answer:
         """Raises a Failure only if it has sent nothing."""
@@ -146,6 +146,15 @@ class McpEndpoint:
             if not self._loaded:
                 self._loaded = module.McpFront(self._pipeline, self._catalog, self._max_tools)
         return self._loaded
+
+
+def _over_a_limit(failure: Failure) -> Json | None:
+    """Words a refusal of size or rate as a JSON-RPC error, since clients show no other body."""
+    if failure.status not in (413, 429):
+        return None
+    error = RpcError.of(failure)
+    error.message = f"{failure.message}. {failure.hint}"
+    return error.response(None)
 
 
 def _http_refusal(http: Request, exchange: Exchange) -> tuple[int, str] | None:

@@ -52,6 +52,19 @@ async def test_a_body_that_is_no_request_gets_400(site, version):
         assert (status, message["id"], message["error"]["code"]) == (400, None, code), body
 
 
+async def test_a_request_over_a_limit_gets_an_error_that_clients_show(site, monkeypatch):
+    status, message = await send(site, MODERN, b" " * (4 * 2**20 + 1))
+    assert (status, message["error"]["data"]["kind"]) == (413, "too_large")
+    assert "over the limit of 4 MiB. Send less" in message["error"]["message"]
+
+    async def refuse(*_):
+        raise Failure(ErrorKind.RATE_LIMITED, "too many calls")
+
+    monkeypatch.setattr(site.pipeline, "admit", refuse)
+    status, message = await send(site, MODERN, b"{}")
+    assert status == 429 and "too many calls" in message["error"]["message"]
+
+
 @both_versions
 async def test_a_request_for_what_does_not_exist_is_invalid(site, version):
     for method, params in (
