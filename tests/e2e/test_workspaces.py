@@ -74,7 +74,8 @@ def test_a_write_sets_the_executable_bit_or_else_keeps_it(shared_serve):
 def test_a_body_too_large_for_a_workspace_is_told_the_way_in(shared_serve):
     body, http = b" " * (4 * 2**20 + 1), shared_serve.http
     assert "PUT" in http.patch(RemoteWorkspace(shared_serve).url, content=body).json()["hint"]
-    assert "workspace cp" in http.post(f"{shared_serve.url}/mcp", content=body).json()["hint"]
+    error = http.post(f"{shared_serve.url}/mcp", content=body).json()["error"]
+    assert "workspace cp" in error["message"]
 
 
 def test_files_go_in_and_out_under_any_name(site):
