@@ -35,9 +35,14 @@ def bare_pod(site):
     return median_seconds(start, clear)
 
 
-def settled(site, name, pods):
+def settled(site, name, deployments):
     """Waits until the last try has left nothing behind, and the pool is ready for the next."""
-    until(lambda: len(site.children("pods", name)) == pods, 0.2)
+
+    def owners():
+        pods = site.children("pods", name)
+        return {pod["metadata"]["ownerReferences"][0]["uid"] for pod in pods}
+
+    until(lambda: len(owners()) == deployments, 0.2)
     until(lambda: waiting(site) or not site.namespace.startswith("warm"), 0.2)
 
 
