@@ -1,8 +1,10 @@
 """Wake-ups and edits on the cluster, each beside a bare pod, with a warm pool and without."""
 
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
-from tests.bench.measuring import REQUEST, median_seconds, row, skill, until
+from tests.bench.measuring import REQUEST, median_seconds, row, skill, until, wrk
 from tests.bench.public import mirror
 from tests.bench.rollouts import plain_pod
 from tests.cluster.test_warm_pools import waiting
@@ -56,6 +58,24 @@ def edits(site):
     return median_seconds(edit, lambda _: settled(site, "edited", 1), times=7)
 
 
+@contextmanager
+def saturating(site, name):
+    """Keeps 16 connections busy, and requires that no call fails."""
+    url, stop = f"{site.url}{site.prefix}/skills/{name}", threading.Event()
+
+    def call():
+        while not stop.is_set():
+            wrk(url, REQUEST, site.headers)
+
+    with ThreadPoolExecutor() as pool:
+        calling = pool.submit(call)
+        try:
+            yield
+        finally:
+            stop.set()
+        calling.result()
+
+
 def wake_ups(site, package=None, times=7):
     """A skill with packages is checked on a pod, and falls asleep after `idleSeconds`."""
     name = package or "plain"
@@ -84,5 +104,7 @@ def measure():
             warm.deploy("edited", skill())
             row("ConfigMap edit until it answers", edits(warm), bare, "s", at_most=0.3)
             with load(warm, "edited", lambda _: REQUEST) as calls:
-                row("The same under load", edits(warm), bare, "s", at_most=0.3)
+                row("The same under 48 calls a second", edits(warm), bare, "s", at_most=0.3)
             assert not calls.failures
+            with saturating(warm, "edited"):
+                row("The same under full load", edits(warm), bare, "s", at_most=0.3)

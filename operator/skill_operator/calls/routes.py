@@ -17,7 +17,7 @@ from skill_operator.calls.pool import Pool
 from skill_operator.calls.stages.traits import Traits
 from skill_operator.contract.definition import Files
 from skill_operator.contract.names import kubernetes_name
-from skill_operator.contract.schema import Checker
+from skill_operator.contract.schema.checker import Checker
 from skill_operator.contract.settings import Live
 from skill_operator.graph.graph import NO_SKILLS, GraphNode, SkillGraph
 

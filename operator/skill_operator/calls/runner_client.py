@@ -7,12 +7,10 @@ the first is safe to send again.
 import asyncio
 import base64
 import contextlib
-import hashlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from skill_operator.api.revision import Revision
@@ -48,11 +46,6 @@ _WENT_AWAY = "the skill's runner went away before it answered"
 
 Progress = Callable[[str, Any], object]
 """Receives the name and the data of each progress event."""
-
-
-def token_hash(signing_key: bytes, revision: Revision) -> str:
-    """Hashes a revision's token. A pod holds only this hash, so no skill can learn the token."""
-    return hashlib.sha256(sign(signing_key, revision.uid).encode()).hexdigest()
 
 
 class NotStarted(Exception):
@@ -337,7 +330,7 @@ class RunnerClient:
     ) -> bytes:
         """Sends a request with each signing key in turn, until the runner accepts one."""
         for signing_key in self.signing_keys:
-            head = _head(route, address, _token(signing_key, revision.uid), headers, len(body))
+            head = _head(route, address, sign(signing_key, revision.uid), headers, len(body))
             try:
                 status, answer = await (connections or self._connections).exchange(
                     address, (head, body), seconds, lines, reach_within=reach_within
@@ -389,9 +382,6 @@ class _ReplyReader:
         for fields in connections:
             if self.client.on_connection:
                 self.client.on_connection(labels | fields)
-
-
-_token = lru_cache(maxsize=4096)(sign)
 
 
 def _head(route: str, address: str, token: str, headers: Mapping[str, str], length: int) -> bytes:

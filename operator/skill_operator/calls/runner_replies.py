@@ -15,7 +15,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import CallUsage, Reply
 from skill_operator.calls.routes import Target
 from skill_operator.contract.exact_json import Text
-from skill_operator.contract.schema import Mismatch
+from skill_operator.contract.schema.checker import Mismatch
 from skill_operator.runner.call import stdout
 from skill_operator.runner.errors import CallError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.calls.routes import Target
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import SHELL_ADVICE, Checker, Mismatch
+from skill_operator.contract.schema.checker import SHELL_ADVICE, Checker, Mismatch
 
 
 class Body(exact_json.Text):

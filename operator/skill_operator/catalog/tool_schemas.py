@@ -6,7 +6,7 @@ their pattern. `Checker` accepts the changed names, so a model's arguments need 
 
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.names import property_name
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 
 
 def tool_input_schema(contract: Contract) -> Schema:

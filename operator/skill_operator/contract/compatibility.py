@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from skill_operator.contract.definition import Contract, Shape
 from skill_operator.contract.names import major
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 
 # Each bound as (its name, its sign, its value when absent, its keywords). With the sign applied, a
 # higher value is always the tighter one.

@@ -14,7 +14,7 @@ from skill_operator.contract.composition.settings import (
     reference,
 )
 from skill_operator.contract.definition import Contract
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 from skill_operator.graph.graph import GraphNode, SkillGraph, key_of_reference
 from skill_operator.loader.formats.workflow_types import type_errors
 

@@ -7,7 +7,8 @@ from typing import Any
 from skill_operator.contract.definition import Contract, ErrorCode, Example, Flag, Mocks
 from skill_operator.contract.diagnostics import Place, Report, quote
 from skill_operator.contract.limits import MAX_FIELDS
-from skill_operator.contract.schema import Checker, Mismatch, Schema, validator
+from skill_operator.contract.schema.checker import Checker, Mismatch
+from skill_operator.contract.schema.json_schema import Schema, validator
 
 _CODE = re.compile(r"[A-Za-z0-9](?:[-.:\w]{0,62}[A-Za-z0-9])?", re.A)
 

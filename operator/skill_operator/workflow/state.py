@@ -18,7 +18,8 @@ from skill_operator.contract.expressions.evaluation import typed
 from skill_operator.contract.expressions.functions import type_of
 from skill_operator.contract.expressions.syntax import ExpressionError
 from skill_operator.contract.expressions.templates import evaluate, fill, is_template
-from skill_operator.contract.schema import Checker, Schema
+from skill_operator.contract.schema.checker import Checker
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.runner.errors import OUTPUT_LIMIT
 
 _STDERR_TAIL = 2000

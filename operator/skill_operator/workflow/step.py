@@ -12,7 +12,7 @@ from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.contract.composition.workflow import Step, StepCall
 from skill_operator.contract.expressions.syntax import ExpressionError
-from skill_operator.contract.schema import Mismatch
+from skill_operator.contract.schema.checker import Mismatch
 from skill_operator.workflow import failures
 from skill_operator.workflow.state import Task, TaskResult, Try, WorkflowState
 

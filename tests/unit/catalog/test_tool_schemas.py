@@ -4,7 +4,8 @@ import pytest
 
 from skill_operator.catalog.tool_schemas import tool_input_schema
 from skill_operator.contract.names import property_name
-from skill_operator.contract.schema import Checker, Mismatch, validator
+from skill_operator.contract.schema.checker import Checker, Mismatch
+from skill_operator.contract.schema.json_schema import validator
 from tests.unit.loader.samples import good, manifest
 
 CONTRACT = good(

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from skill_operator.contract.compatibility import breaking_changes, major_version_rose
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 from tests.unit.loader.samples import SAMPLES, edited, good, manifest
 
 ORDER = {"user_id": "u1", "grams": 7}

@@ -9,7 +9,7 @@ from skill_operator.base.errors import Failure
 from skill_operator.calls.validation import Body, checked_json
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 
 
 def checker(**schema):

@@ -8,7 +8,7 @@ import pytest
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.names import property_name
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 
 ROW = {"type": "object", "properties": {"n": {"type": "integer", "default": 1}}}
 FIELDS = {

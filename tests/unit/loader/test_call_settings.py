@@ -4,7 +4,7 @@ import pytest
 
 from skill_operator.contract.compatibility import breaking_changes
 from skill_operator.contract.definition import Shape
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 from tests.unit.loader.samples import error, good, manifest, script, typed, warnings
 
 SHELL = {"shell": True}

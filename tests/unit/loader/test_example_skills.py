@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from skill_operator.contract.schema import Checker
+from skill_operator.contract.schema.checker import Checker
 from skill_operator.loader.folder import discover
 from tests.unit.loader.samples import ROOT
 

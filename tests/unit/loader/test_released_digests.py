@@ -3,7 +3,7 @@
 import pytest
 
 from skill_operator.contract.definition import Contract
-from skill_operator.contract.schema import Checker
+from skill_operator.contract.schema.checker import Checker
 from skill_operator.loader.folder import discover
 from tests.unit.loader.samples import ROOT, good, manifest, script
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.contract.schema import Checker
+from skill_operator.contract.schema.checker import Checker
 from skill_operator.workflow.state import TaskResult, WorkflowState
 from skill_operator.workflow.step import step
 from tests.harness.composition import workflow

@@ -13,7 +13,7 @@ from skill_operator.contract.expressions.functions import (
     type_of,
 )
 from skill_operator.contract.expressions.syntax import MACROS, ExpressionError, ExpressionNode
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 
 MAX_WORK = 250_000
 """A unit is one node of an expression, one value that is compared or kept, or 128 characters."""

@@ -15,7 +15,7 @@ import jsonschema_rs
 from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import quote, suggestion
 from skill_operator.contract.expressions.syntax import ExpressionError
-from skill_operator.contract.schema import validator
+from skill_operator.contract.schema.json_schema import validator
 
 MAX_TEXT = 8 * 2**20
 """The characters in a text that an expression builds."""

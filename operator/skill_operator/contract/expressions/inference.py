@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from skill_operator.contract.diagnostics import quote, suggestion
 from skill_operator.contract.expressions.functions import overloads, type_of
 from skill_operator.contract.expressions.syntax import MACROS, ExpressionError, ExpressionNode
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 
 Types = Mapping[str, Schema]
 BOOLEAN: Schema = {"type": "boolean"}

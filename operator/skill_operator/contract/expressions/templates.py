@@ -15,7 +15,7 @@ from skill_operator.contract.expressions import inference
 from skill_operator.contract.expressions.evaluation import Evaluation, Scope
 from skill_operator.contract.expressions.functions import MAX_TEXT, type_of
 from skill_operator.contract.expressions.syntax import ExpressionError, ExpressionNode, parse
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 
 OPEN = "${{"
 _TOKEN = re.compile(r"""r"[^"]*+"|r'[^']*+'|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}]""")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
 from skill_operator.api.revision import Revision
-from skill_operator.calls.runner_client import token_hash
+from skill_operator.base.signing import hashed_token
 from skill_operator.contract.grants.permissions import Permissions
 from skill_operator.contract.settings import Resources
 from skill_operator.controller.resources import proxy, runtime
@@ -100,7 +100,7 @@ def revision_options(
     """Returns the options by which a runner knows its revision."""
     options = [
         f"--checksum={checksum(revision)}",
-        f"--token-hash={token_hash(signing_key, revision)}",
+        f"--token-hash={hashed_token(signing_key, revision.uid)}",
     ]
     if revision.installs_packages:
         options.append(f"--packages={runtime.PACKAGES}")

@@ -4,7 +4,7 @@ import re
 
 from skill_operator.contract.definition import Flag
 from skill_operator.contract.diagnostics import Report, quote
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats.scripts import script_interface
 from skill_operator.loader.interface import Interface

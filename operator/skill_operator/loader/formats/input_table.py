@@ -4,7 +4,7 @@ import re
 
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DEPTH, MAX_FIELDS
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.loader.formats import vocabulary
 from skill_operator.loader.formats.markdown import Row, bare
 from skill_operator.loader.formats.strict_json import one_json_value

@@ -1,7 +1,7 @@
 """Reads a contract that is written as the inputs, outputs, examples and errors of a manifest."""
 
 from skill_operator.contract.diagnostics import Report, quote, suggestion
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader import mocks
 from skill_operator.loader.formats import flags

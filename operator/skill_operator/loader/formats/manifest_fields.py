@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel, to_snake
 from skill_operator.contract import exact_json
 from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.limits import MAX_FIELDS
-from skill_operator.contract.schema import Schema, types_of, validator
+from skill_operator.contract.schema.json_schema import Schema, types_of, validator
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats import vocabulary
 from skill_operator.loader.formats.strict_json import one_json_value

@@ -1,6 +1,6 @@
 """The inputs and outputs that every script skill has, in place of a written contract."""
 
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.loader.interface import Interface
 
 _COMMAND = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from skill_operator.contract.diagnostics import Place, Report
 from skill_operator.contract.names import split_title
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.loader.formats import vocabulary
 from skill_operator.loader.formats.input_table import input_schema
 from skill_operator.loader.formats.markdown import Block, Row, bare, tables

@@ -3,7 +3,7 @@
 import re
 
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 
 
 def _index(**spellings: str) -> dict[str, str]:

@@ -20,7 +20,7 @@ from skill_operator.contract.composition.workflow import (
 from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.expressions.syntax import ExpressionError
 from skill_operator.contract.expressions.templates import is_template, paths_in
-from skill_operator.contract.schema import Schema
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.contract.yaml_tree import Node
 from skill_operator.loader.formats import manifest
 from skill_operator.loader.formats.manifest_fields import json_value, named_entries

@@ -18,7 +18,8 @@ from skill_operator.contract.expressions.inference import (
 )
 from skill_operator.contract.expressions.syntax import ExpressionError
 from skill_operator.contract.expressions.templates import OPEN, infer_template
-from skill_operator.contract.schema import Checker, Mismatch, Schema
+from skill_operator.contract.schema.checker import Checker, Mismatch
+from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.loader.formats.workflow import sentence
 
 ContractOf = Callable[[str], Contract | None]

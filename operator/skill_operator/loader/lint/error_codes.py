@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from skill_operator.contract.diagnostics import Place, Report, quote
-from skill_operator.contract.schema import Checker, Mismatch
+from skill_operator.contract.schema.checker import Checker, Mismatch
 from skill_operator.loader.dependencies.programs import Program
 from skill_operator.loader.lint.programs import programs_of
 from skill_operator.loader.load import Draft

@@ -1,7 +1,7 @@
 """Checks the `canary` setting against the rest of the skill."""
 
 from skill_operator.contract.diagnostics import Report, quote, suggestion
-from skill_operator.contract.schema import Schema, types_of
+from skill_operator.contract.schema.json_schema import Schema, types_of
 from skill_operator.loader.settings.configuration import Configuration
 
 

@@ -17,7 +17,8 @@ from skill_operator.api import defaults
 from skill_operator.api.provenance import Provenance
 from skill_operator.api.revision import Revision
 from skill_operator.base.errors import Failure
-from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient, token_hash
+from skill_operator.base.signing import hashed_token
+from skill_operator.calls.runner_client import NotStarted, Runner, RunnerClient
 from skill_operator.contract.definition import Definition
 from skill_operator.local import esbuild
 from skill_operator.local.mounts import Mounts
@@ -136,7 +137,7 @@ class RunnerProcess:
     def _command(self, folder: Path, packages: Path | None, rules: Rules) -> list[str]:
         command = [sys.executable, "-I", "-S", str(_RUNNER_MAIN), "--local", "--port=0"]
         command.append(
-            f"--token-hash={token_hash(self._runner_client.signing_key, self._revision)}"
+            f"--token-hash={hashed_token(self._runner_client.signing_key, self._revision.uid)}"
         )
         command += [f"--{part}={folder / part}" for part in ("revision", "scratch", "secrets")]
         if self._revision.settings.has_network or self._revision.settings.has_api or rules.any_host:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from skill_operator.cli.scaffold import new_skill
 from skill_operator.cli.scaffold.argparse_source import UnsupportedScript
-from skill_operator.contract.schema import Checker
+from skill_operator.contract.schema.checker import Checker
 from skill_operator.loader.load import load
 from skill_operator.runner.call.flags import arguments
 

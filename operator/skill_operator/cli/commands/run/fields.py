@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from skill_operator.cli.output import USAGE_ERROR, fail
 from skill_operator.contract import exact_json
-from skill_operator.contract.schema import types_of
+from skill_operator.contract.schema.json_schema import types_of
 
 
 class _Parser(argparse.ArgumentParser):

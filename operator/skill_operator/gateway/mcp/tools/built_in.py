@@ -12,7 +12,8 @@ import mcp_types as types
 from skill_operator.calls.context import Action
 from skill_operator.catalog.search.ranking import MAX_QUERY
 from skill_operator.contract.definition import Contract, Shape
-from skill_operator.contract.schema import Checker, Schema
+from skill_operator.contract.schema.checker import Checker
+from skill_operator.contract.schema.json_schema import Schema
 
 NEW_WORKSPACE = "new"
 WORKSPACE: Schema = {

@@ -18,7 +18,7 @@ from skill_operator.calls.pipeline import Pipeline
 from skill_operator.catalog.summaries import summary_of
 from skill_operator.contract import exact_json
 from skill_operator.contract.definition import Contract
-from skill_operator.contract.schema import Schema, validator
+from skill_operator.contract.schema.json_schema import Schema, validator
 from skill_operator.gateway.mcp.declaration import WHOLE_OUTPUT
 from skill_operator.gateway.mcp.splices import Splices
 from skill_operator.gateway.mcp.tools import attachments, results
