@@ -246,6 +246,7 @@ def test_a_program_gets_the_longest_arguments(start):
 def test_calls_go_on_when_the_starter_dies(start, until, gone):
     source = 'echo "[event] waiting {\\"parent\\": $PPID}"; read -r t; echo $PPID; exec sleep $t'
     runner = start({"run.sh": source}, entrypoint="run.sh")
+    assert runner.output(0) == runner.process.pid  # The first call needs no starter.
     _, response, running = runner.begin(1)
 
     os.kill(running["parent"], signal.SIGKILL)

@@ -243,18 +243,18 @@ def test_forks_share_no_state_and_take_the_longest_arguments(with_scripts, forke
     assert first[1] != second[1]
 
 
-def test_a_script_with_inline_metadata_and_pandas_is_forked(start, forked_reply):
+def test_a_script_with_inline_metadata_and_numpy_is_forked(start, forked_reply):
     script = f"""\
         #!/usr/bin/env -S uv run --script
         # /// script
-        # dependencies = ["pandas"]
+        # dependencies = ["numpy"]
         # ///
         try:
-            import pandas
+            import numpy
         except ImportError:
-            raise SystemExit("Install pandas.")
+            raise SystemExit("Install numpy.")
         {MARK}
-        print(pandas.read_csv("in.txt").columns[0])
+        print(numpy.loadtxt("in.txt", str))
     """
     settings = {"shape": "script", "entrypoint": None, "scripts": ["a"]}
     runner = start({"a": script}, flags=[], python=sys.executable, **settings)
