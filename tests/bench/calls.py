@@ -14,6 +14,8 @@ from pathlib import Path
 
 from tests.bench.measuring import (
     REQUEST,
+    SIGNED_IN,
+    TOKEN,
     in_turns,
     mcp,
     mcp_request,
@@ -33,8 +35,6 @@ SKILLS = {
     "worker": skill(isolation="worker"),
     "one-worker": skill(isolation="worker", concurrency=16),
 }
-TOKEN = "the-benchmark's-token"
-SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
 SECONDS = 2
 LARGE_BYTES = 2_000_000
 LARGE_SCRIPT = """\

@@ -8,15 +8,23 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from tests.bench.measuring import REQUEST, in_turns, mcp_request, row, skill, until, wrk
+from tests.bench.measuring import (
+    REQUEST,
+    SIGNED_IN,
+    in_turns,
+    mcp_request,
+    row,
+    skill,
+    until,
+    wrk,
+)
+from tests.bench.sites import signed_in
 from tests.harness.commands import uv
-from tests.harness.serve import ServeSite
 from tests.harness.servers import free_port, process
 from tests.harness.skills import write
 
 PEER = Path.home() / ".cache/skill-operator/fastmcp"
 PEER_SETTINGS = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
-TOKEN = "bench"
 SECONDS = 1
 
 
@@ -36,7 +44,7 @@ def worker():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "skills")
         write(folder / "worker", skill(isolation="worker"))
-        site = ServeSite(folder, Path(scratch, "log"), "--token", TOKEN, quiet=True)
+        site = signed_in(folder, Path(scratch, "log"))
         with closing(site):
             yield site
 
@@ -46,8 +54,7 @@ def rate(url, version):
     if version != headers["MCP-Protocol-Version"]:
         del body["params"]["_meta"]
         headers = {"Accept": headers["Accept"], "MCP-Protocol-Version": version}
-    headers["Authorization"] = f"Bearer {TOKEN}"
-    return wrk(f"{url}/mcp", body, headers, seconds=SECONDS)[0]
+    return wrk(f"{url}/mcp", body, headers | SIGNED_IN, seconds=SECONDS)[0]
 
 
 def measure():

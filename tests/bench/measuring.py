@@ -12,6 +12,9 @@ from tests.harness.skills import typed
 
 SECONDS = 3
 REQUEST = {"text": "hello"}
+TOKEN = "the-benchmark's-token"
+"""With `--token`, `serve` authenticates even on loopback."""
+SIGNED_IN = {"Authorization": f"Bearer {TOKEN}"}
 SCRIPT = """\
 import json
 import sys

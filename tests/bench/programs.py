@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from skill_operator.runner.launch.interpreter import TYPESCRIPT
-from tests.bench.measuring import REQUEST, SECONDS, row, wrk
-from tests.harness.serve import ServeSite
+from tests.bench.measuring import REQUEST, SECONDS, SIGNED_IN, row, wrk
+from tests.bench.sites import signed_in
 from tests.harness.skills import typed, write
 
 SHELL = """\
@@ -75,7 +75,7 @@ def bare(file):
 
 
 def call(connection, name, request):
-    headers = {"Content-Type": "application/json"}
+    headers = {"Content-Type": "application/json"} | SIGNED_IN
     connection.request("POST", f"/v1/skills/{name}", json.dumps(request).encode(), headers)
     reply = json.loads(connection.getresponse().read())
     output = json.loads(reply["stdout"]) if "stdout" in reply else reply
@@ -126,7 +126,7 @@ def measure(names=PROGRAMS, saturated=("commonjs", "typescript")):
             if file.endswith(".ts"):
                 files[file.replace("run", "echo")] = IMPORTED
             write(folder / name, files)
-        with closing(ServeSite(folder, folder.with_name("log"), quiet=True)) as site:
+        with closing(signed_in(folder, folder.with_name("log"))) as site:
             for name in names:
                 work, _, file, _ = PROGRAMS[name]
                 theirs = bare(folder / name / file)
@@ -141,7 +141,9 @@ def measure(names=PROGRAMS, saturated=("commonjs", "typescript")):
                 work, _, file, _ = PROGRAMS[name]
                 theirs = bare_rate(bare(folder / name / file))
                 url = f"{site.url}/v1/skills/{name}"
-                rate, _ = wrk(url, requests[name], connections=AT_ONCE, seconds=2 * SECONDS)
+                rate, _ = wrk(
+                    url, requests[name], SIGNED_IN, connections=AT_ONCE, seconds=2 * SECONDS
+                )
                 figures = f"{rate:.3g} calls/s | {theirs:.3g} calls/s | {rate / theirs:.3g}x"
                 print(f"| {work}, saturated | {figures} | | |", flush=True)
                 time.sleep(1)  # the calls that wrk left behind are ended

@@ -19,9 +19,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.bench.measuring import row
+from tests.bench.measuring import SIGNED_IN, row
+from tests.bench.sites import signed_in
 from tests.harness.commands import run
-from tests.harness.serve import ServeSite
 
 PEERS = Path.home() / ".cache/skill-operator/sandbox-peers"
 SANDBOX_RUNTIME, SANDLOCK = "@anthropic-ai/sandbox-runtime@0.0.78", "sandlock==0.9.0"
@@ -65,7 +65,7 @@ def medians(*actions, rounds, times):
 
 
 def call(connection, name, input):
-    headers = {"Content-Type": "application/json"}
+    headers = {"Content-Type": "application/json"} | SIGNED_IN
     connection.request("POST", f"/v1/skills/{name}", json.dumps(input), headers)
     return json.load(connection.getresponse())["stdout"]
 
@@ -109,7 +109,7 @@ def measure():
         for skill in SCRIPTS:
             folder = scratch / "skills" / skill
             commands[skill] = [f"{scratch}/bare/bin/python", f"{folder}/scripts/count.py", "a", "b"]
-        with closing(ServeSite(scratch / "skills", scratch / "log", quiet=True)) as site:
+        with closing(signed_in(scratch / "skills", scratch / "log")) as site:
             for skill, source in SCRIPTS.items():
                 files = {"SKILL.md": DOCUMENT.format(name=skill), "scripts/count.py": source}
                 site.deploy(skill, files, {"shell": True})

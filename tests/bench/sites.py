@@ -5,6 +5,7 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tests.bench.measuring import SIGNED_IN, TOKEN
 from tests.harness import api, platform
 from tests.harness.cluster import SYSTEM, ClusterSite, find_gateway
 from tests.harness.commands import node_folder
@@ -25,6 +26,14 @@ storage.FolderStore = lambda _: BucketStore({url!r}, {options!r})
 """
 
 
+def signed_in(folder, log, **options):
+    """A served folder that requires a token, which its client sends."""
+    site = ServeSite(folder, log, "--token", TOKEN, quiet=True, **options)
+    site.headers = SIGNED_IN
+    site.http.headers.update(SIGNED_IN)
+    return site
+
+
 @contextmanager
 def some_site(changes=None):
     """Under `serve`, the Python in `changes` runs first. Its state is in `site.state`."""
@@ -39,7 +48,7 @@ def some_site(changes=None):
             program.write_text(_PROGRAM.format(python=sys.executable, changes=changes))
             program.chmod(0o700)
         state = {"XDG_STATE_HOME": str(folder / "state")}
-        site = ServeSite(folder / "skills", folder / "log", env=state, quiet=True, **options)
+        site = signed_in(folder / "skills", folder / "log", env=state, **options)
         with closing(site):
             site.state = folder / "state"
             yield site
