@@ -98,7 +98,7 @@ class Site:
 
 @pytest.fixture
 async def site(start, monkeypatch):
-    monkeypatch.setattr(runner_client, "_token", lambda *_: TOKEN)
+    monkeypatch.setattr(runner_client, "sign", lambda *_: TOKEN)
     monkeypatch.setattr(links, "_BUSY_CALLS", 1)
     monkeypatch.setattr(link, "_PATIENCE_SECONDS", 60)
     async with contextlib.AsyncExitStack() as clients:
