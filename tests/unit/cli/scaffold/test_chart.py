@@ -18,9 +18,7 @@ from skill_operator.local.values.helmignore import loaded_files, read_helmignore
 from skill_operator.runner.bundle.archive import BundleError
 from tests.harness.commands import ROOT
 from tests.harness.skills import write
-from tests.unit.cli.scaffold.helm import HELM, helm_template
-
-pytestmark = pytest.mark.skipif(not HELM, reason="needs helm: see docs/development.md")
+from tests.unit.cli.scaffold.helm import helm_template
 
 GUIDE = "---\ndescription: Does things.\n---\nDo them.\n"
 REFERENCE = "oci://registry.example.com/design:1"
