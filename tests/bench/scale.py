@@ -161,6 +161,7 @@ def lists(site):
     asked = {
         "List": ("/v1/skills?page_size=100", None, {}),
         "Search": ("/v1/skills?q=helps+with+task+0", None, {}),
+        "Well-known index": ("/.well-known/agent-skills/index.json?page_size=100", None, {}),
         "MCP list": ("/mcp", listing, list_headers | {"Mcp-Method": "tools/list"}),
         "MCP search": ("/mcp", search, mcp_headers),
     }

@@ -142,12 +142,13 @@ class RouteTable:
     def __init__(
         self,
         default_namespace: str,
-        read_files: Callable[[Revision], Awaitable[Files]],
+        read_files: Callable[[Revision, Iterable[Revision]], Awaitable[Files]],
         *,
         has_namespaces: bool = True,
     ) -> None:
         self.default_namespace = default_namespace
         self.read_files = read_files
+        """Takes a revision, and those that are likely to be read after it."""
         self.listeners: list[Callable[[ObjectKey], object]] = []
         """Each is called with the key of a route that was added, replaced or removed."""
         self._routes: dict[ObjectKey, Route] = {}

@@ -6,8 +6,10 @@ served as written where it conforms, and with its front matter corrected where i
 
 import tempfile
 import zipfile
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -77,22 +79,29 @@ async def read(
     )
 
 
-async def read_manifest(bundles: Bundles, call: Call, target: Target) -> Manifest | None:
-    """Returns None while the skill's registry is down, so that the others can still be listed."""
-
-    def describe(stored: Members) -> Manifest:
-        front_matter, files = _conforming(target.revision, stored)
-        listing = [(path, _digest(file), file.size) for path, file in files.items()]
-        return Manifest(front_matter, listing, _digest(artifact(files)))
-
-    if target not in _manifests:
+async def read_manifests(
+    bundles: Bundles, call: Call, targets: dict[ObjectKey, Target]
+) -> dict[ObjectKey, Manifest]:
+    """Leaves out a skill while its registry is down, so that the others can still be listed."""
+    unread = deque(target for target in targets.values() if target not in _manifests)
+    while unread:
+        if (target := unread.popleft()) in _manifests:  # Another request has read it meanwhile.
+            continue
+        revision = target.revision
+        upcoming = (each.revision for each in unread if not each.revision.artifact)
         try:
-            _manifests[target] = await bundles.read(call, target.revision, describe)
+            describe = partial(_manifest, revision)
+            _manifests[target] = await bundles.read(call, revision, describe, upcoming=upcoming)
         except Failure as failure:
-            if failure.kind == ErrorKind.UNAVAILABLE and target.revision.artifact:
-                return None
-            raise
-    return _manifests[target]
+            if failure.kind != ErrorKind.UNAVAILABLE or not revision.artifact:
+                raise
+    return {key: _manifests[target] for key, target in targets.items() if target in _manifests}
+
+
+def _manifest(revision: Revision, stored: Members) -> Manifest:
+    front_matter, files = _conforming(revision, stored)
+    listing = [(path, _digest(file), file.size) for path, file in files.items()]
+    return Manifest(front_matter, listing, _digest(artifact(files)))
 
 
 def artifact(files: Members) -> Member:

@@ -4,7 +4,7 @@ Those opened last are kept, since an agent reads several files of a skill in a r
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -39,17 +39,24 @@ class Bundles:
         routes.listeners.append(self._forget)
 
     async def read(
-        self, call: Call, revision: Revision, pick: Callable[[Members], T], *, outline: bool = False
+        self,
+        call: Call,
+        revision: Revision,
+        pick: Callable[[Members], T],
+        *,
+        outline: bool = False,
+        upcoming: Iterable[Revision] = (),
     ) -> T:
         """Returns what `pick` takes from the files. It runs in a thread.
 
         With `outline`, only the documents and the names are sure to be right, and no registry is
-        needed.
+        needed. `upcoming` has the revisions that the request will read next.
         """
 
         async def unpack(members: Members | None) -> T:
             try:
-                return await asyncio.to_thread(pick, members or await self._unpacked(revision))
+                members = members or await self._unpacked(revision, upcoming)
+                return await asyncio.to_thread(pick, members)
             finally:
                 self._unpacking.release()
 
@@ -63,11 +70,11 @@ class Bundles:
                 # A thread cannot be cancelled, so the turn lasts until it ends.
                 return await asyncio.shield(unpack(fetched))
 
-    async def _unpacked(self, revision: Revision) -> Members:
+    async def _unpacked(self, revision: Revision, upcoming: Iterable[Revision]) -> Members:
         key = ObjectKey(revision.namespace, revision.skill)
         unpacked = self._forget(key)
         if not unpacked or unpacked.revision is not revision:
-            files = await self._routes.read_files(revision)
+            files = await self._routes.read_files(revision, upcoming)
             members = {path: Member.of(data) for path, data in files.items()}
             size = sum(len(path) + len(data) + _BYTES_PER_FILE for path, data in files.items())
             unpacked = _Unpacked(revision, members, size)

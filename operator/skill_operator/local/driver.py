@@ -256,7 +256,7 @@ class LocalDriver:
         runners = self.skills[revision.skill].revisions[revision.name].runners()
         return [runner.address for runner in runners if runner.ready]
 
-    async def _read_files(self, revision: Revision) -> Files:
+    async def _read_files(self, revision: Revision, _upcoming: object) -> Files:
         return await self.skills[revision.skill].files(revision.name) or {}
 
 

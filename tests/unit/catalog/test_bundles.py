@@ -15,7 +15,7 @@ def revision(skill, content=b"a", namespace="default"):
 
 @pytest.fixture
 def site():
-    async def read_files(wanted):
+    async def read_files(wanted, upcoming):
         site.unpacked.append(wanted.skill)
         return {"file": wanted.content}
 

@@ -133,7 +133,7 @@ async def test_a_hang_up_drops_a_waiting_call_and_not_one_that_has_started(way):
 async def test_bundles_are_unpacked_one_at_a_time_and_callers_take_turns():
     order, go = [], asyncio.Event()
 
-    async def read_files(revision):
+    async def read_files(revision, upcoming):
         order.append(revision.skill)
         await go.wait()
         return {"file": revision.skill}

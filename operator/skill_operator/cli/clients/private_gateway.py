@@ -29,7 +29,7 @@ from skill_operator.local.storage import local_workspaces
 T = TypeVar("T")
 
 
-async def _no_files(_revision: Revision) -> Files:
+async def _no_files(_revision: Revision, _upcoming: object) -> Files:
     return {}
 
 

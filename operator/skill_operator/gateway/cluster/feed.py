@@ -2,19 +2,16 @@
 
 import asyncio
 import time
-from collections import OrderedDict
 
 from skill_operator.api import names
 from skill_operator.api.models import ModelAccess
 from skill_operator.api.platform import Platform
-from skill_operator.api.revision import Revision, stored_bundle
+from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
-from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
-from skill_operator.contract.bundle import unpack
-from skill_operator.contract.definition import Files
+from skill_operator.gateway.cluster.stored_bundles import StoredBundles
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.cached.skill import CachedSkillStatus
@@ -23,15 +20,13 @@ from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import POD, REVISION, RUN, SKILL
 from skill_operator.kube.store import Store
 
-_CACHED_BUNDLES = 32
 _START_PATIENCE_SECONDS = 30
 
 
 class Feed:
     def __init__(self, client: KubeClient, platform: Platform) -> None:
         self._client = client
-        self.routes = RouteTable(platform.default_namespace, self._read_files)
-        self._bundles: OrderedDict[str, bytes] = OrderedDict()
+        self.routes = RouteTable(platform.default_namespace, StoredBundles(client).read_files)
         self._queue = WorkQueue(urgent=lambda key: self.routes.get(key) is not None)
         self._skills = Store(SKILL, CachedSkillStatus)
         self._skills.subscribe(lambda skill: self._queue.add(skill.key))
@@ -111,20 +106,3 @@ class Feed:
         ]
         ready = [pod for pod in pods if pod.ready]
         return [f"{pod.address}:{names.HTTP_PORT}" for pod in ready or pods]
-
-    async def _read_files(self, revision: Revision) -> Files:
-        """Unpacks a revision's bundle or outline. The most recently used stay in memory."""
-        bundle = self._bundles.pop(revision.uid, None)
-        if not bundle:
-            try:
-                path = REVISION.path(revision.namespace, revision.name)
-                body = await self._client.request("GET", path, timeout=5)
-            except ApiError as error:
-                raise Failure(
-                    ErrorKind.UNAVAILABLE, "the skill's files cannot be read now"
-                ) from error
-            bundle = stored_bundle(body)
-        self._bundles[revision.uid] = bundle
-        if len(self._bundles) > _CACHED_BUNDLES:
-            self._bundles.popitem(last=False)
-        return await asyncio.to_thread(unpack, bundle)

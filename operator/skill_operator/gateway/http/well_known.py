@@ -34,12 +34,9 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
         page = query.of(visible, is_listed)
         names = {route.key.name for route in page.routes}
         same_name = Counter(it.key.name for it in visible if it.key.name in names and is_listed(it))
-        entries = []
-        for route in page.routes:
-            namespace, name = key = route.key
-            target = agent_skills.target_of(route, call)
-            if not (manifest := await agent_skills.read_manifest(bundles, call, target)):
-                continue
+        entries, targets = [], agent_skills.targets_among(page.routes, call)
+        for key, manifest in (await agent_skills.read_manifests(bundles, call, targets)).items():
+            namespace, name = key
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
             unique = same_name[name] == 1 or namespace == routes.default_namespace
             entries.append(

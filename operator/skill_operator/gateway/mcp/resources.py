@@ -70,16 +70,15 @@ class SkillResources:
 
     async def list_skills(self, call: Call, params: types.PaginatedRequestParams) -> object:
         page, more = await self._page(call, params.cursor)
-        skills = [await self._entry(call, key, target) for key, target in page.items()]
-        return {"skills": list(filter(None, skills)), **more, **_ENVELOPE}
+        return {"skills": await self._entries(call, page), **more, **_ENVELOPE}
 
     async def get_skill(self, call: Call, params: GetSkillParams) -> object:
         key, target, path = await self._locate(call, params.uri)
         if path != agent_skills.DOCUMENT:
             raise Failure(ErrorKind.NOT_FOUND, f"the URI of this skill is {skill_uri(key)}")
-        if not (entry := await self._entry(call, key, target)):
+        if not (entries := await self._entries(call, {key: target})):
             raise Failure(ErrorKind.UNAVAILABLE, f"the registry of {key.name} cannot be reached")
-        return {"skill": entry, **_ENVELOPE}
+        return {"skill": entries[0], **_ENVELOPE}
 
     async def read(self, call: Call, splices: Splices, uri: str) -> types.ReadResourceResult:
         key, target, path = await self._locate(call, uri)
@@ -113,11 +112,14 @@ class SkillResources:
         more = {"nextCursor": page.next_cursor} if page.next_cursor else {}
         return agent_skills.targets_among(page.routes, call), more
 
-    async def _entry(self, call: Call, key: ObjectKey, target: Target) -> dict[str, Any] | None:
-        if not (manifest := await agent_skills.read_manifest(self._bundles, call, target)):
-            return None
-        resources = [
-            {"uri": skill_uri(key, path), "digest": digest, "size": size}
-            for path, digest, size in manifest.files
-        ]
-        return {"uri": skill_uri(key), "frontmatter": manifest.front_matter, "resources": resources}
+    async def _entries(self, call: Call, targets: dict[ObjectKey, Target]) -> list[dict[str, Any]]:
+        manifests = await agent_skills.read_manifests(self._bundles, call, targets)
+        return [_entry(key, manifest) for key, manifest in manifests.items()]
+
+
+def _entry(key: ObjectKey, manifest: agent_skills.Manifest) -> dict[str, Any]:
+    resources = [
+        {"uri": skill_uri(key, path), "digest": digest, "size": size}
+        for path, digest, size in manifest.files
+    ]
+    return {"uri": skill_uri(key), "frontmatter": manifest.front_matter, "resources": resources}
