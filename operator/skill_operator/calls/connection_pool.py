@@ -113,6 +113,8 @@ class _Connection(asyncio.Protocol):
     def leave(self) -> None:
         """Takes it out of the pool."""
         self._forget(self)
+        # The parser refers to this object, and a steady process seldom collects cycles.
+        self._parser = None  # type: ignore[assignment]
         if self._timer:
             self._timer.cancel()
 

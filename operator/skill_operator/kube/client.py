@@ -166,7 +166,10 @@ class KubeClient:
             error = await error_in(response)
             wait = error.retry_after
             if wait is None or retries == _MAX_RETRIES or time.monotonic() + wait >= deadline:
-                raise error
+                try:
+                    raise error
+                finally:
+                    del error  # Its traceback holds this frame, which would make a cycle.
             await asyncio.sleep(wait)
             retries += 1
 
