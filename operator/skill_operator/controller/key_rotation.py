@@ -11,6 +11,7 @@ from collections.abc import Callable
 from skill_operator.api import names
 from skill_operator.base.signing import hashed_token
 from skill_operator.controller.cache import Cache
+from skill_operator.controller.resources.warm_pod import token_subject
 from skill_operator.kube.cached.metadata import CachedObject, Metadata
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import KubeClient
@@ -35,11 +36,12 @@ _SETTLE_SECONDS = 5
 def holds_another_key(
     pod: CachedPod, revisions: Store[CachedObject], signing_keys: list[bytes]
 ) -> bool:
-    """Returns True for a Deployment's pod that accepts a token from none of these keys."""
+    """Says whether a serving pod was made with none of these keys. A Job's pod never counts."""
     revision = revisions.get(pod.key.namespace, pod.label(names.REVISION_LABEL) or "")
     if not revision or not pod.token_hash or pod.ended or pod.label(names.RUN_LABEL):
         return False
-    return all(hashed_token(key, revision.uid) != pod.token_hash for key in signing_keys)
+    subject = token_subject(*pod.key) if pod.label(names.WARM_LABEL) else revision.uid
+    return all(hashed_token(key, subject) != pod.token_hash for key in signing_keys)
 
 
 class KeyRotation:
