@@ -1,10 +1,11 @@
 """A revision's first pod comes from the namespace's warm pool, and gives way to its Deployment."""
 
+import json
 from contextlib import closing
 
 import pytest
 
-from tests.harness import api, index
+from tests.harness import api, index, platform
 from tests.harness.cluster import SKILL_LABEL, ClusterSite
 from tests.harness.load import load
 from tests.harness.skills import echo
@@ -39,10 +40,14 @@ def waiting(site):
     }
 
 
+def limit(site, resource, count):
+    site.apply("v1", "ResourceQuota", "none", spec={"hard": {resource: str(count)}})
+    wait_for(lambda: site.get("resourcequota/none")["status"].get("used"))
+
+
 def forbid_deployments(site):
     """Keeps a revision on its warm pod for as long as the test wants to look at it."""
-    site.apply("v1", "ResourceQuota", "none", spec={"hard": {"count/deployments.apps": "0"}})
-    wait_for(lambda: site.get("resourcequota/none")["status"].get("used"))
+    limit(site, "count/deployments.apps", 0)
 
 
 def test_a_warm_pod_serves_one_revision_until_its_deployment_is_ready(site):
@@ -55,6 +60,7 @@ def test_a_warm_pod_serves_one_revision_until_its_deployment_is_ready(site):
     [claimed] = site.children("pods", "first")
     assert claimed["spec"]["restartPolicy"] == "Never"
     assert [owner["name"] for owner in claimed["metadata"]["ownerReferences"]] == ["first"]
+    assert platform.doctor()["key"][0] == "ok"
 
     with load(site, "first", lambda _: {"script": "where.py"}, connections=4, rate=12) as calls:
         api.delete("resourcequota/none", site.namespace)
@@ -107,3 +113,27 @@ def test_a_warm_pod_installs_packages_and_a_grant_gets_none(site):
         site.put("packaged", script("import solo\n" + WHERE, **{"requirements.txt": "solo\n"}))
         wait_for(lambda: site.health("packaged").get("serving"))
         assert answering_pod(site, "packaged").startswith("skill-warm-")
+
+
+def test_an_edit_whose_own_pods_are_refused_leaves_the_old_revision_serving(site):
+    awake = {"scaling": {"min": 1, "max": 1}}
+    site.deploy("echo", echo(1), awake)
+    wait_for(lambda: site.children("deployments", "echo") and waiting(site))
+    forbid_deployments(site)
+    with load(site, "echo", connections=4, rate=12) as calls:
+        site.put("echo", echo(2), settings=awake)
+        site.wait_stalled("echo", "CannotCreate")
+        wait_for(lambda: not site.get("pods", labels=f"{WARM_LABEL},{SKILL_LABEL}")["items"])
+    assert {json.loads(call.text)["edition"] for call in calls} == {1}
+    api.delete("resourcequota/none", site.namespace)
+    wait_for(lambda: site.output("echo", {"id": "a"})["edition"] == 2)
+
+
+@pytest.mark.parametrize("settings", [{"concurrency": False}, {"mode": "job"}])
+def test_waiting_pods_give_their_room_to_a_pod_that_is_needed(site, settings):
+    site.provide({"first": script(), "second": script()})
+    site.deploy("own", script(), settings)
+    wait_for(lambda: len(waiting(site)) == 2)
+    limit(site, "pods", 2)
+    assert not answering_pod(site, "own").startswith("skill-warm-")
+    wait_for(lambda: waiting(site))

@@ -16,7 +16,8 @@ def may_start_warm(revision: Revision) -> bool:
     """Says whether a pod that was made before the revision can be all that it needs.
 
     A grant shapes the pod itself. A runner of `concurrency: false` would only have to hand over its
-    lock, and a device such as a GPU is too dear to keep waiting.
+    lock. Stated requests and devices are too dear to reserve, and a pod without them would not
+    show that the revision's own fits on a node.
     """
     settings = revision.settings
     has_grants = (
@@ -26,11 +27,11 @@ def may_start_warm(revision: Revision) -> bool:
         or settings.pod_labels
         or settings.pod_annotations
     )
-    resources = settings.resources.requests.keys() | settings.resources.limits.keys()
     return (
         revision.mode == "deployment"
         and not (has_grants or settings.exclusive or revision.unreadable)
-        and resources <= {"cpu", "memory", "ephemeral-storage"}
+        and not settings.resources.requests
+        and settings.resources.limits.keys() <= {"cpu", "memory", "ephemeral-storage"}
     )
 
 

@@ -52,6 +52,8 @@ class ObservedRevision:
     """Why its pods cannot start."""
     lacks_room: bool = False
     """True if the fault is a full quota or full nodes."""
+    needs_own_pod: bool = False
+    """True if it is to replace another revision and has a fault. A warm pod then does not count."""
     pods: int = 0
     """The pods that take up room, those that are stopping included."""
     slots: int | None = None

@@ -16,7 +16,8 @@ from tests.harness.world import revision
     [
         ({}, True),
         ({"isolation": "worker", "env": {"A": "b"}, "memory_limit": "1Gi"}, True),
-        ({"resources": {"requests": {"cpu": "1"}}}, True),
+        ({"resources": {"requests": {"cpu": "1"}}}, False),
+        ({"resources": {"limits": {"cpu": "1"}}}, True),
         ({"permissions": {"network": True}}, False),
         ({"permissions": {"network": [{"host": "api.example"}]}}, False),
         ({"permissions": {"secrets": [{"name": "s"}]}}, False),

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from skill_operator.api import names
 from skill_operator.api.platform import Platform
@@ -44,10 +44,6 @@ def kind_of(
     if revision.awaits_lock or (image and revision.installs_packages):
         return None  # Only the platform's image has the installer's programs.
     resources = size_of(revision).runner
-    if revision.settings.resources.requests:  # A pod that waits reserves only the default.
-        only_limits = {"resources": Resources(limits=resources.limits)}
-        settings = revision.settings.model_copy(update=only_limits)
-        resources = size_of(replace(revision, settings=settings)).runner
     return PodKind(
         tuple(sorted(resources.limits.items())),
         tuple(sorted(resources.requests.items())),

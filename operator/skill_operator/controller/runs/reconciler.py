@@ -26,12 +26,14 @@ from skill_operator.controller.runs.run_call import RunCall
 from skill_operator.controller.runs.scheduler import Scheduler
 from skill_operator.controller.runs.status import RunWriter
 from skill_operator.controller.skills.reconciler import SkillReconciler
+from skill_operator.controller.workloads.health import lacks_room_for_pod
 from skill_operator.controller.workloads.reconciler import runner_of
 from skill_operator.driver.runs import FinishedRun, record_end
 from skill_operator.driver.workflows import WorkflowRuns
 from skill_operator.kube.cached.metadata import CachedObject
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import KubeClient
+from skill_operator.kube.kinds import RUN
 from skill_operator.runs.model import RunObservation
 from skill_operator.runs.step import step
 
@@ -54,7 +56,7 @@ class RunReconciler:
         self._cache = cache
         self._limits = platform.runs
         self._runner_client = runner_client
-        self._feedback = skills.feedback
+        self._feedback, self._warm_pools = skills.feedback, skills.workloads.warm_pools
         self._jobs = Jobs(client, cache, skills.workloads)
         self._observer = RunObserver(client, cache, skills, self._jobs, platform)
         self._writer = RunWriter(client, cache.runs)
@@ -92,6 +94,8 @@ class RunReconciler:
         self._acknowledged.discard(key)
         call = self._calls.get(key)
         observed = await self._observer.observe(run, call.reply if call else None)
+        fault = observed.runner.fault
+        self._warm_pools.give_way(RUN, key, bool(fault and lacks_room_for_pod(fault.message)))
         return await self._step(run, observed)
 
     async def _step(self, run: CachedRun, observed: RunObservation) -> float | None:
@@ -168,6 +172,7 @@ class RunReconciler:
         """
         self.queue.add(_ALL_RUNS)
         self._jobs.forget(key)
+        self._warm_pools.give_way(RUN, key, False)
         if call := self._calls.pop(key, None):
             call.task.cancel()
             if call.runner and call.answered:

@@ -151,7 +151,7 @@ class SkillReconciler:
         asked_for = command.revision if command and is_new else None
         signed = await self._provenance.with_current_signatures(key, stored, granted, asked_for)
         for name, revision in signed.items():
-            workload = self.workloads.observe(revision, routed=name in routed)
+            workload = self.workloads.observe(revision, routed)
             revisions[name] = self._supervisor(key).with_verdict(workload)
         users = [user for user in self._dependants.of(key) if user.namespace == key.namespace]
         is_edited = source.revision not in state.serving

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from skill_operator.api.lock import InstallReport
-from skill_operator.api.names import RUN_LABEL
+from skill_operator.api.names import RUN_LABEL, WARM_LABEL
 from skill_operator.api.revision import Revision
 from skill_operator.base.clock import seconds_since
 from skill_operator.kube.cached.children import CachedDeployment
@@ -16,12 +16,18 @@ from skill_operator.rollout.state import Reason, because
 _START_SECONDS = 90
 """Calls wait this long for a pod, so a slower start is an outage."""
 _NO_ROOM = re.compile(r"exceeded quota|Unschedulable: .*(Insufficient|Too many pods)")
+_ABOUT_A_POD = re.compile(r'pods "[^"]*" is forbidden|Unschedulable')
 _NOT_STARTED = ("image_pull_failed", "quota_exceeded", "cannot_start")
 
 
 def pods_fail(revision: Revision, cause: str) -> Reason:
     where = f"{revision.contract.document}:1"
     return because("PodsFailing", f"{where}: the pods of {revision.name} fail: {cause}")
+
+
+def lacks_room_for_pod(cause: str) -> bool:
+    """Says whether the end of other pods would help. It would not for a quota on Deployments."""
+    return bool(_NO_ROOM.search(cause) and _ABOUT_A_POD.search(cause))
 
 
 def assess(
@@ -33,10 +39,12 @@ def assess(
     fault: Reason | None,
     routed: bool,
     now: float,
+    replaces: bool = False,
 ) -> ObservedRevision:
     """Describes a revision's workload to the rollout step.
 
     `all_pods` include those of its Jobs. `fault` is what kept its objects from being made.
+    `replaces` says that it takes no calls yet, and that another revision does.
     """
     pods = [pod for pod in all_pods if not pod.label(RUN_LABEL)]
     # An evicted pod stays listed beside its replacement.
@@ -52,12 +60,15 @@ def assess(
     first_cause = next(filter(None, causes), None)
     if first_cause and not fault:
         fault = pods_fail(revision, first_cause)
+    if needs_own_pod := bool(fault and replaces):
+        staying = [pod for pod in staying if not pod.label(WARM_LABEL)]
     return ObservedRevision(
         revision,
         replicas=deployment.replicas if deployment else 0,
         ready=sum(pod.ready or (pod.running and not pod.restarts) for pod in staying),
         fault=fault,
         lacks_room=bool(fault and _NO_ROOM.search(fault.message)),
+        needs_own_pod=needs_own_pod,
         pods=sum(not pod.ended for pod in pods),
         has_runs=any(not run.status.finished for run in runs),
         install_report=_install_report([pod for pod in all_pods if not pod.terminating]),

@@ -22,7 +22,7 @@ from skill_operator.controller.resources.pod import pod_template, size_of
 from skill_operator.controller.resources.warm_pod import PodKind, assignment, kind_of
 from skill_operator.controller.workloads.applier import Applier
 from skill_operator.controller.workloads.cluster_addresses import AddressFinder
-from skill_operator.controller.workloads.health import assess, pods_fail
+from skill_operator.controller.workloads.health import assess, lacks_room_for_pod, pods_fail
 from skill_operator.controller.workloads.locks import LockResolver
 from skill_operator.controller.workloads.owners import owned, owned_by_installation
 from skill_operator.controller.workloads.surroundings import surroundings_of
@@ -35,7 +35,7 @@ from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.events import mount_fault
-from skill_operator.kube.kinds import DEPLOYMENT, REVISION, Object
+from skill_operator.kube.kinds import DEPLOYMENT, REVISION, SKILL, Object
 from skill_operator.policy.grants import Ceiling
 from skill_operator.policy.resources import PodSize
 from skill_operator.rollout.model import ObservedRevision
@@ -119,7 +119,8 @@ class Workloads:
                 runners.append(runner_of(pod, revision, run))
         return runners
 
-    def observe(self, revision: Revision, *, routed: bool) -> ObservedRevision:
+    def observe(self, revision: Revision, routed: Collection[str]) -> ObservedRevision:
+        """`routed` names the skill's revisions that take calls."""
         skill = ObjectKey(revision.namespace, revision.skill)
         found = assess(
             revision,
@@ -127,7 +128,8 @@ class Workloads:
             self._pods(revision),
             [run for run in self._cache.runs.of(skill) if run.status.revision == revision.name],
             fault=self._faults.get(skill, {}).get(revision.name) or self._locks.failure(revision),
-            routed=routed,
+            routed=revision.name in routed,
+            replaces=bool(routed) and revision.name not in routed,
             now=time.time(),
         )
         return replace(found, slots=self._size(revision).slots if revision.has_pods else None)
@@ -137,8 +139,9 @@ class Workloads:
     ) -> None:
         """Gives each revision that is to get its first pod one from the warm pool, if it can."""
         for name, count in replicas.items():
-            revision = observed[name].revision
-            if count and not observed[name].replicas and (kind := self._kind(revision)):
+            found, revision = observed[name], observed[name].revision
+            is_first = count and not (found.replicas or found.needs_own_pod)
+            if is_first and (kind := self._kind(revision)):
                 candidates = self.warm_pools.ready(revision.namespace, kind)
                 await self._warm_starts.begin(revision, candidates)
 
@@ -162,6 +165,10 @@ class Workloads:
         faults, done = {}, True
         for name, count in replicas.items():
             revision = observed[name].revision
+            # Beside another revision it does not wait, so that a refusal is known before the swap.
+            if count == len(replicas) == 1 and self._warm_starts.is_preparing(revision):
+                done = False
+                continue
             try:
                 done &= await self._apply_revision(revision, count)
                 if pod := self._pod_mounting(revision):
@@ -176,7 +183,11 @@ class Workloads:
         if faults:
             self._faults[skill] = faults
         await self._delete_children(skill, keep=replicas.keys())
-        await self._warm_starts.retire(skill, replicas)
+        blocked = [name for name in replicas if observed[name].needs_own_pod]
+        await self._warm_starts.retire(skill, replicas, blocked)
+        seen = (observed[name].fault for name, count in replicas.items() if count)
+        is_crowded = any(fault and lacks_room_for_pod(fault.message) for fault in seen)
+        self.warm_pools.give_way(SKILL, skill, is_crowded)
         await self._expect(skill, [observed[name].revision for name in replicas])
         return done and not faults
 
@@ -217,8 +228,6 @@ class Workloads:
         existing = self._cache.deployments.get(revision.namespace, revision.name)
         if revision.awaits_lock:
             self._locks.start(revision)
-            return False
-        if count == 1 and self._warm_starts.is_preparing(revision):
             return False
         if count or existing or self._applier.exists(code_config_map(revision)):
             await self.prepare(revision)
@@ -281,6 +290,7 @@ class Workloads:
         await self._delete_children(skill, keep=())
         await self._warm_starts.retire(skill, {})
         self.warm_pools.expect(skill, None)
+        self.warm_pools.give_way(SKILL, skill, False)
         for store, name in product(self._cache.children.values(), SHARED_NAMES):
             shared = store.get(skill.namespace, name)
             if shared and shared.label(names.MANAGED_LABEL) and not self._in_use(skill.namespace):

@@ -24,7 +24,7 @@ from skill_operator.controller.resources.warm_pod import (
 from skill_operator.controller.workloads.owners import owned_by_installation
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.client import ApiError, KubeClient
-from skill_operator.kube.kinds import POD
+from skill_operator.kube.kinds import POD, Kind
 from skill_operator.policy.warm_pools import pool_size, share_out
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,8 @@ class WarmPools:
         self._kinds: dict[str, dict[str, PodKind]] = {}
         """The kind of pod that each skill can start on, by namespace."""
         self._waiting: dict[str, dict[str, CachedPod]] = {}
+        self._crowded: dict[str, set[tuple[str, str]]] = {}
+        """The kind and name of each skill or run whose pod finds no room, by namespace."""
         self._due: set[str] = set()
         self._surveyed_at = time.monotonic() + _SURVEY_SECONDS
         self.queue = WorkQueue()
@@ -63,6 +65,14 @@ class WarmPools:
         if not kinds:
             del self._kinds[skill.namespace]
 
+    def give_way(self, kind: Kind, key: ObjectKey, lacks_room: bool) -> None:
+        """Keeps a namespace's pool empty for as long as a skill or a run lacks room for a pod."""
+        before, one = self._crowded.pop(key.namespace, set()), {(kind.name, key.name)}
+        if after := before | one if lacks_room else before - one:
+            self._crowded[key.namespace] = after
+        if bool(after) != bool(before):
+            self._changed(key.namespace)
+
     def ready(self, namespace: str, kind: PodKind) -> list[CachedPod]:
         """Returns the pods that a revision of this kind may claim."""
         pods = self._waiting.get(namespace, {}).values()
@@ -78,6 +88,8 @@ class WarmPools:
         namespace = key.namespace
         has_quota = bool(self._cache.quotas.of(ObjectKey(namespace, BOUNDS)))
         size = pool_size(self._platform.warm_pools, namespace, has_quota=has_quota)
+        if namespace in self._crowded:
+            size = 0
         places = share_out(size, Counter(self._kinds.get(namespace, {}).values()))
         kinds = {self._hash(kind): kind for kind in places}
         pods = sorted(self._waiting.get(namespace, {}).values(), key=lambda pod: not pod.ready)
@@ -101,7 +113,8 @@ class WarmPools:
         except ApiError as error:
             if not error.refused:
                 raise
-            log.warning("the warm pool of %s cannot be filled: %s", namespace, error)
+            if "being terminated" not in str(error):  # Its namespace is being deleted.
+                log.warning("the warm pool of %s cannot be filled: %s", namespace, error)
             return _RECHECK_SECONDS
         return _RECHECK_SECONDS if pods else None
 

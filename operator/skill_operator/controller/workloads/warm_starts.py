@@ -6,7 +6,7 @@ A claim is the pod's labels, so gateways and a new leader find it as they find a
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 
 from skill_operator.api import names
@@ -81,8 +81,13 @@ class WarmStarts:
             return False
         return time.monotonic() - load.began < _HEAD_START_SECONDS
 
-    async def retire(self, skill: ObjectKey, replicas: dict[str, int]) -> None:
-        """Deletes the claimed pods that are no longer needed. Each finishes its calls first."""
+    async def retire(
+        self, skill: ObjectKey, replicas: dict[str, int], blocked: Collection[str] = ()
+    ) -> None:
+        """Deletes the claimed pods that are no longer needed. Each finishes its calls first.
+
+        The `blocked` revisions must start their own pods first, and may need the room for that.
+        """
         loads = self._loads.pop(skill, {})
         for name in [name for name in loads if not replicas.get(name)]:
             loads.pop(name).task.cancel()
@@ -97,6 +102,7 @@ class WarmStarts:
             ready = sum(each.ready and each.label(names.REVISION_LABEL) == name for each in own)
             if (
                 pod.ended
+                or name in blocked
                 or ready >= replicas.get(name, 0)
                 or (name in loads and loads[name].failed)
             ):

@@ -1,4 +1,4 @@
-"""A warm pool's pod is as locked down as a revision's own, and has the same limits."""
+"""A warm pool's pod is as locked down as a revision's own, and has the same size."""
 
 from dataclasses import replace
 from decimal import Decimal
@@ -37,7 +37,6 @@ def kind(of):
         {"isolation": "worker"},
         {"entrypoint": "run.js"},
         {"resources": {"limits": {"cpu": "100m", "ephemeral-storage": "1Gi"}}},
-        {"resources": {"requests": {"cpu": "900m", "memory": "2Gi"}}},
     ],
 )
 def test_it_differs_from_the_revisions_own_pod_only_in_how_it_starts_and_ends(settings):
@@ -52,12 +51,10 @@ def test_it_differs_from_the_revisions_own_pod_only_in_how_it_starts_and_ends(se
         return [v["emptyDir"] for v in spec["volumes"] if v.get("emptyDir")]
 
     assert differences(own, warm) == {"restartPolicy", "terminationGracePeriodSeconds", "volumes"}
-    assert differences(own_runner, warm_runner) <= {"command", "volumeMounts", "resources"}
+    assert differences(own_runner, warm_runner) <= {"command", "volumeMounts"}
     assert warm["restartPolicy"] == "Never"
     assert warm["terminationGracePeriodSeconds"] >= own["terminationGracePeriodSeconds"]
     assert scratch(warm) == scratch(own) != []
-    assert warm_runner["resources"]["limits"] == own_runner["resources"]["limits"]
-    assert warm_runner["resources"]["requests"].items() >= {"cpu": "10m"}.items()
 
 
 def test_revisions_share_runners_unless_their_pods_differ():
