@@ -11,7 +11,6 @@ from skill_operator.api.skill import SkillStatus
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
-from skill_operator.gateway.cluster.stored_bundles import StoredBundles
 from skill_operator.kube.cached.pod import CachedPod
 from skill_operator.kube.cached.run import CachedRun
 from skill_operator.kube.cached.skill import CachedSkillStatus
@@ -19,6 +18,7 @@ from skill_operator.kube.client import ApiError, KubeClient
 from skill_operator.kube.informer import Informer
 from skill_operator.kube.kinds import POD, REVISION, RUN, SKILL
 from skill_operator.kube.store import Store
+from skill_operator.kube.stored_bundles import StoredBundles
 
 _START_PATIENCE_SECONDS = 30
 

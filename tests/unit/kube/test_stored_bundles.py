@@ -8,8 +8,8 @@ import pytest
 
 from skill_operator.base.errors import Failure
 from skill_operator.contract.bundle import pack
-from skill_operator.gateway.cluster.stored_bundles import StoredBundles
 from skill_operator.kube.client import ApiError
+from skill_operator.kube.stored_bundles import StoredBundles
 
 REVISIONS = [SimpleNamespace(namespace="team", name=str(n), uid=str(n)) for n in range(100)]
 
