@@ -136,6 +136,7 @@ async def test_two_gateways_and_the_runner_share_a_worker_and_each_call_runs_onc
     assert [output["said"] for output in outputs] == list(range(45))
     assert [output["linked"] for output in outputs] == [True, True, False] * 15
     assert [output["ran"][-1] for output in outputs] == [f"call-{n}" for n in range(45)]
+    await first.output(log_stderr=True)  # It waits until the last turn has been logged.
     started = [id for id in first.started() if id.startswith("call-")]
     assert sorted(started) == sorted(f"call-{n}" for n in range(45))
 
