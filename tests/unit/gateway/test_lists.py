@@ -70,9 +70,6 @@ async def test_a_bad_page_is_refused_by_name(site):
         for field, value in (("cursor", "x"), ("page_size", "0"), ("page_size", "1001")):
             reply = await site.get(ADMIN, f"{path}?{field}={value}")
             assert reply.json()["kind"] == "invalid_input" and field in reply.json()["message"]
-    for query in ("page_size=10", "cursor=team-0/skill-1"):
-        reply = await site.get(ADMIN, f"/v1/skills?q=task&{query}")
-        assert "does not apply to a search" in reply.json()["message"]
 
 
 async def test_mcp_gives_its_lists_in_pages(site):

@@ -27,8 +27,4 @@ class ListQuery:
             raise invalid_parameter("q", f"may have {MAX_QUERY} characters at most")
         if format is not None and format not in FORMATS:
             raise invalid_parameter("format", f"must be one of: {', '.join(FORMATS)}")
-        page = PageQuery.parse(query)
-        if search.strip() and page.size:
-            name = "page_size" if "page_size" in query else "cursor"
-            raise invalid_parameter(name, "does not apply to a search; give `limit` instead")
-        return cls(search.strip(), limit, format, page)
+        return cls(search.strip(), limit, format, PageQuery.parse(query))
