@@ -75,12 +75,13 @@ def main() -> NoReturn:
         network,
     )
     routes = Routes(revision, options.token_hash, options.once, lambda: _exit(revision))
-    prepare = partial(revision.prepare, bundle, from_registry=bool(options.bundle))
-    threading.Thread(target=prepare).start()
     if vacancy:
         vacancy.fill(routes.answer, revision.prepared)
     else:
         _serve(options, routes.answer)
+    # Preparing comes second, so that the log's first line is the port, or why there is none.
+    prepare = partial(revision.prepare, bundle, from_registry=bool(options.bundle))
+    threading.Thread(target=prepare).start()
     if options.local:
         threading.Thread(target=_exit_when_stdin_closes, args=(revision,)).start()
 

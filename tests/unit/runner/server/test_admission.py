@@ -4,6 +4,7 @@ import json
 import os
 import select
 import signal
+import socket
 
 import pytest
 
@@ -21,6 +22,13 @@ WAITER = """
 def finish(response, running):
     os.kill(running["pid"], signal.SIGUSR1)
     assert json.loads(response.read())["output"] == running["pid"]
+
+
+def test_a_runner_that_cannot_listen_prepares_nothing(start, tmp_path, capfd):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(json.JSONDecodeError):
+        start("", flags=["--local", f"--port={taken.getsockname()[1]}"])
+    assert "Address already in use" in capfd.readouterr().err
+    assert not (tmp_path / "r0/scratch").exists()
 
 
 def test_only_health_needs_no_token(start):
