@@ -18,6 +18,7 @@ from pathlib import Path
 from tests.harness.serve import ServeSite
 
 BATCH = 12
+FRESH_TRIES = 5  # A script that times microseconds can print the same figure twice.
 DOCUMENT = "---\nname: {name}\ndescription: Public scripts.\n---\n"
 SETTINGS = {"shell": True, "env": {"PYTHONHASHSEED": "0"}}  # for the order of sets
 TEXT = "# Plan\n\n1. Write the parser, and test it (Lovelace, 1843).\n\nIt is very café-like.\n"
@@ -96,7 +97,9 @@ def compare(site, name, path, counts):
             counts["calls forked" if waiting - processes_of(site, path) else "calls spawned"] += 1
             if got == expected:
                 counts["calls that are the same"] += 1
-            elif fresh(arguments) != expected and without_numbers(got) == without_numbers(expected):
+            elif without_numbers(got) == without_numbers(expected) and any(
+                fresh(arguments) != expected for _ in range(FRESH_TRIES)
+            ):
                 counts["calls that vary in numbers, as fresh ones do"] += 1
             else:
                 counts["calls that DIFFER"] += 1
