@@ -17,7 +17,7 @@ async def echo(id):
 
 def request(id, *headers):
     body = f'{{"id":"{id}"}}'
-    head = "POST /v1/skills/skill HTTP/1.1", "Authorization: Bearer one", *headers
+    head = "POST /v1/skills/skill HTTP/1.1", "Host: gateway", "Authorization: Bearer one", *headers
     return "\r\n".join([*head, f"Content-Length: {len(body)}", "", body]).encode()
 
 
