@@ -4,12 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from skill_operator.base.reply import CallUsage
 from skill_operator.loader.folder import discover
 from skill_operator.local.bench import bench_skill
 from skill_operator.local.mounts import Mounts
+from skill_operator.local.runners.standalone import StandaloneRunner
 from tests.harness.commands import SKILLCTL
 from tests.harness.skills import edited, shipped, typed, write
 
@@ -94,6 +97,20 @@ with open("file", "w+b") as file:
     report = await report_of(bench(skill(body)))
 
     assert 48 * MIB < report.peak_memory_bytes < 80 * MIB
+
+
+async def test_a_call_that_ends_before_its_memory_is_sampled_is_repeated(bench, monkeypatch):
+    real_call, watched = StandaloneRunner.call, []
+
+    async def call(self, *arguments, measure, **options):
+        reply = await real_call(self, *arguments, measure=measure, **options)
+        watched.extend([reply] if measure == "memory" else [])
+        return reply if len(watched) > 5 else replace(reply, usage=CallUsage(0.001, cpu_clock=1))
+
+    monkeypatch.setattr(StandaloneRunner, "call", call)
+    report = await report_of(bench(skill(budget={"memory": "64Mi"}), seconds=1e-6))
+
+    assert 0 < report.peak_memory_bytes < 64 * MIB
 
 
 async def test_a_shell_skill_is_not_charged_for_the_runner(bench):

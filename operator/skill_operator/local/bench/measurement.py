@@ -21,6 +21,8 @@ DEFAULT_SECONDS = 1.0
 _TIMED_CALLS = 20
 """With fewer calls than this, p95 is the slowest one."""
 _WATCHED_CALLS = 3
+_WATCH_TRIES = 20
+"""On a busy machine, a short call may end before the runner has looked at its memory."""
 _WATCHED_SHARE = 0.25
 """How long memory is watched, as a share of the time for which calls are timed."""
 _PATIENCE = 5
@@ -48,13 +50,19 @@ async def measure(
             raise ExampleFailed(example, problem)
         return reply.usage or CallUsage(reply.seconds)  # A workflow has no runner to measure it.
 
+    async def peak_memory(example: Example) -> int:
+        for _ in range(_WATCH_TRIES):
+            if peak := (await call(example, "memory")).peak_memory:
+                break
+        return peak
+
     first, cutoff = await call(examples[0], "cpu"), _CUTOFF * seconds
     timed = [await call(each, "cpu") for each in _turns(examples, seconds, _TIMED_CALLS, cutoff)]
     covered, peaks = examples[: len(timed)], []
     if first.cpu_clock is not None:
         # This pass comes last, so that it sees what a worker has kept of all the calls before.
         turns = _turns(covered, _WATCHED_SHARE * seconds, _WATCHED_CALLS, cutoff)
-        peaks = [(await call(each, "memory")).peak_memory for each in turns]
+        peaks = [await peak_memory(each) for each in turns]
         covered = covered[: len(peaks)]
     latencies = sorted(usage.seconds for usage in timed)
     return BenchReport(
