@@ -185,7 +185,7 @@ def test_the_key_and_every_platform_pod_deleted_at_once_and_then_an_edit(cluster
 
 
 @pytest.mark.disruptive
-@pytest.mark.last(2)  # it leaves the kubelet slow for a while
+@pytest.mark.last(2)  # kube-proxy and CoreDNS may still lag when it ends
 @pytest.mark.timeout(600)
 @pytest.mark.repeats(42, bench=60)  # seconds, more than the 40 for which a review is trusted
 def test_the_api_server_away_and_a_deletion_missed(cluster, repeats):
@@ -216,3 +216,6 @@ def test_the_api_server_away_and_a_deletion_missed(cluster, repeats):
         wait_for(lambda: ask(gateways[0], "/healthz").json()["stale_seconds"] == 0)
         cluster.deploy("guide", {"SKILL.md": "---\ndescription: Needs a leader.\n---\n"})
     assert calls.failures == []
+    # The kubelet backs off for up to a minute before it watches again, and as long before it lists.
+    cluster.put("echo", echo(2, scaling={"max": 1}))
+    wait_for(lambda: cluster.output("echo", {"id": "a"})["edition"] == 2, timeout=120 + 90)
