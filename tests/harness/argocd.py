@@ -28,7 +28,6 @@ class Application:
             "--patch-file",
             EXAMPLES / "health-check.yaml",
         )
-        configure(installationID="testbed")
         run("git", "init", "-q", self.folder)
         self.body = yaml.safe_load((EXAMPLES / example).read_text())
         self.body["metadata"] |= {
