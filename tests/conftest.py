@@ -47,7 +47,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cluster") and not node_folder():
-        pytest.skip("needs the testbed: see docs/development.md")
+        pytest.skip("needs the testbed: see docs/contributors/development.md")
     if item.get_closest_marker("two_nodes") and not (node_folder() / "second").exists():
         pytest.skip("needs a second node: scripts/test-clusters two-nodes")
     for marker in ("disruptive", "release"):

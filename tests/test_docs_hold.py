@@ -16,7 +16,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [README, *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [README, *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda p: p.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -25,7 +25,7 @@ def test_links(page):
 
 
 def test_every_path_in_the_architecture_exists():
-    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    text = (ROOT / "docs/contributors/architecture.md").read_text("utf-8")
     paths = set(re.findall(r"`([a-z_]+/[\w/]*(?:\.py)?)`", text)) - {"operator/skill_operator/"}
     assert len(paths) > 50
     folders = ROOT / "operator/skill_operator", ROOT
@@ -33,7 +33,7 @@ def test_every_path_in_the_architecture_exists():
 
 
 def test_every_error_is_listed_with_its_status_and_code():
-    text = (ROOT / "docs/http.md").read_text("utf-8")
+    text = (ROOT / "docs/callers/http.md").read_text("utf-8")
     listed = re.findall(r"(?m)^\| `(\w+)` \| (\d+) \|[^|]*`(E_SKILL_\d+)`", text)
     assert set(listed) == {(kind, str(kind.status), kind.code) for kind in ErrorKind}
 

@@ -1,6 +1,6 @@
 # The image of the controller, the gateway and, by default, every skill.
 image:
-  # Required. No image is published: docs/install.md shows how to build one.
+  # Required. No image is published: docs/platform/install.md shows how to build one.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
@@ -22,8 +22,8 @@ packageIndex:
   caConfigMap: ""
   proxy: ""
 
-# How the registries that policies' `sources` grant are reached: see docs/registry.md. Only the
-# controller and the gateway contact them.
+# How the registries that policies' `sources` grant are reached: see docs/authors/registry.md. Only
+# the controller and the gateway contact them.
 registries:
   # Secrets of the type kubernetes.io/dockerconfigjson, in this namespace.
   credentialsSecrets: []
@@ -35,8 +35,8 @@ registries:
   # The hosts and domains that are reached without the proxy.
   noProxy: []
 
-# Where workspaces and a copy of skills' packages and artifacts are kept: see docs/workspaces.md.
-# Set `url` or `claim`. Only the gateway reaches it.
+# Where workspaces and a copy of skills' packages and artifacts are kept: see
+# docs/callers/workspaces.md. Set `url` or `claim`. Only the gateway reaches it.
 storage:
   # A bucket that has conditional writes, such as s3://bucket/prefix, gs://bucket or az://container.
   url: ""
@@ -66,8 +66,8 @@ npmRegistry:
   # A Secret in this namespace with the key token, or the keys username and password.
   credentialsSecret: ""
 
-# Adds embeddings to search: see docs/discovery.md. Skills' descriptions and callers' searches are
-# sent to this endpoint.
+# Adds embeddings to search: see docs/callers/discovery.md. Skills' descriptions and callers'
+# searches are sent to this endpoint.
 embeddings:
   # An OpenAI-compatible API, such as https://api.openai.com/v1.
   url: ""
@@ -76,7 +76,7 @@ embeddings:
   apiKeySecret: ""
 
 # The language models that policies can grant to skills, in the order in which they are tried: see
-# docs/models.md.
+# docs/authors/models.md.
 #   - name: gpt-4o-mini
 #     provider: openai                # a label for skills' preferred_providers
 #     url: https://api.openai.com/v1  # an OpenAI-compatible API
@@ -117,8 +117,8 @@ maxResources:
   memory: 4Gi
   pods: 20
 
-# SkillPolicies, each a spec under its name: see docs/skillpolicy.md. The controller also gets the
-# RBAC rules that they grant. Namespaces that such a policy names must exist.
+# SkillPolicies, each a spec under its name: see docs/kinds/skillpolicy.md. The controller also gets
+# the RBAC rules that they grant. Namespaces that such a policy names must exist.
 policies: {}
 
 # Pod and Service ranges that lie outside the private ranges, so that `network: true` excludes them.
@@ -137,7 +137,8 @@ skillPods:
     istio.io/dataplane-mode: none
   annotations:
     linkerd.io/inject: disabled
-  # `requests` and `limits` of `cpu` and `memory`, for skills that state none: see docs/clusters.md.
+  # `requests` and `limits` of `cpu` and `memory`, for skills that state none: see
+  # docs/platform/clusters.md.
   defaultResources: {}
 
 # Leaves user and group ids to the cluster, and opens its DNS port. `auto` looks for its API.
@@ -147,14 +148,15 @@ openShift: auto
 cilium: auto
 
 # Accepts nodes without Landlock, where the calls of one skill can read each other's files: see
-# docs/security.md.
+# docs/platform/security.md.
 allowUnconfined: false
 
 # Says that the cluster enforces NetworkPolicy. With allowUnconfined, new revisions with a network
-# grant other than for hosts may then run on such nodes: see docs/network.md.
+# grant other than for hosts may then run on such nodes: see docs/authors/network.md.
 networkPolicyEnforced: false
 
-# Lets people sign in at an OpenID provider: see docs/sign-in.md. The gateway must reach each issuer.
+# Lets people sign in at an OpenID provider: see docs/platform/sign-in.md. The gateway must reach
+# each issuer.
 oidc:
   # The https address at which people reach the gateway, which is also the audience of their
   # tokens. Default: https:// and ingress.host.
@@ -188,7 +190,8 @@ orphanSeconds: 60
 # How long a skill goes without calls before it scales down to its minimum.
 idleSeconds: 300
 
-# Runners that wait empty, so that a first call or an edit waits for no pod: see docs/warm-pools.md.
+# Runners that wait empty, so that a first call or an edit waits for no pod: see
+# docs/platform/warm-pools.md.
 warmPools:
   # The most in each namespace. One that has a ResourceQuota gets none.
   size: 3
@@ -228,7 +231,7 @@ gateway:
   podAnnotations: {}
   serviceLabels: {}
   serviceAnnotations: {}
-  # Who may reach the gateway through the API server's proxy: see docs/access.md.
+  # Who may reach the gateway through the API server's proxy: see docs/callers/access.md.
   proxyGroups: [system:authenticated]
 
 # Set `host` for an Ingress to the gateway.
@@ -236,7 +239,8 @@ ingress:
   host: ""
   className: ""
   tlsSecret: ""
-  # How long a call may be silent, for ingress-nginx, HAProxy and OpenShift: see docs/clusters.md.
+  # How long a call may be silent, for ingress-nginx, HAProxy and OpenShift: see
+  # docs/platform/clusters.md.
   timeoutSeconds: 3600
   annotations: {}
 
@@ -247,7 +251,7 @@ httpRoute:
   # How long a call may take. It needs Gateway API 1.2; 0 leaves it out.
   timeoutSeconds: 3600
 
-# Set `endpoint` to export OpenTelemetry spans: see docs/operations.md.
+# Set `endpoint` to export OpenTelemetry spans: see docs/platform/operations.md.
 tracing:
   # A collector's OTLP/HTTP address, such as http://collector.otel:4318.
   endpoint: ""
@@ -256,7 +260,7 @@ tracing:
   # A Secret in this namespace with the key headers, as NAME=VALUE,NAME=VALUE.
   headersSecret: ""
 
-# Set `url` to register skills and their health in Consul: see docs/consul.md.
+# Set `url` to register skills and their health in Consul: see docs/platform/consul.md.
 consul:
   url: ""
   # Where Consul's clients reach the gateway. Default: oidc.publicUrl, the Ingress, or the Service.

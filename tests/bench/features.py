@@ -29,7 +29,7 @@ from tests.harness.serve import ServeSite
 from tests.harness.skills import typed, write
 
 FRONTS = "HTTP", "MCP", "CLI"
-MANUAL = "\n".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
+MANUAL = "\n".join(page.read_text() for page in sorted((ROOT / "docs").rglob("*.md")))
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 QUERY = "keep files between calls"
 WHOLE = {"X-Skill-Whole-Output": "true"}

@@ -50,7 +50,7 @@ def wait_outcomes(cluster, expected):
 
 
 def documented_backup(cluster):
-    page = (ROOT / "docs/backup.md").read_text("utf-8")
+    page = (ROOT / "docs/platform/backup.md").read_text("utf-8")
     commands = re.findall(r"(?m)^kubectl get (.*) -A -o json >", page)
     return [cluster.kubectl("get", *command.split(), "-o", "json") for command in commands]
 

@@ -49,7 +49,7 @@ def test_uninstall_and_full_removal(cluster):
             cluster.kubectl("get", "pods", account)
         assert cluster.children("pods", "lister")
 
-        section = (ROOT / "docs/install.md").read_text("utf-8").partition("## Remove")[2]
+        section = (ROOT / "docs/platform/install.md").read_text("utf-8").partition("## Remove")[2]
         run("bash", "-ec", re.search(r"(?s)```sh\n(.*?)```", section)[1])
 
         def nothing_is_left():

@@ -1,4 +1,4 @@
-"""The snippets of docs/mcp.md run as written, in the real frameworks, with a scripted model."""
+"""The snippets of the MCP page run as written, in the real frameworks, with a scripted model."""
 
 import re
 
@@ -79,7 +79,7 @@ async def test_an_agent_works_waits_and_asks(site, monkeypatch, heading, model):
         asked.append(question)
         return "y" if '"yes"' in question else "n"
 
-    page = (ROOT / "docs/mcp.md").read_text("utf-8")
+    page = (ROOT / "docs/callers/mcp.md").read_text("utf-8")
     snippet = {"input": person}
     exec(re.search(rf"(?s)### {heading}\n.*?```python\n(.*?)```", page)[1], snippet)
     scripted = model(steps(seen), seen)

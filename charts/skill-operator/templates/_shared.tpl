@@ -1,7 +1,7 @@
 {{/* What the controller and the gateway share. Those that name a component take (list $ NAME). */}}
 
 {{- define "skill-operator.image" -}}
-{{- $hint := "Set image.repository to an image built from operator/Dockerfile: see docs/install.md." -}}
+{{- $hint := "Set image.repository to an image built from operator/Dockerfile: see docs/platform/install.md." -}}
 {{- $repository := required $hint .Values.image.repository -}}
 {{- with .Values.registryOverride -}}
 {{- $repository = print . "/" (regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" $repository "") -}}
@@ -90,13 +90,13 @@ annotations: {{ include "skill-operator.strings" (list $.Values.commonAnnotation
 {{- $_ := set $config "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $config "packageIndex" (pick .Values.packageIndex "url" "proxy") -}}
 {{- if and .Values.storage.url .Values.storage.claim -}}
-{{- fail "Set storage.url or storage.claim, not both: see docs/workspaces.md." -}}
+{{- fail "Set storage.url or storage.claim, not both: see docs/callers/workspaces.md." -}}
 {{- end -}}
 {{- $_ := set $config "storage" (pick .Values.storage "url" "options" "claim") -}}
 {{- $_ := set $config "npmRegistry" (pick (.Values.npmRegistry | default dict) "url") -}}
 {{- $_ := set $config "registries" (pick (.Values.registries | default dict) "plainHttp" "proxy" "noProxy") -}}
 {{- if ne (empty .Values.embeddings.url) (empty .Values.embeddings.model) -}}
-{{- fail "Set embeddings.url and embeddings.model together: see docs/discovery.md." -}}
+{{- fail "Set embeddings.url and embeddings.model together: see docs/callers/discovery.md." -}}
 {{- end -}}
 {{- $_ := set $config "embeddings" (pick .Values.embeddings "url" "model") -}}
 {{- $names := list -}}
@@ -124,7 +124,7 @@ annotations: {{ include "skill-operator.strings" (list $.Values.commonAnnotation
 {{- $seen = append $seen (get . $field) -}}
 {{- end -}}
 {{- end -}}
-{{- $url = required "oidc.issuers need oidc.publicUrl or ingress.host: see docs/sign-in.md." $url -}}
+{{- $url = required "oidc.issuers need oidc.publicUrl or ingress.host: see docs/platform/sign-in.md." $url -}}
 {{- $_ := set $config "oidc" (dict "publicUrl" $url "issuers" .) -}}
 {{- end -}}
 {{- if (.Values.consul).url -}}

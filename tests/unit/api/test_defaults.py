@@ -59,14 +59,16 @@ def test_the_crds_describe_the_defaults_that_apply():
 
 
 def test_the_docs_give_the_charts_figures():
-    rows = [(path, cell) for path, cell in documented("docs/install.md") if cell.isdecimal()]
+    rows = [
+        (path, cell) for path, cell in documented("docs/platform/install.md") if cell.isdecimal()
+    ]
     assert rows
     assert rows == [(path, str(at(VALUES, path))) for path, _ in rows]
 
 
 def test_the_docs_give_the_settings_defaults():
     known = settings.Settings().model_dump() | settings.Live().model_dump()
-    rows = [(key, cell) for key, cell in documented("docs/skills.md") if key in known]
+    rows = [(key, cell) for key, cell in documented("docs/authors/skills.md") if key in known]
     scalars = [(key, cell) for key, cell in rows if isinstance(known[key], str | int)]
     assert scalars
     assert scalars == [(key, yaml.safe_dump(known[key]).split("\n")[0]) for key, _ in scalars]

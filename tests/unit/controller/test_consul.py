@@ -23,7 +23,7 @@ from tests.harness.commands import ROOT, run
 from tests.harness.consul import Consul
 
 NODE = "skill-operator-uid-kube-system"
-DOCS = (ROOT / "docs/consul.md").read_text("utf-8")
+DOCS = (ROOT / "docs/platform/consul.md").read_text("utf-8")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The table of rights in docs/access.md has each command once, and knows which take a context."""
+"""The docs' table of rights has each command once, and knows which take a context."""
 
 import re
 
@@ -16,7 +16,9 @@ def takes_a_context(command):
 
 
 def test_every_command_has_one_row_with_rights_if_it_can_use_a_cluster():
-    section = (ROOT / "docs/access.md").read_text("utf-8").split("## What each command needs")[1]
+    section = (
+        (ROOT / "docs/callers/access.md").read_text("utf-8").split("## What each command needs")[1]
+    )
     rows = re.findall(r"(?m)^\| (`.*?) \|.*?\| (.*?) \|", section.split("\n## ")[0])
     listed = [
         (name, not rights.startswith("None"))

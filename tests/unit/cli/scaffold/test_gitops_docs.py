@@ -1,4 +1,4 @@
-"""The example values and the promotion in docs/gitops.md work as they are written."""
+"""The example values and the promotion in docs/platform/gitops.md work as they are written."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from tests.harness.commands import ROOT, SKILLCTL, run, skillctl
 from tests.harness.skills import write
 from tests.unit.cli.scaffold.helm import helm_template
 
-DOCS = (ROOT / "docs/gitops.md").read_text("utf-8")
+DOCS = (ROOT / "docs/platform/gitops.md").read_text("utf-8")
 [VALUES] = re.findall(r"(?s)```yaml\n(# values-prod.yaml.*?)```", DOCS)
 [PROMOTION] = re.findall(r"(?s)```sh\n(set -e.*?)```", DOCS)
 
