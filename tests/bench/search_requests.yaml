@@ -1,4 +1,4 @@
-# Model-labelled requests for public skills. docs/callers/discovery.md gives the method.
+# Model-labelled requests for public skills. docs/platform/performance.md gives the method.
 - request: "We make a medical device and have a notified body audit coming; who can plan our regulatory work?"
   skills: [cs-quality-regulatory, regulatory-affairs-head, ra-qm-skills, qms-audit-expert, mdr-745-specialist, quality-manager-qms-iso13485]
 - request: "把我这个 ATB 算子换成 ACLNN 的实现"

@@ -68,7 +68,7 @@ def test_the_docs_give_the_charts_figures():
 
 def test_the_docs_give_the_settings_defaults():
     known = settings.Settings().model_dump() | settings.Live().model_dump()
-    rows = [(key, cell) for key, cell in documented("docs/authors/skills.md") if key in known]
+    rows = [(key, cell) for key, cell in documented("docs/authors/settings.md") if key in known]
     scalars = [(key, cell) for key, cell in rows if isinstance(known[key], str | int)]
     assert scalars
     assert scalars == [(key, yaml.safe_dump(known[key]).split("\n")[0]) for key, _ in scalars]
