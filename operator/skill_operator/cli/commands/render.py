@@ -22,7 +22,7 @@ def render(
     from skill_operator.cli.scaffold import configmaps
     from skill_operator.contract.text import TextError
     from skill_operator.loader.folder import discover
-    from skill_operator.local.values.repository import real_path
+    from skill_operator.local.values.repository import as_deployed, real_path, without_hidden
     from skill_operator.runner.bundle.archive import BundleError
 
     skills = discover(folder)
@@ -43,7 +43,7 @@ def render(
         if first != path:
             raise BundleError(f"{first} has the name {name} too. Rename one of them.")
 
-    for skill in skills:
+    for skill in map(as_deployed, without_hidden(folder, skills)):
         if real_path(skill) in replaced:
             continue
         # A broken skill is printed too, or else a prune would delete its serving revision.

@@ -73,6 +73,13 @@ def is_hidden(skill: SkillFolder) -> bool:
     return all(ignore.hides(prefix + name, False) for name in _documents(skill))
 
 
+def without_hidden(root: Path, skills: list[SkillFolder]) -> list[SkillFolder]:
+    """Drops the skills below `root` that .helmignore lists, unless it lists `root` itself."""
+    if is_hidden(SkillFolder(root, root.name)):
+        return skills
+    return [skill for skill in skills if not is_hidden(skill)]
+
+
 def _prefix(skill: SkillFolder, repository: Path) -> str:
     """Returns what turns the path of a skill's file into its path from the repository's top."""
     parts = real_path(skill).relative_to(repository).parts

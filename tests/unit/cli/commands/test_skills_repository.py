@@ -4,6 +4,7 @@ import json
 import socket
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from skill_operator.cli.main import app
@@ -148,3 +149,15 @@ def serve_notes(skillctl):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         yield lambda files: skillctl(files, "serve", ".", "--port", port).stderr
+
+
+def test_render_publishes_nothing_that_helmignore_lists(skillctl):
+    files = SMALL | {"sales/design/notes.txt": "Private.", "drafts/next/SKILL.md": GUIDE}
+    files[".helmignore"] = "notes.txt\n/drafts/\n"
+    for folder in (".", "sales/design"):
+        [rendered] = yaml.safe_load_all(skillctl(files, "render", folder).stdout)
+        assert (rendered["metadata"]["name"], rendered["data"]) == (
+            "skill-design",
+            {"SKILL.md": GUIDE},
+        )
+    assert "skill-next" in skillctl(files, "render", "drafts/next").stdout
