@@ -7,6 +7,7 @@ from tests.harness import sockets
 from tests.harness.commands import SKILLCTL
 from tests.harness.site import refusal
 from tests.harness.skills import typed
+from tests.harness.workspaces import RemoteWorkspace
 
 PRICE = "12345678901234567.89"
 # It gives its input back twice, as a number and as text, so each direction shows by itself.
@@ -54,6 +55,18 @@ def test_over_http_and_mcp(site):
 
     for body in ('{"price": 1e999}', '{"price": NaN}', '{"price": "\\ud800"}'):
         assert site.http.post("/skills/mirror", content=body).status_code == 400
+
+
+def test_an_input_that_repeats_a_key_is_refused_by_every_way(serve):
+    serve.deploy("mirror", MIRROR)
+    twice, cause = '{"price": 1, "price": 2}', "the key 'price' appears twice"
+    for way in (sockets.over_http, sockets.over_mcp, sockets.over_older_mcp):
+        assert cause in sockets.read(sockets.send(serve, *way(serve, "mirror", twice)))[1].decode()
+    command = [SKILLCTL, "call", "mirror", "--input", twice, "--server", serve.url]
+    assert cause in subprocess.run(command, capture_output=True, text=True).stderr
+    files = f"/workspaces/{RemoteWorkspace(serve).id}"
+    reply = serve.http.patch(files, content='{"files": {"price": "1", "price": "2"}}')
+    assert refusal(reply) == (400, "malformed_json") and cause in reply.text
 
 
 def test_over_stdio(serve):

@@ -166,7 +166,9 @@ class SkillRunSpec(Model):
     @property
     def value(self) -> Any:
         """The input, from the most exact form that is stored."""
-        return exact_json.loads(self.input_text) if self.input_text else self.input
+        if not self.input_text:
+            return self.input
+        return exact_json.loads(self.input_text, unique_keys=True)
 
 
 class ProgressEvent(Model):

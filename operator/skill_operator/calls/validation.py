@@ -70,4 +70,4 @@ def parsed(input: object) -> object:
 
 
 def _not_json(error: ValueError) -> Failure:
-    return Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}")
+    return Failure(ErrorKind.MALFORMED_JSON, f"the body is not strict JSON: {error}")

@@ -119,7 +119,7 @@ def read_input(option: str | None) -> dict[str, Any]:
             text = sys.stdin.buffer.read()
         elif option and option.startswith("@"):
             text = Path(option[1:]).read_bytes()
-        value = exact_json.loads(text)
+        value = exact_json.loads(text, unique_keys=True)
     except (OSError, ValueError) as error:
         fail(f"cannot read --input as JSON: {error}", USAGE_ERROR)
     if not isinstance(value, dict):

@@ -22,6 +22,7 @@ _TOO_FINE, _TOO_LONG = b"0" * 16, b"0" * 200
 _FEW_VALUES, _BYTES_PER_VALUE = 4, 200
 """Looking at one value for a float takes as long as searching that much text for numbers."""
 _LONG_EXPONENT = re.compile(rb"e000+(?:[\s,\]}]|$)")
+_REPEATED_KEY = re.compile(r'Detected duplicate key "(.*)"', re.DOTALL)
 _LONE_SURROGATE = "a string holds a lone surrogate"
 _CAUSES = {
     "unexpected end of hex escape": _LONE_SURROGATE,
@@ -31,6 +32,10 @@ _CAUSES = {
 }
 """Plain words for those of jiter's errors that do not name their cause."""
 NOT_FINITE = "a number is NaN or past ±1.8e308"
+
+
+class RepeatedKey(ValueError):
+    """An object has two values for one key, and parsers differ on which of them counts."""
 
 
 @dataclass(slots=True)
@@ -59,9 +64,14 @@ def number(text: str) -> float | Decimal:
 _DECODER = json.JSONDecoder(parse_float=number)
 
 
-def loads(text: bytes | str) -> Any:
-    """Parses JSON, with a Decimal for each number that a float would change. Raises ValueError."""
+def loads(text: bytes | str, *, unique_keys: bool = False) -> Any:
+    """Parses JSON, with a Decimal for each number that a float would change. Raises ValueError.
+
+    Set `unique_keys` for text that nothing has checked, so that a repeated key is refused too.
+    """
     try:
+        if unique_keys:
+            return json.loads(text, parse_float=functools.cache(number), object_pairs_hook=_unique)
         if (
             isinstance(text, bytes)
             and len(text) < _SHORT_TEXT
@@ -105,11 +115,13 @@ def _has_no_float(value: object, most: int) -> bool:
 
 
 def check_strict(text: bytes) -> None:
-    """Raises ValueError unless it is JSON with no NaN, lone surrogate or deep nesting."""
+    """Raises ValueError for bad JSON, NaN, a lone surrogate, a repeated key or deep nesting."""
     try:
-        jiter.from_json(text, allow_inf_nan=False)
+        jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:
-        cause, at, place = str(error).partition(" at line ")
+        cause, at, place = str(error).rpartition(" at line ")
+        if key := _REPEATED_KEY.fullmatch(cause):
+            cause = _repeats(key[1])
         raise ValueError(_CAUSES.get(cause, cause) + at + place) from None
 
 
@@ -122,29 +134,30 @@ def has_unique_keys(text: bytes) -> bool:
     return True
 
 
-def without_repeated_keys(text: bytes) -> bytes:
-    """Keeps only the last value of a repeated key, and every number as written. Raises ValueError.
+def check_unique_keys(text: bytes) -> None:
+    """Raises RepeatedKey if an object has one, and ValueError if the text is not JSON.
 
-    Returns the text itself if it repeats none.
+    Unlike `check_strict`, it accepts lone surrogates and deep nesting.
     """
     if has_unique_keys(text):
-        return text
-    repeats = False
-
-    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        nonlocal repeats
-        kept = dict(pairs)
-        repeats |= len(kept) < len(pairs)
-        return kept
-
-    as_text = functools.cache(lambda digits: Text(digits.encode()))
+        return
     try:
-        value = json.loads(
-            text.decode(), parse_float=as_text, parse_int=as_text, object_pairs_hook=members
-        )
-        return dumps(value) if repeats else text
+        json.loads(text.decode(), parse_float=len, parse_int=len, object_pairs_hook=_unique)
     except RecursionError:
         raise ValueError("the value is nested too deeply") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise RepeatedKey(_repeats(key))
+        members[key] = value
+    return members
+
+
+def _repeats(key: str) -> str:
+    return f"the key {key[:80]!r} appears twice"
 
 
 def may_hold_huge_integer(text: bytes) -> bool:

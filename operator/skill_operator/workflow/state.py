@@ -181,6 +181,8 @@ class WorkflowState:
         if not found or not found.result:
             raise ExpressionError(f"the result of the step {id} is lost")
         try:
-            return typed(exact_json.loads(found.result.output), found.result.schema)
+            # A contract that declares no outputs has let a repeated key pass.
+            output = exact_json.loads(found.result.output, unique_keys=not found.result.schema)
+            return typed(output, found.result.schema)
         except ValueError as error:
             raise ExpressionError(f"the output of the step {id} is unreadable: {error}") from None

@@ -66,20 +66,22 @@ def test_an_output_is_checked_however_deep_and_must_be_json():
 
 
 @pytest.mark.parametrize(
-    ("printed", "sent"),
+    "printed",
     [
-        (b'{"a": 1, "a": "s"}', b'{"a":"s"}'),
-        (rb'{"a": 1, "\u0061": "s", "n": [1.10, 1e400, -0]}', b'{"a":"s","n":[1.10,1e400,-0]}'),
-        (rb'{"s": "\ud800", "b": [{"k": 1, "k": 2}]}', rb'{"s":"\ud800","b":[{"k":2}]}'),
-        (rb'{"a": "\ud800", "b": {"a": 1}}', None),
+        b'{"a": 1, "a": "s"}',
+        rb'{"a": "r", "\u0061": "s"}',
+        rb'{"a": "\ud800", "b": [{"k": 1, "k": 2}]}',
     ],
 )
-def test_a_caller_gets_only_the_value_of_a_repeated_key_that_was_checked(printed, sent):
-    text = checker(type="string")
-    assert not text.is_plain_output(printed)
-    assert text.output_text(printed) == (sent or printed)
-    with pytest.raises(Mismatch):
-        text.output_text(b'{"a": "s", "a": 1}')
+def test_an_output_that_repeats_a_key_is_refused(printed):
+    assert not checker(type="string").is_plain_output(printed)
+    with pytest.raises(Mismatch, match="repeats a key"):
+        checker(type="string").output_text(printed)
+
+
+def test_one_key_in_two_objects_is_no_repeat():
+    printed = rb'{"a": "\ud800", "b": {"a": 1}}'
+    assert checker(type="string").output_text(printed) == printed
 
 
 @pytest.mark.parametrize(
@@ -91,6 +93,7 @@ def test_a_caller_gets_only_the_value_of_a_repeated_key_that_was_checked(printed
         ({}, r'"\ud800"', "lone surrogate at line 1"),
         ({}, r'"\udc00"', "holds a lone surrogate"),
         ({}, "[" * 250 + "]" * 250, "over 200 levels"),
+        ({}, '[{"k": 1, "k": 2}]', "the key 'k' appears twice at line 1"),
         ({}, "9" * 4301, "more than 4300 digits"),
     ],
     ids=lambda each: str(each)[:20],

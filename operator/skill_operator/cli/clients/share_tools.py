@@ -11,7 +11,7 @@ from typing import Any
 import mcp_types as types
 
 from skill_operator.base.errors import ErrorKind, Failure
-from skill_operator.calls.validation import checked_json
+from skill_operator.calls.validation import Body, checked_json
 from skill_operator.cli.clients.shared_folder import SharedFolder, is_shareable
 from skill_operator.cli.clients.workspaces import (
     Advance,
@@ -94,7 +94,7 @@ class ShareTools:
 
         reporting = asyncio.create_task(keep_reporting())
         try:
-            arguments = exact_json.loads(checked_json(tool.checker, exact_json.Text(input)))
+            arguments = exact_json.loads(checked_json(tool.checker, Body(input)))
             path = results.plain_path(arguments["path"])
             if tool is _LIST:
                 return self._list(path, int(arguments["offset"]))

@@ -119,11 +119,13 @@ class Checker:
             return False
 
     def output_text(self, text: bytes) -> bytes:
-        """Checks an output, and returns the text that was checked, which repeats no key."""
+        """Checks an output, and returns its text."""
         try:
             if self._minds_repeats:
-                text = exact_json.without_repeated_keys(text)
+                exact_json.check_unique_keys(text)
             self._check_output_text(text)
+        except exact_json.RepeatedKey:  # The key is not named, since it may be the call's data.
+            raise Mismatch([_problem([], "an object repeats a key", "invalid")]) from None
         except ValueError as error:
             raise Mismatch([_problem([], f"it is not JSON: {error}", "invalid")]) from None
         return text

@@ -192,7 +192,7 @@ def _take_arguments(text: bytes, call: Call) -> object:
             raise no_room()
         return message
     except ValueError as error:
-        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not JSON: {error}") from None
+        raise Failure(ErrorKind.MALFORMED_JSON, f"the body is not strict JSON: {error}") from None
     finally:
         # A failure's traceback would keep the parsed values in memory.
         message = params = {}

@@ -26,7 +26,7 @@ def parse_message(text: bytes) -> Any:
 def parse_around(text: bytes, *path: str) -> Any:
     """Parses strict JSON, but leaves the object at this path as an unchecked `Text`.
 
-    That object is parsed too if another of its name comes before it, which hardly ever happens.
+    That object is parsed too if its name first appears elsewhere, which hardly ever happens.
     """
     *above, name = path
     if found := re.search(rb'"%b"\s*:\s*(?=\{)' % name.encode(), text):

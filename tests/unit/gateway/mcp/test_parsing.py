@@ -17,7 +17,6 @@ ARGUMENTS = '{"é": "}\\"", "n": 1.10,\n"arguments": {"a": [{}]}}'
         ('{"params":{"arguments"\n:\t?,"name":"x"},"method":"tools/call"}', True),
         ('{"id": "\\"arguments\\":{", "method": "tools/call", "params": {"arguments": ?}}', True),
         ('{"method": "tools/call", "params": {"_meta": {"arguments": {}}, "arguments": ?}}', False),
-        ('{"method": "tools/call", "params": {"arguments": {"x": 1}, "arguments": ?}}', False),
         ('{"method": "tools/call", "params": {"\\u0061rguments": ?}}', False),
         ('{"method": "prompts/get", "params": {"arguments": ?}}', False),
     ],
@@ -27,6 +26,11 @@ def test_the_arguments_are_those_that_a_parser_finds(text, stays_text):
     message = parse_message(text)
     assert json.loads(exact_json.dumps(message)) == json.loads(text)
     assert (message["params"]["arguments"] == exact_json.Text(ARGUMENTS.encode())) == stays_text
+
+
+def test_two_sets_of_arguments_are_refused():
+    with pytest.raises(ValueError, match="'arguments' appears twice"):
+        parse_message(b'{"method":"tools/call","params":{"arguments":{"x":1},"arguments":{}}}')
 
 
 @pytest.mark.parametrize("rest", [b"{", b'{"a":}}}', b'{},"n":NaN}}', b"{}}}x", b'{"a":' * 2000])

@@ -7,7 +7,7 @@ import aiohttp
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
-from skill_operator.calls.validation import checked_json, validate
+from skill_operator.calls.validation import Body, checked_json, validate
 from skill_operator.catalog.descriptions import tool_description
 from skill_operator.catalog.functions import FORMATS
 from skill_operator.catalog.tool_names import FUNCTION_NAME
@@ -150,8 +150,8 @@ class EvalAgent:
         raise Failure(ErrorKind.NOT_FOUND, f"there is no skill {tool[:200]!r}")
 
 
-def _json_text(arguments: str) -> exact_json.Text:
-    return exact_json.Text(arguments.encode(errors="replace"))
+def _json_text(arguments: str) -> Body:
+    return Body(arguments.encode(errors="replace"))
 
 
 def _function(tool: built_in.BuiltInTool, more: str = "") -> dict[str, Any]:

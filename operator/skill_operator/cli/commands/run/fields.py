@@ -17,7 +17,9 @@ class _Parser(argparse.ArgumentParser):
 def _parse_value(schema: dict[str, Any], text: str) -> object:
     """Parses one value by its schema. What does not fit stays text, for the contract to refuse."""
     try:
-        return text if "string" in types_of(schema) else exact_json.loads(text)
+        return text if "string" in types_of(schema) else exact_json.loads(text, unique_keys=True)
+    except exact_json.RepeatedKey as error:
+        fail(f"cannot read a value as JSON: {error}", USAGE_ERROR)
     except ValueError:
         return text
 
