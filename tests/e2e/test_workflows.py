@@ -189,6 +189,21 @@ def test_a_crashed_step_is_retried_only_if_its_skill_is_idempotent(serve, idempo
     assert len(audit_lines(serve, '"parent_request_id"')) == (3 if idempotent else 1)
 
 
+@pytest.mark.parametrize("headers", [{}, {"Idempotency-Key": "k"}], ids=["call", "run"])
+def test_a_script_that_exits_with_a_code_fails_its_step_unless_that_is_allowed(serve, headers):
+    script = {"SKILL.md": "---\ndescription: Exits.\n---\n", "go.sh": 'echo why >&2; exit "$1"'}
+    step = {"id": "go", "uses": "exit", "allowed_exit_codes": [1]}
+    step["with"] = {"script": "go.sh", "args": ["${{ inputs.code }}"]}
+    flow = workflow([step], {"code": "string"}, {"code": ("integer", "steps.go.exit_code")})
+    serve.provide({"exit": script, "flow": flow})
+
+    def call(code):
+        return serve.call("flow", {"code": code}, dict.fromkeys(headers, code))
+
+    assert [body_of(call(code)) for code in "01"] == [{"code": 0}, {"code": 1}]
+    assert "step go (exit) gave skill_error: the script exited with 2. why" in call("2").text
+
+
 def test_a_thousand_items_keep_their_order_and_more_are_refused(serve):
     serve.provide({"echo": echo(isolation="worker"), "each": each_of("echo")})
     ids = [str(number) for number in range(1000)]

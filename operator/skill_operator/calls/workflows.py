@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
@@ -70,7 +71,7 @@ async def run_workflow(
                 future = ended.pop()
                 task, result = running.pop(future), future.result()
                 if task.undo:  # Nothing reads its output.
-                    result = TaskResult(failure=result.failure, idempotent=result.idempotent)
+                    result = replace(result, output=b"null")
                 state.record(task, result, time.time())
                 held += exact_json.weight(result.output)
                 if held > MAX_HELD_BYTES or not claim.resize(held):

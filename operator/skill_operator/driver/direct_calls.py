@@ -87,7 +87,7 @@ async def _call_workflow(
             ask = runner_client.ask_gateway
             return TaskResult.of(await ask(f"/skills/{name}", parent, step.input, seconds))
         try:
-            return TaskResult(skill_output(canned, name, json.loads(step.input)))
+            return TaskResult.of(Reply(0, skill_output(canned, name, json.loads(step.input))))
         except ApiRefusal as refusal:
             failure = Failure(
                 ErrorKind.parse(refusal.kind, default=ErrorKind.INTERNAL),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
 from skill_operator.contract import exact_json
-from skill_operator.contract.composition.workflow import MAX_ITEMS, Step, Template
+from skill_operator.contract.composition.workflow import MAX_ITEMS, Step, StepCall, Template
 from skill_operator.contract.definition import Contract
 from skill_operator.contract.expressions.evaluation import typed
 from skill_operator.contract.expressions.functions import type_of
@@ -23,6 +23,7 @@ from skill_operator.contract.schema.json_schema import Schema
 from skill_operator.runner.errors import OUTPUT_LIMIT
 
 _STDERR_TAIL = 2000
+_SCRIPT_REPLY = {"exit_code", "stdout", "stderr", "files"}
 
 
 class Task(NamedTuple):
@@ -42,16 +43,41 @@ class TaskResult:
     """That of the output."""
     idempotent: bool = False
     """True if the skill may be called again after a call that may have run."""
+    exit_code: int = 0
+    """That of a script. Whether it fails the task depends on the step."""
+    stderr: str = ""
+    """The end of what the script wrote there, if its exit code is not 0."""
 
     @classmethod
     def of(cls, reply: Reply, callee: Contract | None = None, *, idempotent: bool = False) -> Self:
         """A script that ended in a traceback or a signal still answers, but fails its step."""
-        failure = reply.failure
-        if reply.crashed:
-            stderr = reply.output["stderr"].strip()[-_STDERR_TAIL:]
+        failure, schema = reply.failure, callee.reply_schema if callee else None
+        may_be_script = not failure and (not callee or callee.takes_files)
+        exit_code, stderr = _exit_of(reply) if may_be_script else (0, "")
+        if reply.crashed and exit_code:
             failure = Failure(ErrorKind.CRASHED, f"the script crashed:\n{stderr}")
-        schema = callee.reply_schema if callee else None
-        return cls(b"null" if failure else reply.text, failure, schema, idempotent)
+        output = b"null" if failure else reply.text
+        return cls(output, failure, schema, idempotent, exit_code, stderr)
+
+
+def _exit_of(reply: Reply) -> tuple[int, str]:
+    """Returns a script's exit code and the end of its stderr, and 0 for any other output."""
+    if reply.text.startswith(b'{"exit_code":0,') or b'"exit_code"' not in reply.text:
+        return 0, ""
+    output = reply.output
+    if not (isinstance(output, dict) and output.keys() >= _SCRIPT_REPLY):
+        return 0, ""
+    return output["exit_code"], str(output["stderr"]).strip()[-_STDERR_TAIL:]
+
+
+def _judged(result: TaskResult, call: StepCall) -> TaskResult:
+    """Makes a failure of an exit code that the step does not allow."""
+    code = result.exit_code
+    if code in call.allowed_exit_codes:
+        return result
+    message = f"the script exited with {code}. {result.stderr}".rstrip()
+    hint = f"If that is no failure, add `allowed_exit_codes: [{code}]` to the step."
+    return TaskResult(failure=Failure(ErrorKind.SKILL_ERROR, message, hint=hint))
 
 
 class Try(NamedTuple):
@@ -94,9 +120,15 @@ class WorkflowState:
 
     def record(self, task: Task, result: TaskResult | None = None, now: float = 0) -> None:
         """Notes that a task has started or, with a result, ended."""
+        if result and result.exit_code and not result.failure:
+            result = _judged(result, self._call_of(task))
         tries = self.tries[task.step, task.undo]
         if task.item not in tries or tries[task.item].attempt <= task.attempt:
             tries[task.item] = Try(task.attempt, result, now)
+
+    def _call_of(self, task: Task) -> StepCall:
+        step = self._steps[task.step]
+        return step.undo if task.undo and step.undo else step.call
 
     def interrupt(self) -> None:
         """Notes that the execution was cancelled, and with it the tasks that were running."""
@@ -119,8 +151,7 @@ class WorkflowState:
         return self._items[step.id]
 
     def input_of(self, task: Task) -> bytes:
-        step = self._steps[task.step]
-        call = step.undo if task.undo and step.undo else step.call
+        step, call = self._steps[task.step], self._call_of(task)
         scope = self._scope(*call.input.values())
         if step.for_each:
             scope |= {"item": (self.items(step) or [])[task.item], "index": task.item}

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.reply import Reply
 from skill_operator.contract.schema.checker import Checker
 from skill_operator.workflow.state import TaskResult, WorkflowState
 from skill_operator.workflow.step import step
@@ -65,6 +66,17 @@ def test_a_step_is_retried_only_where_that_is_safe(kind, idempotent, calls):
     state = starter([{"id": "a", "uses": "s", "retries": 2}])()
     rounds, end = play(state, lambda call: result(call, kind, idempotent=idempotent))
     assert len(rounds) == calls and f"step a (s) gave {kind}" in end.failure.message
+
+
+def test_an_undo_whose_script_exits_with_a_code_has_failed():
+    def answer(call):
+        code = int(call.task.undo or call.task.step == "b")
+        output = {"id": "", "exit_code": code, "stdout": "", "stderr": "", "files": {}}
+        return TaskResult.of(Reply(0, json.dumps(output).encode()))
+
+    steps = [{"id": "a", "uses": "s", **UNDO}, {"id": "b", "uses": "s", "needs": "a"}]
+    _, end = play(starter(steps)(), answer)
+    assert end.failure.message.endswith("exited with 1.\nThe undo failed for: a.")
 
 
 def test_a_failed_undo_stops_no_other_and_the_error_says_what_is_left():

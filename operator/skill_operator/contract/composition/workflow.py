@@ -33,6 +33,8 @@ class StepCall(Model):
     line: int
     input: dict[str, Template] = {}
     retries: int = 0
+    allowed_exit_codes: list[int] = []
+    """The exit codes besides 0 with which a script has succeeded."""
 
     @cached_property
     def template(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from skill_operator.loader.formats import manifest
 from skill_operator.loader.formats.manifest_fields import json_value, named_entries
 from skill_operator.loader.interface import Interface
 
-_CALL_KEYS = {"uses", "with", "retries"}
+_CALL_KEYS = {"uses", "with", "retries", "allowed_exit_codes"}
 _STEP_KEYS = {"id", "description", "if", "needs", "for_each", "max_parallel", "undo", *_CALL_KEYS}
 _SPELLINGS = {"retry": "retries", "foreach": "for_each", "name": "description"}
 _NEEDS_DOLLAR = 'Write an expression with a $, as in "${{ inputs.sku }}".'
@@ -103,7 +103,7 @@ class _StepReader:
             if key in keys:
                 fields[name] = self.template(_as_expression(keys[key]), after)
         if needs := keys.get("needs"):
-            for each in needs.items if isinstance(needs.value, list) else [needs]:
+            for each in _one_or_many(needs):
                 self._refer(each.text, each, after)
         if "max_parallel" in keys:
             fields["max_parallel"] = self._count(keys["max_parallel"], 1, MAX_PARALLEL)
@@ -138,11 +138,13 @@ class _StepReader:
             self._error(uses, f"{error}." if uses.text else "Name a skill here, with `uses: NAME`.")
         if given.value and not given.entries:
             self._error(given, "`with` must be a mapping of the skill's inputs to their values.")
+        codes = keys.get("allowed_exit_codes", Node([], node.at))
         return StepCall(
             uses=name,
             line=uses.at.line,
             input={field: self.template(each, after) for field, each in given.entries.items()},
             retries=self._count(keys["retries"], 0, MAX_RETRIES) if "retries" in keys else 0,
+            allowed_exit_codes=[self._count(each, 0, 255) for each in _one_or_many(codes)],
         )
 
     def template(self, node: Node, after: set[str], schema: Schema | None = None) -> Template:
@@ -184,6 +186,10 @@ class _StepReader:
             return int(node.text)
         self._error(node, f"Expected a number from {least} to {most}, not {quote(node.text)}.")
         return least
+
+
+def _one_or_many(node: Node) -> list[Node]:
+    return node.items if isinstance(node.value, list) else [node]
 
 
 def _as_expression(node: Node) -> Node:
