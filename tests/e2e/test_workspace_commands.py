@@ -52,22 +52,26 @@ def test_a_folder_goes_up_and_comes_down_whole(shared_site, tmp_path):
     assert shared_site.http.get(f"/workspaces/{id}").status_code == 404
 
 
-def test_the_executable_bit_goes_both_ways_and_an_empty_folder_is_named(shared_serve, tmp_path):
+def test_executable_bits_empty_folders_and_linked_files_go_both_ways(shared_serve, tmp_path):
     files = {"small.sh": "a", "small": "a", "large.sh": "b" * 2**19, "large": "b" * 2**19}
     write(tmp_path / "data", files)
-    (tmp_path / "data/nothing").mkdir()
+    (tmp_path / "data/deep/nothing").mkdir(parents=True)
+    (tmp_path / "data/latest").symlink_to("small")
     for script in tmp_path.glob("data/*.sh"):
         script.chmod(0o755)
     done = attempt("workspace", "cp", "data", "new:", "--server", shared_serve.url, cwd=tmp_path)
-    assert "data/nothing, which is an empty folder" in done.stderr
     shared_serve.skillctl("workspace", "cp", f"{done.stdout.strip()}:data", tmp_path / "copy")
+    assert (tmp_path / "copy/deep/nothing").is_dir()
+    assert (tmp_path / "copy/latest").read_text() == "a"
     bits = {name: os.access(tmp_path / "copy" / name, os.X_OK) for name in files}
     assert bits == {name: name.endswith(".sh") for name in files}
 
 
 def test_a_download_that_is_terminated_leaves_nothing(tmp_path):
     file = {"path": "x", "size": 9, "sha256": "", "executable": False}
-    listing = json.dumps({"id": "ws-1", "size": 9, "expires": "", "files": [file]})
+    listing = json.dumps(
+        {"id": "ws-1", "size": 9, "expires": "", "files": [file], "empty_folders": []}
+    )
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(60)
         words = "workspace", "cp", "ws-1:x", ".", "--server", f"127.0.0.1:{server.getsockname()[1]}"

@@ -32,6 +32,7 @@ class PlannedUpload:
     path: str
     """Where it goes in the workspace."""
     size: int
+    is_empty_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[PlannedUpload]:
     uploads: dict[str, PlannedUpload] = {}
     for source, path in sources:
         try:
-            found = list(_files_in(source, path))
+            found = list(_files_in(source, path, _real(source)))
         except OSError as error:
             fail(f"cannot read {one_line(error.filename)}: {error.strerror}", USAGE_ERROR)
         for upload in found:
@@ -63,7 +64,7 @@ def plan_uploads(sources: Sequence[tuple[Path, str]]) -> list[PlannedUpload]:
     return list(uploads.values())
 
 
-def _files_in(source: Path, path: str) -> Iterator[PlannedUpload]:
+def _files_in(source: Path, path: str, top: Path) -> Iterator[PlannedUpload]:
     if not source.is_dir():
         size = source.stat().st_size
         if not source.is_file():
@@ -71,14 +72,16 @@ def _files_in(source: Path, path: str) -> Iterator[PlannedUpload]:
         yield PlannedUpload(source, path, size)
         return
     entries = sorted(source.iterdir())
-    if not entries:
-        note(f"warning: left out {one_line(source)}, which is an empty folder")
+    if not entries and path:
+        yield PlannedUpload(source, path, 0, is_empty_folder=True)
     for entry in entries:
-        # A link could lead to a file that the user does not mean to send.
-        if entry.is_symlink() or not (entry.is_file() or entry.is_dir()):
-            note(f"warning: left out {one_line(entry)}, which is a link or a special file")
+        # A link that leaves the folder could lead to a file that the user does not mean to send.
+        is_file = entry.is_file() and _real(entry).is_relative_to(top)
+        if is_file or (entry.is_dir() and not entry.is_symlink()):
+            yield from _files_in(entry, joined(path, entry.name), top)
         else:
-            yield from _files_in(entry, joined(path, entry.name))
+            why = "is neither a file, a folder nor a link to a file that is copied"
+            note(f"warning: left out {one_line(entry)}, which {why}")
 
 
 def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list[PlannedDownload]:
@@ -89,6 +92,19 @@ def plan_downloads(files: Sequence[RemoteFile], path: str, target: Path) -> list
         )
         for file in files_at(files, path)
     ]
+
+
+def plan_folders(folders: Sequence[str], path: str, target: Path) -> list[Path]:
+    """Lists where empty folders go if `target` becomes a copy of the folder at `path`."""
+    return [target if each == path else inside(target, each[len(path) :]) for each in folders]
+
+
+def make_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            fail(f"cannot make the folder {one_line(folder)}: {error.strerror}")
 
 
 def inside(folder: Path, path: str) -> Path:
@@ -124,6 +140,8 @@ async def upload_all(client: WorkspaceClient, id: str, uploads: Sequence[Planned
             message = f"cannot copy {one_line(first.source)}{more}: {failure.message}"
             raise Failure(failure.kind, message, hint=failure.hint) from failure
 
+    await client.make_folders(id, [each.path for each in uploads if each.is_empty_folder])
+    uploads = [each for each in uploads if not each.is_empty_folder]
     title = _title("Uploading", [each.path for each in uploads])
     with progress_bar(title, sum(each.size for each in uploads)) as advance:
         await _for_each(batches(uploads, lambda each: (each.path, each.size)), upload)

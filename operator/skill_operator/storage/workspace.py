@@ -8,12 +8,21 @@ import asyncio
 import contextlib
 import hashlib
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Mapping,
+)
 from dataclasses import replace
 
 from skill_operator.api.platform import WorkspaceLimits
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.contract.diagnostics import quote
+from skill_operator.runner.workspace.protocol import FOLDER_HASH
+from skill_operator.runner.workspace.tree import parents
 from skill_operator.storage.ledger import Ledger, mebibytes
 from skill_operator.storage.manifest import (
     ANY,
@@ -70,6 +79,14 @@ class Workspace:
         return {
             path: file for path, file in sorted(self.manifest.entries.items()) if path[-1] != "/"
         }
+
+    @property
+    def empty_folders(self) -> list[str]:
+        entries = self.manifest.entries
+        folders = {path[:-1] for path in entries if path[-1] == "/"}
+        for path in entries if folders else ():  # A folder's entry stays when a file is put in it.
+            folders.difference_update(parents(path.removesuffix("/")))
+        return sorted(folders)
 
     def file(self, path: str) -> StoredFile:
         check_path(path)
@@ -136,10 +153,16 @@ class Workspace:
         return file
 
     async def write_all(
-        self, contents: Mapping[str, bytes], executable: Mapping[str, bool]
+        self,
+        contents: Mapping[str, bytes],
+        executable: Mapping[str, bool],
+        empty_folders: Iterable[str] = (),
     ) -> None:
         """Stores many small files as one step. A path that `executable` lacks keeps its bit."""
         changes = {}
+        for path in empty_folders:
+            check_path(path)
+            changes[f"{path}/"] = Change(ANY, StoredFile(FOLDER_HASH, 0))
         for path, data in contents.items():
             check_path(path)
             bit = executable.get(path, self.manifest.entries.get(path, _NO_FILE).executable)

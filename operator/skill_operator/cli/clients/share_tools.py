@@ -125,17 +125,17 @@ class ShareTools:
         """Copies into a workspace, and notes in `facts` what is done so far."""
         left_out: list[str] = []
         found = islice(self._folder.files(path, left_out), _MAX_FILES + 1)
-        sizes = await asyncio.to_thread(lambda: dict(found))
-        _check_count(len(sizes), path)
+        entries = await asyncio.to_thread(lambda: dict(found))
+        _check_count(len(entries), path)
+        sizes = {each: size for each, size in entries.items() if size is not None}
         if id in ("", NEW_WORKSPACE):
             id = await self._workspaces.create()
-        elif path in sizes and to != path:
-            listing = await self._workspaces.listing(id)
-            if any(file.path.startswith(f"{to}/") for file in listing.files):
-                to = joined(to, _name(path))
+        elif path in sizes and to != path and (await self._workspaces.listing(id)).has_folder(to):
+            to = joined(to, _name(path))
         facts["workspace"] = id
         _note_left_out(facts, left_out)
-        targets = {each: joined(to, each.removeprefix(path).removeprefix("/")) for each in sizes}
+        targets = {each: joined(to, each.removeprefix(path).removeprefix("/")) for each in entries}
+        await self._workspaces.make_folders(id, [targets[each] for each in entries.keys() - sizes])
         for batch in batches(sizes, lambda source: (targets[source], sizes[source])):
             if len(batch) == 1:
                 with self._folder.open(batch[0]) as file:
@@ -170,10 +170,16 @@ class ShareTools:
         elif to != path and self._folder.is_folder(to):
             to = joined(to, _name(path) or "workspace")
         if "" not in files:
-            _note_left_out(facts, [files[name].path for name in files if not is_shareable(name)])
-            files = {name: file for name, file in files.items() if is_shareable(name)}
-            _check_count(len(files), path)
+            folders = {
+                each.removeprefix(path).removeprefix("/") for each in listing.empty_folders_at(path)
+            }
+            hidden = {name for name in (*files, *folders) if name and not is_shareable(name)}
+            _note_left_out(facts, [joined(path, name) for name in sorted(hidden)])
+            files = {name: file for name, file in files.items() if name not in hidden}
+            _check_count(len(files) + len(folders - hidden), path)
             to = self._folder.new_folder(to or "workspace")
+            for name in filter(None, folders - hidden):
+                self._folder.new_folder(joined(to, name))
         facts["folder"] = str(self._folder.path)
         for names in batches(files, lambda name: (name, files[name].size)):
             batch = [files[name] for name in names]

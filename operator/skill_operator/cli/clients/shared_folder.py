@@ -47,8 +47,8 @@ class SharedFolder:
                     left_out.append(child)
         return dict(sorted(found.items()))
 
-    def files(self, path: str, left_out: list[str]) -> Iterator[tuple[str, int]]:
-        """Yields the path and the size of a file, or of each file under a folder."""
+    def files(self, path: str, left_out: list[str]) -> Iterator[tuple[str, int | None]]:
+        """Yields the path and size of each file at or under a path. An empty folder's is None."""
         parent, name = _split(path) if path else ("", ".")
         with self._folder(parent, path) as folder:
             status = os.stat(name, dir_fd=folder, follow_symlinks=False)
@@ -57,7 +57,10 @@ class SharedFolder:
         if stat.S_ISREG(status.st_mode):
             yield path, status.st_size
             return
-        for name, size in self.entries(path, left_out).items():
+        entries = self.entries(path, left_out)
+        if path and not entries:
+            yield path, None
+        for name, size in entries.items():
             child = f"{path}/{name}".removeprefix("/")
             yield from self.files(child, left_out) if size is None else [(child, size)]
 

@@ -17,6 +17,7 @@ from collections.abc import (
     Sequence,
 )
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote
@@ -50,6 +51,14 @@ class WorkspaceListing:
     size: int
     expires: str
     files: list[RemoteFile]
+    empty_folders: list[str]
+
+    def has_folder(self, path: str) -> bool:
+        inside = any(file.path.startswith(f"{path}/") for file in self.files)
+        return inside or bool(self.empty_folders_at(path))
+
+    def empty_folders_at(self, path: str) -> list[str]:
+        return [each for each in self.empty_folders if _lies_at(each, path)]
 
 
 def batches(files: Iterable[T], path_and_size: Callable[[T], tuple[str, int]]) -> Iterator[list[T]]:
@@ -81,7 +90,11 @@ def joined(folder: str, name: str) -> str:
 
 def files_at(files: Sequence[RemoteFile], path: str) -> list[RemoteFile]:
     """Returns the file at a path, or all files in the folder there."""
-    return [file for file in files if not path or f"{file.path}/".startswith(f"{path}/")]
+    return [file for file in files if _lies_at(file.path, path)]
+
+
+def _lies_at(path: str, place: str) -> bool:
+    return not place or f"{path}/".startswith(f"{place}/")
 
 
 def is_executable(file: BinaryIO) -> bool:
@@ -106,7 +119,9 @@ class WorkspaceClient:
     async def listing(self, id: str) -> WorkspaceListing:
         body = await patiently(lambda: self._gateway.request_json("GET", _url(id)))
         files = list(map(_remote_file, body["files"]))
-        return WorkspaceListing(body["id"], body["size"], body["expires"], files)
+        return WorkspaceListing(
+            body["id"], body["size"], body["expires"], files, body["empty_folders"]
+        )
 
     async def remove(self, id: str, path: str | None = None) -> None:
         """Deletes a file or a folder or, with no path, the workspace."""
@@ -120,6 +135,11 @@ class WorkspaceClient:
         }
         body = json.dumps({"files": files}).encode()
         await patiently(lambda: self._change("PATCH", _url(id), body))
+
+    async def make_folders(self, id: str, paths: Iterable[str]) -> None:
+        for batch in batches(filter(None, paths), lambda path: (path, 0)):
+            body = json.dumps({"files": {}, "empty_folders": batch}).encode()
+            await patiently(partial(self._change, "PATCH", _url(id), body))
 
     async def _change(self, method: str, url: URL, body: bytes | None = None) -> None:
         headers = {"Content-Type": "application/json"} if body else {}

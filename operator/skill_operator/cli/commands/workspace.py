@@ -2,7 +2,7 @@
 
 import re
 import signal
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,7 +63,7 @@ def _files_at(listing: "WorkspaceListing", path: str) -> "list[RemoteFile]":
     from skill_operator.cli.clients.workspaces import files_at
 
     files = files_at(listing.files, path)
-    if path and not files:
+    if path and not files and not listing.has_folder(path):
         fail(f"the workspace has no file or folder {path!r}")
     return files
 
@@ -105,7 +105,8 @@ def ls(
     listing = choice.run(lambda gateway, _: WorkspaceClient(gateway).listing(remote.id))
     files = _files_at(listing, remote.path)
     if as_json:
-        say_json(asdict(listing) | {"files": [asdict(file) for file in files]})
+        folders = listing.empty_folders_at(remote.path)
+        say_json(asdict(replace(listing, files=files, empty_folders=folders)))
         return
     width = max((len(str(file.size)) for file in files), default=0)
     for file in files:
@@ -147,8 +148,7 @@ async def _upload(gateway: "GatewayClient", sources: list[str], target: _Remote)
     from skill_operator.cli.clients.workspaces import WorkspaceClient, joined
 
     client = WorkspaceClient(gateway)
-    files = [] if target.id == _NEW else (await client.listing(target.id)).files
-    is_folder = any(file.path.startswith(f"{target.path}/") for file in files)
+    is_folder = target.id != _NEW and (await client.listing(target.id)).has_folder(target.path)
     if is_folder or target.is_folder or len(sources) > 1:
         paths = [joined(target.path, transfers.name_of(each)) for each in sources]
     else:
@@ -174,17 +174,21 @@ async def _download(gateway: "GatewayClient", sources: list[_Remote], destinatio
     is_folder = place.is_dir() or destination.endswith("/") or len(sources) > 1
     listings = {id: await client.listing(id) for id in {source.id for source in sources}}
     planned: dict[str, list[transfers.PlannedDownload]] = {id: [] for id in listings}
+    folders: list[Path] = []
     for source in sources:
         files = _files_at(listings[source.id], source.path)
         # The paths are kept from the source's own name on, unless the destination replaces it.
         above = source.path.rpartition("/")[0] if is_folder else source.path
         planned[source.id] += transfers.plan_downloads(files, above, place)
+        empty = listings[source.id].empty_folders_at(source.path)
+        folders += transfers.plan_folders(empty, above, place)
     first_files: dict[Path, RemoteFile] = {}
     for each in (each for downloads in planned.values() for each in downloads):
         if first_files.setdefault(each.target, each.file) != each.file:
             fail(f"two of the files would both be {one_line(each.target)}", USAGE_ERROR)
     if task := asyncio.current_task():  # Once cancelled, it deletes the files that are not whole.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    transfers.make_folders(folders)
     for id, downloads in planned.items():
         await transfers.download_all(client, id, downloads)
 

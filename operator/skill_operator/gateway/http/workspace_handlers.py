@@ -32,6 +32,10 @@ class _AnyPath(PathConvertor):
 register_url_convertor("any_path", _AnyPath())
 
 
+class _Listing(WorkspaceDetails):
+    empty_folders: list[str]
+
+
 class WorkspaceHandlers:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -131,10 +135,14 @@ def _past_the_end(file: StoredFile) -> Response:
     return response
 
 
-def _contents(body: bytes) -> tuple[dict[str, bytes], dict[str, bool]]:
-    """Returns each file's bytes, and the executable bit of those that state one."""
+def _contents(body: bytes) -> tuple[dict[str, bytes], dict[str, bool], list[str]]:
+    """Returns each file's bytes, the executable bit of those that state one, and the folders."""
     try:
-        files = json.loads(body)["files"]
+        fields = json.loads(body)
+        files, folders = fields["files"], fields.get("empty_folders", [])
+        if not isinstance(folders, list) or not all(isinstance(each, str) for each in folders):
+            message = "empty_folders must be a list of paths"
+            raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.")
         bits = {
             path: content["executable"]
             for path, content in files.items()
@@ -152,17 +160,18 @@ def _contents(body: bytes) -> tuple[dict[str, bytes], dict[str, bool]]:
     except (ValueError, TypeError, KeyError, AttributeError):
         message = 'the body must be {"files": {PATH: TEXT or {"base64": ...}}}'
         raise Failure(ErrorKind.INVALID_INPUT, message, hint="Nothing was saved.") from None
-    return contents, bits
+    return contents, bits, folders
 
 
 def _listed(path: str, file: StoredFile) -> WorkspaceFile:
     return WorkspaceFile(path=path, size=file.size, sha256=file.sha256, executable=file.executable)
 
 
-def _details(workspace: Workspace) -> WorkspaceDetails:
-    return WorkspaceDetails(
+def _details(workspace: Workspace) -> _Listing:
+    return _Listing(
         id=workspace.id,
         size=workspace.manifest.size,
         expires=datetime.fromtimestamp(int(workspace.manifest.expires), UTC),
         files=[_listed(path, file) for path, file in workspace.files.items()],
+        empty_folders=workspace.empty_folders,
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..errors import CallError, CallErrorKind
 from .client import ContentNeeded, SyncClient, read_exactly
-from .protocol import path_problem
+from .protocol import FOLDER_HASH, path_problem
 from .tree import Tree, mode_for, parents
 
 _CHUNK = 1 << 18
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     executable: bool
 
 
-_EMPTY_FOLDER = Entry("folder", 0, False)
+_EMPTY_FOLDER = Entry(FOLDER_HASH, 0, False)
 
 
 class Saved(NamedTuple):

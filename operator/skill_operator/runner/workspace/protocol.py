@@ -1,9 +1,10 @@
-"""What the runner and the gateway must agree on: a workspace's paths, and two constants."""
+"""What the runner and the gateway must agree on: a workspace's paths, and a few constants."""
 
 import struct
 
 LENGTH = struct.Struct("!I")  # precedes the JSON in each request
 CONTENT_MISSING = 412  # the status of a save that left out content which is needed
+FOLDER_HASH = "folder"  # stands in the place of a hash for an empty folder
 PATH_BYTES = 512
 _NAME_BYTES = 255
 DEPTH = 64

@@ -66,10 +66,12 @@ async def test_only_ordinary_files_inside_go_in(use, home, shared_serve):
 async def test_a_folder_of_many_files_goes_in_and_comes_back(use, home):
     files = {f"{n % 3}/{n}.txt": str(n) for n in range(30)} | {"large": "x" * 2**20, "empty": ""}
     write(home / "share/many", files)
+    (home / "share/many/deep/nothing").mkdir(parents=True)
     copied = facts_of(await use("copy_from_shared", path="many"))
     assert (copied["copied"], len(copied["files"])) == (32, 20)
     await use("copy_to_shared", workspace=copied["workspace"], path="many", to="back")
     assert files_in(home / "share/back") == files
+    assert (home / "share/back/deep/nothing").is_dir()
 
 
 async def test_files_come_out_only_inside_and_under_unused_names(use, home, shared_serve):
