@@ -113,6 +113,7 @@ def serve(
             count = sum(bool(route.targets) for route in local.pipeline.routes)
             noun = "skill" if count == 1 else "skills"
             say(f"Serving {count} {noun} on {url}/v1/skills")
+            say(f"The page is at {url}/ui")
             await server.serve([listener])
             # A further Ctrl-C now interrupts the workflows that are being undone.
             asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)
