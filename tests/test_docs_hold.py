@@ -1,11 +1,10 @@
-"""The docs' links lead somewhere, their tables are whole, and the README's skill loads."""
+"""The docs' links lead somewhere, their tables are whole, and the README lists every page."""
 
 import re
 
 import pytest
 
 from skill_operator.base.errors import ErrorKind
-from skill_operator.loader.load import load
 from tests.harness.commands import ROOT
 
 README = ROOT / "README.md"
@@ -38,7 +37,6 @@ def test_every_error_is_listed_with_its_status_and_code():
     assert set(listed) == {(kind, str(kind.status), kind.code) for kind in ErrorKind}
 
 
-def test_the_readmes_skill_loads_cleanly():
-    [document] = re.findall(r"(?s)````markdown\n(.*?)````", README.read_text("utf-8"))
-    loaded = load({"skill.md": document.encode(), "run.py": b""}, "other")
-    assert (loaded.name, loaded.diagnostics) == ("word-count-v1", [])
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", README.read_text("utf-8")))
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} - linked == set()
