@@ -5,7 +5,7 @@ import subprocess
 
 from tests.harness import sockets
 from tests.harness.commands import SKILLCTL
-from tests.harness.site import refusal
+from tests.harness.site import STREAM, refusal
 from tests.harness.skills import typed
 from tests.harness.workspaces import RemoteWorkspace
 
@@ -55,6 +55,17 @@ def test_over_http_and_mcp(site):
 
     for body in ('{"price": 1e999}', '{"price": NaN}', '{"price": "\\ud800"}'):
         assert site.http.post("/skills/mirror", content=body).status_code == 400
+
+
+def test_a_runs_progress_is_exact_or_says_that_it_was_left_out(site):
+    data = f'{{"z": {PRICE}, "a": {2**70}, "none": null}}'
+    body = f"print('[event] exact {data}'); print('[event] long', json.dumps(dict(x='x' * 3000)))"
+    site.deploy("steps", typed(f"{body}; return {{}}"))
+    id = site.submit("steps", {})
+    site.run(id)
+    exact, long, _ = events(site.http.get(f"/runs/{id}", headers=STREAM).content)
+    assert list(exact["data"].items()) == list(exactly(data).items())
+    assert long["data"] == {"left_out": "It has 3,008 characters, and a run keeps 2,048."}
 
 
 def test_an_input_that_repeats_a_key_is_refused_by_every_way(serve):

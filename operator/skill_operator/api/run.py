@@ -180,6 +180,15 @@ class ProgressEvent(Model):
     """What the skill sent with it, if that is under 2 KiB."""
 
 
+class StoredEvent(ProgressEvent):
+    data_text: str | None = None
+    """The data as exact JSON text. Kubernetes sorts the keys of `data`, and rounds its numbers."""
+
+    @property
+    def exact_data(self) -> Any:
+        return exact_json.Text(self.data_text.encode()) if self.data_text else self.data
+
+
 class SkillRunStatus(Model):
     """How far the run has come, and its result."""
 
@@ -205,9 +214,9 @@ class SkillRunStatus(Model):
     """When it finished."""
     duration: str | None = None
     """How long the skill ran."""
-    progress: ProgressEvent | None = None
+    progress: StoredEvent | None = None
     """The latest progress event."""
-    earlier_progress: list[ProgressEvent] = []
+    earlier_progress: list[StoredEvent] = []
     """Up to 19 events before that one."""
     output: Document | None = None
     """The result, of at most 1 MiB."""
@@ -240,7 +249,7 @@ class SkillRunStatus(Model):
         return exact_json.loads(self.result_text)
 
     @property
-    def events(self) -> list[ProgressEvent]:
+    def events(self) -> list[StoredEvent]:
         """The progress events that are kept, oldest first."""
         latest = [self.progress] if self.progress else []
         return self.earlier_progress + latest

@@ -104,7 +104,6 @@ class RunnerClient:
         progress: Progress | None = None,
         *,
         for_run: bool = False,
-        exact_progress: bool = False,
         claim: Claim | None = None,
         ticket: Ticket | None = None,
         mocks: Mocks | None = None,
@@ -120,8 +119,8 @@ class RunnerClient:
         runner did not take the call or did not answer it.
 
         An output is dropped as it arrives if it is too large, or if `claim` finds no room for it.
-        With `for_run`, it must fit a run's smaller limit. With `exact_progress`, an event's data
-        is passed on as `Text`. With a `ticket`, the call runs in that workspace. With
+        With `for_run`, it must fit a run's smaller limit. An event's data is passed on as
+        `Text`. With a `ticket`, the call runs in that workspace. With
         `mocks`, it reaches only those, and with `parent` the skills and models that it declares.
         With `reach_within`, it is not started on a pod that stays silent for those seconds.
         """
@@ -184,7 +183,7 @@ class RunnerClient:
             headers["X-Skill-Unread"] = "1"
 
         limit = MAX_PRINTED if for_run else LONGEST_LINE
-        reader = _ReplyReader(self, revision, headers, claim or Claim(), progress, exact_progress)
+        reader = _ReplyReader(self, revision, headers, claim or Claim(), progress)
         lines = LineReader(reader.take, limit + ENVELOPE_BYTES, reader.claim)
         if route == frames.RESUME:
             await self._resume(revision, address, headers, body, seconds, lines)
@@ -361,7 +360,6 @@ class _ReplyReader:
     headers: Mapping[str, str]
     claim: Claim
     progress: Progress | None
-    exact_progress: bool
     last_line: bytes = b""
 
     def take(self, line: bytes) -> None:
@@ -373,7 +371,7 @@ class _ReplyReader:
             self._audit(connections)
             trace_connections(self.headers, line)
         elif self.progress:
-            self.progress(*runner_replies.read_event(line, exact=self.exact_progress))
+            self.progress(*runner_replies.read_event(line))
 
     def _audit(self, connections: list[dict[str, object]]) -> None:
         revision, request_id = self.revision, self.headers.get("X-Request-Id")

@@ -70,11 +70,9 @@ def read_connections(line: bytes) -> list[dict[str, object]] | None:
     return json.loads(line)["connections"] if line.startswith(b'{"connections":') else None
 
 
-def read_event(line: bytes, *, exact: bool) -> tuple[str, Any]:
-    """Returns a progress event's name and data. With `exact`, the data stays `Text`."""
+def read_event(line: bytes) -> tuple[str, Text]:
+    """Returns a progress event's name and data."""
     event = json.loads(line)
-    if not exact:
-        return event["event"], event["data"]
     data = line[line.index(_DATA) + len(_DATA) : -1]
     return event["event"], Text(_one_line(data))
 

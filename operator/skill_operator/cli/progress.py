@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from skill_operator.cli.output import note, one_line, plain
+from skill_operator.contract import exact_json
 
 
 @contextlib.contextmanager
@@ -14,9 +15,8 @@ def progress_display(title: str, *, as_json: bool) -> Iterator[Callable[[str, An
     """Yields a function that shows one event: in a spinner on a terminal, and else as a line."""
 
     def line(name: str, data: Any) -> str:
-        if as_json:
-            return json.dumps({"event": name, "data": data})
-        return f"{name} {json.dumps(data, ensure_ascii=False)}"
+        text = exact_json.unescaped(exact_json.dumps(data, spaced=True)).decode()
+        return f'{{"event": {json.dumps(name)}, "data": {text}}}' if as_json else f"{name} {text}"
 
     if as_json or not sys.stderr.isatty():
         yield lambda name, data: note(line(name, data))

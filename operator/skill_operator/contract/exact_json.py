@@ -84,6 +84,11 @@ def loads(text: bytes | str, *, unique_keys: bool = False) -> Any:
         raise ValueError("the value is nested too deeply") from None
 
 
+def with_number_texts(text: bytes | str) -> Any:
+    """Parses JSON, but leaves each number with a fraction or an exponent as its `Text`."""
+    return json.loads(text, parse_float=functools.cache(lambda digits: Text(digits.encode())))
+
+
 def skim(text: bytes) -> tuple[Any, bool]:
     """Parses text that may be passed on as it is, several times faster than `loads`.
 

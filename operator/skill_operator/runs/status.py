@@ -7,9 +7,9 @@ from skill_operator.api.run import (
     MAX_OUTPUT,
     SURROGATE,
     Phase,
-    ProgressEvent,
     RunError,
     SkillRunStatus,
+    StoredEvent,
     compact_json,
     is_storable,
 )
@@ -17,6 +17,7 @@ from skill_operator.api.skill import Condition
 from skill_operator.base.clock import timestamp
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.reply import Reply
+from skill_operator.contract import exact_json
 
 _EARLIER_EVENTS = 19
 _MAX_EVENT_NAME = 100
@@ -24,14 +25,23 @@ _MAX_EVENT_DATA = 2048
 
 
 def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatus:
-    """Adds a progress event. Its data is left out if it is large or cannot be stored."""
-    keep_data = is_storable(data) and len(compact_json(data)) <= _MAX_EVENT_DATA
-    event = ProgressEvent(
+    """Adds a progress event. Data that is too long is replaced by a note that says so."""
+    text = exact_json.dumps(exact_json.with_number_texts(exact_json.dumps(data))).decode()
+    if len(text) > _MAX_EVENT_DATA:
+        note = f"It has {len(text):,} characters, and a run keeps {_MAX_EVENT_DATA:,}."
+        text = compact_json({"left_out": note})
+    value = json.loads(text)
+    event = StoredEvent(
         sequence=status.progress.sequence + 1 if status.progress else 1,
         event=_without_surrogates(name[:_MAX_EVENT_NAME]),
-        data=data if keep_data else None,
+        data=value if is_storable(value) else None,
+        data_text=text,
     )
     earlier = status.events[-_EARLIER_EVENTS:]
+    if status.workflow:  # Whoever comes late must still learn the state of every step.
+        newest = {(each.data or {}).get("step"): each.sequence for each in status.events}
+        kept = {*newest.values(), *(each.sequence for each in earlier)}
+        earlier = [each for each in status.events if each.sequence in kept]
     return status.model_copy(update={"progress": event, "earlier_progress": earlier})
 
 

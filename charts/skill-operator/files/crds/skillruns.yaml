@@ -313,6 +313,10 @@ spec:
                   data:
                     description: What the skill sent with it, if that is under 2 KiB.
                     x-kubernetes-preserve-unknown-fields: true
+                  dataText:
+                    type: string
+                    description: The data as exact JSON text. Kubernetes sorts the
+                      keys of `data`, and rounds its numbers.
                 description: The latest progress event.
               earlierProgress:
                 description: Up to 19 events before that one.
@@ -331,6 +335,10 @@ spec:
                       description: What the skill sent with it, if that is under 2
                         KiB.
                       x-kubernetes-preserve-unknown-fields: true
+                    dataText:
+                      type: string
+                      description: The data as exact JSON text. Kubernetes sorts the
+                        keys of `data`, and rounds its numbers.
               output:
                 type: object
                 x-kubernetes-map-type: atomic

@@ -154,7 +154,6 @@ class PodExecutor:
                 choice.input,
                 headers,
                 call.request.progress,
-                exact_progress=True,
                 claim=call.memory.reply,
                 ticket=Ticket(owner_of(call.caller.name), workspace) if workspace else None,
                 parent=call.as_parent(target.revision) if target.traits.has_api else None,

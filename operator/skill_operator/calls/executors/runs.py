@@ -190,7 +190,7 @@ def _send_progress(call: Call, status: SkillRunStatus, last_sent: int) -> int:
     for event in status.events:
         if call.request.progress and event.sequence > last_sent:
             last_sent = event.sequence
-            call.request.progress(event.event, event.data)
+            call.request.progress(event.event, event.exact_data)
     return last_sent
 
 

@@ -137,7 +137,7 @@ class GatewayClient:
                 raise await self.failure_in(response)
             async for event in read_events(response.content):
                 if event.name == "progress":
-                    step = json.loads(event.data)
+                    step = exact_json.with_number_texts(event.data)
                     progress(step["event"], step["data"])
                 elif event.name == "error":
                     raise Failure.from_json(json.loads(event.data))

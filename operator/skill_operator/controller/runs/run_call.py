@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from skill_operator.api.run import SkillRunSpec, SkillRunStatus
+from skill_operator.api.run import SkillRunSpec, SkillRunStatus, StoredEvent
 from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.reply import Reply
@@ -86,9 +86,16 @@ class RunCall:
 
     def _add_progress(self, name: str, data: Any) -> None:
         # The runner repeats its latest event to each new connection.
-        last = self.status.progress
-        is_repeat = self._just_connected and last and (last.event, last.data) == (name, data)
+        status = with_progress(self.status, name, data)
+        last, new = self.status.progress, status.events[-1]
+        is_repeat = self._just_connected and last and _same(last, new)
         self._just_connected = False
         if not is_repeat:
-            self.status = with_progress(self.status, name, data)
+            self.status = status
             self._on_change()
+
+
+def _same(last: StoredEvent, new: StoredEvent) -> bool:
+    """Compares two events. One that an earlier release stored has no exact text."""
+    is_same_data = last.data_text == new.data_text if last.data_text else last.data == new.data
+    return last.event == new.event and is_same_data

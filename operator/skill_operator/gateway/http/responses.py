@@ -78,6 +78,8 @@ def run_response(
         output=exact_json.Text(run.result),
     )
     fields = body.model_dump(exclude={"output"}) | {"output": body.output}
+    if run.status.progress:
+        fields["progress"]["data"] = run.status.progress.exact_data
     return json_response(exact_json.dumps(fields), status, headers)
 
 
