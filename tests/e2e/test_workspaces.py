@@ -163,10 +163,22 @@ def test_links_and_special_files_reach_nothing_outside(site):
         "mkdir shut; echo s >shut/in; chmod 0 shut/in shut"
     )
     assert (reply["changed"], reply["deleted"]) == (["\\xff", "shut/in"], ["dir/inner"])
-    assert "Links and special files are not saved: 'dir' and 2 more." in reply["warnings"]
+    assert (
+        "Special files and links to anything but its files are lost: 'dir' and 2 more."
+        in reply["warnings"]
+    )
     body_of(workspace.put("dir/planted", "p"))
     listed = workspace.bash("find . ! -type d | LC_ALL=C sort")["stdout"]
     assert listed.split() == ["./\\xff", "./dir/planted", "./shut/in"]
+
+
+def test_a_link_to_a_file_of_the_workspace_is_saved_as_that_file(site):
+    workspace = RemoteWorkspace(site, {"a": "same", "d/b": "same"})
+    reply = workspace.bash("ln -sf ../a d/b; echo n >new; ln -s $PWD/new last; ln -s last again")
+    assert (reply["changed"], reply["deleted"]) == (["again", "last", "new"], [])
+    workspace.bash("echo more >>last")
+    expected = {"a": "same", "d/b": "same", "new": "n\n", "again": "n\n", "last": "n\nmore\n"}
+    assert workspace.contents() == expected
 
 
 def test_what_passes_a_limit_is_refused_and_saves_nothing(site):

@@ -39,6 +39,7 @@ _OPTIONAL_SCRIPT_OUTPUTS = {
     "changed": _TEXTS | {"description": "The files of the workspace that it wrote or changed."},
     "deleted": _TEXTS | {"description": "The files, sent or in the workspace, that it removed."},
     "crashed": {"type": "boolean", "description": "True if a traceback or a signal ended it."},
+    "empty_folders": _TEXTS | {"description": "The empty folders that lie beside `files`."},
     "names_base64": {
         "type": "object",
         "additionalProperties": {"type": "string"},

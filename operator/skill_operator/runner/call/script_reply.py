@@ -12,6 +12,7 @@ from .. import json_text
 from ..errors import OUTPUT_LIMIT, too_large
 from ..json_text import Text
 from ..sandbox.workspace import walk
+from ..workspace.tree import Tree, loss_warning
 
 LISTED_PATHS = 1000
 
@@ -56,7 +57,8 @@ def _printed(outcome: Outcome) -> Iterator[bytes]:
 
 
 def _files(workspace: Path, sent: dict[str, bytes], warnings: list[str]) -> Iterator[bytes]:
-    changed, deleted = _changes(workspace, sent)
+    files, folders, others = _contents(workspace)
+    changed, deleted = _changes(workspace, files, sent)
     paths = _by_name(sorted(changed))
     yield b',"files":{'
     for count, name in enumerate(paths):
@@ -69,7 +71,10 @@ def _files(workspace: Path, sent: dict[str, bytes], warnings: list[str]) -> Iter
         for name, path in paths.items()
         if name.encode() != path
     }
-    yield from _notes({b"deleted": deleted, b"names_base64": renamed, b"warnings": warnings})
+    if others:
+        warnings = [*warnings, loss_warning(others)]
+    notes = {b"deleted": deleted, b"empty_folders": folders, b"names_base64": renamed}
+    yield from _notes({**notes, b"warnings": warnings})
 
 
 def _notes(notes: Mapping[bytes, object]) -> Iterator[bytes]:
@@ -80,14 +85,29 @@ def _notes(notes: Mapping[bytes, object]) -> Iterator[bytes]:
     yield b"}"
 
 
-def _changes(workspace: Path, sent: dict[str, bytes]) -> tuple[dict[bytes, bytes], list[str]]:
+def _contents(workspace: Path) -> tuple[list[str], list[str], list[str]]:
+    """Returns the paths of the files, of the empty folders, and of what is neither."""
+    files, folders, others = [], [], []
+    for entry in walk(workspace):
+        name = Path(entry.path).relative_to(workspace).as_posix()
+        if entry.is_dir(follow_symlinks=False):
+            folders.append(os.fsencode(name).decode(errors="backslashreplace"))
+        elif entry.is_file(follow_symlinks=False) or Tree(workspace).resolve_link(name):
+            files.append(name)
+        else:
+            others.append(name)
+    if sum(map(len, folders)) > OUTPUT_LIMIT:
+        raise too_large("files")
+    return files, sorted(folders), others
+
+
+def _changes(
+    workspace: Path, files: list[str], sent: dict[str, bytes]
+) -> tuple[dict[bytes, bytes], list[str]]:
     """Returns the contents of new and changed files by path, and the sent files that are gone."""
     changed, missing, remaining = {}, dict(sent), OUTPUT_LIMIT
-    for entry in walk(workspace):
-        if not entry.is_file(follow_symlinks=False):
-            continue
-        path = Path(entry.path)
-        name = path.relative_to(workspace).as_posix()
+    for name in files:
+        path = workspace / name
         before = missing.pop(name, None)
         if not os.access(path, os.R_OK):
             path.chmod(stat.S_IRUSR)

@@ -54,14 +54,17 @@ def own_folders(workspace: Path) -> list[Path]:
 
 
 def walk(root: Path) -> Iterator[os.DirEntry[str]]:
-    """Yields all but the folders under `root`. It unlocks folders, and follows no link."""
-    folders = [root]
-    while folders:
-        for entry in _entries(folders.pop()):
-            if not entry.is_dir(follow_symlinks=False):
-                yield entry
-            else:
-                folders.append(Path(entry.path))
+    """Yields all under `root` but the folders that hold something.
+
+    It unlocks folders, and follows no link.
+    """
+    pending = _entries(root)
+    while pending:
+        entry = pending.pop()
+        if entry.is_dir(follow_symlinks=False) and (inner := _entries(Path(entry.path))):
+            pending += inner
+        else:
+            yield entry
 
 
 def remove(root: Path) -> None:

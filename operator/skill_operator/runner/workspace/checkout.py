@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from io import BufferedReader
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..errors import CallError, CallErrorKind
 from .client import ContentNeeded, SyncClient, read_exactly
 from .protocol import FOLDER_HASH, path_problem
-from .tree import Tree, mode_for, parents
+from .tree import Tree, listed, loss_warning, mode_for, parents
 
 _CHUNK = 1 << 18
 _BLOCK = 4096
@@ -64,9 +64,12 @@ class Checkout:
     def save(
         self, client: SyncClient, ignored: Callable[[os.stat_result], bool] | None = None
     ) -> Saved:
-        """Saves what differs from the last `fetch`, as one step, but for new `ignored` files."""
+        """Saves what differs from the last `fetch`, as one step, but for new `ignored` files.
+
+        `ignored` is given while the call still runs. Its links are then left as they are.
+        """
         warnings: list[str] = []
-        found = self._scan(warnings)
+        found = self._scan(warnings, has_ended=not ignored)
         if ignored:
             found = {p: at for p, at in found.items() if p in self.entries or not ignored(at[1])}
         before, entries, stamps = self.entries, {}, {}
@@ -200,12 +203,12 @@ class Checkout:
             time.sleep(0.001)
         self._stamps.clear()  # the clock was set back, so only hashes can tell
 
-    def _scan(self, warnings: list[str]) -> dict[str, tuple[str, os.stat_result]]:
+    def _scan(self, warnings: list[str], has_ended: bool) -> dict[str, tuple[str, os.stat_result]]:
         """Returns all that can be saved by its path in the workspace, with its path on disk."""
         found: dict[str, tuple[str, os.stat_result]] = {}
         size, skipped, renamed = 0, [], []
         most_files = max(self._max_files, len(self.entries))
-        for place, file in self.tree.scan():
+        for place, file in self._files(has_ended):
             path = place
             if place not in self.entries:
                 path = self._name_for(place)
@@ -223,10 +226,21 @@ class Checkout:
         if size > self._max_bytes and size > sum(entry.size for entry in self.entries.values()):
             raise _too_much(f"a workspace holds at most {self._max_bytes / (1 << 20):g} MiB")
         if skipped:
-            warnings.append(f"Links and special files are not saved: {_listed(skipped)}.")
+            warnings.append(loss_warning(skipped))
         if renamed:
-            warnings.append(f"Names that are not UTF-8 were saved as: {_listed(renamed)}.")
+            warnings.append(f"Names that are not UTF-8 were saved as: {listed(renamed)}.")
         return found
+
+    def _files(self, resolve_links: bool) -> Iterator[tuple[str, os.stat_result]]:
+        """Yields what the folder holds. Links come last, so that no listing meets a change."""
+        links: list[tuple[str, os.stat_result]] = []
+        for place, file in self.tree.scan():
+            if resolve_links and stat.S_ISLNK(file.st_mode) and len(links) <= self._max_files:
+                links.append((place, file))
+            else:
+                yield place, file
+        for place, link in links:
+            yield place, self.tree.resolve_link(place) or link
 
     def _name_for(self, place: str) -> str:
         """Spells the bytes of a name that are not UTF-8, as in `\\xff`."""
@@ -280,8 +294,3 @@ def _disk_bytes(entries: dict[str, Entry]) -> int:
 
 def _too_much(message: str, hint: str | None = None) -> CallError:
     return CallError(CallErrorKind.WORKSPACE_FULL, message, hint=hint)
-
-
-def _listed(paths: Iterable[str]) -> str:
-    first, *others = sorted(paths)
-    return f"{first!r} and {len(others)} more" if others else repr(first)

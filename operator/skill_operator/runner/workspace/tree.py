@@ -5,7 +5,7 @@ A call may have left any link there, and the runner itself is not confined.
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedReader
@@ -57,6 +57,24 @@ class Tree:
         with self._parent(path) as (fd, name), to._parent(new_path, make=True) as (new_fd, new):
             os.rename(name, new, src_dir_fd=fd, dst_dir_fd=new_fd)
 
+    def resolve_link(self, path: str) -> os.stat_result | None:
+        """Makes a link to a regular file of this folder another name of that file.
+
+        Returns the file's status, or None for all else. Where the link leads is only a proposal:
+        that path is opened like any other.
+        """
+        with suppress(OSError, ValueError):
+            (self.root / path).stat()  # the kernel refuses a long chain of links
+            real = Path(os.path.realpath(self.root / path, strict=True))
+            target = real.relative_to(os.path.realpath(self.root)).as_posix()
+            found = self.stat(target)
+            if target != path and found and stat.S_ISREG(found.st_mode):
+                with self._parent(target) as (fd, name), self._parent(path) as (link_fd, link):
+                    os.unlink(link, dir_fd=link_fd)
+                    os.link(name, link, src_dir_fd=fd, dst_dir_fd=link_fd, follow_symlinks=False)
+                return self.stat(path)
+        return None
+
     def unlink(self, path: str) -> None:
         with self._parent(path) as (fd, name):
             os.unlink(name, dir_fd=fd)
@@ -83,6 +101,16 @@ class Tree:
             yield fd, name
         finally:
             os.close(fd)
+
+
+def loss_warning(paths: Iterable[str]) -> str:
+    """Names what is neither saved in a workspace nor held in a reply."""
+    return f"Special files and links to anything but its files are lost: {listed(paths)}."
+
+
+def listed(paths: Iterable[str]) -> str:
+    first, *others = sorted(paths)
+    return f"{first!r} and {len(others)} more" if others else repr(first)
 
 
 def mode_for(executable: bool) -> int:

@@ -83,6 +83,7 @@ def test_a_script_gets_and_returns_files(start):
         cat in/a.txt - ; echo "$1" >&2; ls
         printf '\\377' > out.bin; echo more >> changed; echo x > "$TMPDIR/scratch"
         ln -s /etc/passwd link; mkfifo pipe; mkdir locked; echo y > locked/y; chmod 0 locked
+        ln -s in/a.txt latest; mkdir -p new/empty
         exit 75
     """
     runner = start({"go.sh": source}, shape="script", entrypoint=None, scripts=["go.sh"])
@@ -91,7 +92,16 @@ def test_a_script_gets_and_returns_files(start):
         "exit_code": 75,
         "stdout": "AB\nchanged\nin\n",
         "stderr": "$x\n",
-        "files": {"changed": "some\nmore\n", "locked/y": "y\n", "out.bin": {"base64": "/w=="}},
+        "files": {
+            "changed": "some\nmore\n",
+            "latest": "A",
+            "locked/y": "y\n",
+            "out.bin": {"base64": "/w=="},
+        },
+        "empty_folders": ["new/empty"],
+        "warnings": [
+            "Special files and links to anything but its files are lost: 'link' and 1 more."
+        ],
     }
 
 
