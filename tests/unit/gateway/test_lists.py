@@ -2,6 +2,8 @@
 
 import pytest
 
+from skill_operator.base.object_key import ObjectKey
+from skill_operator.gateway.http.well_known import index_names
 from tests.harness.catalog import has_alias, has_code, key_of, large_catalog, scope_of
 from tests.harness.gateway import until
 
@@ -63,6 +65,15 @@ async def test_a_cursor_outlasts_the_skill_that_it_names(site):
     await until(lambda: not site.routes.get(key_of(1)))
     rest = (await site.get(ADMIN, f"/v1/skills?cursor={first['next_cursor']}")).json()
     assert [skill["name"] for skill in rest["skills"]] == names(range(COUNT))[2:102]
+
+
+def test_no_two_skills_share_a_name_in_the_index():
+    paths = "default/c a-b/c a/b-c x/b-c x/c y/x-c y/alone"
+    keys = [ObjectKey(*path.split("/")) for path in paths.split()]
+    listed = index_names(keys, keys, "default")
+    assert len(set(listed.values())) == len(keys)
+    assert [listed[keys[at]] for at in (0, 3, 5, 6)] == ["c", "x-b-c", "x-c", "alone"]
+    assert index_names(keys[1:2], keys, "default") == {keys[1]: listed[keys[1]]}
 
 
 async def test_a_bad_page_is_refused_by_name(site):

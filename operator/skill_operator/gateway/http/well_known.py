@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from hashlib import sha256
 from operator import itemgetter
 
 from pydantic_core import to_json
@@ -10,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from skill_operator.base.errors import ErrorKind, Failure
+from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.context import Action, Call
 from skill_operator.calls.routes import Route
 from skill_operator.catalog import agent_skills
@@ -25,6 +27,23 @@ _HEADERS = {"Cache-Control": "private, no-cache"}
 _ARTIFACTS = {"skill-md": agent_skills.DOCUMENT, "archive": "skill.zip"}
 
 
+def index_names(
+    keys: list[ObjectKey], listed: list[ObjectKey], default_namespace: str
+) -> dict[ObjectKey, str]:
+    """Gives each of the keys a name that no other listed skill gets. Clients install by name."""
+    namesakes = Counter(key.name for key in listed)
+    qualified = {
+        key: kubernetes_name(f"{key.namespace}-{key.name}")
+        for key in listed
+        if namesakes[key.name] > 1 and key.namespace != default_namespace
+    }
+    claims = namesakes + Counter(qualified.values())
+    for key, name in qualified.items():
+        if claims[name] > 1:
+            qualified[key] = f"{name[:54].rstrip('-')}-{sha256(str(key).encode()).hexdigest()[:8]}"
+    return {key: qualified.get(key) or kubernetes_name(key.name) for key in keys}
+
+
 def well_known_routes(front: HttpFront) -> list[routing.Route]:
     routes, bundles = front.pipeline.routes, front.catalog.bundles
 
@@ -32,16 +51,17 @@ def well_known_routes(front: HttpFront) -> list[routing.Route]:
         query, visible = PageQuery.parse(request.query_params), await front.pipeline.visible(call)
         is_listed = partial(agent_skills.is_among, call=call)
         page = query.of(visible, is_listed)
-        names = {route.key.name for route in page.routes}
-        same_name = Counter(it.key.name for it in visible if it.key.name in names and is_listed(it))
+        keys = [route.key for route in page.routes]
+        bare = {key.name for key in keys}
+        has_namesakes = sum(route.key.name in bare for route in visible) > len(bare)
+        listed = [route.key for route in visible if is_listed(route)] if has_namesakes else keys
+        names = index_names(keys, listed, routes.default_namespace)
         entries, targets = [], agent_skills.targets_among(page.routes, call)
         for key, manifest in (await agent_skills.read_manifests(bundles, call, targets)).items():
-            namespace, name = key
             kind = "archive" if len(manifest.files) > 1 else "skill-md"
-            unique = same_name[name] == 1 or namespace == routes.default_namespace
             entries.append(
                 {
-                    "name": kubernetes_name(name if unique else f"{namespace}-{name}"),
+                    "name": names[key],
                     "type": kind,
                     "description": manifest.front_matter["description"],
                     "url": f"{_ROOT}/{routes.name_for(key)}/{_ARTIFACTS[kind]}",
