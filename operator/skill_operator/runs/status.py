@@ -26,10 +26,10 @@ _MAX_EVENT_DATA = 2048
 
 def with_progress(status: SkillRunStatus, name: str, data: Any) -> SkillRunStatus:
     """Adds a progress event. Data that is too long is replaced by a note that says so."""
-    text = exact_json.dumps(exact_json.with_number_texts(exact_json.dumps(data))).decode()
-    if len(text) > _MAX_EVENT_DATA:
-        note = f"It has {len(text):,} characters, and a run keeps {_MAX_EVENT_DATA:,}."
-        text = compact_json({"left_out": note})
+    exact = exact_json.with_number_texts(exact_json.dumps(data))
+    if (size := len(exact_json.dumps(exact).decode())) > _MAX_EVENT_DATA:
+        exact = {"left_out": f"It has {size:,} characters, and a run keeps {_MAX_EVENT_DATA:,}."}
+    text = exact_json.dumps(exact, spaced=True).decode()  # MCP shows this text to people.
     value = json.loads(text)
     event = StoredEvent(
         sequence=status.progress.sequence + 1 if status.progress else 1,
