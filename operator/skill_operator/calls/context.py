@@ -123,7 +123,14 @@ class CallRequest:
 
     @property
     def forwarded_headers(self) -> dict[str, str]:
-        """The only headers that reach a skill: the request's id and a well-formed trace context."""
+        """The only headers that reach a runner."""
+        if "x-skill-spill" in self.headers and self.headers["x-skill-spill"].lower() == "true":
+            return self.trace_headers | {"X-Skill-Spill": "true"}
+        return self.trace_headers
+
+    @property
+    def trace_headers(self) -> dict[str, str]:
+        """The request's id and a well-formed trace context, which nested calls inherit."""
         forwarded = {"X-Request-Id": self.id}
         if self.span:
             return forwarded | self.span.begun().headers
@@ -227,7 +234,7 @@ class Call:
             revision,
             self.caller.name,
             confirmed=request.confirmed,
-            headers=request.forwarded_headers,
+            headers=request.trace_headers,
             nesting=request.nesting,
             workspace=request.workspace,
         )

@@ -36,6 +36,7 @@ _OPTIONAL_SCRIPT_OUTPUTS = {
         }
         for stream in ("stdout", "stderr")
     },
+    "stdout_file": {"type": "string", "description": "The file that took a long stdout, if asked."},
     "changed": _TEXTS | {"description": "The files of the workspace that it wrote or changed."},
     "deleted": _TEXTS | {"description": "The files, sent or in the workspace, that it removed."},
     "crashed": {"type": "boolean", "description": "True if a traceback or a signal ended it."},

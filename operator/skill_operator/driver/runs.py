@@ -99,7 +99,7 @@ def parent_of(spec: SkillRunSpec, revision: Revision, key: ObjectKey) -> Parent:
         revision,
         spec.origin.caller if spec.origin else "",
         confirmed=spec.confirm,
-        headers=forwarded_headers(spec, key),
+        headers=_in_run_span(_stored_request(spec, key).trace_headers, key),
         nesting=spec.nesting,
         workspace=spec.origin.workspace if spec.origin else None,
         run=None if revision.contract.workflow else str(key),
@@ -128,14 +128,17 @@ def is_stopped(revision: str, status: SkillStatus, state: State) -> bool:
 
 def forwarded_headers(spec: SkillRunSpec, key: ObjectKey) -> dict[str, str]:
     """Returns the headers for a run's call."""
-    stored = _stored_headers(spec, key)
-    return stored | run_context(stored, key)
+    return _in_run_span(_stored_request(spec, key).forwarded_headers, key)
 
 
-def _stored_headers(spec: SkillRunSpec, key: ObjectKey) -> dict[str, str]:
+def _in_run_span(headers: dict[str, str], key: ObjectKey) -> dict[str, str]:
+    return headers | run_context(headers, key)
+
+
+def _stored_request(spec: SkillRunSpec, key: ObjectKey) -> CallRequest:
     """Checks the headers in a run's spec like a request's."""
     stored = spec.origin.headers if spec.origin else {"X-Request-Id": key.name}
-    return CallRequest({name.lower(): value for name, value in stored.items()}).forwarded_headers
+    return CallRequest({name.lower(): value for name, value in stored.items()})
 
 
 def _ticket_for(spec: SkillRunSpec) -> Ticket | None:
@@ -192,7 +195,8 @@ def record_end(
     line |= {"run": run.key.name} | crash_fields(run.status.crash, run.stderr)
     audit(line)
     step = origin.step.step if origin and origin.step else None
-    trace_run(_stored_headers(run.spec, run.key), run.key, line, run.status, step)
+    headers = _stored_request(run.spec, run.key).trace_headers
+    trace_run(headers, run.key, line, run.status, step)
     if skill and skill.analysis and (sample := _sample(run, skill)):
         feedback.sample(run.skill, skill.analysis.window, sample, cast("Crash", run.status.crash))
 

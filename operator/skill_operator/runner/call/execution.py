@@ -240,7 +240,7 @@ class Execution:
             self._stored,
         )
         with stored.folder() if stored else self._empty_folder(call) as folder:
-            reply = call.run(folder, stored)
+            reply = call.run(folder, stored, may_spill="x-skill-spill" in self._headers)
             self._crash = call.crash
             return self._last_line(b"output", reply)
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 
 from ..errors import RUN_OUTPUT_LIMIT, CallError, CallErrorKind, Problem
@@ -13,6 +14,7 @@ from ..revision import PreparedRevision
 from ..workspace.protocol import path_problem
 from . import command_line, crash, failure, flags, script, script_reply
 from .skill_files import SkillFiles, with_skill_folder
+from .spill import StdoutFile
 from .stored_workspace import StoredWorkspace
 
 _TAIL_LENGTH = 1500
@@ -31,13 +33,18 @@ class ScriptCall:
         self._warnings: list[str] = []
         self.crash: dict[str, object] = {}  # set if it answers, but has crashed
 
-    def run(self, folder: Path, stored: StoredWorkspace | None) -> Iterable[bytes]:
+    def run(self, folder: Path, stored: StoredWorkspace | None, may_spill: bool) -> Iterable[bytes]:
         """Returns the reply. With a workspace it lists the changed files, and else holds them."""
         invocation, config, sent = self._invocation, self._revision.config, self.request.files
         script.write_files(folder, sent)
         in_workspace = bool(stored and stored.given)
+        spilled = StdoutFile(folder)
+        invocation.spill = spilled.write if may_spill and in_workspace else None
         try:
-            status = self._run_process(folder, has_files=in_workspace or bool(sent))
+            with closing(spilled):
+                status = self._run_process(folder, has_files=in_workspace or bool(sent))
+                if spilled.name and status >= 0:
+                    spilled.write(invocation.stdout)
         except CallError as error:
             raise self._explained(error, in_workspace) from None
         if config.flags:
@@ -69,7 +76,7 @@ class ScriptCall:
             return script_reply.with_changes(outcome, [], [])
         saved = stored.save(folder)
         self._warnings += saved.warnings
-        return script_reply.with_changes(outcome, saved.changed, saved.deleted)
+        return script_reply.with_changes(outcome, saved.changed, saved.deleted, spilled.name)
 
     def _if_it_fits_a_run(self, outcome: script_reply.Outcome, folder: Path) -> bytes | None:
         try:

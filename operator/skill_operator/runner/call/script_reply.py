@@ -25,7 +25,9 @@ class Outcome(NamedTuple):
     warnings: list[str]
 
 
-def with_changes(outcome: Outcome, changed: list[str], deleted: list[str]) -> Iterable[bytes]:
+def with_changes(
+    outcome: Outcome, changed: list[str], deleted: list[str], stdout_file: str | None = None
+) -> Iterable[bytes]:
     """Writes the reply of a call in a workspace, which names files and holds none."""
     if max(len(changed), len(deleted)) > LISTED_PATHS:
         outcome.warnings.append(
@@ -34,7 +36,8 @@ def with_changes(outcome: Outcome, changed: list[str], deleted: list[str]) -> It
         )
     listed = json_text.dumps(changed[:LISTED_PATHS]), json_text.dumps(deleted[:LISTED_PATHS])
     files = b',"files":{},"changed":%b,"deleted":%b' % listed
-    return chain(_printed(outcome), [files], _notes({b"warnings": outcome.warnings}))
+    notes = _notes({b"stdout_file": stdout_file, b"warnings": outcome.warnings})
+    return chain(_printed(outcome), [files], notes)
 
 
 def with_files(outcome: Outcome, workspace: Path, sent: dict[str, bytes]) -> Iterable[bytes]:

@@ -38,6 +38,7 @@ class Invocation:
     secrets: dict[str, str] = field(default_factory=dict)  # the variables from Secrets
     on_stdout_lines: Callable[[bytes], None] | None = None  # gets lines while the process runs
     on_stderr: Callable[[bytearray], None] | None = None  # gets all of it whenever it grows
+    spill: Callable[[bytearray], None] | None = None  # empties stdout whenever that is long
     workspace: Path | None = None  # a folder with the caller's files, in the place of an empty one
     traffic: "CallTraffic | None" = None  # its connections, if the skill has a network grant
     while_running: Callable[[], AbstractContextManager[object]] = nullcontext  # around each try

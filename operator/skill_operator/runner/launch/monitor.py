@@ -4,6 +4,7 @@ import fcntl
 import os
 import select
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import OUTPUT_LIMIT, CallError, CallErrorKind, Disconnected, timed_out, too_large
@@ -13,6 +14,7 @@ from .process import CallProcess
 
 PROCESS_LIMIT = 256
 THREAD_LIMIT = 2048
+SPILL_BYTES = 128 << 10  # so much fits a run's result, even if JSON escapes every byte
 # Memory is measured rather than capped, since Node, OpenBLAS and threads reserve far more than
 # they use. The next check comes before a call could reach its limit at this many bytes a second.
 FASTEST_GROWTH = 8 << 30
@@ -161,12 +163,19 @@ class ProcessMonitor:
         if not piece:
             self._poll.unregister(fd)
             del self._pipes[fd]
+        elif len(printed) > SPILL_BYTES and printed is self.stdout and (spill := self._spill()):
+            self._forward_lines(printed.rfind(b"\n") + 1)
+            spill(printed)
+            self._forwarded = 0
         elif len(printed) > OUTPUT_LIMIT:
             raise too_large("stdout" if printed is self.stdout else "stderr")
         elif printed is self.stdout and b"\n" in piece:
             self._forward_lines(printed.rfind(b"\n") + 1)
         elif printed is self.stderr and self._invocation and self._invocation.on_stderr:
             self._invocation.on_stderr(printed)
+
+    def _spill(self) -> Callable[[bytearray], None] | None:
+        return self._invocation.spill if self._invocation else None
 
     def _widen(self, fd: int) -> None:
         """Lets a pipe that has much to carry do so in fewer turns, if the user's share allows."""
