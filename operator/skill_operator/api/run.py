@@ -118,7 +118,7 @@ class Origin(Model):
     caller: str
     """Who asked for it, and may read it through the gateway."""
     headers: dict[str, str] = {}
-    """The request id and the trace context."""
+    """The request id, the trace context and `X-Skill-Spill`."""
     split_hash: int | None = Field(None, alias="key")
     """The hash that places it in a canary split."""
     idempotent: bool | None = None
@@ -217,7 +217,7 @@ class SkillRunStatus(Model):
     progress: StoredEvent | None = None
     """The latest progress event."""
     earlier_progress: list[StoredEvent] = []
-    """Up to 19 events before that one."""
+    """Up to 19 events before that one, and for a workflow the newest of each step."""
     output: Document | None = None
     """The result, of at most 1 MiB."""
     output_text: str | None = None

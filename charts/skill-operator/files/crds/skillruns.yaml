@@ -89,7 +89,7 @@ spec:
                     description: Who asked for it, and may read it through the gateway.
                     type: string
                   headers:
-                    description: The request id and the trace context.
+                    description: The request id, the trace context and `X-Skill-Spill`.
                     type: object
                     additionalProperties:
                       type: string
@@ -319,7 +319,8 @@ spec:
                       keys of `data`, and rounds its numbers.
                 description: The latest progress event.
               earlierProgress:
-                description: Up to 19 events before that one.
+                description: Up to 19 events before that one, and for a workflow the
+                  newest of each step.
                 type: array
                 items:
                   required: *id001
