@@ -63,7 +63,7 @@ def test_correct_output_passes_and_broken_output_is_not_quoted():
     check.output(QUOTE | {"speed": None, "extra": 1})
     assert ("price", "missing") in problems(check.output, {})
     for output in (QUOTE | {"price": "secret"}, QUOTE | {"surcharges": [["secret"]]}, "secret"):
-        with pytest.raises(Mismatch, match="is not of type") as caught:
+        with pytest.raises(Mismatch, match="must be a") as caught:
             check.output(output)
         assert "secret" not in repr(caught.value)
 
@@ -126,3 +126,27 @@ def test_a_compatible_contract_accepts_all_that_the_old_one_did():
         assert breaking_changes(old, old) == []
         for new, after in judged:
             assert breaking_changes(old, new) or before <= after, (old, new)
+
+
+@pytest.mark.parametrize(
+    ("rule", "value", "message"),
+    [
+        ("type: integer", "x", "must be a whole number"),
+        ("type: number, minimum: 0.5", 0, "must be at least 0.5"),
+        ("type: integer, maximum: 600", 720, "must be at most 600"),
+        ("type: number, exclusive_minimum: 0", 0, "must be more than 0"),
+        ("type: number, exclusive_maximum: 1", 1, "must be less than 1"),
+        ("type: integer, multiple_of: 5", 7, "must be a multiple of 5"),
+        ("type: string, min_length: 2", "a", "must have a length of at least 2"),
+        ("type: string, max_length: 1", "ab", "must have a length of at most 1"),
+        ("type: array, min_items: 1", [], "must have 1 or more items"),
+        ("type: array, max_items: 1", [1, 2], "must have 1 or fewer items"),
+        ("type: array, unique_items: true", [1, 1], "must not repeat an item"),
+        ("type: string, pattern: '^a{2}$'", "b", "must match the pattern ^a{2}$"),
+        ("type: string, format: date", "b", "must be a valid date"),
+    ],
+)
+def test_a_refusal_says_what_is_allowed(rule, value, message):
+    with pytest.raises(Mismatch) as caught:
+        Checker(contract(f"a: {{{rule}}}")).input({"a": value})
+    assert str(caught.value) == f"a: {message}"

@@ -23,6 +23,29 @@ SHELL_ADVICE = (
 )
 
 _MAX_PROBLEMS = 20
+_TYPE_NAMES = {
+    "string": "a string",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+_RULES: dict[type, str] = {
+    Kind.Minimum: "must be at least {0.limit}",
+    Kind.Maximum: "must be at most {0.limit}",
+    Kind.ExclusiveMinimum: "must be more than {0.limit}",
+    Kind.ExclusiveMaximum: "must be less than {0.limit}",
+    Kind.MultipleOf: "must be a multiple of {0.multiple_of}",
+    Kind.MinLength: "must have a length of at least {0.limit}",
+    Kind.MaxLength: "must have a length of at most {0.limit}",
+    Kind.MinItems: "must have {0.limit} or more items",
+    Kind.MaxItems: "must have {0.limit} or fewer items",
+    Kind.UniqueItems: "must not repeat an item",
+    Kind.Pattern: "must match the pattern {0.pattern}",
+    Kind.Format: "must be a valid {0.format}",
+}
 
 
 class Mismatch(Exception):
@@ -169,6 +192,11 @@ def _problems(error: jsonschema_rs.ValidationError, whole: Any) -> Iterator[dict
         if len(kind.options) > 50:
             options += ", ..."
         yield _problem(path, f"must be one of: {options}", "invalid")
+    elif isinstance(kind, Kind.Type):
+        names = (words for name, words in _TYPE_NAMES.items() if name in kind.types)
+        yield _problem(path, f"must be {' or '.join(names)}", "invalid")
+    elif rule := _RULES.get(type(kind)):
+        yield _problem(path, rule.format(kind)[:240], "invalid")
     else:
         # A long message loses its middle, since the value comes first in it and the rule last.
         text = error.message
