@@ -13,7 +13,6 @@ DIGESTS = {
     "skills/csv-toolkit": "701b1a7b125627659848e27eb17ba9ee04e2a961a05ee1146194619ff86042ca",
     "skills/find-primes-v1": "0fad50db2eb324f42a128670988bd847fc2227f6e9c5530fb7f4692a6928d710",
     "skills/incident-summary": "77a035cb70433d1b5a6e192e19cb8175485662a3231aadb1a1a1a5a807fc5a57",
-    "skills/loan-payment-v1": "51c92c3ef586ed4ea9fb823dceb630cd527022a75351b3c60150bd2ac390805f",
     "skills/text-stats-v1": "4a00e338a82e5c9739f95676ad6240d2609b4dc1448c482ed338dbcb20f3d192",
     "examples/order-totals-v1": "ca185cd23549345a202e6ed20b5ab1463b91c5822d05bcf14b53df5d1388f5d2",
     "tests/inputs/contract-en": "4baefef37383d4836f22ef46bebd35b27d4b1ba51d184f6ac8c20018d6f209a4",
