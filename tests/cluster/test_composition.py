@@ -23,8 +23,14 @@ def test_another_namespace_must_admit_the_calling_one_and_the_first_caller(clust
     cluster.wait_ready("parent")
     code, insider, outsider = "call('echo', id='a')", cluster.caller("one"), adopt(ClusterSite())
     wait_for(lambda: result_of(cluster, code, headers=insider).get("id") == "a")
-    refused = result_of(cluster, code, headers=outsider.caller("two"))
-    assert refused == {"status": 404, "kind": "not_found"}
+    stranger = outsider.caller("two")
+    assert result_of(cluster, code, headers=stranger) == {"status": 404, "kind": "not_found"}
+    for caller, reached in ((insider, [f"{other.namespace}__echo"]), (stranger, [])):
+        trust = cluster.http.get("/skills/parent/trust", headers=caller).json()
+        assert trust["reach"]["skills"] == reached
+    other.put("broken", echo(timeout_seconds="soon"))
+    wait_for(lambda: other.health("broken").get("stalled"))
+    assert other.http.get("/skills?all=true", headers=stranger).json() == {"skills": []}
 
     other.deploy("echo", echo(2, scope=cluster.namespace, version="2.0.0"))
 

@@ -173,6 +173,8 @@ def test_only_what_a_listed_key_signed_runs(cluster, registry):
         trust(new_public)
         wait_for(lambda: len(history(cluster, "echo")["1.0.0"]["signers"]) == 2)
     assert calls.failures == []
+    [origin] = cluster.http.get("/skills/echo/trust").json()["origins"]
+    assert [signer[:7] for signer in origin["signers"]] == ["old key", "new key"]
     registry.stop()
     trust()
     wait_for(lambda: refusal(cluster.call("echo", {"id": "a"})) == (503, "unavailable"))

@@ -143,3 +143,37 @@ def test_eval_gives_no_figures_for_a_model_that_failed(folder):
         command = [SKILLCTL, "eval", file, folder, *options]
         done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "") and "answered 401" in done.stderr
+
+
+def test_revisions_are_listed_newest_first(site):
+    for edition in range(3):
+        site.deploy("echo", echo(edition, version=f"1.{edition}.0"))
+    listed = site.http.get("/skills/echo/revisions").json()["revisions"]
+    assert [(each["version"], each["track"], each["was_stable"]) for each in listed] == [
+        ("1.2.0", "stable", True),
+        ("1.1.0", None, True),
+        ("1.0.0", None, True),
+    ]
+
+
+def test_a_person_finds_the_start_of_a_word_and_skills_that_do_not_serve(site):
+    site.deploy("bread", guide("Bakes a sourdough loaf."))
+    site.deploy("sour-cream", guide("Needs no oven."))
+    site.put("soup", echo(timeout_seconds="soon"))
+    wait_for(lambda: site.health("soup").get("stalled"))
+    assert search(site, "sou") == []
+    assert search(site, "SOU", prefix="true") == ["sour-cream", "bread"]
+    assert search(site, "sou", prefix="true", all="true", limit=2) == ["soup", "sour-cream"]
+    assert search(site, "ough", prefix="true") == []
+
+    listed = body_of(site.http.get("/skills", params={"all": "true"}))["skills"]
+    assert [each["serving"] for each in listed] == [True, False, True]
+    assert listed[1]["stalled"] and "timeout_seconds" in listed[1]["message"]
+    for query in ({"all": "yes"}, {"all": "true", "format": "openai"}):
+        assert refusal(site.http.get("/skills", params=query)) == (400, "invalid_input")
+
+
+def test_a_warning_that_callers_read_holds_no_login(serve):
+    project = """project.dependencies = ["a @ https://me:hunter2@a.example/a.whl?key=hunter3"]"""
+    [warning] = serve.deploy("echo", echo() | {"pyproject.toml": project})["warnings"]
+    assert "a.example" in warning and "hunter" not in warning

@@ -276,9 +276,13 @@ class Pipeline:
 
     # For requests that only read.
 
-    async def visible(self, call: Call, namespace: str | None = None) -> list[Route]:
-        """Returns the routes of the skills that the caller could call now."""
-        return await visible_routes(self._authenticator, self.routes, call.caller, namespace)
+    async def visible(
+        self, call: Call, namespace: str | None = None, *, idle_too: bool = False
+    ) -> list[Route]:
+        """Returns the routes of the skills that the caller could call now, or once they serve."""
+        return await visible_routes(
+            self._authenticator, self.routes, call.caller, namespace, idle_too=idle_too
+        )
 
     async def identify_again(self, call: Call) -> None:
         """Checks the token of a stream that stays open, since a token can expire or be revoked."""

@@ -5,6 +5,7 @@ from skill_operator.calls.routes import Route, RouteTable
 from skill_operator.catalog.bundles import Bundles, OpenArtifact
 from skill_operator.catalog.search.ranking import DEFAULT_RESULTS, SkillSearch
 from skill_operator.catalog.tool_names import FUNCTION_NAME, MCP_TOOL_NAME, ShortNames
+from skill_operator.catalog.trust import ReadProvenance, provenance_as_routed
 
 
 class Catalog:
@@ -13,7 +14,9 @@ class Catalog:
         routes: RouteTable,
         search: SkillSearch | None = None,
         open_artifact: OpenArtifact | None = None,
+        read_provenance: ReadProvenance = provenance_as_routed,
     ) -> None:
+        self.read_provenance = read_provenance
         self._routes = routes
         self._search = search or SkillSearch()
         self.bundles = Bundles(routes, open_artifact)

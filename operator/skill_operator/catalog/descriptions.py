@@ -12,9 +12,12 @@ from skill_operator.catalog.replies import (
     RevisionList,
     SkillDetails,
     SkillHealth,
+    SkillStanding,
     SkillSummary,
     TrafficShare,
+    WorkflowStep,
 )
+from skill_operator.contract.composition.workflow import Step
 from skill_operator.contract.definition import Shape
 from skill_operator.rollout.state import State
 from skill_operator.runner.bundle.archive import Member, Members
@@ -49,6 +52,21 @@ def summary(name: str, route: Route, revision: Revision) -> SkillSummary:
     )
 
 
+def standing(name: str, route: Route) -> SkillStanding:
+    state, contract = health(route), next((t.revision.contract for t in route.targets), None)
+    return SkillStanding(
+        name=name,
+        namespace=route.key.namespace,
+        version=contract.version if contract else None,
+        description=contract.description if contract else "",
+        enabled=state.enabled,
+        serving=state.serving,
+        stalled=state.stalled,
+        reason=state.reason,
+        message=state.message,
+    )
+
+
 async def details(bundles: Bundles, call: Call, route: Route, name: str) -> SkillDetails:
     revision = described_revision(route, call)
     contract = revision.contract
@@ -73,6 +91,19 @@ async def details(bundles: Bundles, call: Call, route: Route, name: str) -> Skil
         confirm=revision.settings.needs_confirmation,
         instructions=document.decode(errors="replace"),
         files=readable_files(revision, paths),
+        workspace=revision.takes_workspace,
+        steps=list(map(_step, contract.workflow.steps)) if contract.workflow else [],
+    )
+
+
+def _step(step: Step) -> WorkflowStep:
+    return WorkflowStep(
+        id=step.id,
+        uses=step.call.uses,
+        after=step.after,
+        conditional=step.condition is not None,
+        for_each=step.for_each is not None,
+        undo=step.undo.uses if step.undo else None,
     )
 
 
@@ -101,8 +132,12 @@ def health(route: Route) -> SkillHealth:
     return SkillHealth(
         ready=bool(ready and ready.status == "True"),
         serving=route.enabled and bool(route.targets and serving and serving.status == "True"),
+        stalled=route.status.condition("Stalled") is not None,
+        enabled=route.enabled,
         reason=ready.reason if ready else "Pending",
         message=route.ready_message,
+        warnings=route.status.warnings,
+        hash_field=route.live.canary.hash_field if route.canary else None,
         traffic=[TrafficShare(**dict(share)) for share in route.status.traffic],
         analysis=route.status.analysis,
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from skill_operator.api.provenance import Fact
 from skill_operator.api.run import Phase, ProgressEvent, RunError
 from skill_operator.api.skill import Analysis, Track
 from skill_operator.contract.definition import ErrorCode, Shape
@@ -26,6 +27,20 @@ class SkillSummary(ReplyModel):
     description: str
     shape: Shape
     tags: list[str]
+
+
+class SkillStanding(ReplyModel):
+    """An entry of a list with `all=true`, in which a skill may have no revision."""
+
+    name: str
+    namespace: str
+    version: str | None
+    description: str
+    enabled: bool
+    serving: bool
+    stalled: bool
+    reason: str
+    message: str
 
 
 class Paged(ReplyModel):
@@ -48,6 +63,17 @@ class ExampleCall(ReplyModel):
     """The code with which this input fails, or null if it succeeds."""
 
 
+class WorkflowStep(ReplyModel):
+    id: str
+    uses: str
+    after: list[str]
+    """The steps that must end first."""
+    conditional: bool
+    for_each: bool
+    undo: str | None
+    """The skill that takes the step back."""
+
+
 class SkillDetails(SkillSummary):
     revision: str
     mode: str
@@ -65,6 +91,54 @@ class SkillDetails(SkillSummary):
     """The text of the skill's Markdown document."""
     files: list[str]
     """The paths that a caller may read."""
+    workspace: bool
+    """Whether a call may start in a workspace."""
+    steps: list[WorkflowStep]
+    """A workflow's steps, each after those that it waits for."""
+
+
+class HostReach(ReplyModel):
+    host: str
+    methods: list[str] | None
+    credential: bool
+
+
+class VolumeReach(ReplyModel):
+    path: str
+    write: bool
+    delete: bool
+
+
+class Reach(ReplyModel):
+    """What a call may reach, by itself or through the skills that it uses."""
+
+    internet: bool
+    hosts: list[HostReach]
+    peers: list[str]
+    volumes: list[VolumeReach]
+    secrets: int
+    kubernetes: bool
+    models: bool
+    commands: bool
+    skills: list[str]
+    permissions: list[str]
+
+
+class RevisionOrigin(ReplyModel):
+    revision: str
+    artifact: str | None
+    commit: Fact | None
+    signed: bool
+    signers: list[str]
+    """The policies' keys that have verified a signature."""
+
+
+class SkillTrust(ReplyModel):
+    reach: Reach
+    origins: list[RevisionOrigin]
+    """Where the stable revision came from, and then any canary."""
+    sandboxed: bool
+    """False if the skill runs on a machine that cannot enforce all of the sandbox."""
 
 
 class TrafficShare(ReplyModel):
@@ -79,8 +153,14 @@ class SkillHealth(ReplyModel):
     """Whether the newest source serves."""
     serving: bool
     """Whether any revision takes calls."""
+    stalled: bool
+    """Whether it needs a person."""
+    enabled: bool
     reason: str
     message: str
+    warnings: list[str]
+    hash_field: str | None
+    """What a running canary splits on."""
     traffic: list[TrafficShare]
     analysis: Analysis | None
 

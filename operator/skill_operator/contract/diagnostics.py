@@ -1,5 +1,6 @@
 """Collects diagnostics, so that an author learns of every fault in one pass."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -63,9 +64,15 @@ class Report:
         return sorted(self._found, key=lambda found: (found.file, found.line))
 
 
+_URL_SECRET = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=\?)\S+=\S*")
+
+
 def quote(value: object) -> str:
-    """Quotes an author's text on one line, short enough for an Event."""
-    text = str(value)
+    """Quotes an author's text on one line, short enough for an Event.
+
+    Callers read diagnostics too, so a URL loses its login and its query.
+    """
+    text = _URL_SECRET.sub("***", str(value)[:2000]) if "://" in str(value) else str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 

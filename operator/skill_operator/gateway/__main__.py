@@ -77,7 +77,7 @@ async def main() -> None:
     registry = RegistryClient(Access.of_chart(platform.registries))
     artifacts = ArtifactCache(registry, store, runner_client, feed.routes, Path("/tmp/bundles"))
     search = SkillSearch(embedding_index_for(platform.embeddings))
-    catalog = Catalog(feed.routes, search, artifacts.files)
+    catalog = Catalog(feed.routes, search, artifacts.files, feed.read_provenance)
     failures = ClusterFailures(failed, client, runner_client, platform.namespace, platform.pod)
     front = HttpFront(pipeline, catalog, failures)
     app = ConnectionDrain(

@@ -57,18 +57,21 @@ async def _near(
 
 
 async def visible_routes(
-    authenticator: Authenticator, routes: RouteTable, caller: Caller, namespace: str | None
+    authenticator: Authenticator,
+    routes: RouteTable,
+    caller: Caller,
+    namespace: str | None,
+    *,
+    idle_too: bool = False,
 ) -> list[Route]:
     """Returns the serving routes that `authorise` would allow, in the order of their keys.
 
-    With a namespace, it returns only those in it.
+    With a namespace, it returns only those in it. `idle_too` adds those that take no calls.
     """
     visible, out_of_scope = [], {}
     for route in routes:
-        if (
-            namespace in (None, route.key.namespace)
-            and route.enabled
-            and (route.stable or route.canary)
+        if namespace in (None, route.key.namespace) and (
+            idle_too or (route.enabled and (route.stable or route.canary))
         ):
             if _in_scope(caller, route):
                 visible.append(route)

@@ -6,8 +6,10 @@ import time
 from skill_operator.api import names
 from skill_operator.api.models import ModelAccess
 from skill_operator.api.platform import Platform
+from skill_operator.api.provenance import Provenance
 from skill_operator.api.revision import Revision
 from skill_operator.api.skill import SkillStatus
+from skill_operator.base.errors import ErrorKind, Failure
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import WorkQueue
 from skill_operator.calls.routes import RouteTable
@@ -48,6 +50,16 @@ class Feed:
     def model_access(self, key: ObjectKey) -> ModelAccess:
         route = self.routes.get(key)
         return (route and route.status.models) or ModelAccess()
+
+    async def read_provenance(self, revision: Revision) -> Provenance:
+        """Asks the API server about an artifact, which may have been signed since it was routed."""
+        if not revision.artifact:
+            return revision.provenance
+        try:
+            body = await self._client.get(REVISION, revision.namespace, revision.name)
+        except ApiError as error:
+            raise Failure(ErrorKind.UNAVAILABLE, "its signatures cannot be read now") from error
+        return Revision.from_object(body).provenance if body else revision.provenance
 
     async def run(self) -> None:
         watches = (informer.run() for informer in self._informers)

@@ -9,9 +9,11 @@ from starlette.responses import Response
 from skill_operator.calls.context import Call
 from skill_operator.calls.pipeline import Pipeline
 from skill_operator.calls.routes import Route
-from skill_operator.catalog import descriptions, functions
+from skill_operator.catalog import descriptions, functions, trust
 from skill_operator.catalog.catalog import Catalog
 from skill_operator.catalog.pages import Page
+from skill_operator.catalog.replies import SkillTrust
+from skill_operator.catalog.search.prefixes import with_prefix_matches
 from skill_operator.gateway.bodies import file_response
 from skill_operator.gateway.http import openapi
 from skill_operator.gateway.http.list_query import ListQuery
@@ -26,16 +28,22 @@ class CatalogHandlers:
     async def list_skills(self, request: Request, call: Call) -> Response:
         query = ListQuery.parse(request.query_params)
         namespace = request.path_params.get("namespace")
-        visible = await self._pipeline.visible(call, namespace)
+        visible = await self._pipeline.visible(call, namespace, idle_too=query.all)
         wanted = partial(descriptions.can_be_run, call=call) if query.format else None
         if query.search:
             among = list(filter(wanted, visible))
-            page = Page(await self._catalog.find(query.search, among, query.limit), None)
+            described = [route for route in among if route.targets] if query.all else among
+            found = await self._catalog.find(query.search, described, query.limit)
+            if query.prefix:
+                found = with_prefix_matches(query.search, found, among, query.limit)
+            page = Page(found, None)
         else:
             page = query.page.of(visible, wanted)
         name_for = self._pipeline.routes.name_for
 
         def describe(route: Route) -> bytes:
+            if query.all:
+                return to_json(descriptions.standing(name_for(route.key, namespace), route))
             revision = descriptions.described_revision(route, call)
             if query.format:
                 return to_json(functions.FORMATS[query.format](name_for(route.key), revision))
@@ -69,6 +77,26 @@ class CatalogHandlers:
 
     async def revisions(self, _: Request, call: Call, route: Route) -> Response:
         return model_response(descriptions.revisions(route))
+
+    async def trust(self, _: Request, call: Call, route: Route) -> Response:
+        route.check_serves()
+        is_spread = any(
+            node.key.namespace != route.key.namespace
+            for revision in route.node.serving
+            for node in route.graph.reached(revision)
+        )
+        visible = await self._pipeline.visible(call, idle_too=True) if is_spread else []
+        revisions = trust.reached(route, {each.key for each in visible})
+        origins = [
+            trust.origin(revision, await self._catalog.read_provenance(revision))
+            for revision in route.node.serving
+        ]
+        body = SkillTrust(
+            reach=trust.reach(route, revisions, self._pipeline.routes.name_for),
+            origins=origins,
+            sandboxed=route.status.condition("Sandboxed") is None,
+        )
+        return model_response(body)
 
     async def file(self, request: Request, call: Call, route: Route) -> Response:
         content = await descriptions.read_file(

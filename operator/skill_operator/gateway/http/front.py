@@ -48,6 +48,7 @@ class HttpFront:
             },
             "skills/{name}/health": {"GET": self.skill_endpoint(Action.READ, catalog.health)},
             "skills/{name}/revisions": {"GET": self.skill_endpoint(Action.READ, catalog.revisions)},
+            "skills/{name}/trust": {"GET": self.skill_endpoint(Action.READ, catalog.trust)},
             "skills/{name}/files/{path:path}": {
                 "GET": self.skill_endpoint(Action.READ, catalog.file)
             },

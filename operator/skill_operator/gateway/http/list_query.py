@@ -17,6 +17,10 @@ class ListQuery:
     limit: int
     format: str | None
     page: PageQuery
+    all: bool
+    """List also the skills that are broken, starting or disabled."""
+    prefix: bool
+    """The search also matches the beginnings of words."""
 
     @classmethod
     def parse(cls, query: Mapping[str, str]) -> Self:
@@ -27,4 +31,13 @@ class ListQuery:
             raise invalid_parameter("q", f"may have {MAX_QUERY} characters at most")
         if format is not None and format not in FORMATS:
             raise invalid_parameter("format", f"must be one of: {', '.join(FORMATS)}")
-        return cls(search.strip(), limit, format, PageQuery.parse(query))
+        all, prefix = _switch_in(query, "all"), _switch_in(query, "prefix")
+        if all and format:
+            raise invalid_parameter("all", "cannot be used with format")
+        return cls(search.strip(), limit, format, PageQuery.parse(query), all, prefix)
+
+
+def _switch_in(query: Mapping[str, str], field: str) -> bool:
+    if query.get(field) not in (None, "true", "false"):
+        raise invalid_parameter(field, "must be true or false")
+    return query.get(field) == "true"
