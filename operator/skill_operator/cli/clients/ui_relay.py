@@ -21,7 +21,11 @@ from skill_operator.cli.clients.gateway import GatewayClient
 from skill_operator.gateway.http.responses import error_response, no_such_route
 from skill_operator.gateway.ui.page import page_routes
 
-_REQUEST_HEADERS = ("accept", "content-type", "x-skill-confirm")
+_REQUEST_HEADERS = (
+    *("accept", "content-type", "content-length", "prefer", "range"),
+    *("x-skill-confirm", "x-skill-spill", "x-skill-workspace"),
+)
+_METHODS = ["GET", "POST", "PUT", "DELETE"]
 _RESPONSE_HEADER_PREFIXES = ("content-type", "retry-after", "x-")
 
 
@@ -33,7 +37,7 @@ def relay_application(gateway: GatewayClient, page_token: str) -> Starlette:
         except Failure as failure:
             return error_response(failure)
 
-    routes = [*page_routes(), Route("/v1/{path:path}", endpoint, methods=["GET", "POST"])]
+    routes = [*page_routes(), Route("/v1/{path:path}", endpoint, methods=_METHODS)]
     return Starlette(routes=routes, exception_handlers={HTTPException: no_such_route})
 
 
@@ -51,12 +55,18 @@ async def _forward(request: Request, gateway: GatewayClient) -> Response:
         encoded=True,
     )
     sent = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-    body = await request.body() or None
+    body = request.stream() if request.method == "PUT" else await request.body() or None
     # The request stays open after this function returns, until `chunks` has passed on the reply.
     open_request = contextlib.AsyncExitStack()
     response = await open_request.enter_async_context(
         gateway.request(request.method, path, body, sent)
     )
+    if response.status == 401:
+        # The page would ask for a token, but it is the command's own that the gateway refused.
+        async with open_request:
+            refusal = await gateway.failure_in(response)
+        message = f"the gateway refused the token of `skillctl ui`: {refusal.message}"
+        raise Failure(ErrorKind.FORBIDDEN, message, hint="Start `skillctl ui` again.")
 
     async def chunks() -> AsyncIterator[bytes]:
         async with open_request:

@@ -16,7 +16,9 @@ _TYPES = {
 }
 _POLICY = (
     "default-src 'none'",
-    *(f"{kind}-src 'self'" for kind in ("script", "style", "img")),
+    *(f"{kind}-src 'self'" for kind in ("script", "style")),
+    # A file's preview is a data: address. That has no origin, even if it is opened in a tab.
+    "img-src 'self' data:",
     *(f"{directive} 'none'" for directive in ("base-uri", "form-action", "frame-ancestors")),
     # With no policy to make them, the browser refuses every way of turning text into markup.
     "require-trusted-types-for 'script'",
@@ -32,9 +34,10 @@ _HEADERS = {
 
 def page_routes(issuers: Callable[[], Iterable[str]] = set) -> list[Route]:
     """`issuers` gives the origins, besides its own, to which the page may send requests."""
+    folder = Path(__file__).with_name("static")
     files = {
-        path.name: (path.read_bytes(), _TYPES[path.suffix])
-        for path in Path(__file__).with_name("static").iterdir()
+        path.relative_to(folder).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
+        for path in folder.rglob("*")
         if path.suffix in _TYPES
     }
 
@@ -55,5 +58,5 @@ def page_routes(issuers: Callable[[], Iterable[str]] = set) -> list[Route]:
         Route("/", redirect),
         Route("/ui", redirect),
         Route("/ui/", file),
-        Route("/ui/{file}", file),
+        Route("/ui/{file:path}", file),
     ]

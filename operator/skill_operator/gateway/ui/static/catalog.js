@@ -1,7 +1,8 @@
 // The list of skills, and its search box.
 
-import * as api from "./api.js";
-import { button, fill, h, problem } from "./dom.js";
+import { badge, button, fill, h, problem } from "./dom.js";
+import * as api from "./gateway/api.js";
+import { standing } from "./skill/standing.js";
 
 const [box, count, list] = ["search", "count", "skills"].map((id) => document.getElementById(id));
 let asked = 0;
@@ -11,14 +12,17 @@ let timer;
 
 export function markCurrent() {
   for (const link of list.querySelectorAll("a")) {
-    link.ariaCurrent = link.hash === location.hash ? "page" : null;
+    link.ariaCurrent = `${location.hash}/`.startsWith(`${link.hash}/`) ? "page" : null;
   }
 }
 
-const entry = ({ name, version, description }) =>
-  h("li", {}, h("a", { href: `#/${name}` },
-    h("span", { class: "row" }, h("strong", {}, name), h("span", { class: "quiet" }, version)),
-    h("span", { class: "quiet summary" }, description)));
+function entry(skill) {
+  const state = standing(skill);
+  return h("li", {}, h("a", { href: `#/${skill.name}` },
+    h("span", { class: "row spread" }, h("strong", {}, skill.name),
+      state ? badge(state.word, state.tone) : h("span", { class: "quiet" }, skill.version)),
+    h("span", { class: "quiet summary" }, (skill.serving && skill.description) || skill.message)));
+}
 
 function tally({ skills, more }, query) {
   if (query) return skills.length ? "Best matches" : "No skill matches";
@@ -36,12 +40,18 @@ async function showMore() {
 const entries = ({ skills, more }) =>
   [skills.map(entry), more && h("li", {}, button("Show more", showMore))];
 
+/** Resolves to the skills that it found. */
 async function refresh() {
   const [turn, query] = [++asked, box.value.trim()];
   const found = await (query ? api.search(query) : api.list(pages)).catch((failure) => failure);
+  if (turn === asked) draw(query, found);
+  return found.skills ?? [];
+}
+
+function draw(query, found) {
   // An unchanged list is left alone, and keeps the keyboard's place.
   const text = JSON.stringify([query, found]);
-  if (turn !== asked || text === shown) return;
+  if (text === shown) return;
   shown = text;
   const listed = Array.isArray(found.skills);
   const focused = list.contains(document.activeElement) && document.activeElement.hash;
@@ -53,11 +63,21 @@ async function refresh() {
   if (focused) (links.find((link) => link.hash === focused) ?? links[0] ?? box).focus();
 }
 
+/** It searches anew, since the list may still show what an earlier keystroke found. */
+async function openFirst() {
+  clearTimeout(timer);
+  const [first] = await refresh();
+  if (!first) return;
+  location.hash = `#/${first.name}`;
+  box.blur();
+}
+
 function onKey(event) {
   const stops = [box, ...list.querySelectorAll("a")];
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   let next;
   if (event.isComposing) return;
+  if (event.key === "Enter" && event.target === box && box.value.trim()) openFirst();
   if (event.key === "/" && !event.target.matches("input, textarea, select")) next = box;
   else if (step && stops.includes(event.target)) next = stops[stops.indexOf(event.target) + step];
   if (!next) return;

@@ -1,64 +1,56 @@
-// Shows the skill that the address names: #/NAME.
+// Shows what the address names: #/NAME for a skill, #/NAME/PATH for its file, or #files.
 
-import * as api from "./api.js";
 import { markCurrent, showCatalog } from "./catalog.js";
-import { contract, documents } from "./contract.js";
-import { badge, button, fill, h, problem } from "./dom.js";
-import { rollout } from "./rollout.js";
-import { adoptToken } from "./token.js";
-import { tryIt } from "./try.js";
+import { fill, h } from "./dom.js";
+import { workspaceView } from "./files/list.js";
+import { adoptToken } from "./gateway/token.js";
+import { documentView } from "./skill/documents.js";
+import { skillView } from "./skill/view.js";
 
 const main = document.querySelector("main");
 let visit = new AbortController();
 
 const welcome = () =>
   h("div", { class: "welcome" },
-    h("h1", {}, "Choose a skill"),
-    h("p", { class: "quiet" }, "Read its contract, try it, and watch its rollout."),
+    h("h1", { tabindex: -1 }, "Choose a skill"),
+    h("p", { class: "quiet" }, "Search for what you need done, fill in the form, and run it."),
     h("p", { class: "quiet" }, h("kbd", {}, "/"), " searches. ",
       h("kbd", {}, "Ctrl"), " ", h("kbd", {}, "Enter"), " runs."));
 
-async function skillView(name, signal) {
-  const title = h("h1", { tabindex: -1 }, name);
-  let skill;
+function decoded(part) {
   try {
-    skill = await api.describe(name);
-  } catch (failure) {
-    const exists = ["disabled", "unavailable"].includes(failure.kind);
-    return [h("header", {}, title, problem(failure)), exists && rollout(name, signal)];
+    return decodeURIComponent(part);
+  } catch {
+    return part;
   }
-  // Redrawing unasked would throw away what the person has typed.
-  const outdated = h("p", { class: "notice", hidden: true },
-    "The revision shown here no longer serves. ", button("Show the current one", show));
-  const onTraffic = (traffic) => {
-    outdated.hidden = traffic.some((share) => share.revision === skill.revision);
-  };
-  return [
-    h("header", {},
-      h("div", { class: "row" }, title, skill.version && badge(skill.version, "stable"),
-        badge(skill.shape), skill.mode === "job" && badge("job"),
-        skill.confirm && badge("asks first", "canary"), skill.tags.map((tag) => badge(`#${tag}`))),
-      h("p", {}, skill.description), outdated),
-    h("div", { class: "columns" },
-      h("div", {}, skill.input_schema && [tryIt(skill), contract(skill)], documents(skill)),
-      rollout(name, signal, onTraffic)),
-  ];
 }
 
-async function show() {
+function route(signal) {
+  if (location.hash === "#files") return ["Your files", workspaceView(signal)];
+  const [name, ...path] = location.hash.slice(2).split("/").map(decoded);
+  if (!name) return ["", welcome()];
+  return [name, path.join("") ? documentView(name, path.join("/")) : skillView(name, signal)];
+}
+
+function show() {
   adoptToken();
   visit.abort();
-  const { signal } = (visit = new AbortController());
-  const name = location.hash.slice(2);
-  document.title = name ? `${name} · Skills` : "Skills";
-  document.body.classList.toggle("reading", Boolean(name));
+  visit = new AbortController();
+  const [title, view] = route(visit.signal);
+  document.title = title ? `${title} · Skills` : "Skills";
+  document.body.classList.toggle("reading", Boolean(title));
   markCurrent();
-  const view = name ? await skillView(name, signal) : welcome();
-  if (signal.aborted) return;
   fill(main, view);
-  main.querySelector("h1").focus();
+  scrollTo(0, 0);
+  main.querySelector("h1").focus({ preventScroll: true });
 }
 
+// A file that is dropped beside its target would otherwise take the place of the page.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+  });
+}
 addEventListener("hashchange", show);
 show();
 showCatalog();

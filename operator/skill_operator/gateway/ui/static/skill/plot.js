@@ -1,6 +1,6 @@
 // A line chart over time, in SVG.
 
-import { h, svg } from "./dom.js";
+import { h, svg } from "../dom.js";
 
 const [WIDTH, HEIGHT] = [460, 112];
 const [LEFT, RIGHT, TOP, BOTTOM] = [38, WIDTH - 6, 8, HEIGHT - 20];

@@ -1,6 +1,6 @@
 // Keeps the caller's token, and gets another when the gateway refuses it.
 
-import { ask, button, h } from "./dom.js";
+import { ask, button, h } from "../dom.js";
 import * as oauth from "./oauth.js";
 
 // Not a cookie: other pages cannot make the browser send it, and other ports never see it.
@@ -16,7 +16,8 @@ function keep(value) {
 }
 
 signOut.addEventListener("click", () => {
-  sessionStorage.clear();
+  // It is cleared last, so that nothing which the page still saves outlasts the sign-out.
+  addEventListener("pagehide", () => sessionStorage.clear());
   location.reload();
 });
 
@@ -61,7 +62,9 @@ async function askForToken({ message, hint }, hasIssuers) {
   const problem = trouble ?? (token() && `The last token was refused: ${message}.`);
   trouble = null;
   const agreed = await ask(
-    ...(choices.length ? ["Sign in", "Use the token"] : ["This gateway needs a token", "Sign in"]),
+    choices.length
+      ? { title: "Sign in", verb: "Use the token" }
+      : { title: "This gateway needs a token", verb: "Sign in" },
     problem && h("p", { class: "error" }, problem),
     choices,
     h("p", { class: "quiet" }, choices.length ? "Or paste a token." : hint,
