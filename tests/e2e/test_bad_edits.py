@@ -101,3 +101,15 @@ def test_a_skill_that_never_worked_does_not_block_its_fix(site):
     site.deploy(NAME, GOOD)
 
     assert site.output(NAME, REQUEST)["words"] == 4
+
+
+def test_serve_loads_no_file_that_is_still_being_written(serve):
+    total = "return {'sum': sum(map(int, open(os.environ['SKILL_DIR'] + '/data.txt')))}"
+    before = serve.deploy("total", typed(total) | {"data.txt": "0\n"})["traffic"]
+    with (serve.folder / "total/data.txt").open("w") as file:
+        print("1\n2", file=file, flush=True)
+        serve.deploy("later", echo())  # The scan that found this one has seen the half file.
+        health = serve.health("total")
+        assert (health["ready"], health["traffic"]) == (True, before)
+        print("3", file=file)
+    wait_for(lambda: serve.output("total", {}) == {"sum": 6})

@@ -109,7 +109,7 @@ class VolumeReach(ReplyModel):
     delete: bool
 
 
-class Reach(ReplyModel):
+class SkillReach(ReplyModel):
     """What a call may reach, by itself or through the skills that it uses."""
 
     internet: bool
@@ -134,7 +134,7 @@ class RevisionOrigin(ReplyModel):
 
 
 class SkillTrust(ReplyModel):
-    reach: Reach
+    reach: SkillReach
     origins: list[RevisionOrigin]
     """Where the stable revision came from, and then any canary."""
     sandboxed: bool
@@ -193,6 +193,7 @@ class WorkspaceDetails(ReplyModel):
     expires: datetime
     """When it is deleted, unless it is used again."""
     files: list[WorkspaceFile]
+    empty_folders: list[str]
 
 
 class RunDetails(ReplyModel):

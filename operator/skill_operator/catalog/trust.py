@@ -6,7 +6,7 @@ from skill_operator.api.provenance import Provenance
 from skill_operator.api.revision import Revision
 from skill_operator.base.object_key import ObjectKey
 from skill_operator.calls.routes import Route
-from skill_operator.catalog.replies import HostReach, Reach, RevisionOrigin, VolumeReach
+from skill_operator.catalog.replies import HostReach, RevisionOrigin, SkillReach, VolumeReach
 from skill_operator.contract.grants.permissions import Peer
 
 ReadProvenance = Callable[[Revision], Awaitable[Provenance]]
@@ -31,7 +31,9 @@ def reached(route: Route, visible: Container[ObjectKey]) -> list[Revision]:
     return revisions
 
 
-def reach(route: Route, revisions: list[Revision], name_for: Callable[[ObjectKey], str]) -> Reach:
+def reach(
+    route: Route, revisions: list[Revision], name_for: Callable[[ObjectKey], str]
+) -> SkillReach:
     """Adds up the grants of the revisions, since a call may use any of them."""
     settings = [revision.settings for revision in revisions if revision.has_code]
     permissions = [each.permissions for each in settings]
@@ -50,7 +52,7 @@ def reach(route: Route, revisions: list[Revision], name_for: Callable[[ObjectKey
         for each in permissions
         for volume in each.volumes
     )
-    return Reach(
+    return SkillReach(
         internet=any(each.network is True for each in permissions),
         hosts=list({host.model_dump_json(): host for host in hosts}.values()),
         peers=_distinct(_peer(peer) for each in permissions for peer in each.peers),

@@ -76,6 +76,12 @@ def quote(value: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def is_typo_of(word: str, known: Iterable[str]) -> bool:
+    """Says whether the word is one of the known ones with a slip, and not a longer relative."""
+    alike = [each for each in known if abs(len(each) - len(word)) <= 1]
+    return bool(suggestion(word, alike))
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Returns " Did you mean ...?" with the closest known word, or "" if none is close."""
     close = get_close_matches(word[:80], list(known), n=1, cutoff=0.8)

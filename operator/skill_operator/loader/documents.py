@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from skill_operator.contract import layout
 from skill_operator.contract.definition import Files
-from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
+from skill_operator.contract.diagnostics import Place, Report, is_typo_of, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.settings import COMPOSITION_SETTINGS
 from skill_operator.contract.text import TextError, decode
@@ -19,6 +19,8 @@ from skill_operator.runner.bundle.text_files import is_manifest
 _IDENTITY_KEYS = ("name", "version", "description", "when_to_use", "when_not_to_use")
 _KNOWN_KEYS = {*_IDENTITY_KEYS, *manifest.KEYS, *SETTING_KEYS, "metadata", "model"}
 _SUGGESTED_KEYS = {*_KNOWN_KEYS, *COMPOSITION_SETTINGS}
+_GUARDS = ("confirm", "canary", "concurrency", "allowed_paths", "precheck")
+"""Without one of these a skill does more than its author meant, so a misspelt one is an error."""
 _MAX_MANIFESTS = 4
 _LINE_START = re.compile(r"(?m)^(?=.*\xa0)[-# \xa0]*+(?:[\w-]+:[ \xa0]*)?")
 """The start of a line, where a no-break space copied from a web page would change the structure."""
@@ -160,6 +162,8 @@ def _top_level(root: Node, report: Report) -> dict[str, Node]:
             pass  # It is a setting, and no misspelling of `inputs`.
         # Looking for near misses is slow, and no real file has this many keys.
         elif index < 200 and (hint := _near_miss(key)):
-            report.warning(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")
+            guards = _GUARDS if node.text.lower() == "true" else (*_GUARDS, "enabled")
+            tell = report.error if is_typo_of(key, guards) else report.warning
+            tell(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")
         keys[key] = node
     return keys

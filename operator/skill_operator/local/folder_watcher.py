@@ -16,6 +16,7 @@ from skill_operator.contract.limits import MAX_DOCUMENT
 from skill_operator.loader.folder import SkillFolder, discover
 from skill_operator.local.driver import LocalDriver
 from skill_operator.local.mounts import Mounts
+from skill_operator.local.open_files import OpenFiles
 from skill_operator.local.values.document import Overrides
 
 _GONE_SECONDS = 1
@@ -56,15 +57,20 @@ class FolderWatcher:
         self._scanned_stamp = self._polled_stamp = self._mounts.values.stamp()
         self._served: dict[str, Loaded] = {}
         self._missing_since: dict[str, float] = {}
+        self._open_files = OpenFiles()
+        self._awaited: set[Path] = set()
+        """The files that hold a skill back, since they are still being written."""
         self.scanned = asyncio.Event()
 
     async def run(self) -> None:
         folder = self._root if self._root.is_dir() else self._root.parent
         # The first scan comes after the watch has begun, so that no save falls between them.
         async for changes in awatch(folder, step=25, rust_timeout=100, yield_on_timeout=True):
-            must_scan = changes or not self.scanned.is_set() or self._values_are_due()
+            was_closed = self._awaited and not self._awaited <= self._open_files.among(())
+            must_scan = changes or was_closed or not self.scanned.is_set() or self._values_are_due()
             if must_scan:
-                await asyncio.to_thread(self._scan, {Path(path) for _, path in changes})
+                changed = {Path(path) for _, path in changes} | self._awaited
+                await asyncio.to_thread(self._scan, changed)
             if must_scan or self._missing_since:
                 self._publish()
                 self.scanned.set()
@@ -82,7 +88,8 @@ class FolderWatcher:
         values = self._mounts.values
         values.refresh()
         self._scanned_stamp = values.stamp()
-        found = {}
+        found, self._awaited = {}, set()
+        being_written = self._open_files.among(changed)
         for skill in discover(self._root):
             directory = skill.directory
             before = self._found.get(skill.path)
@@ -94,9 +101,12 @@ class FolderWatcher:
             )
             overrides = values.overrides(skill)
             unchanged = before and not touched and overrides == before.overrides
-            found[skill.path] = (
-                before if before and unchanged else self._load(skill, overrides, before)
-            )
+            now = before if before and unchanged else self._load(skill, overrides, before)
+            files = now.loaded.definition.files if now.loaded.definition and being_written else ()
+            awaited = being_written.intersection(directory / name for name in files)
+            self._awaited |= awaited
+            if current := before if awaited else now:
+                found[skill.path] = current
         self._found, self._scanned_at = found, time.monotonic()
 
     def _load(self, skill: SkillFolder, overrides: Overrides, before: _Found | None) -> _Found:

@@ -24,7 +24,7 @@ def page(browser):
     faults = []
 
     def note_policy_violation(line):
-        if "Policy" in line.text:
+        if "Content Security Policy" in line.text or "Trusted" in line.text:
             faults.append(line.text)
 
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:

@@ -71,6 +71,9 @@ def test_a_form_is_built_from_the_inputs_and_errors_show_beside_their_fields(sit
     field(page, "Input").fill('{"id": 3')
     page.reload()
     expect(field(page, "Input")).to_have_value('{"id": 3')
+    field(page, "Input").fill('{"id": 3, "to": {"id": "}"}, "id": 4}')
+    press(page, "Run")
+    says(page, "Input", 'the key "id" is there twice')
     field(page, "Input").fill('{"id": 3}')
     assert output(page) == {"got": {"id": 3, "size": "small", "gift": True}}
 

@@ -55,7 +55,7 @@ def test_the_contract_sees_every_digit():
     assert whole.input(exact_json.loads('{"a": 12345678901234567.0}')) == {"a": 12345678901234567}
     with pytest.raises(Mismatch):
         whole.input(exact_json.loads('{"a": 12345678901234567.89}'))
-    with pytest.raises(Mismatch, match=r"a: .*integer"):
+    with pytest.raises(Mismatch, match=r"a: must be a whole number"):
         whole.output_text(b'{"a": 12345678901234567.89}')
 
 

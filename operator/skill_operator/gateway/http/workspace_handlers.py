@@ -32,10 +32,6 @@ class _AnyPath(PathConvertor):
 register_url_convertor("any_path", _AnyPath())
 
 
-class _Listing(WorkspaceDetails):
-    empty_folders: list[str]
-
-
 class WorkspaceHandlers:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -167,8 +163,8 @@ def _listed(path: str, file: StoredFile) -> WorkspaceFile:
     return WorkspaceFile(path=path, size=file.size, sha256=file.sha256, executable=file.executable)
 
 
-def _details(workspace: Workspace) -> _Listing:
-    return _Listing(
+def _details(workspace: Workspace) -> WorkspaceDetails:
+    return WorkspaceDetails(
         id=workspace.id,
         size=workspace.manifest.size,
         expires=datetime.fromtimestamp(int(workspace.manifest.expires), UTC),

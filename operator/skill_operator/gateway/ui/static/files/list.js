@@ -18,11 +18,12 @@ export function fileList({ target, signal, onAdded, onListed }) {
     if (await ask(question, h("p", {}, "A copy on your computer stays."))) await workspace.remove(path);
   }
 
-  function listing({ files, inMemory, expired }) {
+  function listing({ files, empty_folders: folders, inMemory, expired }) {
     const list = h("ul", { class: "files" });
     const row = (file) => fileRow(file, { more: action("Delete", file.path, () => remove(file)) });
     return [
       list, inSteps(list, files, row, 20),
+      folders?.length > 0 && quiet(`Empty folders: ${folders.slice(0, 20).join(", ")}${folders.length > 20 ? ", …" : ""}`),
       expired && h("p", { class: "notice" }, "The files that this tab had before have expired or were deleted."),
       inMemory && quiet("This gateway stores no files, so these stay only until the page is loaded again."),
     ];

@@ -5,7 +5,7 @@
 
 import { button, fill, h } from "../dom.js";
 import { asBase64, chooser, onDrop } from "../files/transfer.js";
-import { parse, pretty } from "../text/json.js";
+import { parseTyped, pretty } from "../text/json.js";
 import { count, readNumber, size } from "../text/numbers.js";
 import { joinWords, splitWords } from "../text/words.js";
 import { plain, typesOf } from "./schema.js";
@@ -96,7 +96,7 @@ export function json(schema, value) {
   const control = h("textarea", { class: "code", spellcheck: "false", placeholder }, value?.[TYPED] ?? pretty(value));
   const read = () => {
     try {
-      return control.value.trim() ? parse(control.value) : undefined;
+      return control.value.trim() ? parseTyped(control.value) : undefined;
     } catch (error) {
       throw new Error(`is not JSON: ${error.message}`);
     }

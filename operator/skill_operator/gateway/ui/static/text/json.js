@@ -15,6 +15,19 @@ export const parse = (text) =>
       ? JSON.rawJSON(context.source)
       : value);
 
+/** Parses what a person typed. Of a key that is there twice, JSON.parse would silently keep the last. */
+export function parseTyped(text) {
+  const [value, objects] = [parse(text), []];
+  for (const [token, key, colon] of text.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") objects.push(new Set());
+    if (token === "}") objects.pop();
+    if (colon && objects.at(-1).size === objects.at(-1).add(JSON.parse(key)).size) {
+      throw new Error(`the key ${key} is there twice`);
+    }
+  }
+  return value;
+}
+
 export const pretty = (value) => JSON.stringify(value, null, 2);
 
 export function typeOf(value) {
