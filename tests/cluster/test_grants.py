@@ -144,8 +144,7 @@ def test_a_finalizer_keeps_no_deleted_skill_running(cluster):
 
 def test_a_bad_settings_annotation_is_refused_and_the_skill_serves_on(cluster):
     cluster.deploy("probe", probe())
-    twice = "scope: private\nscope: public"
-    for text, cause in (("[" * 50_000, "nest"), ("{timout: 1}", "timout"), (twice, "Keep one")):
+    for text, cause in (("[" * 50_000, "nest"), ("{timout: 1}", "timout")):
         cluster.kubectl(
             "annotate", "--overwrite", "configmap/probe", f"skill-operator.dev/settings={text}"
         )

@@ -132,9 +132,12 @@ class YamlSyntaxError(TextError):
         super().__init__(Place(start.file, start.line + index), message)
 
 
-def read_mapping(text: str, start: Place) -> Node:
-    """Reads a text that holds one mapping. A text with no values is an empty mapping."""
-    documents = _read_documents(text, start, MAX_YAML)
+def read_mapping(text: str, start: Place, *, last_key_wins: bool = False) -> Node:
+    """Reads a text that holds one mapping. A text with no values is an empty mapping.
+
+    A repeated key is an error, unless `last_key_wins` is set.
+    """
+    documents = _read_documents(text, start, MAX_YAML, last_key_wins)
     if not documents:
         return Node({}, start)
     if len(documents) > 1:
@@ -152,12 +155,14 @@ def read_file(path: Path) -> list[Node]:
     return _read_documents(text, Place(str(path)), MAX_YAML_FILE)
 
 
-def _read_documents(text: str, start: Place, max_size: int) -> list[Node]:
+def _read_documents(
+    text: str, start: Place, max_size: int, last_key_wins: bool = False
+) -> list[Node]:
     """Returns the documents that are not empty."""
     if len(text) > max_size:
         raise TextError(start, f"The YAML is over {max_size} characters. Shorten it.")
     try:
-        builder = _TreeBuilder(text, start, max_size)
+        builder = _TreeBuilder(text, start, max_size, last_key_wins)
         return [each for each in builder.documents() if each.value]
     except yaml.YAMLError as error:
         raise YamlSyntaxError(error, text, start) from None
@@ -189,10 +194,11 @@ def _explain(error: yaml.YAMLError, line: str) -> str:
 class _TreeBuilder:
     """Builds nodes from the parser's events, so that it can refuse an alias before expanding it."""
 
-    def __init__(self, text: str, start: Place, max_size: int) -> None:
+    def __init__(self, text: str, start: Place, max_size: int, last_key_wins: bool) -> None:
         self._events: Iterator[Any] = yaml.parse(text, _PARSER)
         self._start = start
         self._max_size = max_size
+        self._last_key_wins = last_key_wins
         self._size = 0
         """The characters so far, with aliases expanded."""
         self._anchors: dict[str, tuple[Node, int]] = {}
@@ -219,7 +225,7 @@ class _TreeBuilder:
             children = self._children(depth + 1)
             keys, values = children[::2], children[1::2]
             is_complex = any(isinstance(key.value, dict | list) for key in keys)
-            entries = _entries(keys, values)
+            entries = _entries(keys, values, self._last_key_wins)
             node = Node(entries, at, tag=event.tag, has_complex_key=is_complex)
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - size_before
@@ -258,11 +264,11 @@ def _height(node: Node) -> int:
     return max((1 + _height(child) for child in children), default=0)
 
 
-def _entries(keys: list[Node], values: list[Node]) -> dict[str, Node]:
+def _entries(keys: list[Node], values: list[Node], last_key_wins: bool) -> dict[str, Node]:
     """Pairs keys with values, and applies the merge key `<<`."""
     entries: dict[str, Node] = {}
     for key, value in zip(keys, values, strict=True):
-        if key.text in entries:
+        if key.text in entries and not last_key_wins:
             lines = f"lines {entries[key.text].at.line} and {key.at.line}"
             raise TextError(key.at, f"The key {quote(key.text)} is on {lines}. Keep one.")
         entries[key.text] = replace(value, at=key.at)

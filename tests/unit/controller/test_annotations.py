@@ -23,7 +23,6 @@ def test_the_controller_reads_each_path_that_render_writes(path):
     assert paths.keys() <= rendered["data"].keys()
 
 
-def test_a_repeated_key_is_refused_by_name():
-    annotations = {names.SETTINGS_ANNOTATION: "scope: private\nscope: public\n"}
-    with pytest.raises(ValueError, match="'scope' is on lines 1 and 2"):
-        read(annotations, names.SETTINGS_ANNOTATION)
+def test_a_stored_annotation_with_a_repeated_key_still_opens():
+    annotations = {names.SETTINGS_ANNOTATION: "scope: public\nscope: private\n"}
+    assert read(annotations, names.SETTINGS_ANNOTATION) == {"scope": "private"}

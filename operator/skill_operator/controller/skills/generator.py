@@ -40,7 +40,8 @@ def read_mapping(config_map: Metadata, name: str) -> Object:
     """Parses an annotation that holds a YAML or JSON mapping. Raises ValueError."""
     text = config_map.annotations.get(name) or "{}"
     start = Place(f"the annotation {name} of ConfigMap {config_map.key.name}")
-    mapping: Object = yaml_tree.read_mapping(text, start).as_json()
+    # The first release took the last of two equal keys, and stored annotations must still open.
+    mapping: Object = yaml_tree.read_mapping(text, start, last_key_wins=True).as_json()
     return mapping
 
 
