@@ -99,7 +99,8 @@ def start_rollouts(release, site):
 
     with ThreadPoolExecutor() as pool:
         for started in [
-            pool.submit(start, "canary", {"canary": CANARY}, None),
+            # The first release only warned of a misspelt guard, so that revision must stay.
+            pool.submit(start, "canary", {"canary": CANARY, "confrim": True}, None),
             pool.submit(start, "rolled-back", {}, "rollback"),
             pool.submit(start, "aborted", {"canary": CANARY}, "abort"),
             pool.submit(start, "disabled", None, "disable"),

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
 from skill_operator.contract.limits import MAX_DIAGNOSTICS
+
+MISSPELT_GUARD = "misspelt-guard"
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,27 @@ class Place:
 class Report:
     """The diagnostics of one load.
 
-    It drops repeats, and keeps a limited number of each severity.
+    It drops repeats, and keeps a limited number of each severity. An error with a `tolerated` code
+    becomes a warning.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, tolerated: Container[str] = ()) -> None:
+        self._tolerated = tolerated
         self._found: dict[Diagnostic, None] = {}  # an ordered set
         self._counts: Counter[str] = Counter()
 
     def error(self, at: Place, code: str, message: str) -> None:
-        self._add("error", at, code, message)
+        self._add("warning" if code in self._tolerated else "error", at, code, message)
 
     def warning(self, at: Place, code: str, message: str) -> None:
         self._add("warning", at, code, message)
+
+    def unknown_key(self, at: Place, key: str, guards: Iterable[str], message: str) -> None:
+        """Reports an error if the key is one of the guards with a slip, and else a warning."""
+        if suggestion(key, [guard for guard in guards if abs(len(guard) - len(key)) <= 1]):
+            self.error(at, MISSPELT_GUARD, message)
+        else:
+            self.warning(at, "unknown-key", message)
 
     def _add(
         self, severity: Literal["error", "warning"], at: Place, code: str, message: str
@@ -74,12 +85,6 @@ def quote(value: object) -> str:
     """
     text = _URL_SECRET.sub("***", str(value)[:2000]) if "://" in str(value) else str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")
-
-
-def is_typo_of(word: str, known: Iterable[str]) -> bool:
-    """Says whether the word is one of the known ones with a slip, and not a longer relative."""
-    alike = [each for each in known if abs(len(each) - len(word)) <= 1]
-    return bool(suggestion(word, alike))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from skill_operator.contract import layout
 from skill_operator.contract.definition import Files
-from skill_operator.contract.diagnostics import Place, Report, is_typo_of, quote, suggestion
+from skill_operator.contract.diagnostics import Place, Report, quote, suggestion
 from skill_operator.contract.limits import MAX_DOCUMENT, MAX_LINE, MAX_LINES
 from skill_operator.contract.settings import COMPOSITION_SETTINGS
 from skill_operator.contract.text import TextError, decode
@@ -163,7 +163,7 @@ def _top_level(root: Node, report: Report) -> dict[str, Node]:
         # Looking for near misses is slow, and no real file has this many keys.
         elif index < 200 and (hint := _near_miss(key)):
             guards = _GUARDS if node.text.lower() == "true" else (*_GUARDS, "enabled")
-            tell = report.error if is_typo_of(key, guards) else report.warning
-            tell(node.at, "unknown-key", f"The key {quote(written)} is not read.{hint}")
+            message = f"The key {quote(written)} is not read.{hint}"
+            report.unknown_key(node.at, key, guards, message)
         keys[key] = node
     return keys

@@ -1,6 +1,6 @@
 """Reads a skill's files into its definition. The controller and every command load through it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,13 +44,14 @@ def load(
     review: Review | None = None,
     *,
     infer: bool = True,
+    tolerated: Container[str] = (),
 ) -> Loaded:
     """Loads a skill. It never raises, since every fault becomes a diagnostic.
 
     `overrides` is `Skill.spec` without `source`, and wins over the files. Without `infer`, the
-    skill gets only the packages that it declares.
+    skill gets only the packages that it declares. Errors with a `tolerated` code become warnings.
     """
-    report = Report()
+    report = Report(tolerated)
     name = kubernetes_name(fallback_name)
     try:
         layout.check(files)

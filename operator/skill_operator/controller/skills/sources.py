@@ -15,6 +15,7 @@ from skill_operator.base.object_key import ObjectKey
 from skill_operator.base.workqueue import Retry
 from skill_operator.contract import bundle
 from skill_operator.contract.definition import Files, Loaded
+from skill_operator.contract.diagnostics import MISSPELT_GUARD
 from skill_operator.controller import metrics
 from skill_operator.controller.cache import Cache
 from skill_operator.controller.skills.artifacts import ArtifactSources
@@ -176,6 +177,11 @@ class Sources:
         def read() -> tuple[Loaded, Source]:
             files = _files(holder)
             loaded = load(files, name, overrides)
+            if {error.code for error in loaded.errors} == {MISSPELT_GUARD}:
+                # 0.1.0 only warned of this, so a revision that it stored stays until the next edit.
+                stored = load(files, name, overrides, tolerated={MISSPELT_GUARD})
+                if not self._revision_is_gone(skill, source_of(name, stored, files, overrides)):
+                    loaded = stored
             return loaded, source_of(name, loaded, files, overrides)
 
         try:

@@ -8,7 +8,7 @@ import jsonschema_rs
 from pydantic.alias_generators import to_camel, to_snake
 
 from skill_operator.contract import exact_json
-from skill_operator.contract.diagnostics import Report, is_typo_of, quote, suggestion
+from skill_operator.contract.diagnostics import Report, quote, suggestion
 from skill_operator.contract.limits import MAX_FIELDS
 from skill_operator.contract.schema.json_schema import Schema, types_of, validator
 from skill_operator.contract.yaml_tree import Node
@@ -178,9 +178,9 @@ class SchemaBuilder:
             elif key not in _FIELD_KEYS and not (key in FLAG_KEYS and may_have_flag):
                 hint = suggestion(key, {*_FIELD_KEYS, *_ALIASES, *FLAG_KEYS} - {key})
                 # A misspelt rule would let in the input that it was written to keep out.
-                is_rule = self._closed and is_typo_of(key, (*_CONSTRAINTS, "required", "enum"))
-                tell = self._report.error if is_rule else self._report.warning
-                tell(each.at, "unknown-key", f"{quote(written)} is not read.{hint}")
+                guards = (*_CONSTRAINTS, "required", "enum") if self._closed else ()
+                message = f"{quote(written)} is not read.{hint}"
+                self._report.unknown_key(each.at, key, guards, message)
         return keys
 
     def _type(self, name: str, keys: dict[str, Node], node: Node) -> Schema:
