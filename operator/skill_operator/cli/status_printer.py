@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from skill_operator.api.skill import SkillStatus
 
 
-def status_printer() -> Callable[[str, "SkillStatus"], None]:
-    """Returns a function that prints a status, without the lines that it printed last time."""
+def status_printer(url: str | None = None) -> Callable[[str, "SkillStatus"], None]:
+    """Returns a function that prints a status, without the lines that it printed last time.
+
+    With the server's `url`, a command that a status advises is printed whole.
+    """
     printed: dict[str, list[str]] = {}
 
     def print_status(name: str, status: "SkillStatus") -> None:
@@ -23,7 +26,9 @@ def status_printer() -> Callable[[str, "SkillStatus"], None]:
         else:
             serving = status.condition("Serving")
             still_serving = f"\n{serving.message}" if serving else ""
-            lines.append(f"error ({ready.reason}): {ready.message}{still_serving}")
+            retry = f"`skillctl retry {name} --server {url}`" if url else "`skillctl retry`"
+            message = ready.message.replace("`skillctl retry`", retry)
+            lines.append(f"error ({ready.reason}): {message}{still_serving}")
         for line in lines:
             if line not in printed.get(name, []):
                 note(f"{name}: " + line.replace("\n", "\n    "))

@@ -38,7 +38,16 @@ PIXEL = (
 @pytest.fixture
 def site(shared_serve):
     crash = GUIDE | {"scripts/crash.py": "print('half')\nraise KeyError('price')\n"}
-    shared_serve.provide({"crash": crash, **shipped("csv-toolkit")})
+    reads = {
+        "SKILL.md": GUIDE["SKILL.md"] + "`python scripts/read.py --file data.csv --fast`\n",
+        "scripts/read.py": "import sys\nprint(open(sys.argv[2]).read())\n",
+        "scripts/other.py": "print()\n",
+    }
+    flags = {
+        "skill.yaml": "description: Reads.\ninputs: [{name: file, type: string, flag: positional}]",
+        "run.py": "import sys\nprint(open(sys.argv[-1]).read())\n",
+    }
+    shared_serve.provide({"reads": reads, "flags": flags, "crash": crash, **shipped("csv-toolkit")})
     return shared_serve
 
 
@@ -74,6 +83,31 @@ def test_a_dropped_file_and_a_whole_command_run(site, page):
     field(page, "Arguments").fill("python scripts/to_json.py sales.csv --output sales.json")
     run(page)
     assert json.loads(saved(page, "sales.json", outcome(page))) == [{"id": "007"}]
+
+
+@pytest.mark.parametrize(("skill", "label"), [("reads", "Arguments"), ("flags", "File")])
+def test_the_form_names_the_newest_file_as_the_script_takes_it(site, page, skill, label):
+    visit(page, site, skill)
+    for name in ("first.csv", "-second.csv"):
+        choose_files(page, {name: f"in {name}".encode()})
+        expect(field(page, label)).to_have_value(re.compile(name))
+        if skill == "reads":
+            field(page, "Script").select_option(label="scripts/read.py")
+        run(page, f"in {name}")
+
+
+def test_a_result_does_not_pass_off_a_later_file_as_its_own(site, page):
+    visit(page, site, "csv-toolkit")
+    choose_files(page, {"a.csv": b"id\n1\n", **{f"{n}.txt": b"x" for n in range(1200)}})
+    field(page, "Arguments").fill("$ python scripts/to_json.py \\\n  a.csv --output a.json")
+    run(page, "Files that it made")
+    page.get_by_role("link", name="Your files").click()
+    expect(button(page, "Show more (1,182 left)")).to_be_visible()
+    choose_files(page, {"a.json": b"[]"})
+    press(page, "Replace")
+    expect(page.locator(".file").first).to_contain_text("a.json 2 bytes")
+    page.go_back()
+    expect(outcome(page)).to_contain_text("since been changed or deleted: a.json")
 
 
 def test_with_no_storage_the_files_travel_with_the_call(site, page):

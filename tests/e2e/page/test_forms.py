@@ -91,7 +91,7 @@ def test_a_loan_is_mended_at_its_fields_and_its_result_goes_with_its_input(site,
     for label, typed_in in {"Principal": "120,000", "Annual rate": ".5", "Months": "720"}.items():
         field(page, label).fill(typed_in)
     press(page, "Run")
-    says(page, "Principal", "could mean 120000 or 120.000")
+    says(page, "Principal", "Type 120000 or 120.")
     field(page, "Principal").fill("120 000")
     run(page, "Check the input")
     says(page, "Months", "Months must be from 1 to 600.")

@@ -105,7 +105,7 @@ def test_the_reach_of_a_skill_includes_that_of_those_it_calls(shared_serve, page
     weather = echo(network=[{"host": "api.weather.example", "methods": ["GET"]}])
     shared_serve.provide({"weather": weather, "parent": calling("weather"), "closed": echo()})
     visit(page, shared_serve, "parent")
-    lines = ["api.weather.example, only with GET", "The skills weather"]
+    lines = ["api.weather.example, only with GET", "The skill weather"]
     expect(region(page, "What it may reach").get_by_role("listitem")).to_contain_text(lines)
     expect(region(page, "Who signed it")).to_contain_text("Not signed")
     visit(page, shared_serve, "closed")

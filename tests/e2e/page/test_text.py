@@ -17,19 +17,25 @@ NUMBERS = {
     "１２．５": "12.5",
     "1e3": "1000",
     "9007199254740993": "9007199254740993",
-    "1,500": "could mean 1500 or 1.500",
-    "1.000,5": "must be a number",
+    "1,500": "could be read in two ways. Type 1500 or 1.5",
+    "250.000": "could be read in two ways. Type 250000 or 250",
+    "3.625": "3.625",
+    "0,125": "0.125",
+    "1.234,56": "1234.56",
+    "1.000.000": "1000000",
+    "1,000,5": "must be a number",
     "10²": "must be a number",
     "3.6%": "must be a number",
     ".": "must be a number",
 }
-WHOLE_NUMBERS = {"1,500": "1500", "1.500": "must be a whole number with no point", "x": "must be a"}
+WHOLE_NUMBERS = {"1,500": "1500", "1.500": "could be read in two ways", "x": "must be a"}
 LINES = {
     "sales.csv  --output sales.json ": ["sales.csv", "--output", "sales.json"],
     "'a b' \"c d\" e\\ f ''": ["a b", "c d", "e f", ""],
     "--delimiter ';' --name=“Ann Lee” it’s": ["--delimiter", ";", "--name=Ann Lee", "it’s"],
     "C:\\data \\d+ $HOME * '>' a>b": ["C:\\data", "\\d+", "$HOME", "*", ">", "a>b"],
     "a\nb\\": ["a", "b\\"],
+    "a \\\n  b#c #d  # a comment\ne": ["a", "b#c", "#d", "e"],
     "Bob's.csv": "has a ' that is not closed",
     "a.csv > b.json": "has >, but no shell runs here",
     "a | b": "has |, but no shell runs here",
@@ -81,7 +87,7 @@ def texts(rng, alphabet, count):
 def test_a_line_is_split_into_arguments_and_any_arguments_survive_as_a_line(each):
     holds(LINES, each("words", "m.splitWords(x)", LINES))
     rng = random.Random(1)
-    lists = [texts(rng, "a \t\n\"'\\“”‘’>|&=2", 3) for _ in range(1000)]
+    lists = [texts(rng, "a \t\n\"'\\“”‘’>|&=2#", 3) for _ in range(1000)]
     assert each("words", "m.splitWords(m.joinWords(x))", lists) == lists
 
 

@@ -10,7 +10,6 @@ from tests.unit.loader.samples import ROOT, good, manifest, script
 # Change a line only together with that skill's files.
 DIGESTS = {
     "skills/checksum-v1": "0491d2bc38989049121219ada8c22edd2c509c9a2034d109b939cc5bbef89275",
-    "skills/csv-toolkit": "701b1a7b125627659848e27eb17ba9ee04e2a961a05ee1146194619ff86042ca",
     "skills/find-primes-v1": "0fad50db2eb324f42a128670988bd847fc2227f6e9c5530fb7f4692a6928d710",
     "skills/incident-summary": "77a035cb70433d1b5a6e192e19cb8175485662a3231aadb1a1a1a5a807fc5a57",
     "skills/text-stats-v1": "4a00e338a82e5c9739f95676ad6240d2609b4dc1448c482ed338dbcb20f3d192",

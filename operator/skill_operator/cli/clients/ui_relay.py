@@ -25,7 +25,7 @@ _REQUEST_HEADERS = (
     *("accept", "content-type", "content-length", "prefer", "range"),
     *("x-skill-confirm", "x-skill-spill", "x-skill-workspace"),
 )
-_METHODS = ["GET", "POST", "PUT", "DELETE"]
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _RESPONSE_HEADER_PREFIXES = ("content-type", "retry-after", "x-")
 
 

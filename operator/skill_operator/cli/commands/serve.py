@@ -92,7 +92,7 @@ def serve(
         async with serve_folder(
             folder,
             mounts,
-            on_status=status_printer(),
+            on_status=status_printer(url),
             audit=audit_to_stdout,
             token=token,
             oidc=oidc,

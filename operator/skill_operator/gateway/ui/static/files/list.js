@@ -8,10 +8,15 @@ import * as workspace from "./workspace.js";
 
 const REFRESH_MS = 5000;
 
+/** The paths that were last added, which come first in a list. */
+let newest = new Set();
+
 /** `target` takes the drops. `onAdded` gets the new paths, and gives its undo for a failed upload. */
-export function fileList({ target, signal, onAdded, onListed }) {
+export function fileList({ target, signal, onAdded, onListed, step = 20 }) {
   const [rows, status] = [slot(), h("div", { role: "status" })];
+  const filter = h("input", { type: "search", hidden: true, placeholder: "Find a file", "aria-label": "Find a file", oninput: draw });
   let asked = 0;
+  let found = { files: [] };
 
   async function remove({ path }) {
     const question = { title: `Delete ${path}?`, verb: "Delete it", signal };
@@ -21,28 +26,43 @@ export function fileList({ target, signal, onAdded, onListed }) {
   function listing({ files, empty_folders: folders, inMemory, expired }) {
     const list = h("ul", { class: "files" });
     const row = (file) => fileRow(file, { more: action("Delete", file.path, () => remove(file)) });
+    const shown = files.filter(({ path }) => path.toLowerCase().includes(filter.value.toLowerCase()))
+      .sort((a, b) => newest.has(b.path) - newest.has(a.path));
     return [
-      list, inSteps(list, files, row, 20),
+      list, inSteps(list, shown, row, step),
       folders?.length > 0 && quiet(`Empty folders: ${folders.slice(0, 20).join(", ")}${folders.length > 20 ? ", …" : ""}`),
       expired && h("p", { class: "notice" }, "The files that this tab had before have expired or were deleted."),
       inMemory && quiet("This gateway stores no files, so these stay only until the page is loaded again."),
     ];
   }
 
+  function draw() {
+    filter.hidden = !filter.value && !(found.files?.length > step);
+    rows.draw([{ ...found, expires: null }, filter.value], () => (found.files ? listing(found) : problem(found)));
+  }
+
   async function refresh() {
     const turn = ++asked;
-    const found = await workspace.list().catch((failure) => failure);
+    const listed = await workspace.list().catch((failure) => failure);
     if (turn !== asked) return;
-    rows.draw({ ...found, expires: null }, () => (found.files ? listing(found) : problem(found)));
+    found = listed;
+    draw();
     if (found.files) onListed?.(found);
   }
 
   async function add(files) {
-    const onEach = (path, at) =>
-      fill(status, quiet(`Adding ${path}…`), h("progress", files.length > 1 ? { value: at, max: files.length } : {}));
-    const undo = onAdded?.(files.map(({ path }) => path));
+    const paths = new Set(files.map(({ path }) => path));
+    const replaced = found.files?.filter(({ path }) => paths.has(path)) ?? [];
+    const title = `Replace ${replaced.length === 1 ? replaced[0].path : count(replaced.length, "file")}?`;
+    const why = h("p", {}, "Your files already have that name. What is there now would be lost.");
+    if (replaced.length && !(await ask({ title, verb: "Replace", signal }, why))) return;
+    const onProgress = (path, done) => fill(status,
+      quiet(`Adding ${files.length > 1 ? `${done.toLocaleString()} of ${count(files.length, "file")}` : path}…`),
+      h("progress", done ? { value: done, max: files.length } : {}));
+    const undo = onAdded?.([...paths]);
+    newest = paths;
     try {
-      await workspace.add(files, onEach);
+      await workspace.add(files, onProgress);
       fill(status);
     } catch (failure) {
       undo?.();
@@ -55,7 +75,7 @@ export function fileList({ target, signal, onAdded, onListed }) {
   refresh();
   const element = h("div", {},
     h("div", { class: "drop row" }, chooser("Choose files", add, {}, true), h("span", { class: "quiet" }, "or drop them here")),
-    status, rows);
+    status, filter, rows);
   return Object.assign(element, { refresh });
 }
 

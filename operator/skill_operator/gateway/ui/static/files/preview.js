@@ -49,7 +49,10 @@ export async function preview(file, tools, linkTo) {
   const rich = (["csv", "tsv"].includes(extension) && [rowsView(text, isWhole), part(bytes)])
     || (["md", "markdown"].includes(extension) && [markdown(text, linkTo), part(bytes)])
     || (data && values(data));
-  return rich ? [rich, disclosure("As plain text", asText)] : asText();
+  return [
+    text.slice(0, -1).includes("\uFFFD") && h("p", { class: "notice" }, "It is not in UTF-8, so some letters are not shown."),
+    rich ? [rich, disclosure("As plain text", asText)] : asText(),
+  ];
 }
 
 /** A row with the file's name, which opens to its preview. */

@@ -4,11 +4,12 @@
 // memory and are sent with each call.
 
 import { workspaces } from "../gateway/api.js";
-import { size } from "../text/numbers.js";
+import { count, size } from "../text/numbers.js";
 import { asBase64 } from "./transfer.js";
 
 /** In base64, this much still fits a call's 4 MiB. */
 const MOST_IN_MEMORY = 3_000_000;
+const [BATCH_BYTES, BATCH_FILES] = [2_000_000, 500];
 
 export const changes = new EventTarget();
 let inMemory = null;
@@ -68,16 +69,44 @@ function hold(path, file) {
   inMemory.set(path, file);
 }
 
-export const add = (files, onEach) => inTurn(async () => {
+const encoded = async (entries) =>
+  Object.fromEntries(await Promise.all(entries.map(async ([path, blob]) => [path, { base64: await asBase64(blob) }])));
+
+/** Each request rewrites the workspace's list, so small files go together. */
+function batches(files) {
+  const found = [];
+  let room = 0;
+  for (const each of files) {
+    room -= Math.max(each.file.size, BATCH_BYTES / BATCH_FILES);
+    if (room < 0) [room, found[found.length]] = [BATCH_BYTES - each.file.size, []];
+    found.at(-1).push(each);
+  }
+  return found;
+}
+
+async function store(id, batch) {
+  if (!id) return batch.forEach(({ path, file }) => hold(path, file));
+  if (batch.length === 1) return workspaces.put(id, batch[0].path, batch[0].file);
+  return workspaces.putMany(id, await encoded(batch.map(({ path, file }) => [path, file])));
+}
+
+/** `onProgress` gets the next file's path, and how many are done. */
+export const add = (files, onProgress) => inTurn(async () => {
   const id = await ensure();
-  for (const [at, { path, file }] of files.entries()) {
-    onEach(path, at);
-    try {
-      await (id ? workspaces.put(id, path, file) : hold(path, file));
-    } catch (failure) {
-      const rest = at + 1 < files.length ? ", nor the files after it" : "";
-      throw { hint: failure.hint, message: `${path} was not added${rest}: ${failure.message}` };
+  const warn = (event) => event.preventDefault();
+  let done = 0;
+  addEventListener("beforeunload", warn);
+  try {
+    for (const batch of id ? batches(files) : files.map((each) => [each])) {
+      onProgress(batch[0].path, done);
+      await store(id, batch);
+      done += batch.length;
     }
+  } catch (failure) {
+    const rest = done + 1 < files.length ? `, nor ${count(files.length - done - 1, "more file")}` : "";
+    throw { hint: failure.hint, message: `${files[done].path} was not added${rest}: ${failure.message}` };
+  } finally {
+    removeEventListener("beforeunload", warn);
   }
 });
 
@@ -98,7 +127,5 @@ export const open = (id) => inTurn(async () => {
 /** Resolves to what a call needs to get the files: { workspace }, or else { files } for its input. */
 export const forCall = () => inTurn(async () => {
   const workspace = await ensure();
-  if (workspace) return { workspace };
-  const encoded = [...inMemory].map(async ([path, blob]) => [path, { base64: await asBase64(blob) }]);
-  return { files: Object.fromEntries(await Promise.all(encoded)) };
+  return workspace ? { workspace } : { files: await encoded([...inMemory]) };
 });

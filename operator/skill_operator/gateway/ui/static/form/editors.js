@@ -11,6 +11,7 @@ import { joinWords, splitWords } from "../text/words.js";
 import { plain, typesOf } from "./schema.js";
 
 export const TYPED = "\0typed";
+const FORMATS = { date: "YYYY-MM-DD", time: "14:30:00Z", "date-time": "YYYY-MM-DDT14:30:00Z" };
 const LONGEST_SHOWN = 100_000;
 const LARGEST_INPUT = 4 * 2 ** 20;
 
@@ -41,7 +42,7 @@ async function contentOf(file, wantsBase64) {
 }
 
 export function text(schema, value, { name, blame }) {
-  const control = h("textarea", { rows: 1, placeholder: hint(schema) });
+  const control = h("textarea", { rows: 1, placeholder: hint(schema) ?? FORMATS[schema.format] });
   const note = h("span", { class: "quiet" });
   let untouched;
 
@@ -63,8 +64,8 @@ export function text(schema, value, { name, blame }) {
   }
 
   hold(value);
-  onDrop(control, load);
-  const isShort = schema.default || schema.maxLength < 1000 || (schema.format && schema.format !== "byte") || !name;
+  const isShort = schema.isWord || schema.default || schema.maxLength < 1000 || (schema.format && schema.format !== "byte") || !name;
+  if (!isShort) onDrop(control, load);
   // Empty means left out, unless it began as an empty string.
   const read = () => (control.value === untouched ? value : control.value || undefined);
   const fromFile = !isShort && chooser("Read from a file", load, { class: "link", "aria-label": `Read ${name} from a file` });

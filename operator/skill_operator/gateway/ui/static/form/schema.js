@@ -18,7 +18,7 @@ const RULES = {
   maxLength: (n) => `up to ${n} characters`,
   minItems: (n) => `${n} or more items`,
   maxItems: (n) => `up to ${n} items`,
-  format: (name) => name,
+  format: (name) => (name === "date" ? "a date as YYYY-MM-DD" : name),
 };
 
 export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));

@@ -65,6 +65,7 @@ export const workspaces = {
   show: (id) => read(at("workspaces", id)),
   destroy: (id) => request(at("workspaces", id), { method: "DELETE" }),
   put: (id, path, body) => request(fileAt(id, path), { method: "PUT", body }),
+  putMany: (id, files) => request(at("workspaces", id), { method: "PATCH", body: JSON.stringify({ files }) }),
   remove: (id, path) => request(fileAt(id, path), { method: "DELETE" }),
   /** With `bytes`, it reads only so much of the start. */
   async get(id, path, bytes) {

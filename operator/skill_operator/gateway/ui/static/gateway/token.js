@@ -57,7 +57,7 @@ async function issuerChoices() {
 async function askForToken({ message, hint }, hasIssuers) {
   const choices = hasIssuers ? await issuerChoices().catch(() => []) : [];
   const input = h("input", {
-    type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*",
+    type: "password", required: true, autocomplete: "off", pattern: "\\s*(Bearer )?[!-~]+\\s*",
   });
   const problem = trouble ?? (token() && `The last token was refused: ${message}.`);
   trouble = null;
@@ -70,5 +70,5 @@ async function askForToken({ message, hint }, hasIssuers) {
     h("p", { class: "quiet" }, choices.length ? "Or paste a token." : hint,
       " It is kept until this tab closes."),
     h("label", {}, "Token", input));
-  return agreed && input.value.trim();
+  return agreed && input.value.trim().replace(/^Bearer /, "");
 }

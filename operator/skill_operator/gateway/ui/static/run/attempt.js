@@ -4,7 +4,7 @@
 // followed again after a reload. Any other is a direct call, which starts sooner and may be larger.
 
 import * as workspace from "../files/workspace.js";
-import { isProcess } from "../form/script.js";
+import { commandOf, isProcess } from "../form/script.js";
 import * as api from "../gateway/api.js";
 import { keep, recall } from "./kept.js";
 
@@ -16,11 +16,22 @@ const NOT_FOLLOWED = {
   message: "The page was loaded again while this ran, so its result is unknown.",
   hint: "The call may have run.",
 };
+const RUN_IS_GONE = {
+  message: "The gateway no longer has this run. The server was restarted, or the result has expired.",
+  hint: "It may have done some or all of its work.",
+};
 const TOO_LARGE_TO_KEEP = { message: "The result was too large to keep while the page was loaded again." };
 
 const attempts = new Map();
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const asFailure = (thrown) => (thrown instanceof Error ? { message: thrown.message } : thrown);
+
+/** The hashes of the files that a script saved, by which a later change to one can be seen. */
+async function savedHashes(id, output) {
+  if (!id || !output?.changed?.length) return null;
+  const [{ files }, saved] = [await api.workspaces.show(id).catch(() => ({ files: [] })), new Set(output.changed)];
+  return Object.fromEntries(files.filter(({ path }) => saved.has(path)).map(({ path, sha256 }) => [path, sha256]));
+}
 
 export function attemptAt(name) {
   if (!attempts.has(name)) attempts.set(name, new Attempt(name));
@@ -54,7 +65,7 @@ class Attempt {
   /** `confirm` asks the person, given the gateway's refusal. `direct` keeps it from being a run. */
   async start(skill, input, { confirm, direct }) {
     this.state = null;
-    this.#update({ status: "running", began: Date.now(), events: [], steps: {} });
+    this.#update({ status: "running", began: Date.now(), events: [], steps: {}, command: commandOf(skill, input) });
     try {
       const options = await this.#prepare(skill, input);
       const takesLong = skill.timeout_seconds > QUICK_SECONDS && new Blob([options.body]).size <= LARGEST_RUN_INPUT;
@@ -107,7 +118,7 @@ class Attempt {
         : failure));
     const [revision, track, cache, fallback] =
       ["Revision", "Track", "Cache", "Fallback"].map((name) => headers.get(`X-Skill-${name}`));
-    this.#end({ output, revision, track, cache, fallback });
+    this.#end({ output, revision, track, cache, fallback, hashes: await savedHashes(options.workspace, output) });
   }
 
   async #run(options) {
@@ -130,11 +141,13 @@ class Attempt {
           this.#note(event);
         }, signal);
         const { output, revision, track, error: failure } = run;
-        if (goesOn()) this.#end({ output, revision, track, failure, workspace: run.workspace ?? this.state.workspace });
+        const hashes = await savedHashes(this.state.workspace, output);
+        if (goesOn()) this.#end({ output, revision, track, failure, hashes });
       } catch (failure) {
         if (!goesOn()) return;
-        if (["not_found", "cancelled"].includes(failure.kind)) return this.#end({ failure });
-        this.#update({ trouble: `${failure.message} The run goes on, and the page keeps trying.` });
+        if (failure.kind === "not_found") return this.#end({ failure: RUN_IS_GONE });
+        if (failure.kind === "cancelled") return this.#end({ failure });
+        this.#update({ trouble: `The page cannot follow the run, and keeps trying. ${failure.message}` });
         await pause(3 * PAUSE_MS);
         if (goesOn()) this.#update({ trouble: null });
       }

@@ -2,14 +2,20 @@
 
 import { h, svg } from "../dom.js";
 
-const [WIDTH, HEIGHT, LANE, GAP, ROW] = [210, 58, 8, 14, 88];
-const LONGEST_LABEL = 30;
+const [HEIGHT, LANE, GAP, ROW, CHARACTER] = [58, 8, 10, 88, 6.4];
+const [SHORTEST_LABEL, LONGEST_LABEL] = [16, 30];
+/** A wide graph shrinks to this much of its size, and then scrolls. */
+const SMALLEST_SCALE = 0.7;
 const TONES = {
   running: "stable", succeeded: "good", failed: "bad", stopped: "bad", "not undone": "bad",
   undoing: "canary", undone: "canary",
 };
 
-const cut = (text, longest = LONGEST_LABEL) => (text.length > longest ? `${text.slice(0, longest - 1)}…` : text);
+const cut = (text, longest) => (text.length > longest ? `${text.slice(0, longest - 1)}…` : text);
+const notesOn = (step) =>
+  [step.conditional && "maybe", step.for_each && "for each", step.undo && "has an undo"].filter(Boolean).join(" · ");
+const widthOf = (step) => 20 + CHARACTER
+  * Math.min(LONGEST_LABEL, Math.max(SHORTEST_LABEL, 1.3 * step.id.length, step.uses.length, notesOn(step).length));
 
 /**
  * Puts each step in the row below the last one that it waits for. An edge that passes a row gets
@@ -29,7 +35,7 @@ function layOut(steps) {
       while (node.row < row - 1) node = node.lane ??= place({ row: node.row + 1, parents: [node], width: LANE });
       return node;
     });
-    nodes.set(step.id, place({ step, row, parents, width: WIDTH, above: new Set([...before, ...implied]) }));
+    nodes.set(step.id, place({ step, row, parents, width: widthOf(step), above: new Set([...before, ...implied]) }));
   }
   const span = (row) => row.reduce((sum, node) => sum + node.width + GAP, 0);
   const width = Math.max(...rows.map(span));
@@ -63,22 +69,22 @@ function address(uses, skill) {
   return `#/${path.includes("/") ? path.replace("/", "__") : skill.name.replace(/[^_]*$/, path)}`;
 }
 
-function box({ x, y, step }, skill, attempt) {
+function box({ x, y, width, step }, skill, attempt) {
   const { state, progress, total } = stateOf(step, attempt);
-  const left = x - WIDTH / 2;
-  const notes = [step.conditional && "only if needed", step.for_each && "for each", step.undo && "can be undone"];
+  const left = x - width / 2;
   const line = (down, text, attributes) => svg("text", { x: left + 10, y: y + down, ...attributes }, text);
   const said = [state, total !== undefined && `${progress} of ${total}`].filter(Boolean).join(", ");
   return svg("a", { href: address(step.uses, skill), class: `step ${TONES[state] ?? ""}`, "data-step": step.id },
     svg("title", {}, `${step.id} uses ${step.uses}`),
-    svg("rect", { x: left, y, width: WIDTH, height: HEIGHT, rx: 8 }),
-    line(18, cut(step.id, 26), { class: "id" }), line(34, cut(step.uses)),
-    line(50, said || notes.filter(Boolean).join(" · "), { class: said && "state" }));
+    svg("rect", { x: left, y, width, height: HEIGHT, rx: 8 }),
+    line(18, cut(step.id, LONGEST_LABEL / 1.3), { class: "id" }), line(34, cut(step.uses, LONGEST_LABEL)),
+    line(50, said || notesOn(step), { class: said && "state" }));
 }
 
 export function graph(skill, attempt) {
   const { nodes, width, height } = layOut(skill.steps);
-  return h("div", { class: "scrolls graph" },
-    svg("svg", { width, height, role: "group", "aria-label": "Steps" },
-      nodes.map(edges), nodes.filter((node) => node.step).map((node) => box(node, skill, attempt))));
+  const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Steps" },
+    nodes.map(edges), nodes.filter((node) => node.step).map((node) => box(node, skill, attempt)));
+  picture.style.width = `clamp(${SMALLEST_SCALE * width}px, 100%, ${width}px)`;
+  return picture;
 }

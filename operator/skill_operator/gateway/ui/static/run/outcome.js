@@ -37,22 +37,26 @@ function fileList(title, files, labelOf = () => null) {
   return files.length > 0 && [title && h("h3", {}, title), list, inSteps(list, files, row, 20)];
 }
 
-/** The files that a script saved in its workspace, as they are there now. */
-function savedFiles({ changed = [], stdout_file }, id) {
+/** The files that a script saved in its workspace. One that has changed since is no longer its result. */
+function savedFiles({ output: { changed, stdout_file }, workspace: id, hashes }) {
   const element = h("div");
   const show = ({ files }) => {
     const paths = new Set(changed);
-    const saved = files.filter(({ path }) => paths.has(path)).map((file) => storedFile(id, file));
+    const saved = files.filter(({ path, sha256 }) => paths.has(path) && (hashes?.[path] ?? sha256) === sha256);
+    const gone = changed.filter((path) => !saved.some((file) => file.path === path));
     return [
       stdout_file && quiet(`What it printed is long, so it was saved as ${stdout_file}.`),
-      fileList("Files that it made or changed", saved),
+      fileList("Files that it made or changed", saved.map((file) => storedFile(id, file))),
+      gone.length > 0 && h("p", { class: "notice" },
+        `It also saved what has since been changed or deleted: ${gone.slice(0, 20).join(", ")}`),
     ];
   };
-  if (id && changed.length) api.workspaces.show(id).then(show, problem).then((view) => element.append(h("div", {}, view)));
+  if (id && changed?.length) api.workspaces.show(id).then(show, problem).then((view) => element.append(h("div", {}, view)));
   return element;
 }
 
-function processResult(output, workspace) {
+function processResult(state) {
+  const { output } = state;
   const content = (value) => (typeof value === "string" ? new Blob([value]) : fromBase64(value.base64));
   const printed = (name, label) => output[name] && fileList(null,
     [heldFile(`${name}.txt`, content(output[`${name}_base64`] ? { base64: output[`${name}_base64`] } : output[name]))],
@@ -67,7 +71,7 @@ function processResult(output, workspace) {
     output.warnings?.map((warning) => h("p", { class: "notice" }, warning)),
     printed("stdout", "What it printed"),
     !why && printed("stderr", "Its messages"),
-    fileList("Files that it made or changed", files), savedFiles(output, workspace),
+    fileList("Files that it made or changed", files), savedFiles(state),
     output.deleted?.length > 0 && [h("h3", {}, "Files that it deleted"), values(output.deleted)],
     isSilent && quiet("It printed nothing, and made no file."),
   ];
@@ -82,9 +86,9 @@ function verdict({ failure, output }, skill) {
 
 function body(state, skill) {
   const { failure, output } = state;
-  if (!failure) return isProcess(skill) && output.files ? processResult(output, state.workspace) : typedResult(output, skill);
+  if (!failure) return isProcess(skill) && output.files ? processResult(state) : typedResult(output, skill);
   if (failure.kind === "cancelled") return h("p", { class: "prose" }, failure.message);
-  if (!fieldProblems(failure, skill).length) return problem(failure);
+  if (!fieldProblems(failure, skill).length) return problem(failure.kind === "invalid_input" ? { message: failure.message } : failure);
   return quiet("Correct what is marked above. ", failure.kind === "skill_error" && failure.hint);
 }
 
@@ -99,6 +103,7 @@ export function outcome(state, skill) {
   ];
   const view = () => [
     h("div", { class: "row" }, verdict(state, skill), h("span", { class: "quiet" }, facts.filter(Boolean).join(" · "))),
+    state.command && h("p", { class: "quiet" }, h("code", {}, state.command)),
     body(state, skill),
   ];
   // A failure stays in sight while the person mends the input.

@@ -45,7 +45,7 @@ export function progressView(skill, onCancel) {
     const phase = isRunning && (PHASES[state.phase] ? [PHASES[state.phase], " ", state.waitsFor] : !last && "Running…");
     fill(words, phase || (last && sentence(last)));
     if (part === null) bar.removeAttribute("value");
-    else bar.value = part;
+    else bar.value = state.status === "done" ? 1 : part;
     bar.hidden = !isRunning && part === null;
     bar.classList.toggle("bad", state.status === "failed");
     cancel.hidden = !isRunning || !(state.run || state.direct);

@@ -3,8 +3,7 @@
 import { ask, button, card, fill, h, quiet, slot } from "../dom.js";
 import { fileList } from "../files/list.js";
 import { inputForm } from "../form/form.js";
-import { formSchema, takeScriptFromLine } from "../form/script.js";
-import { joinWords } from "../text/words.js";
+import { commandProblems, formSchema, nameFile, takeScriptFromLine } from "../form/script.js";
 import { attemptAt } from "./attempt.js";
 import { graph } from "./graph.js";
 import { keep, recall } from "./kept.js";
@@ -20,13 +19,15 @@ const drafts = new Map();
 export function tryIt(skill, signal) {
   const attempt = attemptAt(skill.name);
   const draftKey = `draft:${skill.name}`;
-  const [fields, unkept, steps] = [h("div"), h("p", { class: "quiet" }), slot()];
+  const [fields, unkept, steps] = [h("div"), h("p", { class: "quiet" }), slot({ class: "scrolls graph" })];
   const progress = progressView(skill, () => attempt.cancel());
   const result = slot({ class: "outcome", role: "status" });
   const report = h("div", { class: "report" }, steps, progress, result);
   const run = h("button", { class: "primary" }, "Run");
   const asJson = h("input", { type: "checkbox", onchange: switchEditor });
   const element = h("form", { onsubmit, onkeydown });
+  const draft = drafts.get(draftKey) ?? recall(draftKey);
+  let named = draft?.named;
   let form;
   let frame;
   let isAwaited = attempt.isUnderWay;
@@ -38,9 +39,8 @@ export function tryIt(skill, signal) {
   }
 
   function saveDraft() {
-    const draft = { input: form.read().input, asJson: asJson.checked };
-    drafts.set(draftKey, draft);
-    fill(unkept, !keep(draftKey, draft) && "This input is too large to keep if the page is loaded again.");
+    drafts.set(draftKey, { input: form.read().input, asJson: asJson.checked, named });
+    fill(unkept, !keep(draftKey, drafts.get(draftKey)) && "This input is too large to keep if the page is loaded again.");
   }
 
   function startOver(input) {
@@ -68,6 +68,7 @@ export function tryIt(skill, signal) {
     takeScriptFromLine(fields);
     saveDraft();
     const { input, problems } = form.read();
+    if (!problems.length) problems.push(...commandProblems(skill, input));
     blame(problems);
     if (problems.length) return attempt.clear();
     const confirm = ({ precheck }) => ask({ title: `Run ${skill.name}?`, verb: "Run it", signal },
@@ -113,23 +114,23 @@ export function tryIt(skill, signal) {
     setTimeout(() => observer.disconnect(), 1000);
   }
 
-  /** The first file of a script that has no arguments yet is most likely its input. */
+  /** A single new file is most likely what the next run is about. */
   function onAdded(paths) {
-    const line = fields.querySelector(".line");
-    const replace = (before, after) => {
-      if (line?.value.trim() === before && paths.length === 1) line.value = after;
+    const [before, path] = [named, paths.length === 1 ? paths[0] : null];
+    const point = (to, from) => {
+      if (path) nameFile(fields, skill, (named = to), from);
       fields.dispatchEvent(new Event("input"));
     };
-    replace("", joinWords(paths));
-    return () => replace(joinWords(paths), "");
+    point(path, before);
+    return () => point(before, path);
   }
 
   fields.addEventListener("input", (event) => {
     if (event.inputType === "insertFromPaste") takeScriptFromLine(fields);
+    if (event.target.dataset.path === "script" && named && fields.querySelector(".line")?.value) nameFile(fields, skill, named, named);
     saveDraft();
     attempt.outdate();
   });
-  const draft = drafts.get(draftKey) ?? recall(draftKey);
   asJson.checked = draft?.asJson;
   edit(draft?.input);
   attempt.watch(() => {
@@ -147,6 +148,6 @@ export function tryIt(skill, signal) {
       h("div", { class: "row" }, run, button("Clear", () => startOver())),
       h("label", { class: "quiet" }, asJson, " Edit as JSON")));
   const files = skill.workspace && h("div", { class: "field" },
-    h("strong", {}, "Your files"), quiet("The skill can read and change all of them."), fileList({ target, signal, onAdded }));
+    h("strong", {}, "Your files"), quiet("The skill can read and change all of them."), fileList({ target, signal, onAdded, step: 4 }));
   return fill(target, card("Run it", files, element, report));
 }

@@ -7,7 +7,7 @@ import { pretty, typeOf } from "../text/json.js";
 import { count } from "../text/numbers.js";
 
 const DEEPEST = 6;
-const MOST_COLUMNS = 30;
+const MOST_COLUMNS = 100;
 const LONG_TEXT = 200;
 const LONGEST_SHOWN = 20_000;
 

@@ -64,7 +64,7 @@ function running(health, points) {
   const look = canaryTrouble(health) || verdict === "abort" ? badge("Failing", "bad")
     : verdict === "pass" ? badge("No worse than stable", "good") : badge("Too early to tell", "canary");
   return [
-    h("p", {}, look, " ", h("span", { class: "quiet" }, message)), split(health.traffic),
+    h("p", {}, look), message && quiet(`The analysis says: ${message}.`), split(health.traffic),
     health.hash_field && h("p", {}, key(health.hash_field)), comparison(points),
   ];
 }

@@ -21,7 +21,7 @@ function grants(reach, skill) {
     reach.models && "The platform's language models",
     reach.commands && "All of this for any command that its caller sends",
     reach.permissions.length > 0 && h("span", {}, "The permissions ", commas(reach.permissions.map(code))),
-    reach.skills.length > 0 && h("span", {}, "The skills ",
+    reach.skills.length > 0 && h("span", {}, reach.skills.length > 1 ? "The skills " : "The skill ",
       commas(reach.skills.map((name) => h("a", { href: `#/${name}` }, name))), ", whose reach is included here"),
   ].flat().filter(Boolean);
 }

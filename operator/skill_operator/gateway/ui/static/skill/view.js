@@ -15,6 +15,8 @@ const [BRISK_MS, CALM_MS] = [1000, 3000];
 /** The skills that it uses can change too, and with them what it may reach. */
 const REREAD_MS = 30_000;
 
+const MISSING = { message: "There is no skill of this name that you may use.", hint: "Search for it in the list." };
+
 function notices(health) {
   const [state, trouble, { warnings }] = [standing(health), canaryTrouble(health), health];
   return [
@@ -89,7 +91,7 @@ export function skillView(name, signal) {
   async function follow() {
     if (signal.aborted) return;
     const isNew = !described.at;
-    const changing = (isNew || !document.hidden) && await look().catch((failure) => fault.draw(failure, () => problem(failure)));
+    const changing = (isNew || !document.hidden) && await look().catch((failure) => fault.draw(failure, () => problem(failure.kind === "not_found" ? MISSING : failure)));
     setTimeout(follow, changing ? BRISK_MS : CALM_MS);
   }
 

@@ -8,14 +8,15 @@ const PLAIN = /^([-+]?)(\d*)(?:\.(\d*))?(e[-+]?\d+)?$/i;
 export function readNumber(typed, isWhole) {
   let text = typed.trim().replace(/\s+/g, " ").replace("−", "-")
     .replace(/[＋-９]/g, (wide) => wide.normalize("NFKC"));
-  if (!isWhole && /^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) {
-    throw new Error(`could mean ${text.replace(",", "")} or ${text.replace(",", ".")}. Type one of those`);
+  // Both marks group thousands somewhere. Nobody writes a fraction as 250.000, but 3.625 is one.
+  const [, thousands, mark, rest] = /^([-+]?[1-9]\d{0,2})([.,])(\d{3})$/.exec(text) ?? [];
+  if (mark && (isWhole ? mark === "." : mark === "," || rest.endsWith("0"))) {
+    const fraction = !isWhole && `${thousands}.${rest}`.replace(/\.?0+$/, "");
+    throw new Error(`could be read in two ways. Type ${thousands}${rest}${fraction ? ` or ${fraction}` : ""}`);
   }
-  if (isWhole && /^[-+]?[1-9]\d{0,2}\.\d{3}$/.test(text)) {
-    throw new Error(`must be a whole number with no point, such as ${text.replace(".", "")}`);
-  }
-  const separator = /^[-+]?[1-9]\d{0,2}([ ,'])\d{3}(?:\1\d{3})*(?:\.\d*)?$/.exec(text)?.[1];
-  text = separator ? text.replaceAll(separator, "") : text.replace(/^([-+]?\d*),(\d+)$/, "$1.$2");
+  const separator = /^[-+]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?$/.exec(text)?.[1];
+  if (separator && mark !== ".") text = text.replaceAll(separator, "");
+  text = text.replace(/^([-+]?\d*),(\d+)$/, "$1.$2");
   const [, sign, whole, fraction, exponent = ""] = PLAIN.exec(text) ?? [];
   if (!whole && !fraction) {
     throw new Error(isWhole ? "must be a whole number, such as 12" : "must be a number, such as 12 or 0.5");
@@ -25,8 +26,9 @@ export function readNumber(typed, isWhole) {
 }
 
 export function size(bytes) {
-  const power = Math.min(3, Math.floor(Math.log10(bytes || 1) / 3));
-  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["bytes", "kB", "MB", "GB"][power]}`;
+  if (bytes < 1000) return count(bytes, "byte");
+  const power = Math.min(3, Math.floor(Math.log10(bytes) / 3));
+  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["kB", "MB", "GB"][power - 1]}`;
 }
 
 export const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
