@@ -33,7 +33,7 @@ def read(args: argparse.Namespace) -> tuple[list[str], list[dict[str, str]]]:
         )
         args.delimiter = args.delimiter or delimiter_of(text)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=args.delimiter, strict=True)
-        lines = [row for row in reader if row]
+        lines = [row for row in reader if "".join(row).strip()]
     except UnicodeDecodeError:
         sys.exit('the table is not in UTF-8. Save it again, with the format "CSV UTF-8"')
     except (OSError, csv.Error) as error:

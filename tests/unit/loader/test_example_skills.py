@@ -71,7 +71,9 @@ def test_the_csv_scripts():
     summary = json.loads(run("csv-toolkit", "scripts/summarise.py", table).stdout)
     assert summary["columns"]["price"]["mean"] == 2
     assert json.loads(run("csv-toolkit", "scripts/to_json.py", table).stdout)[0]["id"] == "007"
-    excel = json.loads(run("csv-toolkit", "scripts/summarise.py", 'id;"a,b"\r\n1;12,5\r\n').stdout)
-    assert excel["columns"]["a,b"]["mean"] == 12.5
+    excel = json.loads(
+        run("csv-toolkit", "scripts/summarise.py", 'id;"a,b"\r\n1;12,5\r\n;\r\n \r\n').stdout
+    )
+    assert (excel["rows"], excel["columns"]["a,b"]["mean"]) == (1, 12.5)
     assert "--delimiter" in run("csv-toolkit", "scripts/to_json.py", "id;a,b\n1;2,5\n").stderr
     assert "row 4" in run("csv-toolkit", "scripts/to_json.py", table + "1\n").stderr
