@@ -167,7 +167,7 @@ class Attempt {
     const { state } = this;
     state.events = [...state.events.slice(1 - KEPT_EVENTS), event];
     if (state.phase !== "Cancelling") state.phase = "Running";
-    if (event.event === "step" && event.data?.step) state.steps = { ...state.steps, [event.data.step]: event.data };
+    if (event.event === "step" && event.data?.state) state.steps = { ...state.steps, [event.data.step]: event.data };
     this.#tell();
   }
 
