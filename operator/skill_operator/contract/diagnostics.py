@@ -83,7 +83,9 @@ def quote(value: object) -> str:
 
     Callers read diagnostics too, so a URL loses its login and its query.
     """
-    text = _URL_SECRET.sub("***", str(value)[:2000]) if "://" in str(value) else str(value)
+    text = str(value)
+    if "://" in text:
+        text = _URL_SECRET.sub("***", text[:2000])
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 

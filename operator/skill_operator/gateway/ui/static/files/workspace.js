@@ -78,7 +78,10 @@ function batches(files) {
   let room = 0;
   for (const each of files) {
     room -= Math.max(each.file.size, BATCH_BYTES / BATCH_FILES);
-    if (room < 0) [room, found[found.length]] = [BATCH_BYTES - each.file.size, []];
+    if (room < 0) {
+      found.push([]);
+      room = BATCH_BYTES - each.file.size;
+    }
     found.at(-1).push(each);
   }
   return found;

@@ -25,7 +25,7 @@ export function formSchema(skill, input) {
 
 /** What the gateway would refuse without naming a field. */
 export function commandProblems(skill, { command, script, args }) {
-  if (!isProcess(skill) || skill.shape !== "script" || !skill.input_schema.properties.command) return [];
+  if (skill.shape !== "script" || !skill.input_schema.properties.command) return [];
   if (command && (script || args?.length)) return [{ field: "command", message: "must be empty if you choose a script or arguments" }];
   return command || script ? [] : [{ field: "command", message: "is required, unless you choose a script" }];
 }

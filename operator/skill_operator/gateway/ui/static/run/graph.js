@@ -1,6 +1,6 @@
 // Draws a workflow's steps as a graph that runs downwards, with the state of each.
 
-import { h, svg } from "../dom.js";
+import { svg } from "../dom.js";
 
 const [HEIGHT, LANE, GAP, ROW, CHARACTER] = [58, 8, 10, 88, 6.4];
 const [SHORTEST_LABEL, LONGEST_LABEL] = [16, 30];

@@ -21,17 +21,21 @@ export function fieldProblems({ kind, details, message }, skill) {
   return kind === "skill_error" && fieldOf(skill.input_schema, field) ? [{ field, message: rest }] : [];
 }
 
+const startOf = (text) => [
+  pre(text.slice(0, LONGEST_SHOWN)),
+  text.length > LONGEST_SHOWN && quiet("This is only its start. Copy or save it to get all."),
+];
+
 function typedResult(output, skill) {
   const text = () => pretty(output);
   return [
     values(output, skill.output_schema),
     h("div", { class: "row tools" }, copyButton("the result", text), saveButton(`${skill.name}.json`, text, "the result")),
-    disclosure("As JSON", () => [pre(text().slice(0, LONGEST_SHOWN)),
-      text().length > LONGEST_SHOWN && quiet("This is only its start. Copy or save it to get all.")]),
+    disclosure("As JSON", () => startOf(text())),
   ];
 }
 
-function fileList(title, files, labelOf = () => null) {
+function fileRows(title, files, labelOf = () => null) {
   const list = h("ul", { class: "files" });
   const row = (file) => fileRow(file, { open: files.length <= OPENED_FILES, label: labelOf(file) });
   return files.length > 0 && [title && h("h3", {}, title), list, inSteps(list, files, row, 20)];
@@ -43,10 +47,11 @@ function savedFiles({ output: { changed, stdout_file }, workspace: id, hashes })
   const show = ({ files }) => {
     const paths = new Set(changed);
     const saved = files.filter(({ path, sha256 }) => paths.has(path) && (hashes?.[path] ?? sha256) === sha256);
-    const gone = changed.filter((path) => !saved.some((file) => file.path === path));
+    const intact = new Set(saved.map(({ path }) => path));
+    const gone = changed.filter((path) => !intact.has(path));
     return [
       stdout_file && quiet(`What it printed is long, so it was saved as ${stdout_file}.`),
-      fileList("Files that it made or changed", saved.map((file) => storedFile(id, file))),
+      fileRows("Files that it made or changed", saved.map((file) => storedFile(id, file))),
       gone.length > 0 && h("p", { class: "notice" },
         `It also saved what has since been changed or deleted: ${gone.slice(0, 20).join(", ")}`),
     ];
@@ -58,7 +63,7 @@ function savedFiles({ output: { changed, stdout_file }, workspace: id, hashes })
 function processResult(state) {
   const { output } = state;
   const content = (value) => (typeof value === "string" ? new Blob([value]) : fromBase64(value.base64));
-  const printed = (name, label) => output[name] && fileList(null,
+  const printed = (name, label) => output[name] && fileRows(null,
     [heldFile(`${name}.txt`, content(output[`${name}_base64`] ? { base64: output[`${name}_base64`] } : output[name]))],
     () => label);
   const files = Object.entries(output.files).map(([path, value]) => heldFile(path, content(value)));
@@ -71,7 +76,7 @@ function processResult(state) {
     output.warnings?.map((warning) => h("p", { class: "notice" }, warning)),
     printed("stdout", "What it printed"),
     !why && printed("stderr", "Its messages"),
-    fileList("Files that it made or changed", files), savedFiles(state),
+    fileRows("Files that it made or changed", files), savedFiles(state),
     output.deleted?.length > 0 && [h("h3", {}, "Files that it deleted"), values(output.deleted)],
     isSilent && quiet("It printed nothing, and made no file."),
   ];
@@ -106,9 +111,9 @@ export function outcome(state, skill) {
     state.command && h("p", { class: "quiet" }, h("code", {}, state.command)),
     body(state, skill),
   ];
+  if (!state.outdated) return view();
+  if (state.failure && fieldProblems(state.failure, skill).length) return null;
   // A failure stays in sight while the person mends the input.
   const hasFailed = Boolean(state.failure || (isProcess(skill) && state.output.exit_code));
-  if (!state.outdated) return view();
-  if (hasFailed && fieldProblems(state.failure ?? { message: "" }, skill).length) return null;
   return disclosure("Outcome of the earlier input", view, hasFailed);
 }
